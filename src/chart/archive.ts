@@ -1,0 +1,55 @@
+import { posix } from 'node:path';
+import { pipeline, Readable, Transform } from 'node:stream';
+import { createGunzip } from 'node:zlib';
+import { extract } from 'tar-stream';
+import { InputError, messageOf } from '../errors.ts';
+import { chartFile, isNeeded, type ChartFile, type SizeBudget } from './files.ts';
+import { MAX_CHART_BYTES, MAX_FILES, mebibytes } from './limits.ts';
+
+/** Room for the files, and for each one's headers and padding. */
+const MAX_TAR_BYTES = MAX_CHART_BYTES + MAX_FILES * 2048;
+
+/** Drops the top folder and rejects paths that leave it (helm: pkg/chart/loader/archive/archive.go). */
+function pathInChart(entry: string): string {
+  const [top, ...rest] = entry.split(entry.includes('\\') ? '\\' : '/');
+  const name = posix.normalize(rest.join('/'));
+  if (top === 'Chart.yaml' || name === '.' || /^(\/|\.\.|[a-zA-Z]:\/)/.test(name)) {
+    throw new InputError(`the entry ${JSON.stringify(entry)} lies outside the chart's folder`);
+  }
+  return name;
+}
+
+/** Bounds what no entry accounts for, such as endless padding. */
+function limitUnpacked(): Transform {
+  let bytes = 0;
+  return new Transform({
+    transform(chunk: Buffer, _encoding, done): void {
+      bytes += chunk.length;
+      if (bytes <= MAX_TAR_BYTES) done(null, chunk);
+      else done(new InputError(`unpacks to more than Helm's limit of ${mebibytes(MAX_CHART_BYTES)}`));
+    },
+  });
+}
+
+/** Reads a gzipped tar in memory. `label` names it in errors. */
+export async function readArchive(archive: Buffer, label: string, budget: SizeBudget): Promise<ChartFile[]> {
+  const files: ChartFile[] = [];
+  const entries = extract();
+  // A failure in any stage destroys `entries`, and so reaches the loop below.
+  pipeline(Readable.from([archive]), createGunzip({ chunkSize: 64 * 1024 }), limitUnpacked(), entries, () => undefined);
+  try {
+    for await (const entry of entries) {
+      const { name: path, type, size } = entry.header;
+      budget.spend(path, size);
+      const name = type === 'directory' ? undefined : pathInChart(path);
+      const needed = name !== undefined && isNeeded(name);
+      const chunks: Buffer[] = [];
+      for await (const chunk of entry) if (needed) chunks.push(chunk as Buffer);
+      if (name !== undefined) files.push(chartFile(name, Buffer.concat(chunks)));
+    }
+  } catch (error) {
+    const cause = error instanceof InputError ? '' : 'truncated, or not a gzipped tar archive: ';
+    throw new InputError(`${label}: ${cause}${messageOf(error)}`, { cause: error });
+  }
+  return files;
+}

@@ -1,0 +1,90 @@
+import { InputError } from '../errors.ts';
+import type { JsonObject } from '../json.ts';
+import { resolveCharts } from './dependencies.ts';
+import type { Exclusion } from './exclusion.ts';
+import type { Chart } from './load.ts';
+import type { Manifest, ManifestReader } from './manifests.ts';
+import { splitDocuments } from './yaml.ts';
+
+export const CRD_KIND = 'CustomResourceDefinition';
+export const CRD_API_VERSION = 'apiextensions.k8s.io/v1';
+
+/** An object that a chart ships, with where it was found. */
+export interface Shipped {
+  readonly manifest: Manifest;
+  readonly chart: string;
+  readonly file: string;
+  readonly templated: boolean;
+  readonly enabled: boolean;
+  readonly reason: string;
+}
+
+export type Status =
+  'included' | 'disabled' | 'excluded' | 'duplicate' | 'conflicting' | 'other-kind' | 'hook' | 'unsupported';
+
+export interface Entry extends Omit<Shipped, 'enabled'> {
+  readonly status: Status;
+}
+
+/** Every object under crds/, in Helm's order. */
+export async function shippedInCrds(root: Chart, values: JsonObject, reader: ManifestReader): Promise<Shipped[]> {
+  const charts = resolveCharts(root, values);
+  const shipped: Shipped[] = [];
+  // Disabled subcharts are read for their names only, and on a budget of their own.
+  const [readEnabled, readDisabled] = [reader.forChart(), reader.forChart()];
+  for (const { path, chart, enabled, reason } of charts) {
+    for (const { name, data } of chart.crdFiles) {
+      const file = `${path}/${name}`;
+      try {
+        for (const document of splitDocuments(data, file)) {
+          const manifests = await (enabled ? readEnabled : readDisabled)(document);
+          shipped.push(
+            ...manifests.map((manifest) => ({ manifest, chart: path, file, templated: false, enabled, reason })),
+          );
+        }
+      } catch (error) {
+        // Helm never opens the CRD files of a disabled subchart.
+        if (enabled || !(error instanceof InputError)) throw error;
+      }
+    }
+  }
+  return shipped;
+}
+
+function objection(
+  { manifest, templated, enabled, reason }: Shipped,
+  exclusion: Exclusion,
+): [Status, string] | undefined {
+  const pattern = exclusion.match(manifest.name);
+  if (!enabled) return ['disabled', reason];
+  if (manifest.kind !== CRD_KIND) return ['other-kind', `a ${manifest.kind} is not a CRD`];
+  if (pattern !== undefined) return ['excluded', `excluded by ${pattern}`];
+  if (templated && 'helm.sh/hook' in manifest.annotations) return ['hook', 'a hook is left to Helm'];
+  if (manifest.apiVersion !== CRD_API_VERSION) {
+    const removed = manifest.apiVersion.endsWith('/v1beta1') ? ', which Kubernetes removed in 1.22' : '';
+    return [
+      'unsupported',
+      `its apiVersion is ${manifest.apiVersion || 'missing'}${removed}; only ${CRD_API_VERSION} can be applied`,
+    ];
+  }
+  if (!/^[a-z\d][a-z\d.-]{0,252}$/.test(manifest.name))
+    return ['unsupported', 'its metadata.name is missing or invalid'];
+  return undefined;
+}
+
+/** Decides which objects are applied. Of several copies the first wins, so list templated ones first: Helm applies those. */
+export function selectCrds(shipped: readonly Shipped[], exclusion: Exclusion): Entry[] {
+  const chosen = new Map<string, Shipped>();
+  return shipped.map((item): Entry => {
+    const [status, reason] = objection(item, exclusion) ?? [];
+    if (status && reason) return { ...item, status, reason };
+    const first = chosen.get(item.manifest.name);
+    if (!first) {
+      chosen.set(item.manifest.name, item);
+      return { ...item, status: 'included' };
+    }
+    return first.manifest.digest === item.manifest.digest || first.templated !== item.templated
+      ? { ...item, status: 'duplicate', reason: `also in ${first.file}` }
+      : { ...item, status: 'conflicting', reason: `differs from the copy in ${first.file}, which is used` };
+  });
+}

@@ -1,0 +1,142 @@
+import { InputError } from '../errors.ts';
+import { isObject, own, type Json, type JsonObject } from '../json.ts';
+import { Coalescer } from './coalesce.ts';
+import { MAX_SUBCHARTS } from './limits.ts';
+import type { Chart } from './load.ts';
+import type { Dependency } from './metadata.ts';
+import { inRange } from './versions.ts';
+
+/** A chart in its place in the tree. */
+export interface PlacedChart {
+  /** Names and aliases from the root, as in `parent/subchart`. */
+  readonly path: string;
+  readonly chart: Chart;
+  readonly enabled: boolean;
+  readonly reason: string;
+}
+
+interface Verdict {
+  readonly enabled: boolean;
+  readonly reason: string;
+}
+
+/**
+ * Helm prunes in place, and two aliases of a chart share part of its subtree, so what happens under the first can
+ * show under the second. These nodes are copied exactly where Helm copies (pkg/chart/v2/util/dependencies.go).
+ */
+interface Node extends Chart {
+  subcharts: Node[];
+  disabled: { node: Node; reason: string }[];
+  reason: string;
+}
+
+function toNode(chart: Chart): Node {
+  return {
+    ...copyMetadata(chart, chart.metadata.name),
+    subcharts: chart.subcharts.map(toNode),
+    disabled: [],
+    reason: 'always included',
+  };
+}
+
+function copyMetadata<T extends Chart>(chart: T, name: string): T {
+  const dependencies = chart.metadata.dependencies?.map((dependency) => ({ ...dependency }));
+  return { ...chart, metadata: { ...chart.metadata, name, dependencies } };
+}
+
+function satisfies({ metadata }: Chart, dependency: Dependency): boolean {
+  return metadata.name === dependency.name && inRange(dependency.version, metadata.version);
+}
+
+function lookUp(values: JsonObject, path: readonly string[]): Json | undefined {
+  return path.reduce<Json | undefined>((node, key) => (isObject(node) ? own(node, key) : undefined), values);
+}
+
+/** The first condition that is a boolean decides. Without one, any true tag beats the false ones. */
+function judge({ condition, tags }: Dependency, values: JsonObject, prefix: string): Verdict | undefined {
+  const conditions = condition.trim().split(',').filter(Boolean);
+  const paths = [
+    ...conditions.map((path) => ({ path: (prefix + path).split('.'), deciding: [true, false] })),
+    ...[true, false].flatMap((wanted) => tags.map((tag) => ({ path: ['tags', tag], deciding: [wanted] }))),
+  ];
+  for (const { path, deciding } of paths) {
+    const value = lookUp(values, path);
+    if (typeof value === 'boolean' && deciding.includes(value))
+      return { enabled: value, reason: `${path.join('.')} is ${String(value)}` };
+  }
+  return conditions.length > 0
+    ? { enabled: true, reason: `${prefix}${condition.trim()} is not true or false` }
+    : undefined;
+}
+
+/** Replaces listed subcharts by one copy for each entry that names them. The others stay as they are. */
+function resolveAliases(node: Node, dependencies: readonly Dependency[]): Node[] {
+  const resolved = node.subcharts.filter(
+    (subchart) => !dependencies.some((dependency) => satisfies(subchart, dependency)),
+  );
+  for (const dependency of dependencies) {
+    const found = node.subcharts.find((subchart) => satisfies(subchart, dependency));
+    dependency.name = dependency.alias || dependency.name;
+    if (found)
+      resolved.push({
+        ...copyMetadata(found, dependency.name),
+        subcharts: found.subcharts.map((child) => ({ ...child })),
+      });
+  }
+  return resolved;
+}
+
+/** Lists the root and every subchart, parents first, each with why Helm would or would not install it. */
+export function resolveCharts(root: Chart, values: JsonObject): PlacedChart[] {
+  const coalescer = new Coalescer();
+  const placed: PlacedChart[] = [];
+  const limit = (count: number): void => {
+    if (count > MAX_SUBCHARTS)
+      throw new InputError(`Chart.yaml: more than ${MAX_SUBCHARTS} subcharts, counting aliases`);
+  };
+  let resolved = 0;
+
+  function prune(node: Node, given: JsonObject, prefix: string): void {
+    const { dependencies } = node.metadata;
+    if (!dependencies) return;
+    limit((resolved += dependencies.length));
+    node.subcharts = resolveAliases(node, dependencies);
+    const merged = coalescer.coalesce(node, given);
+    const verdicts = dependencies.map((dependency) => ({
+      name: dependency.name,
+      verdict: judge(dependency, merged, prefix),
+    }));
+    const off = (name: string): Verdict | undefined =>
+      verdicts.find((entry) => entry.name === name && entry.verdict?.enabled === false)?.verdict;
+
+    node.disabled = node.subcharts.flatMap((child) => {
+      const verdict = off(child.metadata.name);
+      return verdict ? [{ node: child, reason: verdict.reason }] : [];
+    });
+    node.subcharts = node.subcharts.filter((child) => !off(child.metadata.name));
+    for (const child of node.subcharts) {
+      child.reason = verdicts.find(({ name }) => name === child.metadata.name)?.verdict?.reason ?? node.reason;
+      prune(child, merged, `${prefix}${child.metadata.name}.`);
+    }
+    const kept = dependencies.filter(({ name }) => !off(name));
+    node.metadata.dependencies = kept.length > 0 ? kept : undefined;
+  }
+
+  function place(node: Node, parent: string, skipped?: string): void {
+    const path = parent + node.metadata.name;
+    limit(placed.push({ path, chart: node, enabled: skipped === undefined, reason: skipped ?? node.reason }) - 1);
+    for (const child of node.subcharts) place(child, `${path}/`, skipped);
+    for (const { node: child, reason } of node.disabled) place(child, `${path}/`, skipped ?? reason);
+  }
+
+  const tree = toNode(root);
+  prune(tree, values, '');
+  place(tree, '');
+  return placed;
+}
+
+/** The dependencies that `helm dependency build` has yet to fetch. The Helm CLI refuses such a chart. */
+export function missingDependencies({ metadata, subcharts }: Chart): string[] {
+  const present = new Set(subcharts.map((subchart) => subchart.metadata.name));
+  return (metadata.dependencies ?? []).map(({ name }) => name).filter((name) => !present.has(name));
+}

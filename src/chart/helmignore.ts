@@ -1,0 +1,29 @@
+import { posix } from 'node:path';
+import picomatch from 'picomatch';
+import { InputError } from '../errors.ts';
+
+export type Ignore = (path: string, isFolder: boolean) => boolean;
+
+/** The subset of globs that Go's filepath.Match knows. */
+const GO_GLOB = { dot: true, nobrace: true, noextglob: true, nonegate: true, literalBrackets: false };
+
+function parseRule(line: string): Ignore {
+  if (line.includes('**')) throw new InputError(`.helmignore: Helm does not support ** (in ${JSON.stringify(line)})`);
+  const negated = line.startsWith('!');
+  const foldersOnly = line.endsWith('/');
+  const pattern = line.slice(negated ? 1 : 0, foldersOnly ? -1 : undefined);
+  const glob = pattern.replace(/^\//, '').replace(/[()|]/g, '\\$&');
+  const test = glob === '' || glob.startsWith('./') ? (): boolean => false : picomatch(glob, GO_GLOB);
+  return (path, isFolder) => {
+    const matches = (isFolder || !foldersOnly) && test(pattern.includes('/') ? path : posix.basename(path));
+    // Unlike in Git, a negated rule ignores everything that it does not match.
+    return matches !== negated;
+  };
+}
+
+/** Mirrors helm: pkg/ignore/rules.go. */
+export function parseHelmignore(text: string): Ignore {
+  const lines = text.split('\n').map((line) => line.trim());
+  const rules = lines.filter((line) => line !== '' && !line.startsWith('#')).map(parseRule);
+  return (path, isFolder) => rules.some((ignores) => ignores(path, isFolder));
+}

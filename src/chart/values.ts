@@ -1,0 +1,22 @@
+import { isObject, own, setOwn, type JsonObject } from '../json.ts';
+import { parseYamlMap, splitDocuments, YamlTally } from './yaml.ts';
+
+/**
+ * Lays `top` over `base`. Like Helm's MergeMaps it shares whatever only one side has, and `composeValues` in
+ * src/flux depends on that.
+ */
+export function mergeValues(base: JsonObject, top: JsonObject): JsonObject {
+  const merged = { ...base };
+  for (const [key, value] of Object.entries(top)) {
+    const below = own(merged, key);
+    setOwn(merged, key, isObject(value) && isObject(below) ? mergeValues(below, value) : value);
+  }
+  return merged;
+}
+
+/** Reads a chart's values.yaml or a `-f` file, whose documents are merged in order. */
+export function parseValuesFile(data: Buffer, file: string, tally = new YamlTally()): JsonObject {
+  return splitDocuments(data, file)
+    .map((document) => parseYamlMap(document, tally))
+    .reduce(mergeValues, {});
+}
