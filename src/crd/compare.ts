@@ -1,0 +1,150 @@
+import { isObject, own, sameJson } from '../json.ts';
+import { diffSchemas, isSuspect, type Change, type ChangeKind } from './diff.ts';
+import { rootSchema } from './schema.ts';
+import type { CrdSpec, CrdVersion, LiveCrd, Schema } from './types.ts';
+import { isBlank } from './validation.ts';
+
+/** Stored objects must be read, to see what they lose between two schemas. */
+export interface Inspection {
+  readonly version: string;
+  /** A served version that shows all that `version` holds. Undefined if there is none. */
+  readonly via: string | undefined;
+  readonly before: Schema;
+  readonly after: Schema;
+}
+
+export interface Comparison {
+  /** False may also mean a difference that the API server would drop. Its dry run has the last word. */
+  readonly same: boolean;
+  readonly changes: readonly Change[];
+  /** The desired copy lacks paths or versions that the live one has, and adds none. */
+  readonly older: boolean;
+  readonly storedVersionsRemoved: readonly string[];
+  readonly leavesNoneServed: boolean;
+  readonly inspections: readonly Inspection[];
+}
+
+export const SAME: Comparison = {
+  same: true,
+  changes: [],
+  older: false,
+  storedVersionsRemoved: [],
+  leavesNoneServed: false,
+  inspections: [],
+};
+
+const versionOf = (spec: CrdSpec, name: string): CrdVersion | undefined =>
+  spec.versions.find((version) => version.name === name);
+export const hasWebhook = (spec: CrdSpec): boolean => spec.conversion?.strategy === 'Webhook';
+export const servedVersions = (spec: CrdSpec): string[] =>
+  spec.versions.filter(({ served }) => served).map(({ name }) => name);
+
+/** Fills in what the API server would. */
+function withDefaults(spec: CrdSpec): CrdSpec {
+  const { kind, singular, listKind } = spec.names;
+  const conversion = structuredClone(hasWebhook(spec) ? spec.conversion : { strategy: 'None' });
+  const service = conversion?.webhook?.clientConfig?.service;
+  if (service) service.port ??= 443;
+  return {
+    ...spec,
+    conversion,
+    names: { ...spec.names, singular: singular || kind.toLowerCase(), listKind: listKind || `${kind}List` },
+  };
+}
+
+/** Equality, but for the blanks that the API server does not store. */
+function equivalent(a: unknown, b: unknown, key = ''): boolean {
+  if (a === b) return true;
+  if (key === 'default' || key === 'example' || key === 'enum') return sameJson(a ?? null, b ?? null);
+  if (Array.isArray(a) && Array.isArray(b))
+    return a.length === b.length && a.every((item, i) => equivalent(item, b[i]));
+  if (isObject(a) && isObject(b)) {
+    return (
+      Object.keys(a).every((k) => equivalent(a[k], own(b, k), k)) &&
+      Object.keys(b).every((k) => Object.hasOwn(a, k) || equivalent(undefined, b[k], k))
+    );
+  }
+  const unset = (value: unknown): boolean =>
+    isBlank(value) || (key === 'priority' && value === 0) || (key === 'properties' && sameJson(value, {}));
+  return (unset(a) && unset(b)) || sameJson(a, b);
+}
+
+function diffVersions(live: CrdSpec, desired: CrdSpec): Change[] {
+  const added = desired.versions.filter(({ name, served }) => served && !versionOf(live, name)?.served);
+  return [
+    ...added.map(({ name }): Change => ({ kind: 'added', version: name, path: [] })),
+    ...live.versions.flatMap((old): Change[] => {
+      const next = versionOf(desired, old.name);
+      const unserved: Change[] = old.served && !next?.served ? [{ kind: 'unserved', version: old.name, path: [] }] : [];
+      if (!next) return [...unserved, { kind: 'removed', version: old.name, path: [] }];
+      // A legacy CRD has schemas too, although it prunes by none of them.
+      const [before, after] = [live, desired].map((spec) => ({ ...spec, preserveUnknownFields: false })) as [
+        CrdSpec,
+        CrdSpec,
+      ];
+      const pruned: Change[] =
+        live.preserveUnknownFields && !desired.preserveUnknownFields
+          ? [{ kind: 'pruned', version: old.name, path: [] }]
+          : [];
+      return [...unserved, ...pruned, ...diffSchemas(old.name, rootSchema(before, old), rootSchema(after, next))];
+    }),
+  ];
+}
+
+function isOlder(changes: readonly Change[]): boolean {
+  const has = (...kinds: ChangeKind[]): boolean =>
+    changes.some(({ kind, path }) => kinds.includes(kind) && (kind !== 'pruned' || path.length > 0));
+  return !has('added') && (has('removed', 'unserved') || (has('pruned') && !has('declared')));
+}
+
+function findInspections({ spec: live, status }: LiveCrd, desired: CrdSpec, changes: readonly Change[]): Inspection[] {
+  const stored = status?.storedVersions ?? [];
+  const loses = (before: Schema, after: Schema): boolean => diffSchemas('', before, after).some(isSuspect);
+  const storage = desired.versions.find((version) => version.storage);
+  // With no webhook, the next write of an object is pruned by the storage version, whichever version it came from.
+  const repacks = storage && !hasWebhook(desired) && (hasWebhook(live) || !versionOf(live, storage.name)?.storage);
+
+  return live.versions.flatMap((old) => {
+    const before = rootSchema(live, old);
+    const next = versionOf(desired, old.name);
+    const isStored = stored.includes(old.name);
+    const targets: Schema[] = [];
+    if (
+      next &&
+      (isStored || (old.served && next.served)) &&
+      changes.some((change) => change.version === old.name && isSuspect(change))
+    ) {
+      targets.push(rootSchema(desired, next));
+    }
+    if (repacks && isStored && storage.name !== old.name && loses(before, rootSchema(desired, storage))) {
+      targets.push(rootSchema(desired, storage));
+    }
+    const showsAll = (other: CrdVersion): boolean =>
+      other.served === true && !hasWebhook(live) && !loses(before, rootSchema(live, other));
+    return targets.map((after) => ({
+      version: old.name,
+      via: (old.served ? old : live.versions.find(showsAll))?.name,
+      before,
+      after,
+    }));
+  });
+}
+
+/** `desired` is the spec as it will stand after the write. */
+export function compare(live: LiveCrd, desired: CrdSpec): Comparison {
+  if (equivalent(withDefaults(live.spec), withDefaults(desired))) return SAME;
+  const changes = diffVersions(live.spec, desired);
+  return {
+    same: false,
+    changes,
+    older: isOlder(changes),
+    storedVersionsRemoved: (live.status?.storedVersions ?? []).filter((name) => !versionOf(desired, name)),
+    leavesNoneServed: servedVersions(live.spec).length > 0 && servedVersions(desired).length === 0,
+    inspections: findInspections(live, desired, changes),
+  };
+}
+
+/** Fields, versions and defaults that the chart has and the cluster lacks. */
+export function lacking({ changes }: Comparison): Change[] {
+  return changes.filter(({ kind }) => kind === 'added' || kind === 'default');
+}

@@ -1,0 +1,111 @@
+import { sameJson, type Json } from '../json.ts';
+import {
+  ANYTHING,
+  covers,
+  formatPath,
+  isResource,
+  ITEMS,
+  itemsOf,
+  otherKeysOf,
+  propertiesOf,
+  propertyOf,
+  RESOURCE_FIELDS,
+  typeOf,
+  VALUES,
+  type Path,
+} from './schema.ts';
+import type { Schema } from './types.ts';
+import { compareValidation } from './validation.ts';
+
+export type ChangeKind =
+  /** A field that was pruned is kept. With an empty path, a version is newly served. */
+  | 'added'
+  /** A field that was kept as an unknown one, or as a map's value, gets a schema of its own. */
+  | 'declared'
+  /** A field is pruned. With an empty path, a version leaves the CRD. */
+  | 'removed'
+  /** Unknown fields are no longer kept. */
+  | 'pruned'
+  | 'retyped'
+  | 'not-nullable'
+  | 'unserved'
+  | 'tightened'
+  | 'required'
+  | 'default'
+  | 'default-removed'
+  | 'relaxed';
+
+export interface Change {
+  readonly kind: ChangeKind;
+  readonly version: string;
+  readonly path: Path;
+  readonly detail?: string;
+}
+
+const SUSPECT: ReadonlySet<ChangeKind> = new Set(['declared', 'removed', 'pruned', 'retyped', 'not-nullable']);
+
+/** Whether the change can cost data. Only the stored objects can tell if it does. */
+export const isSuspect = (change: Change): boolean => SUSPECT.has(change.kind);
+
+export const pathOf = ({ version, path }: Change): string => formatPath(version, path);
+
+const names = (value: Json | undefined): string[] =>
+  Array.isArray(value) ? value.filter((name) => typeof name === 'string') : [];
+
+/** What changes from one schema to the next, descriptions aside. A subtree that comes or goes is named by its root. */
+export function diffSchemas(version: string, from: Schema, to: Schema): Change[] {
+  const changes: Change[] = [];
+  const note = (kind: ChangeKind, path: Path, detail?: string): void =>
+    void changes.push({ kind, version, path, detail });
+
+  function compareNode(before: Schema, after: Schema, path: Path): void {
+    const [oldType, newType] = [typeOf(before), typeOf(after)];
+    if (before === after) return;
+    if (after === ANYTHING) return note('relaxed', path);
+    if (oldType !== newType) note(covers(newType, oldType) ? 'relaxed' : 'retyped', path, `${oldType} to ${newType}`);
+    if (!before.nullable !== !after.nullable) note(after.nullable ? 'relaxed' : 'not-nullable', path);
+    if (!sameJson(before.default ?? null, after.default ?? null))
+      note((after.default ?? null) === null ? 'default-removed' : 'default', path);
+    for (const { keyword, tighter } of compareValidation(before, after))
+      note(tighter ? 'tightened' : 'relaxed', path, keyword);
+
+    const bothHold = (type: string): boolean => covers(oldType, type) && covers(newType, type);
+    if (bothHold('array')) compareNode(itemsOf(before), itemsOf(after), [...path, ITEMS]);
+    if (bothHold('object')) {
+      compareRequired(before, after, path);
+      compareProperties(before, after, path);
+      compareOtherKeys(before, after, path);
+    }
+  }
+
+  function compareRequired(before: Schema, after: Schema, path: Path): void {
+    const [was, is] = [names(before.required), names(after.required)];
+    for (const key of is) if (!was.includes(key)) note('required', [...path, key]);
+    if (was.some((key) => !is.includes(key))) note('relaxed', path, 'required');
+  }
+
+  function compareProperties(before: Schema, after: Schema, path: Path): void {
+    if (isResource(before) !== isResource(after))
+      note(isResource(after) ? 'declared' : 'pruned', [...path, 'metadata']);
+    for (const key of new Set([...Object.keys(propertiesOf(before)), ...Object.keys(propertiesOf(after))])) {
+      if ((isResource(before) || isResource(after)) && RESOURCE_FIELDS.has(key)) continue;
+      const old = propertyOf(before, key);
+      const next = propertyOf(after, key) ?? otherKeysOf(after);
+      if (!old) note(otherKeysOf(before) ? 'declared' : 'added', [...path, key]);
+      else if (!next) note('removed', [...path, key]);
+      else compareNode(old, next, [...path, key]);
+    }
+  }
+
+  function compareOtherKeys(before: Schema, after: Schema, path: Path): void {
+    const [old, next] = [otherKeysOf(before), otherKeysOf(after)];
+    if (old === next) return;
+    if (!old) note('added', [...path, VALUES]);
+    else if (old === ANYTHING) note('pruned', [...path, VALUES]);
+    else if (!next) note('removed', [...path, VALUES]);
+    else compareNode(old, next, [...path, VALUES]);
+  }
+
+  compareNode(from, to, []);
+  return changes;
+}

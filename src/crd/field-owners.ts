@@ -1,0 +1,57 @@
+import { isObject, own, type Json, type JsonObject } from '../json.ts';
+import type { CrdMetadata, FieldOwner } from './types.ts';
+
+export const FIELD_MANAGER = 'flux-crds';
+/** Helm's manager under Flux. Templated CRDs are written under it, so that Helm meets no conflict. */
+export const HELM_FIELD_MANAGER = 'helm-controller';
+/** Owns what is patched onto a CRD, so that it survives an apply under either of the others. */
+export const MARKS_FIELD_MANAGER = 'flux-crds-marks';
+
+export function owns({ fieldsV1 }: FieldOwner, ...path: string[]): boolean {
+  return (
+    path.reduce<Json | undefined>((set, key) => (isObject(set) ? own(set, `f:${key}`) : undefined), fieldsV1) !==
+    undefined
+  );
+}
+
+/** Whoever wrote the CRD as a whole, as opposed to a CA injector or someone who added a label. */
+export function isInstaller(owner: FieldOwner): boolean {
+  if (owner.subresource) return false;
+  const upgradedByHand =
+    /^(helm|helm-controller|kubectl|kubectl-(client-side-apply|replace))$/.test(owner.manager ?? '') &&
+    owns(owner, 'spec', 'versions');
+  return owner.manager === FIELD_MANAGER || owns(owner, 'spec', 'group') || upgradedByHand;
+}
+
+/** Whether something other than an installer has set this part of the spec. */
+export function isInjected({ managedFields = [] }: CrdMetadata, ...path: string[]): boolean {
+  return managedFields.some((owner) => !isInstaller(owner) && owns(owner, 'spec', ...path));
+}
+
+function union(a: JsonObject, b: JsonObject): JsonObject {
+  const merged = Object.entries(b).map(([key, set]): [string, Json] => {
+    const other = own(a, key);
+    return [key, isObject(set) && isObject(other) ? union(other, set) : set];
+  });
+  return { ...a, ...Object.fromEntries(merged) };
+}
+
+/**
+ * The managedFields in which `manager` has taken over from the earlier installers, so that its next apply removes
+ * what the chart no longer has. Undefined if there is nothing to take over.
+ */
+export function takeOver({ managedFields = [] }: CrdMetadata, manager: string): object[] | undefined {
+  const isOurs = (owner: FieldOwner): boolean =>
+    owner.manager === manager && owner.operation === 'Apply' && !owner.subresource;
+  // Helm's client-side entry bears our name when we write for Helm, and Helm goes on using it.
+  const isHelms = (owner: FieldOwner): boolean => manager === HELM_FIELD_MANAGER && owner.manager === manager;
+  const earlier = managedFields.filter((owner) => isInstaller(owner) && !isOurs(owner) && !isHelms(owner));
+  if (earlier.length === 0) return undefined;
+
+  const folded = [...earlier, ...managedFields.filter(isOurs)];
+  const fieldsV1 = folded.map((owner) => owner.fieldsV1 ?? {}).reduce(union);
+  return [
+    { manager, operation: 'Apply', apiVersion: 'apiextensions.k8s.io/v1', fieldsType: 'FieldsV1', fieldsV1 },
+    ...managedFields.filter((owner) => !folded.includes(owner)),
+  ];
+}

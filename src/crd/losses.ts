@@ -1,0 +1,158 @@
+import { isObject, sameJson, type Json, type JsonObject } from '../json.ts';
+import type { Inspection } from './compare.ts';
+import { helmReleaseOf } from './marks.ts';
+import {
+  ANYTHING,
+  childOf,
+  fits,
+  formatPath,
+  isResource,
+  ITEMS,
+  itemsOf,
+  propertiesOf,
+  propertyOf,
+  RESOURCE_FIELDS,
+  VALUES,
+  type Path,
+} from './schema.ts';
+import type { Marks, ReleaseId, Schema } from './types.ts';
+
+export interface StoredObject {
+  readonly metadata: Marks & {
+    readonly name: string;
+    readonly namespace?: string;
+    readonly resourceVersion: string;
+    readonly ownerReferences?: readonly { readonly controller?: boolean }[];
+  };
+}
+
+/** Why a removed value is no reason to refuse. */
+export type Exemption = 'status' | 'default' | 'own-objects';
+
+export interface Loss {
+  readonly path: string;
+  readonly cause: 'removed' | 'retyped';
+  readonly exemption: Exemption | undefined;
+  count: number;
+  /** The first few, as `namespace/name`. */
+  readonly objects: string[];
+}
+
+const EXAMPLES = 3;
+/** Unknown keys are named by their objects, so their number has no other bound. */
+const MAX_PATHS = 100;
+
+const OBJECT_META: Schema = {
+  properties: Object.fromEntries(
+    `name generateName namespace selfLink uid resourceVersion generation creationTimestamp deletionTimestamp
+     deletionGracePeriodSeconds labels annotations ownerReferences finalizers managedFields`
+      .split(/\s+/)
+      .map((field) => [field, ANYTHING]),
+  ),
+};
+
+/** A default as the server stores it, with the defaults below it filled in. */
+function withNestedDefaults(value: Json, schema: Schema): Json {
+  if (Array.isArray(value)) return value.map((item) => withNestedDefaults(item, itemsOf(schema)));
+  if (!isObject(value)) return value;
+  const keys = new Set([...Object.keys(value), ...Object.keys(propertiesOf(schema))]);
+  return Object.fromEntries(
+    [...keys].flatMap((key) => {
+      const child = childOf(schema, key) ?? ANYTHING;
+      const filled = Object.hasOwn(value, key) ? value[key] : (child.default ?? undefined);
+      return filled === undefined ? [] : [[key, withNestedDefaults(filled, child)]];
+    }),
+  );
+}
+
+function holdsDefault(value: Json, schema: Schema): boolean {
+  return schema.default !== undefined && sameJson(value, withNestedDefaults(schema.default, schema));
+}
+
+type Report = (cause: Loss['cause'], path: Path, isDefault: boolean) => void;
+
+/** Reports each value that `before` keeps and `after` would prune, or that no longer has a type that `after` allows. */
+function walk(
+  value: Json,
+  [before, after]: [Schema, Schema | undefined],
+  path: Path,
+  inDefault: boolean,
+  report: Report,
+): void {
+  if (after === ANYTHING) return;
+  const isDefault = inDefault || holdsDefault(value, before);
+  if (!after) return report('removed', path, isDefault);
+  if (value === null) {
+    if (before.nullable && !after.nullable) report('removed', path, isDefault);
+  } else if (!fits(value, after) && fits(value, before)) {
+    report('retyped', path, isDefault);
+  } else if (Array.isArray(value)) {
+    for (const item of value) walk(item, [itemsOf(before), itemsOf(after)], [...path, ITEMS], isDefault, report);
+  } else if (isObject(value)) {
+    for (const [key, child] of Object.entries(value)) {
+      const [old, next] = [keptBy(before, key), keptBy(after, key)];
+      const isMapKey = next && !propertyOf(before, key) && !propertyOf(after, key) && !RESOURCE_FIELDS.has(key);
+      if (old !== next) walk(child, [old ?? ANYTHING, next], [...path, isMapKey ? VALUES : key], isDefault, report);
+    }
+  }
+}
+
+function keptBy(schema: Schema, key: string): Schema | undefined {
+  if (!isResource(schema) || !RESOURCE_FIELDS.has(key)) return childOf(schema, key);
+  return key === 'metadata' ? OBJECT_META : ANYTHING;
+}
+
+/** Operators copy annotations to the objects that they create, so one with a controller is not Helm's. */
+function belongsTo(release: ReleaseId | undefined, { metadata }: StoredObject): boolean {
+  const helm = helmReleaseOf(metadata);
+  const controlled = metadata.ownerReferences?.some(({ controller }) => controller) ?? false;
+  return (
+    release !== undefined && helm?.name === release.helmName && helm.namespace === release.helmNamespace && !controlled
+  );
+}
+
+/** Adds up what stored objects would lose, in constant memory. */
+export class LossTally {
+  readonly #release: ReleaseId | undefined;
+  readonly #losses = new Map<string, Loss>();
+
+  constructor(release: ReleaseId | undefined) {
+    this.#release = release;
+  }
+
+  get losses(): Loss[] {
+    return [...this.#losses.values()].sort((a, b) => a.path.localeCompare(b.path));
+  }
+
+  /** Returns whether the object loses something that no exemption covers. */
+  add(object: StoredObject, inspections: readonly Inspection[]): boolean {
+    const counted = new Set<Loss>();
+    for (const { version, before, after } of inspections) {
+      walk(object as unknown as JsonObject, [before, after], [], false, (cause, path, isDefault) => {
+        const exemption =
+          path[0] === 'status'
+            ? 'status'
+            : isDefault
+              ? 'default'
+              : belongsTo(this.#release, object)
+                ? 'own-objects'
+                : undefined;
+        // A value of the wrong type stays in the object and fails every server-side apply of it, so none is exempt.
+        counted.add(this.#entry(formatPath(version, path), cause, cause === 'removed' ? exemption : undefined));
+      });
+    }
+    const { namespace, name } = object.metadata;
+    for (const loss of counted) {
+      if (loss.count++ < EXAMPLES) loss.objects.push(namespace ? `${namespace}/${name}` : name);
+    }
+    return [...counted].some(({ exemption }) => !exemption);
+  }
+
+  #entry(wanted: string, cause: Loss['cause'], exemption: Exemption | undefined): Loss {
+    const keyOf = (path: string): string => `${path} ${cause} ${exemption ?? ''}`;
+    const path = this.#losses.size < MAX_PATHS || this.#losses.has(keyOf(wanted)) ? wanted : 'other fields';
+    const loss = this.#losses.get(keyOf(path)) ?? { path, cause, exemption, count: 0, objects: [] };
+    this.#losses.set(keyOf(path), loss);
+    return loss;
+  }
+}

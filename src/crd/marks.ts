@@ -1,0 +1,71 @@
+import type { Marks, ReleaseId } from './types.ts';
+
+// The labels and annotations that are read from and written to CRDs. docs/architecture.md describes the format.
+
+export const ORIGIN_NAME = 'helm.toolkit.fluxcd.io/name';
+export const ORIGIN_NAMESPACE = 'helm.toolkit.fluxcd.io/namespace';
+export const RESOURCE_POLICY = 'helm.sh/resource-policy';
+export const STAMP_CHART = 'flux-crds/chart';
+export const STAMP_DIGEST = 'flux-crds/digest';
+export const HELM_NAME = 'meta.helm.sh/release-name';
+export const HELM_NAMESPACE = 'meta.helm.sh/release-namespace';
+
+export interface NamespacedName {
+  readonly namespace: string;
+  readonly name: string;
+}
+
+/** Which copy of a CRD was last written. The version is the one that changed it, not the one now deployed. */
+export interface Stamp {
+  readonly chart: string;
+  readonly version: string;
+  readonly digest: string;
+}
+
+export function pair(record: Marks['labels'], nameKey: string, namespaceKey: string): NamespacedName | undefined {
+  const [name, namespace] = [record?.[nameKey], record?.[namespaceKey]];
+  return name && namespace ? { name, namespace } : undefined;
+}
+
+export const originOf = (marks: Marks): NamespacedName | undefined => pair(marks.labels, ORIGIN_NAME, ORIGIN_NAMESPACE);
+export const helmReleaseOf = (marks: Marks): NamespacedName | undefined =>
+  pair(marks.annotations, HELM_NAME, HELM_NAMESPACE);
+export const isKept = (marks: Marks): boolean => marks.annotations?.[RESOURCE_POLICY] === 'keep';
+
+export function stampOf({ annotations }: Marks): Stamp | undefined {
+  const [, chart, version] = /^(.+)@([^@]+)$/.exec(annotations?.[STAMP_CHART] ?? '') ?? [];
+  const digest = annotations?.[STAMP_DIGEST];
+  return chart && version && digest ? { chart, version, digest } : undefined;
+}
+
+export function originLabels({ name, namespace }: NamespacedName): Record<string, string> {
+  return { [ORIGIN_NAME]: name, [ORIGIN_NAMESPACE]: namespace };
+}
+
+/** For a CRD from crds/. */
+export function ownMarks(chart: Marks, release: ReleaseId, stamp: Stamp): Marks {
+  return {
+    labels: { ...chart.labels, ...originLabels(release) },
+    annotations: {
+      ...chart.annotations,
+      [RESOURCE_POLICY]: 'keep',
+      [STAMP_CHART]: `${stamp.chart}@${stamp.version}`,
+      [STAMP_DIGEST]: stamp.digest,
+    },
+  };
+}
+
+/** For a templated CRD: exactly what helm-controller would write, so that Helm adopts it and owns every field. */
+export function helmMarks(chart: Marks, release: ReleaseId): Marks {
+  return {
+    labels: { ...chart.labels, ...originLabels(release), 'app.kubernetes.io/managed-by': 'Helm' },
+    annotations: { ...chart.annotations, [HELM_NAME]: release.helmName, [HELM_NAMESPACE]: release.helmNamespace },
+  };
+}
+
+/** Whether `live` has all of `wanted`. The stamp's chart version may lag, so that a bump alone writes nothing. */
+export function carries(live: Marks, wanted: Marks): boolean {
+  return (['labels', 'annotations'] as const).every((field) =>
+    Object.entries(wanted[field] ?? {}).every(([key, value]) => key === STAMP_CHART || live[field]?.[key] === value),
+  );
+}
