@@ -1,0 +1,64 @@
+import { parseExclusion, type Exclusion } from '../chart/exclusion.ts';
+import type { KubeObject } from '../kube/objects.ts';
+
+export const POLICIES = ['CreateReplace', 'Create', 'Skip'] as const;
+export const ANNOTATIONS = ['crds.policy', 'crds.exclude', 'crds.templates', 'crds.force'] as const;
+
+export interface ReleaseConfig {
+  /** Undefined if the release is not ours. */
+  readonly policy: (typeof POLICIES)[number] | 'invalid' | undefined;
+  readonly exclusion: Exclusion;
+  readonly templates: boolean;
+  readonly force: string | undefined;
+  readonly problems: readonly string[];
+}
+
+/** The `crds.*` annotations, with their keys in lower case. Of two spellings the lower-case one wins. */
+export function crdsAnnotations({ metadata }: KubeObject): Partial<Record<string, string>> {
+  const ours = Object.entries(metadata.annotations ?? {}).filter(([key]) => /^crds\.[^/]*$/i.test(key));
+  return Object.fromEntries(
+    ours.sort(([a], [b]) => (a < b ? -1 : 1)).map(([key, value]) => [key.toLowerCase(), value.trim()]),
+  );
+}
+
+/** A chart version as `crds.force` names it. */
+export const baseVersion = (version: string): string => version.replace(/^v|\+.*$/gi, '');
+
+const quote = (text: string): string => JSON.stringify(text.slice(0, 80));
+
+export function readConfig(release: KubeObject): ReleaseConfig {
+  const given = crdsAnnotations(release);
+  const {
+    'crds.policy': policyText,
+    'crds.exclude': exclude = '',
+    'crds.templates': templates = '',
+    'crds.force': force,
+  } = given;
+  const policy =
+    policyText === undefined
+      ? undefined
+      : (POLICIES.find((name) => name.toLowerCase() === policyText.toLowerCase()) ?? 'invalid');
+  const exclusion = parseExclusion(exclude);
+
+  const problems = Object.keys(given)
+    .filter((key) => !ANNOTATIONS.some((known) => known === key))
+    .map((key) => `${key} is not a known annotation; the known ones are ${ANNOTATIONS.join(', ')}`);
+  if (policy === 'invalid')
+    problems.unshift(`crds.policy is ${quote(policyText ?? '')}; the valid policies are ${POLICIES.join(', ')}`);
+  if (!/^(true|yes|on|false|no|off|)$/i.test(templates))
+    problems.push(`crds.templates is ${quote(templates)} and counts as off; use "true" or "false"`);
+  if (force && !/^\d+(\.\d+){0,2}(-[\w.-]+)?$/.test(baseVersion(force)))
+    problems.push(`crds.force is ${quote(force)} and has no effect; it takes a chart version`);
+  if (exclusion.invalid.length > 0) {
+    problems.push(
+      `crds.exclude has ${exclusion.invalid.slice(0, 5).map(quote).join(', ')}, which can match no CRD; use names such as widgets.example.com or globs such as *.example.com`,
+    );
+  }
+  return {
+    policy,
+    exclusion,
+    templates: /^(true|yes|on)$/i.test(templates),
+    force: force ? baseVersion(force) : undefined,
+    problems,
+  };
+}

@@ -1,0 +1,59 @@
+import { TransientError } from '../errors.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { discover } from '../kube/discovery.ts';
+import { resourcePath } from '../kube/objects.ts';
+import type { HelmRelease, Source, SourceKind, SourceRef } from './types.ts';
+
+export type FluxKind = 'HelmRelease' | SourceKind;
+
+const GROUPS = ['helm.toolkit.fluxcd.io', 'source.toolkit.fluxcd.io'];
+
+/** Flux's objects, at whichever API version the cluster prefers, read with the pod's identity. */
+export class FluxApi {
+  readonly client: KubeClient;
+  readonly #served = new Map<string, { apiVersion: string; resource: string }>();
+  #discovering: Promise<void> | undefined;
+
+  constructor(client: KubeClient) {
+    this.client = client;
+  }
+
+  /** A kind that is missing keeps its last version, since an API server that is starting lists no CRDs yet. */
+  rediscover(): Promise<void> {
+    this.#discovering ??= discover(this.client)
+      .then((resources) => {
+        for (const served of resources.filter(({ group }) => GROUPS.includes(group)).reverse())
+          this.#served.set(served.kind, served);
+      })
+      .finally(() => (this.#discovering = undefined));
+    return this.#discovering;
+  }
+
+  /** Undefined if the cluster does not serve the kind. */
+  async path(kind: FluxKind, namespace?: string, name?: string): Promise<string | undefined> {
+    if (!this.#served.has(kind)) await this.rediscover();
+    return this.knownPath(kind, namespace, name);
+  }
+
+  knownPath(kind: FluxKind, namespace?: string, name?: string): string | undefined {
+    const served = this.#served.get(kind);
+    return served && resourcePath(served.apiVersion, served.resource, namespace, name);
+  }
+
+  async releasePath(namespace?: string, name?: string): Promise<string> {
+    const path = await this.path('HelmRelease', namespace, name);
+    if (!path) throw new TransientError('the cluster does not serve HelmReleases; is Flux installed?');
+    return path;
+  }
+
+  /** `key` is `namespace/name`. */
+  async release(key: string): Promise<HelmRelease | undefined> {
+    const [namespace, name = ''] = key.split('/');
+    return this.client.find(await this.releasePath(namespace, name));
+  }
+
+  async source({ kind, namespace, name }: SourceRef): Promise<Source | undefined> {
+    const path = await this.path(kind, namespace, name);
+    return path === undefined ? undefined : this.client.find(path);
+  }
+}

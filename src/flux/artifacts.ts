@@ -1,0 +1,107 @@
+import { createHash } from 'node:crypto';
+import type { Agent } from 'node:http';
+import { LRUCache } from 'lru-cache';
+import fetch from 'node-fetch';
+import { MAX_CHART_BYTES, mebibytes } from '../chart/limits.ts';
+import { InputError, messageOf, TransientError } from '../errors.ts';
+import { agentFor } from '../kube/connection.ts';
+import type { Artifact } from './types.ts';
+
+export const ARTIFACT_CACHE_BYTES = 8 * 1024 * 1024;
+const SILENCE_MS = 15_000;
+const TOTAL_MS = 120_000;
+
+/** The server may yet be repaired while the source stays the same, so this one is tried again. */
+export class DigestMismatch extends InputError {}
+
+async function hash(algorithm: string, data: Buffer): Promise<string> {
+  if (algorithm !== 'blake3') return createHash(algorithm).update(data).digest('hex');
+  const { blake3 } = await import('@noble/hashes/blake3.js');
+  return Buffer.from(blake3(data)).toString('hex');
+}
+
+/** Without the credentials or the signature that a third-party URL may hold. */
+export function displayUrl(url: string): string {
+  const parsed = URL.parse(url);
+  return parsed ? `${parsed.protocol}//${parsed.host}${parsed.pathname}` : 'an invalid URL';
+}
+
+/** Downloads artifacts, verifies them, and keeps the recent ones by digest. One URL can serve changing content. */
+export class Artifacts {
+  readonly #address: string | undefined;
+  readonly #agents = new LRUCache<string, Agent>({ max: 16 });
+  readonly #cache = new LRUCache<string, Buffer, Artifact>({
+    maxSize: ARTIFACT_CACHE_BYTES,
+    sizeCalculation: (archive) => archive.length + 1024,
+    ignoreFetchAbort: true,
+    fetchMethod: (_digest, _stale, { context }) => this.#fetch(context),
+  });
+  /** A URL gets its digest's bytes from the cache only once it has served them, so a digest alone opens nothing. */
+  readonly #proven = new LRUCache<string, true>({ max: 5000 });
+
+  /** `address` replaces the host and port of every URL, for use behind a port-forward. */
+  constructor(address?: string) {
+    this.#address = address;
+  }
+
+  async get(artifact: Artifact): Promise<Buffer> {
+    const { digest = '', url } = artifact;
+    if (this.#proven.get(`${digest} ${url}`)) return this.#cache.forceFetch(digest, { context: artifact });
+    const archive = await this.#fetch(artifact);
+    this.#proven.set(`${digest} ${url}`, true);
+    this.#cache.set(digest, archive);
+    return archive;
+  }
+
+  async #fetch({ url, digest = '' }: Artifact): Promise<Buffer> {
+    const [, algorithm, expected] = /^(sha1|sha256|sha384|sha512|blake3):([\da-f]+)$/.exec(digest) ?? [];
+    if (!algorithm) throw new InputError(`the artifact ${displayUrl(url)} has no digest that can be verified`);
+    const archive = await this.#download(url);
+    const actual = await hash(algorithm, archive);
+    if (actual !== expected)
+      throw new DigestMismatch(`the artifact ${displayUrl(url)} does not match its digest ${digest}`);
+    return archive;
+  }
+
+  async #download(address: string): Promise<Buffer> {
+    const url = URL.parse(address);
+    if (!url || !/^https?:$/.test(url.protocol))
+      throw new InputError(`the artifact's URL, ${displayUrl(address)}, is not http or https`);
+    if (this.#address) url.host = this.#address;
+    const tooLarge = new InputError(
+      `the artifact ${displayUrl(address)} is over Helm's limit of ${mebibytes(MAX_CHART_BYTES)}`,
+    );
+
+    const controller = new AbortController();
+    const timers = [SILENCE_MS, TOTAL_MS].map((ms) => setTimeout(() => controller.abort(), ms));
+    try {
+      const response = await fetch(url, { signal: controller.signal, compress: false, agent: (to) => this.#agent(to) });
+      if (response.status !== 200) throw new Error(`the server answered ${response.status}`);
+      if (Number(response.headers.get('content-length')) > MAX_CHART_BYTES) throw tooLarge;
+      const chunks: Buffer[] = [];
+      let bytes = 0;
+      for await (const chunk of response.body as AsyncIterable<Buffer>) {
+        timers[0]?.refresh();
+        if ((bytes += chunk.length) > MAX_CHART_BYTES) throw tooLarge;
+        chunks.push(chunk);
+      }
+      return Buffer.concat(chunks);
+    } catch (error) {
+      const cause = controller.signal.aborted
+        ? 'the server is too slow'
+        : messageOf(error).replaceAll(url.href, displayUrl(url.href));
+      controller.abort();
+      throw error === tooLarge
+        ? tooLarge
+        : new TransientError(`cannot download ${displayUrl(url.href)}: ${cause}`, { cause: error });
+    } finally {
+      timers.forEach(clearTimeout);
+    }
+  }
+
+  #agent(url: URL): Agent {
+    const agent = this.#agents.get(url.origin) ?? agentFor(url);
+    this.#agents.set(url.origin, agent);
+    return agent;
+  }
+}

@@ -1,0 +1,157 @@
+import { randomBytes } from 'node:crypto';
+import type { Agent } from 'node:http';
+import { hostname } from 'node:os';
+import fetch from 'node-fetch';
+import PQueue from 'p-queue';
+import pRetry from 'p-retry';
+import type { Logger } from 'pino';
+import { messageOf } from '../errors.ts';
+import { hasStatus, type KubeClient } from '../kube/client.ts';
+import { agentFor } from '../kube/connection.ts';
+import { resourcePath } from '../kube/objects.ts';
+import type { HelmRelease } from './types.ts';
+
+/** Public API: alerts and dashboards match on these. */
+export const REASONS = {
+  CRDsApplied: 'Normal',
+  CRDDriftCorrected: 'Normal',
+  CRDOutdated: 'Warning',
+  CRDNotCompared: 'Warning',
+  CRDChangeRefused: 'Warning',
+  CRDChangeRisky: 'Warning',
+  CRDOwnedElsewhere: 'Warning',
+  CRDConfigInvalid: 'Warning',
+  CRDApplyFailed: 'Warning',
+} as const;
+export type Reason = keyof typeof REASONS;
+
+export interface ReleaseEvent {
+  readonly reason: Reason;
+  readonly message: string;
+  readonly revision?: string;
+}
+
+const CONTROLLER = 'flux-crds';
+const MAX_MESSAGE_CHARS = 8000;
+const MAX_WAITING = 2000;
+/** About five minutes in all. */
+const RETRY = { retries: 15, minTimeout: 250, maxTimeout: 30_000, unref: true };
+
+/** The fields by which `flux logs` and log queries find a release. */
+export function releaseLogger(log: Logger, { namespace, name }: { namespace?: string; name: string }): Logger {
+  return log.child({
+    controllerGroup: 'helm.toolkit.fluxcd.io',
+    controllerKind: 'HelmRelease',
+    HelmRelease: { name, namespace },
+    namespace,
+    name,
+  });
+}
+
+/** Says an event in the log, as a Kubernetes Event and to notification-controller. No sink delays the caller or another sink. */
+export class EventRecorder {
+  readonly #client: KubeClient;
+  readonly #log: Logger;
+  readonly #receiver: { url: URL; agent: Agent } | undefined;
+  readonly #queues = { kubernetes: new PQueue({ concurrency: 1 }), notification: new PQueue({ concurrency: 1 }) };
+
+  constructor(client: KubeClient, eventsAddr: string, log: Logger) {
+    this.#client = client;
+    this.#log = log;
+    const url = URL.parse(eventsAddr);
+    this.#receiver = url && /^https?:$/.test(url.protocol) ? { url, agent: agentFor(url) } : undefined;
+    if (eventsAddr && !this.#receiver) log.error('--events-addr is not an http or https URL, so Alerts will not fire');
+  }
+
+  record({ apiVersion, metadata }: HelmRelease, { reason, message: text, revision }: ReleaseEvent): void {
+    const { name, namespace, uid, resourceVersion } = metadata;
+    const type = REASONS[reason];
+    const message = text.length > MAX_MESSAGE_CHARS ? `${text.slice(0, MAX_MESSAGE_CHARS)}...` : text;
+    const log = releaseLogger(this.#log, metadata);
+    log[type === 'Normal' ? 'info' : 'error']({ reason, revision }, '%s', message);
+
+    const timestamp = new Date().toISOString().replace(/\.\d+Z$/, 'Z');
+    const annotations = {
+      ...Object.fromEntries(
+        Object.entries(metadata.annotations ?? {}).filter(([key]) => key.startsWith('event.toolkit.fluxcd.io/')),
+      ),
+      ...(revision && { 'helm.toolkit.fluxcd.io/revision': revision }),
+    };
+    const shared = {
+      involvedObject: { apiVersion, kind: 'HelmRelease', name, namespace, uid, resourceVersion },
+      reason,
+      message,
+      reportingInstance: hostname(),
+    };
+    const event = {
+      ...shared,
+      // Named here, so that a retry after a lost answer cannot double it. The names sort by time.
+      metadata: {
+        name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${Date.now().toString(16)}${randomBytes(3).toString('hex')}`,
+        annotations,
+      },
+      type,
+      count: 1,
+      firstTimestamp: timestamp,
+      lastTimestamp: timestamp,
+      source: { component: CONTROLLER },
+      reportingComponent: CONTROLLER,
+    };
+    this.#send('kubernetes', log, () => this.#create(namespace, event));
+    const notification = {
+      ...shared,
+      severity: type === 'Normal' ? 'info' : 'error',
+      timestamp,
+      metadata: annotations,
+      reportingController: CONTROLLER,
+    };
+    if (this.#receiver) this.#send('notification', log, () => this.#post(notification));
+  }
+
+  async flush(): Promise<void> {
+    await Promise.all(Object.values(this.#queues).map((queue) => queue.onIdle()));
+  }
+
+  #send(sink: 'kubernetes' | 'notification', log: Logger, deliver: () => Promise<void>): void {
+    const queue = this.#queues[sink];
+    if (queue.size >= MAX_WAITING) return log.error({ sink }, 'event dropped: too many are waiting');
+    const attempt = (): Promise<void> =>
+      pRetry(deliver, {
+        ...RETRY,
+        shouldRetry: ({ error }) => !hasStatus(error, 400, 403, 404, 422),
+        onFailedAttempt: ({ error, attemptNumber }) => {
+          if (attemptNumber === 1) log.error({ sink, error: error.message }, 'cannot deliver event');
+        },
+      });
+    queue.add(attempt).catch((error: unknown) => log.error({ sink, error: messageOf(error) }, 'event dropped'));
+  }
+
+  async #create(namespace: string, event: object): Promise<void> {
+    try {
+      await this.#client.request(resourcePath('v1', 'events', namespace), {
+        method: 'POST',
+        body: JSON.stringify(event),
+      });
+    } catch (error) {
+      if (!hasStatus(error, 409)) throw error;
+    }
+  }
+
+  async #post(notification: object): Promise<void> {
+    if (!this.#receiver) return;
+    const { url, agent } = this.#receiver;
+    const headers = { 'Content-Type': 'application/json' };
+    const response = await fetch(url, {
+      method: 'POST',
+      headers,
+      body: JSON.stringify(notification),
+      agent,
+      signal: AbortSignal.timeout(10_000),
+    });
+    response.body?.resume();
+    // 429 means that it has seen this event, and another 4xx will not change.
+    if (response.status >= 500) throw new Error(`notification-controller answered ${response.status}`);
+    if (!response.ok && response.status !== 429)
+      this.#log.error({ status: response.status }, 'notification-controller rejected an event');
+  }
+}

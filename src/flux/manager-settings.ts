@@ -1,0 +1,125 @@
+import { InputError } from '../errors.ts';
+import { own, sha256 } from '../json.ts';
+import { parseSelector } from '../kube/selector.ts';
+
+/** The settings of helm-controller that decide which releases it serves, and with what privilege. */
+export interface ManagerSettings {
+  readonly defaultServiceAccount: string;
+  readonly noCrossNamespaceRefs: boolean;
+  readonly watchLabelSelector: string;
+  /** Undefined for all namespaces. */
+  readonly watchNamespace: string | undefined;
+  readonly insecureKubeconfigTls: boolean;
+  readonly externalArtifacts: boolean;
+  readonly additiveReadyExpr: boolean;
+  readonly eventsAddr: string;
+  /** The name of the Lease, if helm-controller elects a leader. */
+  readonly lease?: string;
+  /** Why the real settings are not known. No release then has an identity, so no CRD is written. */
+  readonly unreadable?: string;
+}
+
+interface Container {
+  readonly name: string;
+  readonly command?: readonly string[];
+  readonly args?: readonly string[];
+  readonly env?: readonly { name: string; value?: string; valueFrom?: { fieldRef?: { fieldPath: string } } }[];
+}
+
+export interface Pod {
+  readonly metadata: {
+    name?: string;
+    namespace?: string;
+    labels?: Record<string, string>;
+    annotations?: Record<string, string>;
+  };
+  readonly spec: {
+    readonly containers: readonly Container[];
+    readonly hostname?: string;
+    readonly hostNetwork?: boolean;
+  };
+}
+
+/** Go's strconv.ParseBool. */
+export function parseBoolean(text: string): boolean {
+  if (!/^(1|t|true|0|f|false)$/i.test(text)) throw new InputError(`${JSON.stringify(text)} is neither true nor false`);
+  return /^[1t]/i.test(text);
+}
+
+export function featureGate(gates: string, name: string): boolean | undefined {
+  const value = gates
+    .split(',')
+    .map((gate) => gate.split('=').map((part) => part.trim()))
+    .findLast(([key]) => key === name)?.[1];
+  return value === undefined ? undefined : parseBoolean(value);
+}
+
+function fieldOf({ metadata }: Pod, path: string): string | undefined {
+  const [, map, key = ''] = /^metadata\.(labels|annotations)\['(.+)'\]$/.exec(path) ?? [];
+  if (map) return own(map === 'labels' ? metadata.labels : metadata.annotations, key) ?? '';
+  return path === 'metadata.namespace' ? metadata.namespace : path === 'metadata.name' ? metadata.name : undefined;
+}
+
+/** As the kubelet does it. An unknown variable stays as it is. */
+function expand(text: string, variables: ReadonlyMap<string, string | undefined>): string {
+  return text.replace(/\$\$|\$\(([^)]*)\)/g, (match, name?: string) =>
+    name === undefined ? '$' : (variables.get(name) ?? match),
+  );
+}
+
+/** A variable from a ConfigMap or Secret stays unknown: the object may have changed since the manager started. */
+function variablesOf(pod: Pod, container: Container): Map<string, string | undefined> {
+  const variables = new Map<string, string | undefined>();
+  for (const { name, value = '', valueFrom } of container.env ?? []) {
+    variables.set(name, valueFrom ? fieldOf(pod, valueFrom.fieldRef?.fieldPath ?? '') : expand(value, variables));
+  }
+  return variables;
+}
+
+/** Reads the settings from the manager container, and throws rather than guess at one. */
+export function settingsFromPod(pod: Pod): ManagerSettings {
+  const manager = pod.spec.containers.find(({ name }) => name === 'manager');
+  if (!manager) throw new InputError('the pod has no container named manager');
+  const variables = variablesOf(pod, manager);
+  const args = [...(manager.command ?? []), ...(manager.args ?? [])].map((arg) => expand(arg, variables));
+  const hidden = args.find((arg) => /^[^=]*\$\(|^[^-].*\s--\w/s.test(arg));
+  if (hidden !== undefined)
+    throw new InputError("one of the manager's arguments is an unknown variable or a script, and may hide a flag");
+
+  const all = (flag: string, bare?: string): string[] =>
+    args.flatMap((arg, i) =>
+      arg === `--${flag}`
+        ? [bare ?? args[i + 1] ?? '']
+        : arg.startsWith(`--${flag}=`)
+          ? [arg.slice(flag.length + 3)]
+          : [],
+    );
+  const known = (flag: string, bare?: string): string[] => {
+    if (all(flag, bare).some((value) => value.includes('$(')))
+      throw new InputError(`--${flag} uses a variable that the pod's spec does not spell out`);
+    return all(flag, bare);
+  };
+  const text = (flag: string): string => known(flag).at(-1) ?? '';
+  const toggle = (flag: string, fallback = 'false'): boolean => parseBoolean(known(flag, 'true').at(-1) ?? fallback);
+
+  const selector = text('watch-label-selector');
+  parseSelector(selector);
+  const allNamespaces = toggle('watch-all-namespaces', 'true');
+  const namespace = variables.get('RUNTIME_NAMESPACE');
+  if (!allNamespaces && !namespace)
+    throw new InputError("--watch-all-namespaces is false, and the manager's RUNTIME_NAMESPACE is not known");
+  const gates = known('feature-gates').join(',');
+  return {
+    defaultServiceAccount: text('default-service-account'),
+    noCrossNamespaceRefs: toggle('no-cross-namespace-refs'),
+    watchLabelSelector: selector,
+    watchNamespace: allNamespaces ? undefined : namespace,
+    insecureKubeconfigTls: toggle('insecure-kubeconfig-tls'),
+    externalArtifacts: featureGate(gates, 'ExternalArtifact') ?? false,
+    additiveReadyExpr: featureGate(gates, 'AdditiveCELDependencyCheck') ?? false,
+    eventsAddr: all('events-addr').at(-1) ?? '',
+    lease: toggle('enable-leader-election')
+      ? `helm-controller-leader-election${selector && `-${sha256(selector).slice(0, 8)}`}`
+      : undefined,
+  };
+}

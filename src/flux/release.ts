@@ -1,0 +1,98 @@
+import { compareVersions } from '../chart/versions.ts';
+import { sha256 } from '../json.ts';
+import { conditionOf, SOURCE_KINDS, type HelmRelease, type Snapshot, type SourceRef } from './types.ts';
+
+/** Undefined if the release has both or neither of `chart` and `chartRef`. */
+export function sourceRefOf({ metadata, spec: { chart, chartRef } }: HelmRelease): SourceRef | undefined {
+  if (chart && !chartRef) {
+    return {
+      kind: 'HelmChart',
+      namespace: chart.spec.sourceRef.namespace || metadata.namespace,
+      name: `${metadata.namespace}-${metadata.name}`,
+    };
+  }
+  const kind = SOURCE_KINDS.find((known) => known === chartRef?.kind);
+  return chartRef && kind && !chart
+    ? { kind, namespace: chartRef.namespace || metadata.namespace, name: chartRef.name }
+    : undefined;
+}
+
+export const sourceKey = ({ kind, namespace, name }: SourceRef): string => `${kind}/${namespace}/${name}`;
+
+export function sourceKeyOf(release: HelmRelease): string {
+  const ref = sourceRefOf(release);
+  return ref ? sourceKey(ref) : '';
+}
+
+/** The Helm release's name and namespace (helm-controller: internal/release/name.go). */
+export function helmNamesOf({ metadata, spec }: HelmRelease): { helmName: string; helmNamespace: string } {
+  const name = spec.releaseName || (spec.targetNamespace ? `${spec.targetNamespace}-${metadata.name}` : metadata.name);
+  return {
+    helmName: name.length > 53 ? `${name.slice(0, 40)}-${sha256(name).slice(0, 12)}` : name,
+    helmNamespace: spec.targetNamespace || metadata.namespace,
+  };
+}
+
+/** The native settings under which helm-controller writes crds/ itself. An unset one means Create. */
+export function nativePolicies({ spec }: HelmRelease): string[] {
+  return (['install', 'upgrade'] as const)
+    .filter((action) => spec[action]?.crds !== 'Skip')
+    .map((action) => `spec.${action}.crds`);
+}
+
+/** A chart, with each form of its version that helm-controller may record. */
+export interface ChartIdentity {
+  readonly name: string;
+  readonly version: string;
+  /** With the digest of an OCI artifact as build metadata. */
+  readonly trackedVersion: string;
+  readonly revisionDigest: string | undefined;
+}
+
+/** Newest first. */
+export function historyOf({ status }: HelmRelease): Snapshot[] {
+  return (status?.history ?? []).toSorted((a, b) => (b.version ?? 0) - (a.version ?? 0));
+}
+
+const isVersionOf = (chart: ChartIdentity, version: string | undefined): boolean =>
+  version === chart.version || version === chart.trackedVersion;
+
+/** Compares the chart with the one that Helm last deployed. The newest snapshot may be a failed one. */
+export function progressOf(release: HelmRelease, chart: ChartIdentity): 'new' | 'deployed' | 'back' {
+  const deployed = historyOf(release).find(({ status }) => status === 'deployed' || status === 'superseded');
+  if (deployed?.chartName !== chart.name) return 'new';
+  if (isVersionOf(chart, deployed.chartVersion)) return 'deployed';
+  return (compareVersions(chart.version, deployed.chartVersion ?? '') ?? 0) < 0 ? 'back' : 'new';
+}
+
+/** Whether helm-controller has attempted this spec with this chart. Referenced values may have changed since. */
+export function hasAttempted({ metadata, status }: HelmRelease, chart: ChartIdentity): boolean {
+  return (
+    status?.lastAttemptedGeneration === metadata.generation &&
+    isVersionOf(chart, status?.lastAttemptedRevision) &&
+    (!status?.lastAttemptedRevisionDigest || status.lastAttemptedRevisionDigest === chart.revisionDigest)
+  );
+}
+
+/** Whether that attempt is what Helm has deployed, and not failed or rolled back. */
+export function hasDeployed(release: HelmRelease, chart: ChartIdentity): boolean {
+  const [latest] = historyOf(release);
+  const sameValues = latest?.configDigest === release.status?.lastAttemptedConfigDigest;
+  return (
+    hasAttempted(release, chart) &&
+    latest?.status === 'deployed' &&
+    isVersionOf(chart, latest.chartVersion) &&
+    sameValues
+  );
+}
+
+export function isReady(release: HelmRelease): boolean {
+  return (
+    release.status?.observedGeneration === release.metadata.generation &&
+    conditionOf(release, 'Ready')?.status === 'True'
+  );
+}
+
+/** Ready, with no test or remediation still to come. */
+export const isAtRest = (release: HelmRelease): boolean =>
+  isReady(release) && conditionOf(release, 'Reconciling')?.status !== 'True';

@@ -1,0 +1,42 @@
+import type { Metadata } from '../chart/metadata.ts';
+import { compareVersions, parseVersion } from '../chart/versions.ts';
+import { InputError } from '../errors.ts';
+import { sameJson } from '../json.ts';
+import type { ChartIdentity } from './release.ts';
+import { conditionOf, type Artifact, type ChartSpec, type HelmRelease, type Source, type SourceKind } from './types.ts';
+
+/** The artifact, if helm-controller would take it. It does not consult the Ready condition. */
+export function readyArtifact(kind: SourceKind, source: Source): Artifact | undefined {
+  const settled =
+    source.status?.observedGeneration === source.metadata.generation &&
+    conditionOf(source, 'Stalled')?.status !== 'True';
+  return settled || kind === 'ExternalArtifact' ? source.status?.artifact : undefined;
+}
+
+function templateFields(spec: Partial<ChartSpec> = {}): unknown[] {
+  return [
+    spec.chart,
+    spec.version || '*',
+    [spec.sourceRef?.kind, spec.sourceRef?.name],
+    spec.reconcileStrategy || 'ChartVersion',
+    spec.valuesFiles ?? [],
+    spec.ignoreMissingValuesFiles ?? false,
+    spec.verify && [spec.verify.provider, spec.verify.secretRef?.name],
+  ];
+}
+
+/** The HelmChart made from `spec.chart` still looks ready while it lags an edit of the release. */
+export function lagsTemplate({ spec }: HelmRelease, source: Source): boolean {
+  return spec.chart !== undefined && !sameJson(templateFields(spec.chart.spec), templateFields(source.spec));
+}
+
+/** Mirrors mutateChartWithSourceRevision in helm-controller, which fails the release on the same mismatch. */
+export function identifyChart({ name, version }: Metadata, kind: SourceKind, { revision }: Artifact): ChartIdentity {
+  if (kind === 'HelmChart' || !revision.includes(':'))
+    return { name, version, trackedVersion: version, revisionDigest: undefined };
+  const [tag = '', digest] = revision.split('@');
+  const order = digest === undefined ? undefined : compareVersions(tag.replaceAll('_', '+'), version);
+  if (order) throw new InputError(`the artifact's revision ${tag} does not match the chart's version ${version}`);
+  const trackedVersion = `${parseVersion(version)?.version ?? version}+${revision.split(':')[1]?.slice(0, 12) ?? ''}`;
+  return { name, version, trackedVersion, revisionDigest: order === undefined ? revision : digest };
+}

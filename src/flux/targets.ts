@@ -1,0 +1,61 @@
+import { LRUCache } from 'lru-cache';
+import { InputError } from '../errors.ts';
+import { own, sha256 } from '../json.ts';
+import { KubeClient } from '../kube/client.ts';
+import type { Connection } from '../kube/connection.ts';
+import { resourcePath } from '../kube/objects.ts';
+import type { ManagerSettings } from './manager-settings.ts';
+import { connectRemote } from './remote-kubeconfig.ts';
+import type { HelmRelease } from './types.ts';
+import type { DataObject } from './values.ts';
+
+export const LOCAL_CLUSTER = 'local';
+
+/** The cluster that a release deploys to, as the identity that helm-controller would use there. */
+export interface Target {
+  readonly client: KubeClient;
+  readonly cluster: string;
+  /** Differs whenever the cluster or the identity does. Whatever is remembered of a target is filed under it. */
+  readonly key: string;
+}
+
+export class Targets {
+  readonly #local: KubeClient;
+  readonly #settings: ManagerSettings;
+  readonly #remotes = new LRUCache<string, Connection>({ max: 200 });
+
+  constructor(local: KubeClient, settings: ManagerSettings) {
+    this.#local = local;
+    this.#settings = settings;
+  }
+
+  async of({ metadata: { namespace }, spec }: HelmRelease): Promise<Target> {
+    if (this.#settings.unreadable) throw new InputError(this.#settings.unreadable);
+    const account = spec.serviceAccountName || this.#settings.defaultServiceAccount;
+    if (!/^[a-z\d.-]*$/.test(account))
+      throw new InputError(`${JSON.stringify(account)} is not a valid service account name`);
+    const user = account ? `system:serviceaccount:${namespace}:${account}` : undefined;
+    if (!spec.kubeConfig)
+      return { client: this.#local.as(user), cluster: LOCAL_CLUSTER, key: `${LOCAL_CLUSTER} ${user ?? ''}` };
+
+    const { secretRef, configMapRef } = spec.kubeConfig;
+    if (configMapRef || !secretRef)
+      throw new InputError('spec.kubeConfig.configMapRef is not supported; use spec.kubeConfig.secretRef');
+    const secret = await this.#local.find<DataObject>(resourcePath('v1', 'secrets', namespace, secretRef.name));
+    const file = `the kubeconfig in Secret ${namespace}/${secretRef.name}`;
+    const keys = secretRef.key ? [secretRef.key] : ['value', 'value.yaml'];
+    const data = keys.map((key) => own(secret?.data, key)).find(Boolean);
+    if (!data)
+      throw new InputError(`${file}: ${secret ? `there is no key ${keys.join(' or ')}` : 'the Secret does not exist'}`);
+
+    const id = sha256(data);
+    const connection =
+      this.#remotes.get(id) ?? connectRemote(Buffer.from(data, 'base64'), file, this.#settings.insecureKubeconfigTls);
+    this.#remotes.set(id, connection);
+    return {
+      client: new KubeClient(connection, user),
+      cluster: connection.server.origin + connection.server.pathname,
+      key: `${id} ${user ?? ''}`,
+    };
+  }
+}

@@ -1,0 +1,181 @@
+import http from 'node:http';
+import https from 'node:https';
+import { setTimeout as sleep } from 'node:timers/promises';
+import pRetry from 'p-retry';
+import { messageOf, TransientError } from '../errors.ts';
+import { isObject, parseJson } from '../json.ts';
+import type { Connection } from './connection.ts';
+import type { KubeList } from './objects.ts';
+
+/** The API server answered, and the answer was not a success. */
+export class ApiError extends Error {
+  readonly status: number;
+  readonly retryAfterSeconds: number;
+
+  constructor(status: number, message: string, retryAfterSeconds = 0) {
+    super(message);
+    this.status = status;
+    this.retryAfterSeconds = retryAfterSeconds;
+  }
+}
+
+export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
+  return error instanceof ApiError && statuses.includes(error.status);
+}
+
+/** A 500 is left out: the API server also uses it for faults of the request and for a dead conversion webhook. */
+export function isTransient(error: unknown): boolean {
+  return error instanceof TransientError || hasStatus(error, 401, 429, 502, 503, 504);
+}
+
+export type Query = Readonly<Record<string, string | number | undefined>>;
+
+export interface Request {
+  readonly method?: 'GET' | 'POST' | 'PUT' | 'PATCH';
+  readonly query?: Query;
+  readonly body?: string;
+  readonly contentType?: string;
+  readonly accept?: string;
+  readonly signal?: AbortSignal;
+  /** How long the server may stay silent. */
+  readonly timeoutMs?: number;
+}
+
+export const METADATA = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1';
+export const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
+export const APPLY = 'application/apply-patch+yaml';
+export const MERGE_PATCH = 'application/merge-patch+json';
+
+const RETRIES = 3;
+const MAX_RETRY_AFTER_SECONDS = 5;
+/** A remote server is named by a tenant, and may send anything. */
+const MAX_RESPONSE_BYTES = 64 * 1024 * 1024;
+
+async function readBody(response: http.IncomingMessage): Promise<string> {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  try {
+    for await (const chunk of response as AsyncIterable<Buffer>) {
+      if ((bytes += chunk.length) > MAX_RESPONSE_BYTES) break;
+      chunks.push(chunk);
+    }
+  } catch (error) {
+    throw new TransientError(`the API server's answer was cut off: ${messageOf(error)}`, { cause: error });
+  }
+  if (bytes > MAX_RESPONSE_BYTES) throw new Error(`the API server's answer is larger than ${MAX_RESPONSE_BYTES} bytes`);
+  return Buffer.concat(chunks).toString();
+}
+
+async function failureOf(response: http.IncomingMessage): Promise<ApiError> {
+  const status = response.statusCode ?? 0;
+  const text = await readBody(response);
+  const body = response.headers['content-type']?.includes('json') && text !== '' ? parseJson(text) : undefined;
+  const message =
+    isObject(body) && body.kind === 'Status' && typeof body.message === 'string'
+      ? body.message
+      : `the API server answered ${status}`;
+  return new ApiError(status, message, Number(response.headers['retry-after']) || 0);
+}
+
+/** A raw-JSON client. The client library's typed one drops `default`, `enum` and `x-kubernetes-*` from a CRD. */
+export class KubeClient {
+  readonly #connection: Connection;
+  /** The user that every call impersonates, if any. */
+  readonly user: string | undefined;
+
+  constructor(connection: Connection, user?: string) {
+    this.#connection = connection;
+    this.user = user;
+  }
+
+  as(user: string | undefined): KubeClient {
+    return new KubeClient(this.#connection, user);
+  }
+
+  /** One attempt, resolved when the headers of a success have arrived. */
+  async open(
+    path: string,
+    { method = 'GET', query = {}, body, contentType, accept, signal, timeoutMs = 35_000 }: Request,
+  ): Promise<http.IncomingMessage> {
+    const { server, agent } = this.#connection;
+    const credentials = await this.#connection.credentials();
+    const search = new URLSearchParams(
+      Object.entries(query).flatMap(([key, value]) =>
+        value === undefined ? [] : [[key, String(value)] as [string, string]],
+      ),
+    );
+    const headers = {
+      ...credentials.headers,
+      Accept: accept ?? 'application/json',
+      'User-Agent': 'flux-crds',
+      ...(body !== undefined && { 'Content-Type': contentType ?? 'application/json' }),
+      ...(this.user !== undefined && { 'Impersonate-User': this.user }),
+    };
+    const target = server.pathname.replace(/\/$/, '') + path + (search.size > 0 ? `?${search.toString()}` : '');
+    const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
+      const options = { ...credentials, path: target, method, headers, agent, signal, timeout: timeoutMs };
+      const request = (server.protocol === 'https:' ? https : http).request(server, options, resolve);
+      request.on('timeout', () => request.destroy(new Error(`no answer for ${timeoutMs / 1000} s`)));
+      request.on('error', (error) =>
+        reject(new TransientError(`cannot reach the API server at ${server.host}: ${error.message}`, { cause: error })),
+      );
+      request.end(body);
+    });
+    if (response.statusCode === 401) this.#connection.forgetCredentials();
+    if ((response.statusCode ?? 0) >= 300) throw await failureOf(response);
+    return response;
+  }
+
+  /** Retries passing faults. That is safe for writes too: each of ours is idempotent or tied to a resourceVersion. */
+  request<T>(path: string, request: Request = {}): Promise<T> {
+    return pRetry(async () => parseJson(await readBody(await this.open(path, request))) as T, {
+      retries: RETRIES,
+      minTimeout: 100,
+      randomize: true,
+      signal: request.signal,
+      shouldRetry: async ({ error }) => {
+        if (error instanceof ApiError && isTransient(error))
+          await sleep(Math.min(error.retryAfterSeconds, MAX_RETRY_AFTER_SECONDS) * 1000);
+        return isTransient(error);
+      },
+    });
+  }
+
+  /** Undefined if there is no such object. */
+  async find<T>(path: string, request?: Request): Promise<T | undefined> {
+    try {
+      return await this.request<T>(path, request);
+    } catch (error) {
+      if (hasStatus(error, 404)) return undefined;
+      throw error;
+    }
+  }
+
+  /** Returns the patched object's metadata. */
+  mergePatch<T>(path: string, patch: object, fieldManager: string): Promise<T> {
+    return this.request(path, {
+      method: 'PATCH',
+      contentType: MERGE_PATCH,
+      accept: METADATA,
+      body: JSON.stringify(patch),
+      query: { fieldManager },
+    });
+  }
+
+  /** Lists page by page. The first page is small, and the others aim at a size in bytes, whatever the objects' size. */
+  async *pages<T>(path: string, request: Request = {}): AsyncGenerator<KubeList<T>> {
+    const pageBytes = 1024 * 1024;
+    let limit = 20;
+    let token: string | undefined;
+    do {
+      const page = await this.request<KubeList<T>>(path, {
+        ...request,
+        query: { ...request.query, limit, continue: token },
+      });
+      const sample = page.items?.slice(-20) ?? [];
+      limit = Math.min(500, Math.ceil((pageBytes * Math.max(sample.length, 1)) / JSON.stringify(sample).length));
+      token = page.metadata.continue || undefined;
+      yield page;
+    } while (token);
+  }
+}

@@ -1,0 +1,82 @@
+import { existsSync } from 'node:fs';
+import http from 'node:http';
+import https from 'node:https';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { InputError } from '../errors.ts';
+
+export type Credentials = Pick<
+  https.RequestOptions,
+  'ca' | 'cert' | 'key' | 'servername' | 'rejectUnauthorized' | 'auth'
+> & {
+  readonly headers?: http.OutgoingHttpHeaders;
+};
+
+/** Where a cluster is, and how to sign in to it. */
+export interface Connection {
+  readonly server: URL;
+  readonly agent: http.Agent;
+  credentials(): Promise<Credentials>;
+  /** The server has rejected the credentials, so any cached ones are stale. */
+  forgetCredentials(): void;
+}
+
+export const isLoopback = (host: string): boolean => /^(localhost|127(\.\d+){3}|\[::1\])$/.test(host);
+
+export const isInCluster = (kubeconfig: string | undefined): boolean =>
+  !kubeconfig && !process.env.KUBECONFIG && Boolean(process.env.KUBERNETES_SERVICE_HOST);
+
+/** A keep-alive agent. It goes through `proxy` if given, and otherwise follows HTTP_PROXY, HTTPS_PROXY and NO_PROXY. */
+export function agentFor(url: URL, proxy?: string): http.Agent {
+  const proxyEnv = proxy === undefined ? process.env : { HTTP_PROXY: proxy, HTTPS_PROXY: proxy };
+  // Like Go, which sends nothing for a loopback address to the environment's proxy.
+  const direct = proxy === '' || (proxy === undefined && isLoopback(url.hostname));
+  return new (url.protocol === 'https:' ? https : http).Agent({
+    keepAlive: true,
+    maxFreeSockets: 16,
+    ...(!direct && { proxyEnv }),
+  });
+}
+
+const CREDENTIALS_LIFETIME_MS = 30_000;
+
+/** Connects with `file`, else $KUBECONFIG, else the pod's service account, else ~/.kube/config. */
+export function connect(file: string | undefined): Connection {
+  const inCluster = isInCluster(file);
+  if (!file && !inCluster && !process.env.KUBECONFIG && !existsSync(join(homedir(), '.kube', 'config'))) {
+    throw new InputError('no kubeconfig was found; pass --kubeconfig or set KUBECONFIG');
+  }
+  const load = (): KubeConfig => {
+    const config = new KubeConfig();
+    if (file) config.loadFromFile(file);
+    else if (inCluster) config.loadFromCluster();
+    else config.loadFromDefault();
+    return config;
+  };
+  const cluster = load().getCurrentCluster();
+  if (!cluster) throw new InputError('the kubeconfig has no current cluster');
+  const server = new URL(cluster.server);
+
+  // The kubeconfig is loaded anew each time, because the library would keep a rotated token for another minute.
+  const read = async (): Promise<Credentials> => {
+    const options: https.RequestOptions & Credentials = {};
+    await load().applyToHTTPSOptions(options);
+    const { ca, cert, key, servername, rejectUnauthorized = true, auth, headers } = options;
+    return { ca, cert, key, servername, rejectUnauthorized, auth, headers };
+  };
+  let cached: { credentials: Credentials; until: number } | undefined;
+  return {
+    server,
+    // Node's NO_PROXY knows no CIDR ranges, which is how clusters usually exempt their own API server.
+    agent: agentFor(server, inCluster ? '' : cluster.proxyUrl),
+    credentials: async () => {
+      if (!cached || cached.until < Date.now())
+        cached = { credentials: await read(), until: Date.now() + CREDENTIALS_LIFETIME_MS };
+      return cached.credentials;
+    },
+    forgetCredentials: () => {
+      cached = undefined;
+    },
+  };
+}

@@ -1,0 +1,96 @@
+import { METADATA_LIST } from './client.ts';
+import { isNewer, keyOf, type KubeObject } from './objects.ts';
+import { Watch, type WatchTarget } from './watch.ts';
+
+export interface StoreOptions<T, Summary> {
+  /** What to keep of an object. Whole objects are never held. */
+  readonly summarize: (object: T, before: Summary | undefined) => Summary;
+  readonly onChange: (key: string, before: Summary | undefined, after: Summary | undefined) => void;
+}
+
+/** A summary of every object of a kind, kept up to date by a watch. */
+export class Store<T extends KubeObject, Summary> {
+  readonly watch: Watch<T>;
+  readonly #target: WatchTarget;
+  readonly #options: StoreOptions<T, Summary>;
+  readonly #entries = new Map<string, { version: string; summary: Summary }>();
+
+  constructor(target: WatchTarget, options: StoreOptions<T, Summary>) {
+    this.#target = target;
+    this.#options = options;
+    this.watch = new Watch<T>(target, {
+      sync: (path) => this.#list(path),
+      event: (object, deleted) => this.offer(object, deleted),
+    });
+  }
+
+  get size(): number {
+    return this.#entries.size;
+  }
+
+  get(key: string): Summary | undefined {
+    return this.#entries.get(key)?.summary;
+  }
+
+  keys(): string[] {
+    return [...this.#entries.keys()];
+  }
+
+  /** Takes an object from the watch or from a live read, unless a newer one is known. */
+  offer(object: T, deleted = false): void {
+    const key = keyOf(object.metadata);
+    const known = this.#entries.get(key)?.version;
+    if (known === undefined || isNewer(object.metadata.resourceVersion, known))
+      this.#set(key, deleted ? undefined : object);
+  }
+
+  /** Catches up without the watch: lists metadata, and fetches only what differs. */
+  async refresh(path: string, fetch: (metadata: KubeObject['metadata']) => Promise<T | undefined>): Promise<void> {
+    const missing = new Set(this.#entries.keys());
+    const stale: KubeObject['metadata'][] = [];
+    for await (const page of this.#target.client.pages<KubeObject>(path, { accept: METADATA_LIST })) {
+      for (const { metadata } of page.items ?? []) {
+        missing.delete(keyOf(metadata));
+        if (this.#entries.get(keyOf(metadata))?.version !== metadata.resourceVersion) stale.push(metadata);
+      }
+    }
+    for (const key of missing) this.#set(key, undefined);
+    if (stale.length > 20) {
+      for await (const page of this.#target.client.pages<T>(path)) page.items?.forEach((object) => this.offer(object));
+    } else {
+      for (const object of await Promise.all(stale.map(fetch))) if (object) this.offer(object);
+    }
+  }
+
+  /** The watch goes on from this list, so it replaces even what looks newer. */
+  async #list(path: string): Promise<string> {
+    const { client, query, metadataOnly, signal } = this.#target;
+    const missing = new Set(this.#entries.keys());
+    let version = '';
+    for await (const page of client.pages<T>(path, {
+      query,
+      signal,
+      accept: metadataOnly ? METADATA_LIST : undefined,
+    })) {
+      version = page.metadata.resourceVersion;
+      for (const object of page.items ?? []) {
+        const key = keyOf(object.metadata);
+        missing.delete(key);
+        if (this.#entries.get(key)?.version !== object.metadata.resourceVersion) this.#set(key, object);
+      }
+    }
+    for (const key of missing) this.#set(key, undefined);
+    return version;
+  }
+
+  #set(key: string, object: T | undefined): void {
+    const before = this.get(key);
+    if (object)
+      this.#entries.set(key, {
+        version: object.metadata.resourceVersion,
+        summary: this.#options.summarize(object, before),
+      });
+    else if (!this.#entries.delete(key)) return;
+    this.#options.onChange(key, before, this.get(key));
+  }
+}

@@ -1,0 +1,128 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import { messageOf } from '../errors.ts';
+import { ApiError, hasStatus, METADATA, type KubeClient, type Query } from './client.ts';
+import type { KubeObject } from './objects.ts';
+
+export interface WatchTarget {
+  /** Names the watch in logs and metrics. */
+  readonly name: string;
+  readonly client: KubeClient;
+  /** Undefined while the cluster does not serve the kind. */
+  readonly path: () => Promise<string | undefined> | string;
+  readonly query?: Query;
+  readonly metadataOnly?: boolean;
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+}
+
+export interface WatchHandler<T> {
+  /** Catches up with the cluster, and returns the resourceVersion to watch from. */
+  sync(path: string): Promise<string>;
+  event(object: T, deleted: boolean): void;
+}
+
+type WatchEvent<T> =
+  | { readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; readonly object: T }
+  | { readonly type: 'ERROR'; readonly object: { readonly code: number; readonly message: string } };
+
+/** The server ends each watch after this long, so silence for much longer means a dead connection. */
+const WATCH_SECONDS = 60;
+const MAX_BACKOFF_MS = 4000;
+const UNSERVED_RETRY_MS = 30_000;
+const MAX_EVENT_CHARS = 16 * 1024 * 1024;
+
+/** A list-and-watch loop that ends only with its signal. The client library's informer stops for good on a 429 or a crash. */
+export class Watch<T extends KubeObject> {
+  readonly name: string;
+  /** Events may be missed unless it is up. `unserved` means that the cluster does not have the kind. */
+  state: 'up' | 'down' | 'unserved' = 'down';
+  /** Settles when the first attempt to connect has succeeded or failed. */
+  readonly attempted: Promise<void>;
+  readonly #target: WatchTarget;
+  readonly #handler: WatchHandler<T>;
+  readonly #first = Promise.withResolvers<undefined>();
+  #version: string | undefined;
+  #failure: string | undefined;
+
+  constructor(target: WatchTarget, handler: WatchHandler<T>) {
+    this.name = target.name;
+    this.attempted = this.#first.promise;
+    this.#target = target;
+    this.#handler = handler;
+    void this.#run();
+  }
+
+  async #run(): Promise<void> {
+    const { signal } = this.#target;
+    for (let failures = 0; !signal.aborted;) {
+      let pause = 50;
+      try {
+        const path = await this.#target.path();
+        if (path === undefined) {
+          this.state = 'unserved';
+          this.#first.resolve(undefined);
+          pause = Math.min(100 * 2 ** failures++, UNSERVED_RETRY_MS);
+        } else {
+          await this.#follow(path);
+          failures = 0;
+        }
+      } catch (error) {
+        if (this.state === 'up') failures = 0;
+        this.#failed(error);
+        pause = Math.min(100 * 2 ** failures++, MAX_BACKOFF_MS);
+      }
+      await sleep(pause, undefined, { signal }).catch(() => undefined);
+    }
+  }
+
+  #connected(): void {
+    if (this.#failure !== undefined) this.#target.log.info({ watch: this.name }, 'watch recovered');
+    this.#failure = undefined;
+    this.state = 'up';
+    this.#first.resolve(undefined);
+  }
+
+  #failed(error: unknown): void {
+    const { log, signal } = this.#target;
+    this.state = 'down';
+    this.#first.resolve(undefined);
+    // A server that has restarted or was restored may not know our resourceVersion, and would stay silent.
+    if (!hasStatus(error, 429)) this.#version = undefined;
+    if (signal.aborted || hasStatus(error, 410) || this.#failure === messageOf(error)) return;
+    this.#failure = messageOf(error);
+    log.error({ watch: this.name, error: this.#failure }, 'watch failed, retrying');
+  }
+
+  async #follow(path: string): Promise<void> {
+    const { client, query, metadataOnly, signal } = this.#target;
+    this.#version ??= await this.#handler.sync(path);
+    const response = await client.open(path, {
+      query: {
+        ...query,
+        watch: 'true',
+        allowWatchBookmarks: 'true',
+        resourceVersion: this.#version,
+        timeoutSeconds: WATCH_SECONDS,
+      },
+      accept: metadataOnly ? METADATA : undefined,
+      timeoutMs: (WATCH_SECONDS + 15) * 1000,
+      signal,
+    });
+    this.#connected();
+    let rest = '';
+    for await (const chunk of response.setEncoding('utf8') as AsyncIterable<string>) {
+      const lines = chunk.split('\n');
+      lines[0] = rest + (lines[0] ?? '');
+      rest = lines.pop() ?? '';
+      if (rest.length > MAX_EVENT_CHARS) throw new Error('a watch event is too large');
+      for (const line of lines) this.#deliver(JSON.parse(line) as WatchEvent<T>);
+    }
+  }
+
+  #deliver({ type, object }: WatchEvent<T>): void {
+    if (type === 'ERROR') throw new ApiError(object.code, object.message);
+    if (type !== 'BOOKMARK') this.#handler.event(object, type === 'DELETED');
+    this.#version = object.metadata.resourceVersion;
+  }
+}
