@@ -1,0 +1,156 @@
+import type { Entry } from '../chart/collect.ts';
+import { pathOf, type ChangeKind } from '../crd/diff.ts';
+import { holdOf, type Outcome } from '../sidecar/outcome.ts';
+import type { Assessed } from '../sidecar/plan/assess.ts';
+import type { Plan } from '../sidecar/plan/planner.ts';
+import { describeRefusal, describeSkip, listOf, risksOf } from '../sidecar/report/wording.ts';
+import { EXIT } from './exit-codes.ts';
+import { table } from './terminal.ts';
+
+/** The JSON form of a plan. It is public API: fields may be added, and none is removed or renamed. */
+export interface PlanView {
+  readonly result: keyof typeof EXIT;
+  readonly release: string | null;
+  readonly chart: { readonly name: string; readonly version: string } | null;
+  /** Why the gate would hold the release. */
+  readonly held: string | null;
+  /** Why helm-controller would not get as far as the gate. */
+  readonly waiting: string | null;
+  readonly crds: readonly CrdView[];
+  readonly reports: readonly { readonly reason: string; readonly message: string }[];
+}
+
+interface CrdView {
+  readonly name: string;
+  readonly action: 'create' | 'upgrade' | 'unchanged' | 'skipped' | 'refused';
+  readonly reason: string;
+  readonly templated: boolean;
+  readonly added: readonly string[];
+  readonly removed: readonly string[];
+  readonly risks: readonly string[];
+  readonly atRisk: readonly { path: string; count: number; objects: readonly string[]; exemption: string | null }[];
+}
+
+function actionOf(crd: Assessed, { situation, writes }: Plan): Pick<CrdView, 'action' | 'reason'> {
+  const { verdict, subject, retiring } = crd;
+  switch (verdict.action) {
+    case 'create':
+    case 'upgrade': {
+      const note =
+        retiring.length > 0
+          ? `${retiring.join(', ')} stays served until the upgrade has succeeded`
+          : verdict.drift
+            ? 'it has drifted'
+            : '';
+      return { action: verdict.action, reason: writes.includes(crd) ? note : 'not while another change is refused' };
+    }
+    case 'relabel':
+    case 'unchanged':
+      return { action: 'unchanged', reason: '' };
+    case 'skip':
+      return verdict.why === 'policy' && subject.live?.final.same
+        ? { action: 'unchanged', reason: '' }
+        : { action: 'skipped', reason: describeSkip(crd, situation.policy) };
+    case 'refuse':
+      return { action: 'refused', reason: listOf(verdict.refusals.map(describeRefusal), 3, '; ') };
+    case 'unchecked':
+      return { action: 'refused', reason: `the check cannot run: ${verdict.failure}` };
+  }
+}
+
+function viewOf(crd: Assessed, plan: Plan): CrdView {
+  const { name, subject, verdict } = crd;
+  const paths = (...kinds: ChangeKind[]): string[] =>
+    [...new Set(subject.live?.final.changes.filter(({ kind }) => kinds.includes(kind)).map(pathOf))].sort();
+  const losses =
+    verdict.action === 'refuse'
+      ? verdict.refusals.flatMap((refusal) => (refusal.kind === 'loss' ? [refusal.loss] : []))
+      : 'losses' in verdict
+        ? verdict.losses
+        : [];
+  return {
+    name,
+    ...actionOf(crd, plan),
+    templated: subject.templated,
+    added: paths('added', 'declared'),
+    removed: paths('removed', 'pruned', 'unserved'),
+    risks: risksOf(crd),
+    atRisk: losses.map(({ path, count, objects, exemption }) => ({
+      path,
+      count,
+      objects,
+      exemption: exemption ?? null,
+    })),
+  };
+}
+
+function leftOut({ manifest, reason, templated }: Entry): CrdView {
+  return { name: manifest.name, action: 'skipped', reason, templated, added: [], removed: [], risks: [], atRisk: [] };
+}
+
+export function planView(release: string | undefined, outcome: Outcome, plan?: Plan): PlanView {
+  const assessed = plan?.crds.map((crd) => viewOf(crd, plan)) ?? [];
+  const others = new Map(
+    plan?.entries
+      .filter(({ manifest }) => !assessed.some(({ name }) => name === manifest.name))
+      .map((entry) => [entry.manifest.name, leftOut(entry)]),
+  );
+  const crds = [...assessed, ...others.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+  const has = (...actions: CrdView['action'][]): boolean => crds.some(({ action }) => actions.includes(action));
+  const refused = outcome.kind === 'hold' || has('refused');
+  return {
+    result: refused ? 'refused' : !plan ? 'error' : has('create', 'upgrade') ? 'changes' : 'unchanged',
+    release: release ?? null,
+    chart: plan?.situation.chart ?? null,
+    held: outcome.kind === 'hold' ? (holdOf(outcome)?.message ?? '') : null,
+    waiting: outcome.waiting ?? null,
+    crds,
+    reports: outcome.reports.map(({ reason, message }) => ({ reason, message })),
+  };
+}
+
+const MOST_LINES = 15;
+
+function details({ name, added, removed, risks, atRisk }: CrdView): string[] {
+  const capped = (lines: string[]): string[] =>
+    lines.length > MOST_LINES
+      ? [...lines.slice(0, MOST_LINES), `  and ${lines.length - MOST_LINES} more (-o json has all)`]
+      : lines;
+  const lines = [
+    ...capped(added.map((path) => `  + ${path}`)),
+    ...capped(removed.map((path) => `  - ${path}`)),
+    ...capped(risks.map((risk) => `  ~ ${risk}`)),
+    ...capped(
+      atRisk
+        .filter(({ exemption }) => !exemption)
+        .map(({ path, count, objects }) => `  ! ${path} is in use by ${count}: ${objects.join(', ')}`),
+    ),
+  ];
+  return lines.length > 0 ? ['', name, ...lines] : [];
+}
+
+export function planText({ release, crds, held, waiting, reports }: PlanView): string[] {
+  const subject = release ? `HelmRelease ${release}` : 'The release';
+  const counts = [...Map.groupBy(crds, ({ action }) => action)]
+    .map(([action, group]) => `${group.length} ${action}`)
+    .sort();
+  return [
+    ...(crds.length > 0
+      ? [
+          ...table([['NAME', 'ACTION', 'REASON'], ...crds.map(({ name, action, reason }) => [name, action, reason])]),
+          ...crds.flatMap(details),
+          '',
+        ]
+      : []),
+    ...reports
+      .filter(({ message }) => message !== held && message !== waiting)
+      .map(({ reason, message }) => `${reason}: ${message}`),
+    ...(waiting === null ? [] : [`${subject} is waiting: ${waiting}`]),
+    ...(held === null ? [] : [`${subject} ${release ? 'is' : 'would be'} held: ${held}`]),
+    ...(counts.length > 0
+      ? [`Plan: ${counts.join(', ')}.`]
+      : held === null && waiting === null
+        ? ['The chart has no CRDs.']
+        : []),
+  ];
+}

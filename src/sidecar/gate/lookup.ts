@@ -1,0 +1,102 @@
+import type { FluxApi } from '../../flux/api.ts';
+import { sourceKey, sourceKeyOf } from '../../flux/release.ts';
+import { SOURCE_KINDS, type HelmRelease, type Source, type SourceRef } from '../../flux/types.ts';
+import { METADATA_LIST } from '../../kube/client.ts';
+import { keyOf, type KubeList, type KubeObject } from '../../kube/objects.ts';
+import type { Interests } from '../watch/interests.ts';
+import { requestPathOf } from '../watch/summaries.ts';
+import type { Watches } from '../watch/watches.ts';
+
+/** A source that a request may be for, with its releases, all as the API server has them now. */
+export interface Match {
+  readonly ref: SourceRef;
+  readonly source: Source;
+  /** From the source's status, now or just before. Undefined if the request is for neither artifact. */
+  readonly url: string | undefined;
+  readonly consumers: readonly HelmRelease[];
+}
+
+export interface LookupParts {
+  readonly api: FluxApi;
+  readonly namespace: string | undefined;
+  readonly watches: Watches;
+  readonly interests: Interests;
+  readonly isInScope: (release: HelmRelease) => boolean;
+}
+
+/** Reads `kind/namespace/name`, in which Flux's storage paths spell the kind in lower case. */
+function refOf(text: string): SourceRef[] {
+  const [, word, namespace, name] = /^\/?(\w+)\/([a-z\d-]+)\/([a-z\d][a-z\d.-]*)(?:\/|$)/.exec(text) ?? [];
+  const kind = SOURCE_KINDS.find((known) => known.toLowerCase() === word?.toLowerCase());
+  return kind && namespace && name ? [{ kind, namespace, name }] : [];
+}
+
+/** Finds who may be asking. The caches only say where to look, so the cost does not grow with the number of releases. */
+export class Lookup {
+  readonly #parts: LookupParts;
+
+  constructor(parts: LookupParts) {
+    this.#parts = parts;
+  }
+
+  async find(path: string): Promise<Match[]> {
+    const { watches, api, namespace } = this.#parts;
+    await watches.releases.watch.attempted;
+    const [complete, matches] = await Promise.all([this.#knowsEveryRelease(), this.#read(path)]);
+    if (complete && matches.some(({ consumers }) => consumers.length > 0)) return matches;
+
+    // Third parties give ExternalArtifacts any URL, so such a source can only be found by listing.
+    for (const [kind, store] of matches.length === 0 && refOf(path).length === 0 ? watches.sources : []) {
+      const sources = api.knownPath(kind, namespace);
+      if (sources)
+        await store.refresh(sources, ({ namespace: where = '', name }) => api.source({ kind, namespace: where, name }));
+    }
+    await watches.releases.refresh(await api.releasePath(namespace), (metadata) => api.release(keyOf(metadata)));
+    return this.#read(path);
+  }
+
+  async #knowsEveryRelease(): Promise<boolean> {
+    const { api, namespace, watches } = this.#parts;
+    if (watches.releases.watch.state !== 'up') return false;
+    const { items, metadata } = await api.client.request<KubeList<KubeObject>>(await api.releasePath(namespace), {
+      accept: METADATA_LIST,
+      query: { limit: 1 },
+    });
+    return (items?.length ?? 0) + (metadata.remainingItemCount ?? 0) === watches.releases.size;
+  }
+
+  async #read(path: string): Promise<Match[]> {
+    const readAll = async (refs: SourceRef[]): Promise<Match[]> =>
+      (await Promise.all(refs.map((ref) => this.#match(ref, path)))).flatMap((match) => match ?? []);
+    // The source that the path names comes first, so that no other can claim its requests.
+    const named = await readAll(refOf(path));
+    if (named.some(({ url }) => url !== undefined)) return named;
+    const claiming = (await readAll(this.#parts.watches.paths.keysOf(path).flatMap(refOf))).filter(
+      ({ url }) => url !== undefined,
+    );
+    return claiming.length > 0 ? claiming : named;
+  }
+
+  async #match(ref: SourceRef, path: string): Promise<Match | undefined> {
+    const { api, namespace, watches, interests, isInScope } = this.#parts;
+    if (namespace !== undefined && ref.namespace !== namespace) return undefined;
+    const key = sourceKey(ref);
+    const [source, releases] = await Promise.all([
+      api.source(ref),
+      Promise.all(interests.consumersOf(key).map((release) => api.release(release))),
+    ]);
+    if (!source) return undefined;
+    const store = watches.sources.get(ref.kind);
+    store?.offer(source);
+    return {
+      ref,
+      source,
+      url: [source.status?.artifact?.url, store?.get(keyOf(ref))?.previousUrl].find(
+        (url) => requestPathOf(url) === path,
+      ),
+      consumers: releases.flatMap((release) =>
+        release && isInScope(release) && sourceKeyOf(release) === key ? [release] : [],
+      ),
+    };
+  }
+}

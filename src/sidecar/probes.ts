@@ -1,0 +1,16 @@
+import { createServer, type Server } from 'node:http';
+import type { Metrics } from './metrics.ts';
+
+/** Neither probe depends on the API server. A restart cannot mend an outage, and it would stall every release. */
+export function probeServer(metrics: Metrics, isReady: () => boolean): Server {
+  return createServer((request, response) => {
+    const [path] = (request.url ?? '').split('?');
+    if (path === '/healthz' || (path === '/readyz' && isReady())) response.end('ok\n');
+    else if (path === '/readyz') response.writeHead(503).end('starting\n');
+    else if (path !== '/metrics') response.writeHead(404).end();
+    else
+      void metrics.registry
+        .metrics()
+        .then((text) => response.writeHead(200, { 'Content-Type': metrics.registry.contentType }).end(text));
+  });
+}

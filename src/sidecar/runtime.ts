@@ -1,0 +1,107 @@
+import { setMaxListeners } from 'node:events';
+import type { Logger } from 'pino';
+import { FluxApi } from '../flux/api.ts';
+import { Artifacts } from '../flux/artifacts.ts';
+import { EventRecorder } from '../flux/events.ts';
+import type { ManagerSettings } from '../flux/manager-settings.ts';
+import type { HelmRelease } from '../flux/types.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { parseSelector } from '../kube/selector.ts';
+import { within } from './concurrency.ts';
+import { Evaluator } from './evaluator.ts';
+import { Gate } from './gate/gate.ts';
+import { Lookup } from './gate/lookup.ts';
+import type { Metrics, Observed } from './metrics.ts';
+import { InputReader } from './plan/inputs.ts';
+import { Pipeline } from './plan/pipeline.ts';
+import { Reconciler } from './reconciler.ts';
+import { Ledger } from './report/ledger.ts';
+import { Reporter } from './report/reporter.ts';
+import { TrackedReleases } from './tracked.ts';
+import { Interests } from './watch/interests.ts';
+import { fixedLeadership, followLease } from './watch/leadership.ts';
+import { Scheduler } from './watch/scheduler.ts';
+import { Watches } from './watch/watches.ts';
+
+export interface RuntimeOptions {
+  readonly client: KubeClient;
+  readonly settings: ManagerSettings;
+  /** Where this pod's helm-controller keeps its Lease, and the name that it holds it by. */
+  readonly pod?: { readonly namespace: string; readonly hostname: string };
+  readonly gated: boolean;
+  readonly concurrent: number;
+  readonly servedMarginMs: number;
+  readonly helmBinary: string;
+  readonly metrics: Metrics;
+  readonly log: Logger;
+}
+
+export interface Runtime {
+  readonly gate: Gate;
+  /** Settles when each watch has connected, or failed to. */
+  readonly started: Promise<unknown>;
+  observe(): Observed;
+  /** Takes no new work, and finishes what is in flight. */
+  stop(): Promise<void>;
+}
+
+const FLUSH_MS = 5000;
+
+/** Wires the parts together for one set of helm-controller's settings, and starts the watches. */
+export function startRuntime(options: RuntimeOptions): Runtime {
+  const { client, settings, pod, log } = options;
+  const controller = new AbortController();
+  const { signal } = controller;
+  setMaxListeners(0, signal);
+  const selects = parseSelector(settings.watchLabelSelector);
+  const isInScope = ({ metadata }: HelmRelease): boolean => selects(metadata.labels);
+
+  const api = new FluxApi(client);
+  const releases = new TrackedReleases();
+  const events = new EventRecorder(client, settings.eventsAddr, log);
+  const ledger = new Ledger(api, log);
+  const reader = new InputReader(api, settings);
+  const scheduler = new Scheduler(options.concurrent, (key) => reconciler.fromWatch(key), log);
+  const interests = new Interests((target, released) => watches.watchCrds(target, AbortSignal.any([signal, released])));
+  const onChange = (): void => watches.queueAll();
+  const leadership =
+    pod && settings.lease
+      ? followLease({ ...pod, name: settings.lease, client, onChange, log, signal })
+      : fixedLeadership(!settings.unreadable);
+
+  const shared = {
+    ...options,
+    api,
+    reader,
+    interests,
+    leadership,
+    scheduler,
+    isInScope,
+    namespace: settings.watchNamespace,
+  };
+  const evaluator = new Evaluator({
+    ...shared,
+    events,
+    pipeline: new Pipeline(api, new Artifacts(), options.helmBinary),
+  });
+  const reconciler: Reconciler = new Reconciler({
+    ...shared,
+    evaluator,
+    releases,
+    ledger,
+    reporter: new Reporter(ledger, events, log),
+  });
+  const watches: Watches = new Watches({ ...shared, tracked: releases, signal });
+
+  return {
+    gate: new Gate(new Lookup({ ...shared, watches }), reconciler, log),
+    started: Promise.all(watches.all.map(({ attempted }) => attempted)),
+    observe: () => ({ releases: releases.entries(), queueDepth: scheduler.depth, watches: watches.all }),
+    stop: async () => {
+      scheduler.stop();
+      controller.abort();
+      await reconciler.idle();
+      await within(FLUSH_MS, events.flush());
+    },
+  };
+}

@@ -1,0 +1,108 @@
+import { once } from 'node:events';
+import type { Server } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../errors.ts';
+import { settingsFromPod, type ManagerSettings, type Pod } from '../flux/manager-settings.ts';
+import { isTransient } from '../kube/client.ts';
+import { resourcePath } from '../kube/objects.ts';
+import { within } from './concurrency.ts';
+import { gateServer } from './gate/server.ts';
+import { Metrics } from './metrics.ts';
+import { probeServer } from './probes.ts';
+import { startRuntime, type Runtime, type RuntimeOptions } from './runtime.ts';
+
+export interface Address {
+  readonly host: string | undefined;
+  readonly port: number;
+}
+
+export interface SidecarOptions extends Pick<
+  RuntimeOptions,
+  'client' | 'concurrent' | 'servedMarginMs' | 'helmBinary' | 'log'
+> {
+  readonly gateAddr: Address | undefined;
+  readonly httpAddr: Address | undefined;
+  /** From our own flags. In a pod, the manager container's replace them. */
+  readonly settings: ManagerSettings;
+  readonly pod: { readonly namespace: string; readonly name: string } | undefined;
+}
+
+type Identity = Pick<RuntimeOptions, 'settings' | 'pod'>;
+
+const SETTINGS_RETRY_MS = 2000;
+const READY_AFTER_MS = 5000;
+
+async function readIdentity({ client, settings, pod }: SidecarOptions): Promise<Identity> {
+  if (!pod) return { settings };
+  const object = await client.request<Pod>(resourcePath('v1', 'pods', pod.namespace, pod.name));
+  const read = settingsFromPod(object);
+  return {
+    settings: { ...read, eventsAddr: settings.eventsAddr || read.eventsAddr },
+    pod: {
+      namespace: pod.namespace,
+      hostname: object.spec.hostNetwork ? hostname() : (object.spec.hostname ?? pod.name),
+    },
+  };
+}
+
+async function listen(server: Server, address: Address | undefined): Promise<number | undefined> {
+  if (!address) return undefined;
+  await once(server.listen(address.port, address.host), 'listening');
+  return (server.address() as AddressInfo).port;
+}
+
+/** Runs until `signal` aborts and the work in flight is done. */
+export async function runSidecar(options: SidecarOptions, signal: AbortSignal): Promise<void> {
+  const { log, settings } = options;
+  const first = Promise.withResolvers<Runtime>();
+  let runtime: Runtime | undefined;
+  let ready = false;
+
+  const metrics = new Metrics(() => runtime?.observe());
+  const gate = gateServer(async (path) => (runtime ?? (await first.promise)).gate.answer(path), metrics, log);
+  const probes = probeServer(metrics, () => ready);
+  // The gate first: the start-up probe lets helm-controller start.
+  log.info(
+    { gatePort: await listen(gate, options.gateAddr), httpPort: await listen(probes, options.httpAddr) },
+    'listening',
+  );
+  void within(
+    READY_AFTER_MS,
+    first.promise.then(({ started }) => started),
+  ).then(() => (ready = true));
+
+  const start = async (identity: Identity): Promise<void> => {
+    await runtime?.stop();
+    runtime = startRuntime({ ...options, pod: undefined, ...identity, gated: options.gateAddr !== undefined, metrics });
+    first.resolve(runtime);
+  };
+  for (let failure: string | undefined; !signal.aborted;) {
+    try {
+      const identity = await readIdentity(options);
+      await start(identity);
+      log.info({ ...identity.settings, eventsAddr: undefined }, 'started');
+      break;
+    } catch (error) {
+      if (failure !== messageOf(error))
+        log.error({ error: messageOf(error) }, "cannot read helm-controller's flags, so no CRD is written");
+      failure = messageOf(error);
+      // Meanwhile unannotated releases pass, and the others are held with this cause.
+      const unreadable = `helm-controller's flags cannot be read from its pod, so no CRD is written: ${failure}`;
+      if (!runtime && !isTransient(error))
+        await start({ settings: { ...settings, externalArtifacts: true, unreadable } });
+      await sleep(SETTINGS_RETRY_MS, undefined, { signal }).catch(() => undefined);
+    }
+  }
+
+  if (!signal.aborted) await once(signal, 'abort');
+  log.info('finishing the work in flight');
+  // A kept-alive connection would stay open after its last answer.
+  const closer = setInterval(() => gate.closeIdleConnections(), 50);
+  await new Promise((resolve) => gate.close(resolve));
+  clearInterval(closer);
+  await runtime?.stop();
+  probes.close().closeAllConnections();
+  log.info('stopped');
+}

@@ -1,0 +1,71 @@
+import PQueue from 'p-queue';
+import type { Logger } from 'pino';
+import { messageOf } from '../../errors.ts';
+import { within } from '../concurrency.ts';
+import { backoffMs } from '../pacing.ts';
+
+/** Work that takes longer is waiting for some slow server. It goes on, and gives its place to the next release. */
+const SLOT_MS = 5000;
+
+/** A queue of release keys, in which each is queued at most once and never runs beside itself. */
+export class Scheduler {
+  readonly #queue: PQueue;
+  readonly #work: (key: string) => Promise<void>;
+  readonly #log: Logger;
+  readonly #states = new Map<string, 'queued' | 'running' | 'again'>();
+  readonly #timers = new Map<string, NodeJS.Timeout>();
+  readonly #failures = new Map<string, number>();
+  #stopped = false;
+
+  constructor(concurrency: number, work: (key: string) => Promise<void>, log: Logger) {
+    this.#queue = new PQueue({ concurrency });
+    this.#work = work;
+    this.#log = log;
+  }
+
+  get depth(): number {
+    return this.#queue.size;
+  }
+
+  /** A routine look, as at start-up, yields to the releases to which something has happened. */
+  now(key: string, urgency: 'urgent' | 'routine' = 'urgent'): void {
+    const state = this.#states.get(key);
+    const priority = urgency === 'urgent' ? 1 : 0;
+    if (this.#stopped) return;
+    if (state === 'running') this.#states.set(key, 'again');
+    if (state === 'queued' && priority > 0) this.#queue.setPriority(key, priority);
+    if (state !== undefined) return;
+    this.#states.set(key, 'queued');
+    void this.#queue.add(() => within(SLOT_MS, this.#run(key)), { id: key, priority });
+  }
+
+  later(key: string, delayMs: number): void {
+    clearTimeout(this.#timers.get(key));
+    const timer = setTimeout(() => {
+      this.#timers.delete(key);
+      this.now(key);
+    }, delayMs);
+    this.#timers.set(key, timer.unref());
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#queue.clear();
+  }
+
+  async #run(key: string): Promise<void> {
+    this.#states.set(key, 'running');
+    try {
+      await this.#work(key);
+      this.#failures.delete(key);
+    } catch (error) {
+      const failures = this.#failures.get(key) ?? 0;
+      this.#failures.set(key, failures + 1);
+      this.#log.error({ release: key, error: messageOf(error) }, 'reconciliation failed, retrying');
+      this.later(key, backoffMs(failures, 10_000));
+    }
+    const again = this.#states.get(key) === 'again';
+    this.#states.delete(key);
+    if (again) this.now(key);
+  }
+}

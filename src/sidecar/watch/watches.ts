@@ -1,0 +1,180 @@
+import type { Logger } from 'pino';
+import { originOf } from '../../crd/marks.ts';
+import type { FluxApi, FluxKind } from '../../flux/api.ts';
+import { LOCAL_CLUSTER, type Target } from '../../flux/targets.ts';
+import { SOURCE_KINDS, type HelmRelease, type Source, type SourceKind } from '../../flux/types.ts';
+import { METADATA_LIST } from '../../kube/client.ts';
+import { crdPath, keyOf, resourcePath, type KubeList, type KubeObject } from '../../kube/objects.ts';
+import { Store } from '../../kube/store.ts';
+import { Watch, type WatchTarget } from '../../kube/watch.ts';
+import type { TrackedReleases } from '../tracked.ts';
+import { Topics, type Interests } from './interests.ts';
+import type { Leadership } from './leadership.ts';
+import type { Scheduler } from './scheduler.ts';
+import {
+  requestPathOf,
+  summarizeRelease,
+  summarizeSource,
+  type ReleaseSummary,
+  type SourceSummary,
+} from './summaries.ts';
+
+export interface WatchesParts {
+  readonly api: FluxApi;
+  readonly namespace: string | undefined;
+  readonly isInScope: (release: HelmRelease) => boolean;
+  readonly tracked: TrackedReleases;
+  readonly interests: Interests;
+  readonly scheduler: Scheduler;
+  readonly leadership: Leadership;
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+}
+
+/** Watches everything that a release's CRDs depend on, and queues the releases concerned. No decision rests on it alone. */
+export class Watches {
+  /** Releases of every shard, so that their number can be compared with the API server's count. */
+  readonly releases: Store<HelmRelease, ReleaseSummary>;
+  readonly sources: ReadonlyMap<SourceKind, Store<Source, SourceSummary>>;
+  /** Sources by the path of their artifact. */
+  readonly paths = new Topics();
+  readonly all: readonly Watch<KubeObject>[];
+  readonly #parts: WatchesParts;
+
+  constructor(parts: WatchesParts) {
+    this.#parts = parts;
+    this.releases = new Store(this.#fluxTarget('HelmRelease'), {
+      summarize: (release) => summarizeRelease(release, parts.isInScope(release)),
+      onChange: (key, before, after) => this.#releaseChanged(key, before, after),
+    });
+    this.sources = new Map(SOURCE_KINDS.map((kind) => [kind, this.#watchSources(kind)]));
+    this.all = [
+      this.releases.watch,
+      ...[...this.sources.values()].map(({ watch }) => watch),
+      this.watchCrds({ client: parts.api.client, cluster: LOCAL_CLUSTER }, parts.signal),
+      this.#watchReferenced('ConfigMap', 'configmaps'),
+      this.#watchReferenced('Secret', 'secrets'),
+    ];
+  }
+
+  /** Queues every release, or those that `wanted` picks. */
+  queueAll(wanted: (ours: NonNullable<ReleaseSummary['ours']>) => boolean = () => true): void {
+    for (const key of this.releases.keys()) {
+      const ours = this.releases.get(key)?.ours;
+      if (ours && wanted(ours)) this.#parts.scheduler.now(key, 'routine');
+    }
+  }
+
+  /** Only metadata, and only as a trigger. What is decided is read with each release's own identity. */
+  watchCrds({ client, cluster }: Pick<Target, 'client' | 'cluster'>, signal: AbortSignal): Watch<KubeObject> {
+    const { interests, tracked, scheduler, log } = this.#parts;
+    const name = cluster === LOCAL_CLUSTER ? 'CustomResourceDefinition' : `CustomResourceDefinition on ${cluster}`;
+    const store = new Store<KubeObject, string>(
+      { name, client, path: crdPath, metadataOnly: true, log, signal },
+      {
+        summarize: ({ metadata }) => keyOf(originOf(metadata) ?? { name: '' }),
+        onChange: (crd, _before, origin = '') => {
+          const listing = store.watch.state !== 'up';
+          for (const key of [...interests.shippersOf(cluster, crd), origin]) {
+            const release = tracked.get(key);
+            if (!release) continue;
+            release.invalidate();
+            release.crdChanged = true;
+            scheduler.now(key, listing ? 'routine' : 'urgent');
+          }
+        },
+      },
+    );
+    return store.watch;
+  }
+
+  #fluxTarget(kind: FluxKind): WatchTarget {
+    const { api, namespace, log, signal } = this.#parts;
+    // Each reconnect looks the version up again, since an upgrade of Flux may have retired it.
+    return {
+      name: kind,
+      client: api.client,
+      path: () => api.rediscover().then(() => api.knownPath(kind, namespace)),
+      log,
+      signal,
+    };
+  }
+
+  #queue(keys: readonly string[], watch: Watch<KubeObject>): void {
+    for (const key of keys)
+      if (this.releases.get(key)?.ours) this.#parts.scheduler.now(key, watch.state === 'up' ? 'urgent' : 'routine');
+  }
+
+  #releaseChanged(key: string, before: ReleaseSummary | undefined, after: ReleaseSummary | undefined): void {
+    const { interests, tracked, scheduler } = this.#parts;
+    interests.sources.set(key, after?.source ? [after.source] : []);
+    interests.references.set(key, after?.ours?.references ?? []);
+    if (after) this.#track(key, before, after);
+    if (before?.ours?.signal !== after?.ours?.signal || (!after && tracked.get(key)))
+      scheduler.now(key, this.releases.watch.state === 'up' ? 'urgent' : 'routine');
+
+    this.#queue(interests.references.keysOf(`HelmRelease/${key}`), this.releases.watch);
+    if (before?.uid === after?.uid && before?.annotations === after?.annotations) return;
+    const waiting = interests.waitingForOwner(key);
+    for (const other of waiting) tracked.get(other)?.invalidate();
+    this.#queue(waiting, this.releases.watch);
+  }
+
+  #track(
+    key: string,
+    before: ReleaseSummary | undefined,
+    { ours, uid, generation, annotations }: ReleaseSummary,
+  ): void {
+    if (!ours) return;
+    const { isLeader } = this.#parts.leadership;
+    const release = this.#parts.tracked.ensure(key, uid);
+    const known = before?.uid === uid ? before : undefined;
+    if (!known?.ours || !isLeader) release.attempts.startFrom(ours.attempt);
+    // A new generation wakes helm-controller by itself. An annotation does not.
+    if (isLeader && known && known.annotations !== annotations && known.generation === generation)
+      release.annotationsChanged = true;
+  }
+
+  #watchSources(kind: SourceKind): Store<Source, SourceSummary> {
+    const store = new Store<Source, SourceSummary>(this.#fluxTarget(kind), {
+      summarize: summarizeSource,
+      onChange: (key, before, after) => {
+        const source = `${kind}/${key}`;
+        this.paths.set(
+          source,
+          [after?.url, after?.previousUrl].flatMap((url) => requestPathOf(url) ?? []),
+        );
+        if (before?.signal !== after?.signal) this.#queue(this.#parts.interests.consumersOf(source), store.watch);
+      },
+    });
+    return store;
+  }
+
+  /** Keeps nothing, and lists nothing: a cluster can have very many of these. */
+  #watchReferenced(kind: string, resource: string): Watch<KubeObject> {
+    const { api, namespace, interests, log, signal } = this.#parts;
+    const watch: Watch<KubeObject> = new Watch(
+      {
+        name: kind,
+        client: api.client,
+        path: () => resourcePath('v1', resource, namespace),
+        metadataOnly: true,
+        log,
+        signal,
+      },
+      {
+        sync: async (path) => {
+          const { metadata } = await api.client.request<KubeList<KubeObject>>(path, {
+            accept: METADATA_LIST,
+            query: { limit: 1 },
+            signal,
+          });
+          this.queueAll(({ references }) => references.some((reference) => reference.startsWith(`${kind}/`)));
+          return metadata.resourceVersion;
+        },
+        event: ({ metadata }) => this.#queue(interests.references.keysOf(`${kind}/${keyOf(metadata)}`), watch),
+      },
+    );
+    return watch;
+  }
+}
