@@ -1,0 +1,96 @@
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import { gzipSync } from 'node:zlib';
+import { dump } from 'js-yaml';
+import { pack } from 'tar-stream';
+import { ROOT } from './process.ts';
+
+export const text = { type: 'string' };
+export const integer = { type: 'integer' };
+export const object = (properties, more = {}) => ({ type: 'object', properties, ...more });
+
+/** A version whose `spec` has these fields. */
+export function version(name, fields, more = {}) {
+  return { name, served: true, storage: true, schema: { openAPIV3Schema: object({ spec: object(fields) }) }, ...more };
+}
+
+export function crd(kind, group, fields = { size: integer }, { metadata = {}, ...spec } = {}) {
+  const plural = `${kind.toLowerCase()}s`;
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `${plural}.${group}`, ...metadata },
+    spec: { group, scope: 'Namespaced', names: { kind, plural }, versions: [version('v1', fields)], ...spec },
+  };
+}
+
+/** The fields of `spec` in a CRD's version. */
+export const fieldsOf = (definition, index = 0) =>
+  Object.keys(definition.spec.versions[index].schema.openAPIV3Schema.properties.spec.properties);
+
+/** Fields that add about this many bytes of JSON to a CRD, shaped like a real one's. */
+export function bulk(bytes) {
+  const leaf = {
+    type: 'string',
+    description: 'A field that is described at the length that generated schemas have. '.repeat(3),
+  };
+  const group = object(Object.fromEntries(Array.from({ length: 20 }, (_, i) => [`field${i}`, { ...leaf }])));
+  return Object.fromEntries(
+    Array.from({ length: Math.ceil(bytes / JSON.stringify(group).length) }, (_, i) => [`group${i}`, group]),
+  );
+}
+
+export const yaml = (value) =>
+  typeof value === 'string' || Buffer.isBuffer(value) ? value : dump(value, { noRefs: true, lineWidth: -1 });
+
+/** A chart as a map of files. `subcharts` are other charts, and `files` are added as they are. */
+export function chart(
+  name,
+  chartVersion,
+  { crds = [], templates = [], values = {}, dependencies, subcharts = [], files = {} } = {},
+) {
+  const nested = subcharts.flatMap((subchart) =>
+    Object.entries(subchart.files).map(([path, data]) => [`charts/${subchart.name}/${path}`, data]),
+  );
+  return {
+    name,
+    version: chartVersion,
+    files: {
+      'Chart.yaml': yaml({ apiVersion: 'v2', name, version: chartVersion, dependencies }),
+      'values.yaml': yaml(values),
+      ...Object.fromEntries(crds.map((item, i) => [`crds/${item.spec?.names.plural ?? i}.yaml`, yaml(item)])),
+      ...Object.fromEntries(templates.map((item, i) => [`templates/${i}.yaml`, yaml(item)])),
+      ...Object.fromEntries(nested),
+      ...files,
+    },
+  };
+}
+
+export async function tarball(entries) {
+  const tar = pack();
+  for (const [name, data] of entries) tar.entry({ name, mtime: new Date(0) }, data);
+  tar.finalize();
+  return gzipSync(await buffer(tar));
+}
+
+export const archiveOf = async ({ name, files, archive }) =>
+  archive ?? tarball(Object.entries(files).map(([path, data]) => [`${name}/${path}`, data]));
+
+export function writeFolder(folder, files) {
+  for (const [path, data] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, path)), { recursive: true });
+    writeFileSync(join(folder, path), data);
+  }
+  return folder;
+}
+
+/** Public charts that are kept beside the repository. CONTRIBUTING.md says which. */
+export const REAL_CHARTS = join(ROOT, '..', 'shared', 'charts');
+export const hasRealCharts = existsSync(join(REAL_CHARTS, 'cases.json'));
+export const NO_REAL_CHARTS = '../shared/charts is absent, so the public charts are not tried';
+
+export function realChart(name, chartVersion) {
+  const path = join(REAL_CHARTS, `${name}-${chartVersion}.tgz`);
+  return { name, version: chartVersion, path, archive: readFileSync(path) };
+}

@@ -1,0 +1,75 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+export const ROOT = join(import.meta.dirname, '..', '..');
+export const CLI = join(ROOT, 'dist', 'flux-crds.js');
+
+export const scratch = () => mkdtempSync(join(tmpdir(), 'flux-crds-test-'));
+
+/** No child may find the developer's own cluster. */
+const baseEnv = () => ({ ...process.env, KUBECONFIG: '/dev/null', KUBERNETES_SERVICE_HOST: '', POD_NAME: '' });
+
+const running = new Set();
+process.on('exit', () => running.forEach((child) => child.kill('SIGKILL')));
+
+export function start(command, args, { env = {}, input = '', ...options } = {}) {
+  const child = spawn(command, args, { env: { ...baseEnv(), ...env }, ...options });
+  const output = { stdout: '', stderr: '' };
+  running.add(child);
+  for (const name of ['stdout', 'stderr']) child[name].setEncoding('utf8').on('data', (text) => (output[name] += text));
+  child.stdin.on('error', () => {}).end(input);
+  const exited = once(child, 'close').then(([code]) => {
+    running.delete(child);
+    return { code, ...output };
+  });
+  const stop = (signal = 'SIGKILL') => {
+    child.kill(signal);
+    return exited;
+  };
+  return { pid: child.pid, output, exited, stop };
+}
+
+export const run = (command, args, options?) => start(command, args, options).exited;
+export const cli = (args, options?) => run(process.execPath, [CLI, ...args], options);
+
+/** Runs a command that must succeed, and returns what it printed. */
+export async function must(command, args, options?) {
+  const { code, stdout, stderr } = await run(command, args, options);
+  if (code !== 0) throw new Error(`${command} ${args.join(' ').slice(0, 300)} exited with ${code}: ${stderr}`);
+  return stdout;
+}
+
+export async function listen(server, host = '127.0.0.1', port = 0) {
+  await once(server.listen(port, host), 'listening');
+  return server.address().port;
+}
+
+/** A port below the range that the system hands out, so that no outgoing connection takes it before it is used. */
+export async function freePort() {
+  for (;;) {
+    const server = createServer();
+    const port = await listen(server, '127.0.0.1', 12_000 + Math.floor(Math.random() * 20_000)).catch(() => undefined);
+    if (port) return new Promise((resolve) => server.close(() => resolve(port)));
+  }
+}
+
+/** Waits until `check` returns something truthy without throwing. */
+export async function until(what, check, { timeoutMs = 60_000, intervalMs = 100 } = {}) {
+  const deadline = Date.now() + timeoutMs;
+  for (;;) {
+    let cause;
+    try {
+      const result = await check();
+      if (result) return result;
+    } catch (error) {
+      cause = error;
+    }
+    if (Date.now() > deadline) throw new Error(`Timed out waiting for ${what}`, { cause });
+    await sleep(intervalMs);
+  }
+}

@@ -1,0 +1,39 @@
+import { get } from 'node:http';
+import { CLI, start, until } from './process.ts';
+
+/** Starts the built program, as the image does. */
+export async function startSidecar({ kubeconfig, gatePort, args = [], env = {}, nodeArgs = [] }) {
+  const flags = [
+    `--kubeconfig=${kubeconfig}`,
+    `--gate-addr=${gatePort ? `127.0.0.1:${gatePort}` : ''}`,
+    '--http-addr=127.0.0.1:0',
+    ...args,
+  ];
+  const child = start(process.execPath, [...nodeArgs, CLI, 'run', ...flags], { env });
+  const logs = () =>
+    child.output.stdout
+      .split('\n')
+      .slice(0, -1)
+      .map((line) => JSON.parse(line));
+  const { httpPort } = await until('the sidecar to listen', () => logs().find(({ msg }) => msg === 'listening'), {
+    intervalMs: 20,
+  }).catch((error) => Promise.reject(new Error(child.output.stderr, { cause: error })));
+  const http = (path) => fetch(`http://127.0.0.1:${httpPort}${path}`);
+  const metrics = async () => (await http('/metrics')).text();
+  const ready = () => until('the sidecar to be ready', async () => (await http('/readyz')).ok, { intervalMs: 20 });
+  return { ...child, logs, http, metrics, ready };
+}
+
+/** Asks the gate for an artifact, without following its redirect. */
+export function askGate(port, url) {
+  const { pathname, search } = new URL(url, 'http://source');
+  return new Promise((resolve, reject) => {
+    get({ host: '127.0.0.1', port, path: pathname + search }, (response) => {
+      response
+        .resume()
+        .on('end', () =>
+          resolve({ status: response.statusCode, phrase: response.statusMessage, location: response.headers.location }),
+        );
+    }).on('error', reject);
+  });
+}

@@ -1,0 +1,310 @@
+import { randomBytes } from 'node:crypto';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { load } from 'js-yaml';
+import { archiveOf, crd, writeFolder } from './charts.ts';
+import { kubeconfigText } from './cluster.ts';
+import { CRDS, pathOf } from './kube.ts';
+import { cli, freePort, scratch, until } from './process.ts';
+import { FLUX_BIN_DIR, startRealFlux } from './real-flux.ts';
+import { digestOf, startFileServer, startProxy } from './servers.ts';
+import { askGate, startSidecar } from './sidecar.ts';
+import { setArtifact, startStandIn } from './stand-in.ts';
+
+/** On kind, Flux and the sidecar already run in the cluster, and reach our charts at this address. */
+const KIND_HOST = process.env.E2E_KIND_HOST;
+const SOURCE = 'source.toolkit.fluxcd.io/v1';
+const RBAC = 'rbac.authorization.k8s.io';
+
+/**
+ * A namespace and an API group for one scenario, with a sidecar confined to them. With `flux`, helm-controller or its
+ * stand-in acts on the releases. Without it the scenario writes the sources' status, and asks the gate itself.
+ */
+export async function createWorld(
+  kube,
+  { flux = false, gate = flux, proxied = false, sidecar = true, args = [], env = {}, name = '' } = {},
+) {
+  const namespace = name || `t${randomBytes(4).toString('hex')}`;
+  const group = `${namespace}.example.com`;
+  const folder = scratch();
+  const cleanups = [() => rmSync(folder, { recursive: true, force: true })];
+  const owned = (resource) => (cleanups.push(() => resource.stop()), resource);
+  const files = owned(await startFileServer(KIND_HOST));
+  const proxy = proxied ? owned(await startProxy(kube)) : undefined;
+  const gatePort = gate ? await freePort() : undefined;
+  const meta = (objectName, more = {}) => ({ namespace, name: objectName, ...more });
+  const releaseOf = (releaseName) => ({
+    apiVersion: 'helm.toolkit.fluxcd.io/v2',
+    kind: 'HelmRelease',
+    metadata: meta(releaseName),
+  });
+  const repository = {
+    apiVersion: SOURCE,
+    kind: 'HelmRepository',
+    metadata: meta('charts'),
+    spec: { url: files.url, interval: '1h' },
+  };
+  const urls = new Map();
+  await kube.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } });
+
+  const world = {
+    kube,
+    namespace,
+    group,
+    folder,
+    files,
+    proxy,
+    gatePort,
+    sidecar: undefined,
+    flux: undefined,
+    own: owned,
+    meta,
+
+    /** Writes a kubeconfig that goes through the proxy, if there is one. */
+    kubeconfig(
+      user = load(readFileSync(kube.kubeconfig, 'utf8')).users[0].user,
+      path = join(folder, `kubeconfig-${Math.random()}`),
+    ) {
+      writeFileSync(path, kubeconfigText(proxy?.url ?? kube.server, proxy ? undefined : kube.ca, user));
+      return path;
+    },
+
+    async startSidecar(options = {}) {
+      const all = ['--watch-all-namespaces=false', ...args, ...(options.args ?? [])];
+      const started = await startSidecar({
+        kubeconfig: world.kubeconfig(),
+        gatePort,
+        ...options,
+        args: all,
+        env: { RUNTIME_NAMESPACE: namespace, ...env, ...options.env },
+      });
+      world.sidecar = owned(started);
+      await started.ready();
+      return started;
+    },
+
+    async startFlux(options = {}) {
+      world.flux = owned(
+        await (FLUX_BIN_DIR ? startRealFlux : startStandIn)({ kube, namespace, files, gatePort, folder, ...options }),
+      );
+    },
+
+    async publish(...charts) {
+      for (const chart of charts) await files.publish(chart);
+      const requestedAt = `${Date.now()}`;
+      await kube.apply({
+        ...repository,
+        metadata: meta('charts', { annotations: { 'reconcile.fluxcd.io/requestedAt': requestedAt } }),
+      });
+      if (FLUX_BIN_DIR || KIND_HOST)
+        await until(
+          'the index',
+          async () => (await kube.get(pathOf(repository))).status?.lastHandledReconcileAt === requestedAt,
+        );
+    },
+
+    /** Makes a source that is ready with this chart, and returns a `chartRef` to it. */
+    async source(sourceName, chart, { kind = 'OCIRepository', namespace: where = namespace, ...artifact } = {}) {
+      if (flux) {
+        await world.publish(chart);
+        const spec = {
+          chart: chart.name,
+          version: chart.version,
+          sourceRef: { kind: 'HelmRepository', name: 'charts' },
+          interval: '1h',
+        };
+        await kube.apply({ apiVersion: SOURCE, kind: 'HelmChart', metadata: meta(sourceName), spec });
+        return { kind: 'HelmChart', name: sourceName };
+      }
+      const archive = await archiveOf(chart);
+      const digest = digestOf(archive);
+      const spec = {
+        OCIRepository: { url: 'oci://charts.example.com/chart', interval: '1h' },
+        HelmChart: {
+          chart: chart.name,
+          version: chart.version,
+          sourceRef: { kind: 'HelmRepository', name: 'charts' },
+          interval: '1h',
+        },
+        ExternalArtifact: {},
+      }[kind];
+      const url = files.put(artifact.path ?? `/${kind.toLowerCase()}/${where}/${sourceName}/${digest}.tar.gz`, archive);
+      const source = await kube.apply({
+        apiVersion: SOURCE,
+        kind,
+        metadata: { namespace: where, name: sourceName },
+        spec,
+      });
+      await setArtifact(kube, source, {
+        url,
+        digest,
+        revision: kind === 'HelmChart' ? chart.version : `${chart.version}@${digest}`,
+        ...artifact,
+      });
+      urls.set(sourceName, url);
+      return { kind, name: sourceName, ...(where !== namespace && { namespace: where }) };
+    },
+
+    /** Creates or changes a HelmRelease. `chart` is a chart or a `chartRef`. A policy of null leaves it unannotated. */
+    async release(
+      releaseName,
+      chart,
+      { policy = 'CreateReplace', annotations = {}, labels, install, upgrade, ...spec } = {},
+    ) {
+      let source;
+      if (chart.kind) source = { chartRef: chart };
+      else if (!flux) source = { chartRef: await world.source(releaseName, chart) };
+      else {
+        if (!files.chart(chart.name, chart.version)) await world.publish(chart);
+        source = {
+          chart: {
+            spec: { chart: chart.name, version: chart.version, sourceRef: { kind: 'HelmRepository', name: 'charts' } },
+          },
+        };
+      }
+      return kube.apply({
+        ...releaseOf(releaseName),
+        metadata: meta(releaseName, {
+          labels,
+          annotations: { ...(policy !== null && { 'crds.policy': policy }), ...annotations },
+        }),
+        spec: {
+          interval: '1h',
+          install: { crds: 'Skip', ...install },
+          upgrade: { crds: 'Skip', ...upgrade },
+          ...source,
+          ...spec,
+        },
+      });
+    },
+
+    releasePath: (releaseName) => pathOf(releaseOf(releaseName)),
+    getRelease: (releaseName) => kube.get(world.releasePath(releaseName)),
+    annotate: (releaseName, annotations) => kube.patch(world.releasePath(releaseName), { metadata: { annotations } }),
+    requestedAt: async (releaseName) =>
+      (await world.getRelease(releaseName)).metadata.annotations?.['reconcile.fluxcd.io/requestedAt'],
+
+    /** Asks helm-controller for a reconcile, as its interval would, and waits for the end of it. */
+    async reconcile(releaseName) {
+      const requestedAt = `${Date.now()}`;
+      await world.annotate(releaseName, { 'reconcile.fluxcd.io/requestedAt': requestedAt });
+      await until('the reconcile', async () => {
+        const { metadata, status } = await world.getRelease(releaseName);
+        return status.lastHandledReconcileAt === metadata.annotations['reconcile.fluxcd.io/requestedAt'];
+      });
+    },
+
+    ready: (releaseName, version?) =>
+      until(`${releaseName} to be ready${version ? ` at ${version}` : ''}`, async () => {
+        const { metadata, status } = await world.getRelease(releaseName);
+        const ready = status.conditions.find(({ type }) => type === 'Ready');
+        if (ready.status !== 'True') throw new Error(ready.message);
+        return (
+          status.observedGeneration === metadata.generation && (!version || status.history[0].chartVersion === version)
+        );
+      }),
+
+    /** Waits for Ready to be false with this in its reason or message, and returns the message. */
+    notReady: (releaseName, pattern) =>
+      until(`${releaseName} to fail with ${pattern}`, async () => {
+        const { status, reason, message } = (await world.getRelease(releaseName)).status.conditions.find(
+          ({ type }) => type === 'Ready',
+        );
+        if (status !== 'False' || !pattern.test(`${reason} ${message}`)) throw new Error(`${reason} ${message}`);
+        return message;
+      }),
+
+    async events(releaseName, reason?) {
+      const all = await kube.list(`/api/v1/namespaces/${namespace}/events?fieldSelector=source=flux-crds`);
+      return all.filter(
+        (event) => (!releaseName || event.involvedObject.name === releaseName) && (!reason || event.reason === reason),
+      );
+    },
+
+    /** Waits for an event, and returns its message. */
+    event: (releaseName, reason, pattern = /./) =>
+      until(
+        `${reason} ${pattern} on ${releaseName}`,
+        async () => (await world.events(releaseName, reason)).findLast(({ message }) => pattern.test(message))?.message,
+      ),
+
+    state: (releaseName, state) =>
+      until(`${releaseName} to be ${state}`, async () =>
+        (await world.sidecar.metrics()).includes(`name="${releaseName}",state="${state}"} 1`),
+      ),
+
+    /** Lets the sidecar take a new release all the way. What was queued before it has had its turn by then. */
+    async settle() {
+      const marker = `marker-${randomBytes(3).toString('hex')}`;
+      await kube.apply({
+        ...releaseOf(marker),
+        metadata: meta(marker, { annotations: { 'crds.marker': 'x' } }),
+        spec: { interval: '1h', suspend: true, chartRef: { kind: 'HelmChart', name: 'none' } },
+      });
+      await world.event(marker, 'CRDConfigInvalid');
+      await until('an empty queue', async () => (await world.sidecar.metrics()).includes('flux_crds_queue_depth 0'));
+      await new Promise((resolve) => setTimeout(resolve, 500));
+    },
+
+    ask: (sourceName) => askGate(gatePort, urls.get(sourceName) ?? sourceName),
+    urlOf: (sourceName) => urls.get(sourceName),
+
+    crd: (kind, fields?, more?) => crd(kind, group, fields, more),
+    crdName: (kind) => `${kind.toLowerCase()}s.${group}`,
+    crdPath: (kind) => `${CRDS}/${world.crdName(kind)}`,
+    live: (kind) => kube.crd(world.crdName(kind)),
+    resource: (kind, objectName, spec, version = 'v1') => ({
+      apiVersion: `${group}/${version}`,
+      kind,
+      metadata: meta(objectName),
+      spec,
+    }),
+    /** An apply is not held back, as a create is, while the CRD is less than two seconds old. */
+    store: (kind, objectName, spec, version?) =>
+      until(`${kind} to be stored`, () => kube.apply(world.resource(kind, objectName, spec, version))),
+    stored: (kind, objectName, version?) => kube.get(pathOf(world.resource(kind, objectName, {}, version))),
+    configMap: (objectName, data) =>
+      kube.apply({ apiVersion: 'v1', kind: 'ConfigMap', metadata: meta(objectName), data }),
+    secret: (objectName, data) => {
+      const encoded = Object.entries(data).map(([key, value]) => [key, Buffer.from(value).toString('base64')]);
+      return kube.apply({
+        apiVersion: 'v1',
+        kind: 'Secret',
+        metadata: meta(objectName),
+        data: Object.fromEntries(encoded),
+      });
+    },
+
+    /** Gives a service account of this namespace exactly these rules, cluster-wide. */
+    async grant(account, rules, cluster = kube) {
+      const metadata = { name: `${namespace}-${account}` };
+      await kube.apply({ apiVersion: 'v1', kind: 'ServiceAccount', metadata: meta(account) });
+      await cluster.apply({ apiVersion: `${RBAC}/v1`, kind: 'ClusterRole', metadata, rules });
+      const binding = {
+        roleRef: { apiGroup: RBAC, kind: 'ClusterRole', ...metadata },
+        subjects: [{ kind: 'ServiceAccount', ...meta(account) }],
+      };
+      await cluster.apply({ apiVersion: `${RBAC}/v1`, kind: 'ClusterRoleBinding', metadata, ...binding });
+    },
+
+    token: async (account) =>
+      (await kube.call('POST', `/api/v1/namespaces/${namespace}/serviceaccounts/${account}/token`, { spec: {} })).status
+        .token,
+
+    folderOf: (chart) => writeFolder(join(folder, `${chart.name}-${chart.version}`), chart.files),
+    plan: (...planArgs) => cli(['plan', `--kubeconfig=${kube.kubeconfig}`, ...planArgs]),
+
+    async stop() {
+      for (const cleanup of cleanups.reverse()) await cleanup();
+      cleanups.length = 0;
+    },
+  };
+
+  if (sidecar && !KIND_HOST) await world.startSidecar();
+  if (flux && flux !== 'later' && !KIND_HOST) await world.startFlux();
+  return world;
+}
+
+export const rule = (apiGroup, resources, verbs) => ({ apiGroups: [apiGroup], resources, verbs });
+export const crdRule = (...verbs) => rule('apiextensions.k8s.io', ['customresourcedefinitions'], verbs);
+export const EVERYTHING = rule('*', ['*'], ['*']);
