@@ -41,6 +41,17 @@ export function bulk(bytes) {
   );
 }
 
+/** A template, for a chart that must render something. */
+export const NOTE = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'note' } };
+
+/** A template that the API server rejects, so that the upgrade which has it fails half way. */
+export const INVALID_SERVICE = {
+  apiVersion: 'v1',
+  kind: 'Service',
+  metadata: { name: 'broken' },
+  spec: { ports: [{ port: 70_000 }] },
+};
+
 export const yaml = (value) =>
   typeof value === 'string' || Buffer.isBuffer(value) ? value : dump(value, { noRefs: true, lineWidth: -1 });
 
@@ -93,4 +104,28 @@ export const NO_REAL_CHARTS = '../shared/charts is absent, so the public charts 
 export function realChart(name, chartVersion) {
   const path = join(REAL_CHARTS, `${name}-${chartVersion}.tgz`);
   return { name, version: chartVersion, path, archive: readFileSync(path) };
+}
+
+/** What a cluster with kube-prometheus-stack has stored. None carries Helm's marks, so none is exempt. */
+export function prometheusObjects(namespace) {
+  const selector = { matchLabels: { app: 'shop' } };
+  const endpoint = { port: 'metrics', interval: '30s', relabelings: [{ sourceLabels: ['a'], targetLabel: 'b' }] };
+  const specs = {
+    Prometheus: {
+      replicas: 2,
+      retention: '10d',
+      serviceMonitorSelector: selector,
+      remoteWrite: [{ url: 'http://store.example.com' }],
+    },
+    Alertmanager: { replicas: 3, containers: [{ name: 'proxy', image: 'proxy:1', ports: [{ containerPort: 80 }] }] },
+    ServiceMonitor: { selector, endpoints: [endpoint] },
+    PodMonitor: { selector, podMetricsEndpoints: [endpoint] },
+    PrometheusRule: { groups: [{ name: 'shop', rules: [{ alert: 'Down', expr: 'up == 0', for: '5m' }] }] },
+  };
+  return Object.entries(specs).map(([kind, spec]) => ({
+    apiVersion: 'monitoring.coreos.com/v1',
+    kind,
+    metadata: { namespace, name: 'shop' },
+    spec,
+  }));
 }

@@ -6,6 +6,7 @@ import { must, until } from './process.ts';
 
 const PLURALS = {
   NetworkPolicy: 'networkpolicies',
+  Prometheus: 'prometheuses',
   OCIRepository: 'ocirepositories',
   HelmRepository: 'helmrepositories',
 };

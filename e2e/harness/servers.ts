@@ -74,7 +74,7 @@ export async function startProxy(kube) {
     if (await state.intercept?.(seen, res)) return;
     const upstream = request(
       kube.server + req.url,
-      { method: req.method, headers: req.headers, ca: kube.ca, servername: 'localhost' },
+      { method: req.method, headers: req.headers, ca: kube.ca },
       (answer) => {
         res.writeHead(answer.statusCode, answer.headers).flushHeaders();
         const watch = { path, answer, res };

@@ -204,14 +204,14 @@ export async function createWorld(
         );
       }),
 
-    /** Waits for Ready to be false with this in its reason or message, and returns the message. */
+    /** Waits for Ready to be false with this in its reason or message. */
     notReady: (releaseName, pattern) =>
       until(`${releaseName} to fail with ${pattern}`, async () => {
         const { status, reason, message } = (await world.getRelease(releaseName)).status.conditions.find(
           ({ type }) => type === 'Ready',
         );
         if (status !== 'False' || !pattern.test(`${reason} ${message}`)) throw new Error(`${reason} ${message}`);
-        return message;
+        return true;
       }),
 
     async events(releaseName, reason?) {

@@ -54,18 +54,21 @@ export async function list(path: string, flags: ListFlags): Promise<void> {
   entries.sort(({ manifest: a }, { manifest: b }) => (a.name < b.name ? -1 : Number(a.name > b.name)));
 
   if (flags.output === 'table') {
-    if (entries.length === 0)
-      return warn(
+    if (entries.length === 0) {
+      warn(
         flags.templates
           ? 'the chart has no CRDs'
           : 'the chart has nothing in crds/; for templated CRDs add --templates',
       );
-    return print(
+      return;
+    }
+    print(
       table([
         ['NAME', 'CHART', 'STATUS'],
         ...entries.map((entry) => [entry.manifest.name, entry.chart, verdictOf(entry)]),
       ]),
     );
+    return;
   }
   if (flags.output === 'json') {
     const items = entries.map(({ manifest: { name, kind }, chart: owner, file, templated, status, reason }) => ({
@@ -77,7 +80,8 @@ export async function list(path: string, flags: ListFlags): Promise<void> {
       status,
       reason,
     }));
-    return print(JSON.stringify(items, null, 2).split('\n'));
+    print(JSON.stringify(items, null, 2).split('\n'));
+    return;
   }
   for (const entry of entries.filter(
     ({ status }) => status === 'other-kind' || status === 'conflicting' || status === 'unsupported',

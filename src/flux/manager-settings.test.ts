@@ -1,0 +1,43 @@
+import { expect, test } from 'vitest';
+import { settingsFromPod } from './manager-settings.ts';
+
+const env = [
+  { name: 'RUNTIME_NAMESPACE', valueFrom: { fieldRef: { fieldPath: 'metadata.namespace' } } },
+  { name: 'SHARD', valueFrom: { fieldRef: { fieldPath: "metadata.labels['shard']" } } },
+  { name: 'HIDDEN', valueFrom: { secretKeyRef: { name: 'x', key: 'y' } } },
+];
+const read = (...args) =>
+  settingsFromPod({
+    metadata: { namespace: 'flux-system', labels: { shard: 'one' } },
+    spec: { containers: [{ name: 'manager', args, env }] },
+  });
+
+test.for([
+  [[], { defaultServiceAccount: '', noCrossNamespaceRefs: false, watchNamespace: undefined, lease: undefined }],
+  [['--default-service-account=a', '--default-service-account', 'b'], { defaultServiceAccount: 'b' }],
+  [['--no-cross-namespace-refs'], { noCrossNamespaceRefs: true }],
+  [['--no-cross-namespace-refs=True', '--no-cross-namespace-refs=0'], { noCrossNamespaceRefs: false }],
+  [['--watch-all-namespaces=false'], { watchNamespace: 'flux-system' }],
+  [['--feature-gates=A=true, ExternalArtifact=true', '--feature-gates=B=true'], { externalArtifacts: true }],
+  [
+    ['--events-addr=http://nc.$(RUNTIME_NAMESPACE).svc/$$(SHARD)'],
+    { eventsAddr: 'http://nc.flux-system.svc/$(SHARD)' },
+  ],
+  [['--enable-leader-election'], { lease: 'helm-controller-leader-election' }],
+  [
+    ['--enable-leader-election', '--watch-label-selector=shard=$(SHARD)'],
+    { watchLabelSelector: 'shard=one', lease: expect.stringMatching(/^helm-controller-leader-election-[\da-f]{8}$/) },
+  ],
+])('%j', ([args, expected]) => {
+  expect(read(...args)).toMatchObject(expected);
+});
+
+test.for([
+  ['--default-service-account=$(HIDDEN)', /variable/],
+  ['$(HIDDEN)', /may hide a flag/],
+  ['exec helm-controller --default-service-account=a', /may hide a flag/],
+  ['--no-cross-namespace-refs=maybe', /neither true nor false/],
+  ['--watch-label-selector=a b', /label selector/],
+])('%s is not guessed at', ([arg, message]) => {
+  expect(() => read(arg)).toThrow(message);
+});
