@@ -1,0 +1,29 @@
+FROM --platform=$BUILDPLATFORM node:24.16.0-alpine AS build
+WORKDIR /build
+COPY package.json package-lock.json ./
+RUN npm ci --ignore-scripts
+COPY scripts/build.mjs scripts/
+COPY src src
+RUN npm run build
+
+# For crds.templates. The sums are those of Helm's release notes.
+ARG TARGETARCH
+ARG HELM_VERSION=4.2.0
+ARG HELM_SHA256_amd64=97dbeb971be4ac4b27e3839976d9564c0fb35c6f3b1da89dd1e292d236af4096
+ARG HELM_SHA256_arm64=1f8de130dfbd04de64978e7b852a7a547be1404956a366608276d2520b678670
+RUN wget -q -O helm.tar.gz "https://get.helm.sh/helm-v${HELM_VERSION}-linux-${TARGETARCH}.tar.gz" \
+    && echo "$(printenv "HELM_SHA256_${TARGETARCH}")  helm.tar.gz" | sha256sum -c - \
+    && tar -xzf helm.tar.gz --strip-components=1 "linux-${TARGETARCH}/helm"
+
+FROM node:24.16.0-alpine AS node
+
+# Node without npm. The program is one bundle, and writes only to /tmp.
+FROM alpine:3.23
+RUN apk add --no-cache libstdc++
+COPY --from=node /usr/local/bin/node /usr/local/bin/
+COPY --from=build /build/helm /usr/local/bin/
+COPY --from=build /build/package.json /app/
+COPY --from=build /build/dist /app/dist
+USER 65534:65534
+ENTRYPOINT ["node", "/app/dist/flux-crds.js"]
+CMD ["run"]

@@ -1,0 +1,32 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: flux-crds
+spec:
+  groups:
+    - name: flux-crds
+      rules:
+        - alert: FluxCrdsReleaseHeld
+          expr: max by (exported_namespace, name) (flux_crds_release_held) == 1
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: HelmRelease {{ $labels.exported_namespace }}/{{ $labels.name }} is held for its CRDs.
+            description: flux-crds plan --release {{ $labels.exported_namespace }}/{{ $labels.name }} says why.
+        - alert: FluxCrdsOutdated
+          expr: max by (exported_namespace, name) (flux_crds_release_state{state="outdated"}) == 1
+          for: 1h
+          labels:
+            severity: warning
+          annotations:
+            summary: The cluster lacks CRD fields of HelmRelease {{ $labels.exported_namespace }}/{{ $labels.name }}.
+            description: The API server drops or rejects those fields. The release's events name them.
+        - alert: FluxCrdsDown
+          expr: absent(up{job="flux-crds"} == 1)
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: flux-crds is down.
+            description: With the gate on, no HelmRelease is reconciled until it is back or removed.

@@ -1,0 +1,7 @@
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - path: container.yaml
+    target:
+      kind: Deployment
+      labelSelector: app.kubernetes.io/component=helm-controller

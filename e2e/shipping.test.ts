@@ -1,0 +1,129 @@
+import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { loadAll } from 'js-yaml';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { chart, crd, writeFolder, yaml } from './harness/charts.ts';
+import { fluxManifests, startCluster } from './harness/cluster.ts';
+import { must, ROOT, scratch } from './harness/process.ts';
+
+const folder = scratch();
+const DEPLOYMENT = '/apis/apps/v1/namespaces/flux-system/deployments/helm-controller';
+let cluster, stock;
+
+beforeAll(async () => {
+  for (const name of ['kustomize', 'config']) cpSync(join(ROOT, name), join(folder, name), { recursive: true });
+  const manifests = await fluxManifests();
+  for (const where of ['.', 'kustomize/example/clusters/production/flux-system'])
+    writeFileSync(join(folder, where, 'gotk-components.yaml'), manifests);
+  stock = loadAll(manifests).filter(Boolean);
+  cluster = await startCluster();
+});
+afterAll(async () => {
+  await cluster?.stop();
+  rmSync(folder, { recursive: true });
+});
+
+async function build(kustomization) {
+  if (typeof kustomization !== 'string') writeFileSync(join(folder, 'kustomization.yaml'), yaml(kustomization));
+  return loadAll(
+    await must('kustomize', ['build', join(folder, typeof kustomization === 'string' ? kustomization : '.')]),
+  );
+}
+const overFlux = (component) => build({ resources: ['gotk-components.yaml'], components: [`kustomize/${component}`] });
+const isHelmController = ({ kind, metadata }) => kind === 'Deployment' && metadata.name === 'helm-controller';
+const apply = (objects) =>
+  cluster.kube.kubectl(['apply', '--server-side', '--validate=strict', '-f', '-'], objects.map(yaml).join('---\n'));
+
+/** Returns helm-controller's pod, once the API server has admitted it at the restricted level. */
+async function admitted(objects) {
+  const { kube } = cluster;
+  await apply(objects);
+  const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
+  await kube.patch('/api/v1/namespaces/flux-system', { metadata: { labels } });
+  const { spec } = (await kube.get(DEPLOYMENT)).spec.template;
+  const metadata = { name: 'trial', namespace: 'flux-system' };
+  const pod = { apiVersion: 'v1', kind: 'Pod', metadata, spec: { ...spec, priorityClassName: undefined } };
+  await expect(kube.create({ ...pod, spec: { ...pod.spec, hostPID: true } }, '?dryRun=All')).rejects.toThrow(
+    /PodSecurity/,
+  );
+  return (await kube.create(pod, '?dryRun=All')).spec;
+}
+const gateVariables = ({ containers }) => containers[0].env.filter(({ name }) => name.endsWith('_LOCALHOST'));
+
+test.for(['sidecar', 'sidecar-no-gate'])(
+  "kustomize/%s changes only helm-controller's Deployment",
+  async (component) => {
+    const others = (objects) => objects.filter((object) => !isHelmController(object));
+    const built = await overFlux(component);
+    expect(others(built)).toEqual(others(await build({ resources: ['gotk-components.yaml'] })));
+    const [manager, before] = [built, stock].map(
+      (objects) => objects.find(isHelmController).spec.template.spec.containers[0],
+    );
+    expect({ ...manager, env: manager.env.slice(0, before.env.length) }).toEqual(before);
+  },
+);
+
+test('the example adds a native sidecar with the gate, and the documented command takes it out', async () => {
+  const pod = await admitted(await build('kustomize/example/clusters/production'));
+  expect(pod.initContainers).toMatchObject([
+    {
+      image: 'registry.example.com/platform/flux-crds:0.1.0',
+      restartPolicy: 'Always',
+      securityContext: { readOnlyRootFilesystem: true },
+    },
+  ]);
+  expect(gateVariables(pod)).toEqual(
+    ['CONTROLLER', 'WATCHER'].map((word) => ({ name: `SOURCE_${word}_LOCALHOST`, value: '127.0.0.1:9441' })),
+  );
+
+  const [, command] = /## In an emergency.*?```sh\n(.*?)```/s.exec(readFileSync(join(ROOT, 'docs/install.md'), 'utf8'));
+  await must('sh', ['-c', command], { env: { KUBECONFIG: cluster.kube.kubeconfig, KUBECACHEDIR: folder } });
+  const { metadata, spec } = await cluster.kube.get(DEPLOYMENT);
+  expect([spec.template.spec.initContainers, gateVariables(spec.template.spec)]).toEqual([undefined, []]);
+  expect(metadata.annotations['kustomize.toolkit.fluxcd.io/reconcile']).toBe('disabled');
+});
+
+test('kustomize/sidecar-no-gate appends an ordinary container', async () => {
+  const pod = await admitted(await overFlux('sidecar-no-gate'));
+  expect(pod.containers).toMatchObject([{ name: 'manager' }, { name: 'flux-crds', args: ['run', '--gate-addr='] }]);
+  expect([pod.initContainers, gateVariables(pod)]).toEqual([undefined, []]);
+});
+
+test('kustomize/releases sets Skip on annotated releases only, and keeps their other settings', async () => {
+  const apps = await build('kustomize/example/apps');
+  await apply(apps);
+  const [annotated, plain] = apps
+    .filter(({ kind }) => kind === 'HelmRelease')
+    .map(({ spec }) => [spec.install, spec.upgrade]);
+  expect(annotated).toEqual([{ crds: 'Skip' }, { crds: 'Skip', remediation: { retries: 2 } }]);
+  expect(plain).toEqual([undefined, undefined]);
+});
+
+test("kustomize/monitoring scrapes the sidecar's port, and the roles and the sample are accepted", async () => {
+  const { spec, metadata } = (await overFlux('sidecar')).find(isHelmController).spec.template;
+  const [port] = spec.initContainers[0].ports;
+  const built = Object.fromEntries(
+    (await build({ components: ['kustomize/monitoring'] })).map((item) => [item.kind, item]),
+  );
+  expect(built.PodMonitor.spec.podMetricsEndpoints[0].port).toBe(port.name);
+  expect(built.NetworkPolicy.spec.ingress[0].ports[0].port).toBe(port.containerPort);
+  expect(metadata.labels).toMatchObject(built.PodMonitor.spec.selector.matchLabels);
+  const rest = await build({ resources: ['config/rbac', 'config/samples/helmrelease.yaml'] });
+  expect(await apply([stock[0], built.NetworkPolicy, ...rest])).toContain('helmrelease.helm.toolkit.fluxcd.io/traefik');
+});
+
+test('npm pack gives a package whose flux-crds runs by itself', async () => {
+  // Without scripts, because `prepare` would rebuild dist/ under the other tests.
+  const archive = await must('npm', ['pack', '--silent', '--ignore-scripts', `--pack-destination=${folder}`], {
+    cwd: ROOT,
+  });
+  await must('tar', ['-xzf', archive.trim()], { cwd: folder });
+  const { bin } = JSON.parse(readFileSync(join(folder, 'package/package.json'), 'utf8'));
+  const path = writeFolder(
+    join(folder, 'chart'),
+    chart('app', '1.0.0', { crds: [crd('Widget', 'example.com')] }).files,
+  );
+  expect(await must(join(folder, 'package', bin['flux-crds']), ['list', path, '-o', 'name'])).toBe(
+    'widgets.example.com\n',
+  );
+});
