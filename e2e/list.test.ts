@@ -1,0 +1,79 @@
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, expect, test } from 'vitest';
+import { archiveOf, chart, crd, integer, text, writeFolder, yaml } from './harness/charts.ts';
+import { sharedKube } from './harness/fixture.ts';
+import { cli, scratch } from './harness/process.ts';
+
+const folder = scratch();
+afterAll(() => rmSync(folder, { recursive: true }));
+
+const named = (kind, fields?) => crd(kind, 'list.example.com', fields);
+const folderOf = ({ name, files }) => writeFolder(join(folder, name), files);
+const app = chart('app', '1.0.0', {
+  crds: [named('Widget'), { ...named('Old'), apiVersion: 'apiextensions.k8s.io/v1beta1' }],
+  templates: [`{{ if .Values.subchart.enabled }}\n${yaml(named('Templated'))}{{ end }}`],
+  dependencies: [{ name: 'subchart', version: '1.0.0', condition: 'subchart.enabled' }],
+  subcharts: [chart('subchart', '1.0.0', { crds: [named('Gadget')] })],
+  values: { subchart: { enabled: false } },
+});
+const path = folderOf(app);
+const names = async (args, input?) =>
+  (await cli(['list', ...args, '-o', 'name'], { input })).stdout.replaceAll('.list.example.com', '');
+
+test('the table says why each CRD is in or out', async () => {
+  expect((await cli(['list', path])).stdout.replace(/ {2,}/g, ' | ')).toBe(`\
+NAME | CHART | STATUS
+gadgets.list.example.com | app/subchart | skipped: subchart.enabled is false
+olds.list.example.com | app | skipped: its apiVersion is apiextensions.k8s.io/v1beta1, which Kubernetes removed in 1.22; \
+only apiextensions.k8s.io/v1 can be applied
+widgets.list.example.com | app | included: always included
+`);
+  expect(JSON.parse((await cli(['list', path, '-o', 'json'])).stdout)[0]).toEqual({
+    name: 'gadgets.list.example.com',
+    kind: 'CustomResourceDefinition',
+    chart: 'app/subchart',
+    file: 'app/subchart/crds/gadgets.yaml',
+    templated: false,
+    status: 'disabled',
+    reason: 'subchart.enabled is false',
+  });
+});
+
+test('values, exclusions and templates apply to an archive as to a folder', async () => {
+  const archive = join(folder, 'app.tgz');
+  writeFileSync(archive, await archiveOf(app));
+  const on = '\uFEFF---\r\n---\r\nsubchart:\r\n  enabled: Yes\r\n';
+  for (const source of [path, archive]) {
+    expect(await names([source, '-f', '-'], on)).toBe('gadgets\nwidgets\n');
+    expect(await names([source, '--set', 'subchart.enabled=false', '-f', '-'], on)).toBe('widgets\n');
+    expect(await names([source, '--set=subchart.enabled=true', '--templates', '--exclude=w*'])).toBe(
+      'gadgets\ntemplateds\n',
+    );
+  }
+});
+
+test('kubectl apply --server-side takes -o yaml, with every value as the chart has it', async () => {
+  const words = ['y', 'no', 'on', '1_000', '0755', '1e3', '0x1F', '~', '=', '2001-01-01', '1:30', '<<'];
+  const fields = { y: { ...text, enum: words }, size: { ...integer, format: 'int64', default: 'BIG' } };
+  const source = JSON.stringify(named('Tricky', fields)).replace('"BIG"', '9223372036854775807');
+  const { stdout } = await cli(['list', folderOf(chart('tricky', '1.0.0', { crds: [source] })), '-o', 'yaml']);
+  const applied = await sharedKube().kubectl(
+    ['apply', '--server-side', '--dry-run=server', '-o', 'json', '-f', '-'],
+    stdout,
+  );
+  expect(JSON.parse(applied).spec.versions[0].schema.openAPIV3Schema.properties.spec.properties.y.enum).toEqual(words);
+  expect(applied).toContain('"default": 9223372036854775807');
+});
+
+test.for([
+  [['list', join(folder, 'absent')], /absent/],
+  [['list', path, '--set', 'a'], /--set a/],
+  [['list', path, '--templates', '--helm-binary=/nonexistent'], /needs the helm program/],
+  [['list', path, '-o', 'xml'], /table, name, yaml, json/],
+  [['plan'], /name a chart/],
+  [['run', '--gate-addr=0.0.0.0:9441'], /must be a loopback address/],
+])('%j exits 2 with one line', async ([args, message]) => {
+  const { code, stdout, stderr } = await cli(args);
+  expect([code, stdout, stderr.trim().split('\n')]).toEqual([2, '', [expect.stringMatching(message)]]);
+});

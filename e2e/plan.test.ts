@@ -1,0 +1,122 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { load } from 'js-yaml';
+import { expect, test } from 'vitest';
+import { chart, hasRealCharts, integer, NO_REAL_CHARTS, prometheusObjects, realChart, text } from './harness/charts.ts';
+import { startCluster } from './harness/cluster.ts';
+import { setUp } from './harness/fixture.ts';
+import { pathOf } from './harness/kube.ts';
+import { cli, ROOT, until } from './harness/process.ts';
+import { rule } from './harness/world.ts';
+
+const COLORED = { size: integer, color: text };
+
+test('plan shows each verdict, exits by the gravest, and writes nothing', async () => {
+  const world = await setUp({ sidecar: false, proxied: true });
+  const { group, namespace } = world;
+  for (const kind of ['Same', 'Grown', 'Shrunk']) await world.kube.apply(world.crd(kind, COLORED));
+  await world.store('Shrunk', 'first', { color: 'red' });
+  const crds = [
+    world.crd('Same', COLORED),
+    world.crd('Grown', { ...COLORED, shape: text }),
+    world.crd('Fresh'),
+    world.crd('Shrunk'),
+  ];
+  const folder = world.folderOf(chart('app', '1.0.0', { crds }));
+  const plan = (...args) => cli(['plan', folder, `--kubeconfig=${world.kubeconfig()}`, ...args]);
+
+  const { code, stdout } = await plan('--exclude=freshs.*');
+  expect(code).toBe(3);
+  expect(
+    stdout
+      .replaceAll(group, 'g')
+      .replaceAll(namespace, 'ns')
+      .replace(/ +/g, ' ')
+      .replace(/ Ways out.*/, ''),
+  ).toBe(`\
+NAME ACTION REASON
+freshs.g skipped excluded by freshs.*
+growns.g upgrade not while another change is refused
+sames.g unchanged
+shrunks.g refused v1.spec.color would be dropped and 1 object holds data there (ns/first)
+
+growns.g
+ + v1.spec.shape
+
+shrunks.g
+ - v1.spec.color
+ ! v1.spec.color is in use by 1: ns/first
+
+The release would be held: shrunks.g: v1.spec.color would be dropped and 1 object holds data there (ns/first). \
+This comes with chart app 1.0.0. No CRD was changed.
+Plan: 1 refused, 1 skipped, 1 unchanged, 1 upgrade.
+`);
+  const view = JSON.parse((await plan('-o', 'json')).stdout);
+  expect(Object.keys(view)).toEqual(['result', 'release', 'chart', 'held', 'waiting', 'crds', 'reports']);
+  expect(view.crds.map(({ action }) => action)).toEqual(['create', 'upgrade', 'unchanged', 'refused']);
+  expect(view.crds[3]).toEqual({
+    name: `shrunks.${group}`,
+    action: 'refused',
+    reason: expect.stringContaining('would be dropped'),
+    templated: false,
+    added: [],
+    removed: ['v1.spec.color'],
+    risks: [],
+    atRisk: [{ path: 'v1.spec.color', count: 1, objects: [`${namespace}/first`], exemption: null }],
+  });
+  expect((await plan('--exclude=shrunks.*')).code).toBe(1);
+  expect((await plan('--exclude=shrunks.*,growns.*,freshs.*')).code).toBe(0);
+  expect(await plan('-f', 'absent.yaml')).toMatchObject({ code: 2, stderr: expect.stringContaining('absent.yaml') });
+  expect(world.proxy.requests.filter(({ writes }) => writes)).toEqual([]);
+});
+
+test('the role in config/rbac is enough for a pull-request check, and a check that it forbids does not pass', async () => {
+  const world = await setUp({ sidecar: false });
+  const { rules } = load(readFileSync(join(ROOT, 'config/rbac/plan.yaml'), 'utf8'));
+  await world.kube.apply(world.crd('Widget', COLORED));
+  await world.grant('ci', rules);
+  const folder = world.folderOf(chart('app', '1.0.0', { templates: [world.crd('Widget')] }));
+  const kubeconfig = world.kubeconfig({ token: await world.token('ci') });
+  const plan = () => cli(['plan', folder, '--templates', '--skip-dry-run', `--kubeconfig=${kubeconfig}`]);
+  await until('the refusal', async () => /check cannot run.*the verb list on widgets/.test((await plan()).stdout));
+  await world.grant('ci', [...rules, rule(world.group, ['*'], ['list'])]);
+  await until('the pass', async () => (await plan()).code === 1);
+});
+
+test('plan --release says why a release is held, and tries another chart for it', async () => {
+  const world = await setUp({ flux: true });
+  const app = (number, fields?) => chart('app', number, { crds: [world.crd('Widget', fields)] });
+  const plan = (...args) => world.plan(`--release=${world.namespace}/app`, ...args);
+  await world.release('app', app('1.0.0', COLORED));
+  await world.ready('app');
+  await world.store('Widget', 'first', { color: 'red' });
+  expect((await plan()).code).toBe(0);
+  expect((await plan(world.folderOf(app('2.0.0')))).code).toBe(3);
+
+  await world.release('app', app('2.0.0'));
+  const said = await world.event('app', 'CRDChangeRefused');
+  expect(await plan()).toMatchObject({ code: 3, stdout: expect.stringContaining(`/app is held: ${said}\n`) });
+  await world.annotate('app', { 'crds.policy': 'Wrong' });
+  expect(await plan()).toMatchObject({ code: 3, stdout: expect.stringContaining('valid policies') });
+  expect(await world.plan(`--release=${world.namespace}/absent`)).toMatchObject({ code: 2, stdout: '' });
+});
+
+test('kube-prometheus-stack 75.7.0 to 88.5.3 goes through with objects stored', async ({ skip }) => {
+  skip(!hasRealCharts, NO_REAL_CHARTS);
+  // A cluster of its own, because the group is not.
+  const cluster = await startCluster();
+  const world = await setUp({ gate: true }, cluster.kube);
+  world.own(cluster);
+  const [old, next] = ['75.7.0', '88.5.3'].map((number) => realChart('kube-prometheus-stack', number));
+  const opened = () => until('the gate', async () => (await world.ask('stack')).status === 307);
+  await world.release('stack', old);
+  await opened();
+
+  const stored = await Promise.all(prometheusObjects(world.namespace).map((object) => world.kube.apply(object)));
+  expect((await world.plan(next.path)).code).toBe(1);
+  await world.source('stack', next);
+  await opened();
+  await world.event('stack', 'CRDsApplied', /88.5.3: upgraded/);
+  for (const object of stored) expect((await world.kube.get(pathOf(object))).spec).toMatchObject(object.spec);
+  expect((await world.plan(next.path)).code).toBe(0);
+});
