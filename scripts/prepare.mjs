@@ -2,6 +2,7 @@
 import { execSync } from 'node:child_process';
 import { existsSync, mkdirSync, realpathSync, unlinkSync } from 'node:fs';
 import { join } from 'node:path';
+import process from 'node:process';
 
 // npm passes --global on to the install that should fetch the clone's dependencies. That one fetches none, and links
 // the clone into the global folder, where the link would outlive it (npm/cli#8440).

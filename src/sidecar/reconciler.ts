@@ -165,12 +165,12 @@ export class Reconciler {
 
   #schedule(key: string, outcome: Outcome, tracked: Tracked, tookMs: number): void {
     const delay = recheckDelayMs(outcome, {
-      repeats: tracked.repeats,
+      ageMs: Date.now() - (tracked.unsettledSince ??= Date.now()),
       tookMs,
       turnedAway: tracked.turnedAway !== undefined,
     });
-    tracked.repeats = delay === undefined ? 0 : tracked.repeats + 1;
-    if (delay !== undefined) this.#parts.scheduler.later(key, delay);
+    if (delay === undefined) tracked.unsettledSince = undefined;
+    else this.#parts.scheduler.later(key, delay);
   }
 
   /** The release has no policy, or none any more. Only a mistyped key is still reported. */

@@ -14,8 +14,8 @@ export class Tracked {
   waiting: string | undefined;
   /** The reports that have been said, in case the release's annotation is stale or could not be written. */
   said: readonly string[] = [];
-  /** Evaluations in a row that must be repeated. */
-  repeats = 0;
+  /** Since when each evaluation has had to be repeated. */
+  unsettledSince: number | undefined;
   /** Passing faults in a row. */
   faults = 0;
 

@@ -1,0 +1,24 @@
+// `make bench`, or `make bench ONLY="upgrades fleet"`. docs/benchmark.md explains the method.
+import { availableParallelism, cpus } from 'node:os';
+import { hasRealCharts, NO_REAL_CHARTS } from '../e2e/harness/charts.ts';
+import { FLUX_BIN_DIR } from '../e2e/harness/real-flux.ts';
+import { fleet } from './fleet.ts';
+import { ROUNDS } from './measure.ts';
+import { holds, largest, objects } from './peaks.ts';
+import { upgrades } from './upgrades.ts';
+
+const parts = { upgrades, fleet, largest, objects, holds };
+const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts);
+if (wanted.some((name) => !Object.hasOwn(parts, name))) {
+  console.error(`The parts are ${Object.keys(parts).join(', ')}.`);
+  process.exit(2);
+}
+
+process.on('SIGINT', () => process.exit(130));
+console.log(`${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.version}, medians of ${ROUNDS}.`);
+if (!FLUX_BIN_DIR) console.log('FLUX_BIN_DIR is not set, so there is no comparison with helm-controller.');
+for (const name of wanted) {
+  console.log(`\n${name}`);
+  if (!hasRealCharts && ['upgrades', 'largest'].includes(name)) console.log(`  ${NO_REAL_CHARTS}.`);
+  else await parts[name]();
+}
