@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
+import { setFlagsFromString } from 'node:v8';
 import { pino } from 'pino';
 import { InputError } from '../errors.ts';
 import { KubeClient } from '../kube/client.ts';
@@ -49,6 +50,10 @@ export async function run(flags: RunFlags): Promise<void> {
   if (eventsAddr !== '' && !/^https?:\/\//.test(eventsAddr))
     throw new InputError('--events-addr must be an http or https URL');
   parseSelector(watchLabelSelector);
+
+  // After one burst of work V8 would keep some 100 MiB of empty heap for good. NODE_OPTIONS takes neither flag.
+  setFlagsFromString('--semi-space-growth-factor=1');
+  setFlagsFromString('--optimize-for-size');
 
   // The shape of the logs of Flux's controllers.
   const log = pino({

@@ -77,7 +77,8 @@ async function assertAcceptable(client: KubeClient, name: string): Promise<void>
 /** Discovery lists a CRD only once it is established. */
 export async function awaitDiscovery(client: KubeClient, expectations: readonly Expectation[]): Promise<void> {
   let missing = expectations;
-  let nextCheckMs = 1000;
+  // Large CRDs take a second or two, and fetching them meanwhile would slow the API server down.
+  let nextCheckMs = 3000;
   const listed = await poll(25, DEADLINE_MS, async (elapsedMs) => {
     const served = new Set(
       (missing.length > 0 ? await discover(client) : []).map(({ apiVersion, resource }) => `${apiVersion}/${resource}`),

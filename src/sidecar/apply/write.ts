@@ -36,7 +36,8 @@ function applyRequest(write: Write, live: CrdMetadata | undefined, dryRun?: 'All
     contentType: APPLY,
     accept: METADATA,
     body,
-    query: { fieldManager: write.manager, force: 'true', dryRun },
+    // With any other validation the API server parses the body twice. An unknown key fails all the same.
+    query: { fieldManager: write.manager, force: 'true', fieldValidation: 'Ignore', dryRun },
   };
 }
 
