@@ -122,6 +122,25 @@ test('slow work goes on behind a 404, delays no other source, and ends in a wake
   expect((await world.ask('app')).status).toBe(307);
 });
 
+test('a request that arrives during a check of the objects does not repeat it', async () => {
+  const world = await setUp({ gate: true, proxied: true });
+  await world.kube.apply(world.crd('Widget', { color: text }));
+  await world.store('Widget', 'first', { color: 'red' });
+  await world.release('app', widgets(world));
+  await world.state('app', 'waiting');
+  const seen = (end) => world.proxy.requests.filter(({ path }) => path.endsWith(end)).length;
+  const listing = Promise.withResolvers();
+  world.proxy.intercept = ({ path }) => path.endsWith('/widgets') && listing.promise;
+
+  const first = world.ask('app');
+  await until('the check', () => seen('/widgets') === 1);
+  const reads = seen('/helmreleases/app');
+  const second = world.ask('app');
+  await until('the second request', () => seen('/helmreleases/app') > reads);
+  listing.resolve(false);
+  expect([(await first).status, (await second).status, seen('/widgets')]).toEqual([409, 409, 1]);
+});
+
 test('inputs that change during the work are not acted on', async () => {
   const world = await setUp({ gate: true, proxied: true });
   await world.release('app', widgets(world));

@@ -56,7 +56,11 @@ export class Reconciler {
     const { outcome, inputs } = await this.#look(release, reading, async (read) => {
       const known = await evaluator.recall(read, tracked, 'gate');
       if (known) return known;
-      const result = await this.#locks.run([key], () => evaluator.evaluate(read, tracked, 'gate'));
+      // Whoever holds the lock may be doing the very same work.
+      const result = await this.#locks.run(
+        [key],
+        async () => (await evaluator.recall(read, tracked, 'gate')) ?? evaluator.evaluate(read, tracked, 'gate'),
+      );
       return result.kind !== 'pass' || (await reader.areCurrent(read))
         ? result
         : waitingOutcome({ waiting: 'its inputs changed during the work' }, read.config);
