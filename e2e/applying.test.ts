@@ -158,6 +158,29 @@ test.for(['changed', 'created'])('a CRD that is %s between the check and the wri
   expect((await world.stored('Widget', 'first')).spec).toEqual({ late: 'precious' });
 });
 
+test.for(['overwritten', 'deleted'])('a CRD that is %s before it is served is written again', async (what) => {
+  const world = await setUp({ proxied: true });
+  const { kube, group, namespace } = world;
+  const widgetsPath = `/apis/${group}/v1/namespaces/${namespace}/widgets`;
+  const strictly = async () => {
+    const path = `${widgetsPath}?dryRun=All&fieldValidation=Strict`;
+    return (await kube.raw('POST', path, world.resource('Widget', 'first', { color: 'red' }))).status;
+  };
+  await kube.apply(world.crd('Widget', { size: integer }));
+  world.proxy.intercept = async ({ path }) => {
+    if (path !== '/apis' || world.proxy.crdWrites().length === 0) return;
+    world.proxy.intercept = undefined;
+    await until('our schema', async () => (await strictly()) === 201);
+    if (what === 'deleted') await kube.call('DELETE', world.crdPath('Widget'));
+    else await kube.patch(world.crdPath('Widget'), { spec: { versions: [version('v1', { size: integer })] } });
+    await until('the other', async () => (await strictly()) === (what === 'deleted' ? 404 : 400));
+  };
+  await world.release('app', widgets(world, '1.0.0', { size: integer, color: text }));
+  await world.event('app', 'CRDDriftCorrected');
+  expect(await strictly()).toBe(201);
+  expect(world.sidecar.logs().filter(({ level }) => level === 'error')).toEqual([]);
+});
+
 test('a CRD that the API server does not accept by name is reported', async () => {
   const world = await setUp({ gate: true });
   await world.kube.apply(world.crd('Widget'));

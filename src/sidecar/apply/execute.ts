@@ -42,8 +42,7 @@ export async function execute(plan: Plan, { client, servedMarginMs, onWrite, onP
     if (!crd.write || !crd.expectation) return;
     const written = await send(client, crd.write);
     onWrite(crd, written);
-    if (crd.verdict.action !== 'relabel')
-      updates.push({ expectation: crd.expectation, spec: crd.write.spec, resourceVersion: written.resourceVersion });
+    if (crd.verdict.action !== 'relabel') updates.push({ expectation: crd.expectation, spec: crd.write.spec, written });
     if (!isKept(written)) await client.mergePatch(crdPath(crd.name), { metadata: KEEP }, MARKS_FIELD_MANAGER);
   };
   // The large ones go first. The smallest one that can be probed goes last, as the sign that all are served.

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { servedVersions } from '../../crd/compare.ts';
+import { compare, servedVersions } from '../../crd/compare.ts';
 import { diffSchemas, pathOf, type Change } from '../../crd/diff.ts';
 import { probeFor, type Probe } from '../../crd/probe.ts';
 import { rootSchema } from '../../crd/schema.ts';
-import type { CrdSpec, LiveCrd, Schema } from '../../crd/types.ts';
+import type { CrdMetadata, CrdSpec, LiveCrd, Schema } from '../../crd/types.ts';
 import { TransientError } from '../../errors.ts';
 import { isObject, parseJson } from '../../json.ts';
-import { ApiError, isTransient, type KubeClient } from '../../kube/client.ts';
+import { ApiError, isTransient, METADATA, type KubeClient } from '../../kube/client.ts';
 import { discover } from '../../kube/discovery.ts';
 import { crdPath, resourcePath } from '../../kube/objects.ts';
 
@@ -44,12 +44,17 @@ export interface Update {
   readonly expectation: Expectation;
   /** The spec that was written, as JSON. */
   readonly spec: string;
-  readonly resourceVersion: string;
+  readonly written: CrdMetadata;
 }
 
 const DEADLINE_MS = 30_000;
 /** The published schema is not a faithful copy, so it may never match. It lags by about a second. */
 const OPENAPI_DEADLINE_MS = 5000;
+const USUAL_LAG_MS = 500;
+
+/** What is waited for will never be served. As after any conflict, the release is planned again. */
+const overwritten = (name: string): ApiError =>
+  new ApiError(409, `something else changed or deleted CRD ${name} before it was served`);
 
 /** Returns false if the time runs out. */
 async function poll(
@@ -65,9 +70,10 @@ async function poll(
   return true;
 }
 
-async function assertAcceptable(client: KubeClient, name: string): Promise<void> {
+async function assertServable(client: KubeClient, { name, versions }: Expectation): Promise<void> {
   const crd = await client.find<LiveCrd>(crdPath(name));
-  const fault = crd?.status?.conditions?.find(
+  if (!crd || versions.some((version) => !servedVersions(crd.spec).includes(version))) throw overwritten(name);
+  const fault = crd.status?.conditions?.find(
     ({ type, status, reason }) => status === 'False' && (type === 'NamesAccepted' || reason === 'InvalidCABundle'),
   );
   if (fault)
@@ -88,7 +94,7 @@ export async function awaitDiscovery(client: KubeClient, expectations: readonly 
     );
     if (elapsedMs > nextCheckMs) {
       nextCheckMs += 2000;
-      for (const { name } of missing) await assertAcceptable(client, name);
+      for (const expectation of missing) await assertServable(client, expectation);
     }
     return missing.length === 0;
   });
@@ -96,16 +102,22 @@ export async function awaitDiscovery(client: KubeClient, expectations: readonly 
     throw new TransientError(`the API server does not yet list ${missing.map(({ name }) => name).join(', ')}`);
 }
 
+/** A new generation alone proves nothing, since a CA injector causes one too. */
+async function assertStillWritten(client: KubeClient, { spec, written }: Update): Promise<void> {
+  const path = crdPath(written.name);
+  const now = (await client.find<Pick<LiveCrd, 'metadata'>>(path, { accept: METADATA }))?.metadata;
+  if (now && now.uid === written.uid && now.generation === written.generation) return;
+  const live = await client.find<LiveCrd>(path);
+  if (!live || compare(live, parseJson(spec) as CrdSpec).changes.length > 0) throw overwritten(written.name);
+}
+
 /** Returns false if the probe cannot tell, as when we may not create the objects. */
-async function awaitProbe(
-  client: KubeClient,
-  { name, group, plural, namespaced }: Expectation,
-  probe: Probe,
-  namespace: string,
-): Promise<boolean> {
+async function awaitProbe(client: KubeClient, update: Update, probe: Probe, namespace: string): Promise<boolean> {
+  const { name, group, plural, namespaced } = update.expectation;
   const path = resourcePath(`${group}/${probe.version}`, plural, namespaced ? namespace : undefined);
   let unknownFields = 0;
-  const served = await poll(20, DEADLINE_MS, async () => {
+  const served = await poll(20, DEADLINE_MS, async (elapsedMs) => {
+    if (elapsedMs > USUAL_LAG_MS) await assertStillWritten(client, update);
     const request = {
       method: 'POST',
       body: JSON.stringify(probe.object),
@@ -125,7 +137,8 @@ interface OpenApi {
   readonly components?: { readonly schemas?: Record<string, Schema> };
 }
 
-async function awaitOpenApi(client: KubeClient, { expectation, spec: json }: Update): Promise<void> {
+async function awaitOpenApi(client: KubeClient, update: Update): Promise<void> {
+  const { expectation, spec: json } = update;
   const spec = parseJson(json) as CrdSpec;
   const version = spec.versions.find(({ name }) => name === expectation.changes[0]?.version);
   if (!version) return;
@@ -134,7 +147,8 @@ async function awaitOpenApi(client: KubeClient, { expectation, spec: json }: Upd
     Array.isArray(kinds) &&
     kinds.some((entry) => isObject(entry) && entry.kind === spec.names.kind && entry.group === spec.group);
 
-  await poll(200, OPENAPI_DEADLINE_MS, async () => {
+  await poll(200, OPENAPI_DEADLINE_MS, async (elapsedMs) => {
+    if (elapsedMs > USUAL_LAG_MS) await assertStillWritten(client, update);
     const document = await client.find<OpenApi>(`/openapi/v3/apis/${spec.group}/${version.name}`);
     const published = Object.values(document?.components?.schemas ?? {}).find(describesKind);
     const pending =
@@ -152,9 +166,9 @@ async function awaitOpenApi(client: KubeClient, { expectation, spec: json }: Upd
 export async function awaitSchemas(client: KubeClient, updates: readonly Update[], namespace: string): Promise<void> {
   const last = updates
     .filter(({ expectation }) => expectation.changes.length > 0)
-    .toSorted((a, b) => Number(a.resourceVersion) - Number(b.resourceVersion))
+    .toSorted((a, b) => Number(a.written.resourceVersion) - Number(b.written.resourceVersion))
     .at(-1);
   if (!last) return;
   const { probe } = last.expectation;
-  if (!probe || !(await awaitProbe(client, last.expectation, probe, namespace))) await awaitOpenApi(client, last);
+  if (!probe || !(await awaitProbe(client, last, probe, namespace))) await awaitOpenApi(client, last);
 }
