@@ -6,7 +6,7 @@ import { chart, hasRealCharts, integer, NO_REAL_CHARTS, prometheusObjects, realC
 import { startCluster } from './harness/cluster.ts';
 import { setUp } from './harness/fixture.ts';
 import { pathOf } from './harness/kube.ts';
-import { cli, ROOT, until } from './harness/process.ts';
+import { cli, freePort, ROOT, until } from './harness/process.ts';
 import { rule } from './harness/world.ts';
 
 const COLORED = { size: integer, color: text };
@@ -99,6 +99,19 @@ test('plan --release says why a release is held, and tries another chart for it'
   await world.annotate('app', { 'crds.policy': 'Wrong' });
   expect(await plan()).toMatchObject({ code: 3, stdout: expect.stringContaining('valid policies') });
   expect(await world.plan(`--release=${world.namespace}/absent`)).toMatchObject({ code: 2, stdout: '' });
+});
+
+test('plan --release takes an artifact that is out of reach from --source-addr', async () => {
+  const world = await setUp({ sidecar: false });
+  const [path, app] = ['/app.tgz', chart('app', '1.0.0', { crds: [world.crd('Widget')] })];
+  const url = `http://127.0.0.1:${await freePort()}${path}`;
+  await world.release('app', await world.source('app', app, { path, url }));
+  const plan = (...args) => world.plan(`--release=${world.namespace}/app`, ...args);
+  expect(await plan()).toMatchObject({ code: 2, stderr: expect.stringContaining('--source-addr') });
+  expect(await plan(`--source-addr=${new URL(world.files.url).host}`)).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('1 create'),
+  });
 });
 
 test('kube-prometheus-stack 75.7.0 to 88.5.3 goes through with objects stored', async ({ skip }) => {
