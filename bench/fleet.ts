@@ -106,6 +106,18 @@ async function measure(world, size) {
   }
 }
 
+/** Memory climbs until a full collection, which comes less often than every 10,000 requests. A leak raises the peaks. */
+async function underLoad(world) {
+  const samples = [];
+  for (let i = 0; i < 20; i++) {
+    await latencies(world, 2000, (n) => `app${n % 1000}`);
+    samples.push(memoryOf(world.sidecar).now);
+  }
+  row('Memory over 10,000 gate requests', `${samples.slice(0, 5).join(', ')} MiB`);
+  const [first, second] = [samples.slice(0, 10), samples.slice(10)].map((half) => Math.max(...half));
+  row('Its peak over 20,000, and the next 20,000', `${first}, ${second} MiB`, 'flat', second <= first * 1.02);
+}
+
 export async function fleet() {
   const cluster = await startCluster();
   const world = await createWorld(cluster.kube, { gate: true, env: containerEnv });
@@ -123,12 +135,7 @@ export async function fleet() {
       );
       await measure(world, size);
     }
-    const samples = [];
-    for (let i = 0; i < 5; i++) {
-      await latencies(world, 2000, (n) => `app${n % 1000}`);
-      samples.push(memoryOf(world.sidecar).now);
-    }
-    row('Memory over 10,000 gate requests', `${samples.join(', ')} MiB`, 'flat', samples.at(-1) <= samples[0] * 1.05);
+    await underLoad(world);
   } finally {
     await world.stop();
     await cluster.stop();
