@@ -30,7 +30,7 @@
     resources:
       requests:
         cpu: 50m
-        memory: 128Mi
+        memory: 160Mi
       limits:
         memory: 1Gi
     securityContext:

@@ -47,7 +47,7 @@ spec:
           resources:
             requests:
               cpu: 50m
-              memory: 128Mi
+              memory: 160Mi
             limits:
               memory: 1Gi
           securityContext:
