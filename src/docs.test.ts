@@ -1,6 +1,7 @@
 import { existsSync, globSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
+import { ROOT } from '../e2e/harness/process.ts';
 import { EXIT } from './cli/exit-codes.ts';
 import { buildProgram } from './cli/program.ts';
 import { ANNOTATIONS } from './flux/annotations.ts';
@@ -8,7 +9,6 @@ import { REASONS } from './flux/events.ts';
 import { Metrics } from './sidecar/metrics.ts';
 import { RELEASE_STATES } from './sidecar/outcome.ts';
 
-const ROOT = join(import.meta.dirname, '..');
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');
 
 /** The text under each heading. */
