@@ -15,7 +15,7 @@ export function chartFile(name: string, data: Buffer): ChartFile {
 }
 
 export function isNeeded(name: string): boolean {
-  return /^(charts\/[^/]+\/)*((Chart|values|requirements)\.yaml$|crds\/|charts\/[^/]+\.tgz$)/.test(name);
+  return /^(charts\/[^/]+\/)*((Chart|values|requirements)\.yaml$|crds\/|templates\/|charts\/[^/]+\.tgz$)/.test(name);
 }
 
 /** Counts the files of a chart and of all its subcharts against the limits, before they are read. */

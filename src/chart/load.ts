@@ -15,6 +15,7 @@ export interface Chart {
   readonly metadata: Metadata;
   readonly values: JsonObject;
   readonly crdFiles: readonly ChartFile[];
+  readonly templates: readonly ChartFile[];
   readonly subcharts: readonly Chart[];
 }
 
@@ -53,7 +54,8 @@ async function build(files: readonly ChartFile[], prefix: string, depth: number,
     );
   }
   const crdFiles = files.filter(({ name }) => name.startsWith('crds/') && /\.(ya?ml|json)$/i.test(name));
-  return { metadata, values, crdFiles, subcharts };
+  const templates = files.filter(({ name }) => name.startsWith('templates/'));
+  return { metadata, values, crdFiles, templates, subcharts };
 }
 
 export async function loadArchive(archive: Buffer, label: string): Promise<Chart> {
