@@ -1,9 +1,9 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { gzipSync } from 'node:zlib';
+import { gunzipSync, gzipSync } from 'node:zlib';
 import { dump } from 'js-yaml';
-import { pack } from 'tar-stream';
+import { extract, pack } from 'tar-stream';
 import { ROOT } from './process.ts';
 
 export const text = { type: 'string' };
@@ -83,6 +83,18 @@ export async function tarball(entries) {
   for (const [name, data] of entries) tar.entry({ name, mtime: new Date(0) }, data);
   tar.finalize();
   return gzipSync(await buffer(tar));
+}
+
+/** The files of an archive, as `tarball` takes them. */
+export async function entriesOf(archive) {
+  const tar = extract();
+  tar.end(gunzipSync(archive));
+  const entries = [];
+  for await (const entry of tar) {
+    const data = await buffer(entry);
+    if (entry.header.type === 'file') entries.push([entry.header.name, data]);
+  }
+  return entries;
 }
 
 export const archiveOf = async ({ name, files, archive }) =>

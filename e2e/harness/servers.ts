@@ -22,17 +22,19 @@ async function serve(handler, host = '127.0.0.1') {
 /** A Helm repository, and a store of artifacts. `fault` may answer a download in its place. */
 export async function startFileServer(host?) {
   const files = new Map();
+  const headers = new Map();
   const entries = {};
   const state = { downloads: [], fault: undefined };
   const server = await serve(async (req, res) => {
     const data = req.url === '/index.yaml' ? JSON.stringify({ apiVersion: 'v1', entries }) : files.get(req.url);
     state.downloads.push({ path: req.url, agent: req.headers['user-agent'] });
-    if (!(await state.fault?.(res, data, req))) res.writeHead(data ? 200 : 404).end(data);
+    if (!(await state.fault?.(res, data, req))) res.writeHead(data ? 200 : 404, headers.get(req.url)).end(data);
   }, host);
 
-  const put = (path, data) => (files.set(path, data), server.url + path);
+  const put = (path, data, more?) => (files.set(path, data), headers.set(path, more), server.url + path);
   return Object.assign(state, server, {
     put,
+    get: (path) => files.get(path),
     chart: (name, version) => files.get(`/${name}-${version}.tgz`),
     publish: async (chart) => {
       const { name, version } = chart;

@@ -7,6 +7,7 @@ import { kubeconfigText } from './cluster.ts';
 import { CRDS, pathOf } from './kube.ts';
 import { cli, freePort, scratch, until } from './process.ts';
 import { FLUX_BIN_DIR, startRealFlux } from './real-flux.ts';
+import { CHART_LAYER, pushChart } from './registry.ts';
 import { digestOf, startFileServer, startProxy } from './servers.ts';
 import { askGate, startSidecar } from './sidecar.ts';
 import { setArtifact, startStandIn } from './stand-in.ts';
@@ -103,8 +104,24 @@ export async function createWorld(
         );
     },
 
-    /** Makes a source that is ready with this chart, and returns a `chartRef` to it. */
-    async source(sourceName, chart, { kind = 'OCIRepository', namespace: where = namespace, ...artifact } = {}) {
+    /** Makes a source with this chart, and returns a `chartRef` to it. Without `flux` it is ready at once. */
+    async source(
+      sourceName,
+      chart,
+      { kind = flux ? 'HelmChart' : 'OCIRepository', namespace: where = namespace, ...artifact } = {},
+    ) {
+      if (flux && kind === 'OCIRepository') {
+        const spec = {
+          ...(await pushChart(files, sourceName, chart)),
+          layerSelector: { mediaType: CHART_LAYER, operation: 'copy' },
+          insecure: true,
+          interval: '1h',
+        };
+        // A tag that has moved leaves the spec as it was.
+        const annotations = { 'reconcile.fluxcd.io/requestedAt': `${Date.now()}` };
+        await kube.apply({ apiVersion: SOURCE, kind, metadata: meta(sourceName, { annotations }), spec });
+        return { kind, name: sourceName };
+      }
       if (flux) {
         await world.publish(chart);
         const spec = {
@@ -199,9 +216,10 @@ export async function createWorld(
         const { metadata, status } = await world.getRelease(releaseName);
         const ready = status.conditions.find(({ type }) => type === 'Ready');
         if (ready.status !== 'True') throw new Error(ready.message);
-        return (
-          status.observedGeneration === metadata.generation && (!version || status.history[0].chartVersion === version)
-        );
+        // The version of a chart from an OCIRepository ends in its digest.
+        const { chartVersion, ociDigest } = status.history?.[0] ?? {};
+        const versions = [chartVersion, ociDigest && chartVersion.split('+')[0]];
+        return status.observedGeneration === metadata.generation && (!version || versions.includes(version));
       }),
 
     /** Waits for Ready to be false with this in its reason or message. */

@@ -1,0 +1,38 @@
+import { archiveOf } from './charts.ts';
+import { digestOf } from './servers.ts';
+
+export const CHART_LAYER = 'application/vnd.cncf.helm.chart.content.v1.tar+gzip';
+const MANIFEST = 'application/vnd.oci.image.manifest.v1+json';
+
+/** Puts a chart on the file server where an OCI client looks for it. Returns an OCIRepository's `url` and `ref`. */
+export async function pushChart(files, repository, chart) {
+  const blob = (mediaType, data) => {
+    files.put(`/v2/${repository}/blobs/${digestOf(data)}`, data);
+    return { mediaType, digest: digestOf(data), size: Buffer.byteLength(data) };
+  };
+  const config = JSON.stringify({ name: chart.name, version: chart.version });
+  const manifest = JSON.stringify({
+    schemaVersion: 2,
+    mediaType: MANIFEST,
+    config: blob('application/vnd.cncf.helm.config.v1+json', config),
+    layers: [blob(CHART_LAYER, await archiveOf(chart))],
+  });
+  const headers = {
+    'Content-Type': MANIFEST,
+    'Content-Length': Buffer.byteLength(manifest),
+    'Docker-Content-Digest': digestOf(manifest),
+  };
+  // A tag may not have a plus sign.
+  const tag = chart.version.replaceAll('+', '_');
+  for (const name of [tag, digestOf(manifest)]) files.put(`/v2/${repository}/manifests/${name}`, manifest, headers);
+  files.put('/v2/', '{}');
+  return { url: `oci://${new URL(files.url).host}/${repository}`, ref: { tag } };
+}
+
+/** The chart that an OCIRepository's spec names, and the digest of its manifest. */
+export function pullChart(files, { url, ref }) {
+  const repository = `/v2${new URL(url).pathname}`;
+  const manifest = files.get(`${repository}/manifests/${ref.tag}`);
+  const [layer] = JSON.parse(manifest).layers;
+  return { archive: files.get(`${repository}/blobs/${layer.digest}`), digest: digestOf(manifest) };
+}

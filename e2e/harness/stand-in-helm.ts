@@ -1,0 +1,122 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { gunzipSync } from 'node:zlib';
+import { loadAll } from 'js-yaml';
+import { writeFolder, yaml } from './charts.ts';
+import { run } from './process.ts';
+import { digestOf } from './servers.ts';
+import { condition } from './stand-in-sources.ts';
+
+const MAX_HISTORY = 5;
+
+/** Keeps the snapshots down to the one that a rollback would return to. */
+export function truncated(history) {
+  const previous = history.findIndex(({ status }, i) => i > 0 && ['deployed', 'superseded'].includes(status));
+  return history.slice(0, previous < 0 ? MAX_HISTORY : previous + 1);
+}
+
+const isMap = (value) => value?.constructor === Object;
+const merge = (base, over) =>
+  isMap(base) && isMap(over)
+    ? { ...base, ...Object.fromEntries(Object.entries(over).map(([key, value]) => [key, merge(base[key], value)])) }
+    : over;
+
+/** helm-controller's Helm actions, done by the real helm. A release's target and storage are its own namespace. */
+export function helmActions({ kube, namespace, folder }) {
+  const plugin = {
+    apiVersion: 'v1',
+    type: 'postrenderer/v1',
+    name: 'origin',
+    version: '1.0.0',
+    runtime: 'subprocess',
+    runtimeConfig: {
+      platformCommand: [{ command: process.execPath, args: [join(import.meta.dirname, 'origin-labels.ts')] }],
+    },
+  };
+  writeFolder(folder, { 'plugins/origin/plugin.yaml': yaml(plugin) });
+  // Helm takes its field manager from the name that it is called by.
+  const helm = (args, input?) =>
+    run('helm', [...args, `--namespace=${namespace}`], {
+      input,
+      argv0: 'helm-controller',
+      env: {
+        KUBECONFIG: kube.kubeconfig,
+        HOME: folder,
+        KUBECACHEDIR: join(folder, `cache-${Math.random()}`),
+        HELM_PLUGINS: join(folder, 'plugins'),
+      },
+    });
+
+  /** The history as Helm's storage has it after an action. One that fails early stores nothing. */
+  async function observed(history, snapshot) {
+    const selector = encodeURIComponent(`owner=helm,name=${snapshot.name}`);
+    const secrets = await kube.list(`/api/v1/namespaces/${namespace}/secrets?labelSelector=${selector}`);
+    const states = new Map(secrets.map(({ metadata: { labels } }) => [Number(labels.version), labels.status]));
+    const version = Math.max(0, ...states.keys());
+    const added = version > (history[0]?.version ?? 0) ? [{ ...snapshot, version }] : [];
+    return [...added, ...history].map((entry) => ({ ...entry, status: states.get(entry.version) ?? entry.status }));
+  }
+
+  /** A snapshot's digest is of the values that Helm stored, so it covers those that were preserved. */
+  async function storedDigest(name, values) {
+    const stored = JSON.parse((await helm(['get', 'values', name, '--output=json'])).stdout) ?? {};
+    const given = loadAll(values).filter(Boolean).reduce(merge, {});
+    return digestOf(isDeepStrictEqual(stored, given) ? values : JSON.stringify(stored));
+  }
+
+  /** Installs or upgrades, and rolls back if the spec asks for it. Returns the history and the conditions. */
+  async function release({ metadata: { name }, spec, status = {} }, archive, values, snapshot) {
+    const path = join(folder, `${name}.tgz`);
+    writeFileSync(path, archive);
+    const serverSide = `--server-side=${spec.install.serverSideApply ?? true}`;
+    // helm-controller forces conflicts and ownership. Where the sidecar promises that neither is needed, we do not.
+    const force = spec.install.disableTakeOwnership
+      ? []
+      : ['--take-ownership', ...(spec.install.serverSideApply === false ? [] : ['--force-conflicts'])];
+    const labels = gunzipSync(archive).includes('/templates/')
+      ? ['--post-renderer=origin', `--post-renderer-args=${namespace},${name}`]
+      : [];
+    const crds = spec.install.crds === 'Skip' ? ['--skip-crds'] : [];
+    const { preserveValues, remediation } = spec.upgrade;
+    const args = [
+      'upgrade',
+      '--install',
+      name,
+      path,
+      '--values=-',
+      preserveValues ? '--reuse-values' : '--reset-values',
+      '--disable-openapi-validation',
+      serverSide,
+      ...crds,
+      ...force,
+      ...labels,
+    ];
+    const before = status.history ?? [];
+    const result = await helm(args, values);
+    const preserved = preserveValues && result.code === 0 && { configDigest: await storedDigest(name, values) };
+    const history = await observed(before, { ...snapshot, ...preserved });
+    if (result.code === 0) return { history: truncated(history), conditions: [condition('True', 'Succeeded')] };
+
+    const stalled = condition('True', 'RetriesExceeded', 'Failed after 1 attempt(s)', 'Stalled');
+    const deployed = before.find(({ status: state }) => state === 'deployed');
+    const failed = condition('False', deployed ? 'UpgradeFailed' : 'InstallFailed', result.stderr);
+    if (history.length === before.length) {
+      // helm-controller counts no failure that left the storage alone, and goes on trying.
+      const retrying = condition('True', 'ProgressingWithRetry', result.stderr, 'Reconciling');
+      return { conditions: [retrying, failed] };
+    }
+    if (!deployed || !remediation) return { history, conditions: [stalled, failed] };
+    const rollback = await helm(['rollback', name, `${deployed.version}`, serverSide, ...force.slice(1)]);
+    const outcome = condition('False', rollback.code === 0 ? 'RollbackSucceeded' : 'RollbackFailed', rollback.stderr);
+    return { history: await observed(truncated(history), deployed), conditions: [stalled, outcome] };
+  }
+
+  async function correctDrift(name) {
+    const { stdout } = await helm(['get', 'manifest', name]);
+    const flags = ['--server-side', '--force-conflicts', '--field-manager=helm-controller'];
+    await kube.kubectl(['apply', '-n', namespace, ...flags, '-f', '-'], stdout);
+  }
+
+  return { release, correctDrift };
+}

@@ -1,0 +1,129 @@
+// What the other tests take the stand-in's word for. With FLUX_BIN_DIR the same is asked of the real controllers.
+import { expect, test } from 'vitest';
+import { chart, INVALID_SERVICE, NOTE } from './harness/charts.ts';
+import { setUp } from './harness/fixture.ts';
+import { pathOf } from './harness/kube.ts';
+import { until } from './harness/process.ts';
+
+const ALONE = { flux: true, gate: false, sidecar: false };
+const app = (number, ...more) => chart('app', number, { templates: [NOTE, ...more] });
+const noting = (number, expression, values = {}) =>
+  chart('app', number, { values, templates: [{ ...NOTE, data: { note: `{{ ${expression} }}` } }] });
+
+const statusOf = async (world) => (await world.getRelease('app')).status;
+const noteOf = async (world) => (await world.kube.get(pathOf({ ...NOTE, metadata: world.meta('note') }))).data.note;
+const conditionOf = async (world, wanted) => (await statusOf(world)).conditions.find(({ type }) => type === wanted);
+const historyOf = async (world) =>
+  (await statusOf(world)).history.map(({ version, chartVersion, status }) => `${version} ${chartVersion} ${status}`);
+
+async function atRest(world, number) {
+  await world.ready('app', number);
+  await until('Reconciling to go', async () => !(await conditionOf(world, 'Reconciling')));
+}
+
+async function deploy(world, next, spec?) {
+  await world.release('app', next, spec);
+  await atRest(world, next.version);
+}
+
+async function fail(world, next, reason, spec?) {
+  const { metadata } = await world.release('app', next, spec);
+  await until('the failure', async () => (await statusOf(world)).observedGeneration === metadata.generation);
+  expect(await conditionOf(world, 'Ready')).toMatchObject({ status: 'False', reason });
+  expect(await conditionOf(world, 'Stalled')).toMatchObject({ status: 'True', reason: 'RetriesExceeded' });
+  expect(await conditionOf(world, 'Reconciling')).toBeUndefined();
+}
+
+test('Reconciling is set before the download, stays after a refusal, and goes at the end', async () => {
+  const world = await setUp({ flux: true, proxied: true });
+  const prerequisites = { status: 'True', reason: 'Progressing', message: 'Fulfilling prerequisites' };
+  await world.release('app', app('1.0.0'), { policy: 'Wrong' });
+  await world.notReady('app', /409 flux-crds/);
+  expect(await conditionOf(world, 'Reconciling')).toMatchObject(prerequisites);
+  expect((await statusOf(world)).lastAttemptedRevision).toBeUndefined();
+  await world.annotate('app', { 'crds.policy': 'Create' });
+  await atRest(world, '1.0.0');
+  expect((await statusOf(world)).storageNamespace).toBe(world.namespace);
+
+  // The gate cannot answer while its reads wait.
+  const reads = Promise.withResolvers();
+  world.proxy.intercept = () => reads.promise;
+  await world.annotate('app', { 'reconcile.fluxcd.io/requestedAt': 'again' });
+  expect(await until('Reconciling', () => conditionOf(world, 'Reconciling'))).toMatchObject(prerequisites);
+  expect(await conditionOf(world, 'Ready')).toMatchObject({ status: 'True' });
+  reads.resolve();
+  await atRest(world, '1.0.0');
+});
+
+test('the history reaches back to the last release that succeeded', async () => {
+  const world = await setUp(ALONE);
+  await deploy(world, app('1.0.0'));
+  expect(await historyOf(world)).toEqual(['1 1.0.0 deployed']);
+  await deploy(world, app('2.0.0'));
+  expect(await historyOf(world)).toEqual(['2 2.0.0 deployed', '1 1.0.0 superseded']);
+  await fail(world, app('3.0.0', INVALID_SERVICE), 'UpgradeFailed');
+  expect(await historyOf(world)).toEqual(['3 3.0.0 failed', '2 2.0.0 deployed', '1 1.0.0 superseded']);
+  await deploy(world, app('4.0.0'));
+  expect(await historyOf(world)).toEqual(['4 4.0.0 deployed', '3 3.0.0 failed', '2 2.0.0 superseded']);
+  const upgrade = { remediation: { remediateLastFailure: true } };
+  await fail(world, app('5.0.0', INVALID_SERVICE), 'RollbackSucceeded', { upgrade });
+  expect(await historyOf(world)).toEqual(['6 4.0.0 deployed', '5 5.0.0 failed', '4 4.0.0 superseded']);
+  await deploy(world, app('6.0.0'));
+  expect(await historyOf(world)).toEqual(['7 6.0.0 deployed', '6 4.0.0 superseded']);
+});
+
+test('a failed install is in the history, and an upgrade that does not render is not', async () => {
+  const world = await setUp(ALONE);
+  await fail(world, app('1.0.0', INVALID_SERVICE), 'InstallFailed');
+  expect(await historyOf(world)).toEqual(['1 1.0.0 failed']);
+  await deploy(world, app('2.0.0'));
+  const history = await historyOf(world);
+  await world.release('app', app('3.0.0', '{{ fail "no" }}'));
+  await world.notReady('app', /UpgradeFailed/);
+  expect(await conditionOf(world, 'Reconciling')).toMatchObject({ status: 'True' });
+  expect(await historyOf(world)).toEqual(history);
+});
+
+test("a chart from an OCIRepository has the manifest's digest in its version, also when the tag moves", async () => {
+  const world = await setUp({ flux: true });
+  const source = { apiVersion: 'source.toolkit.fluxcd.io/v1', kind: 'OCIRepository', metadata: world.meta('oci') };
+  let previous;
+  for (const edition of [1, 2]) {
+    const ref = await world.source('oci', noting('1.0.0', '.Chart.Version', { edition }), { kind: 'OCIRepository' });
+    await world.release('app', ref);
+    await until('the release', async () => (await statusOf(world)).history[0].version === edition);
+    await atRest(world, '1.0.0');
+
+    const { revision } = (await world.kube.get(pathOf(source))).status.artifact;
+    const [, digest, start] = /^1\.0\.0@(sha256:([\da-f]{12})[\da-f]{52})$/.exec(revision);
+    const status = await statusOf(world);
+    expect(status).toMatchObject({ lastAttemptedRevision: `1.0.0+${start}`, lastAttemptedRevisionDigest: digest });
+    expect(status.history[0]).toMatchObject({ chartName: 'app', chartVersion: `1.0.0+${start}`, ociDigest: digest });
+    expect(await noteOf(world)).toBe(`1.0.0+${start}`);
+    expect(digest).not.toBe(previous);
+    previous = digest;
+  }
+
+  await world.release('app', await world.source('plain', noting('2.0.0', '.Chart.Version')));
+  await atRest(world, '2.0.0');
+  expect((await statusOf(world)).lastAttemptedRevisionDigest).toBeUndefined();
+  expect(await noteOf(world)).toBe('2.0.0');
+});
+
+test.for([
+  [true, 'given'],
+  [false, 'default'],
+])('with preserveValues: %s, a value that the spec has lost is the %s one', async ([preserveValues, expected]) => {
+  const world = await setUp(ALONE);
+  const upgrade = { preserveValues };
+  const next = (number) => noting(number, '.Values.note', { note: 'default' });
+  await deploy(world, next('1.0.0'), { upgrade, values: { note: 'given' } });
+  const first = await statusOf(world);
+  expect(first.history[0].configDigest).toBe(first.lastAttemptedConfigDigest);
+
+  await deploy(world, next('2.0.0'), { upgrade });
+  expect(await noteOf(world)).toBe(expected);
+  // The snapshot tells of what Helm stored, and the attempt of what the spec gave.
+  const { history, lastAttemptedConfigDigest } = await statusOf(world);
+  expect(history[0].configDigest === lastAttemptedConfigDigest).toBe(!preserveValues);
+});
