@@ -66,7 +66,8 @@ test('the history reaches back to the last release that succeeded', async () => 
   await deploy(world, app('4.0.0'));
   expect(await historyOf(world)).toEqual(['4 4.0.0 deployed', '3 3.0.0 failed', '2 2.0.0 superseded']);
   const upgrade = { remediation: { remediateLastFailure: true } };
-  await fail(world, app('5.0.0', INVALID_SERVICE), 'RollbackSucceeded', { upgrade });
+  // helm-controller also lists a revision that Helm prunes during the rollback, which the stand-in does not.
+  await fail(world, app('5.0.0', INVALID_SERVICE), 'RollbackSucceeded', { upgrade, maxHistory: 10 });
   expect(await historyOf(world)).toEqual(['6 4.0.0 deployed', '5 5.0.0 failed', '4 4.0.0 superseded']);
   await deploy(world, app('6.0.0'));
   expect(await historyOf(world)).toEqual(['7 6.0.0 deployed', '6 4.0.0 superseded']);
@@ -121,7 +122,8 @@ test.for([
   const first = await statusOf(world);
   expect(first.history[0].configDigest).toBe(first.lastAttemptedConfigDigest);
 
-  await deploy(world, next('2.0.0'), { upgrade });
+  // With no values at all, helm-controller would find the preserved ones out of sync for ever.
+  await deploy(world, next('2.0.0'), { upgrade, values: { other: true } });
   expect(await noteOf(world)).toBe(expected);
   // The snapshot tells of what Helm stored, and the attempt of what the spec gave.
   const { history, lastAttemptedConfigDigest } = await statusOf(world);

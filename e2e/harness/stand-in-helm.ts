@@ -35,11 +35,10 @@ export function helmActions({ kube, namespace, folder }) {
     },
   };
   writeFolder(folder, { 'plugins/origin/plugin.yaml': yaml(plugin) });
-  // Helm takes its field manager from the name that it is called by.
+  // Its field manager is `helm`, whatever name it is called by. The real controller's is `helm-controller`.
   const helm = (args, input?) =>
     run('helm', [...args, `--namespace=${namespace}`], {
       input,
-      argv0: 'helm-controller',
       env: {
         KUBECONFIG: kube.kubeconfig,
         HOME: folder,
