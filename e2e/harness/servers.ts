@@ -1,7 +1,5 @@
 import { createHash } from 'node:crypto';
 import { createServer } from 'node:http';
-import { request } from 'node:https';
-import { pipeline } from 'node:stream';
 import { json } from 'node:stream/consumers';
 import { archiveOf } from './charts.ts';
 import { listen } from './process.ts';
@@ -9,9 +7,9 @@ import { listen } from './process.ts';
 export const digestOf = (data, algorithm = 'sha256') =>
   `${algorithm}:${createHash(algorithm).update(data).digest('hex')}`;
 
-async function serve(handler, host = '127.0.0.1') {
+export async function serve(handler, host = '127.0.0.1', wanted = 0) {
   const server = createServer(handler);
-  const port = await listen(server, host);
+  const port = await listen(server, host, wanted);
   return {
     url: `http://${host}:${port}`,
     stop: () => void server.close().closeAllConnections(),
@@ -59,52 +57,4 @@ export async function startReceiver() {
     res.writeHead(state.status).end();
   });
   return Object.assign(state, server);
-}
-
-/**
- * Stands between the sidecar and the real API server, to see its requests and to disturb them. `intercept` may delay a
- * request, or answer it and return true.
- */
-export async function startProxy(kube) {
-  const watches = new Set();
-  const state = { requests: [], intercept: undefined };
-  const server = await serve(async (req, res) => {
-    const { pathname: path, searchParams: query } = new URL(req.url, 'http://proxy');
-    const seen = { method: req.method, path, query, user: req.headers['impersonate-user'], accept: req.headers.accept };
-    seen.writes = req.method !== 'GET' && !query.has('dryRun');
-    state.requests.push(seen);
-    if (await state.intercept?.(seen, res)) return;
-    const upstream = request(
-      kube.server + req.url,
-      { method: req.method, headers: req.headers, ca: kube.ca },
-      (answer) => {
-        res.writeHead(answer.statusCode, answer.headers).flushHeaders();
-        const watch = { path, answer, res };
-        if (query.has('watch')) watches.add(watch);
-        res.on('close', () => watches.delete(watch));
-        answer.on('error', () => res.destroy()).pipe(res);
-      },
-    );
-    res.on('close', () => upstream.destroy());
-    pipeline(
-      req,
-      upstream.on('error', () => res.destroy()),
-      () => {},
-    );
-  });
-  const each = (resource, act) => [...watches].filter(({ path }) => path.endsWith(resource)).forEach(act);
-
-  return Object.assign(state, server, {
-    crdWrites: () => state.requests.filter(({ writes, path }) => writes && path.includes('/customresourcedefinitions')),
-    /** The watch stays open and delivers nothing. */
-    stall: (resource) => each(resource, ({ answer, res }) => answer.unpipe(res)),
-    /** Ends watches as the API server does when their resourceVersion is too old. */
-    expire: (resource) =>
-      each(resource, ({ answer, res }) => {
-        answer.unpipe(res);
-        res.end(
-          `${JSON.stringify({ type: 'ERROR', object: { kind: 'Status', code: 410, message: 'too old resource version' } })}\n`,
-        );
-      }),
-  });
 }

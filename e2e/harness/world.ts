@@ -6,9 +6,10 @@ import { archiveOf, crd, writeFolder } from './charts.ts';
 import { kubeconfigText } from './cluster.ts';
 import { CRDS, pathOf } from './kube.ts';
 import { cli, freePort, scratch, until } from './process.ts';
+import { startProxy } from './proxy.ts';
 import { FLUX_BIN_DIR, startRealFlux } from './real-flux.ts';
 import { CHART_LAYER, pushChart } from './registry.ts';
-import { digestOf, startFileServer, startProxy } from './servers.ts';
+import { digestOf, startFileServer } from './servers.ts';
 import { askGate, startSidecar } from './sidecar.ts';
 import { setArtifact, startStandIn } from './stand-in.ts';
 
