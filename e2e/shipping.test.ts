@@ -1,8 +1,8 @@
 import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadAll } from 'js-yaml';
-import { afterAll, beforeAll, expect, test } from 'vitest';
-import { chart, crd, writeFolder, yaml } from './harness/charts.ts';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { chart, crd, NOTE, writeFolder, yaml } from './harness/charts.ts';
 import { fluxManifests, startCluster } from './harness/cluster.ts';
 import { must, ROOT, scratch } from './harness/process.ts';
 
@@ -97,6 +97,102 @@ test('kustomize/releases sets Skip on annotated releases only, and keeps their o
     .map(({ spec }) => [spec.install, spec.upgrade]);
   expect(annotated).toEqual([{ crds: 'Skip' }, { crds: 'Skip', remediation: { retries: 2 } }]);
   expect(plain).toEqual([undefined, undefined]);
+});
+
+const VALUES = `
+    resources:
+    other: 1
+    deep:
+      er:
+        blank:
+        tilde: ~
+        word: null
+    empty: {map: {}, list: [], text: ''}
+    list:
+      -
+      - name: a
+        blank:
+      - name: a
+      - [null]
+    text: ['on', 'null', '1.10', 2001-12-14]
+    large: 9223372036854775807`;
+const release = (name, spec, metadata = 'annotations: {crds.policy: Create}', group = 'helm.toolkit.fluxcd.io') =>
+  `---\napiVersion: ${group}/v2\nkind: HelmRelease\nmetadata: {name: ${name}, ${metadata}}\nspec:\n  ${spec}\n  values:${VALUES}\n`;
+const SKIP = { crds: 'Skip' };
+const COMPONENT = { components: ['../kustomize/releases'] };
+
+/** Each release, with the `install` and `upgrade` that it must get. */
+const RELEASES = [
+  [release('absent', 'interval: 1h'), SKIP, SKIP],
+  [release('blank', 'install:\n  upgrade:'), SKIP, SKIP],
+  [release('empty', 'install: null\n  upgrade: {}'), SKIP, SKIP],
+  [
+    release('anchored', 'install: &both {timeout: 1m}\n  upgrade: *both'),
+    { ...SKIP, timeout: '1m' },
+    { ...SKIP, timeout: '1m' },
+  ],
+  [
+    release('set', 'install: {crds: Create, replace: true}\n  upgrade:\n    crds:\n    remediation:'),
+    { ...SKIP, replace: true },
+    { ...SKIP, remediation: null },
+  ],
+  [
+    release('unannotated', 'install:\n  upgrade: {crds: Create}', 'annotations: {crds.exclude: a.b}'),
+    null,
+    { crds: 'Create' },
+  ],
+  [release('labelled', 'interval: 1h', 'labels: {crds.policy: Create}'), undefined, undefined],
+  [release('foreign', 'interval: 1h', undefined, 'example.com'), undefined, undefined],
+];
+
+const BUILDERS = {
+  kustomize: (path) => must('kustomize', ['build', path]),
+  flux: (path) =>
+    must('flux', [
+      ...['build', 'kustomization', 'apps', '--dry-run', `--path=${path}`],
+      `--kustomization-file=${folder}/kustomize/example/clusters/production/apps.yaml`,
+    ]),
+};
+
+describe.for(Object.keys(BUILDERS))('kustomize/releases, built by %s', (builder) => {
+  function built(resources, inner, outer = {}) {
+    const kustomization = (fields) =>
+      yaml({ apiVersion: 'kustomize.config.k8s.io/v1beta1', kind: 'Kustomization', ...fields });
+    writeFolder(folder, {
+      'inner/resources.yaml': resources,
+      'inner/kustomization.yaml': kustomization({ resources: ['resources.yaml'], ...inner }),
+      'outer/kustomization.yaml': kustomization({ resources: ['../inner'], ...outer }),
+    });
+    return BUILDERS[builder](join(folder, 'outer'));
+  }
+
+  test.for([
+    ['alone', {}, {}, false],
+    ['with a namespace and a prefix', { namespace: 'apps', namePrefix: 'my-' }, {}, false],
+    ['at two levels', { namePrefix: 'my-' }, { namespace: 'apps', namePrefix: 'all-' }, true],
+  ])('%s, it sets Skip and changes nothing else', async ([, inner, outer, twice]) => {
+    const resources = RELEASES.map(([text]) => text).join('');
+    const expected = loadAll(await built(resources, inner, outer)).filter(Boolean);
+    for (const { metadata, spec } of expected) {
+      const [, install, upgrade] = RELEASES.find(([text]) =>
+        text.includes(`{name: ${metadata.name.split('-').at(-1)},`),
+      );
+      Object.assign(spec, { install, upgrade });
+    }
+    const output = await built(resources, { ...inner, ...COMPONENT }, { ...outer, ...(twice && COMPONENT) });
+    expect(loadAll(output).filter(Boolean)).toEqual(expected);
+    expect(expected.map(({ spec }) => spec.values)).toMatchObject(
+      RELEASES.map(() => ({ resources: null, other: 1, deep: { er: { blank: null } } })),
+    );
+    expect(output.match(/large: 9223372036854775807$/gm)).toHaveLength(RELEASES.length);
+  });
+
+  test.for([
+    ['no annotated release', release('plain', 'install:', 'labels: {a: b}')],
+    ['no HelmRelease', yaml(NOTE)],
+  ])('with %s, it changes nothing', async ([, resources]) => {
+    expect(await built(resources, COMPONENT)).toBe(await built(resources, {}));
+  });
 });
 
 test("kustomize/monitoring scrapes the sidecar's port, and the roles and the sample are accepted", async () => {
