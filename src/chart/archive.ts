@@ -20,12 +20,11 @@ function pathInChart(entry: string): string {
 }
 
 /** Bounds what no entry accounts for, such as endless padding. */
-function limitUnpacked(): Transform {
-  let bytes = 0;
+function limitUnpacked(budget: SizeBudget): Transform {
   return new Transform({
     transform(chunk: Buffer, _encoding, done): void {
-      bytes += chunk.length;
-      if (bytes <= MAX_TAR_BYTES) done(null, chunk);
+      budget.tarBytes += chunk.length;
+      if (budget.tarBytes <= MAX_TAR_BYTES) done(null, chunk);
       else done(new InputError(`unpacks to more than Helm's limit of ${mebibytes(MAX_CHART_BYTES)}`));
     },
   });
@@ -36,7 +35,13 @@ export async function readArchive(archive: Buffer, label: string, budget: SizeBu
   const files: ChartFile[] = [];
   const entries = extract();
   // A failure in any stage destroys `entries`, and so reaches the loop below.
-  pipeline(Readable.from([archive]), createGunzip({ chunkSize: 64 * 1024 }), limitUnpacked(), entries, () => undefined);
+  pipeline(
+    Readable.from([archive]),
+    createGunzip({ chunkSize: 64 * 1024 }),
+    limitUnpacked(budget),
+    entries,
+    () => undefined,
+  );
   try {
     for await (const entry of entries) {
       const { name: path, type, size } = entry.header;

@@ -1,10 +1,22 @@
 import { InputError } from '../errors.ts';
-import { isObject, own, setOwn, type Json, type JsonObject } from '../json.ts';
-import { MAX_MERGED_VALUES } from './limits.ts';
+import { isObject, own, setOwn, type JsonObject } from '../json.ts';
+import { MAX_MERGED_VALUES, meter } from './limits.ts';
 import type { Chart } from './load.ts';
 
 // Helm 4's CoalesceValues (pkg/chart/common/util/coalesce.go), down to which maps are shared and which nulls survive,
 // because both can decide a condition.
+
+type Count = (values: number) => void;
+
+function copy(map: JsonObject): JsonObject {
+  const result: JsonObject = {};
+  for (const key of Object.keys(map)) {
+    const value = map[key] ?? null;
+    // Lists are never written to, so they can stay shared.
+    setOwn(result, key, isObject(value) ? copy(value) : value);
+  }
+  return result;
+}
 
 function withoutNulls(map: JsonObject): JsonObject {
   for (const [key, value] of Object.entries(map)) {
@@ -15,20 +27,28 @@ function withoutNulls(map: JsonObject): JsonObject {
 }
 
 /** Fills what `values` lacks from `defaults`. Unless nulls are kept, a null removes the default and itself. */
-function fill(values: JsonObject, defaults: JsonObject, keepNulls: boolean): void {
-  const cancelled = Object.keys(values).filter((key) => values[key] === null);
+function fill(values: JsonObject, defaults: JsonObject, keepNulls: boolean, count: Count): void {
+  const keys = Object.keys(values);
+  count(Math.max(keys.length, Object.keys(defaults).length));
+  const cancelled = new Set(keys.filter((key) => values[key] === null));
   for (const key of cancelled) {
     if (!keepNulls && (own(defaults, key) ?? null) !== null) Reflect.deleteProperty(values, key);
     setOwn(defaults, key, null);
   }
   for (const [key, fallback] of Object.entries(defaults)) {
     const value = own(values, key);
-    if (isObject(value) && isObject(fallback)) fill(value, fallback, keepNulls);
-    else if (value === undefined && !cancelled.includes(key)) setOwn(values, key, fallback);
+    if (isObject(value) && isObject(fallback)) fill(value, fallback, keepNulls, count);
+    else if (value === undefined && !cancelled.has(key)) setOwn(values, key, fallback);
   }
 }
 
-function passGlobals(parent: JsonObject, child: JsonObject): void {
+/** How many values `passGlobals` copies. Maps below the second level stay shared. */
+function globalsIn({ global }: JsonObject): number {
+  const values = isObject(global) ? Object.values(global) : [];
+  return values.reduce((sum: number, value) => sum + 1 + (isObject(value) ? Object.keys(value).length : 0), 0);
+}
+
+function passGlobals(parent: JsonObject, child: JsonObject, count: Count): void {
   const { global: from = {} } = parent;
   const { global: to = {} } = child;
   if (!isObject(from) || !isObject(to)) return;
@@ -38,7 +58,7 @@ function passGlobals(parent: JsonObject, child: JsonObject): void {
       if (!isObject(existing)) setOwn(to, key, value);
     } else if (existing === undefined || isObject(existing)) {
       const merged = { ...value };
-      if (existing) fill(merged, existing, true);
+      if (existing) fill(merged, existing, true, count);
       setOwn(to, key, merged);
     }
   }
@@ -47,39 +67,48 @@ function passGlobals(parent: JsonObject, child: JsonObject): void {
 
 /** Merges chart defaults under values. One instance serves one chart, and bounds the work that its aliases multiply. */
 export class Coalescer {
-  #copied = 0;
+  readonly #meter = meter(
+    MAX_MERGED_VALUES,
+    `the values of the subcharts are too many to merge: over the limit of ${MAX_MERGED_VALUES} values`,
+  );
+  readonly #count: Count = (values) => {
+    this.#meter(values, 'values.yaml');
+  };
 
   coalesce(chart: Chart, values: JsonObject): JsonObject {
-    return this.#into(chart, this.#copy(values));
+    // Counting takes a fraction of the time of copying, and no memory.
+    this.#countMap(values);
+    this.#countDefaults(chart);
+    return this.#into(chart, copy(values));
   }
 
-  #copy(map: JsonObject): JsonObject {
-    // Lists are never written to, so they can stay shared.
-    const entries = Object.entries(map).map(([key, value]): [string, Json] => [
-      key,
-      isObject(value) ? this.#copy(value) : value,
-    ]);
-    this.#copied += entries.length + 1;
-    if (this.#copied > MAX_MERGED_VALUES)
-      throw new InputError('values.yaml: the values of the subcharts are too many to merge');
-    return Object.fromEntries(entries);
+  #countMap(map: JsonObject): void {
+    const keys = Object.keys(map);
+    this.#count(keys.length + 1);
+    for (const key of keys) if (isObject(map[key])) this.#countMap(map[key]);
+  }
+
+  #countDefaults({ values, subcharts }: Chart): void {
+    this.#countMap(values);
+    for (const subchart of subcharts) this.#countDefaults(subchart);
   }
 
   #into(chart: Chart, values: JsonObject): JsonObject {
     const names = new Set(chart.subcharts.map(({ metadata }) => metadata.name));
-    for (const [key, fallback] of Object.entries(this.#copy(chart.values))) {
+    for (const [key, fallback] of Object.entries(copy(chart.values))) {
       const value = own(values, key);
       if (value === null) Reflect.deleteProperty(values, key);
       else if (value === undefined && fallback !== null)
         setOwn(values, key, isObject(fallback) ? withoutNulls(fallback) : fallback);
       else if (isObject(value) && isObject(fallback))
-        fill(value, names.has(key) ? fallback : withoutNulls(fallback), names.has(key));
+        fill(value, names.has(key) ? fallback : withoutNulls(fallback), names.has(key), this.#count);
     }
+    if (names.size > 0) this.#count(chart.subcharts.length * globalsIn(values));
     for (const subchart of chart.subcharts) {
       const { name } = subchart.metadata;
       const section = Object.hasOwn(values, name) ? values[name] : {};
       if (!isObject(section)) throw new InputError(`the values key ${name} must be a map, because it names a subchart`);
-      passGlobals(values, section);
+      passGlobals(values, section, this.#count);
       setOwn(values, name, this.#into(subchart, section));
     }
     return values;

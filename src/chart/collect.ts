@@ -1,9 +1,10 @@
 import { InputError } from '../errors.ts';
 import type { JsonObject } from '../json.ts';
-import { resolveCharts } from './dependencies.ts';
+import { resolveCharts, sizeOf } from './dependencies.ts';
 import type { Exclusion } from './exclusion.ts';
 import type { Chart } from './load.ts';
-import type { Manifest, ManifestReader } from './manifests.ts';
+import { crdMeter, estimateBytes, type Manifest, type ManifestReader } from './manifests.ts';
+import { Turns } from './turns.ts';
 import { splitDocuments } from './yaml.ts';
 
 export const CRD_KIND = 'CustomResourceDefinition';
@@ -26,29 +27,48 @@ export interface Entry extends Omit<Shipped, 'enabled'> {
   readonly status: Status;
 }
 
+/** A broken file counts against no limit, so disabled subcharts are read only until this many have failed. */
+const MAX_BROKEN_FILES = 10;
+
 /** Every object under crds/, in Helm's order. */
 export async function shippedInCrds(root: Chart, values: JsonObject, reader: ManifestReader): Promise<Shipped[]> {
-  const charts = resolveCharts(root, values);
-  const shipped: Shipped[] = [];
-  // Disabled subcharts are read for their names only, and on a budget of their own.
-  const [readEnabled, readDisabled] = [reader.forChart(), reader.forChart()];
-  for (const { path, chart, enabled, reason } of charts) {
-    for (const { name, data } of chart.crdFiles) {
-      const file = `${path}/${name}`;
-      try {
-        for (const document of splitDocuments(data, file)) {
-          const manifests = await (enabled ? readEnabled : readDisabled)(document);
-          shipped.push(
-            ...manifests.map((manifest) => ({ manifest, chart: path, file, templated: false, enabled, reason })),
-          );
+  const turns = new Turns(sizeOf(root));
+  const charts = await turns.take(() =>
+    // The merged values are left behind here, before another chart gets its turn.
+    resolveCharts(root, values).map(({ chart, ...place }) => ({
+      ...place,
+      files: chart.crdFiles,
+      shipped: [] as Shipped[],
+    })),
+  );
+
+  async function readAll(enabled: boolean, mayFail: number): Promise<void> {
+    const group = charts.filter((chart) => chart.enabled === enabled);
+    const [read, size] = [reader.forChart(), crdMeter()];
+    await turns.take(() => {
+      for (const { path, files } of group)
+        for (const { name, data } of files) size(estimateBytes(data), `${path}/${name}`);
+    });
+    for (const { path, files, reason, shipped } of group) {
+      for (const { name, data } of files) {
+        const file = `${path}/${name}`;
+        try {
+          for (const document of splitDocuments(data, file))
+            for (const manifest of await read(document))
+              shipped.push({ manifest, chart: path, file, templated: false, enabled, reason });
+        } catch (error) {
+          if (!(error instanceof InputError) || mayFail-- === 0) throw error;
         }
-      } catch (error) {
-        // Helm never opens the CRD files of a disabled subchart.
-        if (enabled || !(error instanceof InputError)) throw error;
       }
     }
   }
-  return shipped;
+
+  await readAll(true, 0);
+  // Helm never opens the CRD files of a disabled subchart. They are read for their names, on a budget of their own.
+  await readAll(false, MAX_BROKEN_FILES).catch((error: unknown) => {
+    if (!(error instanceof InputError)) throw error;
+  });
+  return charts.flatMap(({ shipped }) => shipped);
 }
 
 function objection(

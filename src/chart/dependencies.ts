@@ -1,7 +1,6 @@
-import { InputError } from '../errors.ts';
 import { isObject, own, type Json, type JsonObject } from '../json.ts';
 import { Coalescer } from './coalesce.ts';
-import { MAX_SUBCHARTS } from './limits.ts';
+import { MAX_DEPENDENCY_TEXT, mebibytes, meter, subchartMeter } from './limits.ts';
 import type { Chart } from './load.ts';
 import type { Dependency } from './metadata.ts';
 import { inRange } from './versions.ts';
@@ -30,6 +29,14 @@ interface Node extends Chart {
   reason: string;
 }
 
+/** Counts the text that is about to be worked on. */
+type Spend = (characters: number) => void;
+
+/** What even the shortest text costs. */
+const ITEM = 10;
+
+export const sizeOf = ({ subcharts }: Chart): number => subcharts.reduce((sum, child) => sum + sizeOf(child), 1);
+
 function toNode(chart: Chart): Node {
   return {
     ...copyMetadata(chart, chart.metadata.name),
@@ -44,17 +51,16 @@ function copyMetadata<T extends Chart>(chart: T, name: string): T {
   return { ...chart, metadata: { ...chart.metadata, name, dependencies } };
 }
 
-function satisfies({ metadata }: Chart, dependency: Dependency): boolean {
-  return metadata.name === dependency.name && inRange(dependency.version, metadata.version);
-}
-
 function lookUp(values: JsonObject, path: readonly string[]): Json | undefined {
   return path.reduce<Json | undefined>((node, key) => (isObject(node) ? own(node, key) : undefined), values);
 }
 
 /** The first condition that is a boolean decides. Without one, any true tag beats the false ones. */
-function judge({ condition, tags }: Dependency, values: JsonObject, prefix: string): Verdict | undefined {
+function judge({ condition, tags }: Dependency, values: JsonObject, prefix: string, spend: Spend): Verdict | undefined {
   const conditions = condition.trim().split(',').filter(Boolean);
+  spend(
+    tags.reduce((sum, tag) => sum + tag.length + ITEM, condition.length + conditions.length * (prefix.length + ITEM)),
+  );
   const paths = [
     ...conditions.map((path) => ({ path: (prefix + path).split('.'), deciding: [true, false] })),
     ...[true, false].flatMap((wanted) => tags.map((tag) => ({ path: ['tags', tag], deciding: [wanted] }))),
@@ -70,18 +76,26 @@ function judge({ condition, tags }: Dependency, values: JsonObject, prefix: stri
 }
 
 /** Replaces listed subcharts by one copy for each entry that names them. The others stay as they are. */
-function resolveAliases(node: Node, dependencies: readonly Dependency[]): Node[] {
+function resolveAliases(node: Node, dependencies: readonly Dependency[], spend: Spend): Node[] {
+  const satisfies = ({ metadata }: Chart, { name, version }: Dependency): boolean => {
+    if (metadata.name !== name) return false;
+    spend(version.length + metadata.version.length + ITEM);
+    return inRange(version, metadata.version);
+  };
+  const copies = subchartMeter();
   const resolved = node.subcharts.filter(
     (subchart) => !dependencies.some((dependency) => satisfies(subchart, dependency)),
   );
   for (const dependency of dependencies) {
     const found = node.subcharts.find((subchart) => satisfies(subchart, dependency));
     dependency.name = dependency.alias || dependency.name;
-    if (found)
-      resolved.push({
-        ...copyMetadata(found, dependency.name),
-        subcharts: found.subcharts.map((child) => ({ ...child })),
-      });
+    if (!found) continue;
+    copies(sizeOf(found), 'Chart.yaml');
+    spend((found.metadata.dependencies?.length ?? 0) * ITEM);
+    resolved.push({
+      ...copyMetadata(found, dependency.name),
+      subcharts: found.subcharts.map((child) => ({ ...child })),
+    });
   }
   return resolved;
 }
@@ -90,24 +104,26 @@ function resolveAliases(node: Node, dependencies: readonly Dependency[]): Node[]
 export function resolveCharts(root: Chart, values: JsonObject): PlacedChart[] {
   const coalescer = new Coalescer();
   const placed: PlacedChart[] = [];
-  const limit = (count: number): void => {
-    if (count > MAX_SUBCHARTS)
-      throw new InputError(`Chart.yaml: more than ${MAX_SUBCHARTS} subcharts, counting aliases`);
+  const [listed, present] = [subchartMeter(), subchartMeter()];
+  const text = meter(
+    MAX_DEPENDENCY_TEXT,
+    `takes the subcharts over the limit of ${mebibytes(MAX_DEPENDENCY_TEXT)} of names, versions, conditions and tags`,
+  );
+  const spend: Spend = (characters) => {
+    text(characters, 'Chart.yaml');
   };
-  let resolved = 0;
 
   function prune(node: Node, given: JsonObject, prefix: string): void {
     const { dependencies } = node.metadata;
     if (!dependencies) return;
-    limit((resolved += dependencies.length));
-    node.subcharts = resolveAliases(node, dependencies);
+    listed(dependencies.length, 'Chart.yaml');
+    node.subcharts = resolveAliases(node, dependencies, spend);
     const merged = coalescer.coalesce(node, given);
-    const verdicts = dependencies.map((dependency) => ({
-      name: dependency.name,
-      verdict: judge(dependency, merged, prefix),
-    }));
+    const verdicts = new Map(
+      dependencies.map((dependency) => [dependency.name, judge(dependency, merged, prefix, spend)]),
+    );
     const off = (name: string): Verdict | undefined =>
-      verdicts.find((entry) => entry.name === name && entry.verdict?.enabled === false)?.verdict;
+      verdicts.get(name)?.enabled === false ? verdicts.get(name) : undefined;
 
     node.disabled = node.subcharts.flatMap((child) => {
       const verdict = off(child.metadata.name);
@@ -115,7 +131,7 @@ export function resolveCharts(root: Chart, values: JsonObject): PlacedChart[] {
     });
     node.subcharts = node.subcharts.filter((child) => !off(child.metadata.name));
     for (const child of node.subcharts) {
-      child.reason = verdicts.find(({ name }) => name === child.metadata.name)?.verdict?.reason ?? node.reason;
+      child.reason = verdicts.get(child.metadata.name)?.reason ?? node.reason;
       prune(child, merged, `${prefix}${child.metadata.name}.`);
     }
     const kept = dependencies.filter(({ name }) => !off(name));
@@ -124,7 +140,9 @@ export function resolveCharts(root: Chart, values: JsonObject): PlacedChart[] {
 
   function place(node: Node, parent: string, skipped?: string): void {
     const path = parent + node.metadata.name;
-    limit(placed.push({ path, chart: node, enabled: skipped === undefined, reason: skipped ?? node.reason }) - 1);
+    spend(path.length);
+    present(node.subcharts.length + node.disabled.length, 'Chart.yaml');
+    placed.push({ path, chart: node, enabled: skipped === undefined, reason: skipped ?? node.reason });
     for (const child of node.subcharts) place(child, `${path}/`, skipped);
     for (const { node: child, reason } of node.disabled) place(child, `${path}/`, skipped ?? reason);
   }

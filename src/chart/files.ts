@@ -1,5 +1,14 @@
 import { InputError } from '../errors.ts';
-import { MAX_CHART_BYTES, MAX_FILE_BYTES, MAX_FILES, mebibytes } from './limits.ts';
+import {
+  MAX_CHART_BYTES,
+  MAX_FILE_BYTES,
+  MAX_FILE_NAMES,
+  MAX_FILES,
+  mebibytes,
+  meter,
+  subchartMeter,
+} from './limits.ts';
+import { Turns } from './turns.ts';
 import { YamlTally } from './yaml.ts';
 
 /** A file of a chart, named from the chart's root. `data` is empty if the file has no bearing on CRDs. */
@@ -21,17 +30,22 @@ export function isNeeded(name: string): boolean {
 /** Counts the files of a chart and of all its subcharts against the limits, before they are read. */
 export class SizeBudget {
   readonly yaml = new YamlTally();
-  #bytes = 0;
-  #files = 0;
+  readonly turns = new Turns();
+  readonly subcharts = subchartMeter();
+  /** All that the archives have unpacked to, headers and padding included. */
+  tarBytes = 0;
+  readonly #bytes = meter(MAX_CHART_BYTES - 1, `takes the chart over Helm's limit of ${mebibytes(MAX_CHART_BYTES)}`);
+  readonly #files = meter(MAX_FILES, `takes the chart over the limit of ${MAX_FILES} files`);
+  readonly #names = meter(
+    MAX_FILE_NAMES,
+    `takes the chart over the limit of ${mebibytes(MAX_FILE_NAMES)} of file names`,
+  );
 
   spend(name: string, bytes: number): void {
-    this.#bytes += bytes;
+    this.#names(name.length, name.slice(0, 200));
     if (bytes > MAX_FILE_BYTES)
       throw new InputError(`${name}: over Helm's limit of ${mebibytes(MAX_FILE_BYTES)} for one file`);
-    if (this.#bytes >= MAX_CHART_BYTES) {
-      throw new InputError(`${name}: takes the chart over Helm's limit of ${mebibytes(MAX_CHART_BYTES)}`);
-    }
-    if (++this.#files > MAX_FILES)
-      throw new InputError(`${name}: takes the chart over the limit of ${MAX_FILES} files`);
+    this.#bytes(bytes, name);
+    this.#files(1, name);
   }
 }

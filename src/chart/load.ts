@@ -1,7 +1,6 @@
 import { readFile, stat } from 'node:fs/promises';
-import { setImmediate as breathe } from 'node:timers/promises';
 import { InputError } from '../errors.ts';
-import type { JsonObject } from '../json.ts';
+import { parseJson, type JsonObject } from '../json.ts';
 import { readArchive } from './archive.ts';
 import { SizeBudget, type ChartFile } from './files.ts';
 import { readFolder } from './folder.ts';
@@ -13,54 +12,81 @@ import { parseYamlMap } from './yaml.ts';
 /** The parts of a chart that decide its CRDs. */
 export interface Chart {
   readonly metadata: Metadata;
+  /** A new copy at each read. */
   readonly values: JsonObject;
   readonly crdFiles: readonly ChartFile[];
   readonly templates: readonly ChartFile[];
   readonly subcharts: readonly Chart[];
 }
 
-/** Groups the files below charts/ by subchart, and names them from there. */
-function subchartFiles(files: readonly ChartFile[]): [string, ChartFile[]][] {
+/** Groups the files below `folder`, a charts/ folder, by subchart. */
+function subchartFiles(files: readonly ChartFile[], folder: string): [string, ChartFile[]][] {
   const groups = Map.groupBy(
-    files.filter(({ name }) => /^charts\/[^_.]/.test(name) && !name.endsWith('.prov')),
-    ({ name }) => name.split('/')[1] ?? '',
+    files.filter(({ name }) => name.startsWith(folder) && !name.endsWith('.prov')),
+    ({ name }) => name.slice(folder.length).split('/', 1)[0] ?? '',
   );
-  return [...groups]
-    .sort(([a], [b]) => (a < b ? -1 : 1))
-    .map(([entry, group]) => [
-      entry,
-      group.map(({ name, data }) => ({ name: name.split('/').slice(2).join('/'), data })),
-    ]);
+  return [...groups].filter(([entry]) => /^[^_.]/.test(entry)).sort(([a], [b]) => (a < b ? -1 : 1));
 }
 
-/** Mirrors LoadFiles in helm: pkg/chart/v2/loader/load.go. `prefix` places the files in errors. */
-async function build(files: readonly ChartFile[], prefix: string, depth: number, budget: SizeBudget): Promise<Chart> {
+/** Parsed values can take a thousand times the room of their file, so they wait as JSON outside the heap. */
+function withValues(chart: Omit<Chart, 'values'>, json: Buffer): Chart {
+  return {
+    ...chart,
+    get values(): JsonObject {
+      return parseJson(json.toString()) as JsonObject;
+    },
+  };
+}
+
+/**
+ * Mirrors LoadFiles in helm: pkg/chart/v2/loader/load.go. The names of `files` start with `base`, and `prefix` takes
+ * its place in errors.
+ */
+async function build(
+  files: readonly ChartFile[],
+  base: string,
+  prefix: string,
+  depth: number,
+  budget: SizeBudget,
+): Promise<Chart> {
   if (depth > MAX_SUBCHART_DEPTH)
     throw new InputError(`${prefix}: subcharts nest deeper than ${MAX_SUBCHART_DEPTH} levels`);
-  await breathe();
-  const find = (wanted: string): Buffer | undefined => files.findLast(({ name }) => name === wanted)?.data;
+  const below = (folder: string): ChartFile[] =>
+    files
+      .filter(({ name }) => name.startsWith(base + folder))
+      .map(({ name, data }) => ({ name: name.slice(base.length), data }));
+  const find = (wanted: string): Buffer | undefined => files.findLast(({ name }) => name === base + wanted)?.data;
   const map = (name: string): JsonObject =>
     parseYamlMap({ file: prefix + name, data: find(name) ?? Buffer.alloc(0), line: 0 }, budget.yaml);
   if (!find('Chart.yaml')) throw new InputError(`${prefix}Chart.yaml is missing`);
 
-  const metadata = readMetadata(map('Chart.yaml'), map('requirements.yaml'), `${prefix}Chart.yaml`);
-  const values = parseValuesFile(find('values.yaml') ?? Buffer.alloc(0), `${prefix}values.yaml`, budget.yaml);
+  // A string that is cut from a file keeps the whole file on the heap, and a copy does not.
+  const metadata = await budget.turns.take(() =>
+    structuredClone(readMetadata(map('Chart.yaml'), map('requirements.yaml'), `${prefix}Chart.yaml`)),
+  );
+  const values = await budget.turns.take(() =>
+    Buffer.from(
+      JSON.stringify(parseValuesFile(find('values.yaml') ?? Buffer.alloc(0), `${prefix}values.yaml`, budget.yaml)),
+    ),
+  );
   const subcharts: Chart[] = [];
-  for (const [entry, group] of subchartFiles(files)) {
+  const groups = subchartFiles(files, `${base}charts/`);
+  budget.subcharts(groups.length, `${prefix}charts`);
+  for (const [entry, group] of groups) {
     const path = `${prefix}charts/${entry}`;
     const packed = entry.endsWith('.tgz') ? group[0]?.data : undefined;
-    subcharts.push(
-      await build(packed ? await readArchive(packed, path, budget) : group, `${path}/`, depth + 1, budget),
-    );
+    const [inner, innerBase] = packed
+      ? [await readArchive(packed, path, budget), '']
+      : [group, `${base}charts/${entry}/`];
+    subcharts.push(await build(inner, innerBase, `${path}/`, depth + 1, budget));
   }
-  const crdFiles = files.filter(({ name }) => name.startsWith('crds/') && /\.(ya?ml|json)$/i.test(name));
-  const templates = files.filter(({ name }) => name.startsWith('templates/'));
-  return { metadata, values, crdFiles, templates, subcharts };
+  const crdFiles = below('crds/').filter(({ name }) => /\.(ya?ml|json)$/i.test(name));
+  return withValues({ metadata, crdFiles, templates: below('templates/'), subcharts }, values);
 }
 
 export async function loadArchive(archive: Buffer, label: string): Promise<Chart> {
   const budget = new SizeBudget();
-  return build(await readArchive(archive, label, budget), '', 0, budget);
+  return build(await readArchive(archive, label, budget), '', '', 0, budget);
 }
 
 /** Loads an archive or a folder from disk. */
@@ -69,5 +95,5 @@ export async function loadPath(path: string): Promise<Chart> {
   if (info.size > MAX_CHART_BYTES) throw new InputError(`${path}: over Helm's limit of ${mebibytes(MAX_CHART_BYTES)}`);
   if (!info.isDirectory()) return loadArchive(await readFile(path), path);
   const budget = new SizeBudget();
-  return build(await readFolder(path, budget), '', 0, budget);
+  return build(await readFolder(path, budget), '', '', 0, budget);
 }

@@ -1,11 +1,32 @@
-import { setImmediate as breathe } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { InputError } from '../errors.ts';
 import { digestOf, isObject, parseJson, sha256, type Json, type JsonObject } from '../json.ts';
-import { MAX_CRD_BYTES, mebibytes } from './limits.ts';
-import { parseYaml, type YamlDocument } from './yaml.ts';
+import { MAX_CRD_BYTES, MAX_CRD_METADATA, MAX_YAML_NODES, mebibytes, meter, type Meter } from './limits.ts';
+import { Turns } from './turns.ts';
+import { parseYaml, YamlTally, type YamlDocument } from './yaml.ts';
 
+/** Even an empty document costs time, and a small object or node costs far more memory than its text. */
 const OVERHEAD_BYTES = 2048;
+const NODE_BYTES = 12;
+
+const OVER = "takes the chart's CRDs over the limit of";
+export const crdMeter = (): Meter => meter(MAX_CRD_BYTES, `${OVER} ${mebibytes(MAX_CRD_BYTES)}`);
+
+const [NEWLINE, SPACE, COMMA, BRACKET] = Buffer.from('\n ,[');
+
+/** About what a file will count for, without parsing it. Real CRDs are within 5% of their size as JSON. */
+export function estimateBytes(data: Buffer): number {
+  let [text, nodes] = [0, 0];
+  for (let i = 0; i < data.length; i++, text++) {
+    const byte = data[i];
+    if (byte === NEWLINE) {
+      // JSON has no indentation, and has quotes.
+      while (data[i + 1] === SPACE) i++;
+      text += 3;
+    } else if (byte === COMMA || byte === BRACKET) nodes++;
+  }
+  return OVERHEAD_BYTES + Math.max(text, nodes * NODE_BYTES, data.length / 4);
+}
 
 interface Summary {
   readonly apiVersion: string;
@@ -24,19 +45,29 @@ export interface Manifest extends Summary {
   readSpec(): JsonObject;
 }
 
-function objectsOf(document: YamlDocument): JsonObject[] {
-  const flatten = (node: Json): JsonObject[] => {
-    if (isObject(node) && typeof node.kind === 'string')
-      return Array.isArray(node.items) ? node.items.flatMap(flatten) : [node];
-    throw new InputError(
-      `${document.file}: the document at line ${document.line + 1} is not a Kubernetes object: it has no kind`,
-    );
-  };
-  const root = parseYaml(document);
-  return root === null ? [] : flatten(root);
+/** What is remembered of a document, with what it counts for against each limit. */
+interface Reading {
+  readonly summaries: readonly Summary[];
+  readonly bytes: number;
+  readonly aliasedNodes: number;
 }
 
-function summarize(object: JsonObject, spec: string, file: string): Summary {
+function objectsOf(document: YamlDocument, tally?: YamlTally): JsonObject[] {
+  const objects: JsonObject[] = [];
+  const add = (node: Json): void => {
+    if (!isObject(node) || typeof node.kind !== 'string')
+      throw new InputError(
+        `${document.file}: the document at line ${document.line + 1} is not a Kubernetes object: it has no kind`,
+      );
+    if (Array.isArray(node.items)) node.items.forEach(add);
+    else objects.push(node);
+  };
+  const root = parseYaml(document, tally);
+  if (root !== null) add(root);
+  return objects;
+}
+
+function summarize(object: JsonObject, specBytes: number, file: string): Summary {
   const text = (value: Json | undefined): string => (typeof value === 'string' ? value : '');
   const metadata = isObject(object.metadata) ? object.metadata : {};
   const strings = (field: string): Record<string, string> =>
@@ -50,7 +81,7 @@ function summarize(object: JsonObject, spec: string, file: string): Summary {
     );
   const [labels, annotations] = [strings('labels'), strings('annotations')];
   const digest = digestOf([labels, annotations, object.spec]);
-  const bytes = spec.length + JSON.stringify(metadata).length;
+  const bytes = specBytes + JSON.stringify(metadata).length;
   return {
     apiVersion: text(object.apiVersion),
     kind: text(object.kind),
@@ -62,7 +93,8 @@ function summarize(object: JsonObject, spec: string, file: string): Summary {
   };
 }
 
-const specOf = (object: JsonObject | undefined): JsonObject => (isObject(object?.spec) ? object.spec : {});
+/** As JSON outside the heap, where the specs of several large charts would not fit. */
+const specOf = ({ spec }: JsonObject): Buffer => Buffer.from(JSON.stringify(isObject(spec) ? spec : {}));
 
 /** Parses manifests, and remembers a summary of each document, so that CRDs that did not change are not parsed again. */
 export class ManifestReader {
@@ -74,32 +106,35 @@ export class ManifestReader {
 
   /** Reads the documents of one chart, and stops as soon as they are too much to hold. */
   forChart(): (document: YamlDocument) => Promise<Manifest[]> {
-    let total = 0;
+    const turns = new Turns();
+    const size = crdMeter();
+    const metadata = meter(MAX_CRD_METADATA, `${OVER} ${mebibytes(MAX_CRD_METADATA)} of metadata`);
+    const aliases = meter(MAX_YAML_NODES, `${OVER} ${MAX_YAML_NODES} nodes from YAML aliases`);
     return async (document) => {
-      const manifests = total > MAX_CRD_BYTES ? [] : await this.#read(document);
-      // Even an empty document costs time, and a small object costs far more memory than its text.
-      total += manifests.reduce((sum, { bytes }) => sum + bytes + OVERHEAD_BYTES, OVERHEAD_BYTES);
-      if (total > MAX_CRD_BYTES)
-        throw new InputError(`${document.file}: takes the chart's CRDs over the limit of ${mebibytes(MAX_CRD_BYTES)}`);
-      return manifests;
-    };
-  }
-
-  async #read(document: YamlDocument): Promise<Manifest[]> {
-    const key = sha256(document.data);
-    let json = this.#summaries.get(key);
-    let specs: string[] | undefined;
-    const parse = (objects = objectsOf(document)): string[] => objects.map((object) => JSON.stringify(specOf(object)));
-    if (json === undefined) {
-      await breathe(); // Probes and the gate are answered between documents.
-      const objects = objectsOf(document);
-      specs = parse(objects);
-      json = JSON.stringify(objects.map((object, i) => summarize(object, specs?.[i] ?? '', document.file)));
+      const { file } = document;
+      const key = sha256(document.data);
+      let json = this.#summaries.get(key);
+      let specs: Buffer[] | undefined;
+      json ??= await turns.take(() => {
+        const tally = new YamlTally();
+        const objects = objectsOf(document, tally);
+        const overhead = (objects.length + 1) * OVERHEAD_BYTES;
+        crdMeter()(overhead, file);
+        specs = objects.map(specOf);
+        const summaries = objects.map((object, i) => summarize(object, specs?.[i]?.length ?? 0, file));
+        const kept = summaries.reduce((sum, { bytes }) => sum + bytes, 0);
+        const bytes = overhead + Math.max(kept, tally.text, Math.max(tally.nodes, tally.steps / 2) * NODE_BYTES);
+        return JSON.stringify({ summaries, bytes, aliasedNodes: Math.max(tally.nodes - tally.steps, 0) });
+      });
       this.#summaries.set(key, json);
-    }
-    return (JSON.parse(json) as Summary[]).map((summary, i) => ({
-      ...summary,
-      readSpec: () => parseJson((specs ??= parse())[i] ?? '{}') as JsonObject,
-    }));
+      const { summaries, bytes, aliasedNodes } = JSON.parse(json) as Reading;
+      size(bytes, file);
+      aliases(aliasedNodes, file);
+      metadata(json.length, file);
+      return summaries.map((summary, i) => ({
+        ...summary,
+        readSpec: () => parseJson((specs ??= objectsOf(document).map(specOf))[i]?.toString() ?? '{}') as JsonObject,
+      }));
+    };
   }
 }

@@ -14,9 +14,18 @@ export function mergeValues(base: JsonObject, top: JsonObject): JsonObject {
   return merged;
 }
 
+/** `mergeValues` in place, so that many small documents do not each copy a large one. */
+function mergeInto(base: JsonObject, top: JsonObject): JsonObject {
+  for (const [key, value] of Object.entries(top)) {
+    const below = own(base, key);
+    setOwn(base, key, isObject(value) && isObject(below) ? mergeInto(below, value) : value);
+  }
+  return base;
+}
+
 /** Reads a chart's values.yaml or a `-f` file, whose documents are merged in order. */
 export function parseValuesFile(data: Buffer, file: string, tally = new YamlTally()): JsonObject {
   return splitDocuments(data, file)
     .map((document) => parseYamlMap(document, tally))
-    .reduce(mergeValues, {});
+    .reduce(mergeInto);
 }

@@ -12,7 +12,9 @@ const NOT_FINITE = /^([-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN))$/;
 function readInteger(text: string): number | bigint | undefined {
   const [, sign, digits] = (/^[-+\d]/.test(text) && INTEGER.exec(text.replaceAll('_', ''))) || [];
   if (digits === undefined) return undefined;
-  const magnitude = BigInt(digits.replace(/^0(?=\d)/, '0o'));
+  const literal = digits.replace(/^0(?=\d)/, '0o');
+  if (Number(literal) > 2 ** 64) return undefined; // BigInt takes seconds over millions of digits.
+  const magnitude = BigInt(literal);
   const value = sign === '-' ? -magnitude : magnitude;
   if (value < -(2n ** 63n) || value >= 2n ** 64n) return undefined;
   return Number.isSafeInteger(Number(value)) ? Number(value) : value;

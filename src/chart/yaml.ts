@@ -2,7 +2,7 @@
 import { loadAll, YAMLException, type LoadOptions } from 'js-yaml';
 import { InputError } from '../errors.ts';
 import { integer, isObject, setOwn, type Json, type JsonObject } from '../json.ts';
-import { MAX_YAML_DEPTH, MAX_YAML_DOCUMENTS, MAX_YAML_NODES, MAX_YAML_TEXT } from './limits.ts';
+import { MAX_YAML_DEPTH, MAX_YAML_DOCUMENTS, MAX_YAML_NODES, MAX_YAML_TEXT, mebibytes } from './limits.ts';
 import { HELM_SCHEMA, MERGE_KEY } from './yaml-schema.ts';
 
 /** One document of a file. `line` counts the lines before it. */
@@ -16,7 +16,14 @@ export interface YamlDocument {
 export class YamlTally {
   nodes = 0;
   text = 0;
+  /** The work of parsing: two steps for a node with its key, even if it is overwritten or never used. */
+  steps = 0;
 }
+
+/** What it costs to start the parser. */
+const DOCUMENT_STEPS = 20;
+const TOO_MUCH = 'too much YAML, with its aliases expanded: the limit is';
+const TOO_MANY_NODES = `${TOO_MUCH} ${MAX_YAML_NODES} nodes`;
 
 const NEWLINE = 0x0a;
 const DASH = 0x2d;
@@ -47,14 +54,13 @@ export function parseYaml({ file, data, line }: YamlDocument, tally = new YamlTa
   const fail = (cause: string): never => {
     throw new InputError(`${file}: ${cause}`);
   };
-  let nodes = 0;
+  tally.steps += DOCUMENT_STEPS;
   const options: LoadOptions & { maxDepth: number } = {
     schema: HELM_SCHEMA,
     json: true, // The last of two equal keys wins.
     maxDepth: MAX_YAML_DEPTH,
     listener: (event) => {
-      if (event === 'open' && ++nodes > 2 * MAX_YAML_NODES)
-        fail(`a YAML document has more than ${MAX_YAML_NODES} nodes`);
+      if (event === 'open' && ++tally.steps > 2 * MAX_YAML_NODES) fail(TOO_MANY_NODES);
     },
   };
   try {
@@ -74,7 +80,8 @@ export function parseYaml({ file, data, line }: YamlDocument, tally = new YamlTa
 function expand(root: unknown, tally: YamlTally, fail: (cause: string) => never): Json {
   function visit(node: unknown, depth: number): Json {
     if (typeof node === 'string') tally.text += node.length;
-    if (++tally.nodes > MAX_YAML_NODES || tally.text > MAX_YAML_TEXT) fail('too much YAML, with its aliases expanded');
+    if (++tally.nodes > MAX_YAML_NODES) fail(TOO_MANY_NODES);
+    if (tally.text > MAX_YAML_TEXT) fail(`${TOO_MUCH} ${mebibytes(MAX_YAML_TEXT)} of text`);
     if (depth > MAX_YAML_DEPTH) fail(`YAML aliases nest deeper than ${MAX_YAML_DEPTH} levels`);
     if (Array.isArray(node)) return node.map((item) => visit(item, depth + 1));
     if (isObject(node)) return visitMap(node, depth);
@@ -98,6 +105,7 @@ function expand(root: unknown, tally: YamlTally, fail: (cause: string) => never)
         if (!isObject(source)) fail('a merge key (<<) needs a map or a list of maps');
         // JavaScript lists numeric keys first, so their place is lost. They usually follow the merge.
         const entries = Object.entries(source).filter(([name]) => !(/^\d+$/.test(name) && Object.hasOwn(map, name)));
+        if ((tally.steps += 2 * entries.length) > 2 * MAX_YAML_NODES) fail(TOO_MANY_NODES);
         for (const [name, merged] of entries) setOwn(result, name, merged);
       }
     }
