@@ -1,41 +1,58 @@
+import { dirname, join, relative, resolve, sep } from 'node:path';
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import tseslint from 'typescript-eslint';
 
-/** The folders of src/ that each folder must not import. docs/architecture.md has the reasons. */
-const forbidden = {
-  chart: ['crd', 'kube', 'flux', 'sidecar', 'cli'],
-  crd: ['chart', 'kube', 'flux', 'sidecar', 'cli'],
-  kube: ['chart', 'crd', 'flux', 'sidecar', 'cli'],
-  flux: ['crd', 'sidecar', 'cli'],
-  sidecar: ['cli'],
+/** The other folders of src/ that each may import. docs/architecture.md has the reasons. */
+const below = ['chart', 'crd', 'kube', 'flux', 'plan', 'observe', 'apply', 'report', 'repo'];
+const allowed = {
+  chart: [],
+  crd: [],
+  kube: [],
+  flux: ['chart', 'kube'],
+  plan: ['crd', 'type chart', 'type kube', 'type flux'],
+  observe: ['chart', 'crd', 'kube', 'flux', 'plan'],
+  apply: ['plan', 'crd', 'kube'],
+  report: ['plan', 'flux'],
+  repo: ['chart', 'flux'],
+  sidecar: below,
+  cli: below,
+  'cli/run.ts': [...below, 'sidecar'],
 };
 
-export default defineConfig(
-  { ignores: ['dist', '.tools'] },
-  js.configs.recommended,
-  tseslint.configs.recommended,
-  {
-    files: ['src/**/*.ts'],
-    ignores: ['**/*.test.ts'],
-    extends: [tseslint.configs.strictTypeChecked],
-    languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
-    rules: {
-      '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
-      '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
-      '@typescript-eslint/no-confusing-void-expression': [
-        'error',
-        { ignoreArrowShorthand: true, ignoreVoidReturningFunctions: true },
-      ],
-      '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
-      complexity: ['error', 25],
-      'max-depth': ['error', 4],
-      'max-params': ['error', 5],
-    },
+/** Resolves each relative import, so that no spelling of a path gets round the table. */
+function checkImports({ filename, report }) {
+  const inSource = (path) => relative(join(import.meta.dirname, 'src'), path).split(sep);
+  const folderOf = (path) => (inSource(path).length > 1 ? inSource(path)[0] : undefined);
+  const own = folderOf(filename);
+  const may = allowed[inSource(filename).join('/')] ?? allowed[own] ?? [];
+  const check = (node) => {
+    const path = node.source?.value;
+    const other = path?.startsWith('.') ? folderOf(resolve(dirname(filename), path)) : undefined;
+    if (other === undefined || other === own || other === '..' || may.includes(other)) return;
+    if ((node.importKind ?? node.exportKind) === 'type' && may.includes(`type ${other}`)) return;
+    report({ node, message: `src/${own ?? '*.ts'} may not import src/${other}` });
+  };
+  return { 'ImportDeclaration, ImportExpression, ExportNamedDeclaration, ExportAllDeclaration, TSImportType': check };
+}
+
+export default defineConfig({ ignores: ['dist', '.tools'] }, js.configs.recommended, tseslint.configs.recommended, {
+  files: ['src/**/*.ts'],
+  ignores: ['**/*.test.ts'],
+  extends: [tseslint.configs.strictTypeChecked],
+  languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
+  plugins: { structure: { rules: { imports: { create: checkImports } } } },
+  rules: {
+    'structure/imports': 'error',
+    '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
+    '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
+    '@typescript-eslint/no-confusing-void-expression': [
+      'error',
+      { ignoreArrowShorthand: true, ignoreVoidReturningFunctions: true },
+    ],
+    '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
+    complexity: ['error', 25],
+    'max-depth': ['error', 4],
+    'max-params': ['error', 5],
   },
-  Object.entries(forbidden).map(([folder, others]) => ({
-    files: [`src/${folder}/**/*.ts`],
-    ignores: ['**/*.test.ts'],
-    rules: { 'no-restricted-imports': ['error', { patterns: others.map((other) => `../${other}/*`) }] },
-  })),
-);
+});

@@ -8,6 +8,9 @@ await build({
   bundle: true,
   splitting: true,
   minify: true,
+  // Read only under --enable-source-maps, which costs memory.
+  sourcemap: true,
+  sourcesContent: false,
   platform: 'node',
   target: 'node24',
   format: 'esm',

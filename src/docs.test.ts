@@ -7,7 +7,7 @@ import { buildProgram } from './cli/program.ts';
 import { ANNOTATIONS } from './flux/annotations.ts';
 import { REASONS } from './flux/events.ts';
 import { Metrics } from './sidecar/metrics.ts';
-import { RELEASE_STATES } from './sidecar/outcome.ts';
+import { RELEASE_STATES } from './report/outcome.ts';
 
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');
 

@@ -4,6 +4,32 @@ export class InputError extends Error {}
 /** A fault that is expected to pass, such as a server that is restarting. */
 export class TransientError extends Error {}
 
+/** The API server answered, and the answer was not a success. */
+export class ApiError extends Error {
+  readonly status: number;
+  readonly retryAfterSeconds: number;
+
+  constructor(status: number, message: string, retryAfterSeconds = 0) {
+    super(message);
+    this.status = status;
+    this.retryAfterSeconds = retryAfterSeconds;
+  }
+}
+
+export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
+  return error instanceof ApiError && statuses.includes(error.status);
+}
+
+/** A 500 is left out: the API server also uses it for faults of the request and for a dead conversion webhook. */
+export function isTransient(error: unknown): boolean {
+  return error instanceof TransientError || hasStatus(error, 401, 429, 502, 503, 504);
+}
+
+/** The API server, a permission or an admission policy does not allow the write. */
+export function isRefusal(error: unknown): error is ApiError {
+  return hasStatus(error, 400, 403, 413, 422) || (hasStatus(error, 500) && error.message.includes('calling webhook'));
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

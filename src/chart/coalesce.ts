@@ -114,3 +114,15 @@ export class Coalescer {
     return values;
   }
 }
+
+/** Mirrors reuseValues in helm: pkg/action/upgrade.go. The earlier release's values also replace the chart's defaults. */
+export function reuseValues(
+  given: JsonObject,
+  earlier: JsonObject,
+  earlierDefaults: JsonObject,
+): { values: JsonObject; defaults: JsonObject } {
+  const [values, defaults] = [copy(given), copy(earlier)];
+  fill(values, copy(earlier), false, () => undefined);
+  fill(defaults, withoutNulls(copy(earlierDefaults)), false, () => undefined);
+  return { values, defaults };
+}

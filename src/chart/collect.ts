@@ -16,6 +16,8 @@ export interface Shipped {
   readonly chart: string;
   readonly file: string;
   readonly templated: boolean;
+  /** Its template looks it up in the cluster. */
+  readonly lookedUp?: boolean;
   readonly enabled: boolean;
   readonly reason: string;
 }

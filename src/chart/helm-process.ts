@@ -15,18 +15,30 @@ export interface HelmCall {
   readonly home: string;
 }
 
+/** Helm refuses the chart as we render it. It may well take it with access to the cluster. */
+export class TemplateError extends InputError {
+  /** The fault is in the chart, and not perhaps in the machine. */
+  readonly lasting: boolean;
+
+  constructor(cause: string) {
+    super(
+      `helm template failed${cause}. Its message can quote values, so it is not repeated: run helm template to read it`,
+    );
+    this.lasting = cause !== '';
+  }
+}
+
 /** Helm's errors can quote values, also encoded ones, so only the place and the kind of the failure are passed on. */
-function describeFailure(stderr: string): string {
+function placeOfFailure(stderr: string): string {
   const error = /^Error: .*/m.exec(stderr)?.[0] ?? '';
   const place = /^Error: (?:[A-Za-z ]+ (?:at|in|on) \(?|template: )?([\w./-]+\/templates\/[\w./-]+(?::\d+)*)/.exec(
     error,
   )?.[1];
-  const cause = error.startsWith('Error: chart requires kubeVersion')
+  return error.startsWith('Error: chart requires kubeVersion')
     ? ' on the kubeVersion in Chart.yaml'
     : place
       ? ` in ${place}`
       : '';
-  return `helm template failed${cause}. Its message can quote values, so it is not repeated: run helm template to read it`;
 }
 
 /** Zero where there is no /proc, or the process has ended. */
@@ -47,7 +59,8 @@ export function runHelm({ binary, args, stdin, home }: HelmCall): Promise<Buffer
     const child = spawn(binary, args, { env });
     const stop = (cause: string): void => {
       child.kill('SIGKILL');
-      reject(new InputError(`helm template ${cause}`));
+      // Not an InputError: on a machine that is less busy, the same input may keep within the limits.
+      reject(new Error(`helm template ${cause}`));
     };
     const deadline = setTimeout(
       () => stop(`took longer than ${RENDER_TIMEOUT_SECONDS} s`),
@@ -83,7 +96,8 @@ export function runHelm({ binary, args, stdin, home }: HelmCall): Promise<Buffer
       clearTimeout(deadline);
       clearInterval(watchdog);
       if (code === 0) resolve(Buffer.concat(chunks));
-      else reject(signal ? new Error(`helm template was ended by ${signal}`) : new InputError(describeFailure(stderr)));
+      else
+        reject(signal ? new Error(`helm template was ended by ${signal}`) : new TemplateError(placeOfFailure(stderr)));
     });
   });
 }

@@ -34,6 +34,8 @@ interface Summary {
   readonly name: string;
   readonly labels: Readonly<Record<string, string>>;
   readonly annotations: Readonly<Record<string, string>>;
+  /** The APIs that it adds to a cluster, if it is a CRD. */
+  readonly serves: readonly { readonly apiVersion: string; readonly kind: string }[];
   /** Covers labels, annotations and spec, whatever their formatting. */
   readonly digest: string;
   /** The size of the object as JSON. */
@@ -80,6 +82,10 @@ function summarize(object: JsonObject, specBytes: number, file: string): Summary
       }),
     );
   const [labels, annotations] = [strings('labels'), strings('annotations')];
+  const { group, names, versions } = isObject(object.spec) ? object.spec : {};
+  const serves = (Array.isArray(versions) ? versions.filter(isObject) : [])
+    .filter(({ served }) => served === true)
+    .map(({ name }) => ({ apiVersion: `${text(group)}/${text(name)}`, kind: isObject(names) ? text(names.kind) : '' }));
   const digest = digestOf([labels, annotations, object.spec]);
   const bytes = specBytes + JSON.stringify(metadata).length;
   return {
@@ -88,6 +94,7 @@ function summarize(object: JsonObject, specBytes: number, file: string): Summary
     name: text(metadata.name),
     labels,
     annotations,
+    serves,
     digest,
     bytes,
   };

@@ -1,15 +1,17 @@
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
 import PQueue from 'p-queue';
-import { InputError } from '../errors.ts';
 import { digestOf, escapeForYaml, sha256, type JsonObject } from '../json.ts';
 import { CRD_KIND, type Shipped } from './collect.ts';
 import { runHelm } from './helm-process.ts';
+import type { Chart } from './load.ts';
+import { lookupFinder } from './lookups.ts';
 import type { ManifestReader } from './manifests.ts';
+import { stage, type Staging } from './stage.ts';
 import { splitDocuments } from './yaml.ts';
 
 export interface Capabilities {
@@ -17,9 +19,7 @@ export interface Capabilities {
   readonly apiVersions: readonly string[];
 }
 
-export interface RenderInput {
-  /** An archive, or the path of an archive or a folder. */
-  readonly chart: Buffer | string;
+export interface RenderInput extends Staging {
   readonly releaseName: string;
   readonly namespace: string;
   readonly values: JsonObject;
@@ -47,14 +47,14 @@ function helmArguments(chart: string, { releaseName, namespace, isUpgrade, capab
   ];
 }
 
-/** Finds the CRDs that templates/ renders, with the real Helm and once for each distinct input. */
+/** Finds the CRDs that templates/ renders, with the real Helm and once for each distinct input that succeeds. */
 export class Renderer {
   readonly #binary: string;
   readonly #reader: ManifestReader;
   readonly #queue = new PQueue({ concurrency: CONCURRENCY });
-  readonly #results = new LRUCache<string, Buffer | InputError, RenderInput>({
+  readonly #results = new LRUCache<string, Buffer, RenderInput>({
     maxSize: 8 * 1024 * 1024,
-    sizeCalculation: (result) => 1024 + (result instanceof InputError ? 0 : result.length),
+    sizeCalculation: (result) => 1024 + result.length,
     ignoreFetchAbort: true,
     fetchMethod: (_key, _stale, { context }) => this.#queue.add(() => this.#run(context)),
   });
@@ -64,11 +64,11 @@ export class Renderer {
     this.#reader = reader;
   }
 
-  async render(input: RenderInput): Promise<Shipped[]> {
-    const result = await this.#results.forceFetch(digestOf({ ...input, chart: sha256(input.chart) }), {
+  async render(chart: Chart, input: RenderInput): Promise<Shipped[]> {
+    const result = await this.#results.forceFetch(digestOf({ ...input, origin: sha256(input.origin) }), {
       context: input,
     });
-    if (result instanceof InputError) throw result;
+    const looksUp = lookupFinder(chart);
     const shipped: Shipped[] = [];
     const read = this.#reader.forChart();
     for (const { data } of splitDocuments(await promisify(gunzip)(result), 'rendered templates')) {
@@ -81,6 +81,7 @@ export class Renderer {
           file,
           chart: file.replace(/\/templates\/.*/, ''),
           templated: true,
+          lookedUp: looksUp(file.slice(file.indexOf('/templates/') + 1), manifest.name),
           enabled: true,
           reason: 'rendered from templates/',
         });
@@ -90,22 +91,17 @@ export class Renderer {
   }
 
   /** Returns the compressed documents that may be CRDs. The rest, Secrets included, is dropped at once. */
-  async #run(input: RenderInput): Promise<Buffer | InputError> {
+  async #run(input: RenderInput): Promise<Buffer> {
     const home = await mkdtemp(join(tmpdir(), 'flux-crds-'));
     try {
-      const chart = typeof input.chart === 'string' ? resolve(input.chart) : join(home, 'chart.tgz');
-      if (typeof input.chart !== 'string') await writeFile(chart, input.chart);
       const output = await runHelm({
         binary: this.#binary,
-        args: helmArguments(chart, input),
+        args: helmArguments(await stage(input, home), input),
         stdin: escapeForYaml(JSON.stringify(input.values)),
         home,
       });
       const documents = splitDocuments(output, 'rendered templates').filter(({ data }) => data.includes(CRD_KIND));
       return await promisify(gzip)(Buffer.concat(documents.flatMap(({ data }) => [data, SEPARATOR])));
-    } catch (error) {
-      if (error instanceof InputError) return error;
-      throw error;
     } finally {
       await rm(home, { recursive: true, force: true });
     }

@@ -21,6 +21,7 @@ export function settingsFromFlags({
     insecureKubeconfigTls,
     externalArtifacts: featureGate(featureGates, 'ExternalArtifact') ?? true,
     additiveReadyExpr: featureGate(featureGates, 'AdditiveCELDependencyCheck') ?? false,
+    chartDigestTracking: !featureGate(featureGates, 'DisableChartDigestTracking'),
     watchLabelSelector: '',
     watchNamespace: undefined,
     eventsAddr: '',

@@ -42,14 +42,14 @@ export async function list(path: string, flags: ListFlags): Promise<void> {
   const capabilities =
     flags.kubeVersion === undefined ? undefined : { kubeVersion: flags.kubeVersion, apiVersions: [] };
   const input = {
-    chart: path,
+    origin: path,
     releaseName: flags.releaseName,
     namespace: flags.namespace,
     values,
     isUpgrade: false,
     capabilities,
   };
-  const rendered = flags.templates ? await new Renderer(flags.helmBinary, reader).render(input) : [];
+  const rendered = flags.templates ? await new Renderer(flags.helmBinary, reader).render(chart, input) : [];
   const entries = selectCrds([...rendered, ...(await shippedInCrds(chart, values, reader))], exclusionFromFlags(flags));
   entries.sort(({ manifest: a }, { manifest: b }) => (a.name < b.name ? -1 : Number(a.name > b.name)));
 

@@ -1,9 +1,8 @@
-import type { Entry } from '../chart/collect.ts';
-import { pathOf, type ChangeKind } from '../crd/diff.ts';
-import { holdOf, type Outcome } from '../sidecar/outcome.ts';
-import type { Assessed } from '../sidecar/plan/assess.ts';
-import type { Plan } from '../sidecar/plan/planner.ts';
-import { describeRefusal, describeSkip, listOf, risksOf } from '../sidecar/report/wording.ts';
+import type { ChangeKind } from '../crd/diff.ts';
+import type { LeftOut } from '../plan/facts.ts';
+import type { Plan, PlannedCrd } from '../plan/plan.ts';
+import { holdOf, type Outcome } from '../report/outcome.ts';
+import { describeRefusal, describeSkip, listOf, risksOf } from '../report/wording.ts';
 import { EXIT } from './exit-codes.ts';
 import { table } from './terminal.ts';
 
@@ -31,8 +30,8 @@ interface CrdView {
   readonly atRisk: readonly { path: string; count: number; objects: readonly string[]; exemption: string | null }[];
 }
 
-function actionOf(crd: Assessed, { situation, writes }: Plan): Pick<CrdView, 'action' | 'reason'> {
-  const { verdict, subject, retiring } = crd;
+function actionOf(crd: PlannedCrd, { intent, kind }: Plan): Pick<CrdView, 'action' | 'reason'> {
+  const { verdict, same, retiring } = crd;
   switch (verdict.action) {
     case 'create':
     case 'upgrade': {
@@ -42,15 +41,15 @@ function actionOf(crd: Assessed, { situation, writes }: Plan): Pick<CrdView, 'ac
           : verdict.drift
             ? 'it has drifted'
             : '';
-      return { action: verdict.action, reason: writes.includes(crd) ? note : 'not while another change is refused' };
+      return { action: verdict.action, reason: kind === 'steps' ? note : 'not while another change is refused' };
     }
     case 'relabel':
     case 'unchanged':
       return { action: 'unchanged', reason: '' };
     case 'skip':
-      return verdict.why === 'policy' && subject.live?.final.same
+      return verdict.why === 'policy' && same
         ? { action: 'unchanged', reason: '' }
-        : { action: 'skipped', reason: describeSkip(crd, situation.policy) };
+        : { action: 'skipped', reason: describeSkip(crd, intent.policy) };
     case 'refuse':
       return { action: 'refused', reason: listOf(verdict.refusals.map(describeRefusal), 3, '; ') };
     case 'unchecked':
@@ -58,10 +57,10 @@ function actionOf(crd: Assessed, { situation, writes }: Plan): Pick<CrdView, 'ac
   }
 }
 
-function viewOf(crd: Assessed, plan: Plan): CrdView {
-  const { name, subject, verdict } = crd;
+function viewOf(crd: PlannedCrd, plan: Plan): CrdView {
+  const { name, templated, changes, verdict } = crd;
   const paths = (...kinds: ChangeKind[]): string[] =>
-    [...new Set(subject.live?.final.changes.filter(({ kind }) => kinds.includes(kind)).map(pathOf))].sort();
+    [...new Set(changes.filter(({ kind }) => kinds.includes(kind)).map(({ path }) => path))].sort();
   const losses =
     verdict.action === 'refuse'
       ? verdict.refusals.flatMap((refusal) => (refusal.kind === 'loss' ? [refusal.loss] : []))
@@ -71,7 +70,7 @@ function viewOf(crd: Assessed, plan: Plan): CrdView {
   return {
     name,
     ...actionOf(crd, plan),
-    templated: subject.templated,
+    templated,
     added: paths('added', 'declared'),
     removed: paths('removed', 'pruned', 'unserved'),
     risks: risksOf(crd),
@@ -84,24 +83,24 @@ function viewOf(crd: Assessed, plan: Plan): CrdView {
   };
 }
 
-function leftOut({ manifest, reason, templated }: Entry): CrdView {
-  return { name: manifest.name, action: 'skipped', reason, templated, added: [], removed: [], risks: [], atRisk: [] };
+function leftOut({ name, reason, templated }: LeftOut): CrdView {
+  return { name, action: 'skipped', reason, templated, added: [], removed: [], risks: [], atRisk: [] };
 }
 
 export function planView(release: string | undefined, outcome: Outcome, plan?: Plan): PlanView {
-  const assessed = plan?.crds.map((crd) => viewOf(crd, plan)) ?? [];
+  const planned = plan?.crds.map((crd) => viewOf(crd, plan)) ?? [];
   const others = new Map(
-    plan?.entries
-      .filter(({ manifest }) => !assessed.some(({ name }) => name === manifest.name))
-      .map((entry) => [entry.manifest.name, leftOut(entry)]),
+    plan?.leftOut
+      .filter((entry) => !planned.some(({ name }) => name === entry.name))
+      .map((entry) => [entry.name, leftOut(entry)]),
   );
-  const crds = [...assessed, ...others.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+  const crds = [...planned, ...others.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
   const has = (...actions: CrdView['action'][]): boolean => crds.some(({ action }) => actions.includes(action));
   const refused = outcome.kind === 'hold' || has('refused');
   return {
     result: refused ? 'refused' : !plan ? 'error' : has('create', 'upgrade') ? 'changes' : 'unchanged',
     release: release ?? null,
-    chart: plan?.situation.chart ?? null,
+    chart: plan?.intent.chart ?? null,
     held: outcome.kind === 'hold' ? (holdOf(outcome)?.message ?? '') : null,
     waiting: outcome.waiting ?? null,
     crds,
@@ -149,7 +148,7 @@ export function planText({ release, crds, held, waiting, reports }: PlanView): s
     ...(held === null ? [] : [`${subject} ${release ? 'is' : 'would be'} held: ${held}`]),
     ...(counts.length > 0
       ? [`Plan: ${counts.join(', ')}.`]
-      : held === null && waiting === null
+      : held === null && waiting === null && reports.length === 0
         ? ['The chart has no CRDs.']
         : []),
   ];

@@ -1,21 +1,21 @@
-import { selectCrds, shippedInCrds } from '../chart/collect.ts';
-import { ManifestReader } from '../chart/manifests.ts';
+import { selectCrds } from '../chart/collect.ts';
 import { originOf } from '../crd/marks.ts';
-import { InputError, messageOf, TransientError } from '../errors.ts';
+import { hasStatus, InputError, messageOf, TransientError } from '../errors.ts';
 import { readConfig, type ReleaseConfig } from '../flux/annotations.ts';
 import { FluxApi } from '../flux/api.ts';
 import { Artifacts } from '../flux/artifacts.ts';
 import { settingsFromPod, type ManagerSettings, type Pod } from '../flux/manager-settings.ts';
-import { hasDeployed, isAtRest } from '../flux/release.ts';
+import { hasDeployed, isAtRest, type Waiting } from '../flux/release.ts';
 import { LOCAL_CLUSTER, Targets } from '../flux/targets.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { readValues } from '../flux/values.ts';
-import { hasStatus, KubeClient, METADATA } from '../kube/client.ts';
+import { KubeClient, METADATA } from '../kube/client.ts';
 import { connect } from '../kube/connection.ts';
 import { crdPath, keyOf, resourcePath, type KubeObject } from '../kube/objects.ts';
-import { configReports, failureOutcome, planOutcome, waitingOutcome } from '../sidecar/outcome.ts';
-import { InputReader, type Waiting } from '../sidecar/plan/inputs.ts';
-import { Pipeline, type Job, type LoadedChart } from '../sidecar/plan/pipeline.ts';
+import type { Job, LoadedChart } from '../observe/charts.ts';
+import { Observer, type Occasion } from '../observe/observer.ts';
+import { failureOutcome, invalidOutcome, planOutcome, waitingOutcome } from '../report/outcome.ts';
+import { grantFor } from '../report/reports.ts';
 import { chartFromPath, exclusionFromFlags, valuesFromFlags, type ChartFlags } from './chart-flags.ts';
 import { settingsFromFlags, type ClusterFlags } from './cluster-flags.ts';
 import { EXIT } from './exit-codes.ts';
@@ -32,7 +32,8 @@ export interface PlanFlags extends ChartFlags, ClusterFlags {
 
 interface Context {
   readonly api: FluxApi;
-  readonly pipeline: Pipeline;
+  readonly settings: ManagerSettings;
+  readonly observer: Observer;
   readonly flags: PlanFlags;
 }
 
@@ -48,7 +49,7 @@ async function localChart(path: string): Promise<LoadedChart> {
   return { origin: path, chart, identity: { name, version, trackedVersion: version, revisionDigest: undefined } };
 }
 
-async function managerSettings({ api, flags }: Context): Promise<ManagerSettings> {
+async function managerSettings(api: FluxApi, flags: PlanFlags): Promise<ManagerSettings> {
   const path = resourcePath('apps/v1', 'deployments', flags.fluxNamespace, 'helm-controller');
   const pod = (await api.client.find<{ spec: { template: Pod } }>(path).catch(unlessForbidden))?.spec.template;
   return pod
@@ -57,8 +58,8 @@ async function managerSettings({ api, flags }: Context): Promise<ManagerSettings
 }
 
 /** The HelmRelease that owns the chart's CRDs, if there is one. Its history and its own objects bear on the verdicts. */
-async function likelyRelease({ api }: Context, job: Omit<Job, 'release'>): Promise<HelmRelease | undefined> {
-  const entries = selectCrds(await shippedInCrds(job.chart, job.values, new ManifestReader()), job.config.exclusion);
+async function likelyRelease({ api, observer }: Context, job: Omit<Job, 'release'>): Promise<HelmRelease | undefined> {
+  const entries = selectCrds(await observer.charts.inCrds(job.chart, job.values), job.config.exclusion);
   for (const { manifest } of entries.filter(({ status }) => status === 'included')) {
     const live = await api.client.find<KubeObject>(crdPath(manifest.name), { accept: METADATA });
     const origin = live && originOf(live.metadata);
@@ -67,9 +68,27 @@ async function likelyRelease({ api }: Context, job: Omit<Job, 'release'>): Promi
   return undefined;
 }
 
+/** A plan that could not be made in full is an error, although the sidecar would let the release go on. */
+async function viewOf(
+  { observer, flags }: Context,
+  job: Job & { config: ReleaseConfig },
+  occasion: Omit<Occasion, 'gated'>,
+): Promise<PlanView> {
+  const collected = await observer.charts.collect(job);
+  const { plan: made } = await observer.observe(job, collected, {
+    ...occasion,
+    gated: true,
+    skipDryRun: flags.skipDryRun,
+  });
+  const view = planView(flags.release, planOutcome(made, job.release, job.config), made);
+  const fault = made.renderFailures[0]?.message ?? made.crds.map(grantFor).find(Boolean);
+  if (fault) warn(fault);
+  return fault ? { ...view, result: 'error' } : view;
+}
+
 /** Plans a chart as the next version of whatever has installed its CRDs, with the caller's identity. */
 async function planChart(context: Context, path: string): Promise<PlanView> {
-  const { api, pipeline, flags } = context;
+  const { api, flags } = context;
   const config: ReleaseConfig = {
     policy: 'CreateReplace',
     exclusion: exclusionFromFlags(flags),
@@ -81,7 +100,6 @@ async function planChart(context: Context, path: string): Promise<PlanView> {
   const partial = {
     ...(await localChart(path)),
     config,
-    policy: 'CreateReplace',
     values: await valuesFromFlags(flags),
     target,
   } as const;
@@ -92,16 +110,8 @@ async function planChart(context: Context, path: string): Promise<PlanView> {
     ...known,
     spec: { ...known?.spec, install: { crds: 'Skip' }, upgrade: { crds: 'Skip' } },
   };
-  const job = { ...partial, release };
-  const options = {
-    succeeded: false,
-    templatesAreHelms: false,
-    canHold: true,
-    dryRun: !flags.skipDryRun,
-    asOwner: true,
-  };
-  const result = await pipeline.plan(job, await pipeline.collect(job), options);
-  return planView(undefined, planOutcome(result, release, config), result);
+  const occasion = { policy: 'CreateReplace', deployed: false, templatesAreHelms: false, asOwner: true } as const;
+  return viewOf(context, { ...partial, release }, occasion);
 }
 
 /** The release's inputs, with the chart at `path` in place of its own if there is one. */
@@ -110,18 +120,17 @@ async function releaseInputs(
   release: HelmRelease,
   path: string | undefined,
 ): Promise<Pick<Job, keyof LoadedChart | 'values' | 'target'> | Waiting> {
-  const { api, pipeline } = context;
-  const settings = await managerSettings(context);
+  const { api, settings, observer } = context;
   if (path)
     return {
       ...(await localChart(path)),
       values: await readValues(api.client, release),
       target: await new Targets(api.client, settings).of(release),
     };
-  const inputs = await new InputReader(api, settings).read(release);
+  const inputs = await observer.inputs.read(release);
   if ('waiting' in inputs) return inputs;
   try {
-    return { ...inputs, ...(await pipeline.load(inputs)) };
+    return { ...inputs, ...(await observer.charts.load(inputs)) };
   } catch (error) {
     if (!(error instanceof TransientError)) throw error;
     throw new TransientError(
@@ -132,7 +141,7 @@ async function releaseInputs(
 
 /** Plans a HelmRelease as the gate would now. */
 async function planRelease(context: Context, key: string, path: string | undefined): Promise<PlanView> {
-  const { api, pipeline, flags } = context;
+  const { api, flags } = context;
   if (!/^[^/]+\/[^/]+$/.test(key)) throw new InputError('--release must be NAMESPACE/NAME');
   const release = await api.release(key);
   if (!release) throw new InputError(`HelmRelease ${key} does not exist`);
@@ -140,7 +149,7 @@ async function planRelease(context: Context, key: string, path: string | undefin
   const { policy = 'CreateReplace' } = own;
   if (own.policy === undefined)
     warn(`HelmRelease ${key} has no crds.policy, so the sidecar leaves it alone. This is what CreateReplace would do`);
-  if (policy === 'invalid') return planView(key, { kind: 'hold', state: 'failed', reports: configReports(own) });
+  if (policy === 'invalid') return planView(key, invalidOutcome(own));
   const config = {
     ...own,
     templates: flags.templates ?? own.templates,
@@ -150,12 +159,10 @@ async function planRelease(context: Context, key: string, path: string | undefin
   try {
     const inputs = await releaseInputs(context, release, path);
     if ('waiting' in inputs) return planView(key, waitingOutcome(inputs, config));
-    const job: Job = { ...inputs, release, config, policy, values: await valuesFromFlags(flags, inputs.values) };
+    const job = { ...inputs, release, config, values: await valuesFromFlags(flags, inputs.values) };
     // Whether Helm has the referenced values cannot be told from outside, except that a held release is not at rest.
     const deployed = !path && !flags.values && !flags.set && hasDeployed(release, job.identity) && isAtRest(release);
-    const options = { succeeded: deployed, templatesAreHelms: deployed, canHold: true, dryRun: !flags.skipDryRun };
-    const result = await pipeline.plan(job, await pipeline.collect(job), options);
-    return planView(key, planOutcome(result, release, config), result);
+    return await viewOf(context, job, { policy, deployed, templatesAreHelms: deployed });
   } catch (error) {
     const outcome = failureOutcome(error, config);
     if (outcome.kind !== 'hold') throw error;
@@ -168,7 +175,9 @@ export async function plan(path: string | undefined, flags: PlanFlags): Promise<
   if (path === undefined && flags.release === undefined)
     throw new InputError('name a chart, or a HelmRelease with --release');
   const api = new FluxApi(new KubeClient(connect(flags.kubeconfig)));
-  const context = { api, flags, pipeline: new Pipeline(api, new Artifacts(flags.sourceAddr), flags.helmBinary) };
+  const settings = flags.release === undefined ? settingsFromFlags(flags) : await managerSettings(api, flags);
+  const observer = new Observer(api, settings, new Artifacts(flags.sourceAddr), flags.helmBinary);
+  const context = { api, flags, settings, observer };
   const view =
     flags.release === undefined
       ? await planChart(context, path ?? '')

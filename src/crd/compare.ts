@@ -17,8 +17,10 @@ export interface Comparison {
   /** False may also mean a difference that the API server would drop. Its dry run has the last word. */
   readonly same: boolean;
   readonly changes: readonly Change[];
-  /** The desired copy lacks paths or versions that the live one has, and adds none. */
+  /** The desired copy lacks paths, versions or enum values that the live one has, and adds none. */
   readonly older: boolean;
+  /** What was written for the desired copy may fail against the live one. */
+  readonly needed: boolean;
   readonly storedVersionsRemoved: readonly string[];
   readonly leavesNoneServed: boolean;
   readonly inspections: readonly Inspection[];
@@ -28,6 +30,7 @@ export const SAME: Comparison = {
   same: true,
   changes: [],
   older: false,
+  needed: false,
   storedVersionsRemoved: [],
   leavesNoneServed: false,
   inspections: [],
@@ -94,7 +97,20 @@ function diffVersions(live: CrdSpec, desired: CrdSpec): Change[] {
 function isOlder(changes: readonly Change[]): boolean {
   const has = (...kinds: ChangeKind[]): boolean =>
     changes.some(({ kind, path }) => kinds.includes(kind) && (kind !== 'pruned' || path.length > 0));
-  return !has('added') && (has('removed', 'unserved') || (has('pruned') && !has('declared')));
+  const enums = changes.filter(({ values }) => values);
+  const fewerValues = enums.length > 0 && enums.every(({ values }) => values === 'fewer');
+  return !has('added') && (has('removed', 'unserved') || ((has('pruned') || fewerValues) && !has('declared')));
+}
+
+function isNeeded(live: CrdSpec, desired: CrdSpec, changes: readonly Change[]): boolean {
+  const differs = (read: (spec: CrdSpec) => unknown): boolean => !equivalent(read(live), read(desired));
+  return (
+    changes.some(
+      ({ kind, values }) => ['added', 'default', 'relaxed', 'retyped'].includes(kind) || values === 'other',
+    ) ||
+    differs((spec) => [spec.scope, spec.names.kind, hasWebhook(spec)]) ||
+    servedVersions(desired).some((name) => differs((spec) => versionOf(spec, name)?.subresources))
+  );
 }
 
 function findInspections({ spec: live, status }: LiveCrd, desired: CrdSpec, changes: readonly Change[]): Inspection[] {
@@ -138,13 +154,9 @@ export function compare(live: LiveCrd, desired: CrdSpec): Comparison {
     same: false,
     changes,
     older: isOlder(changes),
+    needed: isNeeded(live.spec, desired, changes),
     storedVersionsRemoved: (live.status?.storedVersions ?? []).filter((name) => !versionOf(desired, name)),
     leavesNoneServed: servedVersions(live.spec).length > 0 && servedVersions(desired).length === 0,
     inspections: findInspections(live, desired, changes),
   };
-}
-
-/** Fields, versions and defaults that the chart has and the cluster lacks. */
-export function lacking({ changes }: Comparison): Change[] {
-  return changes.filter(({ kind }) => kind === 'added' || kind === 'default');
 }

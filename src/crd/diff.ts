@@ -15,7 +15,7 @@ import {
   type Path,
 } from './schema.ts';
 import type { Schema } from './types.ts';
-import { compareValidation } from './validation.ts';
+import { compareEnums, compareValidation } from './validation.ts';
 
 export type ChangeKind =
   /** A field that was pruned is kept. With an empty path, a version is newly served. */
@@ -40,6 +40,8 @@ export interface Change {
   readonly version: string;
   readonly path: Path;
   readonly detail?: string;
+  /** How the values of an enum change. */
+  readonly values?: ReturnType<typeof compareEnums>;
 }
 
 const SUSPECT: ReadonlySet<ChangeKind> = new Set(['declared', 'removed', 'pruned', 'retyped', 'not-nullable']);
@@ -66,8 +68,10 @@ export function diffSchemas(version: string, from: Schema, to: Schema): Change[]
     if (!before.nullable !== !after.nullable) note(after.nullable ? 'relaxed' : 'not-nullable', path);
     if (!sameJson(before.default ?? null, after.default ?? null))
       note((after.default ?? null) === null ? 'default-removed' : 'default', path);
-    for (const { keyword, tighter } of compareValidation(before, after))
-      note(tighter ? 'tightened' : 'relaxed', path, keyword);
+    for (const { keyword, tighter } of compareValidation(before, after)) {
+      const values = keyword === 'enum' ? compareEnums(before, after) : undefined;
+      changes.push({ kind: tighter ? 'tightened' : 'relaxed', version, path, detail: keyword, values });
+    }
 
     const bothHold = (type: string): boolean => covers(oldType, type) && covers(newType, type);
     if (bothHold('array')) compareNode(itemsOf(before), itemsOf(after), [...path, ITEMS]);

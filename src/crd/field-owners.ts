@@ -28,6 +28,17 @@ export function isInjected({ managedFields = [] }: CrdMetadata, ...path: string[
   return managedFields.some((owner) => !isInstaller(owner) && owns(owner, 'spec', ...path));
 }
 
+/** Whether something other than an installer has set a part of the conversion, its CA bundle aside. */
+export function hasRunTimeConversion(metadata: CrdMetadata): boolean {
+  const parts = [
+    'strategy',
+    'webhook.conversionReviewVersions',
+    'webhook.clientConfig.url',
+    'webhook.clientConfig.service',
+  ];
+  return parts.some((part) => isInjected(metadata, 'conversion', ...part.split('.')));
+}
+
 function union(a: JsonObject, b: JsonObject): JsonObject {
   const merged = Object.entries(b).map(([key, set]): [string, Json] => {
     const other = own(a, key);

@@ -1,6 +1,8 @@
 import { X509Certificate } from 'node:crypto';
 import { hasWebhook, servedVersions } from './compare.ts';
+import { diffSchemas, isSuspect } from './diff.ts';
 import { isInjected } from './field-owners.ts';
+import { rootSchema } from './schema.ts';
 import type { CrdConversion, CrdSpec, LiveCrd } from './types.ts';
 
 /** The chart's spec, fitted to the live CRD. */
@@ -29,6 +31,12 @@ function withBundle(conversion: CrdConversion, caBundle: string | undefined): Cr
 const bundleOf = (spec: CrdSpec | undefined): string | undefined =>
   spec?.conversion?.webhook?.clientConfig?.caBundle ?? undefined;
 
+/** The API server takes such a bundle only on a CRD that is not yet established. */
+export function hasPlaceholderBundle(spec: CrdSpec): boolean {
+  const bundle = bundleOf(spec) ?? '';
+  return hasWebhook(spec) && Buffer.from(bundle, 'base64').length > 0 && !isCertificate(bundle);
+}
+
 export function fitToLive(chart: CrdSpec, live: LiveCrd | undefined, templated: boolean): TargetSpec {
   // Left out, a legacy `true` would survive the apply, and then reject any schema that has a default.
   const spec = live?.spec.preserveUnknownFields
@@ -48,29 +56,40 @@ export function fitToLive(chart: CrdSpec, live: LiveCrd | undefined, templated: 
     };
   }
   if (!live || !hasWebhook(live.spec)) return { applied: spec, result: spec, dropsWebhook: false };
-  // Some operators add their webhook at run time to a CRD whose chart says nothing about conversion.
-  return !spec.conversion && isInjected(live.metadata, 'conversion', 'strategy')
-    ? { applied: spec, result: { ...spec, conversion: live.spec.conversion }, dropsWebhook: false }
+  // Some operators add their webhook at run time to a CRD whose chart has none.
+  return isInjected(live.metadata, 'conversion', 'strategy')
+    ? {
+        applied: { ...spec, conversion: undefined },
+        result: { ...spec, conversion: live.spec.conversion },
+        dropsWebhook: false,
+      }
     : { applied: spec, result: spec, dropsWebhook: true };
 }
 
-/** The versions that the live CRD serves and the chart's copy does not. */
-export function retiredVersions(chart: CrdSpec, live: CrdSpec): string[] {
-  return servedVersions(live).filter((name) => !servedVersions(chart).includes(name));
+/** Whether these versions have the fields of the storage version, so that no webhook is needed to convert them. */
+function haveOneShape(spec: CrdSpec, names: readonly string[]): boolean {
+  const [first, ...others] = spec.versions
+    .filter(({ name, storage }) => storage || names.includes(name))
+    .map((version) => rootSchema(spec, version));
+  const changes = others.flatMap((other) => diffSchemas('', first ?? other, other));
+  return !changes.some((change) => change.kind === 'added' || isSuspect(change));
 }
 
-/** The chart's spec with retired versions still served, and still converted, so that Helm can upgrade and roll back. */
-export function stillServing(chart: CrdSpec, live: LiveCrd): CrdSpec {
-  const retired = retiredVersions(chart, live.spec);
-  const dropped = live.spec.versions.filter(
-    ({ name }) => retired.includes(name) && !chart.versions.some((version) => version.name === name),
-  );
-  return {
-    ...chart,
-    ...(fitToLive(chart, live, false).dropsWebhook && { conversion: live.spec.conversion }),
-    versions: [
-      ...chart.versions.map((version) => (retired.includes(version.name) ? { ...version, served: true } : version)),
-      ...dropped.map((version) => ({ ...version, storage: false })),
-    ],
-  };
+/**
+ * The chart's spec with the versions that it retires still served, so that Helm can upgrade and roll back. Undefined if
+ * it retires none, or if they need a dropped webhook that cannot know the chart's new versions.
+ */
+export function stillServing(chart: CrdSpec, live: LiveCrd): { spec: CrdSpec; retiring: string[] } | undefined {
+  const retiring = servedVersions(live.spec).filter((name) => !servedVersions(chart).includes(name));
+  if (retiring.length === 0) return undefined;
+  const lacks = (spec: CrdSpec, name: string): boolean => !spec.versions.some((version) => version.name === name);
+  const needsWebhook = fitToLive(chart, live, false).dropsWebhook && !haveOneShape(live.spec, retiring);
+  if (needsWebhook && chart.versions.some(({ name }) => lacks(live.spec, name))) return undefined;
+
+  const dropped = live.spec.versions.filter(({ name }) => retiring.includes(name) && lacks(chart, name));
+  const versions = [
+    ...chart.versions.map((version) => (retiring.includes(version.name) ? { ...version, served: true } : version)),
+    ...dropped.map((version) => ({ ...version, storage: false })),
+  ];
+  return { spec: { ...chart, ...(needsWebhook && { conversion: live.spec.conversion }), versions }, retiring };
 }

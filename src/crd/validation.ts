@@ -68,3 +68,10 @@ export function compareValidation(before: Schema, after: Schema): { keyword: str
   }
   return changed;
 }
+
+/** How the values of two enums differ, if both nodes have one. */
+export function compareEnums(before: Schema, after: Schema): 'fewer' | 'more' | 'other' | undefined {
+  const [was, is] = [list(before.enum), list(after.enum)];
+  if (was.length === 0 || is.length === 0) return undefined;
+  return lacks(was, is) ? (lacks(is, was) ? 'other' : 'fewer') : lacks(is, was) ? 'more' : undefined;
+}

@@ -1,12 +1,15 @@
 import { TransientError } from '../errors.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { discover } from '../kube/discovery.ts';
-import { resourcePath } from '../kube/objects.ts';
+import { resourcePath, type KubeObject } from '../kube/objects.ts';
 import type { HelmRelease, Source, SourceKind, SourceRef } from './types.ts';
 
 export type FluxKind = 'HelmRelease' | SourceKind;
 
 const GROUPS = ['helm.toolkit.fluxcd.io', 'source.toolkit.fluxcd.io'];
+
+/** The API server accepts a HelmRelease with no spec. */
+export const withSpec = (release: Omit<HelmRelease, 'spec'>): HelmRelease => ({ spec: {}, ...release });
 
 /** Flux's objects, at whichever API version the cluster prefers, read with the pod's identity. */
 export class FluxApi {
@@ -49,7 +52,16 @@ export class FluxApi {
   /** `key` is `namespace/name`. */
   async release(key: string): Promise<HelmRelease | undefined> {
     const [namespace, name = ''] = key.split('/');
-    return this.client.find(await this.releasePath(namespace, name));
+    const release = await this.client.find<HelmRelease>(await this.releasePath(namespace, name));
+    return release && withSpec(release);
+  }
+
+  /** Returns the new resourceVersion. If one is given, the release must still have it. */
+  async annotate(key: string, annotations: Record<string, string | null>, resourceVersion?: string): Promise<string> {
+    const [namespace, name = ''] = key.split('/');
+    const [path, patch] = [await this.releasePath(namespace, name), { metadata: { annotations, resourceVersion } }];
+    return (await this.client.mergePatch<KubeObject>(path, patch, { fieldManager: 'flux-crds' })).metadata
+      .resourceVersion;
   }
 
   async source({ kind, namespace, name }: SourceRef): Promise<Source | undefined> {

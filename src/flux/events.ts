@@ -1,12 +1,11 @@
-import { randomBytes } from 'node:crypto';
 import type { Agent } from 'node:http';
 import { hostname } from 'node:os';
 import fetch from 'node-fetch';
 import PQueue from 'p-queue';
-import pRetry from 'p-retry';
+import pRetry, { type Options } from 'p-retry';
 import type { Logger } from 'pino';
-import { messageOf } from '../errors.ts';
-import { hasStatus, type KubeClient } from '../kube/client.ts';
+import { hasStatus, messageOf } from '../errors.ts';
+import type { KubeClient } from '../kube/client.ts';
 import { agentFor } from '../kube/connection.ts';
 import { resourcePath } from '../kube/objects.ts';
 import type { HelmRelease } from './types.ts';
@@ -26,13 +25,14 @@ export const REASONS = {
 export type Reason = keyof typeof REASONS;
 
 export interface ReleaseEvent {
+  /** Ends the Event's name, so that a second delivery cannot double it. */
+  readonly id: string;
   readonly reason: Reason;
   readonly message: string;
   readonly revision?: string;
 }
 
 const CONTROLLER = 'flux-crds';
-const MAX_MESSAGE_CHARS = 8000;
 const MAX_WAITING = 2000;
 /** About five minutes in all. */
 const RETRY = { retries: 15, minTimeout: 250, maxTimeout: 30_000, unref: true };
@@ -53,7 +53,8 @@ export class EventRecorder {
   readonly #client: KubeClient;
   readonly #log: Logger;
   readonly #receiver: { url: URL; agent: Agent } | undefined;
-  readonly #queues = { kubernetes: new PQueue({ concurrency: 1 }), notification: new PQueue({ concurrency: 1 }) };
+  readonly #creates = new PQueue({ concurrency: 4 });
+  readonly #posts = new PQueue({ concurrency: 1 });
 
   constructor(client: KubeClient, eventsAddr: string, log: Logger) {
     this.#client = client;
@@ -63,10 +64,14 @@ export class EventRecorder {
     if (eventsAddr && !this.#receiver) log.error('--events-addr is not an http or https URL, so Alerts will not fire');
   }
 
-  record({ apiVersion, metadata }: HelmRelease, { reason, message: text, revision }: ReleaseEvent): void {
+  /** Settles when the API server has the event, or it is no longer `wanted`. */
+  async record(
+    { apiVersion, metadata }: HelmRelease,
+    { id, reason, message, revision }: ReleaseEvent,
+    wanted: () => boolean,
+  ): Promise<void> {
     const { name, namespace, uid, resourceVersion } = metadata;
     const type = REASONS[reason];
-    const message = text.length > MAX_MESSAGE_CHARS ? `${text.slice(0, MAX_MESSAGE_CHARS)}...` : text;
     const log = releaseLogger(this.#log, metadata);
     log[type === 'Normal' ? 'info' : 'error']({ reason, revision }, '%s', message);
 
@@ -85,9 +90,8 @@ export class EventRecorder {
     };
     const event = {
       ...shared,
-      // Named here, so that a retry after a lost answer cannot double it. The names sort by time.
       metadata: {
-        name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${Date.now().toString(16)}${randomBytes(3).toString('hex')}`,
+        name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${id}`,
         annotations,
       },
       type,
@@ -97,7 +101,6 @@ export class EventRecorder {
       source: { component: CONTROLLER },
       reportingComponent: CONTROLLER,
     };
-    this.#send('kubernetes', log, () => this.#create(namespace, event));
     const notification = {
       ...shared,
       severity: type === 'Normal' ? 'info' : 'error',
@@ -105,25 +108,26 @@ export class EventRecorder {
       metadata: annotations,
       reportingController: CONTROLLER,
     };
-    if (this.#receiver) this.#send('notification', log, () => this.#post(notification));
-  }
-
-  async flush(): Promise<void> {
-    await Promise.all(Object.values(this.#queues).map((queue) => queue.onIdle()));
-  }
-
-  #send(sink: 'kubernetes' | 'notification', log: Logger, deliver: () => Promise<void>): void {
-    const queue = this.#queues[sink];
-    if (queue.size >= MAX_WAITING) return log.error({ sink }, 'event dropped: too many are waiting');
-    const attempt = (): Promise<void> =>
-      pRetry(deliver, {
+    const deliver = (sink: string, send: () => Promise<void>, options: Options): Promise<void> =>
+      pRetry(send, {
         ...RETRY,
-        shouldRetry: ({ error }) => !hasStatus(error, 400, 403, 404, 422),
+        ...options,
         onFailedAttempt: ({ error, attemptNumber }) => {
           if (attemptNumber === 1) log.error({ sink, error: error.message }, 'cannot deliver event');
         },
-      });
-    queue.add(attempt).catch((error: unknown) => log.error({ sink, error: messageOf(error) }, 'event dropped'));
+      }).catch((error: unknown) => log.error({ sink, error: messageOf(error) }, 'event dropped'));
+
+    if (this.#posts.size >= MAX_WAITING) log.error({ sink: 'notification' }, 'event dropped: too many are waiting');
+    else if (this.#receiver) void this.#posts.add(() => deliver('notification', () => this.#post(notification), {}));
+    // The pauses are spent outside the queue, so that one namespace's quota holds up no other's events.
+    await deliver('kubernetes', () => this.#creates.add(() => this.#create(namespace, event)), {
+      retries: Infinity,
+      shouldRetry: wanted,
+    });
+  }
+
+  flush(): Promise<void> {
+    return this.#posts.onIdle();
   }
 
   async #create(namespace: string, event: object): Promise<void> {

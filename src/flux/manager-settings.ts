@@ -12,6 +12,8 @@ export interface ManagerSettings {
   readonly insecureKubeconfigTls: boolean;
   readonly externalArtifacts: boolean;
   readonly additiveReadyExpr: boolean;
+  /** An OCI artifact's digest is appended to its chart's version. */
+  readonly chartDigestTracking: boolean;
   readonly eventsAddr: string;
   /** The name of the Lease, if helm-controller elects a leader. */
   readonly lease?: string;
@@ -117,6 +119,7 @@ export function settingsFromPod(pod: Pod): ManagerSettings {
     insecureKubeconfigTls: toggle('insecure-kubeconfig-tls'),
     externalArtifacts: featureGate(gates, 'ExternalArtifact') ?? false,
     additiveReadyExpr: featureGate(gates, 'AdditiveCELDependencyCheck') ?? false,
+    chartDigestTracking: !featureGate(gates, 'DisableChartDigestTracking'),
     eventsAddr: all('events-addr').at(-1) ?? '',
     lease: toggle('enable-leader-election')
       ? `helm-controller-leader-election${selector && `-${sha256(selector).slice(0, 8)}`}`

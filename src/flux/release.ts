@@ -17,6 +17,8 @@ export function sourceRefOf({ metadata, spec: { chart, chartRef } }: HelmRelease
     : undefined;
 }
 
+export const releaseKey = ({ metadata }: HelmRelease): string => `${metadata.namespace}/${metadata.name}`;
+
 export const sourceKey = ({ kind, namespace, name }: SourceRef): string => `${kind}/${namespace}/${name}`;
 
 export function sourceKeyOf(release: HelmRelease): string {
@@ -96,3 +98,29 @@ export function isReady(release: HelmRelease): boolean {
 /** Ready, with no test or remediation still to come. */
 export const isAtRest = (release: HelmRelease): boolean =>
   isReady(release) && conditionOf(release, 'Reconciling')?.status !== 'True';
+
+/** helm-controller would not get as far as the download, so the release is not touched. */
+export interface Waiting {
+  readonly waiting: string;
+  /** It waits for a fault of the release to be mended, not for Flux. */
+  readonly fault?: boolean;
+}
+
+export const isDormant = ({ spec, metadata }: HelmRelease): boolean =>
+  spec.suspend === true || metadata.deletionTimestamp !== undefined;
+
+/** Identifies helm-controller's last attempt. */
+export function attemptOf({ status = {} }: HelmRelease): string {
+  return [
+    status.lastAttemptedGeneration,
+    status.lastAttemptedRevision,
+    status.lastAttemptedRevisionDigest,
+    status.lastAttemptedConfigDigest,
+  ].join(' ');
+}
+
+/** Whether Helm would upgrade the release, and not install it. */
+export function isInstalled(release: HelmRelease): boolean {
+  const [latest] = historyOf(release);
+  return latest !== undefined && latest.status !== 'uninstalled';
+}

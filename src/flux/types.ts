@@ -49,6 +49,7 @@ export interface HelmRelease extends KubeObject {
     readonly suspend?: boolean;
     readonly releaseName?: string;
     readonly targetNamespace?: string;
+    readonly storageNamespace?: string;
     readonly serviceAccountName?: string;
     readonly kubeConfig?: {
       readonly secretRef?: { readonly name: string; readonly key?: string };
@@ -56,7 +57,7 @@ export interface HelmRelease extends KubeObject {
     };
     readonly dependsOn?: readonly { readonly name: string; readonly namespace?: string; readonly readyExpr?: string }[];
     readonly install?: { readonly crds?: string };
-    readonly upgrade?: { readonly crds?: string };
+    readonly upgrade?: { readonly crds?: string; readonly preserveValues?: boolean };
     readonly values?: JsonObject;
     readonly valuesFrom?: readonly ValuesReference[];
     readonly commonMetadata?: {
@@ -72,6 +73,7 @@ export interface HelmRelease extends KubeObject {
     readonly lastAttemptedRevision?: string;
     readonly lastAttemptedRevisionDigest?: string;
     readonly lastAttemptedConfigDigest?: string;
+    readonly storageNamespace?: string;
     readonly history?: readonly Snapshot[];
   };
 }

@@ -1,32 +1,11 @@
 import http from 'node:http';
 import https from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
-import pRetry from 'p-retry';
-import { messageOf, TransientError } from '../errors.ts';
-import { isObject, parseJson } from '../json.ts';
+import pRetry, { AbortError } from 'p-retry';
+import { ApiError, hasStatus, isTransient, messageOf, TransientError } from '../errors.ts';
+import { escapeForYaml, isObject, parseJson } from '../json.ts';
 import type { Connection } from './connection.ts';
 import type { KubeList } from './objects.ts';
-
-/** The API server answered, and the answer was not a success. */
-export class ApiError extends Error {
-  readonly status: number;
-  readonly retryAfterSeconds: number;
-
-  constructor(status: number, message: string, retryAfterSeconds = 0) {
-    super(message);
-    this.status = status;
-    this.retryAfterSeconds = retryAfterSeconds;
-  }
-}
-
-export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
-  return error instanceof ApiError && statuses.includes(error.status);
-}
-
-/** A 500 is left out: the API server also uses it for faults of the request and for a dead conversion webhook. */
-export function isTransient(error: unknown): boolean {
-  return error instanceof TransientError || hasStatus(error, 401, 429, 502, 503, 504);
-}
 
 export type Query = Readonly<Record<string, string | number | undefined>>;
 
@@ -43,8 +22,6 @@ export interface Request {
 
 export const METADATA = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1';
 export const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
-export const APPLY = 'application/apply-patch+yaml';
-export const MERGE_PATCH = 'application/merge-patch+json';
 
 const RETRIES = 3;
 const MAX_RETRY_AFTER_SECONDS = 5;
@@ -128,15 +105,29 @@ export class KubeClient {
 
   /** Retries passing faults. That is safe for writes too: each of ours is idempotent or tied to a resourceVersion. */
   request<T>(path: string, request: Request = {}): Promise<T> {
-    return pRetry(async () => parseJson(await readBody(await this.open(path, request))) as T, {
+    let unanswered = false;
+    const attempt = async (): Promise<T> => {
+      try {
+        return parseJson(await readBody(await this.open(path, request))) as T;
+      } catch (error) {
+        if (unanswered && request.method === 'PATCH' && hasStatus(error, 409))
+          throw new AbortError(
+            new TransientError(`the answer to a write was lost, and it may have landed: ${error.message}`),
+          );
+        unanswered ||= !hasStatus(error, 401, 429);
+        throw error;
+      }
+    };
+    return pRetry(attempt, {
       retries: RETRIES,
       minTimeout: 100,
       randomize: true,
       signal: request.signal,
-      shouldRetry: async ({ error }) => {
+      shouldRetry: async ({ error, attemptNumber }) => {
         if (error instanceof ApiError && isTransient(error))
           await sleep(Math.min(error.retryAfterSeconds, MAX_RETRY_AFTER_SECONDS) * 1000);
-        return isTransient(error);
+        // Only a second try tells a 500 that passes from one that is the request's fault.
+        return isTransient(error) || (hasStatus(error, 500) && attemptNumber === 1);
       },
     });
   }
@@ -151,14 +142,21 @@ export class KubeClient {
     }
   }
 
-  /** Returns the patched object's metadata. */
-  mergePatch<T>(path: string, patch: object, fieldManager: string): Promise<T> {
+  /** Returns the patched object's metadata, unless `accept` asks for more. */
+  mergePatch<T>(path: string, patch: object, query: Query, accept = METADATA): Promise<T> {
+    const contentType = 'application/merge-patch+json';
+    return this.request(path, { method: 'PATCH', contentType, accept, body: JSON.stringify(patch), query });
+  }
+
+  /** A forced server-side apply. Returns the object's metadata. */
+  apply<T>(path: string, json: string, query: Query): Promise<T> {
     return this.request(path, {
       method: 'PATCH',
-      contentType: MERGE_PATCH,
+      contentType: 'application/apply-patch+yaml',
       accept: METADATA,
-      body: JSON.stringify(patch),
-      query: { fieldManager },
+      body: escapeForYaml(json),
+      // With any other validation the API server parses the body twice. An unknown key fails all the same.
+      query: { ...query, force: 'true', fieldValidation: 'Ignore' },
     });
   }
 

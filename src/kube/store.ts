@@ -1,3 +1,4 @@
+import { messageOf } from '../errors.ts';
 import { METADATA_LIST } from './client.ts';
 import { isNewer, keyOf, type KubeObject } from './objects.ts';
 import { Watch, type WatchTarget } from './watch.ts';
@@ -13,7 +14,7 @@ export class Store<T extends KubeObject, Summary> {
   readonly watch: Watch<T>;
   readonly #target: WatchTarget;
   readonly #options: StoreOptions<T, Summary>;
-  readonly #entries = new Map<string, { version: string; summary: Summary }>();
+  readonly #entries = new Map<string, { version: string; summary: Summary | undefined }>();
 
   constructor(target: WatchTarget, options: StoreOptions<T, Summary>) {
     this.#target = target;
@@ -83,12 +84,23 @@ export class Store<T extends KubeObject, Summary> {
     return version;
   }
 
+  /** One odd object must not stop the watch on all the others. */
+  #summarize(object: T, before: Summary | undefined): Summary | undefined {
+    try {
+      return this.#options.summarize(object, before);
+    } catch (error) {
+      const { log, name: watch } = this.#target;
+      log.error({ watch, object: keyOf(object.metadata), error: messageOf(error) }, 'object is ignored');
+      return undefined;
+    }
+  }
+
   #set(key: string, object: T | undefined): void {
     const before = this.get(key);
     if (object)
       this.#entries.set(key, {
         version: object.metadata.resourceVersion,
-        summary: this.#options.summarize(object, before),
+        summary: this.#summarize(object, before),
       });
     else if (!this.#entries.delete(key)) return;
     this.#options.onChange(key, before, this.get(key));

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
-import { messageOf } from '../errors.ts';
-import { ApiError, hasStatus, METADATA, type KubeClient, type Query } from './client.ts';
+import { ApiError, hasStatus, messageOf } from '../errors.ts';
+import { METADATA, type KubeClient, type Query } from './client.ts';
 import type { KubeObject } from './objects.ts';
 
 export interface WatchTarget {
@@ -74,6 +74,11 @@ export class Watch<T extends KubeObject> {
       }
       await sleep(pause, undefined, { signal }).catch(() => undefined);
     }
+  }
+
+  /** How far it has come. */
+  get resourceVersion(): string | undefined {
+    return this.#version;
   }
 
   #connected(): void {

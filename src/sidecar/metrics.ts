@@ -1,12 +1,18 @@
+import { monitorEventLoopDelay } from 'node:perf_hooks';
+import { getHeapStatistics } from 'node:v8';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import type { Tracked } from './tracked.ts';
+import type { Releases } from './releases.ts';
+import type { Finding } from './tracked.ts';
 
 /** Read at each scrape, so the series of a release that is gone go with it. */
-export interface Observed {
-  readonly releases: Iterable<[string, Tracked]>;
+export interface Readings {
+  readonly releases: Releases;
   readonly queueDepth: number;
-  readonly watches: readonly { readonly name: string; readonly state: string }[];
+  readonly busy: number;
+  readonly watches: readonly { name: string; state: string; resourceVersion: string | undefined }[];
 }
+
+const LAG_SAMPLE_MS = 50;
 
 export class Metrics {
   readonly registry = new Registry();
@@ -30,12 +36,12 @@ export class Metrics {
     registers: [this.registry],
   });
 
-  constructor(observe: () => Observed | undefined) {
+  constructor(read: () => Readings | undefined) {
     const gauge = (
       name: string,
       help: string,
       labelNames: string[],
-      read: (observed: Observed) => [string[], number][],
+      series: (readings: Readings) => [string[], number][],
     ): void => {
       const metric: Gauge = new Gauge({
         name,
@@ -43,18 +49,28 @@ export class Metrics {
         labelNames,
         registers: [this.registry],
         collect: (): void => {
-          const observed = observe();
+          const readings = read();
           metric.reset();
-          for (const [labels, value] of observed ? read(observed) : []) metric.labels(...labels).set(value);
+          for (const [labels, value] of readings ? series(readings) : []) metric.labels(...labels).set(value);
         },
       });
     };
     const perRelease =
-      (read: (tracked: Tracked) => [string[], number]) =>
-      ({ releases }: Observed) =>
-        [...releases]
-          .filter(([, { state }]) => state)
-          .map(([key, tracked]): [string[], number] => [[...key.split('/'), ...read(tracked)[0]], read(tracked)[1]]);
+      (series: (finding: Finding) => [string[], number]) =>
+      ({ releases }: Readings) =>
+        [...releases].flatMap(
+          ([
+            key,
+            {
+              tracked: { known },
+            },
+          ]): [string[], number][] => {
+            const [labels, value] = known.finding?.state ? series(known.finding) : [];
+            return labels ? [[[...key.split('/'), ...labels], value ?? 0]] : [];
+          },
+        );
+    const single = (name: string, help: string, value: (readings: Readings) => number): void =>
+      gauge(name, help, [], (readings) => [[[], value(readings)]]);
 
     // Prometheus sets `namespace` to the pod's, so the release's has the name that Flux's own monitoring uses.
     const release = ['exported_namespace', 'name'];
@@ -70,12 +86,24 @@ export class Metrics {
       release,
       perRelease(({ held }) => [[], Number(held)]),
     );
-    gauge('flux_crds_queue_depth', 'Releases that wait to be looked at.', [], ({ queueDepth }) => [[[], queueDepth]]);
+    single('flux_crds_queue_depth', 'Releases that wait to be looked at.', ({ queueDepth }) => queueDepth);
+    single('flux_crds_work_in_flight', 'Looks and events that are queued or under way.', ({ busy }) => busy);
     gauge('flux_crds_watch_up', 'Whether the watch on a kind works.', ['kind'], ({ watches }) =>
       watches.filter(({ state }) => state !== 'unserved').map(({ name, state }) => [[name], Number(state === 'up')]),
     );
-    gauge('process_resident_memory_bytes', 'Resident memory size in bytes.', [], () => [
-      [[], process.memoryUsage.rss()],
-    ]);
+    gauge('flux_crds_watch_resource_version', 'How far the watch on a kind has come.', ['kind'], ({ watches }) =>
+      watches.flatMap(({ name, resourceVersion }) => (resourceVersion ? [[[name], Number(resourceVersion)]] : [])),
+    );
+
+    single('process_resident_memory_bytes', 'Resident memory size in bytes.', () => process.memoryUsage.rss());
+    single('nodejs_heap_size_used_bytes', 'The heap in use.', () => getHeapStatistics().used_heap_size);
+    single('nodejs_heap_size_limit_bytes', 'The heap at which Node exits.', () => getHeapStatistics().heap_size_limit);
+    const delays = monitorEventLoopDelay({ resolution: LAG_SAMPLE_MS });
+    delays.enable();
+    single('nodejs_eventloop_lag_max_seconds', 'The longest stall of the event loop since the last scrape.', () => {
+      const longestMs = delays.max / 1e6;
+      delays.reset();
+      return Math.max(longestMs - LAG_SAMPLE_MS, 0) / 1000;
+    });
   }
 }

@@ -1,25 +1,45 @@
-import type { Outcome } from './outcome.ts';
+import { holdOf, type Outcome } from '../report/outcome.ts';
+import type { Tracked } from './tracked.ts';
 
-/** A release proceeds within 5 s of a cause going away, and no watch shows a granted permission or a mended object. */
-const HELD_POLL_MS = 2000;
+/** No watch shows a mended object, and checking on one costs a single small request. */
+const POLL_MS = 2000;
+/** The longest pauses: while helm-controller waits for a fault to pass or for a hold to end, and while it does not. */
+const MOST_MS = { retry: 15_000, hold: 20_000, pass: 120_000 };
 
 export const backoffMs = (repeats: number, mostMs: number): number => Math.min(500 * 2 ** repeats, mostMs);
 
 /**
- * When to look at a release again without being told, if at all. It waits as long as the state has lasted, so the
- * pauses double with time, however many looks other triggers have caused.
+ * When to look at a release again without being told, if at all. It waits half as long as the outcome has lasted, so
+ * the pauses grow with time, however many looks other triggers have caused.
  */
-export function recheckDelayMs(
-  outcome: Outcome,
-  { ageMs, tookMs, turnedAway }: { ageMs: number; tookMs: number; turnedAway: boolean },
-): number | undefined {
-  const pause = (leastMs: number, mostMs: number): number => Math.min(Math.max(ageMs, leastMs), mostMs);
-  if (outcome.kind === 'wait') return undefined;
-  if (outcome.kind === 'retry') return pause(500, turnedAway ? HELD_POLL_MS : 15_000);
-  if (!outcome.volatile && !outcome.dependsOnObjects) return undefined;
-  // A costly check takes at most half of the time.
-  return outcome.kind === 'hold' ? Math.max(HELD_POLL_MS, tookMs) : pause(HELD_POLL_MS, 120_000);
+export function recheckDelayMs(outcome: Outcome, ageMs: number, tookMs: number): number | undefined {
+  const { kind, volatile, dependsOnObjects } = outcome;
+  if (kind === 'wait' || (kind !== 'retry' && !volatile && !dependsOnObjects)) return undefined;
+  // A costly check takes at most half of the time, and in the long run a tenth.
+  const leastMs = kind === 'retry' ? 500 : Math.max(POLL_MS, tookMs);
+  if (kind === 'hold' && !volatile) return leastMs;
+  return Math.min(Math.max(ageMs / 2, leastMs), Math.max(MOST_MS[kind], kind === 'retry' ? 0 : 10 * tookMs));
 }
 
-/** How long after a wake the next may come. The check without writes can pass while the writes keep failing. */
-export const wakePauseMs = (futileWakes: number): number => (futileWakes < 2 ? 0 : backoffMs(futileWakes, 300_000));
+/** `cleared`: what turned helm-controller away is gone. `nudged`: it has another reason to come to the gate. */
+export type Wake = { readonly why: 'cleared' | 'nudged' } | { readonly why: undefined; readonly pauseMs?: number };
+
+/** Whether a look by the watch wakes helm-controller. `canCome` is false without a gate, or if it ignores the release. */
+export function wakeAfter(
+  tracked: Tracked,
+  outcome: Outcome,
+  { inputs, canCome, now }: { inputs: string | undefined; canCome: boolean; now: number },
+): Wake {
+  const { changed, requestedInputs } = tracked.known;
+  if (tracked.phase === 'turned-away' && outcome.kind === 'pass') {
+    // The check without writes can pass while the writes keep failing.
+    const { count = 0, at = 0 } = tracked.wakes ?? {};
+    const pauseMs = changed.annotations || count < 2 ? 0 : at + backoffMs(count, 300_000) - now;
+    return pauseMs > 0 ? { why: undefined, pauseMs } : { why: 'cleared' };
+  }
+  const hasNews =
+    tracked.phase === 'turned-away'
+      ? outcome.kind === 'hold' && holdOf(outcome)?.id !== tracked.cause // `flux get` shows a cause that is out of date.
+      : outcome.needsGate && inputs !== requestedInputs;
+  return { why: canCome && (changed.annotations || hasNews) ? 'nudged' : undefined };
+}

@@ -1,37 +1,30 @@
+import type { Logger } from 'pino';
+import { KeyedLock } from '../concurrency.ts';
+import { messageOf } from '../errors.ts';
 import { readConfig } from '../flux/annotations.ts';
-import type { FluxApi } from '../flux/api.ts';
-import { sourceKeyOf } from '../flux/release.ts';
+import { releaseLogger } from '../flux/events.ts';
+import { isDormant, releaseKey, sourceKeyOf } from '../flux/release.ts';
 import { conditionOf, type HelmRelease } from '../flux/types.ts';
-import { keyOf } from '../kube/objects.ts';
-import { KeyedLock } from './concurrency.ts';
-import type { Evaluator, Trigger } from './evaluator.ts';
-import { configReports, failureOutcome, holdOf, waitingOutcome, type Outcome } from './outcome.ts';
-import { recheckDelayMs, wakePauseMs } from './pacing.ts';
-import { isDormant, type InputReader, type Inputs, type Reading } from './plan/inputs.ts';
-import { stateOf, type Ledger } from './report/ledger.ts';
-import type { Reporter } from './report/reporter.ts';
-import type { Tracked, TrackedReleases } from './tracked.ts';
-import type { Interests } from './watch/interests.ts';
-import type { Leadership } from './watch/leadership.ts';
+import type { Inputs, Reading } from '../observe/inputs.ts';
+import type { Ledger } from '../report/ledger.ts';
+import { configReports, failureOutcome, holdOf, waitingOutcome, type Outcome } from '../report/outcome.ts';
+import { converge, recall, type ConvergeParts } from './converge.ts';
+import { recheckDelayMs, wakeAfter } from './pacing.ts';
+import type { Followed, Releases } from './releases.ts';
 import type { Scheduler } from './watch/scheduler.ts';
 
-export interface ReconcilerParts {
-  readonly api: FluxApi;
-  readonly reader: InputReader;
-  readonly evaluator: Evaluator;
-  readonly reporter: Reporter;
+export interface ReconcilerParts extends ConvergeParts {
   readonly ledger: Ledger;
-  readonly releases: TrackedReleases;
-  readonly interests: Interests;
-  readonly leadership: Leadership;
+  readonly releases: Releases;
   readonly scheduler: Scheduler;
   readonly isInScope: (release: HelmRelease) => boolean;
-  readonly gated: boolean;
 }
 
-interface Look {
+interface Looked {
+  readonly release: HelmRelease;
   readonly outcome: Outcome;
   readonly inputs?: Inputs;
+  readonly start: number;
 }
 
 /** Serves the two triggers. It is the one place where outcomes become events, retries and wake-ups. */
@@ -49,176 +42,156 @@ export class Reconciler {
 
   /** helm-controller may be about to act on this release. */
   async fromGate(release: HelmRelease, reading: Reading): Promise<Outcome> {
-    const { releases, reader, evaluator, reporter } = this.#parts;
-    const key = keyOf(release.metadata);
-    const tracked = releases.ensure(key, release.metadata.uid);
-    const start = Date.now();
-    const { outcome, inputs } = await this.#look(release, reading, async (read) => {
-      const known = await evaluator.recall(read, tracked, 'gate');
+    const { releases, observer, reporter, scheduler, log } = this.#parts;
+    const [key, source] = [releaseKey(release), sourceKeyOf(release)];
+    const followed = releases.ensure(key, release.metadata.uid);
+    const looked = await this.#look(release, reading, async (inputs) => {
+      const look = { inputs, followed, trigger: 'gate' } as const;
+      const known = await recall(look);
       if (known) return known;
-      // Whoever holds the lock may be doing the very same work.
-      const result = await this.#locks.run(
-        [key],
-        async () => (await evaluator.recall(read, tracked, 'gate')) ?? evaluator.evaluate(read, tracked, 'gate'),
-      );
-      return result.kind !== 'pass' || (await reader.areCurrent(read))
+      const result = await this.#locks.run([key], () => converge(this.#parts, look));
+      return result.kind !== 'pass' || (await observer.inputs.areCurrent(inputs))
         ? result
-        : waitingOutcome({ waiting: 'its inputs changed during the work' }, read.config);
+        : waitingOutcome({ waiting: 'its inputs changed during the work' }, inputs.config);
     });
 
+    const { outcome, inputs } = looked;
+    const before = followed.tracked;
+    const blocked = before.phase === 'turned-away' ? before.source : reporter.journalOf(release).held && source;
     const passing = outcome.kind === 'pass';
-    const earlier = tracked.turnedAway ?? (stateOf(release).held ? { source: sourceKeyOf(release) } : undefined);
-    if (passing) {
-      if (inputs) tracked.attempts.passed(inputs);
-      tracked.turnedAway = undefined;
-      tracked.futileWakes = 0;
-    } else if (outcome.kind !== 'wait' || reading.isCaller || inputs) {
-      tracked.turnedAway = { source: sourceKeyOf(release), cause: holdOf(outcome)?.id };
-    }
-    await reporter.publish(outcome, tracked, { release, revision: inputs?.artifact.revision, wake: false, passing });
-    if (passing && earlier) await this.#wakeSiblings(key, earlier.source);
-    this.#schedule(key, outcome, tracked, Date.now() - start);
+    if (passing) followed.on({ type: 'passed', inputs });
+    else if (outcome.kind !== 'wait' || reading.isCaller || inputs)
+      followed.on({ type: 'turned-away', source, cause: holdOf(outcome)?.id });
+    await this.#publish(followed, looked, { passing });
+    if (passing && blocked)
+      void this.#wakeSiblings(key, blocked).catch((error: unknown) =>
+        log.error({ source: blocked, error: messageOf(error) }, 'cannot wake helm-controller'),
+      );
     // What it waited for may have happened already, and the watch would have found nobody to wake.
-    if (outcome.kind === 'wait' && tracked.turnedAway) this.#parts.scheduler.later(key, 100);
+    if (outcome.kind === 'wait' && followed.tracked.phase === 'turned-away') scheduler.later(key, 100);
     return inputs && outcome.kind === 'wait' ? { ...outcome, kind: 'retry' } : outcome;
   }
 
   /** The gate has answered "not yet" for reasons of its own. */
   turnAway(release: HelmRelease): void {
-    const key = keyOf(release.metadata);
-    this.#parts.releases.ensure(key, release.metadata.uid).turnedAway = {
-      source: sourceKeyOf(release),
-      cause: undefined,
-    };
-    this.#parts.scheduler.now(key);
+    const { releases, scheduler } = this.#parts;
+    releases
+      .ensure(releaseKey(release), release.metadata.uid)
+      .on({ type: 'turned-away', source: sourceKeyOf(release) });
+    scheduler.now(releaseKey(release));
   }
 
   fromWatch(key: string): Promise<void> {
     return this.#locks.run([key], async () => {
-      const { api, releases, leadership, isInScope } = this.#parts;
-      const release = await api.release(key);
+      const { observer, releases, reporter, leadership, isInScope } = this.#parts;
+      const release = await observer.api.release(key);
+      if (!release) reporter.forget(key);
       if (!release || !isInScope(release)) return this.#forget(key);
-      const tracked = releases.ensure(key, release.metadata.uid);
-      if (leadership.isLeader && stateOf(release).held)
-        tracked.turnedAway ??= { source: sourceKeyOf(release), cause: undefined };
-      if (!leadership.isLeader && !tracked.turnedAway) return;
-      if (readConfig(release).policy === undefined) return this.#letGo(release, tracked);
-      return this.#follow(release, tracked);
+      const followed = releases.ensure(key, release.metadata.uid);
+      // A crash, or a policy that refuses our annotation, may have kept the hold out of the journal.
+      const showsHold =
+        !followed.tracked.known.finding && conditionOf(release, 'Ready')?.message?.includes('409 flux-crds:');
+      if (leadership.isLeader && (reporter.journalOf(release).held || showsHold))
+        followed.on({ type: 'found-turned-away', source: sourceKeyOf(release) });
+      if (!leadership.isLeader && followed.tracked.phase !== 'turned-away') return;
+      return readConfig(release).policy === undefined
+        ? this.#letGo(release, followed)
+        : this.#follow(release, followed);
     });
   }
 
-  async #look(release: HelmRelease, reading: Reading, evaluate: (inputs: Inputs) => Promise<Outcome>): Promise<Look> {
+  async #look(release: HelmRelease, reading: Reading, work: (inputs: Inputs) => Promise<Outcome>): Promise<Looked> {
+    const base = { release, start: Date.now() };
     try {
-      const inputs = await this.#parts.reader.read(release, reading);
-      if (!('waiting' in inputs)) return { inputs, outcome: await evaluate(inputs) };
+      const inputs = await this.#parts.observer.inputs.read(release, reading);
+      if (!('waiting' in inputs)) return { ...base, inputs, outcome: await work(inputs) };
       const outcome = waitingOutcome(inputs, readConfig(release));
-      return { outcome: isDormant(release) ? { ...outcome, reports: [] } : outcome };
+      return { ...base, outcome: isDormant(release) ? { ...outcome, reports: [], dormant: true } : outcome };
     } catch (error) {
-      return { outcome: failureOutcome(error, readConfig(release)) };
+      return { ...base, outcome: failureOutcome(error, readConfig(release)) };
     }
   }
 
-  async #follow(release: HelmRelease, tracked: Tracked): Promise<void> {
-    const { evaluator, reporter, scheduler } = this.#parts;
-    const key = keyOf(release.metadata);
-    const { turnedAway, annotationsChanged } = tracked;
-    const skips = readConfig(release).policy === 'Skip';
-    const trigger: Trigger = turnedAway ? 'held' : 'watch';
-    const start = Date.now();
+  async #follow(release: HelmRelease, followed: Followed): Promise<void> {
+    const before = followed.tracked;
+    const trigger = before.phase === 'turned-away' ? 'turned-away' : 'watch';
     // Skip is the way out of any hold, so the wake-up must not wait for a comparison.
-    const { outcome, inputs }: Look =
-      turnedAway && skips
-        ? { outcome: { kind: 'pass', state: undefined, reports: [], needsGate: true } }
-        : await this.#look(
-            release,
-            {},
-            async (read) =>
-              (await evaluator.recall(read, tracked, trigger)) ?? evaluator.evaluate(read, tracked, trigger),
-          );
+    const looked: Looked =
+      trigger === 'turned-away' && readConfig(release).policy === 'Skip'
+        ? { release, start: Date.now(), outcome: { kind: 'pass', state: undefined, reports: [], needsGate: true } }
+        : await this.#look(release, {}, (inputs) => converge(this.#parts, { inputs, followed, trigger }));
 
-    const pause = annotationsChanged ? 0 : tracked.wokenAt + wakePauseMs(tracked.futileWakes) - Date.now();
-    const cleared = turnedAway !== undefined && outcome.kind === 'pass' && pause <= 0;
-    const wake = cleared || this.#hasNews(release, outcome, inputs, tracked);
-    // A wake-up that clears nothing does not wake again, and one that the gate has overtaken is not undone.
-    const overtaken = tracked.turnedAway !== turnedAway;
-    if (cleared && !overtaken) tracked.turnedAway = undefined;
+    const { outcome } = looked;
+    const [key, inputs, now] = [releaseKey(release), looked.inputs?.key, Date.now()];
+    const wake = wakeAfter(before, outcome, { inputs, canCome: this.#parts.gated && !isDormant(release), now });
+    // What the gate has found meanwhile is newer.
+    const overtaken = followed.tracked.known.visits !== before.known.visits;
+    if (wake.why && !overtaken) followed.on({ type: wake.why, inputs, now, cause: holdOf(outcome)?.id });
     try {
-      await reporter.publish(outcome, tracked, { release, revision: inputs?.artifact.revision, wake, passing: false });
+      await this.#publish(followed, looked, { wake: wake.why !== undefined });
     } catch (error) {
-      if (!overtaken) tracked.turnedAway ??= turnedAway;
+      followed.on({ type: 'wake-failed' });
       throw error;
     }
+    followed.on({ type: 'handled', changed: before.known.changed });
+    if (before.phase !== 'turned-away') return;
 
-    if (annotationsChanged) tracked.annotationsChanged = false;
-    tracked.crdChanged = false;
-    if (wake) tracked.woke(inputs?.key, holdOf(outcome)?.id, cleared);
-    if (turnedAway) await this.#freeSiblings(release, turnedAway, cleared || outcome.kind === 'wait');
-
-    if (turnedAway && outcome.kind === 'pass') scheduler.later(key, Math.max(pause, 0));
-    else this.#schedule(key, outcome, tracked, Date.now() - start);
+    if (outcome.kind === 'pass') this.#parts.scheduler.later(key, wake.why ? 0 : (wake.pauseMs ?? 0));
+    const outOfTheWay = wake.why === 'cleared' || outcome.kind === 'wait' || before.source !== sourceKeyOf(release);
+    if (before.siblingsWoken || !outOfTheWay) return;
+    await this.#wakeSiblings(key, before.source);
+    if (followed.tracked.known.visits === before.known.visits) followed.on({ type: 'siblings-woken' });
   }
 
-  /** Whether helm-controller should come to the gate although no hold has cleared. */
-  #hasNews(release: HelmRelease, outcome: Outcome, inputs: Inputs | undefined, tracked: Tracked): boolean {
-    if (!this.#parts.gated || isDormant(release)) return false;
-    if (tracked.annotationsChanged) return true;
-    // The cause that `flux get helmreleases` shows is out of date.
-    if (tracked.turnedAway) return outcome.kind === 'hold' && holdOf(outcome)?.id !== tracked.turnedAway.cause;
-    return outcome.needsGate === true && inputs?.key !== tracked.requestedInputs;
-  }
+  /** Logs and says what is new, and schedules the next look. `passing`: helm-controller is being let through. */
+  async #publish(followed: Followed, looked: Looked, { wake = false, passing = false }): Promise<void> {
+    const { reporter, scheduler } = this.#parts;
+    const { release, outcome, inputs, start } = looked;
+    const { kind, waiting, reports } = outcome;
+    const [before, now] = [followed.tracked.known.finding, Date.now()];
+    const { phase, known } = followed.on({ type: 'looked', outcome, now });
+    const log = (): Logger => releaseLogger(this.#parts.log, release.metadata);
+    if (kind === 'retry') log().error({ error: reports[0]?.message }, 'reconciliation failed, retrying');
+    if (waiting !== undefined && waiting !== before?.waiting)
+      log().info({ cause: waiting }, 'release is left alone for now');
+    if (kind === 'pass' && before?.state === undefined) log().info('CRDs compared');
 
-  #schedule(key: string, outcome: Outcome, tracked: Tracked, tookMs: number): void {
-    const delay = recheckDelayMs(outcome, {
-      ageMs: Date.now() - (tracked.unsettledSince ??= Date.now()),
-      tookMs,
-      turnedAway: tracked.turnedAway !== undefined,
-    });
-    if (delay === undefined) tracked.unsettledSince = undefined;
-    else this.#parts.scheduler.later(key, delay);
+    const delay = recheckDelayMs(outcome, now - (known.finding?.since ?? now), now - start);
+    if (delay !== undefined) scheduler.later(releaseKey(release), delay);
+    const { bypassed } = known.changed;
+    const entry = {
+      reports: known.finding?.quiet ? [] : reports,
+      complete: (kind === 'pass' && !outcome.needsGate) || kind === 'hold',
+      turnedAway: phase === 'turned-away' && (kind === 'hold' || kind === 'retry' || undefined),
+      bypassed: bypassed ?? (passing ? false : undefined),
+    };
+    if (bypassed) followed.on({ type: 'handled', changed: { bypassed } });
+    await reporter.publish(release, entry, inputs?.artifact.revision, wake);
   }
 
   /** The release has no policy, or none any more. Only a mistyped key is still reported. */
-  async #letGo(release: HelmRelease, tracked: Tracked): Promise<void> {
-    const { turnedAway } = tracked;
-    const outcome: Outcome = { kind: 'pass', state: undefined, reports: configReports(readConfig(release)) };
-    tracked.turnedAway = undefined;
-    try {
-      await this.#parts.reporter.publish(outcome, tracked, {
-        release,
-        revision: undefined,
-        wake: turnedAway !== undefined,
-        passing: true,
-      });
-    } finally {
-      tracked.turnedAway = turnedAway;
-    }
-    await this.#forget(keyOf(release.metadata));
+  async #letGo(release: HelmRelease, { tracked }: Followed): Promise<void> {
+    const { reporter } = this.#parts;
+    const entry = { reports: configReports(readConfig(release)), complete: true, turnedAway: false, bypassed: false };
+    await reporter.publish(release, entry, undefined, tracked.phase === 'turned-away');
+    if (reporter.journalOf(release).writing) await reporter.tell(release, undefined, undefined, '');
+    await this.#forget(releaseKey(release));
   }
 
   async #forget(key: string): Promise<void> {
     const { releases, interests } = this.#parts;
-    const source = releases.get(key)?.turnedAway?.source;
-    if (source !== undefined) await this.#wakeSiblings(key, source);
+    const tracked = releases.get(key)?.tracked;
+    if (tracked?.phase === 'turned-away') await this.#wakeSiblings(key, tracked.source);
     releases.delete(key);
     interests.clearCrds(key);
   }
 
-  /** Wakes the siblings once, when this release has stopped standing in their way. */
-  async #freeSiblings(
-    release: HelmRelease,
-    turnedAway: NonNullable<Tracked['turnedAway']>,
-    stopped: boolean,
-  ): Promise<void> {
-    if (turnedAway.siblingsWoken || (!stopped && turnedAway.source === sourceKeyOf(release))) return;
-    await this.#wakeSiblings(keyOf(release.metadata), turnedAway.source);
-    turnedAway.siblingsWoken = true;
-  }
-
   /** The gate cannot tell who asks, so a hold has also turned away the others on the source. */
   async #wakeSiblings(key: string, source: string): Promise<void> {
-    const { api, ledger, interests, releases } = this.#parts;
+    const { observer, ledger, interests, releases } = this.#parts;
     for (const other of interests.consumersOf(source)) {
-      const sibling = other === key || releases.get(other)?.turnedAway ? undefined : await api.release(other);
+      if (other === key || releases.get(other)?.tracked.phase === 'turned-away') continue;
+      const sibling = await observer.api.release(other);
       if (sibling && !isDormant(sibling) && conditionOf(sibling, 'Ready')?.reason === 'ArtifactFailed')
         await ledger.wake(sibling);
     }

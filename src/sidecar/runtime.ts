@@ -7,17 +7,15 @@ import type { ManagerSettings } from '../flux/manager-settings.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { parseSelector } from '../kube/selector.ts';
-import { within } from './concurrency.ts';
-import { Evaluator } from './evaluator.ts';
+import { KeyedLock, within } from '../concurrency.ts';
+import { Observer } from '../observe/observer.ts';
+import { Ledger } from '../report/ledger.ts';
+import { Reporter } from '../report/reporter.ts';
 import { Gate } from './gate/gate.ts';
 import { Lookup } from './gate/lookup.ts';
-import type { Metrics, Observed } from './metrics.ts';
-import { InputReader } from './plan/inputs.ts';
-import { Pipeline } from './plan/pipeline.ts';
+import type { Metrics, Readings } from './metrics.ts';
 import { Reconciler } from './reconciler.ts';
-import { Ledger } from './report/ledger.ts';
-import { Reporter } from './report/reporter.ts';
-import { TrackedReleases } from './tracked.ts';
+import { Releases } from './releases.ts';
 import { Interests } from './watch/interests.ts';
 import { fixedLeadership, followLease } from './watch/leadership.ts';
 import { Scheduler } from './watch/scheduler.ts';
@@ -40,7 +38,7 @@ export interface Runtime {
   readonly gate: Gate;
   /** Settles when each watch has connected, or failed to. */
   readonly started: Promise<unknown>;
-  observe(): Observed;
+  readings(): Readings;
   /** Takes no new work, and finishes what is in flight. */
   stop(): Promise<void>;
 }
@@ -57,10 +55,9 @@ export function startRuntime(options: RuntimeOptions): Runtime {
   const isInScope = ({ metadata }: HelmRelease): boolean => selects(metadata.labels);
 
   const api = new FluxApi(client);
-  const releases = new TrackedReleases();
-  const events = new EventRecorder(client, settings.eventsAddr, log);
+  const releases = new Releases();
   const ledger = new Ledger(api, log);
-  const reader = new InputReader(api, settings);
+  const reporter = new Reporter(ledger, new EventRecorder(client, settings.eventsAddr, log));
   const scheduler = new Scheduler(options.concurrent, (key) => reconciler.fromWatch(key), log);
   const interests = new Interests((target, released) => watches.watchCrds(target, AbortSignal.any([signal, released])));
   const onChange = (): void => watches.queueAll();
@@ -72,36 +69,31 @@ export function startRuntime(options: RuntimeOptions): Runtime {
   const shared = {
     ...options,
     api,
-    reader,
+    releases,
     interests,
     leadership,
     scheduler,
     isInScope,
     namespace: settings.watchNamespace,
   };
-  const evaluator = new Evaluator({
-    ...shared,
-    events,
-    pipeline: new Pipeline(api, new Artifacts(), options.helmBinary),
-  });
-  const reconciler: Reconciler = new Reconciler({
-    ...shared,
-    evaluator,
-    releases,
-    ledger,
-    reporter: new Reporter(ledger, events, log),
-  });
-  const watches: Watches = new Watches({ ...shared, tracked: releases, signal });
+  const observer = new Observer(api, settings, new Artifacts(), options.helmBinary);
+  const reconciler: Reconciler = new Reconciler({ ...shared, observer, ledger, reporter, crdLocks: new KeyedLock() });
+  const watches: Watches = new Watches({ ...shared, signal });
 
   return {
     gate: new Gate(new Lookup({ ...shared, watches }), reconciler, log),
     started: Promise.all(watches.all.map(({ attempted }) => attempted)),
-    observe: () => ({ releases: releases.entries(), queueDepth: scheduler.depth, watches: watches.all }),
+    readings: () => ({
+      releases,
+      queueDepth: scheduler.depth,
+      busy: scheduler.busy + reporter.busy,
+      watches: watches.all,
+    }),
     stop: async () => {
       scheduler.stop();
       controller.abort();
       await reconciler.idle();
-      await within(FLUSH_MS, events.flush());
+      await within(FLUSH_MS, reporter.flush());
     },
   };
 }

@@ -3,11 +3,10 @@ import type { Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../errors.ts';
+import { isTransient, messageOf } from '../errors.ts';
 import { settingsFromPod, type ManagerSettings, type Pod } from '../flux/manager-settings.ts';
-import { isTransient } from '../kube/client.ts';
 import { resourcePath } from '../kube/objects.ts';
-import { within } from './concurrency.ts';
+import { within } from '../concurrency.ts';
 import { gateServer } from './gate/server.ts';
 import { Metrics } from './metrics.ts';
 import { probeServer } from './probes.ts';
@@ -60,7 +59,7 @@ export async function runSidecar(options: SidecarOptions, signal: AbortSignal): 
   let runtime: Runtime | undefined;
   let ready = false;
 
-  const metrics = new Metrics(() => runtime?.observe());
+  const metrics = new Metrics(() => runtime?.readings());
   const gate = gateServer(async (path) => (runtime ?? (await first.promise)).gate.answer(path), metrics, log);
   const probes = probeServer(metrics, () => ready);
   // The gate first: the start-up probe lets helm-controller start.

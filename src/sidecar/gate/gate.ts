@@ -5,8 +5,8 @@ import { sourceKey } from '../../flux/release.ts';
 import { readyArtifact } from '../../flux/sources.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { keyOf } from '../../kube/objects.ts';
-import { mapConcurrently, within } from '../concurrency.ts';
-import { holdOf } from '../outcome.ts';
+import { mapConcurrently, within } from '../../concurrency.ts';
+import { holdOf } from '../../report/outcome.ts';
 import type { Reconciler } from '../reconciler.ts';
 import type { Lookup, Match } from './lookup.ts';
 

@@ -1,7 +1,7 @@
 import { createServer, type Server, type ServerResponse } from 'node:http';
 import type { Logger } from 'pino';
 import { messageOf } from '../../errors.ts';
-import { within } from '../concurrency.ts';
+import { within } from '../../concurrency.ts';
 import type { Metrics } from '../metrics.ts';
 import { requestPathOf } from '../watch/summaries.ts';
 import { notYet, type Answer } from './gate.ts';

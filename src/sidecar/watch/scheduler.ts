@@ -1,7 +1,7 @@
 import PQueue from 'p-queue';
 import type { Logger } from 'pino';
 import { messageOf } from '../../errors.ts';
-import { within } from '../concurrency.ts';
+import { within } from '../../concurrency.ts';
 import { backoffMs } from '../pacing.ts';
 
 /** Work that takes longer is waiting for some slow server. It goes on, and gives its place to the next release. */
@@ -25,6 +25,11 @@ export class Scheduler {
 
   get depth(): number {
     return this.#queue.size;
+  }
+
+  /** Releases that are queued or being looked at. */
+  get busy(): number {
+    return this.#states.size;
   }
 
   /** A routine look, as at start-up, yields to the releases to which something has happened. */

@@ -1,11 +1,10 @@
 import { unescape } from 'node:querystring';
 import { crdsAnnotations } from '../../flux/annotations.ts';
 import { dependenciesOf } from '../../flux/depends-on.ts';
-import { historyOf, isAtRest, sourceKeyOf } from '../../flux/release.ts';
+import { attemptOf, historyOf, isAtRest, isReady, sourceKeyOf } from '../../flux/release.ts';
 import { conditionOf, type HelmRelease, type Source } from '../../flux/types.ts';
 import { digestOf } from '../../json.ts';
-import { attemptOf } from '../attempts.ts';
-import { STATE_ANNOTATION } from '../report/ledger.ts';
+import { STATE_ANNOTATION } from '../../report/journal.ts';
 
 // The little that the watches keep of each object.
 
@@ -15,6 +14,8 @@ export interface ReleaseSummary {
   /** Undefined if another helm-controller serves the release. */
   readonly source: string | undefined;
   readonly annotations: string;
+  /** Changes when the CRDs that it ships may have. */
+  readonly deployed: string;
   /** Set if the release has annotations of ours, and is served here. */
   readonly ours?: {
     readonly attempt: string;
@@ -32,6 +33,7 @@ export function summarizeRelease(release: HelmRelease, inScope: boolean): Releas
     generation: metadata.generation,
     source: inScope ? sourceKeyOf(release) : undefined,
     annotations: given.length > 0 ? digestOf(given) : '',
+    deployed: isReady(release) ? `${metadata.generation ?? 0} ${historyOf(release)[0]?.version ?? 0}` : '',
   };
   if (!inScope || (given.length === 0 && metadata.annotations?.[STATE_ANNOTATION] === undefined)) return summary;
 

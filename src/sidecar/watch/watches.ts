@@ -1,13 +1,13 @@
 import type { Logger } from 'pino';
 import { originOf } from '../../crd/marks.ts';
-import type { FluxApi, FluxKind } from '../../flux/api.ts';
+import { withSpec, type FluxApi, type FluxKind } from '../../flux/api.ts';
 import { LOCAL_CLUSTER, type Target } from '../../flux/targets.ts';
 import { SOURCE_KINDS, type HelmRelease, type Source, type SourceKind } from '../../flux/types.ts';
 import { METADATA_LIST } from '../../kube/client.ts';
 import { crdPath, keyOf, resourcePath, type KubeList, type KubeObject } from '../../kube/objects.ts';
 import { Store } from '../../kube/store.ts';
 import { Watch, type WatchTarget } from '../../kube/watch.ts';
-import type { TrackedReleases } from '../tracked.ts';
+import type { Releases } from '../releases.ts';
 import { Topics, type Interests } from './interests.ts';
 import type { Leadership } from './leadership.ts';
 import type { Scheduler } from './scheduler.ts';
@@ -23,7 +23,7 @@ export interface WatchesParts {
   readonly api: FluxApi;
   readonly namespace: string | undefined;
   readonly isInScope: (release: HelmRelease) => boolean;
-  readonly tracked: TrackedReleases;
+  readonly releases: Releases;
   readonly interests: Interests;
   readonly scheduler: Scheduler;
   readonly leadership: Leadership;
@@ -44,7 +44,7 @@ export class Watches {
   constructor(parts: WatchesParts) {
     this.#parts = parts;
     this.releases = new Store(this.#fluxTarget('HelmRelease'), {
-      summarize: (release) => summarizeRelease(release, parts.isInScope(release)),
+      summarize: (release) => summarizeRelease(withSpec(release), parts.isInScope(release)),
       onChange: (key, before, after) => this.#releaseChanged(key, before, after),
     });
     this.sources = new Map(SOURCE_KINDS.map((kind) => [kind, this.#watchSources(kind)]));
@@ -67,7 +67,7 @@ export class Watches {
 
   /** Only metadata, and only as a trigger. What is decided is read with each release's own identity. */
   watchCrds({ client, cluster }: Pick<Target, 'client' | 'cluster'>, signal: AbortSignal): Watch<KubeObject> {
-    const { interests, tracked, scheduler, log } = this.#parts;
+    const { interests, releases, scheduler, log } = this.#parts;
     const name = cluster === LOCAL_CLUSTER ? 'CustomResourceDefinition' : `CustomResourceDefinition on ${cluster}`;
     const store = new Store<KubeObject, string>(
       { name, client, path: crdPath, metadataOnly: true, log, signal },
@@ -76,10 +76,10 @@ export class Watches {
         onChange: (crd, _before, origin = '') => {
           const listing = store.watch.state !== 'up';
           for (const key of [...interests.shippersOf(cluster, crd), origin]) {
-            const release = tracked.get(key);
+            const release = releases.get(key);
             if (!release) continue;
-            release.invalidate();
-            release.crdChanged = true;
+            release.memo.invalidate();
+            release.on({ type: 'changed', what: 'crd' });
             scheduler.now(key, listing ? 'routine' : 'urgent');
           }
         },
@@ -106,17 +106,17 @@ export class Watches {
   }
 
   #releaseChanged(key: string, before: ReleaseSummary | undefined, after: ReleaseSummary | undefined): void {
-    const { interests, tracked, scheduler } = this.#parts;
+    const { interests, releases, scheduler } = this.#parts;
     interests.sources.set(key, after?.source ? [after.source] : []);
     interests.references.set(key, after?.ours?.references ?? []);
     if (after) this.#track(key, before, after);
-    if (before?.ours?.signal !== after?.ours?.signal || (!after && tracked.get(key)))
+    if (before?.ours?.signal !== after?.ours?.signal || (!after && releases.get(key)))
       scheduler.now(key, this.releases.watch.state === 'up' ? 'urgent' : 'routine');
 
     this.#queue(interests.references.keysOf(`HelmRelease/${key}`), this.releases.watch);
-    if (before?.uid === after?.uid && before?.annotations === after?.annotations) return;
+    if ((['uid', 'annotations', 'deployed'] as const).every((field) => before?.[field] === after?.[field])) return;
     const waiting = interests.waitingForOwner(key);
-    for (const other of waiting) tracked.get(other)?.invalidate();
+    for (const other of waiting) releases.get(other)?.memo.invalidate();
     this.#queue(waiting, this.releases.watch);
   }
 
@@ -127,12 +127,12 @@ export class Watches {
   ): void {
     if (!ours) return;
     const { isLeader } = this.#parts.leadership;
-    const release = this.#parts.tracked.ensure(key, uid);
+    const release = this.#parts.releases.ensure(key, uid);
     const known = before?.uid === uid ? before : undefined;
-    if (!known?.ours || !isLeader) release.attempts.startFrom(ours.attempt);
+    if (!known?.ours || !isLeader) release.on({ type: 'attempt-given', attempt: ours.attempt });
     // A new generation wakes helm-controller by itself. An annotation does not.
     if (isLeader && known && known.annotations !== annotations && known.generation === generation)
-      release.annotationsChanged = true;
+      release.on({ type: 'changed', what: 'annotations' });
   }
 
   #watchSources(kind: SourceKind): Store<Source, SourceSummary> {

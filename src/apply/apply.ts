@@ -1,0 +1,82 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { mapConcurrently } from '../concurrency.ts';
+import { MARKS_FIELD_MANAGER } from '../crd/field-owners.ts';
+import { isKept } from '../crd/marks.ts';
+import type { CrdMetadata } from '../crd/types.ts';
+import { isRefusal } from '../errors.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { crdPath } from '../kube/objects.ts';
+import { KEEP, type MetadataPatch, type Step } from '../plan/steps.ts';
+import { awaitDiscovery, awaitSchemas, type Update } from './served.ts';
+import { send } from './write.ts';
+
+export interface Destination {
+  readonly client: KubeClient;
+  /** Where a probe object may be tried. */
+  readonly namespace: string;
+  /** Each signal speaks only for the API server that answered, so the others get this long to catch up. */
+  readonly servedMarginMs: number;
+}
+
+export interface Result {
+  readonly written: Map<string, CrdMetadata>;
+  readonly marked: string[];
+  /** The steps that the cluster refused, none of them essential. */
+  readonly refused: { readonly name: string; readonly message: string }[];
+  /** What ended the work early. The rest tells how far it had come. */
+  error?: unknown;
+}
+
+async function carryOut(steps: readonly Step[], destination: Destination, result: Result): Promise<void> {
+  const { client, namespace, servedMarginMs } = destination;
+  const attempt = (name: string, essential: boolean, work: Promise<unknown>): Promise<unknown> =>
+    work.catch((error: unknown) => {
+      if (essential || !isRefusal(error)) throw error;
+      result.refused.push({ name, message: error.message });
+    });
+  const mark = (name: string, metadata: MetadataPatch): Promise<unknown> =>
+    client.mergePatch(crdPath(name), { metadata }, { fieldManager: MARKS_FIELD_MANAGER });
+  await mapConcurrently(
+    steps.filter((step) => step.kind === 'mark'),
+    ({ name, essential, patch }) =>
+      attempt(
+        name,
+        essential,
+        mark(name, patch).then(() => result.marked.push(name)),
+      ),
+  );
+
+  const updates: Update[] = [];
+  const write = async ({ name, expectation, write: crd }: Step & { kind: 'write' }): Promise<void> => {
+    const written = await send(client, crd);
+    result.written.set(name, written);
+    if (expectation) updates.push({ expectation, spec: crd.spec, written });
+    // Not part of the write, since Helm would then own the annotation and remove it.
+    if (!isKept(written)) await attempt(name, false, mark(name, KEEP));
+  };
+  // The large ones go first. The smallest one that can be probed goes last, as the sign that all are served.
+  const bySize = steps
+    .filter((step) => step.kind === 'write')
+    .sort((a, b) => b.write.spec.length - a.write.spec.length);
+  const last = bySize.findLast(({ expectation }) => expectation?.probe);
+  try {
+    for (const batch of [bySize.filter((step) => step !== last), last ? [last] : []])
+      await mapConcurrently(batch, (step) => attempt(step.name, step.essential, write(step)));
+  } finally {
+    // Also after a failure, since the next attempt will find these unchanged and take them for served.
+    await awaitDiscovery(client, updates);
+    await awaitSchemas(client, updates, namespace);
+    if (updates.length > 0) await sleep(servedMarginMs);
+  }
+  await awaitDiscovery(
+    client,
+    steps.filter((step) => step.kind === 'await'),
+  );
+}
+
+/** Carries the steps out, and returns when the API server serves the result. */
+export async function apply(steps: readonly Step[], destination: Destination): Promise<Result> {
+  const result: Result = { written: new Map(), marked: [], refused: [] };
+  await carryOut(steps, destination, result).catch((error: unknown) => (result.error = error));
+  return result;
+}

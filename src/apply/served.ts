@@ -1,0 +1,146 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { compare, servedVersions } from '../crd/compare.ts';
+import { diffSchemas, pathOf } from '../crd/diff.ts';
+import type { Expectation, Probe } from '../crd/expectation.ts';
+import { rootSchema } from '../crd/schema.ts';
+import type { CrdMetadata, CrdSpec, LiveCrd, Schema } from '../crd/types.ts';
+import { ApiError, isTransient, TransientError } from '../errors.ts';
+import { isObject, parseJson } from '../json.ts';
+import { METADATA, type KubeClient } from '../kube/client.ts';
+import { discover } from '../kube/discovery.ts';
+import { crdPath, resourcePath } from '../kube/objects.ts';
+
+// Established stays true through an update, while the old schema is served and prunes writes for up to half a second.
+
+export interface Update {
+  readonly expectation: Expectation;
+  /** The spec that was written, as JSON. */
+  readonly spec: string;
+  readonly written: CrdMetadata;
+}
+
+const DEADLINE_MS = 30_000;
+/** The published schema is not a faithful copy, so it may never match. It lags by about a second. */
+const OPENAPI_DEADLINE_MS = 5000;
+const USUAL_LAG_MS = 500;
+
+/** What is waited for will never be served. As after any conflict, the release is planned again. */
+const overwritten = (name: string): ApiError =>
+  new ApiError(409, `something else changed or deleted CRD ${name} before it was served`);
+
+/** Returns false if the time runs out. */
+async function poll(
+  intervalMs: number,
+  deadlineMs: number,
+  done: (elapsedMs: number) => Promise<boolean>,
+): Promise<boolean> {
+  const start = Date.now();
+  while (!(await done(Date.now() - start))) {
+    if (Date.now() - start > deadlineMs) return false;
+    await sleep(Math.max(intervalMs, (Date.now() - start) / 20));
+  }
+  return true;
+}
+
+async function assertServable(client: KubeClient, { name, versions }: Expectation): Promise<void> {
+  const crd = await client.find<LiveCrd>(crdPath(name));
+  if (!crd || versions.some((version) => !servedVersions(crd.spec).includes(version))) throw overwritten(name);
+  const fault = crd.status?.conditions?.find(
+    ({ type, status, reason }) => status === 'False' && (type === 'NamesAccepted' || reason === 'InvalidCABundle'),
+  );
+  if (fault)
+    throw new Error(`the API server does not serve CRD ${name}: ${fault.reason ?? fault.type}: ${fault.message ?? ''}`);
+}
+
+/** Discovery lists a CRD only once it is established. */
+export async function awaitDiscovery(client: KubeClient, crds: readonly { expectation: Expectation }[]): Promise<void> {
+  let missing = crds.map(({ expectation }) => expectation);
+  // Large CRDs take a second or two, and fetching them meanwhile would slow the API server down.
+  let nextCheckMs = 3000;
+  const listed = await poll(25, DEADLINE_MS, async (elapsedMs) => {
+    const served = new Set(
+      (missing.length > 0 ? await discover(client) : []).map(({ apiVersion, resource }) => `${apiVersion}/${resource}`),
+    );
+    missing = missing.filter(({ group, plural, versions }) =>
+      versions.some((version) => !served.has(`${group}/${version}/${plural}`)),
+    );
+    if (elapsedMs > nextCheckMs) {
+      nextCheckMs += 2000;
+      for (const expectation of missing) await assertServable(client, expectation);
+    }
+    return missing.length === 0;
+  });
+  if (!listed)
+    throw new TransientError(`the API server does not yet list ${missing.map(({ name }) => name).join(', ')}`);
+}
+
+/** A new generation alone proves nothing, since a CA injector causes one too. */
+async function assertStillWritten(client: KubeClient, { spec, written }: Update): Promise<void> {
+  const path = crdPath(written.name);
+  const now = (await client.find<Pick<LiveCrd, 'metadata'>>(path, { accept: METADATA }))?.metadata;
+  if (now && now.uid === written.uid && now.generation === written.generation) return;
+  const live = await client.find<LiveCrd>(path);
+  if (!live || compare(live, parseJson(spec) as CrdSpec).changes.length > 0) throw overwritten(written.name);
+}
+
+/** Returns false if the probe cannot tell, as when we may not create the objects. */
+async function awaitProbe(client: KubeClient, update: Update, probe: Probe, namespace: string): Promise<boolean> {
+  const { name, group, plural, namespaced } = update.expectation;
+  const path = resourcePath(`${group}/${probe.version}`, plural, namespaced ? namespace : undefined);
+  let unknownFields = 0;
+  const served = await poll(20, DEADLINE_MS, async (elapsedMs) => {
+    if (elapsedMs > USUAL_LAG_MS) await assertStillWritten(client, update);
+    const request = {
+      method: 'POST',
+      body: JSON.stringify(probe.object),
+      query: { dryRun: 'All', fieldValidation: 'Strict' },
+    } as const;
+    const answer = await client.request(path, request).catch((error: unknown) => error);
+    if (isTransient(answer)) throw answer;
+    unknownFields =
+      answer instanceof ApiError && answer.status === 400 ? answer.message.split('unknown field').length - 1 : 0;
+    return unknownFields === 0 || unknownFields === probe.unknownFields;
+  });
+  if (!served) throw new TransientError(`the API server still serves the old schema of ${name}`);
+  return unknownFields > 0;
+}
+
+interface OpenApi {
+  readonly components?: { readonly schemas?: Record<string, Schema> };
+}
+
+async function awaitOpenApi(client: KubeClient, update: Update): Promise<void> {
+  const { expectation, spec: json } = update;
+  const spec = parseJson(json) as CrdSpec;
+  const version = spec.versions.find(({ name }) => name === expectation.changes[0]?.version);
+  if (!version) return;
+  const changed = new Set(expectation.changes.map((change) => `${change.kind} ${pathOf(change)}`));
+  const describesKind = ({ 'x-kubernetes-group-version-kind': kinds }: Schema): boolean =>
+    Array.isArray(kinds) &&
+    kinds.some((entry) => isObject(entry) && entry.kind === spec.names.kind && entry.group === spec.group);
+
+  await poll(200, OPENAPI_DEADLINE_MS, async (elapsedMs) => {
+    if (elapsedMs > USUAL_LAG_MS) await assertStillWritten(client, update);
+    const document = await client.find<OpenApi>(`/openapi/v3/apis/${spec.group}/${version.name}`);
+    const published = Object.values(document?.components?.schemas ?? {}).find(describesKind);
+    const pending =
+      published &&
+      diffSchemas(
+        version.name,
+        rootSchema(spec, { ...version, schema: { openAPIV3Schema: published } }),
+        rootSchema(spec, version),
+      );
+    return pending?.every((change) => !changed.has(`${change.kind} ${pathOf(change)}`)) ?? false;
+  });
+}
+
+/** The API server takes in CRD updates in order, so seeing the last one served speaks for them all. */
+export async function awaitSchemas(client: KubeClient, updates: readonly Update[], namespace: string): Promise<void> {
+  const last = updates
+    .filter(({ expectation }) => expectation.changes.length > 0)
+    .toSorted((a, b) => Number(a.written.resourceVersion) - Number(b.written.resourceVersion))
+    .at(-1);
+  if (!last) return;
+  const { probe } = last.expectation;
+  if (!probe || !(await awaitProbe(client, last, probe, namespace))) await awaitOpenApi(client, last);
+}

@@ -1,0 +1,68 @@
+import type { Json, JsonObject } from '../json.ts';
+import { servedVersions } from './compare.ts';
+import type { Change } from './diff.ts';
+import { ITEMS, VALUES } from './schema.ts';
+import type { CrdSpec } from './types.ts';
+
+/** An object whose strict decoding tells the old schema from the new one. */
+export interface Probe {
+  readonly version: string;
+  readonly object: JsonObject;
+  /** How many unknown fields the new schema finds in it. */
+  readonly unknownFields: number;
+}
+
+/**
+ * Builds on a field that was added or removed. The probe also has a key that no metadata allows, so the API server
+ * always rejects it while decoding, and it reaches neither admission nor storage.
+ */
+function probeFor(spec: CrdSpec, changes: readonly Change[]): Probe | undefined {
+  const served = servedVersions(spec);
+  const change = changes.find(
+    ({ kind, version, path }) =>
+      (kind === 'added' || kind === 'removed') && served.includes(version) && typeof path.at(-1) === 'string',
+  );
+  if (!change) return undefined;
+  const body = change.path.reduceRight<Json>(
+    (inner, step) => (step === ITEMS ? [inner] : { [step === VALUES ? 'probe' : step]: inner }),
+    {},
+  );
+  return {
+    version: change.version,
+    object: {
+      ...(body as JsonObject),
+      apiVersion: `${spec.group}/${change.version}`,
+      kind: spec.names.kind,
+      metadata: { name: 'flux-crds-probe', fluxCrdsProbe: true },
+    },
+    unknownFields: change.kind === 'added' ? 1 : 2,
+  };
+}
+
+/** How to tell that a CRD is served. */
+export interface Expectation {
+  readonly name: string;
+  readonly group: string;
+  readonly plural: string;
+  readonly namespaced: boolean;
+  readonly versions: readonly string[];
+  readonly changes: readonly Change[];
+  readonly probe: Probe | undefined;
+}
+
+export function expectationFor(name: string, spec: CrdSpec, all: readonly Change[]): Expectation {
+  const versions = servedVersions(spec);
+  const changes = all.filter(
+    ({ version, path, kind }) =>
+      versions.includes(version) && (path.length > 0 || kind === 'tightened' || kind === 'relaxed'),
+  );
+  return {
+    name,
+    group: spec.group,
+    plural: spec.names.plural,
+    namespaced: spec.scope === 'Namespaced',
+    versions,
+    changes,
+    probe: probeFor(spec, changes),
+  };
+}

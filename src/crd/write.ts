@@ -1,0 +1,30 @@
+import { parseJson } from '../json.ts';
+import type { CrdMetadata, CrdSpec, Marks } from './types.ts';
+
+/** One CRD, ready to be sent. */
+export interface Write {
+  readonly name: string;
+  readonly manager: string;
+  readonly marks: Marks;
+  /** JSON, which takes a fraction of the memory of the parsed spec. */
+  readonly spec: string;
+  /** The CRD that was checked. The write fails with a 409 if the cluster has another. */
+  readonly live: CrdMetadata | undefined;
+  readonly dropsWebhook: boolean;
+}
+
+/** No object has this version, so an apply that carries it can create the CRD and cannot change one. */
+export const MUST_NOT_EXIST = '1';
+
+export function manifestOf({ name, marks, spec, live }: Write, absentVersion?: string): string {
+  const metadata = { name, ...marks, uid: live?.uid, resourceVersion: live?.resourceVersion ?? absentVersion };
+  return `{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","metadata":${JSON.stringify(metadata)},"spec":${spec}}`;
+}
+
+/** Changes the versions and the conversion in one step, so that no object is ever converted wrongly. */
+export function webhookRemoval({ spec, live }: Write): object {
+  return {
+    metadata: { resourceVersion: live?.resourceVersion },
+    spec: { ...(parseJson(spec) as CrdSpec), conversion: { strategy: 'None', webhook: null } },
+  };
+}

@@ -1,0 +1,66 @@
+import { attemptOf, historyOf } from '../flux/release.ts';
+import { digestOf } from '../json.ts';
+import { METADATA } from '../kube/client.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import { listOwned } from './crds.ts';
+import type { Inputs } from './inputs.ts';
+
+/** An object as it was read. While it stays that way, so does what was concluded from it. */
+export interface Observation {
+  readonly path: string;
+  readonly resourceVersion: string | undefined;
+}
+
+/** What a plan has read of the cluster. */
+export interface Basis {
+  /** The CRDs that the release owns, if they were listed. */
+  readonly owned?: readonly KubeObject['metadata'][];
+  readonly observations: readonly Observation[];
+}
+
+const keyOf = ({ key, release }: Inputs): string =>
+  digestOf([key, attemptOf(release), historyOf(release).map(({ version, status }) => [version, status])]);
+
+const digestOwned = (owned: readonly KubeObject['metadata'][]): string =>
+  digestOf(owned.map(({ name, resourceVersion }) => `${name} ${resourceVersion}`).sort());
+
+/** One release's last conclusion, with what it rests on. Checking that costs a request or two, and no download. */
+export class Memo<T> {
+  #kept: { value: T; key: string; owned: string | undefined; observations: readonly Observation[] } | undefined;
+  #invalidations = 0;
+
+  invalidate(): void {
+    this.#kept = undefined;
+    this.#invalidations++;
+  }
+
+  /** Returns what replaces the conclusion when the work is done. Without a basis, or if invalidated since, none is kept. */
+  begin(inputs: Inputs): (value: T, basis: Basis | undefined) => void {
+    const start = this.#invalidations;
+    return (value, basis) => {
+      this.#kept =
+        basis && start === this.#invalidations
+          ? { ...basis, value, key: keyOf(inputs), owned: basis.owned && digestOwned(basis.owned) }
+          : undefined;
+    };
+  }
+
+  /** Checks with the release's own identity, so an answer never outlives the permission that it was read with. */
+  async recall(inputs: Inputs, usable: (value: T) => boolean): Promise<T | undefined> {
+    const kept = this.#kept;
+    if (kept?.key !== keyOf(inputs) || !usable(kept.value)) return undefined;
+    const { client } = inputs.target;
+    const checks = [
+      ...(kept.owned
+        ? [listOwned(client, inputs.release.metadata).then((crds) => digestOwned(crds) === kept.owned)]
+        : []),
+      ...kept.observations.map(
+        async ({ path, resourceVersion }) =>
+          (await client.find<KubeObject>(path, { accept: METADATA }))?.metadata.resourceVersion === resourceVersion,
+      ),
+    ];
+    // Whatever failed here fails again when the facts are read, and is reported then.
+    const results = await Promise.allSettled(checks);
+    return results.every((check) => check.status === 'fulfilled' && check.value) ? kept.value : undefined;
+  }
+}

@@ -1,0 +1,47 @@
+import type { ReleaseId } from '../crd/types.ts';
+
+export type Policy = 'CreateReplace' | 'Create' | 'Skip';
+
+/** Why a release's CRDs are looked at, and under which settings. */
+export interface Intent {
+  /**
+   * `repair`: Helm has deployed these inputs, and may yet test them or roll them back. `narrowing`: it has succeeded,
+   * so what only the earlier release needed can go.
+   */
+  readonly kind: 'install' | 'upgrade' | 'going-back' | 'repair' | 'narrowing';
+  /** False if only the values differ from what Helm has deployed, or nothing does. */
+  readonly newVersion: boolean;
+  readonly policy: Policy;
+  readonly release: ReleaseId;
+  readonly chart: { readonly name: string; readonly version: string };
+  readonly forced: boolean;
+  /** Helm has acted on these inputs or is about to, so its templated CRDs are not ours to write. */
+  readonly templatesAreHelms: boolean;
+  /** helm-controller would apply crds/ itself, and the gate can stop it. */
+  readonly nativeApplies: boolean;
+  /** A plan for no particular release: every CRD counts as its own, and the chart as its next version. */
+  readonly asOwner: boolean;
+}
+
+/** How far Helm has come with a release. */
+export interface Progress {
+  readonly hasHistory: boolean;
+  /** This chart version, against the one that Helm last deployed. */
+  readonly version: 'new' | 'deployed' | 'back';
+  /** Helm has deployed this very chart with these values. */
+  readonly deployed: boolean;
+  readonly atRest: boolean;
+}
+
+function kindOf({ hasHistory, version, deployed, atRest }: Progress): Intent['kind'] {
+  if (deployed) return atRest ? 'narrowing' : 'repair';
+  if (version === 'back') return 'going-back';
+  return hasHistory ? 'upgrade' : 'install';
+}
+
+export function intentOf(progress: Progress, settings: Omit<Intent, 'kind' | 'newVersion'>): Intent {
+  return { ...settings, kind: kindOf(progress), newVersion: progress.version === 'new' };
+}
+
+/** Whether Helm has yet to install or upgrade with these inputs. */
+export const helmWillAct = ({ kind }: Intent): boolean => kind !== 'repair' && kind !== 'narrowing';

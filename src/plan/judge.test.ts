@@ -1,0 +1,165 @@
+// One table for each rule, through the real lists, so that their order is tested too.
+import { describe, expect, test } from 'vitest';
+import { BACK, crdFacts, helms, intent, inUse, origin, REPAIR, stamped } from '../../e2e/harness/facts.ts';
+import { judge } from './judge.ts';
+
+function inShort(facts, why) {
+  const { need, verdict } = judge(intent(why), crdFacts(facts));
+  if (need) return `need ${need}`;
+  const { action, drift, holds, refusals = [] } = verdict;
+  return [action, verdict.why, ...refusals.map(({ kind }) => kind), drift && 'drift', holds && 'holds']
+    .filter(Boolean)
+    .join(' ');
+}
+
+const MISSING = { metadata: null };
+const SAME = { differs: { same: true, needed: false } };
+const OLDER = { differs: { older: true } };
+const TEMPLATED = { templated: true, metadata: helms() };
+const OTHERS = { metadata: { labels: origin('other') } };
+const OWNER = { exists: true, excludes: false, ships: true };
+const REJECTED = { dryRun: { rejection: 'denied' } };
+const [CREATE, SKIP, FORCED, HELMS] = [
+  { policy: 'Create' },
+  { policy: 'Skip' },
+  { forced: true },
+  { templatesAreHelms: true },
+];
+
+const tables = {
+  'no rule objects': [
+    ['a missing CRD', MISSING, {}, 'create'],
+    ['a deleted one', { ...MISSING, wasCurrent: true }, REPAIR, 'create drift'],
+    ['a new copy', {}, {}, 'upgrade'],
+    ['an edited one', { metadata: stamped('new') }, REPAIR, 'upgrade drift'],
+    ['one that was replaced without our marks', { metadata: {}, wasCurrent: true }, REPAIR, 'upgrade drift'],
+    ['an equal one without our marks', { ...SAME, metadata: {} }, {}, 'relabel'],
+    ['a templated one', TEMPLATED, {}, 'upgrade'],
+  ],
+  terminating: [
+    ['in crds/', { metadata: { deletionTimestamp: 'now' } }, {}, 'skip terminating'],
+    ['templated', { ...TEMPLATED, ...inUse(), metadata: { deletionTimestamp: 'now' } }, {}, 'skip terminating'],
+  ],
+  otherOwner: [
+    ['an add-on', { metadata: { labels: { 'olm.managed': 'true' } } }, {}, 'skip owner'],
+    [
+      'a mark that the chart ships',
+      { metadata: { labels: { 'olm.managed': 'x' } }, copy: { digest: 'new', labels: { 'olm.managed': 'x' } } },
+      {},
+      'upgrade',
+    ],
+    ['another Helm release', { metadata: { annotations: helms('other').annotations } }, {}, 'skip owner'],
+    ['a HelmRelease, unread', OTHERS, {}, 'need claimant'],
+    ['its chart, unread', { ...OTHERS, claimant: { exists: true } }, {}, 'need claimant-chart'],
+    [
+      'its chart, which an equal copy does without',
+      { ...OTHERS, ...SAME, claimant: { exists: true } },
+      {},
+      'skip owner',
+    ],
+    ['one that ships it', { ...OTHERS, claimant: OWNER }, {}, 'skip owner'],
+    ['one that no longer does', { ...OTHERS, claimant: { ...OWNER, ships: false } }, {}, 'upgrade'],
+    ['one that is gone', { ...OTHERS, claimant: { exists: false } }, {}, 'upgrade'],
+    ['one that excludes it', { ...OTHERS, claimant: { ...OWNER, excludes: true } }, {}, 'upgrade'],
+    ['and yet templates it', { metadata: helms('other'), claimant: { ...OWNER, excludes: true } }, {}, 'skip owner'],
+    ['forced', { ...OTHERS, claimant: OWNER }, FORCED, 'upgrade'],
+    ['forced under Create', { ...OTHERS, claimant: OWNER }, { ...FORCED, ...CREATE }, 'skip owner'],
+    ['a plan for no release', OTHERS, { asOwner: true }, 'upgrade'],
+  ],
+  reportOnly: [
+    ['a missing CRD', MISSING, SKIP, 'skip policy'],
+    ['a templated loss', { ...TEMPLATED, ...inUse() }, SKIP, 'skip policy'],
+  ],
+  createOnly: [
+    ['a missing CRD', MISSING, CREATE, 'create'],
+    ['a stale one', inUse(), CREATE, 'skip policy'],
+    ['a templated loss, which Helm would cause', { ...TEMPLATED, ...inUse() }, CREATE, 'refuse loss holds'],
+  ],
+  unchanged: [
+    ['the same copy', { ...SAME, metadata: stamped('new'), content: undefined }, {}, 'unchanged'],
+    [
+      'templated, with a label for Helm to add',
+      { ...TEMPLATED, ...SAME, copy: { labels: { v: '2' } } },
+      {},
+      'unchanged',
+    ],
+  ],
+  olderCopy: [
+    ['a forward upgrade', OLDER, {}, 'upgrade'],
+    ['an adoption', { ...OLDER, metadata: {} }, {}, 'skip older'],
+    ['another chart', { ...OLDER, metadata: stamped('old', 'other@1.0.0') }, {}, 'skip older'],
+    ['a step back', OLDER, BACK, 'skip older'],
+    ['a revert after a failure', { ...OLDER, live: { fromLaterChart: true } }, REPAIR, 'skip older'],
+    ['a repair', { ...OLDER, metadata: stamped('new') }, REPAIR, 'skip older'],
+    ['a forced step back', OLDER, { ...BACK, ...FORCED }, 'upgrade'],
+  ],
+  contested: [
+    ['an edit', { contested: true }, REPAIR, 'skip contested'],
+    ['a deletion', { ...MISSING, contested: true }, REPAIR, 'skip contested'],
+  ],
+  storedVersion: [
+    ['an upgrade', { differs: { storedVersionsRemoved: ['v0'] } }, FORCED, 'refuse stored-version holds'],
+    ['a step back', { differs: { storedVersionsRemoved: ['v0'] } }, BACK, 'refuse stored-version'],
+  ],
+  dataLoss: [
+    ['objects unread', { differs: { suspect: true } }, {}, 'need objects'],
+    ['none in the way', { differs: { suspect: true }, objects: { losses: [] } }, {}, 'upgrade'],
+    ['a value', inUse(), {}, 'refuse loss holds'],
+    ['an exempt one', inUse('status'), {}, 'upgrade'],
+    ['a forced one', inUse(), FORCED, 'upgrade'],
+    ['a step back', inUse(), BACK, 'refuse loss'],
+    ['a templated step back', { ...TEMPLATED, ...inUse() }, BACK, 'refuse loss holds'],
+    ['a repair beside an upgrade', { ...inUse(), metadata: stamped('new') }, {}, 'refuse loss'],
+    ['a check that fails', { ...inUse(), objects: { failure: 'no' } }, {}, 'unchecked holds'],
+    [
+      'nothing served',
+      { differs: { leavesNoneServed: true }, objects: { losses: [], exist: true } },
+      {},
+      'refuse none-served holds',
+    ],
+  ],
+  lookedUp: [
+    ['a fuller live CRD', { ...TEMPLATED, ...inUse(), lookedUp: true }, {}, 'skip lookup'],
+    ['an equal one', { ...TEMPLATED, ...SAME, metadata: {}, lookedUp: true }, {}, 'unchanged'],
+    ['none, as our render assumed', { ...TEMPLATED, ...MISSING, lookedUp: true }, {}, 'create'],
+  ],
+  helmHasIt: [
+    ['drift', { ...TEMPLATED, ...inUse() }, HELMS, 'skip helm'],
+    ['a deletion', { ...TEMPLATED, ...MISSING }, HELMS, 'skip helm'],
+    ['a deletion that began before Helm ran', { ...TEMPLATED, ...MISSING, wasTerminating: true }, HELMS, 'create'],
+  ],
+  postRenderer: [
+    ['no loss', { ...TEMPLATED, postRendered: true }, {}, 'skip post-renderer'],
+    ['a loss', { ...TEMPLATED, ...inUse(), postRendered: true }, {}, 'refuse loss holds'],
+  ],
+  placeholderBundle: [
+    ['a new templated CRD', { ...TEMPLATED, ...MISSING, placeholderBundle: true }, {}, 'skip bundle'],
+    [
+      'one that awaits its bundle',
+      { ...TEMPLATED, placeholderBundle: true, live: { unserved: {} } },
+      {},
+      'skip bundle',
+    ],
+    ['an established one', { ...TEMPLATED, placeholderBundle: true }, {}, 'upgrade'],
+    ['one from crds/', { ...MISSING, placeholderBundle: true }, {}, 'create'],
+  ],
+  dryRun: [
+    ['nothing to send', { content: undefined }, {}, 'need content'],
+    ['not yet asked', { dryRun: undefined }, {}, 'need dry-run'],
+    [
+      'a difference that the server drops',
+      { metadata: stamped('new'), dryRun: { changesSpec: false } },
+      {},
+      'unchanged',
+    ],
+    ['a rejected new field', REJECTED, {}, 'refuse rejected holds'],
+    ['a rejected new CRD', { ...REJECTED, ...MISSING }, {}, 'refuse rejected holds'],
+    ['a rejected annotation', { ...REJECTED, ...SAME }, {}, 'refuse rejected'],
+    ['a rejected repair', { ...REJECTED, metadata: stamped('new') }, {}, 'refuse rejected'],
+    ['a rejected repair of a deletion', { ...REJECTED, ...MISSING }, REPAIR, 'refuse rejected'],
+  ],
+};
+
+describe.for(Object.keys(tables))('%s', (rule) => {
+  test.for(tables[rule])('%s', ([, facts, why, verdict]) => expect(inShort(facts, why)).toBe(verdict));
+});

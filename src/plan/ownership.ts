@@ -1,0 +1,65 @@
+import { HELM_NAME, helmReleaseOf, originOf, pair, type NamespacedName } from '../crd/marks.ts';
+import type { CrdMetadata, Marks, ReleaseId } from '../crd/types.ts';
+import type { CrdFacts, Need } from './facts.ts';
+import type { Intent } from './intent.ts';
+
+export type Owner =
+  { readonly kind: 'nobody' } | { readonly kind: 'self' } | { readonly kind: 'other'; readonly description: string };
+
+/** What a CRD's metadata says. Another HelmRelease counts only while it exists and wants the CRD. */
+type Claim = Owner | ({ readonly kind: 'helm-release' } & NamespacedName);
+
+/** Labels and annotations by which add-on managers and other deployers mark what they manage. */
+const ADD_ONS: readonly (readonly [key: string, description: string])[] = [
+  ['addonmanager.kubernetes.io/mode', "the cluster's add-on manager"],
+  ['components.gke.io/component-name', 'a GKE add-on'],
+  ['kubernetes.azure.com/managedby', 'an AKS add-on'],
+  ['objectset.rio.cattle.io/id', 'a K3s or Rancher add-on'],
+  ['olm.managed', 'the Operator Lifecycle Manager'],
+  ['argocd.argoproj.io/tracking-id', 'an Argo CD application'],
+];
+const ADD_ON_MANAGERS: ReadonlyMap<string, string> = new Map([
+  ['eks', 'an EKS add-on'],
+  ['cluster-version-operator', 'OpenShift'],
+]);
+
+const has = (marks: Marks, key: string): boolean =>
+  marks.labels?.[key] !== undefined || marks.annotations?.[key] !== undefined;
+
+function otherDeployer(live: CrdMetadata, shipped: Marks): string | undefined {
+  const kustomization = pair(live.labels, 'kustomize.toolkit.fluxcd.io/name', 'kustomize.toolkit.fluxcd.io/namespace');
+  if (kustomization && !has(shipped, 'kustomize.toolkit.fluxcd.io/name'))
+    return `Kustomization ${kustomization.namespace}/${kustomization.name}`;
+  // A mark that the chart itself ships says nothing about who applied it.
+  const marked = ADD_ONS.find(([key]) => has(live, key) && !has(shipped, key));
+  if (marked) return `${marked[1]} (${marked[0]})`;
+  return live.managedFields?.map(({ manager = '' }) => ADD_ON_MANAGERS.get(manager)).find(Boolean);
+}
+
+function claimOn(live: CrdMetadata, shipped: Marks, release: ReleaseId): Claim {
+  const deployer = otherDeployer(live, shipped);
+  if (deployer) return { kind: 'other', description: deployer };
+
+  const origin = originOf(live);
+  const helm = helmReleaseOf(live);
+  const isOurHelm = helm?.name === release.helmName && helm.namespace === release.helmNamespace;
+  if (origin && (origin.name !== release.name || origin.namespace !== release.namespace))
+    return { kind: 'helm-release', ...origin };
+  if (helm && !isOurHelm && !has(shipped, HELM_NAME))
+    return { kind: 'other', description: `Helm release ${helm.namespace}/${helm.name}` };
+  return { kind: origin || isOurHelm ? 'self' : 'nobody' };
+}
+
+/** Marks outlive the HelmRelease that set them, and its interest in the CRD. */
+export function ownerOf({ live, copy, claimant }: CrdFacts, { release, asOwner }: Intent): Owner | Need {
+  if (!live) return { kind: 'nobody' };
+  const claim = claimOn(live.metadata, copy, release);
+  const isHelms = helmReleaseOf(live.metadata) !== undefined;
+  if (asOwner && (claim.kind === 'helm-release' || isHelms)) return { kind: 'self' };
+  if (claim.kind !== 'helm-release') return claim;
+  if (!claimant) return { need: 'claimant' };
+  // Excluding a templated CRD does not stop Helm from applying it.
+  if (!claimant.exists || (claimant.excludes && !isHelms) || claimant.ships === false) return { kind: 'nobody' };
+  if (claimant.ships === undefined && !live.final.same) return { need: 'claimant-chart' };
+  return { kind: 'other', description: `HelmRelease ${claim.namespace}/${claim.name}` };
+}

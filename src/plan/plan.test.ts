@@ -1,0 +1,64 @@
+import { expect, test } from 'vitest';
+import { helms, inUse, KEPT, origin, planFor, REPAIR, stamped } from '../../e2e/harness/facts.ts';
+import { intentOf } from './intent.ts';
+
+function inShort({ kind, needs, undercut, steps }) {
+  if (kind === 'needs') return needs.map(({ crd, need }) => `need ${need} of ${crd}`);
+  if (kind === 'hold') return ['hold', ...undercut];
+  return steps.map((step) => `${step.patch?.labels ? 'adopt' : step.kind} ${step.name}${step.essential ? '!' : ''}`);
+}
+
+const a = (facts = {}) => ({ name: 'a', ...facts });
+const b = (facts = {}) => ({ name: 'b', ...facts });
+const IN_PLACE = { differs: { same: true, needed: false }, metadata: stamped('new') };
+const NATIVE = { nativeApplies: true };
+const owning = (metadata, excluded = false) => ({ owned: [{ metadata: { name: 'z', ...metadata }, excluded }] });
+const unserved = (lacksBundle) => ({ ...IN_PLACE, live: { unserved: { lacksBundle, expectation: {} } } });
+
+// A step that ends in ! holds the release if the cluster refuses it.
+test.for([
+  ['nothing to do', [a(IN_PLACE)], {}, {}, []],
+  [
+    'the needs of all CRDs',
+    [a({ dryRun: undefined }), b({ differs: { suspect: true } })],
+    {},
+    {},
+    ['need dry-run of a', 'need objects of b'],
+  ],
+  ['a hold stops every write', [a(), b(inUse())], {}, {}, ['hold']],
+  ['a refused repair stops none', [a(), b({ ...inUse(), metadata: stamped('new') })], {}, {}, ['write a!']],
+  ['a repair is not essential', [a({ metadata: stamped('new') })], REPAIR, {}, ['write a']],
+  ['nor are our marks', [a({ ...IN_PLACE, metadata: {} })], {}, {}, ['write a']],
+  ['unless Helm would delete the CRD', [a({ ...IN_PLACE, metadata: helms() })], {}, {}, ['write a!']],
+  ['an older copy is adopted without a write', [a({ differs: { older: true }, metadata: {} })], {}, {}, ['adopt a']],
+  ['Create protects what it does not upgrade', [a({ metadata: {} })], { policy: 'Create' }, {}, ['mark a']],
+  ['Skip touches nothing', [a({ metadata: {} })], { policy: 'Skip' }, owning({}), []],
+  ['an unshipped CRD that Helm may still render', [], {}, owning(helms()), ['mark z']],
+  ['one that Helm is about to delete', [], {}, { ...owning(helms()), rendered: true }, ['mark z!']],
+  ['one that is kept', [], {}, owning({ annotations: KEPT }), []],
+  ['one that is excluded', [], {}, owning({}, true), []],
+  [
+    "another's CRD that a template looks up",
+    [a({ templated: true, lookedUp: true, metadata: { labels: { ...origin(), 'olm.managed': '' } } })],
+    {},
+    {},
+    [],
+  ],
+  ['a CRD that is not yet served', [a(unserved(false))], {}, {}, ['await a!']],
+  ['one that waits for its injector', [a(unserved(true))], {}, {}, []],
+  ['a native policy that undoes nothing', [a()], NATIVE, {}, ['write a!']],
+  ['one that overwrites what is withheld', [a()], { ...NATIVE, policy: 'Create' }, {}, ['hold', 'a']],
+  ['or a version that is retiring', [a({ retiring: ['v0'] })], NATIVE, {}, ['hold', 'a']],
+  ['or what is excluded', [], NATIVE, { leftOut: [{ name: 'x', status: 'excluded' }] }, ['hold', 'x']],
+])('%s', ([, crds, why, facts, expected]) => expect(inShort(planFor(crds, why, facts))).toEqual(expected));
+
+test.for([
+  [{ version: 'new' }, 'install', true],
+  [{ version: 'new', hasHistory: true }, 'upgrade', true],
+  [{ version: 'deployed', hasHistory: true, atRest: true }, 'upgrade', false],
+  [{ version: 'back', hasHistory: true }, 'going-back', false],
+  [{ version: 'deployed', hasHistory: true, deployed: true }, 'repair', false],
+  [{ version: 'deployed', hasHistory: true, deployed: true, atRest: true }, 'narrowing', false],
+])('%j is the intent %s', ([progress, kind, newVersion]) =>
+  expect(intentOf(progress, {})).toEqual({ kind, newVersion }),
+);

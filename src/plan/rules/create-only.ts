@@ -1,0 +1,4 @@
+import type { Rule } from '../subject.ts';
+import { skip } from '../verdict.ts';
+
+export const createOnly: Rule = ({ live }, { policy }) => (live && policy === 'Create' ? skip('policy') : undefined);

@@ -1,0 +1,5 @@
+import type { Rule } from '../subject.ts';
+import { skip } from '../verdict.ts';
+
+export const otherOwner: Rule = ({ owner }, { policy, forced }) =>
+  owner.kind === 'other' && !(forced && policy === 'CreateReplace') ? skip('owner') : undefined;

@@ -1,0 +1,6 @@
+import type { Rule } from '../subject.ts';
+import { skip } from '../verdict.ts';
+
+/** Once we had established the CRD, the API server would refuse Helm's copy for its caBundle. */
+export const placeholderBundle: Rule = (crd) =>
+  crd.placeholderBundle && (!crd.live || crd.live.unserved) ? skip('bundle') : undefined;

@@ -1,0 +1,118 @@
+import { LRUCache } from 'lru-cache';
+import type { Logger } from 'pino';
+import { KeyedLock } from '../concurrency.ts';
+import { hasStatus, isRefusal, messageOf } from '../errors.ts';
+import type { FluxApi } from '../flux/api.ts';
+import { releaseLogger } from '../flux/events.ts';
+import { releaseKey } from '../flux/release.ts';
+import type { HelmRelease } from '../flux/types.ts';
+import { decode, encode, STATE_ANNOTATION, type Journal } from './journal.ts';
+
+const CONFLICT_RETRIES = 5;
+const MAX_RETRY_MS = 600_000;
+
+interface Page {
+  readonly uid: string;
+  readonly resourceVersion: string;
+  /** What the annotation holds. It differs from the journal while the cluster refuses it. */
+  readonly stored: string | null;
+  readonly journal: Journal;
+  readonly failures: number;
+}
+
+const wakeUp = (): Record<string, string> => ({ 'reconcile.fluxcd.io/requestedAt': new Date().toISOString() });
+
+/** Writes the only two things that are ever written to a HelmRelease, both of them annotations. */
+export class Ledger {
+  readonly #api: FluxApi;
+  readonly #log: Logger;
+  readonly #locks = new KeyedLock();
+  /** What we last wrote, or failed to. */
+  readonly #pages = new LRUCache<string, Page>({ max: 10_000 });
+  readonly #retries = new Map<string, NodeJS.Timeout>();
+
+  constructor(api: FluxApi, log: Logger) {
+    this.#api = api;
+    this.#log = log;
+  }
+
+  read(release: HelmRelease): Journal {
+    return this.#page(release).journal;
+  }
+
+  forget(key: string): void {
+    clearTimeout(this.#retries.get(key));
+    this.#retries.delete(key);
+    this.#pages.delete(key);
+  }
+
+  /**
+   * Changes the journal, and wakes helm-controller in the same write if asked. The write is tied to the resourceVersion,
+   * so of two replicas only one finds a report to be new. If it fails, the journal lives on in memory.
+   */
+  update(release: HelmRelease, change: (before: Journal) => Journal, wake = false): Promise<Journal> {
+    const key = releaseKey(release);
+    return this.#locks.run([key], async () => {
+      let page = this.#page(release);
+      try {
+        for (let conflicts = 0; encode(change(page.journal)) !== page.stored; conflicts++) {
+          const journal = change(page.journal);
+          const annotations = { [STATE_ANNOTATION]: encode(journal), ...(wake && wakeUp()) };
+          const resourceVersion = await this.#api
+            .annotate(key, annotations, page.resourceVersion)
+            .catch((error: unknown) => {
+              if (!hasStatus(error, 404, 409) || conflicts === CONFLICT_RETRIES) throw error;
+            });
+          if (resourceVersion) {
+            this.#pages.set(key, { uid: page.uid, resourceVersion, stored: encode(journal), journal, failures: 0 });
+            if (wake) this.#woken(release);
+            return journal;
+          }
+          const current = await this.#api.release(key);
+          if (current?.metadata.uid !== page.uid) return decode(null); // It is gone, so nothing about it is news.
+          page = this.#page(current);
+        }
+        if (page.failures > 0) this.#pages.set(key, { ...page, journal: change(page.journal), failures: 0 });
+      } catch (error) {
+        this.#keepUnsaved(release, { ...page, journal: change(page.journal) }, error);
+      }
+      if (wake) await this.wake(release);
+      return change(page.journal);
+    });
+  }
+
+  /** If the cluster refuses this, helm-controller still comes back by itself, only later. */
+  async wake(release: HelmRelease): Promise<void> {
+    try {
+      await this.#api.annotate(releaseKey(release), wakeUp());
+      this.#woken(release);
+    } catch (error) {
+      if (!isRefusal(error) && !hasStatus(error, 404)) throw error;
+      releaseLogger(this.#log, release.metadata).error({ error: error.message }, 'cannot wake helm-controller');
+    }
+  }
+
+  #woken({ metadata }: HelmRelease): void {
+    releaseLogger(this.#log, metadata).info('asked helm-controller to reconcile');
+  }
+
+  #page(release: HelmRelease): Page {
+    const { uid, resourceVersion, annotations } = release.metadata;
+    const known = this.#pages.get(releaseKey(release));
+    const ours = known?.uid === uid ? known : undefined;
+    if (ours && BigInt(ours.resourceVersion) >= BigInt(resourceVersion)) return ours;
+    const stored = annotations?.[STATE_ANNOTATION] ?? null;
+    const failures = ours?.failures ?? 0;
+    return { uid, resourceVersion, stored, failures, journal: ours && failures > 0 ? ours.journal : decode(stored) };
+  }
+
+  #keepUnsaved(release: HelmRelease, page: Page, error: unknown): void {
+    const key = releaseKey(release);
+    if (page.failures === 0)
+      releaseLogger(this.#log, release.metadata).error({ error: messageOf(error) }, 'cannot annotate the HelmRelease');
+    this.forget(key);
+    this.#pages.set(key, { ...page, failures: page.failures + 1 });
+    const retry = (): void => void this.update(release, (journal) => journal);
+    this.#retries.set(key, setTimeout(retry, Math.min(500 * 2 ** page.failures, MAX_RETRY_MS)).unref());
+  }
+}

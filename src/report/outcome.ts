@@ -1,0 +1,123 @@
+import { hasStatus, InputError, isTransient, messageOf } from '../errors.ts';
+import type { ReleaseConfig } from '../flux/annotations.ts';
+import { DigestMismatch } from '../flux/artifacts.ts';
+import { nativePolicies, type Waiting } from '../flux/release.ts';
+import type { HelmRelease } from '../flux/types.ts';
+import type { Plan } from '../plan/plan.ts';
+import { isObjection } from '../plan/verdict.ts';
+import {
+  contestReport,
+  nativePolicyReport,
+  refusedStepsReport,
+  report,
+  standingReports,
+  type Report,
+} from './reports.ts';
+import { IN_GIT, missingGrant } from './wording.ts';
+
+export const RELEASE_STATES = ['current', 'outdated', 'refused', 'not_compared', 'failed', 'waiting'] as const;
+export type ReleaseState = (typeof RELEASE_STATES)[number];
+
+/** What one look at a release has concluded. */
+export interface Outcome {
+  /** `retry` is a passing fault. `wait` means that it is not the release's turn, and nothing was compared. */
+  readonly kind: 'pass' | 'hold' | 'retry' | 'wait';
+  /** Undefined if the last known state still stands. */
+  readonly state: ReleaseState | undefined;
+  readonly reports: readonly Report[];
+  /** It may change without a sign from any watch, as when a permission is granted. */
+  readonly volatile?: boolean;
+  /** It may change when a stored object does, which no watch shows either. */
+  readonly dependsOnObjects?: boolean;
+  /** There is work that only a request at the gate may start. */
+  readonly needsGate?: boolean;
+  readonly waiting?: string;
+  /** The release is suspended or being deleted. */
+  readonly dormant?: boolean;
+}
+
+export function configReports({ problems, policy }: ReleaseConfig): Report[] {
+  const message = `${problems.join('. ')}. Correct this ${IN_GIT}.`;
+  return problems.length > 0 ? [report('CRDConfigInvalid', message, { holds: policy === 'invalid' })] : [];
+}
+
+export const invalidOutcome = (config: ReleaseConfig): Outcome => ({
+  kind: 'hold',
+  state: 'failed',
+  reports: configReports(config),
+});
+
+export function waitingOutcome({ waiting, fault }: Waiting, config: ReleaseConfig): Outcome {
+  const reports = [
+    ...configReports(config),
+    ...(fault ? [report(config.policy === 'Skip' ? 'CRDNotCompared' : 'CRDApplyFailed', waiting)] : []),
+  ];
+  return {
+    kind: 'wait',
+    state: reports.length > 0 && (fault || config.policy === 'invalid') ? 'failed' : undefined,
+    reports,
+    waiting,
+  };
+}
+
+/** What went wrong around a plan, and does not stop the release. */
+export interface Mishaps {
+  readonly refused?: readonly { name: string; message: string }[];
+  readonly foughtOver?: readonly string[];
+  /** A fact could not be read. */
+  readonly incomplete?: boolean;
+}
+
+/** The first of these that is reported gives the state. */
+const STATE_BY_REASON: readonly (readonly [Report['reason'], ReleaseState])[] = [
+  ['CRDApplyFailed', 'failed'],
+  ['CRDChangeRefused', 'refused'],
+  ['CRDNotCompared', 'not_compared'],
+  ['CRDOutdated', 'outdated'],
+  ['CRDOwnedElsewhere', 'outdated'],
+];
+
+export function planOutcome(plan: Plan, release: HelmRelease, config: ReleaseConfig, mishaps: Mishaps = {}): Outcome {
+  const undercut = plan.kind === 'hold' ? plan.undercut : [];
+  const failures = [...refusedStepsReport(mishaps.refused ?? []), ...contestReport(mishaps.foughtOver ?? [])];
+  const reports = [
+    ...standingReports(plan),
+    ...nativePolicyReport(nativePolicies(release), undercut),
+    ...configReports(config),
+    ...failures,
+  ];
+  const [, state = 'current'] =
+    STATE_BY_REASON.find(([reason]) => reports.some((entry) => entry.reason === reason)) ?? [];
+  const objections = plan.crds.map(({ verdict }) => verdict).filter(isObjection);
+  return {
+    kind: plan.kind === 'hold' ? 'hold' : 'pass',
+    state: undercut.length > 0 ? 'refused' : state,
+    reports,
+    dependsOnObjects: objections.length > 0,
+    volatile:
+      failures.length > 0 ||
+      mishaps.incomplete === true ||
+      plan.renderFailures.some(({ lasting }) => !lasting) ||
+      objections.some((verdict) => verdict.action === 'unchecked' || verdict.refusals[0]?.kind === 'rejected'),
+  };
+}
+
+export function failureOutcome(error: unknown, config: ReleaseConfig): Outcome {
+  const transient = isTransient(error) || hasStatus(error, 409);
+  const grant = hasStatus(error, 403) ? missingGrant(error.message) : undefined;
+  const uncompared = grant?.reads === true || config.policy === 'Skip';
+  const holds = !transient && config.policy !== 'Skip';
+  // The cause of a passing fault varies from one attempt to the next, and it is one state all the same.
+  const failure = report(uncompared ? 'CRDNotCompared' : 'CRDApplyFailed', grant?.message ?? messageOf(error), {
+    holds,
+    state: transient ? 'transient' : undefined,
+  });
+  return {
+    kind: transient ? 'retry' : holds ? 'hold' : 'pass',
+    state: uncompared ? 'not_compared' : 'failed',
+    reports: [failure, ...configReports(config)],
+    volatile: !(error instanceof InputError) || error instanceof DigestMismatch,
+  };
+}
+
+export const holdOf = ({ reports }: Outcome): Report | undefined => reports.find(({ holds }) => holds);

@@ -1,0 +1,258 @@
+import { baseVersion } from '../flux/annotations.ts';
+import type { Reason } from '../flux/events.ts';
+import { digestOf } from '../json.ts';
+import type { Intent } from '../plan/intent.ts';
+import type { Plan, PlannedCrd } from '../plan/plan.ts';
+import { isSkip, type Refusal, type SkipCause } from '../plan/verdict.ts';
+import {
+  chartOf,
+  describeRefusal,
+  describeSkip,
+  IN_GIT,
+  lackingOf,
+  listOf,
+  MIGRATION_DOC,
+  missingGrant,
+  MOST_CRDS,
+  MOST_NAMES,
+} from './wording.ts';
+
+const MAX_MESSAGE_CHARS = 8000;
+const MOST_PATHS = 12;
+
+export interface Report {
+  readonly reason: Reason;
+  readonly message: string;
+  /** The same for as long as the state is, although counts in the message may move. */
+  readonly id: string;
+  /** It is why the release is held. */
+  readonly holds?: boolean;
+}
+
+export function report(
+  reason: Reason,
+  message: string,
+  { holds = false, state = message }: { holds?: boolean; state?: unknown } = {},
+): Report {
+  const text = message.length > MAX_MESSAGE_CHARS ? `${message.slice(0, MAX_MESSAGE_CHARS)}...` : message;
+  return { reason, message: text, holds, id: digestOf([reason, state, holds]).slice(0, 8) };
+}
+
+const namesOf = (crds: readonly PlannedCrd[]): string =>
+  listOf(
+    crds.map(({ name }) => name),
+    MOST_NAMES,
+  );
+const skipped = ({ crds }: Plan, why: SkipCause): PlannedCrd[] => crds.filter(({ verdict }) => isSkip(verdict, why));
+export const unlessEmpty = (items: readonly unknown[], make: () => Report): Report[] =>
+  items.length > 0 ? [make()] : [];
+
+/** What the cluster lacks of a CRD, or undefined if nothing. */
+function shortfall(crd: PlannedCrd): string | undefined {
+  const [{ name, exists }, paths] = [crd, lackingOf(crd)];
+  if (!exists) return `${name} is missing`;
+  return paths.length > 0 ? `${name} lacks ${listOf(paths, MOST_PATHS)}` : undefined;
+}
+
+function outdated(plan: Plan): Report[] {
+  const stale = skipped(plan, 'policy').flatMap((crd) => shortfall(crd) ?? []);
+  const fix = `To fix it, set the annotation crds.policy: CreateReplace ${IN_GIT}`;
+  return unlessEmpty(stale, () =>
+    report('CRDOutdated', `The cluster is behind ${chartOf(plan.intent)}: ${listOf(stale, MOST_CRDS, '; ')}. ${fix}.`, {
+      state: stale,
+    }),
+  );
+}
+
+function ownedElsewhere(plan: Plan): Report[] {
+  const stale = skipped(plan, 'owner').flatMap((crd) => {
+    const lack = shortfall(crd);
+    return lack ? [`${lack}, and ${describeSkip(crd, '')}`] : [];
+  });
+  const ways = `Upgrade the owner, or take the CRD over with the annotation crds.force: "${baseVersion(plan.intent.chart.version)}" ${IN_GIT}`;
+  return unlessEmpty(stale, () =>
+    report('CRDOwnedElsewhere', `Left alone: ${listOf(stale, MOST_CRDS, '; ')}. ${ways}.`, { state: stale }),
+  );
+}
+
+function waysOut(refusals: readonly Refusal[], { chart }: Intent): string {
+  const has = (...kinds: Refusal['kind'][]): boolean => refusals.some(({ kind }) => kinds.includes(kind));
+  const ways = [
+    ...(has('loss', 'none-served')
+      ? [
+          'change or delete those objects',
+          `accept the loss with the annotation crds.force: "${baseVersion(chart.version)}"`,
+        ]
+      : []),
+    ...(has('stored-version') ? [`migrate the stored objects as ${MIGRATION_DOC} of flux-crds describes`] : []),
+    'use another chart version',
+    'or name the CRD in crds.exclude',
+  ];
+  return `Ways out: ${ways.join('; ')}. Set annotations ${IN_GIT}.`;
+}
+
+const consequence = (holds: boolean): string =>
+  holds ? 'No CRD was changed.' : 'The live CRDs are kept, and the release goes on.';
+
+/** The grant that the CRD's write lacks, if that is why it was rejected. */
+export function grantFor({ verdict }: PlannedCrd): string | undefined {
+  const [first] = verdict.action === 'refuse' ? verdict.refusals : [];
+  return first?.kind === 'rejected' ? missingGrant(first.message)?.message : undefined;
+}
+
+function denied({ crds }: Plan): Report[] {
+  const found = crds.filter(grantFor);
+  const holds = found.some(({ verdict }) => verdict.action === 'refuse' && verdict.holds);
+  return found.slice(0, 1).map((crd) => report('CRDApplyFailed', grantFor(crd) ?? '', { holds }));
+}
+
+function refused({ crds, intent }: Plan): Report[] {
+  const found = crds.flatMap((crd) =>
+    crd.verdict.action === 'refuse' && !grantFor(crd) ? [{ name: crd.name, ...crd.verdict }] : [],
+  );
+  const holds = found.some((crd) => crd.holds);
+  const causes = found.map(({ name, refusals }) => `${name}: ${listOf(refusals.map(describeRefusal), 5, '; ')}`);
+  const state = [
+    intent.chart,
+    found.map(({ name, refusals }) => [
+      name,
+      refusals.map((refusal) => (refusal.kind === 'loss' ? refusal.loss.path : refusal)),
+    ]),
+  ];
+  const ways = (): string =>
+    waysOut(
+      found.flatMap(({ refusals }) => refusals),
+      intent,
+    );
+  return unlessEmpty(found, () =>
+    report(
+      'CRDChangeRefused',
+      `${listOf(causes, 5, '. ')}. This comes with ${chartOf(intent)}. ${consequence(holds)} ${ways()}`,
+      { holds, state },
+    ),
+  );
+}
+
+function unchecked({ crds, intent }: Plan): Report[] {
+  const found = crds.flatMap(({ name, verdict }) => (verdict.action === 'unchecked' ? [{ name, ...verdict }] : []));
+  const holds = found.some((crd) => crd.holds);
+  const causes = found.map(({ name, failure }) => `${name} may lose data with ${chartOf(intent)}, and ${failure}`);
+  return unlessEmpty(found, () =>
+    report('CRDNotCompared', `${listOf(causes, 5, '. ')}. ${consequence(holds)}`, {
+      holds,
+      state: [intent.chart, found.map(({ name }) => name)],
+    }),
+  );
+}
+
+function leftAsTheyAre(plan: Plan): Report[] {
+  const [older, patched] = [skipped(plan, 'older'), skipped(plan, 'post-renderer')];
+  const extra = (crd: PlannedCrd): string[] =>
+    crd.changes.flatMap(({ kind, path, values }) =>
+      values === 'fewer' ? [`more values of ${path}`] : /removed$|unserved|pruned/.test(kind) ? [path] : [],
+    );
+  const kept = older.map((crd) => `${crd.name} (it has ${listOf([...new Set(extra(crd))], 3)})`);
+  return [
+    ...unlessEmpty(older, () =>
+      report(
+        'CRDsApplied',
+        `Skipped, because the copy in ${chartOf(plan.intent)} is older than the live CRD, which is kept: ${listOf(kept, MOST_CRDS)}.`,
+        { state: kept },
+      ),
+    ),
+    ...unlessEmpty(patched, () =>
+      report(
+        'CRDNotCompared',
+        `spec.postRenderers may patch the templated ${namesOf(patched)}, and flux-crds cannot apply those patches. These CRDs are left to Helm, and only the unpatched copy is checked for data loss. Narrow the patch's target, or name them in crds.exclude ${IN_GIT}.`,
+      ),
+    ),
+  ];
+}
+
+function notRendered(plan: Plan): Report[] {
+  const lookedUp = skipped(plan, 'lookup');
+  const causes = [
+    ...plan.renderFailures.map(({ message }) => message),
+    ...(lookedUp.length > 0 ? [`The chart renders ${namesOf(lookedUp)} by what lookup finds in the cluster`] : []),
+  ];
+  const effect =
+    'flux-crds renders without access to the cluster, so Helm may fare otherwise. It goes ahead, and this is not checked for data loss';
+  return unlessEmpty(causes, () => report('CRDNotCompared', `${listOf(causes, 5, '. ')}. ${effect}.`));
+}
+
+function terminating(plan: Plan): Report[] {
+  const found = skipped(plan, 'terminating');
+  const remedy =
+    'can be created again only when its objects are gone. If that does not happen, look for finalizers on them';
+  return unlessEmpty(found, () =>
+    report('CRDApplyFailed', `CRD ${namesOf(found)} is being deleted, and ${remedy}. The release goes on.`),
+  );
+}
+
+export function refusedStepsReport(steps: readonly { name: string; message: string }[]): Report[] {
+  const causes = steps.map(
+    ({ name, message }) => missingGrant(message)?.message ?? `${name}: ${message.slice(0, 600)}`,
+  );
+  const text = listOf([...new Set(causes)].sort(), 5, '; ');
+  return unlessEmpty(steps, () => report('CRDApplyFailed', `The release goes on, but a write was refused. ${text}`));
+}
+
+export function contestReport(names: readonly string[]): Report[] {
+  return unlessEmpty(names, () =>
+    report(
+      'CRDApplyFailed',
+      `Something else keeps changing or deleting ${listOf(names, MOST_NAMES)}, so it is restored less and less often. Its managedFields tell who. Stop that, or name the CRD in crds.exclude ${IN_GIT}.`,
+    ),
+  );
+}
+
+function chartOddities({ leftOut }: Plan): Report[] {
+  const others = [
+    ...new Set(leftOut.filter(({ status }) => status === 'other-kind').map(({ kind, name }) => `${kind}/${name}`)),
+  ];
+  const copies = leftOut
+    .filter(({ status }) => status === 'conflicting')
+    .map(({ name, file, reason }) => `${name} in ${file} ${reason}`);
+  return [
+    ...unlessEmpty(others, () =>
+      report(
+        'CRDChangeRisky',
+        `The chart's crds/ holds objects that are not CRDs, and they are not applied: ${listOf(others, MOST_CRDS)}.`,
+      ),
+    ),
+    ...unlessEmpty(copies, () =>
+      report('CRDChangeRisky', `The chart has differing copies of a CRD: ${listOf(copies, MOST_CRDS, '; ')}.`),
+    ),
+  ];
+}
+
+export function nativePolicyReport(fields: readonly string[], undercut: readonly string[]): Report[] {
+  const effect =
+    undercut.length > 0
+      ? `it would overwrite what flux-crds withholds (${listOf(undercut, MOST_CRDS)})`
+      : 'it applies crds/ too, without these checks';
+  return unlessEmpty(fields, () =>
+    report(
+      'CRDConfigInvalid',
+      `Set ${fields.join(' and ')} to Skip, as the component kustomize/releases does. helm-controller's own CRD handling is on, and ${effect}.`,
+      {
+        holds: undercut.length > 0,
+      },
+    ),
+  );
+}
+
+/** What stays true until something changes. Each is said once. */
+export function standingReports(plan: Plan): Report[] {
+  return [
+    refused,
+    denied,
+    unchecked,
+    outdated,
+    ownedElsewhere,
+    leftAsTheyAre,
+    notRendered,
+    terminating,
+    chartOddities,
+  ].flatMap((reports) => reports(plan));
+}
