@@ -3,7 +3,7 @@ IMAGE ?= flux-crds:dev
 # Set in each recipe, because some versions of make look a simple command up in the PATH that they started with.
 RUN := PATH="$(TOOLS)/bin:$$PATH"
 
-.PHONY: build test demo bench image e2e-kind
+.PHONY: build test test-unit demo bench image e2e-kind
 
 build: node_modules/.installed
 	@$(RUN) npm run --silent build
@@ -12,6 +12,9 @@ test: build
 	$(RUN) npm run --silent lint
 	$(RUN) npm run --silent typecheck
 	$(RUN) npm run --silent test
+
+test-unit: build
+	$(RUN) npx --no-install vitest run --project unit
 
 demo: build
 	@$(RUN) node e2e/demo.ts

@@ -10,6 +10,7 @@ import { startProxy } from './proxy.ts';
 import { FLUX_BIN_DIR, startRealFlux } from './real-flux.ts';
 import { CHART_LAYER, pushChart } from './registry.ts';
 import { digestOf, startFileServer } from './servers.ts';
+import { settle } from './settle.ts';
 import { askGate, startSidecar } from './sidecar.ts';
 import { setArtifact, startStandIn } from './stand-in.ts';
 
@@ -252,18 +253,7 @@ export async function createWorld(
         (await world.sidecar.metrics()).includes(`name="${releaseName}",state="${state}"} 1`),
       ),
 
-    /** Lets the sidecar take a new release all the way. What was queued before it has had its turn by then. */
-    async settle() {
-      const marker = `marker-${randomBytes(3).toString('hex')}`;
-      await kube.apply({
-        ...releaseOf(marker),
-        metadata: meta(marker, { annotations: { 'crds.marker': 'x' } }),
-        spec: { interval: '1h', suspend: true, chartRef: { kind: 'HelmChart', name: 'none' } },
-      });
-      await world.event(marker, 'CRDConfigInvalid');
-      await until('an empty queue', async () => (await world.sidecar.metrics()).includes('flux_crds_queue_depth 0'));
-      await new Promise((resolve) => setTimeout(resolve, 500));
-    },
+    settle: () => settle(world),
 
     ask: (sourceName) => askGate(gatePort, urls.get(sourceName) ?? sourceName),
     urlOf: (sourceName) => urls.get(sourceName),

@@ -16,6 +16,8 @@ import { fit, type Fit } from '../plan/fit.ts';
 import type { Intent } from '../plan/intent.ts';
 import type { Recollection } from './drift.ts';
 
+const USUAL_DELETION_MS = 10_000;
+
 export interface CrdContext {
   readonly intent: Intent;
   readonly release: HelmRelease;
@@ -74,6 +76,7 @@ function factsOf(
     ...recollect?.(name, digest, live !== undefined),
     live: live && {
       ...live,
+      stuck: Date.now() - Date.parse(live.metadata.deletionTimestamp ?? '') > USUAL_DELETION_MS,
       fromLaterChart: (compareVersions(intent.chart.version, written ?? '') ?? 0) < 0,
       final: differenceOf(final),
       next: differenceOf(next),

@@ -66,6 +66,8 @@ export interface CrdFacts {
 
 export interface LiveFacts {
   readonly metadata: CrdMetadata;
+  /** Its deletion has lasted longer than it takes when nothing stands in the way. */
+  readonly stuck?: boolean;
   /** A later version of the chart wrote it. */
   readonly fromLaterChart?: boolean;
   /** Set while it is not established. Without a valid bundle it never will be, until an injector runs. */

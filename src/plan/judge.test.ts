@@ -37,6 +37,7 @@ const tables = {
     ['a templated one', TEMPLATED, {}, 'upgrade'],
   ],
   terminating: [
+    ['for a while', { metadata: { deletionTimestamp: 'then' }, live: { stuck: true } }, {}, 'skip stuck'],
     ['in crds/', { metadata: { deletionTimestamp: 'now' } }, {}, 'skip terminating'],
     ['templated', { ...TEMPLATED, ...inUse(), metadata: { deletionTimestamp: 'now' } }, {}, 'skip terminating'],
   ],

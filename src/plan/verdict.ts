@@ -9,7 +9,7 @@ export type Refusal =
   | { readonly kind: 'rejected'; readonly message: string };
 
 export type SkipCause =
-  'policy' | 'owner' | 'older' | 'helm' | 'post-renderer' | 'lookup' | 'bundle' | 'terminating' | 'contested';
+  'policy' | 'owner' | 'older' | 'helm' | 'post-renderer' | 'lookup' | 'bundle' | 'terminating' | 'stuck' | 'contested';
 
 /** What is to happen to one CRD. */
 export type Verdict =
@@ -24,4 +24,5 @@ export const skip = (why: SkipCause): Verdict => ({ action: 'skip', why });
 
 export const isWrite = (verdict: Verdict): verdict is Extract<Verdict, { drift: boolean }> => 'drift' in verdict;
 export const isObjection = (verdict: Verdict): verdict is Extract<Verdict, { holds: boolean }> => 'holds' in verdict;
-export const isSkip = (verdict: Verdict, why: SkipCause): boolean => verdict.action === 'skip' && verdict.why === why;
+export const isSkip = (verdict: Verdict, ...causes: SkipCause[]): boolean =>
+  verdict.action === 'skip' && causes.includes(verdict.why);

@@ -4,7 +4,7 @@ import { DigestMismatch } from '../flux/artifacts.ts';
 import { nativePolicies, type Waiting } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { Plan } from '../plan/plan.ts';
-import { isObjection } from '../plan/verdict.ts';
+import { isObjection, isSkip } from '../plan/verdict.ts';
 import {
   contestReport,
   nativePolicyReport,
@@ -97,6 +97,7 @@ export function planOutcome(plan: Plan, release: HelmRelease, config: ReleaseCon
     volatile:
       failures.length > 0 ||
       mishaps.incomplete === true ||
+      plan.crds.some(({ verdict }) => isSkip(verdict, 'terminating')) ||
       plan.renderFailures.some(({ lasting }) => !lasting) ||
       objections.some((verdict) => verdict.action === 'unchecked' || verdict.refusals[0]?.kind === 'rejected'),
   };

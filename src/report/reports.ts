@@ -181,7 +181,7 @@ function notRendered(plan: Plan): Report[] {
 }
 
 function terminating(plan: Plan): Report[] {
-  const found = skipped(plan, 'terminating');
+  const found = skipped(plan, 'stuck');
   const remedy =
     'can be created again only when its objects are gone. If that does not happen, look for finalizers on them';
   return unlessEmpty(found, () =>

@@ -118,6 +118,7 @@ export function describeSkip({ verdict, owner }: PlannedCrd, policy: string): st
     lookup: 'its template looks it up, so it is left to Helm',
     bundle: 'its caBundle is a placeholder, so it is left to Helm',
     terminating: 'it is being deleted',
+    stuck: 'it is being deleted, and its objects do not go',
     contested: 'something else keeps changing it',
   }[verdict.why];
 }

@@ -96,7 +96,7 @@ async function conclude(parts: ConvergeParts, look: Look, observed: Observed, ma
   const { drift } = followed;
   for (const { name, digest, verdict } of plan.crds) {
     if (verdict.action === 'unchanged') drift.saw(name, digest);
-    if (isSkip(verdict, 'terminating')) drift.sawTerminating(name);
+    if (isSkip(verdict, 'terminating', 'stuck')) drift.sawTerminating(name);
   }
   const hasWork = writesOf(plan).length > 0;
   if (hasWork && mayWrite) {
