@@ -34,33 +34,37 @@ const MAX_BROKEN_FILES = 10;
 
 /** Every object under crds/, in Helm's order. */
 export async function shippedInCrds(root: Chart, values: JsonObject, reader: ManifestReader): Promise<Shipped[]> {
-  const turns = new Turns(sizeOf(root));
-  const charts = await turns.take(() =>
-    // The merged values are left behind here, before another chart gets its turn.
-    resolveCharts(root, values).map(({ chart, ...place }) => ({
-      ...place,
-      files: chart.crdFiles,
-      shipped: [] as Shipped[],
-    })),
+  const turns = new Turns();
+  const charts = await turns.take(
+    () =>
+      // The merged values are left behind here, before another chart gets its turn.
+      resolveCharts(root, values).map(({ chart, ...place }) => ({
+        ...place,
+        crdFiles: chart.crdFiles,
+        shipped: [] as Shipped[],
+      })),
+    sizeOf(root), // About a millisecond for each subchart.
   );
 
   async function readAll(enabled: boolean, mayFail: number): Promise<void> {
-    const group = charts.filter((chart) => chart.enabled === enabled);
     const [read, size] = [reader.forChart(), crdMeter()];
-    await turns.take(() => {
-      for (const { path, files } of group)
-        for (const { name, data } of files) size(estimateBytes(data), `${path}/${name}`);
-    });
-    for (const { path, files, reason, shipped } of group) {
-      for (const { name, data } of files) {
-        const file = `${path}/${name}`;
-        try {
-          for (const document of splitDocuments(data, file))
-            for (const manifest of await read(document))
-              shipped.push({ manifest, chart: path, file, templated: false, enabled, reason });
-        } catch (error) {
-          if (!(error instanceof InputError) || mayFail-- === 0) throw error;
-        }
+    const files = await turns.take(() =>
+      charts
+        .filter((chart) => chart.enabled === enabled)
+        .flatMap(({ path, crdFiles, reason, shipped }) =>
+          crdFiles.map(({ name, data }) => {
+            const file = `${path}/${name}`;
+            size(estimateBytes(data), file); // What is too large is refused before anything is parsed.
+            return { file, data, shipped, place: { chart: path, enabled, reason } };
+          }),
+        ),
+    );
+    for (const { file, data, place, shipped } of files) {
+      try {
+        for (const document of splitDocuments(data, file))
+          for (const manifest of await read(document)) shipped.push({ manifest, file, templated: false, ...place });
+      } catch (error) {
+        if (!(error instanceof InputError) || mayFail-- === 0) throw error;
       }
     }
   }

@@ -5,6 +5,7 @@ import { InputError } from '../errors.ts';
 import { shippedInCrds } from './collect.ts';
 import { loadArchive } from './load.ts';
 import { ManifestReader } from './manifests.ts';
+import { withRoomFor } from './turns.ts';
 
 const read = async (given, reader = new ManifestReader()) =>
   shippedInCrds(await loadArchive(await archiveOf(given), 'app.tgz'), {}, reader);
@@ -41,4 +42,17 @@ test("a disabled subchart's CRDs keep their place, even after a broken file", as
     ['widgets.second', true],
     ['widgets.first', false],
   ]);
+});
+
+test('work on large CRDs goes one at a time, even after a failure, and work on small ones does not wait', async () => {
+  const large = Array(9).fill({ bytes: 1024 * 1024 });
+  const [started, first] = [[], Promise.withResolvers()];
+  const failing = withRoomFor(large, () => (started.push('first'), first.promise));
+  const second = withRoomFor(large, async () => started.push('second'));
+  await withRoomFor(large.slice(2), async () => started.push('small'));
+  expect(started).toEqual(['first', 'small']);
+  first.reject(new Error('failed'));
+  await expect(failing).rejects.toThrow('failed');
+  await second;
+  expect(started).toEqual(['first', 'small', 'second']);
 });

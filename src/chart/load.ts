@@ -9,6 +9,8 @@ import { readMetadata, type Metadata } from './metadata.ts';
 import { parseValuesFile } from './values.ts';
 import { parseYamlMap } from './yaml.ts';
 
+const PARSED_BYTES_PER_MS = 5000;
+
 /** The parts of a chart that decide its CRDs. */
 export interface Chart {
   readonly metadata: Metadata;
@@ -64,10 +66,10 @@ async function build(
   const metadata = await budget.turns.take(() =>
     structuredClone(readMetadata(map('Chart.yaml'), map('requirements.yaml'), `${prefix}Chart.yaml`)),
   );
-  const values = await budget.turns.take(() =>
-    Buffer.from(
-      JSON.stringify(parseValuesFile(find('values.yaml') ?? Buffer.alloc(0), `${prefix}values.yaml`, budget.yaml)),
-    ),
+  const text = find('values.yaml') ?? Buffer.alloc(0);
+  const values = await budget.turns.take(
+    () => Buffer.from(JSON.stringify(parseValuesFile(text, `${prefix}values.yaml`, budget.yaml))),
+    text.length / PARSED_BYTES_PER_MS,
   );
   const subcharts: Chart[] = [];
   const groups = subchartFiles(files, `${base}charts/`);

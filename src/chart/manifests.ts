@@ -12,7 +12,7 @@ const NODE_BYTES = 12;
 const OVER = "takes the chart's CRDs over the limit of";
 export const crdMeter = (): Meter => meter(MAX_CRD_BYTES, `${OVER} ${mebibytes(MAX_CRD_BYTES)}`);
 
-const [NEWLINE, SPACE, COMMA, BRACKET] = Buffer.from('\n ,[');
+const [NEWLINE, SPACE, COMMA, BRACKET, DASH] = Buffer.from('\n ,[-');
 
 /** About what a file will count for, without parsing it. Real CRDs are within 5% of their size as JSON. */
 export function estimateBytes(data: Buffer): number {
@@ -20,6 +20,7 @@ export function estimateBytes(data: Buffer): number {
   for (let i = 0; i < data.length; i++, text++) {
     const byte = data[i];
     if (byte === NEWLINE) {
+      if (data[i + 1] === DASH && data[i + 2] === DASH) text += OVERHEAD_BYTES;
       // JSON has no indentation, and has quotes.
       while (data[i + 1] === SPACE) i++;
       text += 3;
