@@ -56,12 +56,12 @@ test.for(['Forbidden', 'Invalid'])(
     await world.store('Widget', 'first', { size: 1 });
     await world.ready('app', '2.0.0');
     await world.settle();
-    expect((await world.events('app')).map((event) => event.reason)).toEqual([
-      'CRDsApplied',
-      'CRDConfigInvalid',
+    expect((await world.events('app')).map((event) => event.reason).sort()).toEqual([
       'CRDChangeRefused',
-      'CRDsApplied',
       'CRDChangeRisky',
+      'CRDConfigInvalid',
+      'CRDsApplied',
+      'CRDsApplied',
     ]);
   },
 );

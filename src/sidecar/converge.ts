@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { apply, type Result } from '../apply/apply.ts';
+import { withRoomFor } from '../chart/turns.ts';
 import type { KeyedLock } from '../concurrency.ts';
 import { hasStatus, isRefusal } from '../errors.ts';
 import { releaseLogger } from '../flux/events.ts';
@@ -145,7 +146,8 @@ async function attempt(parts: ConvergeParts, look: Look, policy: Policy): Promis
   }
 
   const collected = await observer.charts.collect(job);
-  const names = collected.entries.filter(({ status }) => status === 'included').map(({ manifest }) => manifest.name);
+  const manifests = collected.entries.filter(({ status }) => status === 'included').map(({ manifest }) => manifest);
+  const names = manifests.map(({ name }) => name);
   interests.setCrds(releaseKey(release), target, names);
   const occasion = {
     ...licence,
@@ -165,7 +167,7 @@ async function attempt(parts: ConvergeParts, look: Look, policy: Policy): Promis
     }
   };
   const locks = names.map((name) => `${target.cluster} ${name}`);
-  const { outcome, basis } = await parts.crdLocks.run(locks, untilNoConflict);
+  const { outcome, basis } = await parts.crdLocks.run(locks, () => withRoomFor(manifests, untilNoConflict));
   const hasTemplated = collected.entries.some(({ templated }) => templated);
   return { outcome, basis: hasTemplated && licence.templatesAreHelms !== licence.deployed ? undefined : basis };
 }
