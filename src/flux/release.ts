@@ -79,7 +79,10 @@ export function hasAttempted({ metadata, status }: HelmRelease, chart: ChartIden
 /** Whether that attempt is what Helm has deployed, and not failed or rolled back. */
 export function hasDeployed(release: HelmRelease, chart: ChartIdentity): boolean {
   const [latest] = historyOf(release);
-  const sameValues = latest?.configDigest === release.status?.lastAttemptedConfigDigest;
+  // Helm's digest covers the values that it has preserved too.
+  const sameValues =
+    latest?.configDigest === release.status?.lastAttemptedConfigDigest ||
+    (release.spec.upgrade?.preserveValues === true && isReady(release));
   return (
     hasAttempted(release, chart) &&
     latest?.status === 'deployed' &&

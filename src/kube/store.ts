@@ -33,6 +33,11 @@ export class Store<T extends KubeObject, Summary> {
     return this.#entries.get(key)?.summary;
   }
 
+  /** Whether the watch has seen a later state of the object. */
+  isAheadOf({ metadata }: T): boolean {
+    return isNewer(this.#entries.get(keyOf(metadata))?.version ?? '0', metadata.resourceVersion);
+  }
+
   keys(): string[] {
     return [...this.#entries.keys()];
   }

@@ -17,8 +17,11 @@ export interface ReconcilerParts extends ConvergeParts {
   readonly ledger: Ledger;
   readonly releases: Releases;
   readonly scheduler: Scheduler;
+  readonly isStale: (release: HelmRelease) => boolean;
   readonly isInScope: (release: HelmRelease) => boolean;
 }
+
+const STALE_RETRY_MS = 250;
 
 interface Looked {
   readonly release: HelmRelease;
@@ -87,6 +90,8 @@ export class Reconciler {
       const release = await observer.api.release(key);
       if (!release) reporter.forget(key);
       if (!release || !isInScope(release)) return this.#forget(key);
+      // The event that queued it will not come again.
+      if (this.#parts.isStale(release)) this.#parts.scheduler.later(key, STALE_RETRY_MS);
       const followed = releases.ensure(key, release.metadata.uid);
       // A crash, or a policy that refuses our annotation, may have kept the hold out of the journal.
       const showsHold =

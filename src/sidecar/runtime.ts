@@ -77,7 +77,14 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     namespace: settings.watchNamespace,
   };
   const observer = new Observer(api, settings, new Artifacts(), options.helmBinary);
-  const reconciler: Reconciler = new Reconciler({ ...shared, observer, ledger, reporter, crdLocks: new KeyedLock() });
+  const reconciler: Reconciler = new Reconciler({
+    ...shared,
+    observer,
+    ledger,
+    reporter,
+    crdLocks: new KeyedLock(),
+    isStale: (release) => watches.releases.isAheadOf(release),
+  });
   const watches: Watches = new Watches({ ...shared, signal });
 
   return {

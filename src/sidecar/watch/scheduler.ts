@@ -13,7 +13,7 @@ export class Scheduler {
   readonly #work: (key: string) => Promise<void>;
   readonly #log: Logger;
   readonly #states = new Map<string, 'queued' | 'running' | 'again'>();
-  readonly #timers = new Map<string, NodeJS.Timeout>();
+  readonly #timers = new Map<string, { timer: NodeJS.Timeout; due: number }>();
   readonly #failures = new Map<string, number>();
   #stopped = false;
 
@@ -44,13 +44,16 @@ export class Scheduler {
     void this.#queue.add(() => within(SLOT_MS, this.#run(key)), { id: key, priority });
   }
 
+  /** Of two such wishes the earlier stands. */
   later(key: string, delayMs: number): void {
-    clearTimeout(this.#timers.get(key));
+    const [pending, due] = [this.#timers.get(key), Date.now() + delayMs];
+    if (pending && pending.due <= due) return;
+    clearTimeout(pending?.timer);
     const timer = setTimeout(() => {
       this.#timers.delete(key);
       this.now(key);
     }, delayMs);
-    this.#timers.set(key, timer.unref());
+    this.#timers.set(key, { timer: timer.unref(), due });
   }
 
   stop(): void {
