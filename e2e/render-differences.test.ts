@@ -4,7 +4,6 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { chart, fieldsOf, integer, NOTE, text, version, yaml } from './harness/charts.ts';
 import { setUp } from './harness/fixture.ts';
-import { pathOf } from './harness/kube.ts';
 import { freePort, until } from './harness/process.ts';
 
 const annotations = { 'crds.templates': 'true' };
@@ -84,9 +83,8 @@ test.for(['templates', 'crds'])(
   async (folder) => {
     const world = await setUp({ flux: true });
     const { kube } = world;
-    await kube.apply(world.crd('Widget'));
-    const object = await world.store('Widget', 'first', { size: 1 });
-    await kube.patch(pathOf(object), { metadata: { finalizers: ['example.com/operator'] } });
+    await kube.apply(world.crd('Widget', undefined, { metadata: { finalizers: ['example.com/operator'] } }));
+    await kube.established(world.crdName('Widget'));
     const { metadata } = await kube.delete(world.crdPath('Widget'));
     const app = chart('app', '1.0.0', {
       [folder]: [world.crd('Widget')],
@@ -95,7 +93,7 @@ test.for(['templates', 'crds'])(
     await world.release('app', app, { annotations, timeout: '10s', install: { remediation: { retries: 3 } } });
     await until('the operator', () => kube.get(`/api/v1/namespaces/${world.namespace}/configmaps/note`));
     await world.event('app', 'CRDApplyFailed', /is being deleted/);
-    await kube.patch(pathOf(object), { metadata: { finalizers: null } });
+    await kube.patch(world.crdPath('Widget'), { metadata: { finalizers: null } });
     await until('a new CRD', async () => (await world.live('Widget')).metadata.uid !== metadata.uid);
     await world.ready('app');
   },

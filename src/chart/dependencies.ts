@@ -119,9 +119,12 @@ export function resolveCharts(root: Chart, values: JsonObject): PlacedChart[] {
     listed(dependencies.length, 'Chart.yaml');
     node.subcharts = resolveAliases(node, dependencies, spend);
     const merged = coalescer.coalesce(node, given);
-    const verdicts = new Map(
-      dependencies.map((dependency) => [dependency.name, judge(dependency, merged, prefix, spend)]),
-    );
+    // A shared subtree can have had two dependencies renamed alike. Either of them disables both.
+    const verdicts = new Map<string, Verdict | undefined>();
+    for (const dependency of dependencies) {
+      const verdict = judge(dependency, merged, prefix, spend);
+      if (verdicts.get(dependency.name)?.enabled !== false) verdicts.set(dependency.name, verdict);
+    }
     const off = (name: string): Verdict | undefined =>
       verdicts.get(name)?.enabled === false ? verdicts.get(name) : undefined;
 
