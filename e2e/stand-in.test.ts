@@ -4,6 +4,7 @@ import { chart, INVALID_SERVICE, NOTE } from './harness/charts.ts';
 import { setUp } from './harness/fixture.ts';
 import { pathOf } from './harness/kube.ts';
 import { until } from './harness/process.ts';
+import { digestOf } from './harness/servers.ts';
 
 const ALONE = { flux: true, gate: false, sidecar: false };
 const app = (number, ...more) => chart('app', number, { templates: [NOTE, ...more] });
@@ -11,7 +12,8 @@ const noting = (number, expression, values = {}) =>
   chart('app', number, { values, templates: [{ ...NOTE, data: { note: `{{ ${expression} }}` } }] });
 
 const statusOf = async (world) => (await world.getRelease('app')).status;
-const noteOf = async (world) => (await world.kube.get(pathOf({ ...NOTE, metadata: world.meta('note') }))).data.note;
+const noteIn = (world) => world.kube.get(pathOf({ ...NOTE, metadata: world.meta('note') }));
+const noteOf = async (world) => (await noteIn(world)).data.note;
 const conditionOf = async (world, wanted) => (await statusOf(world)).conditions.find(({ type }) => type === wanted);
 const historyOf = async (world) =>
   (await statusOf(world)).history.map(({ version, chartVersion, status }) => `${version} ${chartVersion} ${status}`);
@@ -128,4 +130,89 @@ test.for([
   // The snapshot tells of what Helm stored, and the attempt of what the spec gave.
   const { history, lastAttemptedConfigDigest } = await statusOf(world);
   expect(history[0].configDigest === lastAttemptedConfigDigest).toBe(!preserveValues);
+});
+
+const PLAIN = { policy: null };
+
+test('post-renderers run in order, and an edit of them is an upgrade', async () => {
+  const world = await setUp(ALONE);
+  const next = noting('1.0.0', '"plain"');
+  const patch = (op, value) => `- {op: ${op}, path: /data/note, value: ${value}}`;
+  const target = { kind: 'ConfigMap', version: 'v1', name: 'note', labelSelector: '' };
+  const postRenderers = [
+    { kustomize: { images: [], patches: [{ target, patch: patch('add', 'a<&>') }] } },
+    {},
+    { kustomize: { patches: [{ target, patch: `${patch('test', 'a<&>')}\n${patch('add', 'last')}` }] } },
+  ];
+  const encoded = (text) =>
+    `{"kustomize":{"patches":[{"patch":"${text}","target":{"version":"v1","kind":"ConfigMap","name":"note"}}]}}`;
+  const escaped = String.raw`a\u003c\u0026\u003e`;
+  const [first, last] = [patch('add', escaped), `${patch('test', escaped)}\\n${patch('add', 'last')}`].map(encoded);
+
+  for (const [spec, revision, note, digest] of [
+    [{}, 1, 'plain', undefined],
+    [{ postRenderers }, 2, 'last', digestOf(`[${first},{},${last}]\n`)],
+    [{ postRenderers, timeout: '6m' }, 2, 'last', digestOf(`[${first},{},${last}]\n`)],
+    [{ postRenderers: [] }, 3, 'plain', digestOf('[]\n')],
+    [{}, 4, 'plain', undefined],
+  ]) {
+    await deploy(world, next, { ...PLAIN, ...spec });
+    const { history, observedPostRenderersDigest } = await statusOf(world);
+    expect([history[0].version, await noteOf(world), observedPostRenderersDigest]).toEqual([revision, note, digest]);
+  }
+});
+
+test('forceAt upgrades once, and only when it equals requestedAt', async () => {
+  const world = await setUp(ALONE);
+  await deploy(world, app('1.0.0'), PLAIN);
+  for (const [requestedAt, forceAt, revision] of [
+    ['a', 'other', 1],
+    ['b', 'b', 2],
+    ['c', 'b', 2],
+  ]) {
+    await world.annotate('app', {
+      'reconcile.fluxcd.io/requestedAt': requestedAt,
+      'reconcile.fluxcd.io/forceAt': forceAt,
+    });
+    await until('the reconcile', async () => (await statusOf(world)).lastHandledReconcileAt === requestedAt);
+    await atRest(world, '1.0.0');
+    const { history, lastHandledForceAt } = await statusOf(world);
+    expect([history[0].version, lastHandledForceAt]).toEqual([revision, forceAt]);
+  }
+});
+
+test('a new releaseName and a deletion both uninstall, which spares what a post-renderer marked to keep', async () => {
+  const world = await setUp(ALONE);
+  const next = app('1.0.0', world.crd('Widget'));
+  const annotations = { 'helm.sh/resource-policy': 'keep' };
+  const { apiVersion, kind, metadata } = world.crd('Widget');
+  const patch = JSON.stringify({ apiVersion, kind, metadata: { ...metadata, annotations } });
+  const spec = { ...PLAIN, postRenderers: [{ kustomize: { patches: [{ patch }] } }] };
+  const installed = async () =>
+    (await world.kube.list(`/api/v1/namespaces/${world.namespace}/secrets?labelSelector=owner%3Dhelm`)).map(
+      (secret) => secret.metadata.labels.name,
+    );
+  await deploy(world, next, spec);
+  const [note, widget] = [await noteIn(world), await world.store('Widget', 'one', { size: 1 })];
+
+  await deploy(world, next, { ...spec, releaseName: 'renamed' });
+  expect((await statusOf(world)).history).toMatchObject([{ name: 'renamed', version: 1, status: 'deployed' }]);
+  expect(await installed()).toEqual(['renamed']);
+  const { uid, labels } = (await noteIn(world)).metadata;
+  expect(uid).not.toBe(note.metadata.uid);
+  expect(labels['helm.toolkit.fluxcd.io/name']).toBe('app');
+
+  await world.kube.delete(world.releasePath('app'));
+  await until('the release to go', async () => !(await world.getRelease('app')));
+  expect([await installed(), await noteIn(world)]).toEqual([[], undefined]);
+  expect(await world.stored('Widget', 'one')).toEqual(widget);
+});
+
+test('a suspended release stays installed when it is deleted', async () => {
+  const world = await setUp(ALONE);
+  await deploy(world, noting('1.0.0', '"here"'), PLAIN);
+  await world.kube.patch(world.releasePath('app'), { spec: { suspend: true } });
+  await world.kube.delete(world.releasePath('app'));
+  await until('the release to go', async () => !(await world.getRelease('app')));
+  expect(await noteOf(world)).toBe('here');
 });

@@ -1,4 +1,3 @@
-import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { gunzipSync } from 'node:zlib';
@@ -16,6 +15,22 @@ export function truncated(history) {
   return history.slice(0, previous < 0 ? MAX_HISTORY : previous + 1);
 }
 
+/** The fields of spec.postRenderers, in an order that agrees with each of Go's structs. */
+const POST_RENDERER_FIELDS = [
+  ...['kustomize', 'patches', 'images', 'patch', 'target'],
+  ...['group', 'version', 'kind', 'namespace', 'name', 'annotationSelector', 'labelSelector'],
+  ...['newName', 'newTag', 'digest'],
+];
+
+/** The digest of what Go's JSON encoder writes: no empty optional field, HTML escaped, and a newline at the end. */
+export function postRenderersDigest({ postRenderers }) {
+  if (!postRenderers) return undefined;
+  const ordered = JSON.parse(JSON.stringify(postRenderers, POST_RENDERER_FIELDS));
+  const withoutEmpty = (key, value) => (key && key !== 'patch' && value.length === 0 ? undefined : value);
+  const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return digestOf(`${JSON.stringify(ordered, withoutEmpty).replace(/[<>&\u2028\u2029]/g, escaped)}\n`);
+}
+
 const isMap = (value) => value?.constructor === Object;
 const merge = (base, over) =>
   isMap(base) && isMap(over)
@@ -27,14 +42,14 @@ export function helmActions({ kube, namespace, folder }) {
   const plugin = {
     apiVersion: 'v1',
     type: 'postrenderer/v1',
-    name: 'origin',
+    name: 'flux',
     version: '1.0.0',
     runtime: 'subprocess',
     runtimeConfig: {
-      platformCommand: [{ command: process.execPath, args: [join(import.meta.dirname, 'origin-labels.ts')] }],
+      platformCommand: [{ command: process.execPath, args: [join(import.meta.dirname, 'stand-in-post-renderer.ts')] }],
     },
   };
-  writeFolder(folder, { 'plugins/origin/plugin.yaml': yaml(plugin) });
+  writeFolder(folder, { 'plugins/flux/plugin.yaml': yaml(plugin) });
   // Its field manager is `helm`, whatever name it is called by. The real controller's is `helm-controller`.
   const helm = (args, input?) =>
     run('helm', [...args, `--namespace=${namespace}`], {
@@ -65,16 +80,19 @@ export function helmActions({ kube, namespace, folder }) {
   }
 
   /** Installs or upgrades, and rolls back if the spec asks for it. Returns the history and the conditions. */
-  async function release({ metadata: { name }, spec, status = {} }, archive, values, snapshot) {
-    const path = join(folder, `${name}.tgz`);
-    writeFileSync(path, archive);
+  async function release({ metadata, spec, status = {} }, archive, values, snapshot) {
+    const { name } = snapshot;
+    const own = writeFolder(join(folder, 'releases', metadata.name), {
+      'chart.tgz': archive,
+      'release.json': JSON.stringify({ metadata, spec }),
+    });
     const serverSide = `--server-side=${spec.install.serverSideApply ?? true}`;
     // helm-controller forces conflicts and ownership. Where the sidecar promises that neither is needed, we do not.
     const force = spec.install.disableTakeOwnership
       ? []
       : ['--take-ownership', ...(spec.install.serverSideApply === false ? [] : ['--force-conflicts'])];
-    const labels = gunzipSync(archive).includes('/templates/')
-      ? ['--post-renderer=origin', `--post-renderer-args=${namespace},${name}`]
+    const postRenderer = gunzipSync(archive).includes('/templates/')
+      ? ['--post-renderer=flux', `--post-renderer-args=${join(own, 'release.json')}`]
       : [];
     const crds = spec.install.crds === 'Skip' ? ['--skip-crds'] : [];
     const { preserveValues, remediation } = spec.upgrade;
@@ -82,14 +100,14 @@ export function helmActions({ kube, namespace, folder }) {
       'upgrade',
       '--install',
       name,
-      path,
+      join(own, 'chart.tgz'),
       '--values=-',
       preserveValues ? '--reuse-values' : '--reset-values',
       '--disable-openapi-validation',
       serverSide,
       ...crds,
       ...force,
-      ...labels,
+      ...postRenderer,
     ];
     const before = status.history ?? [];
     const result = await helm(args, values);
@@ -117,5 +135,10 @@ export function helmActions({ kube, namespace, folder }) {
     await kube.kubectl(['apply', '-n', namespace, ...flags, '-f', '-'], stdout);
   }
 
-  return { release, correctDrift };
+  async function uninstall(name) {
+    const { code, stderr } = await helm(['uninstall', name, '--ignore-not-found', '--wait', '--timeout=1m']);
+    if (code !== 0) throw new Error(stderr);
+  }
+
+  return { release, correctDrift, uninstall };
 }

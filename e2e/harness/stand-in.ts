@@ -4,7 +4,7 @@ import { entriesOf, tarball, yaml } from './charts.ts';
 import { pathOf } from './kube.ts';
 import { digestOf } from './servers.ts';
 import { askGate } from './sidecar.ts';
-import { helmActions, truncated } from './stand-in-helm.ts';
+import { helmActions, postRenderersDigest, truncated } from './stand-in-helm.ts';
 import { condition, requestedAtOf, sourceOf } from './stand-in-sources.ts';
 
 export { condition, setArtifact } from './stand-in-sources.ts';
@@ -12,6 +12,17 @@ export { condition, setArtifact } from './stand-in-sources.ts';
 const conditionOf = ({ status }, wanted) => status?.conditions?.find(({ type }) => type === wanted);
 const reconciling = (message) => condition('True', 'Progressing', message, 'Reconciling');
 const PREREQUISITES = 'Fulfilling prerequisites';
+const FINALIZER = 'finalizers.fluxcd.io';
+const forceAtOf = ({ metadata }) => metadata.annotations?.['reconcile.fluxcd.io/forceAt'];
+
+/** A force counts only in the first reconcile of its request, so one that the gate turns away is lost. */
+function isForced(release) {
+  const forceAt = forceAtOf(release);
+  const { lastHandledReconcileAt, lastHandledForceAt } = release.status ?? {};
+  return (
+    forceAt && forceAt === requestedAtOf(release) && ![lastHandledReconcileAt, lastHandledForceAt].includes(forceAt)
+  );
+}
 
 /** The chart as Helm gets it. An OCI tag can move, so the start of the digest replaces the version's build metadata. */
 async function chartOf({ kind, spec, status: { artifact } }, archive) {
@@ -63,7 +74,17 @@ export function startStandIn({ kube, namespace, files, gatePort, folder }) {
     const { archive, refusal } = await download(source.status.artifact.url);
     if (refusal) return setStatus({ ...handled, conditions: [started, condition('False', 'ArtifactFailed', refusal)] });
     const chart = await chartOf(source, archive);
+    const name = spec.releaseName ?? metadata.name;
+    const [latest] = status.history ?? [];
+    if (latest && latest.name !== name) {
+      await helm.uninstall(latest.name);
+      const conditions = [started, condition('False', 'UninstallSucceeded')];
+      const cleared = await setStatus({ ...handled, history: null, storageNamespace: null, conditions });
+      // The install is a reconcile of its own, which asks the gate again.
+      return reconcile({ ...release, status: cleared.status }, source);
+    }
     const configDigest = digestOf(values);
+    const renderersDigest = postRenderersDigest(spec);
     const attempt = {
       storageNamespace: namespace,
       lastAttemptedGeneration: metadata.generation,
@@ -71,21 +92,28 @@ export function startStandIn({ kube, namespace, files, gatePort, folder }) {
       lastAttemptedRevisionDigest: chart.ociDigest ?? null,
       lastAttemptedConfigDigest: configDigest,
     };
-    const done = { ...handled, ...attempt, observedGeneration: metadata.generation };
-    const [latest] = status.history ?? [];
+    const done = {
+      ...handled,
+      ...attempt,
+      observedGeneration: metadata.generation,
+      observedPostRenderersDigest: renderersDigest ?? null,
+      lastHandledForceAt: forceAtOf(release),
+    };
     if (
       latest?.status === 'deployed' &&
       latest.chartVersion === chart.version &&
-      latest.configDigest === configDigest
+      latest.configDigest === configDigest &&
+      status.observedPostRenderersDigest === renderersDigest &&
+      !isForced(release)
     ) {
-      if (spec.driftDetection) await helm.correctDrift(metadata.name);
+      if (spec.driftDetection) await helm.correctDrift(name);
       return setStatus({ ...done, history: truncated(status.history), conditions: [condition('True', 'Succeeded')] });
     }
     const running = reconciling(`Running '${latest ? 'upgrade' : 'install'}' action with timeout of 5m0s`);
     await setStatus({ ...attempt, conditions: [running, condition('Unknown', 'Progressing')] });
     const now = new Date().toISOString();
     const snapshot = {
-      name: metadata.name,
+      name,
       namespace,
       chartName: chart.name,
       chartVersion: chart.version,
@@ -98,8 +126,26 @@ export function startStandIn({ kube, namespace, files, gatePort, folder }) {
     return setStatus({ ...done, ...(await helm.release(release, chart.archive, values, snapshot)) });
   }
 
+  const setFinalizers = (release, finalizers) =>
+    kube.patch(pathOf(release), { metadata: { resourceVersion: release.metadata.resourceVersion, finalizers } });
+
+  /** The gate is not asked, and a suspended release stays installed. */
+  async function finalize(path) {
+    const release = await kube.get(path);
+    if (!release?.metadata.deletionTimestamp || !release.metadata.finalizers?.includes(FINALIZER)) return;
+    const { metadata, spec, status } = release;
+    if (!spec.suspend && status?.history?.length) await helm.uninstall(status.history[0].name);
+    await setFinalizers(
+      release,
+      metadata.finalizers.filter((finalizer) => finalizer !== FINALIZER),
+    );
+  }
+
   async function visit(release, all) {
     const { metadata, spec } = release;
+    if (metadata.deletionTimestamp) return finalize(pathOf(release));
+    const { finalizers = [] } = metadata;
+    if (!finalizers.includes(FINALIZER)) await setFinalizers(release, [...finalizers, FINALIZER]);
     const isReady = ({ name }) =>
       all.some(
         (other) =>
