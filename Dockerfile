@@ -15,13 +15,22 @@ RUN wget -q -O helm.tar.gz "https://get.helm.sh/helm-v${HELM_VERSION}-linux-${TA
     && echo "$(printenv "HELM_SHA256_${TARGETARCH}")  helm.tar.gz" | sha256sum -c - \
     && tar -xzf helm.tar.gz --strip-components=1 "linux-${TARGETARCH}/helm"
 
+# For spec.postRenderers. The sums are those of the release archives.
+ARG KUSTOMIZE_VERSION=5.8.1
+ARG KUSTOMIZE_SHA256_amd64=029a7f0f4e1932c52a0476cf02a0fd855c0bb85694b82c338fc648dcb53a819d
+ARG KUSTOMIZE_SHA256_arm64=0953ea3e476f66d6ddfcd911d750f5167b9365aa9491b2326398e289fef2c142
+RUN wget -q -O kustomize.tar.gz \
+    "https://github.com/kubernetes-sigs/kustomize/releases/download/kustomize/v${KUSTOMIZE_VERSION}/kustomize_v${KUSTOMIZE_VERSION}_linux_${TARGETARCH}.tar.gz" \
+    && echo "$(printenv "KUSTOMIZE_SHA256_${TARGETARCH}")  kustomize.tar.gz" | sha256sum -c - \
+    && tar -xzf kustomize.tar.gz kustomize
+
 FROM node:24.16.0-alpine AS node
 
 # Node without npm. The program is one bundle, and writes only to /tmp.
 FROM alpine:3.23
 RUN apk add --no-cache libstdc++
 COPY --from=node /usr/local/bin/node /usr/local/bin/
-COPY --from=build /build/helm /usr/local/bin/
+COPY --from=build /build/helm /build/kustomize /usr/local/bin/
 COPY --from=build /build/package.json /app/
 COPY --from=build /build/dist /app/dist
 USER 65534:65534
