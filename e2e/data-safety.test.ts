@@ -20,7 +20,7 @@ async function upgradeAll(world, cases) {
       chart(name, number, { crds: [shape.versions ? world.crd(kind, {}, shape) : world.crd(kind, shape)] });
     await world.release(name, of('1.0.0', from));
     expect((await world.ask(name)).status).toBe(307);
-    const stored = await world.kube.apply({ ...world.resource(kind, 'first', spec), ...rest.object?.(name) });
+    const stored = await world.kube.apply({ ...world.resource(kind, 'first', spec), ...rest.object?.() });
     await world.source(name, of('2.0.0', to));
     const answer = await until('an answer', async () => [await world.ask(name)].find(({ status }) => status !== 404));
     return [name, { ...answer, unharmed: async () => expect(await world.stored(kind, 'first')).toEqual(stored) }];
@@ -100,7 +100,6 @@ test('a change that costs nothing, or only what is exempt, is applied with a war
       { ...version('v1', {}), schema: { openAPIV3Schema: object({ spec: object({}), status: object(fields) }) } },
     ],
   });
-  const helms = (name) => ({ 'meta.helm.sh/release-name': name, 'meta.helm.sh/release-namespace': world.namespace });
   const cases = {
     unused: { from: { a: text, b: text }, to: { b: text }, spec: { b: 'x' }, says: 'v1.spec.a is removed' },
     observed: {
@@ -110,13 +109,6 @@ test('a change that costs nothing, or only what is exempt, is applied with a war
       says: 'but it is under status',
     },
     defaulted: { from: { a: { ...text, default: 'x' } }, to: {}, spec: {}, says: 'but that is its old default' },
-    own: {
-      from: { a: text },
-      to: {},
-      spec: { a: 'x' },
-      object: (name) => ({ metadata: world.meta('first', { annotations: helms(name) }) }),
-      says: 'but they belong to this release',
-    },
     fitting: { from: { a: intOrString }, to: { a: integer }, spec: { a: 1 }, says: 'from int-or-string to integer' },
     tighter: {
       from: { a: text },
@@ -144,8 +136,11 @@ test('a change that costs nothing, or only what is exempt, is applied with a war
     },
   };
   const answers = await upgradeAll(world, cases);
-  for (const [name, { says }] of Object.entries(cases)) {
+  for (const name of Object.keys(cases)) {
     expect(answers[name], name).toMatchObject({ status: 307 });
+    await world.succeed(name, name, '2.0.0');
+  }
+  for (const [name, { says }] of Object.entries(cases)) {
     expect(await world.event(name, 'CRDChangeRisky')).toContain(says);
   }
 });

@@ -92,7 +92,7 @@ test('a new version whose check cannot run: held until it can', async () => {
   await world.ready('app', '2.0.0');
 });
 
-test('the same on a step back: the live CRD is kept, and the release passes', async () => {
+test('the same on a step back: the live fields are kept, and the release passes', async () => {
   const world = await withColoredWidget();
   await world.release('app', widgets(world, '1.5.0'));
   await world.ready('app', '1.5.0');
@@ -103,7 +103,8 @@ test('the same on a step back: the live CRD is kept, and the release passes', as
   );
   await world.release('app', widgets(world, '1.0.0', { legacy: text }));
   await world.ready('app', '1.0.0');
-  await world.event('app', 'CRDChangeRefused', /v1.spec.color.*The live CRDs are kept, and the release goes on/);
+  await world.settle();
+  expect(fieldsOf(await world.live('Widget'))).toEqual(['color', 'legacy', 'size']);
   expect((await world.stored('Widget', 'first')).spec).toEqual({ color: 'red' });
 });
 

@@ -54,12 +54,13 @@ test.for(['Forbidden', 'Invalid'])(
     await world.release('app', widgets(world, '2.0.0'), { annotations });
     await world.notReady('app', /would be dropped/);
     await world.store('Widget', 'first', { size: 1 });
-    await world.ready('app', '2.0.0');
+    await world.event('app', 'CRDChangeRisky');
     await world.settle();
     expect((await world.events('app')).map((event) => event.reason).sort()).toEqual([
       'CRDChangeRefused',
       'CRDChangeRisky',
       'CRDConfigInvalid',
+      'CRDsApplied',
       'CRDsApplied',
       'CRDsApplied',
     ]);

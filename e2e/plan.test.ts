@@ -133,3 +133,14 @@ test('kube-prometheus-stack 75.7.0 to 88.5.3 goes through with objects stored', 
   for (const object of stored) expect((await world.kube.get(pathOf(object))).spec).toMatchObject(object.spec);
   expect((await world.plan(next.path)).code).toBe(0);
 });
+
+test('plan takes templated CRDs without being asked, and only warns where helm is missing', async () => {
+  const world = await setUp({ sidecar: false });
+  const folder = world.folderOf(chart('app', '1.0.0', { templates: [world.crd('Widget')] }));
+  expect(await world.plan(folder)).toMatchObject({ code: 1, stdout: expect.stringMatching(/widgets\S+ +create/) });
+  expect(await world.plan(folder, '--helm-binary=/nonexistent')).toMatchObject({
+    code: 0,
+    stdout: expect.not.stringContaining('has no CRDs'),
+    stderr: expect.stringContaining('needs the helm program'),
+  });
+});

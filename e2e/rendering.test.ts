@@ -1,7 +1,7 @@
 import { chmodSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { chart, text, yaml } from './harness/charts.ts';
+import { chart, NOTE, text, yaml } from './harness/charts.ts';
 import { setUp } from './harness/fixture.ts';
 
 const annotations = { 'crds.templates': 'true' };
@@ -62,7 +62,7 @@ test("a template that fails is named without Helm's quote of a Secret, and only 
   expect(world.sidecar.output.stdout).not.toMatch(/hunter2|aHVudGVyMg/);
 });
 
-test('hooks, excluded CRDs and those that a post-renderer may patch are left to Helm', async () => {
+test('hooks and excluded CRDs are left to Helm, and post-renderers are run', async () => {
   const world = await setUp({ gate: true });
   const hook = world.crd('Hook', undefined, { metadata: { annotations: { 'helm.sh/hook': 'pre-install' } } });
   const templates = [hook, ...['Excluded', 'Patched', 'Plain'].map((kind) => world.crd(kind))];
@@ -76,20 +76,33 @@ test('hooks, excluded CRDs and those that a post-renderer may patch are left to 
     postRenderers: [{ kustomize: { patches } }],
   });
   expect((await world.ask('app')).status).toBe(307);
-  expect((await Promise.all(['Hook', 'Excluded', 'Patched', 'Plain'].map(world.live))).map(Boolean)).toEqual([
-    false,
-    false,
-    false,
-    true,
-  ]);
-  await world.event('app', 'CRDNotCompared', /postRenderers may patch the templated patcheds\S+, and flux-crds cannot/);
+  const lives = await Promise.all(['Hook', 'Excluded', 'Patched', 'Plain'].map(world.live));
+  expect(lives.map((live) => live && (live.spec.names.shortNames ?? []))).toEqual([undefined, undefined, ['p'], []]);
 });
 
-test('a missing helm is named, and only crds.templates needs it', async () => {
+test('without kustomize, a CRD that a post-renderer may patch is left to Helm', async () => {
+  const world = await setUp({ gate: true, args: ['--kustomize-binary=/nonexistent'] });
+  const patch = yaml([{ op: 'add', path: '/spec/names/shortNames', value: ['p'] }]);
+  const postRenderers = [{ kustomize: { patches: [{ target: { kind: 'CustomResourceDefinition' }, patch }] } }];
+  await world.release('app', chart('app', '1.0.0', { templates: [world.crd('Widget')] }), {
+    annotations,
+    postRenderers,
+  });
+  expect((await world.ask('app')).status).toBe(307);
+  await world.event('app', 'CRDNotCompared', /cannot run kustomize/);
+  expect(await world.live('Widget')).toBeUndefined();
+});
+
+test('a missing helm is named, and holds only under crds.templates', async () => {
   const world = await setUp({ gate: true, env: { PATH: '/nonexistent' } });
-  await world.release('plain', chart('plain', '1.0.0', { crds: [world.crd('Gadget')] }));
+  await world.release('plain', chart('plain', '1.0.0', { crds: [world.crd('Gadget')], templates: [NOTE] }));
+  const cog = chart('cog', '1.0.0', { templates: [world.crd('Cog')] });
+  await world.release('checked', cog);
+  await world.release('ignored', cog, { annotations: { 'crds.templates': 'false' } });
   await world.release('app', chart('app', '1.0.0', { templates: [world.crd('Widget')] }), { annotations });
-  expect((await world.ask('plain')).status).toBe(307);
+  for (const name of ['plain', 'checked', 'ignored']) expect((await world.ask(name)).status).toBe(307);
+  await world.settle();
+  expect(await world.events(undefined, 'CRDNotCompared')).toMatchObject([{ involvedObject: { name: 'checked' } }]);
   expect(await world.ask('app')).toMatchObject({
     status: 409,
     phrase: expect.stringContaining('needs the helm program'),

@@ -36,7 +36,7 @@ const withAlpha = (world, served) =>
 
 /**
  * `prepare` runs undisturbed and `act` under the fault. The release `app` must then become ready at `version`, with
- * the CRDs of `kinds`. `reasons` are those of all its events when nothing disturbs it.
+ * the CRDs of `kinds`. `reasons` are those of all its events when nothing disturbs it. `faults` picks some of FAULTS.
  */
 const FLOWS = [
   {
@@ -52,7 +52,31 @@ const FLOWS = [
     act: (world) => release(world, '2.0.0', world.crd('Widget', { size: integer, color: text })),
     version: '2.0.0',
     kinds: ['Widget'],
-    reasons: ['CRDChangeRisky', 'CRDsApplied', 'CRDsApplied'],
+    reasons: ['CRDChangeRisky', 'CRDsApplied', 'CRDsApplied', 'CRDsApplied'],
+  },
+  {
+    name: "a narrowing that leaves a field of the chart's own object",
+    async prepare(world) {
+      const crds = [world.crd('Widget', { size: integer, color: text, legacy: text })];
+      await world.release(
+        'app',
+        chart('app', '1.0.0', { crds, templates: [world.resource('Widget', 'first', { size: 1 })] }),
+      );
+      await world.ready('app');
+      await world.kube.patch(pathOf(world.resource('Widget', 'first')), { spec: { color: 'red' } });
+    },
+    act: (world) =>
+      world.release(
+        'app',
+        chart('app', '2.0.0', {
+          crds: [world.crd('Widget')],
+          templates: [world.resource('Widget', 'first', { size: 1 })],
+        }),
+      ),
+    version: '2.0.0',
+    kinds: ['Widget'],
+    faults: ['a kill after each write'],
+    reasons: ['CRDChangeRefused', 'CRDChangeRisky', 'CRDsApplied', 'CRDsApplied', 'CRDsApplied'],
   },
   {
     name: 'a retired version',
@@ -73,7 +97,7 @@ const FLOWS = [
     },
     version: '2.0.0',
     kinds: ['Widget'],
-    reasons: ['CRDChangeRefused', 'CRDChangeRisky', 'CRDsApplied', 'CRDsApplied'],
+    reasons: ['CRDChangeRefused', 'CRDChangeRisky', 'CRDsApplied', 'CRDsApplied', 'CRDsApplied'],
   },
 ];
 
@@ -103,7 +127,8 @@ async function quiet(world, forMs) {
       const before = writes;
       writes = world.proxy.requests.filter((request) => request.writes).length;
       const metrics = await world.sidecar.metrics();
-      const busy = !metrics.includes('flux_crds_queue_depth 0') || !metrics.includes('name="app",state="current"} 1');
+      const busy =
+        !metrics.includes('flux_crds_work_in_flight 0') || !/name="app",state="(current|refused)"/.test(metrics);
       return !busy && writes === before;
     },
     { intervalMs: forMs },
@@ -184,9 +209,13 @@ describe.for(FLOWS)('$name', (flow) => {
   beforeAll(async () => void (seen = await undisturbed(flow)));
 
   // A test's time includes the wait for the other tests' runs.
-  test.concurrent.for(Object.keys(FAULTS))('ends the same after %s', { timeout: 900_000 }, async (name) => {
-    const runs = FAULTS[name](seen).map((fault) => queue.add(() => disturbed(flow, fault, seen.state)));
-    const failures = (await Promise.allSettled(runs)).flatMap(({ reason }) => reason ?? []);
-    if (failures.length > 0) throw new AggregateError(failures);
-  });
+  test.concurrent.for(flow.faults ?? Object.keys(FAULTS))(
+    'ends the same after %s',
+    { timeout: 900_000 },
+    async (name) => {
+      const runs = FAULTS[name](seen).map((fault) => queue.add(() => disturbed(flow, fault, seen.state)));
+      const failures = (await Promise.allSettled(runs)).flatMap(({ reason }) => reason ?? []);
+      if (failures.length > 0) throw new AggregateError(failures);
+    },
+  );
 });

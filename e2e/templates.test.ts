@@ -63,7 +63,8 @@ describe.for([
       expect(await world.stored('Widget', 'first')).toEqual(stored);
     }
     await world.settle();
-    expect(new Set((await world.events('app')).map(({ type }) => type))).toEqual(new Set(['Normal']));
+    const warnings = (await world.events('app')).filter(({ type }) => type !== 'Normal');
+    expect(new Set(warnings.map(({ reason }) => reason))).toEqual(new Set(['CRDUnprotected']));
   });
 
   test('objects survive a CRD that moves to crds/ and one that is no longer rendered, without the annotation', async () => {

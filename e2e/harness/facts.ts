@@ -1,4 +1,5 @@
 // Literals for the tables that test decisions without a cluster. A case shows only what differs from these.
+import { judge } from '../../src/plan/judge.ts';
 import { plan } from '../../src/plan/plan.ts';
 import { crd } from './charts.ts';
 
@@ -30,6 +31,7 @@ export const intent = (more = {}) => ({
   chart: { name: 'app', version: '2.0.0' },
   forced: false,
   templatesAreHelms: false,
+  servesTemplates: true,
   nativeApplies: false,
   asOwner: false,
   ...more,
@@ -55,14 +57,11 @@ export function crdFacts({ metadata = stamped(), differs = {}, live = {}, ...mor
     name,
     templated: false,
     copy: { digest: 'new' },
-    retiring: [],
-    content: { spec: '{}', dropsWebhook: false, expectation: { name } },
     dryRun: { changesSpec: !difference.same },
     live: metadata
       ? {
           metadata: { name, uid: 'u', resourceVersion: '7', ...metadata },
           final: difference,
-          next: difference,
           ...live,
         }
       : undefined,
@@ -70,13 +69,31 @@ export function crdFacts({ metadata = stamped(), differs = {}, live = {}, ...mor
   };
 }
 
+/** Adds the content and the objects that the rules ask for, in the form that they ask. `wide` overrides the content's fields. */
+export function answered({ wide = {}, stored, ...given }, why) {
+  const facts = crdFacts(given);
+  for (;;) {
+    const { need, shape, own } = judge(intent(why), facts);
+    if (need === 'objects' && stored) facts.objects = { ...stored, own };
+    else if (need !== 'content' || wide === null) return facts;
+    else facts.content = { shape, same: facts.live?.final.same, retiring: [], spec: '{}', expectation: {}, ...wide };
+  }
+}
+
 export const inUse = (exemption?) => ({
   differs: { suspect: true },
-  objects: { exist: false, losses: [{ path: 'v1.spec.color', cause: 'removed', exemption, count: 1, objects: ['a'] }] },
+  stored: { exist: false, losses: [{ path: 'v1.spec.color', cause: 'removed', exemption, count: 1, objects: ['a'] }] },
 });
 
 export const planFor = (crds, why = {}, more = {}) =>
-  plan(intent(why), { crds: crds.map(crdFacts), leftOut: [], owned: [], rendered: false, renderFailures: [], ...more });
+  plan(intent(why), {
+    crds: crds.map((given) => answered(given, why)),
+    leftOut: [],
+    owned: [],
+    rendered: false,
+    renderFailures: [],
+    ...more,
+  });
 
 export const specOf = (fields?, more?) => crd('Widget', 'example.com', fields, more).spec;
 export const liveOf = (
@@ -88,3 +105,8 @@ export const liveOf = (
   spec,
   status: { storedVersions },
 });
+
+export const RETYPED = {
+  differs: { suspect: true, retypes: true },
+  stored: { losses: [{ path: 'v1.spec.size', cause: 'retyped' }] },
+};

@@ -12,7 +12,7 @@ import { CHART_LAYER, pushChart } from './registry.ts';
 import { digestOf, startFileServer } from './servers.ts';
 import { settle } from './settle.ts';
 import { askGate, startSidecar } from './sidecar.ts';
-import { setArtifact, startStandIn } from './stand-in.ts';
+import { condition, setArtifact, startStandIn } from './stand-in.ts';
 
 /** On kind, Flux and the sidecar already run in the cluster, and reach our charts at this address. */
 const KIND_HOST = process.env.E2E_KIND_HOST;
@@ -252,6 +252,22 @@ export async function createWorld(
       until(`${releaseName} to be ${state}`, async () =>
         (await world.sidecar.metrics()).includes(`name="${releaseName}",state="${state}"} 1`),
       ),
+
+    /** Without `flux`: gives the release the status of one that Helm has deployed at this version. */
+    async succeed(releaseName, chartName, chartVersion) {
+      const { generation } = (await world.getRelease(releaseName)).metadata;
+      const [now, digest] = [new Date().toISOString(), digestOf('')];
+      const snapshot = { ...meta(releaseName), chartName, chartVersion, version: 1, status: 'deployed', digest };
+      const status = {
+        observedGeneration: generation,
+        lastAttemptedGeneration: generation,
+        lastAttemptedRevision: chartVersion,
+        lastAttemptedConfigDigest: digest,
+        history: [{ ...snapshot, configDigest: digest, firstDeployed: now, lastDeployed: now }],
+        conditions: [condition('True', 'Succeeded')],
+      };
+      await kube.patch(`${world.releasePath(releaseName)}/status`, { status });
+    },
 
     settle: () => settle(world),
 

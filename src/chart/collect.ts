@@ -18,6 +18,8 @@ export interface Shipped {
   readonly templated: boolean;
   /** Its template looks it up in the cluster. */
   readonly lookedUp?: boolean;
+  /** A post-renderer may change it, and could not be run. */
+  readonly postRendered?: boolean;
   readonly enabled: boolean;
   readonly reason: string;
 }

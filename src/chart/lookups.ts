@@ -1,14 +1,10 @@
 import type { Chart } from './load.ts';
+import { chartsOf } from './rendered.ts';
 
 const ARGUMENT = String.raw`("[^"]*"|\([^()]*\)|[^\s(){}|]+)`;
 const LOOKUP = new RegExp(String.raw`\blookup\s+${ARGUMENT}\s+${ARGUMENT}\s+${ARGUMENT}\s+${ARGUMENT}`, 'g');
 const DEFINE = /\{\{-?\s*define\s+"([^"]+)"/;
 const INCLUDE = /\b(?:include|template)\s+"([^"]+)"/g;
-
-function* chartsOf(chart: Chart): Generator<Chart> {
-  yield chart;
-  for (const subchart of chart.subcharts) yield* chartsOf(subchart);
-}
 
 /** A name that is computed or empty may be any CRD's. */
 function asksFor(text: string, crd: string): boolean {

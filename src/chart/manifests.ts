@@ -112,6 +112,13 @@ export class ManifestReader {
     sizeCalculation: (json) => json.length + 100,
   });
 
+  async readAll(documents: readonly YamlDocument[]): Promise<Manifest[]> {
+    const read = this.forChart();
+    const manifests: Manifest[] = [];
+    for (const document of documents) manifests.push(...(await read(document)));
+    return manifests;
+  }
+
   /** Reads the documents of one chart, and stops as soon as they are too much to hold. */
   forChart(): (document: YamlDocument) => Promise<Manifest[]> {
     const turns = new Turns();

@@ -1,4 +1,4 @@
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -7,12 +7,13 @@ import { LRUCache } from 'lru-cache';
 import PQueue from 'p-queue';
 import { digestOf, escapeForYaml, sha256, type JsonObject } from '../json.ts';
 import { CRD_KIND, type Shipped } from './collect.ts';
-import { runHelm } from './helm-process.ts';
+import { runConfined } from './process.ts';
 import type { Chart } from './load.ts';
 import { lookupFinder } from './lookups.ts';
-import type { ManifestReader } from './manifests.ts';
+import type { Manifest, ManifestReader } from './manifests.ts';
+import { bearsOnCrds, mayWriteCrds } from './rendered.ts';
 import { stage, type Staging } from './stage.ts';
-import { splitDocuments } from './yaml.ts';
+import { splitDocuments, type YamlDocument } from './yaml.ts';
 
 export interface Capabilities {
   readonly kubeVersion: string;
@@ -27,6 +28,21 @@ export interface RenderInput extends Staging {
   /** Helm's built-in ones, if absent. */
   readonly capabilities?: Capabilities;
 }
+
+export interface Programs {
+  readonly helmBinary: string;
+  readonly kustomizeBinary?: string;
+}
+
+export interface Rendered {
+  readonly crds: Shipped[];
+  /** Those that may be custom resources, among others. */
+  readonly documents: readonly YamlDocument[];
+  readonly hookMayWrite: boolean;
+}
+
+/** Runs a program in an empty folder, and returns what to keep of its output. */
+type Run = (home: string) => Promise<Buffer>;
 
 const CONCURRENCY = 2;
 const SEPARATOR = Buffer.from('---\n');
@@ -47,36 +63,53 @@ function helmArguments(chart: string, { releaseName, namespace, isUpgrade, capab
   ];
 }
 
-/** Finds the CRDs that templates/ renders, with the real Helm and once for each distinct input that succeeds. */
+async function inScratch(run: Run): Promise<Buffer> {
+  const home = await mkdtemp(join(tmpdir(), 'flux-crds-'));
+  try {
+    return await promisify(gzip)(await run(home));
+  } finally {
+    await rm(home, { recursive: true, force: true });
+  }
+}
+
+/** Renders with the real Helm and kustomize, once for each distinct input that succeeds. */
 export class Renderer {
-  readonly #binary: string;
+  readonly #programs: Programs;
   readonly #reader: ManifestReader;
   readonly #queue = new PQueue({ concurrency: CONCURRENCY });
-  readonly #results = new LRUCache<string, Buffer, RenderInput>({
+  readonly #results = new LRUCache<string, Buffer, Run>({
     maxSize: 8 * 1024 * 1024,
     sizeCalculation: (result) => 1024 + result.length,
     ignoreFetchAbort: true,
-    fetchMethod: (_key, _stale, { context }) => this.#queue.add(() => this.#run(context)),
+    fetchMethod: (_key, _stale, { context }) => this.#queue.add(() => inScratch(context)),
   });
 
-  constructor(binary: string, reader: ManifestReader) {
-    this.#binary = binary;
+  constructor(programs: Programs, reader: ManifestReader) {
+    this.#programs = programs;
     this.#reader = reader;
   }
 
-  async render(chart: Chart, input: RenderInput): Promise<Shipped[]> {
-    const result = await this.#results.forceFetch(digestOf({ ...input, origin: sha256(input.origin) }), {
-      context: input,
+  async render(chart: Chart, input: RenderInput): Promise<Rendered> {
+    const documents = await this.#documents({ ...input, origin: sha256(input.origin) }, async (home) => {
+      const output = await runConfined({
+        program: 'helm',
+        binary: this.#programs.helmBinary,
+        args: helmArguments(await stage(input, home), input),
+        stdin: escapeForYaml(JSON.stringify(input.values)),
+        home,
+      });
+      const kept = splitDocuments(output, 'rendered templates').filter(bearsOnCrds);
+      return Buffer.concat(kept.flatMap(({ data }) => [data, SEPARATOR]));
     });
     const looksUp = lookupFinder(chart);
-    const shipped: Shipped[] = [];
+    const crds: Shipped[] = [];
     const read = this.#reader.forChart();
-    for (const { data } of splitDocuments(await promisify(gunzip)(result), 'rendered templates')) {
+    for (const { data } of documents.filter((document) => document.data.includes(CRD_KIND))) {
       const source = /^# Source: (.+)$/m.exec(data.toString('utf8', 0, 1024))?.[1] ?? 'rendered templates';
       const file = source.replaceAll('/charts/', '/');
       for (const manifest of await read({ file, data, line: 0 })) {
         if (manifest.kind !== CRD_KIND) continue;
-        shipped.push({
+        crds.push({
           manifest,
           file,
           chart: file.replace(/\/templates\/.*/, ''),
@@ -87,23 +120,37 @@ export class Renderer {
         });
       }
     }
-    return shipped;
+    return { crds, documents, hookMayWrite: documents.some(mayWriteCrds) };
   }
 
-  /** Returns the compressed documents that may be CRDs. The rest, Secrets included, is dropped at once. */
-  async #run(input: RenderInput): Promise<Buffer> {
-    const home = await mkdtemp(join(tmpdir(), 'flux-crds-'));
-    try {
-      const output = await runHelm({
-        binary: this.#binary,
-        args: helmArguments(await stage(input, home), input),
-        stdin: escapeForYaml(JSON.stringify(input.values)),
-        home,
-      });
-      const documents = splitDocuments(output, 'rendered templates').filter(({ data }) => data.includes(CRD_KIND));
-      return await promisify(gzip)(Buffer.concat(documents.flatMap(({ data }) => [data, SEPARATOR])));
-    } finally {
-      await rm(home, { recursive: true, force: true });
-    }
+  /** Applies one kustomize post-renderer's patches. They are inline, so kustomize reads no other file. */
+  async patch(manifests: readonly Manifest[], patches: readonly object[]): Promise<Manifest[]> {
+    const documents = await this.#documents(
+      [manifests.map(({ name, digest }) => [name, digest]), patches],
+      async (home) => {
+        const texts = manifests.map((manifest) => {
+          const { apiVersion, kind, name, labels, annotations } = manifest;
+          return JSON.stringify({
+            apiVersion,
+            kind,
+            metadata: { name, labels, annotations },
+            spec: manifest.readSpec(),
+          });
+        });
+        await writeFile(join(home, 'crds.yaml'), escapeForYaml(texts.join('\n---\n')));
+        await writeFile(
+          join(home, 'kustomization.yaml'),
+          escapeForYaml(JSON.stringify({ resources: ['crds.yaml'], patches })),
+        );
+        const binary = this.#programs.kustomizeBinary ?? 'kustomize';
+        return runConfined({ program: 'kustomize', binary, args: ['build', home], stdin: '', home });
+      },
+    );
+    return this.#reader.readAll(documents);
+  }
+
+  async #documents(key: unknown, run: Run): Promise<YamlDocument[]> {
+    const packed = await this.#results.forceFetch(digestOf(key), { context: run });
+    return splitDocuments(await promisify(gunzip)(packed), 'rendered templates');
   }
 }

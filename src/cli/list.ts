@@ -49,7 +49,7 @@ export async function list(path: string, flags: ListFlags): Promise<void> {
     isUpgrade: false,
     capabilities,
   };
-  const rendered = flags.templates ? await new Renderer(flags.helmBinary, reader).render(chart, input) : [];
+  const rendered = flags.templates ? (await new Renderer(flags, reader).render(chart, input)).crds : [];
   const entries = selectCrds([...rendered, ...(await shippedInCrds(chart, values, reader))], exclusionFromFlags(flags));
   entries.sort(({ manifest: a }, { manifest: b }) => (a.name < b.name ? -1 : Number(a.name > b.name)));
 

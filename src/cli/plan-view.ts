@@ -1,6 +1,7 @@
 import type { ChangeKind } from '../crd/diff.ts';
 import type { LeftOut } from '../plan/facts.ts';
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
+import { isSkip } from '../plan/verdict.ts';
 import { holdOf, type Outcome } from '../report/outcome.ts';
 import { describeRefusal, describeSkip, listOf, risksOf } from '../report/wording.ts';
 import { EXIT } from './exit-codes.ts';
@@ -31,7 +32,11 @@ interface CrdView {
 }
 
 function actionOf(crd: PlannedCrd, { intent, kind }: Plan): Pick<CrdView, 'action' | 'reason'> {
-  const { verdict, same, retiring } = crd;
+  const { verdict, same, exists, retiring, pending, kept } = crd;
+  if (kept.length > 0) return { action: 'refused', reason: listOf(kept.map(describeRefusal), 3, '; ') };
+  if (isSkip(verdict, 'checked'))
+    return { action: exists ? 'upgrade' : 'create', reason: describeSkip(crd, intent.policy) };
+  const later = pending ? 'what it drops goes once the upgrade has succeeded' : '';
   switch (verdict.action) {
     case 'create':
     case 'upgrade': {
@@ -40,12 +45,12 @@ function actionOf(crd: PlannedCrd, { intent, kind }: Plan): Pick<CrdView, 'actio
           ? `${retiring.join(', ')} stays served until the upgrade has succeeded`
           : verdict.drift
             ? 'it has drifted'
-            : '';
+            : later;
       return { action: verdict.action, reason: kind === 'steps' ? note : 'not while another change is refused' };
     }
     case 'relabel':
     case 'unchanged':
-      return { action: 'unchanged', reason: '' };
+      return { action: pending || (crd.templated && crd.isWide) ? 'upgrade' : 'unchanged', reason: later };
     case 'skip':
       return verdict.why === 'policy' && same
         ? { action: 'unchanged', reason: '' }
@@ -61,19 +66,19 @@ function viewOf(crd: PlannedCrd, plan: Plan): CrdView {
   const { name, templated, changes, verdict } = crd;
   const paths = (...kinds: ChangeKind[]): string[] =>
     [...new Set(changes.filter(({ kind }) => kinds.includes(kind)).map(({ path }) => path))].sort();
+  const refusals = verdict.action === 'refuse' ? verdict.refusals : crd.kept;
   const losses =
-    verdict.action === 'refuse'
-      ? verdict.refusals.flatMap((refusal) => (refusal.kind === 'loss' ? [refusal.loss] : []))
-      : 'losses' in verdict
-        ? verdict.losses
-        : [];
+    'losses' in verdict
+      ? verdict.losses
+      : refusals.flatMap((refusal) => (refusal.kind === 'loss' ? [refusal.loss] : []));
+  const planned = actionOf(crd, plan);
   return {
     name,
-    ...actionOf(crd, plan),
+    ...planned,
     templated,
     added: paths('added', 'declared'),
     removed: paths('removed', 'pruned', 'unserved'),
-    risks: risksOf(crd),
+    risks: planned.action === 'upgrade' ? risksOf(crd, 'in the end') : [],
     atRisk: losses.map(({ path, count, objects, exemption }) => ({
       path,
       count,

@@ -25,6 +25,7 @@ import { print, warn } from './terminal.ts';
 export interface PlanFlags extends ChartFlags, ClusterFlags {
   readonly release?: string;
   readonly fluxNamespace: string;
+  readonly kustomizeBinary: string;
   readonly sourceAddr?: string;
   readonly skipDryRun?: boolean;
   readonly output: 'table' | 'json';
@@ -83,7 +84,8 @@ async function viewOf(
   const view = planView(flags.release, planOutcome(made, job.release, job.config), made);
   const fault = made.renderFailures[0]?.message ?? made.crds.map(grantFor).find(Boolean);
   if (fault) warn(fault);
-  return fault ? { ...view, result: 'error' } : view;
+  const onlyWarns = job.config.templates === 'check' && fault === made.renderFailures[0]?.message;
+  return fault && !onlyWarns ? { ...view, result: 'error' } : view;
 }
 
 /** Plans a chart as the next version of whatever has installed its CRDs, with the caller's identity. */
@@ -92,7 +94,7 @@ async function planChart(context: Context, path: string): Promise<PlanView> {
   const config: ReleaseConfig = {
     policy: 'CreateReplace',
     exclusion: exclusionFromFlags(flags),
-    templates: flags.templates ?? false,
+    templates: flags.templates ? 'serve' : 'check',
     force: undefined,
     problems: [],
   };
@@ -152,7 +154,7 @@ async function planRelease(context: Context, key: string, path: string | undefin
   if (policy === 'invalid') return planView(key, invalidOutcome(own));
   const config = {
     ...own,
-    templates: flags.templates ?? own.templates,
+    templates: flags.templates ? ('serve' as const) : own.templates,
     exclusion: flags.exclude ? exclusionFromFlags(flags) : own.exclusion,
   };
 
@@ -176,7 +178,7 @@ export async function plan(path: string | undefined, flags: PlanFlags): Promise<
     throw new InputError('name a chart, or a HelmRelease with --release');
   const api = new FluxApi(new KubeClient(connect(flags.kubeconfig)));
   const settings = flags.release === undefined ? settingsFromFlags(flags) : await managerSettings(api, flags);
-  const observer = new Observer(api, settings, new Artifacts(flags.sourceAddr), flags.helmBinary);
+  const observer = new Observer(api, settings, new Artifacts(flags.sourceAddr), flags);
   const context = { api, flags, settings, observer };
   const view =
     flags.release === undefined

@@ -35,6 +35,11 @@ const helmBinary = (): Option =>
 const output = (...formats: string[]): Option =>
   new Option('-o, --output <format>', 'the output format').choices(formats).default('table');
 
+const kustomizeBinary = (): Option =>
+  new Option('--kustomize-binary <path>', 'the program that runs post-renderers over templated CRDs').default(
+    'kustomize',
+  );
+
 function withChartOptions(command: Command): Command {
   return command
     .option('-f, --values <file>', 'a values file, or - for standard input; may be repeated', repeated)
@@ -76,6 +81,7 @@ export function buildProgram(): Command {
       250,
     )
     .addOption(helmBinary())
+    .addOption(kustomizeBinary())
     .addOption(
       new Option('--log-level <level>', 'the least level to log')
         .choices(['trace', 'debug', 'info', 'error'])
@@ -106,6 +112,7 @@ export function buildProgram(): Command {
       'where the helm-controller Deployment is, whose flags win if it can be read',
       'flux-system',
     )
+    .addOption(kustomizeBinary())
     .option('--source-addr <host:port>', 'download the artifact from here, as through kubectl port-forward')
     .option('--skip-dry-run', "leave out the API server's own check, which needs permission to write CRDs")
     .addOption(output('table', 'json'))

@@ -18,6 +18,7 @@ export interface RunFlags extends ClusterFlags {
   readonly concurrent: number;
   readonly servedMarginMs: number;
   readonly helmBinary: string;
+  readonly kustomizeBinary: string;
   readonly logLevel: string;
 }
 

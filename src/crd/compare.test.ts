@@ -3,7 +3,7 @@ import { integer, object, text, version } from '../../e2e/harness/charts.ts';
 import { liveOf, RELEASE, specOf } from '../../e2e/harness/facts.ts';
 import { compare } from './compare.ts';
 import { pathOf } from './diff.ts';
-import { LossTally } from './losses.ts';
+import { belongsTo, LossTally } from './losses.ts';
 
 const OPEN = object({}, { 'x-kubernetes-preserve-unknown-fields': true });
 const oneOf = (...values) => ({ ...text, enum: values });
@@ -59,7 +59,7 @@ test.for([
   ],
   ['an old type', { a: text }, { a: integer }, { a: '1' }, HELMS, ['v1.spec.a retyped']],
 ])('what is lost of %s', ([, before, after, spec, metadata, expected]) => {
-  const tally = new LossTally(RELEASE);
+  const tally = new LossTally((stored) => belongsTo(RELEASE, stored));
   tally.add({ metadata: { name: 'first', ...metadata }, spec }, between(before, after).inspections);
   expect(tally.losses.map(({ path, cause, exemption = '' }) => `${path} ${cause} ${exemption}`.trim())).toEqual(
     expected,

@@ -11,6 +11,8 @@ export interface Inspection {
   readonly via: string | undefined;
   readonly before: Schema;
   readonly after: Schema;
+  /** A value that an enum no longer allows counts too. */
+  readonly enums?: boolean;
 }
 
 export interface Comparison {
@@ -21,6 +23,12 @@ export interface Comparison {
   readonly older: boolean;
   /** What was written for the desired copy may fail against the live one. */
   readonly needed: boolean;
+  /** It takes something away: a path, a served version or an allowed value. */
+  readonly narrows: boolean;
+  /** It changes a type, or ends a legacy CRD's keeping of all fields. No wide form makes up for that. */
+  readonly retypes: boolean;
+  /** Its storage version, if that is another and needs a webhook. */
+  readonly newStorage?: string;
   readonly storedVersionsRemoved: readonly string[];
   readonly leavesNoneServed: boolean;
   readonly inspections: readonly Inspection[];
@@ -31,13 +39,16 @@ export const SAME: Comparison = {
   changes: [],
   older: false,
   needed: false,
+  narrows: false,
+  retypes: false,
   storedVersionsRemoved: [],
   leavesNoneServed: false,
   inspections: [],
 };
 
-const versionOf = (spec: CrdSpec, name: string): CrdVersion | undefined =>
+export const versionOf = (spec: CrdSpec, name: string): CrdVersion | undefined =>
   spec.versions.find((version) => version.name === name);
+export const storageOf = (spec: CrdSpec): string => spec.versions.find(({ storage }) => storage)?.name ?? '';
 export const hasWebhook = (spec: CrdSpec): boolean => spec.conversion?.strategy === 'Webhook';
 export const servedVersions = (spec: CrdSpec): string[] =>
   spec.versions.filter(({ served }) => served).map(({ name }) => name);
@@ -94,6 +105,8 @@ function diffVersions(live: CrdSpec, desired: CrdSpec): Change[] {
   ];
 }
 
+const losesValues = ({ values }: Change): boolean => values === 'fewer' || values === 'other';
+
 function isOlder(changes: readonly Change[]): boolean {
   const has = (...kinds: ChangeKind[]): boolean =>
     changes.some(({ kind, path }) => kinds.includes(kind) && (kind !== 'pruned' || path.length > 0));
@@ -113,7 +126,12 @@ function isNeeded(live: CrdSpec, desired: CrdSpec, changes: readonly Change[]): 
   );
 }
 
-function findInspections({ spec: live, status }: LiveCrd, desired: CrdSpec, changes: readonly Change[]): Inspection[] {
+function findInspections(
+  { spec: live, status }: LiveCrd,
+  desired: CrdSpec,
+  changes: readonly Change[],
+  enums: boolean,
+): Inspection[] {
   const stored = status?.storedVersions ?? [];
   const loses = (before: Schema, after: Schema): boolean => diffSchemas('', before, after).some(isSuspect);
   const storage = desired.versions.find((version) => version.storage);
@@ -128,7 +146,7 @@ function findInspections({ spec: live, status }: LiveCrd, desired: CrdSpec, chan
     if (
       next &&
       (isStored || (old.served && next.served)) &&
-      changes.some((change) => change.version === old.name && isSuspect(change))
+      changes.some((change) => change.version === old.name && (isSuspect(change) || (enums && losesValues(change))))
     ) {
       targets.push(rootSchema(desired, next));
     }
@@ -142,14 +160,17 @@ function findInspections({ spec: live, status }: LiveCrd, desired: CrdSpec, chan
       via: (old.served ? old : live.versions.find(showsAll))?.name,
       before,
       after,
+      enums,
     }));
   });
 }
 
 /** `desired` is the spec as it will stand after the write. */
-export function compare(live: LiveCrd, desired: CrdSpec): Comparison {
+export function compare(live: LiveCrd, desired: CrdSpec, enums = false): Comparison {
   if (equivalent(withDefaults(live.spec), withDefaults(desired))) return SAME;
   const changes = diffVersions(live.spec, desired);
+  const inspections = findInspections(live, desired, changes, enums);
+  const storage = storageOf(desired);
   return {
     same: false,
     changes,
@@ -157,6 +178,9 @@ export function compare(live: LiveCrd, desired: CrdSpec): Comparison {
     needed: isNeeded(live.spec, desired, changes),
     storedVersionsRemoved: (live.status?.storedVersions ?? []).filter((name) => !versionOf(desired, name)),
     leavesNoneServed: servedVersions(live.spec).length > 0 && servedVersions(desired).length === 0,
-    inspections: findInspections(live, desired, changes),
+    narrows: inspections.length > 0 || changes.some((change) => change.kind === 'unserved' || losesValues(change)),
+    retypes: changes.some(({ kind, path }) => kind === 'retyped' || (kind === 'pruned' && path.length === 0)),
+    newStorage: hasWebhook(desired) && storage !== storageOf(live.spec) ? storage : undefined,
+    inspections,
   };
 }

@@ -31,7 +31,7 @@ export type Exemption = 'status' | 'default' | 'own-objects';
 
 export interface Loss {
   readonly path: string;
-  readonly cause: 'removed' | 'retyped';
+  readonly cause: 'removed' | 'retyped' | 'disallowed';
   readonly exemption: Exemption | undefined;
   count: number;
   /** The first few, as `namespace/name`. */
@@ -42,17 +42,25 @@ const EXAMPLES = 3;
 /** Unknown keys are named by their objects, so their number has no other bound. */
 const MAX_PATHS = 100;
 
+const TEXT: Schema = { type: 'string', nullable: true };
+const typed = (fields: string, schema: Schema): JsonObject =>
+  Object.fromEntries(fields.split(' ').map((field) => [field, schema]));
+
+/** The server drops what it cannot read into an ObjectMeta. */
 const OBJECT_META: Schema = {
-  properties: Object.fromEntries(
-    `name generateName namespace selfLink uid resourceVersion generation creationTimestamp deletionTimestamp
-     deletionGracePeriodSeconds labels annotations ownerReferences finalizers managedFields`
-      .split(/\s+/)
-      .map((field) => [field, ANYTHING]),
-  ),
+  type: 'object',
+  nullable: true,
+  properties: {
+    ...typed('name generateName namespace selfLink uid resourceVersion creationTimestamp deletionTimestamp', TEXT),
+    ...typed('generation deletionGracePeriodSeconds', { type: 'integer', nullable: true }),
+    ...typed('labels annotations', { type: 'object', nullable: true, additionalProperties: TEXT }),
+    ...typed('ownerReferences managedFields', { type: 'array', nullable: true, items: ANYTHING }),
+    finalizers: { type: 'array', nullable: true, items: TEXT },
+  },
 };
 
 /** A default as the server stores it, with the defaults below it filled in. */
-function withNestedDefaults(value: Json, schema: Schema): Json {
+export function withNestedDefaults(value: Json, schema: Schema): Json {
   if (Array.isArray(value)) return value.map((item) => withNestedDefaults(item, itemsOf(schema)));
   if (!isObject(value)) return value;
   const keys = new Set([...Object.keys(value), ...Object.keys(propertiesOf(schema))]);
@@ -68,6 +76,9 @@ function withNestedDefaults(value: Json, schema: Schema): Json {
 function holdsDefault(value: Json, schema: Schema): boolean {
   return schema.default !== undefined && sameJson(value, withNestedDefaults(schema.default, schema));
 }
+
+const allows = ({ enum: values }: Schema, value: Json): boolean =>
+  typeof value !== 'object' && Array.isArray(values) && values.some((allowed) => sameJson(allowed, value));
 
 type Report = (cause: Loss['cause'], path: Path, isDefault: boolean) => void;
 
@@ -86,6 +97,8 @@ function walk(
     if (before.nullable && !after.nullable) report('removed', path, isDefault);
   } else if (!fits(value, after) && fits(value, before)) {
     report('retyped', path, isDefault);
+  } else if (allows(before, value) && Array.isArray(after.enum) && !allows(after, value)) {
+    report('disallowed', path, isDefault);
   } else if (Array.isArray(value)) {
     for (const item of value) walk(item, [itemsOf(before), itemsOf(after)], [...path, ITEMS], isDefault, report);
   } else if (isObject(value)) {
@@ -103,49 +116,59 @@ function keptBy(schema: Schema, key: string): Schema | undefined {
 }
 
 /** Operators copy annotations to the objects that they create, so one with a controller is not Helm's. */
-function belongsTo(release: ReleaseId | undefined, { metadata }: StoredObject): boolean {
+export function belongsTo(release: Pick<ReleaseId, 'helmName' | 'helmNamespace'>, { metadata }: StoredObject): boolean {
   const helm = helmReleaseOf(metadata);
   const controlled = metadata.ownerReferences?.some(({ controller }) => controller) ?? false;
-  return (
-    release !== undefined && helm?.name === release.helmName && helm.namespace === release.helmNamespace && !controlled
-  );
+  return helm?.name === release.helmName && helm.namespace === release.helmNamespace && !controlled;
+}
+
+/** Whether an object's value at a path is the release's own, to go with its upgrade. */
+export type OwnCheck = (object: StoredObject, path: string) => boolean;
+
+/** The paths at which an object would lose a value. */
+export function pathsLost(object: JsonObject, inspections: readonly Inspection[]): string[] {
+  const paths: string[] = [];
+  for (const { version, before, after } of inspections)
+    walk(object, [before, after], [], false, (_cause, path) => paths.push(formatPath(version, path)));
+  return paths;
 }
 
 /** Adds up what stored objects would lose, in constant memory. */
 export class LossTally {
-  readonly #release: ReleaseId | undefined;
+  readonly #isOwn: OwnCheck;
   readonly #losses = new Map<string, Loss>();
 
-  constructor(release: ReleaseId | undefined) {
-    this.#release = release;
+  constructor(isOwn: OwnCheck) {
+    this.#isOwn = isOwn;
   }
 
   get losses(): Loss[] {
     return [...this.#losses.values()].sort((a, b) => a.path.localeCompare(b.path));
   }
 
-  /** Returns whether the object loses something that no exemption covers. */
+  /** Returns whether the object is the first to lose something at a path, with no exemption. */
   add(object: StoredObject, inspections: readonly Inspection[]): boolean {
     const counted = new Set<Loss>();
-    for (const { version, before, after } of inspections) {
+    for (const { version, before, after, enums } of inspections) {
       walk(object as unknown as JsonObject, [before, after], [], false, (cause, path, isDefault) => {
+        if (cause === 'disallowed' && !enums) return;
         const exemption =
           path[0] === 'status'
             ? 'status'
             : isDefault
               ? 'default'
-              : belongsTo(this.#release, object)
+              : this.#isOwn(object, formatPath(version, path))
                 ? 'own-objects'
                 : undefined;
         // A value of the wrong type stays in the object and fails every server-side apply of it, so none is exempt.
-        counted.add(this.#entry(formatPath(version, path), cause, cause === 'removed' ? exemption : undefined));
+        counted.add(this.#entry(formatPath(version, path), cause, cause === 'retyped' ? undefined : exemption));
       });
     }
     const { namespace, name } = object.metadata;
     for (const loss of counted) {
       if (loss.count++ < EXAMPLES) loss.objects.push(namespace ? `${namespace}/${name}` : name);
     }
-    return [...counted].some(({ exemption }) => !exemption);
+    return [...counted].some(({ exemption, count }) => !exemption && count === 1);
   }
 
   #entry(wanted: string, cause: Loss['cause'], exemption: Exemption | undefined): Loss {

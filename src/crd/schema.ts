@@ -4,7 +4,7 @@ import type { CrdSpec, CrdVersion, Schema } from './types.ts';
 // What a schema lets the API server keep (apiextensions-apiserver: pkg/apiserver/schema/pruning/algorithm.go).
 
 export const PRESERVE = 'x-kubernetes-preserve-unknown-fields';
-const EMBEDDED = 'x-kubernetes-embedded-resource';
+export const EMBEDDED = 'x-kubernetes-embedded-resource';
 
 /** Keeps everything. */
 export const ANYTHING: Schema = { [PRESERVE]: true, nullable: true };

@@ -1,8 +1,6 @@
 import { X509Certificate } from 'node:crypto';
-import { hasWebhook, servedVersions } from './compare.ts';
-import { diffSchemas, isSuspect } from './diff.ts';
+import { hasWebhook } from './compare.ts';
 import { isInjected } from './field-owners.ts';
-import { rootSchema } from './schema.ts';
 import type { CrdConversion, CrdSpec, LiveCrd } from './types.ts';
 
 /** The chart's spec, fitted to the live CRD. */
@@ -64,32 +62,4 @@ export function fitToLive(chart: CrdSpec, live: LiveCrd | undefined, templated: 
         dropsWebhook: false,
       }
     : { applied: spec, result: spec, dropsWebhook: true };
-}
-
-/** Whether these versions have the fields of the storage version, so that no webhook is needed to convert them. */
-function haveOneShape(spec: CrdSpec, names: readonly string[]): boolean {
-  const [first, ...others] = spec.versions
-    .filter(({ name, storage }) => storage || names.includes(name))
-    .map((version) => rootSchema(spec, version));
-  const changes = others.flatMap((other) => diffSchemas('', first ?? other, other));
-  return !changes.some((change) => change.kind === 'added' || isSuspect(change));
-}
-
-/**
- * The chart's spec with the versions that it retires still served, so that Helm can upgrade and roll back. Undefined if
- * it retires none, or if they need a dropped webhook that cannot know the chart's new versions.
- */
-export function stillServing(chart: CrdSpec, live: LiveCrd): { spec: CrdSpec; retiring: string[] } | undefined {
-  const retiring = servedVersions(live.spec).filter((name) => !servedVersions(chart).includes(name));
-  if (retiring.length === 0) return undefined;
-  const lacks = (spec: CrdSpec, name: string): boolean => !spec.versions.some((version) => version.name === name);
-  const needsWebhook = fitToLive(chart, live, false).dropsWebhook && !haveOneShape(live.spec, retiring);
-  if (needsWebhook && chart.versions.some(({ name }) => lacks(live.spec, name))) return undefined;
-
-  const dropped = live.spec.versions.filter(({ name }) => retiring.includes(name) && lacks(chart, name));
-  const versions = [
-    ...chart.versions.map((version) => (retiring.includes(version.name) ? { ...version, served: true } : version)),
-    ...dropped.map((version) => ({ ...version, storage: false })),
-  ];
-  return { spec: { ...chart, ...(needsWebhook && { conversion: live.spec.conversion }), versions }, retiring };
 }

@@ -19,7 +19,12 @@ const Conversion = z.looseObject({
   webhook: z.nullish(
     z.looseObject({
       clientConfig: z.nullish(
-        z.looseObject({ caBundle: optionalText, service: z.nullish(z.looseObject({ port: z.nullish(z.number()) })) }),
+        z.looseObject({
+          caBundle: optionalText,
+          service: z.nullish(
+            z.looseObject({ namespace: z.optional(z.string()), name: optionalText, port: z.nullish(z.number()) }),
+          ),
+        }),
       ),
     }),
   ),

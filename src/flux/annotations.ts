@@ -8,7 +8,8 @@ export interface ReleaseConfig {
   /** Undefined if the release is not ours. */
   readonly policy: (typeof POLICIES)[number] | 'invalid' | undefined;
   readonly exclusion: Exclusion;
-  readonly templates: boolean;
+  /** Whether templated CRDs are served ahead of Helm, only checked, or ignored. */
+  readonly templates: 'serve' | 'check' | 'ignore';
   readonly force: string | undefined;
   readonly problems: readonly string[];
 }
@@ -46,7 +47,7 @@ export function readConfig(release: KubeObject): ReleaseConfig {
   if (policy === 'invalid')
     problems.unshift(`crds.policy is ${quote(policyText ?? '')}; the valid policies are ${POLICIES.join(', ')}`);
   if (!/^(true|yes|on|false|no|off|)$/i.test(templates))
-    problems.push(`crds.templates is ${quote(templates)} and counts as off; use "true" or "false"`);
+    problems.push(`crds.templates is ${quote(templates)} and counts as unset; use "true" or "false"`);
   if (force && !/^\d+(\.\d+){0,2}(-[\w.-]+)?$/.test(baseVersion(force)))
     problems.push(`crds.force is ${quote(force)} and has no effect; it takes a chart version`);
   if (exclusion.invalid.length > 0) {
@@ -57,7 +58,7 @@ export function readConfig(release: KubeObject): ReleaseConfig {
   return {
     policy,
     exclusion,
-    templates: /^(true|yes|on)$/i.test(templates),
+    templates: /^(true|yes|on)$/i.test(templates) ? 'serve' : /^(false|no|off)$/i.test(templates) ? 'ignore' : 'check',
     force: force ? baseVersion(force) : undefined,
     problems,
   };

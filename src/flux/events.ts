@@ -19,6 +19,7 @@ export const REASONS = {
   CRDChangeRefused: 'Warning',
   CRDChangeRisky: 'Warning',
   CRDOwnedElsewhere: 'Warning',
+  CRDUnprotected: 'Warning',
   CRDConfigInvalid: 'Warning',
   CRDApplyFailed: 'Warning',
 } as const;

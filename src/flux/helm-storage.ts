@@ -1,13 +1,12 @@
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import { reuseValues } from '../chart/coalesce.ts';
-import { CRD_KIND } from '../chart/collect.ts';
 import { MAX_CRD_BYTES } from '../chart/limits.ts';
-import { parseYamlMap, splitDocuments } from '../chart/yaml.ts';
-import { isObject, parseJson, type JsonObject } from '../json.ts';
+import { parseJson, sameJson, type JsonObject } from '../json.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { resourcePath } from '../kube/objects.ts';
-import { helmNamesOf, historyOf, isInstalled } from './release.ts';
+import { hasSamePostRenderers } from './post-renderers.ts';
+import { historyOf, isInstalled, isVersionOf, reinstallCause, type ChartIdentity } from './release.ts';
 import type { HelmRelease } from './types.ts';
 import type { DataObject } from './values.ts';
 
@@ -19,13 +18,18 @@ interface StoredRelease {
   readonly hooks?: readonly { readonly kind?: string; readonly name: string }[];
 }
 
-/** The revision that an upgrade starts from. */
-async function readDeployed(client: KubeClient, release: HelmRelease): Promise<StoredRelease | undefined> {
+/** An upgrade starts from the deployed revision, and an uninstall goes by the latest. */
+export async function readStored(
+  client: KubeClient,
+  release: HelmRelease,
+  which: 'deployed' | 'latest',
+): Promise<StoredRelease | undefined> {
   const { metadata, spec, status } = release;
   const history = historyOf(release);
-  const { version = 0 } = history.find((snapshot) => snapshot.status === 'deployed') ?? history[0] ?? {};
+  const snapshot = history.find(({ status: state }) => state === which) ?? history[0];
+  if (!snapshot) return undefined;
   const namespace = status?.storageNamespace || spec.storageNamespace || metadata.namespace;
-  const name = `sh.helm.release.v1.${helmNamesOf(release).helmName}.v${version}`;
+  const name = `sh.helm.release.v1.${snapshot.name ?? ''}.v${snapshot.version ?? 0}`;
   const encoded = (await client.find<DataObject>(resourcePath('v1', 'secrets', namespace, name)))?.data?.release;
   if (!encoded) return undefined;
   const packed = Buffer.from(Buffer.from(encoded, 'base64').toString(), 'base64');
@@ -43,22 +47,21 @@ export async function preservedValues(
   release: HelmRelease,
   values: JsonObject,
 ): Promise<{ values: JsonObject; defaults?: JsonObject }> {
-  const stored = release.spec.upgrade?.preserveValues && isInstalled(release) && (await readDeployed(client, release));
+  const stored =
+    release.spec.upgrade?.preserveValues && isInstalled(release) && (await readStored(client, release, 'deployed'));
   return stored ? reuseValues(values, stored.config ?? {}, stored.chart?.values ?? {}) : { values };
 }
 
-/** The names of the CRDs that Helm has rendered for the deployed revision, hooks included. */
-export async function deployedCrds(client: KubeClient, release: HelmRelease): Promise<string[] | undefined> {
-  const stored = await readDeployed(client, release);
-  if (!stored) return undefined;
-  const objects = splitDocuments(Buffer.from(stored.manifest ?? ''), "Helm's manifest")
-    .filter(({ data }) => data.includes(CRD_KIND))
-    .flatMap((document) => {
-      const object = parseYamlMap(document);
-      return Array.isArray(object.items) ? object.items.filter(isObject) : [object];
-    })
-    .map(({ kind, metadata }) => ({ kind, name: isObject(metadata) ? metadata.name : undefined }));
-  return [...objects, ...(stored.hooks ?? [])].flatMap(({ kind, name }) =>
-    kind === CRD_KIND && typeof name === 'string' ? [name] : [],
-  );
+/** Whether helm-controller will find the release in sync, and leave Helm alone. */
+export async function isInSync(
+  client: KubeClient,
+  release: HelmRelease,
+  chart: ChartIdentity,
+  values: JsonObject,
+): Promise<boolean> {
+  const [latest] = historyOf(release);
+  const sameChart = latest?.status === 'deployed' && isVersionOf(chart, latest.chartVersion);
+  if (!sameChart || reinstallCause(release, chart.name) || !hasSamePostRenderers(release)) return false;
+  const stored = await readStored(client, release, 'latest');
+  return stored !== undefined && sameJson(stored.config ?? {}, values);
 }

@@ -1,6 +1,6 @@
 import { CRD_KIND } from '../chart/collect.ts';
 import { parseYaml, splitDocuments } from '../chart/yaml.ts';
-import { isObject } from '../json.ts';
+import { isObject, sha256 } from '../json.ts';
 import type { HelmRelease, KustomizePatch } from './types.ts';
 
 /** Kustomize takes a target's fields as regular expressions. One that is more than a list of names may match anything. */
@@ -9,7 +9,7 @@ function mayMatch(pattern: string | undefined, value: string): boolean {
   return !names || /[^\w.|-]/.test(names) || names.split('|').includes(value);
 }
 
-function mayPatch({ target, patch = '' }: KustomizePatch, name: string): boolean {
+export function mayPatch({ target, patch = '' }: KustomizePatch, name: string): boolean {
   if (target)
     return (
       mayMatch(target.group, 'apiextensions.k8s.io') && mayMatch(target.kind, CRD_KIND) && mayMatch(target.name, name)
@@ -22,7 +22,33 @@ function mayPatch({ target, patch = '' }: KustomizePatch, name: string): boolean
     );
 }
 
-/** Whether a kustomize post-renderer of the release may change this templated CRD. */
-export function isPostRendered({ spec }: HelmRelease, name: string): boolean {
-  return (spec.postRenderers ?? []).some(({ kustomize }) => kustomize?.patches?.some((patch) => mayPatch(patch, name)));
+/** The patches of each kustomize post-renderer, in order. */
+export const postRenderersOf = ({ spec }: HelmRelease): (readonly KustomizePatch[])[] =>
+  (spec.postRenderers ?? []).map(({ kustomize }) => kustomize?.patches ?? []);
+
+/** The order of the fields in helm-controller's Go types. The keys of a map are sorted. */
+const GO_ORDER =
+  'kustomize patches images patch target group version kind namespace name annotationSelector labelSelector newName newTag digest'.split(
+    ' ',
+  );
+
+/** Mirrors Digest in helm-controller: internal/postrender/build.go. */
+function goDigest(value: object | undefined, order: readonly string[]): string | undefined {
+  if (!value || (Array.isArray(value) && value.length === 0)) return undefined;
+  const sorted = (_key: string, node: unknown): unknown =>
+    isObject(node)
+      ? Object.fromEntries(
+          Object.entries(node).sort(([a], [b]) => order.indexOf(a) - order.indexOf(b) || (a < b ? -1 : 1)),
+        )
+      : node;
+  const text = JSON.stringify(value, sorted).replace(
+    /[<>&\u2028\u2029]/g,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+  return `sha256:${sha256(`${text}\n`)}`;
 }
+
+/** Whether Helm last ran with the post-renderers and the common metadata that the release has now. */
+export const hasSamePostRenderers = ({ spec, status }: HelmRelease): boolean =>
+  goDigest(spec.postRenderers, GO_ORDER) === status?.observedPostRenderersDigest &&
+  goDigest(spec.commonMetadata, []) === status?.observedCommonMetadataDigest;

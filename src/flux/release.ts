@@ -1,3 +1,4 @@
+import { CRD_KIND } from '../chart/collect.ts';
 import { compareVersions } from '../chart/versions.ts';
 import { sha256 } from '../json.ts';
 import { conditionOf, SOURCE_KINDS, type HelmRelease, type Snapshot, type SourceRef } from './types.ts';
@@ -56,12 +57,15 @@ export function historyOf({ status }: HelmRelease): Snapshot[] {
   return (status?.history ?? []).toSorted((a, b) => (b.version ?? 0) - (a.version ?? 0));
 }
 
-const isVersionOf = (chart: ChartIdentity, version: string | undefined): boolean =>
+export const isVersionOf = (chart: ChartIdentity, version: string | undefined): boolean =>
   version === chart.version || version === chart.trackedVersion;
 
-/** Compares the chart with the one that Helm last deployed. The newest snapshot may be a failed one. */
+/** What Helm last deployed. The newest snapshot may be a failed one. */
+export const lastDeployed = (release: HelmRelease): Snapshot | undefined =>
+  historyOf(release).find(({ status }) => status === 'deployed' || status === 'superseded');
+
 export function progressOf(release: HelmRelease, chart: ChartIdentity): 'new' | 'deployed' | 'back' {
-  const deployed = historyOf(release).find(({ status }) => status === 'deployed' || status === 'superseded');
+  const deployed = lastDeployed(release);
   if (deployed?.chartName !== chart.name) return 'new';
   if (isVersionOf(chart, deployed.chartVersion)) return 'deployed';
   return (compareVersions(chart.version, deployed.chartVersion ?? '') ?? 0) < 0 ? 'back' : 'new';
@@ -126,4 +130,33 @@ export function attemptOf({ status = {} }: HelmRelease): string {
 export function isInstalled(release: HelmRelease): boolean {
   const [latest] = historyOf(release);
   return latest !== undefined && latest.status !== 'uninstalled';
+}
+
+/** The setting whose change makes helm-controller uninstall first (internal/action/verify.go). */
+export function reinstallCause(release: HelmRelease, chartName: string): string | undefined {
+  const { metadata, spec, status } = release;
+  const [latest] = historyOf(release);
+  if (!latest || !isInstalled(release) || !status?.storageNamespace) return undefined;
+  const { helmName, helmNamespace } = helmNamesOf(release);
+  if ((spec.storageNamespace || metadata.namespace) !== status.storageNamespace) return 'spec.storageNamespace';
+  if (helmNamespace !== latest.namespace) return 'spec.targetNamespace';
+  if (helmName !== latest.name) return 'spec.releaseName';
+  return chartName !== latest.chartName && spec.upgrade?.chartNameChangeStrategy !== 'InPlaceUpdate'
+    ? "the chart's name"
+    : undefined;
+}
+
+/** `flux reconcile helmrelease --force` has asked for an upgrade, whatever is deployed. */
+export function isForced({ metadata: { annotations = {} }, status }: HelmRelease): boolean {
+  const at = annotations['reconcile.fluxcd.io/forceAt'];
+  return at !== undefined && at === annotations['reconcile.fluxcd.io/requestedAt'] && at !== status?.lastHandledForceAt;
+}
+
+/** Whether Flux's drift correction applies the schemas of templated CRDs again. */
+export function correctsDrift({ spec: { driftDetection } }: HelmRelease): boolean {
+  const ignored = driftDetection?.ignore?.some(
+    ({ paths, target }) =>
+      (target?.kind ?? CRD_KIND).includes(CRD_KIND) && paths.some((path) => '/spec/versions/'.startsWith(`${path}/`)),
+  );
+  return driftDetection?.mode === 'enabled' && !ignored;
 }

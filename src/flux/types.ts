@@ -33,6 +33,8 @@ export interface KustomizePatch {
 }
 
 export interface Snapshot {
+  readonly name?: string;
+  readonly namespace?: string;
   readonly version?: number;
   readonly status?: string;
   readonly chartName?: string;
@@ -56,8 +58,17 @@ export interface HelmRelease extends KubeObject {
       readonly configMapRef?: object;
     };
     readonly dependsOn?: readonly { readonly name: string; readonly namespace?: string; readonly readyExpr?: string }[];
-    readonly install?: { readonly crds?: string };
-    readonly upgrade?: { readonly crds?: string; readonly preserveValues?: boolean };
+    readonly driftDetection?: {
+      readonly mode?: string;
+      readonly ignore?: readonly { readonly paths: readonly string[]; readonly target?: KustomizePatch['target'] }[];
+    };
+    readonly install?: { readonly crds?: string; readonly disableHooks?: boolean };
+    readonly upgrade?: {
+      readonly crds?: string;
+      readonly preserveValues?: boolean;
+      readonly disableHooks?: boolean;
+      readonly chartNameChangeStrategy?: string;
+    };
     readonly values?: JsonObject;
     readonly valuesFrom?: readonly ValuesReference[];
     readonly commonMetadata?: {
@@ -74,6 +85,9 @@ export interface HelmRelease extends KubeObject {
     readonly lastAttemptedRevisionDigest?: string;
     readonly lastAttemptedConfigDigest?: string;
     readonly storageNamespace?: string;
+    readonly lastHandledForceAt?: string;
+    readonly observedPostRenderersDigest?: string;
+    readonly observedCommonMetadataDigest?: string;
     readonly history?: readonly Snapshot[];
   };
 }

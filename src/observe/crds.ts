@@ -5,8 +5,8 @@ import { SAME, type Comparison } from '../crd/compare.ts';
 import { expectationFor } from '../crd/expectation.ts';
 import { originLabels, stampOf, type NamespacedName } from '../crd/marks.ts';
 import { hasPlaceholderBundle } from '../crd/target-spec.ts';
-import { readSpec, type CrdMetadata, type LiveCrd } from '../crd/types.ts';
-import { isPostRendered } from '../flux/post-renderers.ts';
+import { readSpec, type CrdMetadata, type CrdSpec, type LiveCrd } from '../crd/types.ts';
+import { lastDeployed } from '../flux/release.ts';
 import type { Target } from '../flux/targets.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { METADATA, METADATA_LIST, type KubeClient } from '../kube/client.ts';
@@ -14,7 +14,9 @@ import { crdPath, type KubeList } from '../kube/objects.ts';
 import type { CrdFacts, Difference, LiveFacts } from '../plan/facts.ts';
 import { fit, type Fit } from '../plan/fit.ts';
 import type { Intent } from '../plan/intent.ts';
+import type { PlannedCrd } from '../plan/plan.ts';
 import type { Recollection } from './drift.ts';
+import { SeenCrds } from './seen.ts';
 
 const USUAL_DELETION_MS = 10_000;
 
@@ -29,7 +31,7 @@ export interface CrdContext {
 /** A CRD's first facts, with the parsed copies that further ones are read from. */
 export interface CrdReading {
   readonly facts: CrdFacts;
-  readonly parsed?: Fit & { readonly live: LiveCrd | undefined };
+  readonly parsed?: Fit & { readonly earlier?: CrdSpec };
 }
 
 /** Served from the API server's cache. From etcd, a list by label would decode every CRD of the cluster. */
@@ -53,33 +55,35 @@ function unservedOf({ metadata, spec, status }: LiveCrd): LiveFacts['unserved'] 
   return { expectation: expectationFor(metadata.name, spec, []), lacksBundle: hasPlaceholderBundle(spec) };
 }
 
+const isBefore = (version = '', other = ''): boolean => (compareVersions(version, other) ?? 0) < 0;
+
 function factsOf(
-  { manifest, templated, lookedUp }: Entry,
-  live: Pick<LiveFacts, 'metadata' | 'unserved'> | undefined,
-  { final, next, retiring }: Omit<Fit, 'target'>,
+  { manifest, templated, lookedUp, postRendered, status }: Entry,
+  live: Omit<LiveFacts, 'final'> | undefined,
+  final: Comparison,
   { intent, release, recollect }: CrdContext,
 ): CrdFacts {
-  const { name } = manifest;
-  // The copy that still serves a retired version is another copy, and the final one is an upgrade of it.
-  const digest = [manifest.digest, ...retiring].join('+');
+  const { name, digest } = manifest;
   const common = templated ? release.spec.commonMetadata : undefined;
   const labels = { ...manifest.labels, ...common?.labels };
   const annotations = { ...manifest.annotations, ...common?.annotations };
   const written = live && stampOf(live.metadata)?.version;
+  const appliedBy = status === 'included' ? undefined : status === 'hook' ? 'hook' : 'helm';
   return {
     name,
-    templated,
+    // Helm applies a further copy as it does a templated one.
+    templated: templated || appliedBy !== undefined,
+    appliedBy,
     copy: { labels, annotations, digest },
-    retiring,
     lookedUp,
-    postRendered: templated && isPostRendered(release, name),
+    postRendered,
     ...recollect?.(name, digest, live !== undefined),
     live: live && {
       ...live,
       stuck: Date.now() - Date.parse(live.metadata.deletionTimestamp ?? '') > USUAL_DELETION_MS,
-      fromLaterChart: (compareVersions(intent.chart.version, written ?? '') ?? 0) < 0,
+      fromLaterChart: isBefore(intent.chart.version, written),
+      awaitsSuccess: isBefore(lastDeployed(release)?.chartVersion, written),
       final: differenceOf(final),
-      next: differenceOf(next),
     },
   };
 }
@@ -88,7 +92,13 @@ function factsOf(
 export class CrdReader {
   /** For each identity, CRD and copy, the generation at which the live spec was that copy. */
   readonly #matches = new LRUCache<string, string>({ max: 10_000 });
+  readonly #seen = new SeenCrds();
 
+  rememberWrite(target: Target, crd: PlannedCrd, written: CrdMetadata, spec: string): void {
+    this.#seen.wrote(`${target.key} ${crd.name}`, written, spec, crd.rescue && crd.isWide);
+  }
+
+  /** Only once it is served. */
   rememberMatch(target: Target, digest: string, { name, uid, generation }: CrdMetadata): void {
     this.#matches.set(`${target.key} ${name} ${digest}`, `${uid} ${generation ?? 0}`);
   }
@@ -100,19 +110,34 @@ export class CrdReader {
     const match = this.#matches.get(`${key} ${name} ${digest}`);
     const live = match && (await client.find<Pick<LiveCrd, 'metadata'>>(crdPath(name), { accept: METADATA }))?.metadata;
     return live && match === `${live.uid} ${live.generation ?? 0}`
-      ? { facts: factsOf(entry, { metadata: live }, { final: SAME, next: SAME, retiring: [] }, context) }
+      ? { facts: factsOf(entry, { metadata: live }, SAME, context) }
       : this.readWhole(entry, context);
   }
 
   async readWhole(entry: Entry, context: CrdContext): Promise<CrdReading> {
     const { manifest, templated, file } = entry;
     const { name, digest } = manifest;
-    const live = await context.target.client.find<LiveCrd>(crdPath(name));
-    const spec = readSpec(manifest.readSpec(), `${file}: CRD ${name}`);
-    const fitted = fit({ spec, digest, templated }, live, context.intent);
+    const { intent, target } = context;
+    const live = await target.client.find<LiveCrd>(crdPath(name));
+    const { earlier, narrowed } = live && entry.status === 'included' ? this.#sighting(live, context) : {};
+    const lettingGo = templated && intent.templatesAreHelms && narrowed !== undefined;
+    const spec = lettingGo ? narrowed : readSpec(manifest.readSpec(), `${file}: CRD ${name}`);
+    const fitted = fit({ name, spec, digest, templated }, live, intent);
     const unserved = live && unservedOf(live);
-    if (live && fitted.final.same && !unserved) this.rememberMatch(context.target, digest, live.metadata);
-    const facts = factsOf(entry, live && { metadata: live.metadata, unserved }, fitted, context);
-    return { facts: { ...facts, placeholderBundle: hasPlaceholderBundle(spec) }, parsed: { ...fitted, live } };
+    if (live && fitted.final.same && !unserved && !earlier && !lettingGo)
+      this.rememberMatch(target, digest, live.metadata);
+    const liveFacts = live && { metadata: live.metadata, unserved, hidden: earlier !== undefined, lettingGo };
+    const facts = {
+      ...factsOf(entry, liveFacts, fitted.final, context),
+      placeholderBundle: hasPlaceholderBundle(spec),
+    };
+    return { facts, parsed: { ...fitted, earlier } };
+  }
+
+  #sighting(live: LiveCrd, { intent, target, recollect }: CrdContext): ReturnType<SeenCrds['saw']> {
+    const key = `${target.key} ${live.metadata.name}`;
+    if (!recollect || intent.policy !== 'CreateReplace') return {};
+    if (intent.forced) this.#seen.forget(key);
+    return this.#seen.saw(key, live);
   }
 }

@@ -1,14 +1,21 @@
-import { attemptOf, historyOf } from '../flux/release.ts';
+import { attemptOf, historyOf, isForced } from '../flux/release.ts';
 import { digestOf } from '../json.ts';
-import { METADATA } from '../kube/client.ts';
-import type { KubeObject } from '../kube/objects.ts';
+import { METADATA, METADATA_LIST, type KubeClient } from '../kube/client.ts';
+import type { KubeList, KubeObject } from '../kube/objects.ts';
 import { listOwned } from './crds.ts';
 import type { Inputs } from './inputs.ts';
 
 /** An object as it was read. While it stays that way, so does what was concluded from it. */
 export interface Observation {
   readonly path: string;
-  readonly resourceVersion: string | undefined;
+  readonly resourceVersion?: string;
+  /** In place of that, for a list: the names on its first page. */
+  readonly names?: string;
+}
+
+export async function namesAt(client: KubeClient, path: string): Promise<string> {
+  const list = await client.find<KubeList<KubeObject>>(path, { accept: METADATA_LIST, query: { limit: 20 } });
+  return (list?.items ?? []).map(({ metadata }) => metadata.name).join(' ');
 }
 
 /** What a plan has read of the cluster. */
@@ -19,7 +26,12 @@ export interface Basis {
 }
 
 const keyOf = ({ key, release }: Inputs): string =>
-  digestOf([key, attemptOf(release), historyOf(release).map(({ version, status }) => [version, status])]);
+  digestOf([
+    key,
+    attemptOf(release),
+    isForced(release),
+    historyOf(release).map(({ version, status }) => [version, status]),
+  ]);
 
 const digestOwned = (owned: readonly KubeObject['metadata'][]): string =>
   digestOf(owned.map(({ name, resourceVersion }) => `${name} ${resourceVersion}`).sort());
@@ -54,9 +66,10 @@ export class Memo<T> {
       ...(kept.owned
         ? [listOwned(client, inputs.release.metadata).then((crds) => digestOwned(crds) === kept.owned)]
         : []),
-      ...kept.observations.map(
-        async ({ path, resourceVersion }) =>
-          (await client.find<KubeObject>(path, { accept: METADATA }))?.metadata.resourceVersion === resourceVersion,
+      ...kept.observations.map(async ({ path, resourceVersion, names }) =>
+        names !== undefined
+          ? (await namesAt(client, path)) === names
+          : (await client.find<KubeObject>(path, { accept: METADATA }))?.metadata.resourceVersion === resourceVersion,
       ),
     ];
     // Whatever failed here fails again when the facts are read, and is reported then.

@@ -1,24 +1,26 @@
 import type { Entry } from '../chart/collect.ts';
+import type { Programs } from '../chart/render.ts';
 import { mapConcurrently } from '../concurrency.ts';
-import { expectationFor } from '../crd/expectation.ts';
+import { helmReleaseOf } from '../crd/marks.ts';
 import { hasStatus, InputError } from '../errors.ts';
 import { baseVersion } from '../flux/annotations.ts';
 import type { FluxApi } from '../flux/api.ts';
 import type { Artifacts } from '../flux/artifacts.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
-import { helmNamesOf, historyOf, isAtRest, nativePolicies, progressOf } from '../flux/release.ts';
+import { helmNamesOf, historyOf, isAtRest, isInstalled, nativePolicies, progressOf } from '../flux/release.ts';
+import { conditionOf } from '../flux/types.ts';
 import { crdPath } from '../kube/objects.ts';
-import type { CrdFacts, Facts, Need, RenderFailure } from '../plan/facts.ts';
-import { intentOf, type Intent } from '../plan/intent.ts';
+import type { CrdFacts, Facts, Failure } from '../plan/facts.ts';
+import { helmWillAct, intentOf, type Intent } from '../plan/intent.ts';
 import { judge } from '../plan/judge.ts';
 import { plan, type Plan } from '../plan/plan.ts';
 import { ChartReader, type Collected, type Job } from './charts.ts';
-import { CrdReader, listOwned, type CrdContext, type CrdReading } from './crds.ts';
-import { dryRun } from './dry-run.ts';
+import { CrdReader, listOwned, type CrdContext } from './crds.ts';
 import { InputReader } from './inputs.ts';
-import type { Basis, Observation } from './memo.ts';
+import type { Basis } from './memo.ts';
+import { supply, type NeedContext } from './needs.ts';
 import { Claimants, type ClaimantSources } from './owners.ts';
-import { inspectObjects } from './stored-objects.ts';
+import { readUninstall } from './uninstall.ts';
 
 /** What the caller knows, and the HelmRelease does not tell. */
 export interface Occasion extends Pick<Intent, 'policy' | 'templatesAreHelms'> {
@@ -34,14 +36,10 @@ export interface Occasion extends Pick<Intent, 'policy' | 'templatesAreHelms'> {
 
 export interface Observed {
   readonly plan: Plan;
-  readonly basis: Basis;
+  /** Undefined if the plan rests on there being no object in the way, which nothing cheap can confirm. */
+  readonly basis: Basis | undefined;
   /** A fact could not be read, and the plan has done without it. */
   readonly incomplete: boolean;
-}
-
-interface Context extends CrdContext, Pick<Occasion, 'skipDryRun'> {
-  readonly claimants: Claimants;
-  readonly witnesses: Observation[];
 }
 
 function intentFor({ release, config, identity }: Job, occasion: Occasion): Intent {
@@ -56,10 +54,23 @@ function intentFor({ release, config, identity }: Job, occasion: Occasion): Inte
       chart: { name: identity.name, version: identity.version },
       forced: config.force === baseVersion(identity.version),
       templatesAreHelms,
+      servesTemplates: config.templates === 'serve' && !deployed,
+      helmIsBusy: conditionOf(release, 'Ready')?.status === 'Unknown',
       nativeApplies: gated && nativePolicies(release).length > 0,
       asOwner,
     },
   );
+}
+
+/** Whether Helm or helm-controller will apply this copy too, although it is not the one that we write. */
+function isAppliedByOthers({ status, templated, manifest }: Entry, { release }: Job, intent: Intent): boolean {
+  if (!helmWillAct(intent) || intent.templatesAreHelms) return false;
+  const action = isInstalled(release) ? 'upgrade' : 'install';
+  if (status === 'hook')
+    return !release.spec[action]?.disableHooks && (manifest.annotations['helm.sh/hook']?.includes(action) ?? false);
+  return templated
+    ? status === 'conflicting' || status === 'duplicate'
+    : status === 'conflicting' && intent.nativeApplies;
 }
 
 /** Reads the facts that a plan asks for. `run` and `plan` both go through it, so they cannot disagree. */
@@ -69,19 +80,23 @@ export class Observer {
   readonly charts: ChartReader;
   readonly crds = new CrdReader();
 
-  constructor(api: FluxApi, settings: ManagerSettings, artifacts: Artifacts, helmBinary: string) {
+  constructor(api: FluxApi, settings: ManagerSettings, artifacts: Artifacts, programs: Programs) {
     this.api = api;
     this.inputs = new InputReader(api, settings);
-    this.charts = new ChartReader(artifacts, settings, helmBinary);
+    this.charts = new ChartReader(artifacts, settings, programs);
   }
 
   /** Nothing is written. */
-  async observe(job: Job, { entries, renderFailure }: Collected, occasion: Occasion): Promise<Observed> {
+  async observe(
+    job: Job,
+    { entries, mayTemplate, renderFailure, render }: Collected,
+    occasion: Occasion,
+  ): Promise<Observed> {
     const { release, target, config } = job;
     const intent = intentFor(job, occasion);
     const claimants = new Claimants({ ...occasion, api: this.api, inputs: this.inputs, charts: this.charts, target });
-    const context: Context = { ...occasion, intent, release, target, claimants, witnesses: [] };
-    const renderFailures: RenderFailure[] = renderFailure ? [renderFailure] : [];
+    const context: NeedContext = { ...occasion, job, render, intent, release, target, claimants, witnesses: [] };
+    const renderFailures: Failure[] = renderFailure ? [renderFailure] : [];
     // A fault of a templated CRD may be one of our render. If it is not, Helm fails too.
     const excuse = ({ templated }: Entry, error: unknown): [] => {
       if (!templated || !(error instanceof InputError)) throw error;
@@ -91,7 +106,7 @@ export class Observer {
     for (const entry of entries.filter(({ status }) => status === 'unsupported'))
       excuse(entry, new InputError(`${entry.file}: CRD ${entry.manifest.name} cannot be applied: ${entry.reason}`));
 
-    const included = entries.filter(({ status }) => status === 'included');
+    const included = entries.filter((entry) => entry.status === 'included' || isAppliedByOthers(entry, job, intent));
     const owned = await listOwned(target.client, intent.release).catch((error: unknown) => {
       // A chart without CRDs needs no permission on them.
       if (included.length > 0 || !hasStatus(error, 403)) throw error;
@@ -100,7 +115,13 @@ export class Observer {
     const read = await mapConcurrently(included, (entry) =>
       this.#complete(entry, context).catch((error: unknown) => excuse(entry, error)),
     );
+    const helmHasCrds = mayTemplate || (config.templates !== 'ignore' && owned?.some(helmReleaseOf));
+    const uninstall =
+      helmHasCrds && isInstalled(release) && intent.policy !== 'Skip' && !intent.asOwner
+        ? await readUninstall(job, this.charts, context.witnesses)
+        : undefined;
     const facts: Facts = {
+      uninstall,
       crds: read.flat(),
       leftOut: entries
         .filter(({ status }) => status !== 'included')
@@ -116,7 +137,7 @@ export class Observer {
         metadata,
         excluded: config.exclusion.match(metadata.name) !== undefined,
       })),
-      rendered: config.templates && renderFailures.length === 0,
+      rendered: config.templates !== 'ignore' && renderFailures.length === 0,
       renderFailures,
     };
     const planned = plan(intent, facts);
@@ -127,49 +148,20 @@ export class Observer {
       .map(({ name, live }) => ({ path: crdPath(name), resourceVersion: live?.metadata.resourceVersion }))
       .filter(({ resourceVersion = '' }) => !listed.has(resourceVersion));
     const basis = { owned, observations: [...others, ...context.witnesses] };
-    return { plan: planned, basis, incomplete: claimants.unreachable };
+    const unconfirmable =
+      facts.crds.some(({ objects }) => objects) && context.witnesses.every(({ names }) => names !== undefined);
+    const incomplete = claimants.unreachable || uninstall?.failure?.lasting === false;
+    return { plan: planned, basis: unconfirmable && planned.kind === 'steps' ? undefined : basis, incomplete };
   }
 
   /** Meets the needs of one CRD while it is parsed, so that few are in memory at once. */
-  async #complete(entry: Entry, context: Context): Promise<CrdFacts> {
+  async #complete(entry: Entry, context: NeedContext): Promise<CrdFacts> {
     let reading = await this.crds.read(entry, context);
     for (;;) {
       const answer = judge(context.intent, reading.facts);
       if (!('need' in answer)) return reading.facts;
-      const more = await this.#supply(answer, reading, context);
+      const more = await supply(answer, reading, context);
       reading = more ? { ...reading, facts: { ...reading.facts, ...more } } : await this.crds.readWhole(entry, context);
-    }
-  }
-
-  /** Undefined if the CRD must first be read whole. */
-  async #supply(wanted: Need, { facts, parsed }: CrdReading, context: Context): Promise<Partial<CrdFacts> | undefined> {
-    const { client } = context.target;
-    switch (wanted.need) {
-      case 'claimant':
-      case 'claimant-chart':
-        return facts.live && { claimant: await context.claimants.of(facts.live.metadata, wanted.need !== 'claimant') };
-      case 'objects': {
-        if (!parsed?.live) return undefined;
-        const { objects, witness } = await inspectObjects(
-          client,
-          parsed.live.spec,
-          parsed.final,
-          context.intent.release,
-        );
-        if (witness) context.witnesses.push(witness);
-        return { objects };
-      }
-      case 'content': {
-        if (!parsed) return undefined;
-        const { applied, dropsWebhook } = parsed.target;
-        const expectation = expectationFor(facts.name, applied, parsed.next.changes);
-        return { content: { spec: JSON.stringify(applied), dropsWebhook, expectation } };
-      }
-      case 'dry-run': {
-        if (context.skipDryRun) return { dryRun: { changesSpec: true } };
-        const answer = await dryRun(client, wanted.write);
-        return { dryRun: answer.dryRun, content: facts.content && { ...facts.content, spec: answer.spec } };
-      }
     }
   }
 }

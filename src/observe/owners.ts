@@ -3,7 +3,7 @@ import type { CrdMetadata } from '../crd/types.ts';
 import { hasStatus, InputError } from '../errors.ts';
 import { readConfig } from '../flux/annotations.ts';
 import { withSpec, type FluxApi } from '../flux/api.ts';
-import { deployedCrds } from '../flux/helm-storage.ts';
+import { readStored } from '../flux/helm-storage.ts';
 import { hasDeployed, isReady } from '../flux/release.ts';
 import { LOCAL_CLUSTER, type Target } from '../flux/targets.ts';
 import type { HelmRelease } from '../flux/types.ts';
@@ -78,8 +78,10 @@ export class Claimants {
       const { chart, identity } = await charts.load(inputs);
       if (!hasDeployed(release, identity)) return undefined;
       const inCrds = (await charts.inCrds(chart, inputs.values)).filter(({ enabled }) => enabled);
-      const rendered = templated ? await deployedCrds(inputs.target.client, release) : [];
-      return rendered && [...rendered, ...inCrds.map(({ manifest }) => manifest.name)];
+      const stored = templated ? await readStored(inputs.target.client, release, 'deployed') : {};
+      if (!stored) return undefined;
+      const rendered = [...(await charts.inManifest(stored.manifest ?? '')), ...(stored.hooks ?? [])];
+      return [...rendered, ...inCrds.map(({ manifest }) => manifest)].map(({ name }) => name);
     } catch (error) {
       // The faults of another release are not this one's.
       this.unreachable ||= !(error instanceof InputError);

@@ -1,16 +1,16 @@
 import { servedVersions, type Comparison, type Inspection } from '../crd/compare.ts';
-import { LossTally, type StoredObject } from '../crd/losses.ts';
-import type { CrdSpec, ReleaseId } from '../crd/types.ts';
+import { LossTally, type OwnCheck, type StoredObject } from '../crd/losses.ts';
+import type { CrdSpec } from '../crd/types.ts';
 import { ApiError } from '../errors.ts';
 import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
 import { resourcePath, type KubeList } from '../kube/objects.ts';
-import type { CrdFacts } from '../plan/facts.ts';
+import type { Evidence } from '../plan/facts.ts';
 import type { Observation } from './memo.ts';
 
 export interface Findings {
-  readonly objects: CrdFacts['objects'];
-  /** One object that stands in the way. Checking on it is far cheaper than listing them all again. */
-  readonly witness?: Observation;
+  readonly objects: Evidence;
+  /** For each path, one object that stands in the way. Checking on it is far cheaper than listing them all again. */
+  readonly witnesses: readonly Observation[];
 }
 
 function describe(error: ApiError, { group, names }: CrdSpec, client: KubeClient): string {
@@ -23,7 +23,7 @@ export async function inspectObjects(
   client: KubeClient,
   live: CrdSpec,
   comparison: Comparison,
-  release: ReleaseId,
+  isOwn: OwnCheck,
 ): Promise<Findings> {
   const path = (version: string, object?: StoredObject): string =>
     resourcePath(`${live.group}/${version}`, live.names.plural, object?.metadata.namespace, object?.metadata.name);
@@ -31,8 +31,8 @@ export async function inspectObjects(
     path: path(version, object),
     resourceVersion: object.metadata.resourceVersion,
   });
-  const tally = new LossTally(release);
-  let witness: Observation | undefined;
+  const tally = new LossTally(isOwn);
+  const witnesses: Observation[] = [];
 
   async function firstObject(): Promise<Observation | undefined> {
     const [version = ''] = servedVersions(live);
@@ -45,7 +45,8 @@ export async function inspectObjects(
 
   async function scan(version: string, inspections: readonly Inspection[]): Promise<void> {
     for await (const page of client.pages<StoredObject>(path(version))) {
-      for (const object of page.items ?? []) if (tally.add(object, inspections)) witness ??= observe(version, object);
+      for (const object of page.items ?? [])
+        if (tally.add(object, inspections)) witnesses.push(observe(version, object));
     }
   }
 
@@ -53,6 +54,7 @@ export async function inspectObjects(
     const hidden = comparison.inspections.find(({ via }) => via === undefined);
     if (hidden && (servedVersions(live).length === 0 || (await firstObject()))) {
       return {
+        witnesses,
         objects: {
           failure: `objects may be stored as ${hidden.version}, and no served version shows all of their fields`,
         },
@@ -61,10 +63,10 @@ export async function inspectObjects(
     for (const [version, inspections] of Map.groupBy(comparison.inspections, ({ via }) => via))
       if (version) await scan(version, inspections);
     const first = comparison.leavesNoneServed ? await firstObject() : undefined;
-    return { objects: { losses: tally.losses, exist: first !== undefined }, witness: witness ?? first };
+    return { objects: { losses: tally.losses, exist: first !== undefined }, witnesses: first ? [first] : witnesses };
   } catch (error) {
     // A 429 that lasts counts too: that is how the API server answers while a conversion webhook is dead.
-    if (error instanceof ApiError) return { objects: { failure: describe(error, live, client) } };
+    if (error instanceof ApiError) return { objects: { failure: describe(error, live, client) }, witnesses };
     throw error;
   }
 }

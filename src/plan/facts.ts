@@ -1,5 +1,6 @@
 import type { Entry } from '../chart/collect.ts';
 import type { Comparison } from '../crd/compare.ts';
+import type { Change } from '../crd/diff.ts';
 import type { Expectation } from '../crd/expectation.ts';
 import type { Loss } from '../crd/losses.ts';
 import type { CrdMetadata, Marks } from '../crd/types.ts';
@@ -16,7 +17,20 @@ export interface Facts {
   /** Whether `crds` has all that the templates render. */
   readonly rendered: boolean;
   /** Why it has not, if they were to be checked. */
-  readonly renderFailures: readonly RenderFailure[];
+  readonly renderFailures: readonly Failure[];
+  /** Read if Helm has installed the release, and may have templated CRDs. */
+  readonly uninstall?: Uninstall;
+}
+
+/** What an uninstall would delete. */
+export interface Uninstall {
+  /** The setting whose change makes helm-controller uninstall first. */
+  readonly reinstall: string | undefined;
+  /** The CRDs that Helm's stored manifest does not say to keep. */
+  readonly unprotected: readonly string[];
+  /** One object that would go with them. */
+  readonly inUse?: { readonly crd: string; readonly object: string };
+  readonly failure?: Failure;
 }
 
 export interface LeftOut extends Pick<Entry, 'status' | 'reason' | 'file' | 'templated'> {
@@ -24,7 +38,7 @@ export interface LeftOut extends Pick<Entry, 'status' | 'reason' | 'file' | 'tem
   readonly name: string;
 }
 
-export interface RenderFailure {
+export interface Failure {
   readonly message: string;
   /** The same input would fail again. */
   readonly lasting: boolean;
@@ -39,11 +53,10 @@ export interface Difference extends Omit<Comparison, 'inspections'> {
 export interface CrdFacts {
   readonly name: string;
   readonly templated: boolean;
-  /** The chart's copy. The digest is followed by `+VERSION` for each version that is retiring. */
+  /** Set for a further copy, which this applies after ours, and which is only checked. */
+  readonly appliedBy?: 'hook' | 'helm';
   readonly copy: Marks & { readonly digest: string };
-  /** Versions that stay served until Helm has succeeded. */
-  readonly retiring: readonly string[];
-  /** A post-renderer may change the CRD, so our copy need not be Helm's. */
+  /** A post-renderer may change the CRD and could not be run, so our copy need not be Helm's. */
   readonly postRendered?: boolean;
   /** Its template asks the cluster for it, which our render cannot. */
   readonly lookedUp?: boolean;
@@ -59,9 +72,45 @@ export interface CrdFacts {
   // These are read only when a rule needs them.
   /** The other HelmRelease that the live CRD's labels name. */
   readonly claimant?: { readonly exists: boolean; readonly excludes: boolean; readonly ships?: boolean };
-  readonly objects?: { readonly losses: readonly Loss[]; readonly exist: boolean } | { readonly failure: string };
-  readonly content?: { readonly spec: string; readonly dropsWebhook: boolean; readonly expectation: Expectation };
+  readonly objects?: Evidence & { readonly own: OwnObjects };
+  /** From the chart's templates: whether a hook may write CRDs, and the versions of its objects of this kind. */
+  readonly rendered?: { readonly hookMayWrite: boolean; readonly versions: readonly string[] };
+  readonly conversion?: { readonly failure?: string };
+  readonly content?: Content;
+  /** The API server has rejected a wide form, as invalid or too large. */
+  readonly wideRejected?: boolean;
   readonly dryRun?: { readonly changesSpec: boolean } | { readonly rejection: string };
+}
+
+export type Evidence = { readonly losses: readonly Loss[]; readonly exist: boolean } | { readonly failure: string };
+
+/** How the release's own objects count in a check. */
+export type OwnObjects = 'count' | 'exempt' | 'exempt-if-dropped';
+
+/** The form in which a CRD is written. */
+export type Shape =
+  | { readonly kind: 'chart' }
+  /** The chart's, with what the running release or a rollback may need of the live one. */
+  | { readonly kind: 'wide'; readonly holdStorage: boolean }
+  /** The chart's, with only the paths that stored objects use. */
+  | { readonly kind: 'narrow'; readonly used: string[]; readonly fence: boolean; readonly holdStorage: boolean }
+  /** The live one, with the paths that someone else took out. */
+  | { readonly kind: 'put-back' };
+
+export interface Content {
+  readonly shape: Shape;
+  /** It has more than the chart's copy. */
+  readonly isWide: boolean;
+  /** It only closes unused fields to new values. The next write removes them. */
+  readonly fencing: boolean;
+  /** Against the live CRD. */
+  readonly same: boolean;
+  readonly changes: readonly Change[];
+  /** Versions that stay served until Helm has succeeded. */
+  readonly retiring: readonly string[];
+  readonly spec: string;
+  readonly dropsWebhook: boolean;
+  readonly expectation: Expectation;
 }
 
 export interface LiveFacts {
@@ -70,15 +119,21 @@ export interface LiveFacts {
   readonly stuck?: boolean;
   /** A later version of the chart wrote it. */
   readonly fromLaterChart?: boolean;
+  /** The chart that wrote it is later than the one that Helm has deployed. */
+  readonly awaitsSuccess?: boolean;
+  /** Someone else has just taken paths out of it. */
+  readonly hidden?: boolean;
+  /** Those paths are back in a templated CRD, and `final` is against what it was narrowed to. */
+  readonly lettingGo?: boolean;
   /** Set while it is not established. Without a valid bundle it never will be, until an injector runs. */
   readonly unserved?: { readonly expectation: Expectation; readonly lacksBundle: boolean };
   /** Against the chart's copy. */
   readonly final: Difference;
-  /** Against what is written now, which may still serve a retired version. */
-  readonly next: Difference;
 }
 
 /** A costly fact that is yet to be read. */
 export type Need =
-  | { readonly need: 'claimant' | 'claimant-chart' | 'objects' | 'content' }
+  | { readonly need: 'claimant' | 'claimant-chart' | 'rendered' | 'conversion' }
+  | { readonly need: 'objects'; readonly own: OwnObjects }
+  | { readonly need: 'content'; readonly shape: Shape }
   | { readonly need: 'dry-run'; readonly write: Write };

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { integer, text, version } from '../../e2e/harness/charts.ts';
 import { intent, liveOf, REPAIR, specOf, stamped } from '../../e2e/harness/facts.ts';
-import { fit } from './fit.ts';
+import { contentOf, fit } from './fit.ts';
 
 const NONE = { strategy: 'None' };
 const hook = (url) => ({ strategy: 'Webhook', webhook: { conversionReviewVersions: ['v1'], clientConfig: { url } } });
@@ -10,7 +10,13 @@ const setBy = (manager, conversion) => ({
 });
 const STRATEGY = setBy('operator', { 'f:strategy': {} });
 const URL = setBy('operator', { 'f:webhook': { 'f:clientConfig': { 'f:url': {} } } });
-const fitted = (spec, live, why) => fit({ spec, digest: 'new', templated: false }, live, intent(why));
+
+/** The spec after a write, in which what is left out of an apply and owned by others stays. */
+function written(spec, live, why) {
+  const shape = why.kind === 'narrowing' ? { kind: 'narrow', used: [] } : { kind: 'wide' };
+  const content = contentOf(fit({ spec, digest: 'new', templated: false }, live, intent(why)), shape, intent(why));
+  return { conversion: content.dropsWebhook ? NONE : live.spec.conversion, ...JSON.parse(content.spec) };
+}
 
 test.for([
   ["an operator's webhook, on repair", NONE, hook('own'), { ...stamped('new'), ...STRATEGY }, REPAIR, 'own'],
@@ -26,12 +32,12 @@ test.for([
   ['one that the chart drops', NONE, hook('chart'), stamped(), {}, undefined],
   ['one that was kept for a retired version', NONE, hook('chart'), stamped('new+v0'), { kind: 'narrowing' }, undefined],
 ])('conversion: %s', ([, shipped, current, metadata, why, url]) => {
-  const { target } = fitted(
+  const result = written(
     specOf({}, { conversion: shipped }),
     liveOf(specOf({}, { conversion: current }), metadata),
     why,
   );
-  expect(target.result.conversion?.webhook?.clientConfig.url).toBe(url);
+  expect(result.conversion?.webhook?.clientConfig.url).toBe(url);
 });
 
 const [SHAPE, OTHER] = [{ size: integer }, { length: text }];
@@ -41,13 +47,12 @@ const stored = (name) => version(name, SHAPE);
 test.for([
   ['on an upgrade', SHAPE, NONE, [stored('v1')], {}, ['v1', 'v0']],
   ['not after success', SHAPE, NONE, [stored('v1')], { kind: 'narrowing' }, ['v1']],
-  ['not on an install', SHAPE, NONE, [stored('v1')], { kind: 'install' }, ['v1']],
   ['without a webhook that it never needed', SHAPE, hook('x'), [served('v1'), stored('v2')], {}, ['v1', 'v2', 'v0']],
   ['with one that it needs', OTHER, hook('x'), [stored('v1')], {}, ['v1', 'v0', 'webhook']],
   ['not if that cannot know a new version', OTHER, hook('x'), [served('v1'), stored('v2')], {}, ['v1', 'v2']],
 ])('a retired version stays served %s', ([, fields, conversion, versions, why, expected]) => {
   const live = liveOf(specOf({}, { versions: [served('v0', fields), stored('v1')], conversion }), stamped());
-  const { result } = fitted(specOf({}, { versions }), live, why).target;
+  const result = written(specOf({}, { versions }), live, why);
   expect([...result.versions.map(({ name }) => name), ...(result.conversion?.webhook ? ['webhook'] : [])]).toEqual(
     expected,
   );

@@ -1,22 +1,25 @@
-import { compare, hasWebhook, SAME, type Comparison } from '../crd/compare.ts';
+import { compare, hasWebhook, SAME, servedVersions, type Comparison } from '../crd/compare.ts';
+import { expectationFor } from '../crd/expectation.ts';
 import { hasRunTimeConversion } from '../crd/field-owners.ts';
 import { stampOf } from '../crd/marks.ts';
-import { fitToLive, stillServing, type TargetSpec } from '../crd/target-spec.ts';
+import { fitToLive } from '../crd/target-spec.ts';
 import type { CrdSpec, LiveCrd } from '../crd/types.ts';
+import { keepAll, narrow, widen } from '../crd/widen.ts';
+import type { Content, Shape } from './facts.ts';
 import { helmWillAct, type Intent } from './intent.ts';
 
 export interface Copy {
+  readonly name: string;
   readonly spec: CrdSpec;
   readonly digest: string;
   readonly templated: boolean;
 }
 
-/** What a write of the chart's copy would send, and how that compares with the live CRD. */
+/** The chart's copy as it is wanted in the end, against the live CRD. */
 export interface Fit {
-  readonly target: TargetSpec;
+  readonly copy: Copy;
+  readonly live: LiveCrd | undefined;
   readonly final: Comparison;
-  readonly next: Comparison;
-  readonly retiring: readonly string[];
 }
 
 /** Only a new copy of a CRD may change a conversion that was set at run time. */
@@ -27,16 +30,50 @@ function keepsConversion({ digest, templated }: Copy, live: LiveCrd, intent: Int
   return (written?.split('+')[0] === digest || !helmWillAct(intent)) && hasRunTimeConversion(live.metadata);
 }
 
-export function fit(copy: Copy, live: LiveCrd | undefined, intent: Intent): Fit {
-  const { spec, templated } = copy;
-  if (!live) return { target: fitToLive(spec, live, templated), final: SAME, next: SAME, retiring: [] };
-  const wanted = keepsConversion(copy, live, intent) ? { ...spec, conversion: live.spec.conversion } : spec;
-  const target = fitToLive(wanted, live, templated);
-  const final = compare(live, target.result);
+export function fit(shipped: Copy, live: LiveCrd | undefined, intent: Intent): Fit {
+  if (!live) return { copy: shipped, live, final: SAME };
+  const keeps = keepsConversion(shipped, live, intent);
+  const copy = keeps ? { ...shipped, spec: { ...shipped.spec, conversion: live.spec.conversion } } : shipped;
+  // A value that an enum drops is not erased, so it is looked for only when it is the last thing left to decide.
+  const final = compare(live, fitToLive(copy.spec, live, copy.templated).result, intent.kind === 'narrowing');
+  return { copy, live, final };
+}
 
-  const mayRollBack = intent.policy === 'CreateReplace' && intent.kind !== 'install' && intent.kind !== 'narrowing';
-  const wide = mayRollBack ? stillServing(wanted, live) : undefined;
-  if (!wide) return { target, final, next: final, retiring: [] };
-  const interim = fitToLive(wide.spec, live, templated);
-  return { target: interim, final, next: compare(live, interim.result), retiring: wide.retiring };
+function specFor(
+  { copy, live }: Fit,
+  shape: Shape,
+  intent: Intent,
+  earlier: CrdSpec | undefined,
+): { spec: CrdSpec; fencing?: boolean } {
+  if (!live || shape.kind === 'chart') return copy;
+  if (shape.kind === 'narrow') return narrow(copy.spec, live, shape);
+  const restored = earlier
+    ? widen(live.spec, { ...live, spec: earlier }, { keep: keepAll, versions: false, holdStorage: false })
+    : live.spec;
+  if (shape.kind === 'put-back') return { spec: restored };
+  // A repair between the two writes of a narrowing leaves the fences up.
+  const keep = helmWillAct(intent) ? keepAll : (): boolean => true;
+  return {
+    spec: widen(copy.spec, { ...live, spec: restored }, { keep, versions: true, holdStorage: shape.holdStorage }),
+  };
+}
+
+/** What a write in this shape sends. `earlier` is the CRD as it was before someone else took paths out of it. */
+export function contentOf(fitted: Fit, shape: Shape, intent: Intent, earlier?: CrdSpec): Content {
+  const { copy, live, final } = fitted;
+  const { spec, fencing = false } = specFor(fitted, shape, intent, earlier);
+  const { applied, result, dropsWebhook } = fitToLive(spec, live, copy.templated);
+  const isWide = spec !== copy.spec;
+  const { same, changes } = live && isWide ? compare(live, result) : final;
+  return {
+    shape,
+    isWide,
+    fencing,
+    same: live !== undefined && same,
+    changes,
+    retiring: servedVersions(spec).filter((name) => !servedVersions(copy.spec).includes(name)),
+    spec: JSON.stringify(applied),
+    dropsWebhook,
+    expectation: expectationFor(copy.name, applied, changes),
+  };
 }

@@ -17,6 +17,10 @@ export interface Intent {
   readonly forced: boolean;
   /** Helm has acted on these inputs or is about to, so its templated CRDs are not ours to write. */
   readonly templatesAreHelms: boolean;
+  /** Otherwise templated CRDs are only checked. */
+  readonly servesTemplates: boolean;
+  /** An install, an upgrade or a rollback is running. */
+  readonly helmIsBusy: boolean;
   /** helm-controller would apply crds/ itself, and the gate can stop it. */
   readonly nativeApplies: boolean;
   /** A plan for no particular release: every CRD counts as its own, and the chart as its next version. */

@@ -1,10 +1,10 @@
 // One table for each rule, through the real lists, so that their order is tested too.
 import { describe, expect, test } from 'vitest';
-import { BACK, crdFacts, helms, intent, inUse, origin, REPAIR, stamped } from '../../e2e/harness/facts.ts';
+import { answered, BACK, helms, intent, inUse, origin, REPAIR, RETYPED, stamped } from '../../e2e/harness/facts.ts';
 import { judge } from './judge.ts';
 
 function inShort(facts, why) {
-  const { need, verdict } = judge(intent(why), crdFacts(facts));
+  const { need, verdict } = judge(intent(why), answered(facts, why));
   if (need) return `need ${need}`;
   const { action, drift, holds, refusals = [] } = verdict;
   return [action, verdict.why, ...refusals.map(({ kind }) => kind), drift && 'drift', holds && 'holds']
@@ -77,7 +77,7 @@ const tables = {
     ['a templated loss, which Helm would cause', { ...TEMPLATED, ...inUse() }, CREATE, 'refuse loss holds'],
   ],
   unchanged: [
-    ['the same copy', { ...SAME, metadata: stamped('new'), content: undefined }, {}, 'unchanged'],
+    ['the same copy', { ...SAME, metadata: stamped('new'), wide: null }, {}, 'unchanged'],
     [
       'templated, with a label for Helm to add',
       { ...TEMPLATED, ...SAME, copy: { labels: { v: '2' } } },
@@ -104,17 +104,29 @@ const tables = {
   ],
   dataLoss: [
     ['objects unread', { differs: { suspect: true } }, {}, 'need objects'],
-    ['none in the way', { differs: { suspect: true }, objects: { losses: [] } }, {}, 'upgrade'],
+    ['none in the way', { differs: { suspect: true }, stored: { losses: [] } }, {}, 'upgrade'],
     ['a value', inUse(), {}, 'refuse loss holds'],
     ['an exempt one', inUse('status'), {}, 'upgrade'],
     ['a forced one', inUse(), FORCED, 'upgrade'],
-    ['a step back', inUse(), BACK, 'refuse loss'],
+    ['a step back, which keeps the field', inUse(), BACK, 'upgrade'],
     ['a templated step back', { ...TEMPLATED, ...inUse() }, BACK, 'refuse loss holds'],
-    ['a repair beside an upgrade', { ...inUse(), metadata: stamped('new') }, {}, 'refuse loss'],
-    ['a check that fails', { ...inUse(), objects: { failure: 'no' } }, {}, 'unchecked holds'],
+    ['a repair beside an upgrade', { ...RETYPED, metadata: stamped('new') }, {}, 'refuse loss'],
+    [
+      'a second try of a failed upgrade',
+      { ...inUse(), metadata: stamped('new+wide'), live: { awaitsSuccess: true } },
+      {},
+      'refuse loss holds',
+    ],
+    [
+      'a later chart with the same CRD',
+      { ...inUse(), metadata: stamped('new+wide'), wide: { same: true, isWide: true } },
+      {},
+      'unchanged',
+    ],
+    ['a check that fails', { ...inUse(), stored: { failure: 'no' } }, {}, 'unchecked holds'],
     [
       'nothing served',
-      { differs: { leavesNoneServed: true }, objects: { losses: [], exist: true } },
+      { differs: { leavesNoneServed: true }, stored: { losses: [], exist: true } },
       {},
       'refuse none-served holds',
     ],
@@ -128,6 +140,23 @@ const tables = {
     ['drift', { ...TEMPLATED, ...inUse() }, HELMS, 'skip helm'],
     ['a deletion', { ...TEMPLATED, ...MISSING }, HELMS, 'skip helm'],
     ['a deletion that began before Helm ran', { ...TEMPLATED, ...MISSING, wasTerminating: true }, HELMS, 'create'],
+  ],
+  leftToHelm: [
+    ['a new CRD', { ...TEMPLATED, ...MISSING }, { servesTemplates: false }, 'skip checked'],
+    ['a loss', { ...TEMPLATED, ...inUse() }, { servesTemplates: false }, 'refuse loss holds'],
+    ['a hook', { ...TEMPLATED, appliedBy: 'hook' }, {}, 'skip checked'],
+  ],
+  'a rescue': [
+    ['hidden paths', { ...TEMPLATED, live: { hidden: true } }, HELMS, 'upgrade drift'],
+    ['a fight', { ...TEMPLATED, contested: true, live: { hidden: true } }, HELMS, 'skip contested'],
+    ['letting go', { ...TEMPLATED, live: { lettingGo: true } }, HELMS, 'upgrade'],
+    ['not while Helm runs', { ...TEMPLATED, live: { lettingGo: true } }, { ...HELMS, helmIsBusy: true }, 'skip helm'],
+    [
+      "not of another's CRD",
+      { ...TEMPLATED, metadata: { annotations: helms('other').annotations }, live: { hidden: true } },
+      HELMS,
+      'skip helm',
+    ],
   ],
   postRenderer: [
     ['no loss', { ...TEMPLATED, postRendered: true }, {}, 'skip post-renderer'],
@@ -145,7 +174,7 @@ const tables = {
     ['one from crds/', { ...MISSING, placeholderBundle: true }, {}, 'create'],
   ],
   dryRun: [
-    ['nothing to send', { content: undefined }, {}, 'need content'],
+    ['nothing to send', { wide: null }, {}, 'need content'],
     ['not yet asked', { dryRun: undefined }, {}, 'need dry-run'],
     [
       'a difference that the server drops',

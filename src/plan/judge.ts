@@ -6,6 +6,7 @@ import { createOnly } from './rules/create-only.ts';
 import { dataLoss } from './rules/data-loss.ts';
 import { dryRun } from './rules/dry-run.ts';
 import { helmHasIt } from './rules/helm-has-it.ts';
+import { leftToHelm } from './rules/left-to-helm.ts';
 import { lookedUp } from './rules/looked-up.ts';
 import { olderCopy } from './rules/older-copy.ts';
 import { otherOwner } from './rules/other-owner.ts';
@@ -15,7 +16,8 @@ import { reportOnly } from './rules/report-only.ts';
 import { storedVersion } from './rules/stored-version.ts';
 import { terminating } from './rules/terminating.ts';
 import { unchanged } from './rules/unchanged.ts';
-import { subjectOf, type Rule, type Subject } from './subject.ts';
+import { isNarrowing } from './shape.ts';
+import { isRescue, subjectOf, type Rule, type Subject } from './subject.ts';
 import type { Verdict } from './verdict.ts';
 
 // The first rule that answers decides. A CRD that passes them all is written.
@@ -41,6 +43,7 @@ const FOR_TEMPLATES: readonly Rule[] = [
   helmHasIt,
   storedVersion,
   dataLoss,
+  leftToHelm,
   otherOwner,
   createOnly,
   postRenderer,
@@ -49,15 +52,25 @@ const FOR_TEMPLATES: readonly Rule[] = [
   dryRun,
 ];
 
+/** Paths that someone else took out of a templated CRD are put back, and those that are empty let go again. */
+const FOR_RESCUE: readonly Rule[] = [terminating, contested, dryRun];
+
+function rulesFor(crd: Subject, intent: Intent): readonly Rule[] {
+  if (!crd.templated) return FOR_CRDS;
+  return isRescue(crd) && (crd.live?.hidden || isNarrowing(crd, intent)) ? FOR_RESCUE : FOR_TEMPLATES;
+}
+
 export interface Judged extends Subject {
   readonly verdict: Verdict;
 }
 
-function written({ live, templated, move, objects, dryRun: answer }: Subject): Verdict {
-  const sameSpec = live?.next.same || (answer && 'changesSpec' in answer && !answer.changesSpec);
+function written({ live, templated, move, objects, content, dryRun: answer }: Subject): Verdict {
+  const sameSpec = content?.same || (answer && 'changesSpec' in answer && !answer.changesSpec);
   return {
     action: !live ? 'create' : sameSpec ? 'relabel' : 'upgrade',
-    drift: !templated && move === 'drift',
+    drift: templated
+      ? live?.hidden === true
+      : move === 'drift' || (move === 'pending' && content?.shape.kind === 'wide'),
     losses: objects && 'losses' in objects ? objects.losses : [],
   };
 }
@@ -66,7 +79,7 @@ export function judge(intent: Intent, facts: CrdFacts): Judged | Need {
   const owner = ownerOf(facts, intent);
   if ('need' in owner) return owner;
   const crd = subjectOf(facts, owner, intent);
-  for (const rule of crd.templated ? FOR_TEMPLATES : FOR_CRDS) {
+  for (const rule of rulesFor(crd, intent)) {
     const answer = rule(crd, intent);
     if (answer) return 'need' in answer ? answer : { ...crd, verdict: answer };
   }

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { helms, inUse, KEPT, origin, planFor, REPAIR, stamped } from '../../e2e/harness/facts.ts';
+import { helms, inUse, KEPT, origin, planFor, REPAIR, RETYPED, stamped } from '../../e2e/harness/facts.ts';
 import { intentOf } from './intent.ts';
 
 function inShort({ kind, needs, undercut, steps }) {
@@ -26,7 +26,7 @@ test.for([
     ['need dry-run of a', 'need objects of b'],
   ],
   ['a hold stops every write', [a(), b(inUse())], {}, {}, ['hold']],
-  ['a refused repair stops none', [a(), b({ ...inUse(), metadata: stamped('new') })], {}, {}, ['write a!']],
+  ['a refused repair stops none', [a(), b({ ...RETYPED, metadata: stamped('new') })], {}, {}, ['write a!']],
   ['a repair is not essential', [a({ metadata: stamped('new') })], REPAIR, {}, ['write a']],
   ['nor are our marks', [a({ ...IN_PLACE, metadata: {} })], {}, {}, ['write a']],
   ['unless Helm would delete the CRD', [a({ ...IN_PLACE, metadata: helms() })], {}, {}, ['write a!']],
@@ -48,8 +48,12 @@ test.for([
   ['one that waits for its injector', [a(unserved(true))], {}, {}, []],
   ['a native policy that undoes nothing', [a()], NATIVE, {}, ['write a!']],
   ['one that overwrites what is withheld', [a()], { ...NATIVE, policy: 'Create' }, {}, ['hold', 'a']],
-  ['or a version that is retiring', [a({ retiring: ['v0'] })], NATIVE, {}, ['hold', 'a']],
-  ['or what is excluded', [], NATIVE, { leftOut: [{ name: 'x', status: 'excluded' }] }, ['hold', 'x']],
+  ['or a wide CRD', [a({ wide: { isWide: true } })], NATIVE, {}, ['hold', 'a']],
+  ['a reinstall that deletes objects', [], {}, { uninstall: { reinstall: 'name', inUse: {} } }, ['hold']],
+  ['one that cannot be checked', [], {}, { uninstall: { reinstall: 'name', failure: {} } }, ['hold']],
+  ['one that deletes none', [], {}, { uninstall: { reinstall: 'name' } }, []],
+  ['one that is forced', [], { forced: true }, { uninstall: { reinstall: 'name', inUse: {} } }, []],
+  ['a native policy and what is excluded', [], NATIVE, { leftOut: [{ name: 'x', status: 'excluded' }] }, ['hold', 'x']],
 ])('%s', ([, crds, why, facts, expected]) => expect(inShort(planFor(crds, why, facts))).toEqual(expected));
 
 test.for([

@@ -3,8 +3,11 @@ import { stampOf } from '../crd/marks.ts';
 import type { Facts, Need } from './facts.ts';
 import type { Intent } from './intent.ts';
 import { judge, type Judged } from './judge.ts';
+import { isNarrowing, keptBy } from './shape.ts';
 import { stepsOf, type Step } from './steps.ts';
-import { isObjection } from './verdict.ts';
+import { isRescue } from './subject.ts';
+import { reinstallHolds } from './uninstall.ts';
+import { isObjection, type Refusal } from './verdict.ts';
 
 export interface PlannedChange extends Omit<Change, 'path'> {
   /** As in `v1.spec.color`. */
@@ -13,9 +16,9 @@ export interface PlannedChange extends Omit<Change, 'path'> {
   readonly depth: number;
 }
 
-export interface PlannedCrd extends Pick<Judged, 'name' | 'templated' | 'verdict' | 'owner' | 'retiring'> {
-  /** Of the copy that is planned, and of the one that was written last. */
-  readonly digest: string;
+export interface PlannedCrd extends Pick<Judged, 'name' | 'templated' | 'verdict' | 'owner' | 'digest'> {
+  readonly copyDigest: string;
+  /** Of the copy that was written last. */
   readonly liveDigest: string | undefined;
   readonly exists: boolean;
   readonly same: boolean;
@@ -23,18 +26,29 @@ export interface PlannedCrd extends Pick<Judged, 'name' | 'templated' | 'verdict
   readonly changes: readonly PlannedChange[];
   /** Those that a write makes now. */
   readonly changesNow: readonly PlannedChange[];
+  /** It has, or gets, more than the chart's copy. */
+  readonly isWide: boolean;
+  /** That is to go once Helm has succeeded. */
+  readonly pending: boolean;
+  readonly retiring: readonly string[];
+  /** Why narrowing leaves something. */
+  readonly kept: readonly Refusal[];
+  /** It undoes or redoes someone else's narrowing of a templated CRD. */
+  readonly rescue: boolean;
+  readonly fencing: boolean;
 }
 
 /** Everything that is to happen to the CRDs of one release. `run` carries it out, and `plan` prints it. */
-export type Plan = Pick<Facts, 'leftOut' | 'renderFailures'> & {
+export type Plan = Pick<Facts, 'leftOut' | 'renderFailures' | 'uninstall'> & {
   readonly intent: Intent;
   readonly crds: readonly PlannedCrd[];
 } & (
     | {
-        /** The cause is a verdict that holds, or `undercut`. */
+        /** The cause is a verdict that holds, `undercut` or `reinstall`. */
         readonly kind: 'hold';
         /** What helm-controller's own CRD handling would overwrite. */
         readonly undercut: readonly string[];
+        readonly reinstall: boolean;
       }
     | { readonly kind: 'steps'; readonly steps: readonly Step[] }
   );
@@ -45,9 +59,9 @@ export interface Needs {
 }
 
 /** Whether the cluster is to differ from crds/ on purpose. */
-function isWithheld({ templated, live, verdict, retiring }: Judged): boolean {
+function isWithheld({ templated, live, verdict, content }: Judged): boolean {
   if (templated || live?.final.same !== false || live.metadata.deletionTimestamp) return false;
-  return retiring.length > 0 || verdict.action === 'skip' || isObjection(verdict);
+  return content?.isWide === true || verdict.action === 'skip' || isObjection(verdict);
 }
 
 function undercutOf(crds: readonly Judged[], { leftOut }: Facts, { nativeApplies, policy }: Intent): string[] {
@@ -56,7 +70,10 @@ function undercutOf(crds: readonly Judged[], { leftOut }: Facts, { nativeApplies
   return [...new Set([...excluded, ...crds.filter(isWithheld)].map(({ name }) => name))];
 }
 
-function summarize({ name, templated, verdict, owner, retiring, copy, live }: Judged): PlannedCrd {
+function summarize(crd: Judged, intent: Intent): PlannedCrd {
+  const { name, templated, verdict, owner, digest, copy, live, content } = crd;
+  const { isWide = false, retiring = [], fencing = false } = content ?? {};
+  const rescue = isRescue(crd);
   const named = (changes: readonly Change[] = []): PlannedChange[] =>
     changes.map((change) => ({ ...change, path: pathOf(change), depth: change.path.length }));
   return {
@@ -65,12 +82,18 @@ function summarize({ name, templated, verdict, owner, retiring, copy, live }: Ju
     verdict,
     owner,
     retiring,
-    digest: copy.digest,
+    digest,
+    isWide,
+    fencing,
+    rescue,
+    copyDigest: copy.digest,
+    pending: (templated ? rescue : digest !== copy.digest) && !isNarrowing(crd, intent),
+    kept: keptBy(crd, intent),
     liveDigest: live && stampOf(live.metadata)?.digest,
     exists: live !== undefined,
     same: live?.final.same ?? false,
     changes: named(live?.final.changes),
-    changesNow: named(live?.next.changes),
+    changesNow: named(content?.changes),
   };
 }
 
@@ -81,10 +104,12 @@ export function plan(intent: Intent, facts: Facts): Plan | Needs {
   if (needs.length > 0) return { kind: 'needs', needs };
 
   const crds = answers.filter((answer) => 'verdict' in answer);
-  const findings = { intent, crds: crds.map(summarize), leftOut: facts.leftOut, renderFailures: facts.renderFailures };
-  const undercut = undercutOf(crds, facts, intent);
-  return undercut.length > 0 || crds.some(({ verdict }) => isObjection(verdict) && verdict.holds)
-    ? { ...findings, kind: 'hold', undercut }
+  const { leftOut, renderFailures, uninstall } = facts;
+  const listed = crds.filter(({ appliedBy, verdict }) => !appliedBy || isObjection(verdict));
+  const findings = { intent, crds: listed.map((crd) => summarize(crd, intent)), leftOut, renderFailures, uninstall };
+  const [undercut, reinstall] = [undercutOf(crds, facts, intent), reinstallHolds(uninstall, intent)];
+  return undercut.length > 0 || reinstall || crds.some(({ verdict }) => isObjection(verdict) && verdict.holds)
+    ? { ...findings, kind: 'hold', undercut, reinstall }
     : { ...findings, kind: 'steps', steps: stepsOf(crds, facts, intent) };
 }
 

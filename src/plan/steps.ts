@@ -81,5 +81,5 @@ export function stepsOf(crds: readonly Judged[], { owned, rendered }: Facts, int
       ? []
       : [{ kind: 'mark', name: live.name, essential: rendered && isExposed(live, intent), patch: KEEP }],
   );
-  return [...unshipped, ...crds.flatMap((crd) => stepsFor(crd, intent))];
+  return [...unshipped, ...crds.flatMap((crd) => (crd.appliedBy ? [] : stepsFor(crd, intent)))];
 }

@@ -10,8 +10,10 @@ import type { Verdict } from './verdict.ts';
 /** A CRD as the rules see it. */
 export interface Subject extends CrdFacts {
   readonly owner: Owner;
-  /** What a write would be, seen from the copy that was written last. */
-  readonly move: 'adoption' | 'drift' | 'back' | 'forward';
+  /** What a write would be, seen from the copy that was written last. `pending`: that is this one, still wide. */
+  readonly move: 'adoption' | 'drift' | 'pending' | 'back' | 'forward';
+  /** The copy's digest, with a suffix while there is something to narrow. */
+  readonly digest: string;
   /** The labels and annotations that the write would carry. */
   readonly marks: Marks;
 }
@@ -22,15 +24,32 @@ export type Rule = (crd: Subject, intent: Intent) => Verdict | Need | undefined;
 function moveOf({ copy, wasCurrent, live }: CrdFacts, owner: Owner, { chart, kind, asOwner }: Intent): Subject['move'] {
   const stamp = live && owner.kind === 'self' ? stampOf(live.metadata) : undefined;
   if (stamp?.digest === copy.digest || (wasCurrent && !stamp)) return 'drift';
+  if (stamp?.digest.startsWith(`${copy.digest}+`)) return 'pending';
   if (stamp?.chart !== chart.name) return asOwner && kind !== 'going-back' ? 'forward' : 'adoption';
   return kind === 'going-back' || live?.fromLaterChart ? 'back' : 'forward';
 }
 
-export function subjectOf(crd: CrdFacts, owner: Owner, intent: Intent): Subject {
+function digestOf({ copy, content, live }: CrdFacts, move: Subject['move']): string {
+  if (!content?.isWide || !live) return copy.digest;
+  if (move === 'pending') return stampOf(live.metadata)?.digest ?? copy.digest;
+  const suffix = content.retiring.length > 0 ? content.retiring : ['wide'];
+  return move === 'forward' || live.hidden ? [copy.digest, ...suffix].join('+') : copy.digest;
+}
+
+export function subjectOf(facts: CrdFacts, owner: Owner, intent: Intent): Subject {
   const { release, chart } = intent;
-  const stamp = { chart: chart.name, version: chart.version, digest: crd.copy.digest };
-  const marks = crd.templated ? helmMarks(crd.copy, release) : ownMarks(crd.copy, release, stamp);
-  return { ...crd, owner, move: moveOf(crd, owner, intent), marks };
+  // Only its owner puts paths back.
+  const crd =
+    facts.live && owner.kind !== 'self' && facts.templated
+      ? { ...facts, live: { ...facts.live, hidden: false, lettingGo: false } }
+      : facts;
+  const move = moveOf(crd, owner, intent);
+  const digest = digestOf(crd, move);
+  const { labels, annotations } = crd.live?.hidden || crd.live?.lettingGo ? crd.live.metadata : crd.copy;
+  const marks = crd.templated
+    ? helmMarks({ labels, annotations }, release)
+    : ownMarks(crd.copy, release, { chart: chart.name, version: chart.version, digest });
+  return { ...crd, owner, move, digest, marks };
 }
 
 /** A templated CRD's other labels are left to Helm. Many hold the chart's version. */
@@ -45,9 +64,14 @@ export function writeOf({ name, templated, marks, live }: Subject, content: NonN
 /** Whether the release is held if this CRD cannot be the chart's. It is not if Helm can go on with the live one. */
 export function refusalHolds({ templated, live, move }: Subject, intent: Intent): boolean {
   if (!live) return helmWillAct(intent);
-  return templated || (intent.newVersion && move !== 'drift' && move !== 'back');
+  const isNew = move === 'pending' ? live.awaitsSuccess === true : move !== 'drift' && move !== 'back';
+  return templated || (intent.newVersion && isNew);
 }
+
+/** Whether the work on a templated CRD is to save what someone else's narrowing has hidden. */
+export const isRescue = ({ templated, live }: Subject): boolean =>
+  templated && Boolean(live?.hidden || live?.lettingGo);
 
 /** A write that the cluster rejects loses nothing, so it matters only if the release needs what it brings. */
 export const rejectionHolds = (crd: Subject, intent: Intent): boolean =>
-  refusalHolds(crd, intent) && (crd.live?.final.needed ?? true);
+  refusalHolds(crd, intent) && !isRescue(crd) && (crd.live?.final.needed ?? true);

@@ -6,10 +6,20 @@ export type Refusal =
   | { readonly kind: 'loss'; readonly loss: Loss }
   | { readonly kind: 'stored-version'; readonly version: string }
   | { readonly kind: 'none-served' }
-  | { readonly kind: 'rejected'; readonly message: string };
+  | { readonly kind: 'rejected' | 'conversion' | 'unchecked'; readonly message: string };
 
 export type SkipCause =
-  'policy' | 'owner' | 'older' | 'helm' | 'post-renderer' | 'lookup' | 'bundle' | 'terminating' | 'stuck' | 'contested';
+  | 'policy'
+  | 'owner'
+  | 'older'
+  | 'helm'
+  | 'checked'
+  | 'post-renderer'
+  | 'lookup'
+  | 'bundle'
+  | 'terminating'
+  | 'stuck'
+  | 'contested';
 
 /** What is to happen to one CRD. */
 export type Verdict =

@@ -12,6 +12,8 @@ const Note = z.object({
   /** The last two are what someone else did, and the write undoes. */
   verb: z.enum(['created', 'adopted', 'upgraded', 'deleted', 'edited']),
   retiring: z.optional(z.string()),
+  /** Fields or values that the chart drops stay for now. */
+  wide: z.optional(z.boolean()),
   risks: z.optional(z.string()),
 });
 export type Note = z.infer<typeof Note>;
@@ -36,7 +38,7 @@ function skippedList({ leftOut, crds, intent }: Plan): string[] {
   const all = [
     ...leftOut.filter(({ status, name }) => ['disabled', 'excluded', 'hook'].includes(status) && !applied.has(name)),
     ...crds
-      .filter(({ verdict }) => verdict.action === 'skip')
+      .filter(({ verdict }) => verdict.action === 'skip' && verdict.why !== 'checked')
       .map((crd) => ({ name: crd.name, reason: describeSkip(crd, intent.policy) })),
   ];
   return [...Map.groupBy(all, ({ reason }) => reason)].map(
@@ -48,7 +50,10 @@ function skippedList({ leftOut, crds, intent }: Plan): string[] {
 export function landed(earlier: News | undefined, { crds }: Plan): Note[] {
   return (earlier?.notes ?? []).filter(({ crd, digest, verb }) => {
     const now = crds.find(({ name }) => name === crd);
-    const stamped = now?.liveDigest === digest && verb !== 'edited';
+    const stamped =
+      now?.liveDigest === digest &&
+      verb !== 'edited' &&
+      (now.digest !== digest || !isWrite(now.verdict) || now.fencing);
     return stamped || (now?.digest === digest && now.verdict.action === 'unchanged');
   });
 }
@@ -57,12 +62,21 @@ export function landed(earlier: News | undefined, { crds }: Plan): Note[] {
 export function newsOf(plan: Plan, earlier: News | undefined, at: number): News {
   const written = new Set(writesOf(plan).flatMap(({ kind, name }) => (kind === 'write' ? [name] : [])));
   const notes = plan.crds
-    .filter(({ name }) => written.has(name))
+    .filter(({ name, rescue, fencing }) => written.has(name) && !rescue && !fencing)
     .map((crd): Note => {
       const { name, digest, retiring, liveDigest } = crd;
       const begun = earlier?.notes.find((note) => note.crd === name && note.digest === digest && digest !== liveDigest);
-      const risks = listOf(risksOf(crd), 6, '; ') || undefined;
-      return begun ?? { crd: name, digest, verb: verbOf(crd), retiring: retiring.join(', ') || undefined, risks };
+      const risks = listOf(risksOf(crd, 'now'), 6, '; ') || undefined;
+      return (
+        begun ?? {
+          crd: name,
+          digest,
+          verb: verbOf(crd),
+          retiring: retiring.join(', ') || undefined,
+          wide: (crd.pending && retiring.length === 0) || undefined,
+          risks,
+        }
+      );
     });
   return { at, chart: chartOf(plan.intent), skipped: skippedList(plan), notes };
 }
@@ -78,6 +92,9 @@ export function newsReports({ chart, skipped, notes }: News): Report[] {
     ),
     ...changed.flatMap(({ crd, retiring }) =>
       retiring ? [`${crd} serves ${retiring} until the upgrade has succeeded`] : [],
+    ),
+    ...changed.flatMap(({ crd, wide }) =>
+      wide ? [`${crd} keeps what the chart drops until the upgrade has succeeded`] : [],
     ),
     ...skipped.map((group) => `skipped ${group}`),
   ];

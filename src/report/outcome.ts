@@ -13,6 +13,7 @@ import {
   standingReports,
   type Report,
 } from './reports.ts';
+import { uninstallReports } from './uninstall.ts';
 import { IN_GIT, missingGrant } from './wording.ts';
 
 export const RELEASE_STATES = ['current', 'outdated', 'refused', 'not_compared', 'failed', 'waiting'] as const;
@@ -31,6 +32,10 @@ export interface Outcome {
   readonly dependsOnObjects?: boolean;
   /** There is work that only a request at the gate may start. */
   readonly needsGate?: boolean;
+  /** Narrowing is still to come, so what was said of it stands. */
+  readonly partial?: boolean;
+  /** The hold keeps helm-controller from uninstalling. */
+  readonly reinstall?: boolean;
   readonly waiting?: string;
   /** The release is suspended or being deleted. */
   readonly dormant?: boolean;
@@ -81,6 +86,7 @@ export function planOutcome(plan: Plan, release: HelmRelease, config: ReleaseCon
   const undercut = plan.kind === 'hold' ? plan.undercut : [];
   const failures = [...refusedStepsReport(mishaps.refused ?? []), ...contestReport(mishaps.foughtOver ?? [])];
   const reports = [
+    ...uninstallReports(plan),
     ...standingReports(plan),
     ...nativePolicyReport(nativePolicies(release), undercut),
     ...configReports(config),
@@ -89,13 +95,19 @@ export function planOutcome(plan: Plan, release: HelmRelease, config: ReleaseCon
   const [, state = 'current'] =
     STATE_BY_REASON.find(([reason]) => reports.some((entry) => entry.reason === reason)) ?? [];
   const objections = plan.crds.map(({ verdict }) => verdict).filter(isObjection);
+  const kept = plan.crds.flatMap((crd) => crd.kept);
+  const reinstall = plan.kind === 'hold' && plan.reinstall;
   return {
+    reinstall,
+    partial: plan.crds.some(({ pending }) => pending),
     kind: plan.kind === 'hold' ? 'hold' : 'pass',
     state: undercut.length > 0 ? 'refused' : state,
     reports,
-    dependsOnObjects: objections.length > 0,
+    dependsOnObjects: objections.length + kept.length > 0 || reinstall,
     volatile:
       failures.length > 0 ||
+      kept.some(({ kind }) => kind !== 'loss') ||
+      (reinstall && plan.uninstall?.failure !== undefined) ||
       mishaps.incomplete === true ||
       plan.crds.some(({ verdict }) => isSkip(verdict, 'terminating')) ||
       plan.renderFailures.some(({ lasting }) => !lasting) ||
@@ -122,3 +134,7 @@ export function failureOutcome(error: unknown, config: ReleaseConfig): Outcome {
 }
 
 export const holdOf = ({ reports }: Outcome): Report | undefined => reports.find(({ holds }) => holds);
+
+/** Whether it has all that there is to say of the release. */
+export const isComplete = ({ kind, needsGate, partial }: Outcome): boolean =>
+  kind === 'hold' || (kind === 'pass' && !needsGate && !partial);

@@ -3,7 +3,7 @@ import type { Reason } from '../flux/events.ts';
 import { digestOf } from '../json.ts';
 import type { Intent } from '../plan/intent.ts';
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
-import { isSkip, type Refusal, type SkipCause } from '../plan/verdict.ts';
+import { isSkip, skip, type Refusal, type SkipCause } from '../plan/verdict.ts';
 import {
   chartOf,
   describeRefusal,
@@ -133,6 +133,40 @@ function refused({ crds, intent }: Plan): Report[] {
   );
 }
 
+function keptWide({ crds, intent }: Plan): Report[] {
+  const found = crds.filter(({ kept }) => kept.length > 0);
+  const causes = found.map(({ name, kept }) => `${name}: ${listOf(kept.map(describeRefusal), 5, '; ')}`);
+  const state = found.map(({ name, kept }) => [
+    name,
+    kept.map((entry) => (entry.kind === 'loss' ? entry.loss.path : entry.kind)),
+  ]);
+  const force = `To accept a loss, set the annotation crds.force: "${baseVersion(intent.chart.version)}" ${IN_GIT}`;
+  const effect =
+    'The CRD stays as it is there, and the release goes on. It follows the chart once nothing stands in the way';
+  return unlessEmpty(found, () =>
+    report('CRDChangeRefused', `${listOf(causes, 5, '. ')}. ${effect}. ${force}.`, { state }),
+  );
+}
+
+function downgraded({ crds, intent }: Plan): Report[] {
+  const found = crds.flatMap((crd) => {
+    const lost = crd.changes.filter(({ kind }) => kind === 'removed').map(({ path }) => path);
+    const replaces =
+      crd.templated && crd.owner.kind === 'other' && isSkip(crd.verdict, 'checked', 'owner') && lost.length > 0;
+    return replaces
+      ? [`${crd.name} (${describeSkip({ ...crd, verdict: skip('owner') }, '')}) loses ${listOf(lost, MOST_PATHS)}`]
+      : [];
+  });
+  const remedy =
+    "No stored value is lost. Switch the CRDs of one chart off, or use a version that has the other's fields";
+  return unlessEmpty(found, () =>
+    report(
+      'CRDChangeRisky',
+      `Helm replaces a CRD by the older copy in ${chartOf(intent)}: ${listOf(found, MOST_CRDS, '; ')}. ${remedy}.`,
+    ),
+  );
+}
+
 function unchecked({ crds, intent }: Plan): Report[] {
   const found = crds.flatMap(({ name, verdict }) => (verdict.action === 'unchecked' ? [{ name, ...verdict }] : []));
   const holds = found.some((crd) => crd.holds);
@@ -163,7 +197,7 @@ function leftAsTheyAre(plan: Plan): Report[] {
     ...unlessEmpty(patched, () =>
       report(
         'CRDNotCompared',
-        `spec.postRenderers may patch the templated ${namesOf(patched)}, and flux-crds cannot apply those patches. These CRDs are left to Helm, and only the unpatched copy is checked for data loss. Narrow the patch's target, or name them in crds.exclude ${IN_GIT}.`,
+        `spec.postRenderers may patch the templated ${namesOf(patched)}, and flux-crds cannot run kustomize with those patches. These CRDs are left to Helm, and only the unpatched copy is checked for data loss. Check the patches and --kustomize-binary, or name the CRDs in crds.exclude ${IN_GIT}.`,
       ),
     ),
   ];
@@ -246,6 +280,8 @@ export function nativePolicyReport(fields: readonly string[], undercut: readonly
 export function standingReports(plan: Plan): Report[] {
   return [
     refused,
+    keptWide,
+    downgraded,
     denied,
     unchecked,
     outdated,

@@ -47,11 +47,14 @@ function holders({ count, objects }: Loss): string {
 export function describeRefusal(refusal: Refusal): string {
   switch (refusal.kind) {
     case 'loss':
-      return `${refusal.loss.path} ${refusal.loss.cause === 'removed' ? 'would be dropped' : 'changes type'} and ${holders(refusal.loss)}`;
+      return `${refusal.loss.path} ${{ removed: 'would be dropped', retyped: 'changes type', disallowed: 'would no longer allow a value' }[refusal.loss.cause]} and ${holders(refusal.loss)}`;
     case 'stored-version':
       return `version ${refusal.version} is removed while it is in status.storedVersions`;
     case 'none-served':
       return 'no version would be served while objects exist';
+    case 'conversion':
+    case 'unchecked':
+      return refusal.message;
     case 'rejected':
       return `the API server rejects it: ${refusal.message.slice(0, 600)}`;
   }
@@ -64,7 +67,7 @@ function describeLoss(loss: Loss): string {
     'own-objects': 'they belong to this release',
     forced: 'crds.force allows it',
   };
-  return `${loss.path} ${loss.cause === 'removed' ? 'is dropped' : 'changes type'}; ${holders(loss)}, but ${excuse[loss.exemption ?? 'forced']}`;
+  return `${loss.path} ${{ removed: 'is dropped', retyped: 'changes type', disallowed: 'no longer allows a value' }[loss.cause]}; ${holders(loss)}, but ${excuse[loss.exemption ?? 'forced']}`;
 }
 
 function describeChange(change: PlannedChange): string | undefined {
@@ -96,15 +99,19 @@ function describeChange(change: PlannedChange): string | undefined {
   }
 }
 
-/** What is worth a look in an upgrade, the gravest first. */
-export function risksOf({ verdict, changesNow }: PlannedCrd): string[] {
-  if (verdict.action !== 'upgrade') return [];
+/** What is worth a look in an upgrade, the gravest first: in the write that is planned, or once it is narrowed. */
+export function risksOf(crd: PlannedCrd, when: 'now' | 'in the end'): string[] {
+  const { verdict, pending } = crd;
+  const losses =
+    'losses' in verdict && (when !== 'now' || !pending)
+      ? verdict.losses.filter((loss) => !crd.kept.some((kept) => 'loss' in kept && kept.loss === loss))
+      : [];
   const grave = ({ kind }: PlannedChange): number =>
     Number(kind === 'removed' || kind === 'unserved' || kind === 'retyped' || kind === 'pruned');
-  const changes = changesNow
-    .filter((change) => !verdict.losses.some(({ path }) => path === change.path))
+  const changes = (when === 'now' ? crd.changesNow : crd.changes)
+    .filter((change) => !losses.some(({ path }) => path === change.path))
     .toSorted((a, b) => grave(b) - grave(a) || a.depth - b.depth);
-  return [...verdict.losses.map(describeLoss), ...changes.flatMap((change) => describeChange(change) ?? [])];
+  return [...losses.map(describeLoss), ...changes.flatMap((change) => describeChange(change) ?? [])];
 }
 
 export function describeSkip({ verdict, owner }: PlannedCrd, policy: string): string {
@@ -114,7 +121,8 @@ export function describeSkip({ verdict, owner }: PlannedCrd, policy: string): st
     owner: `it is managed by ${owner.kind === 'other' ? owner.description : 'another owner'}`,
     older: "the chart's copy is older than the live one, which is kept",
     helm: 'it is templated, and Helm has it',
-    'post-renderer': 'a post-renderer may patch it, so it is left to Helm',
+    'post-renderer': 'a post-renderer that may patch it could not be run, so it is left to Helm',
+    checked: 'it is templated, so Helm applies it',
     lookup: 'its template looks it up, so it is left to Helm',
     bundle: 'its caBundle is a placeholder, so it is left to Helm',
     terminating: 'it is being deleted',

@@ -12,6 +12,11 @@ export interface Position {
   /** What the release's status says: that Helm has deployed this spec and chart, and that it has ever run. */
   readonly statusDeployed: boolean;
   readonly hasHistory: boolean;
+  /** A forced reconcile is an upgrade, whatever is deployed. */
+  readonly forced?: boolean;
+  readonly correctsDrift?: boolean;
+  /** The spec has changed, and yet helm-controller will leave Helm alone. */
+  readonly inSync?: boolean;
 }
 
 /** How far one look may go. */
@@ -24,14 +29,16 @@ export interface Licence {
 }
 
 /** With a gate, CRDs move to a new revision only while helm-controller waits at it. */
-export function licenceFor({ trigger, gated, standing, settled, statusDeployed, hasHistory }: Position): Licence {
+export function licenceFor(position: Position): Licence {
+  const { trigger, gated, standing, settled, statusDeployed, hasHistory, forced, correctsDrift, inSync } = position;
   const mayWrite = trigger === 'gate' || !gated || (trigger === 'watch' && (standing === 'reached' || settled));
   const helmHasInputs = standing === 'reached' || (standing === 'unsure' && !gated);
-  const deployed = helmHasInputs && statusDeployed;
+  const deployed = helmHasInputs && statusDeployed && (!forced || trigger === 'watch');
+  const appliesNothing = (deployed || (inSync === true && !forced)) && !correctsDrift;
   return {
     mayWrite,
     tooEarly: !mayWrite && trigger === 'watch' && standing === 'behind',
     deployed,
-    templatesAreHelms: gated ? deployed || trigger === 'watch' : helmHasInputs && hasHistory,
+    templatesAreHelms: gated ? appliesNothing || trigger === 'watch' : helmHasInputs && hasHistory,
   };
 }

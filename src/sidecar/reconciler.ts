@@ -7,8 +7,9 @@ import { isDormant, releaseKey, sourceKeyOf } from '../flux/release.ts';
 import { conditionOf, type HelmRelease } from '../flux/types.ts';
 import type { Inputs, Reading } from '../observe/inputs.ts';
 import type { Ledger } from '../report/ledger.ts';
-import { configReports, failureOutcome, holdOf, waitingOutcome, type Outcome } from '../report/outcome.ts';
-import { converge, recall, type ConvergeParts } from './converge.ts';
+import { configReports, failureOutcome, holdOf, isComplete, waitingOutcome, type Outcome } from '../report/outcome.ts';
+import { converge, recall } from './converge.ts';
+import type { ConvergeParts } from './look.ts';
 import { recheckDelayMs, wakeAfter } from './pacing.ts';
 import type { Followed, Releases } from './releases.ts';
 import type { Scheduler } from './watch/scheduler.ts';
@@ -51,9 +52,12 @@ export class Reconciler {
     const looked = await this.#look(release, reading, async (inputs) => {
       const look = { inputs, followed, trigger: 'gate' } as const;
       const known = await recall(look);
-      if (known) return known;
-      const result = await this.#locks.run([key], () => converge(this.#parts, look));
-      return result.kind !== 'pass' || (await observer.inputs.areCurrent(inputs))
+      const result = known ?? (await this.#locks.run([key], () => converge(this.#parts, look)));
+      if (result.kind !== 'pass') return result;
+      // helm-controller read the release before we did, and may still have the rename that has just been reverted.
+      if (followed.tracked.known.stoppedReinstall)
+        return waitingOutcome({ waiting: 'helm-controller must first read it again' }, inputs.config);
+      return known !== undefined || (await observer.inputs.areCurrent(inputs))
         ? result
         : waitingOutcome({ waiting: 'its inputs changed during the work' }, inputs.config);
     });
@@ -64,7 +68,7 @@ export class Reconciler {
     const passing = outcome.kind === 'pass';
     if (passing) followed.on({ type: 'passed', inputs });
     else if (outcome.kind !== 'wait' || reading.isCaller || inputs)
-      followed.on({ type: 'turned-away', source, cause: holdOf(outcome)?.id });
+      followed.on({ type: 'turned-away', source, cause: holdOf(outcome)?.id, reinstall: outcome.reinstall });
     await this.#publish(followed, looked, { passing });
     if (passing && blocked)
       void this.#wakeSiblings(key, blocked).catch((error: unknown) =>
@@ -166,7 +170,7 @@ export class Reconciler {
     const { bypassed } = known.changed;
     const entry = {
       reports: known.finding?.quiet ? [] : reports,
-      complete: (kind === 'pass' && !outcome.needsGate) || kind === 'hold',
+      complete: isComplete(outcome),
       turnedAway: phase === 'turned-away' && (kind === 'hold' || kind === 'retry' || undefined),
       bypassed: bypassed ?? (passing ? false : undefined),
     };

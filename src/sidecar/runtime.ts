@@ -30,6 +30,7 @@ export interface RuntimeOptions {
   readonly concurrent: number;
   readonly servedMarginMs: number;
   readonly helmBinary: string;
+  readonly kustomizeBinary: string;
   readonly metrics: Metrics;
   readonly log: Logger;
 }
@@ -76,7 +77,7 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     isInScope,
     namespace: settings.watchNamespace,
   };
-  const observer = new Observer(api, settings, new Artifacts(), options.helmBinary);
+  const observer = new Observer(api, settings, new Artifacts(), options);
   const reconciler: Reconciler = new Reconciler({
     ...shared,
     observer,

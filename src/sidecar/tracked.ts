@@ -41,6 +41,8 @@ interface Known {
   readonly finding?: Finding;
   /** Counts the gate's answers, so that a look can tell that one has overtaken it. */
   readonly visits: number;
+  /** The gate's last answer kept helm-controller from uninstalling. */
+  readonly stoppedReinstall?: boolean;
   /** What has happened since the last look. */
   readonly changed: { readonly annotations?: boolean; readonly crd?: boolean; readonly bypassed?: boolean };
   /** Inputs under which the CRDs were found in place, so that repairing them is not moving ahead. */
@@ -62,7 +64,7 @@ export type TrackedEvent =
   | { readonly type: 'settled'; readonly inputs: string }
   | { readonly type: 'looked'; readonly outcome: Outcome; readonly now: number }
   | { readonly type: 'passed'; readonly inputs: Seen | undefined }
-  | { readonly type: 'turned-away'; readonly source: string; readonly cause?: string }
+  | { readonly type: 'turned-away'; readonly source: string; readonly cause?: string; readonly reinstall?: boolean }
   /** The release says so, from before a restart or from another pod. */
   | { readonly type: 'found-turned-away'; readonly source: string }
   | { readonly type: 'siblings-woken' }
@@ -109,7 +111,7 @@ function knownAfter(known: Known, event: TrackedEvent): Partial<Known> {
     case 'passed':
       return { visits: visits + 1, attempts: event.inputs ? afterPass(attempts, event.inputs) : attempts };
     case 'turned-away':
-      return { visits: visits + 1 };
+      return { visits: visits + 1, stoppedReinstall: event.reinstall };
     case 'nudged':
     case 'cleared':
       return { requestedInputs: event.inputs };

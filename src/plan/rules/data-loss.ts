@@ -1,16 +1,26 @@
+import { ownObjectsFor, shapeOf } from '../shape.ts';
 import { refusalHolds, type Rule } from '../subject.ts';
 import type { Refusal } from '../verdict.ts';
 
+/** A wide CRD loses nothing, but the new operator would drop others' data on its first update. So that holds too. */
 export const dataLoss: Rule = (crd, intent) => {
   const { live, objects } = crd;
   if (!live?.final.suspect && !live?.final.leavesNoneServed) return undefined;
-  // Also when forced, so that the loss can be named.
-  if (!objects) return { need: 'objects' };
-  if (intent.forced) return undefined;
+  const shape = shapeOf(crd, intent);
+  if ('need' in shape) return shape;
   const holds = refusalHolds(crd, intent);
+  // What is in use stays in the CRD, unless it changes its type.
+  const stays = !holds && shape.kind !== 'chart';
+  if (stays && !live.final.retypes && !live.final.leavesNoneServed) return undefined;
+
+  // Also when forced, so that the loss can be named.
+  const own = ownObjectsFor(crd, shape);
+  if (objects?.own !== own) return { need: 'objects', own };
+  if (intent.forced) return undefined;
   if ('failure' in objects) return { action: 'unchecked', holds, failure: objects.failure };
 
   const refusals: Refusal[] = live.final.leavesNoneServed && objects.exist ? [{ kind: 'none-served' }] : [];
-  for (const loss of objects.losses) if (!loss.exemption) refusals.push({ kind: 'loss', loss });
+  for (const loss of objects.losses)
+    if (!loss.exemption && (!stays || loss.cause === 'retyped')) refusals.push({ kind: 'loss', loss });
   return refusals.length > 0 ? { action: 'refuse', holds, refusals } : undefined;
 };

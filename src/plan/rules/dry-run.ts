@@ -1,10 +1,15 @@
+import { sameJson } from '../../json.ts';
+import { shapeOf } from '../shape.ts';
 import { isMarked, rejectionHolds, writeOf, type Rule } from '../subject.ts';
 import { UNCHANGED } from '../verdict.ts';
 
 /** The API server has the last word on whether a write is valid, and on whether it changes anything. */
 export const dryRun: Rule = (crd, intent) => {
   const { content, dryRun: answer } = crd;
-  if (!content) return { need: 'content' };
+  const shape = shapeOf(crd, intent);
+  if ('need' in shape) return shape;
+  if (!content || !sameJson(content.shape, shape)) return { need: 'content', shape };
+  if (content.same && isMarked(crd, intent)) return UNCHANGED;
   if (!answer) return { need: 'dry-run', write: writeOf(crd, content) };
   if ('changesSpec' in answer) return !answer.changesSpec && isMarked(crd, intent) ? UNCHANGED : undefined;
   const refusals = [{ kind: 'rejected', message: answer.rejection } as const];

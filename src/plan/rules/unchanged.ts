@@ -1,4 +1,5 @@
 import { isMarked, type Rule } from '../subject.ts';
 import { UNCHANGED } from '../verdict.ts';
 
-export const unchanged: Rule = (crd, intent) => (crd.live?.next.same && isMarked(crd, intent) ? UNCHANGED : undefined);
+export const unchanged: Rule = (crd, intent) =>
+  crd.live?.final.same && !crd.live.hidden && isMarked(crd, intent) ? UNCHANGED : undefined;

@@ -1,0 +1,104 @@
+import { isObject } from '../json.ts';
+import { hasWebhook, servedVersions, storageOf, versionOf } from './compare.ts';
+import { diffSchemas, isSuspect } from './diff.ts';
+import { formatPath, rootSchema, VALUES, type Path } from './schema.ts';
+import { fitToLive } from './target-spec.ts';
+import type { CrdSpec, CrdVersion, LiveCrd } from './types.ts';
+import { fenced, isFenced, unfenced, widenSchema, type Keep } from './widen-schema.ts';
+
+export interface Widening {
+  readonly keep: Keep;
+  /** The versions that the chart retires stay served, so that Helm can upgrade and roll back. */
+  readonly versions: boolean;
+  /** The live storage version stays so. */
+  readonly holdStorage: boolean;
+}
+
+/** Whether these versions have the fields of the storage version, so that no webhook is needed to convert them. */
+function haveOneShape(spec: CrdSpec, names: readonly string[]): boolean {
+  const [first, ...others] = spec.versions
+    .filter(({ name, storage }) => storage || names.includes(name))
+    .map((version) => rootSchema(spec, version));
+  const changes = others.flatMap((other) => diffSchemas('', first ?? other, other));
+  return !changes.some((change) => change.kind === 'added' || isSuspect(change));
+}
+
+/** Retired versions go at once if they need a dropped webhook, which cannot know the chart's new versions. */
+function stillServing(chart: CrdSpec, live: LiveCrd): CrdSpec {
+  const retiring = servedVersions(live.spec).filter((name) => !servedVersions(chart).includes(name));
+  if (retiring.length === 0) return chart;
+  const needsWebhook = fitToLive(chart, live, false).dropsWebhook && !haveOneShape(live.spec, retiring);
+  if (needsWebhook && chart.versions.some(({ name }) => !versionOf(live.spec, name))) return chart;
+
+  const dropped = live.spec.versions.filter(({ name }) => retiring.includes(name) && !versionOf(chart, name));
+  const versions = [
+    ...chart.versions.map((version) => (retiring.includes(version.name) ? { ...version, served: true } : version)),
+    ...dropped.map((version) => ({ ...version, storage: false })),
+  ];
+  return { ...chart, ...(needsWebhook && { conversion: live.spec.conversion }), versions };
+}
+
+function widenVersion(version: CrdVersion, sources: readonly (CrdVersion | undefined)[], keep: Keep): CrdVersion {
+  const own = version.schema?.openAPIV3Schema;
+  if (!isObject(own)) return version;
+  const olds = sources.map((source) => source?.schema?.openAPIV3Schema).filter(isObject);
+  const wide = olds.reduce((schema, old) => (schema === old ? schema : widenSchema(schema, old, keep)), own);
+  return wide === own ? version : { ...version, schema: { openAPIV3Schema: wide } };
+}
+
+/** The chart's spec, with what is wanted of the live one. It is the very same object if that is nothing. */
+export function widen(chart: CrdSpec, live: LiveCrd, { keep, versions: keepVersions, holdStorage }: Widening): CrdSpec {
+  const spec = keepVersions ? stillServing(chart, live) : chart;
+  const held = holdStorage ? versionOf(spec, storageOf(live.spec))?.name : undefined;
+  const storage = held ?? storageOf(spec);
+  // With no webhook, the storage version prunes what was stored under any other.
+  const repacks = !hasWebhook(spec) && (hasWebhook(live.spec) || storage !== storageOf(live.spec));
+  const stored = repacks ? (live.status?.storedVersions ?? []) : [];
+
+  const versions = spec.versions.map((version) => {
+    const isStorage = version.name === storage;
+    const sources = [...new Set([version.name, ...(isStorage ? stored : [])])].map((name) =>
+      versionOf(live.spec, name),
+    );
+    const wide = widenVersion(version, sources, keep);
+    return Boolean(wide.storage) === isStorage ? wide : { ...wide, storage: isStorage };
+  });
+  return versions.every((version, i) => version === spec.versions[i]) ? spec : { ...spec, versions };
+}
+
+/** Keeps everything, open to new values. */
+export const keepAll: Keep = (_path, field) => (field ? unfenced(field) : true);
+
+/** `used` are paths such as `v1.spec.color`. A field that is used in one version stays in all. */
+function usageOf(used: readonly string[]): (path: Path) => boolean {
+  const fields = used.map((path) => path.slice(path.indexOf('.')));
+  if (used.some((path) => !path.includes('.'))) return () => true;
+  return (path) => {
+    // Unknown keys are named by the objects that have them.
+    const text = formatPath('', path.at(-1) === VALUES ? path.slice(0, -1) : path);
+    const pattern = new RegExp(`^${RegExp.escape(text).replaceAll(RegExp.escape('.*'), '\\..+')}($|[.[])`);
+    return fields.some((field) => pattern.test(field));
+  };
+}
+
+/**
+ * The next step from a wide CRD to the chart's, given the paths that stored objects use. A write can land between the
+ * look at the objects and ours, so a field is first fenced off, and goes only if it is still unused after that.
+ */
+export function narrow(
+  chart: CrdSpec,
+  live: LiveCrd,
+  { used, fence, holdStorage }: { used: readonly string[]; fence: boolean; holdStorage: boolean },
+): { spec: CrdSpec; fencing: boolean } {
+  const isUsed = usageOf(used);
+  const open: Path[] = [];
+  const fenceOff: Keep = (path, field) => {
+    if (!field || isUsed(path) || path[0] === 'status') return keepAll(path, field);
+    if (!isFenced(field)) open.push(path);
+    return fenced(field);
+  };
+  const spec = widen(chart, live, { keep: fenceOff, versions: true, holdStorage: true });
+  if (fence && open.length > 0) return { spec, fencing: true };
+  const keep: Keep = (path, field) => isUsed(path) && keepAll(path, field);
+  return { spec: widen(chart, live, { keep, versions: false, holdStorage }), fencing: false };
+}
