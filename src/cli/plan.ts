@@ -15,7 +15,7 @@ import { crdPath, keyOf, resourcePath, type KubeObject } from '../kube/objects.t
 import type { Job, LoadedChart } from '../observe/charts.ts';
 import { Observer, type Occasion } from '../observe/observer.ts';
 import { failureOutcome, invalidOutcome, planOutcome, waitingOutcome } from '../report/outcome.ts';
-import { grantFor } from '../report/reports.ts';
+import { grantFor } from '../report/refusals.ts';
 import { chartFromPath, exclusionFromFlags, valuesFromFlags, type ChartFlags } from './chart-flags.ts';
 import { settingsFromFlags, type ClusterFlags } from './cluster-flags.ts';
 import { EXIT } from './exit-codes.ts';

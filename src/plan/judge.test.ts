@@ -142,6 +142,12 @@ const tables = {
     ['a deletion that began before Helm ran', { ...TEMPLATED, ...MISSING, wasTerminating: true }, HELMS, 'create'],
   ],
   leftToHelm: [
+    [
+      'one that Helm took for applied',
+      { ...TEMPLATED, ...MISSING, wasTerminating: true },
+      { ...HELMS, servesTemplates: false },
+      'create',
+    ],
     ['a new CRD', { ...TEMPLATED, ...MISSING }, { servesTemplates: false }, 'skip checked'],
     ['a loss', { ...TEMPLATED, ...inUse() }, { servesTemplates: false }, 'refuse loss holds'],
     ['a hook', { ...TEMPLATED, appliedBy: 'hook' }, {}, 'skip checked'],

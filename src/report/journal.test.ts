@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { NAME, planFor, stamped } from '../../e2e/harness/facts.ts';
 import { decode, encode, record } from './journal.ts';
 import { landed, newsOf } from './news.ts';
-import { report } from './reports.ts';
+import { report } from './report.ts';
 
 const [ONE, TWO] = ['one', 'two'].map((message) => report('CRDOutdated', message));
 const look = (reports, more = {}) => ({ reports, complete: true, ...more });

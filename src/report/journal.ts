@@ -1,7 +1,7 @@
 import * as z from 'zod/mini';
 import { REASONS, type Reason } from '../flux/events.ts';
 import { News } from './news.ts';
-import { report, type Report } from './reports.ts';
+import { report, type Report } from './report.ts';
 
 /** Events expire, so what has been said of a release is kept on it. A release with nothing to note has no annotation. */
 export const STATE_ANNOTATION = 'flux-crds/state';

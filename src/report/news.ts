@@ -1,7 +1,7 @@
 import * as z from 'zod/mini';
 import { writesOf, type Plan, type PlannedCrd } from '../plan/plan.ts';
 import { isWrite } from '../plan/verdict.ts';
-import { report, unlessEmpty, type Report } from './reports.ts';
+import { report, unlessEmpty, type Report } from './report.ts';
 import { chartOf, describeSkip, listOf, MOST_CRDS, MOST_NAMES, risksOf } from './wording.ts';
 
 // What a write changes cannot be told afterwards, so the words for it are stored before it.

@@ -5,14 +5,8 @@ import { nativePolicies, type Waiting } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { Plan } from '../plan/plan.ts';
 import { isObjection, isSkip } from '../plan/verdict.ts';
-import {
-  contestReport,
-  nativePolicyReport,
-  refusedStepsReport,
-  report,
-  standingReports,
-  type Report,
-} from './reports.ts';
+import { report, type Report } from './report.ts';
+import { contestReport, nativePolicyReport, refusedStepsReport, standingReports } from './standing.ts';
 import { uninstallReports } from './uninstall.ts';
 import { IN_GIT, missingGrant } from './wording.ts';
 

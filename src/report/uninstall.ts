@@ -1,6 +1,6 @@
 import { baseVersion } from '../flux/annotations.ts';
 import type { Plan } from '../plan/plan.ts';
-import { report, type Report } from './reports.ts';
+import { report, type Report } from './report.ts';
 import { IN_GIT, listOf, MOST_CRDS } from './wording.ts';
 
 const PROTECT = "add the component kustomize/keep-crds, or set the chart's own value that keeps CRDs";

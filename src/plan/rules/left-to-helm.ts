@@ -2,7 +2,7 @@ import type { Rule } from '../subject.ts';
 import { skip, UNCHANGED } from '../verdict.ts';
 
 /** Only `crds.templates: "true"` serves a templated CRD ahead of Helm, and a second copy is never written. */
-export const leftToHelm: Rule = ({ live, appliedBy }, { servesTemplates }) => {
-  if (servesTemplates && !appliedBy) return undefined;
+export const leftToHelm: Rule = ({ live, appliedBy, wasTerminating }, { servesTemplates }) => {
+  if (!appliedBy && (servesTemplates || (!live && wasTerminating))) return undefined;
   return live?.final.same ? UNCHANGED : skip('checked');
 };

@@ -1,42 +1,11 @@
 import { baseVersion } from '../flux/annotations.ts';
-import type { Reason } from '../flux/events.ts';
-import { digestOf } from '../json.ts';
-import type { Intent } from '../plan/intent.ts';
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
-import { isSkip, skip, type Refusal, type SkipCause } from '../plan/verdict.ts';
-import {
-  chartOf,
-  describeRefusal,
-  describeSkip,
-  IN_GIT,
-  lackingOf,
-  listOf,
-  MIGRATION_DOC,
-  missingGrant,
-  MOST_CRDS,
-  MOST_NAMES,
-} from './wording.ts';
+import { isSkip, skip, type SkipCause } from '../plan/verdict.ts';
+import { refusalReports } from './refusals.ts';
+import { report, unlessEmpty, type Report } from './report.ts';
+import { chartOf, describeSkip, IN_GIT, lackingOf, listOf, missingGrant, MOST_CRDS, MOST_NAMES } from './wording.ts';
 
-const MAX_MESSAGE_CHARS = 8000;
 const MOST_PATHS = 12;
-
-export interface Report {
-  readonly reason: Reason;
-  readonly message: string;
-  /** The same for as long as the state is, although counts in the message may move. */
-  readonly id: string;
-  /** It is why the release is held. */
-  readonly holds?: boolean;
-}
-
-export function report(
-  reason: Reason,
-  message: string,
-  { holds = false, state = message }: { holds?: boolean; state?: unknown } = {},
-): Report {
-  const text = message.length > MAX_MESSAGE_CHARS ? `${message.slice(0, MAX_MESSAGE_CHARS)}...` : message;
-  return { reason, message: text, holds, id: digestOf([reason, state, holds]).slice(0, 8) };
-}
 
 const namesOf = (crds: readonly PlannedCrd[]): string =>
   listOf(
@@ -44,9 +13,6 @@ const namesOf = (crds: readonly PlannedCrd[]): string =>
     MOST_NAMES,
   );
 const skipped = ({ crds }: Plan, why: SkipCause): PlannedCrd[] => crds.filter(({ verdict }) => isSkip(verdict, why));
-export const unlessEmpty = (items: readonly unknown[], make: () => Report): Report[] =>
-  items.length > 0 ? [make()] : [];
-
 /** What the cluster lacks of a CRD, or undefined if nothing. */
 function shortfall(crd: PlannedCrd): string | undefined {
   const [{ name, exists }, paths] = [crd, lackingOf(crd)];
@@ -75,79 +41,6 @@ function ownedElsewhere(plan: Plan): Report[] {
   );
 }
 
-function waysOut(refusals: readonly Refusal[], { chart }: Intent): string {
-  const has = (...kinds: Refusal['kind'][]): boolean => refusals.some(({ kind }) => kinds.includes(kind));
-  const ways = [
-    ...(has('loss', 'none-served')
-      ? [
-          'change or delete those objects',
-          `accept the loss with the annotation crds.force: "${baseVersion(chart.version)}"`,
-        ]
-      : []),
-    ...(has('stored-version') ? [`migrate the stored objects as ${MIGRATION_DOC} of flux-crds describes`] : []),
-    'use another chart version',
-    'or name the CRD in crds.exclude',
-  ];
-  return `Ways out: ${ways.join('; ')}. Set annotations ${IN_GIT}.`;
-}
-
-const consequence = (holds: boolean): string =>
-  holds ? 'No CRD was changed.' : 'The live CRDs are kept, and the release goes on.';
-
-/** The grant that the CRD's write lacks, if that is why it was rejected. */
-export function grantFor({ verdict }: PlannedCrd): string | undefined {
-  const [first] = verdict.action === 'refuse' ? verdict.refusals : [];
-  return first?.kind === 'rejected' ? missingGrant(first.message)?.message : undefined;
-}
-
-function denied({ crds }: Plan): Report[] {
-  const found = crds.filter(grantFor);
-  const holds = found.some(({ verdict }) => verdict.action === 'refuse' && verdict.holds);
-  return found.slice(0, 1).map((crd) => report('CRDApplyFailed', grantFor(crd) ?? '', { holds }));
-}
-
-function refused({ crds, intent }: Plan): Report[] {
-  const found = crds.flatMap((crd) =>
-    crd.verdict.action === 'refuse' && !grantFor(crd) ? [{ name: crd.name, ...crd.verdict }] : [],
-  );
-  const holds = found.some((crd) => crd.holds);
-  const causes = found.map(({ name, refusals }) => `${name}: ${listOf(refusals.map(describeRefusal), 5, '; ')}`);
-  const state = [
-    intent.chart,
-    found.map(({ name, refusals }) => [
-      name,
-      refusals.map((refusal) => (refusal.kind === 'loss' ? refusal.loss.path : refusal)),
-    ]),
-  ];
-  const ways = (): string =>
-    waysOut(
-      found.flatMap(({ refusals }) => refusals),
-      intent,
-    );
-  return unlessEmpty(found, () =>
-    report(
-      'CRDChangeRefused',
-      `${listOf(causes, 5, '. ')}. This comes with ${chartOf(intent)}. ${consequence(holds)} ${ways()}`,
-      { holds, state },
-    ),
-  );
-}
-
-function keptWide({ crds, intent }: Plan): Report[] {
-  const found = crds.filter(({ kept }) => kept.length > 0);
-  const causes = found.map(({ name, kept }) => `${name}: ${listOf(kept.map(describeRefusal), 5, '; ')}`);
-  const state = found.map(({ name, kept }) => [
-    name,
-    kept.map((entry) => (entry.kind === 'loss' ? entry.loss.path : entry.kind)),
-  ]);
-  const force = `To accept a loss, set the annotation crds.force: "${baseVersion(intent.chart.version)}" ${IN_GIT}`;
-  const effect =
-    'The CRD stays as it is there, and the release goes on. It follows the chart once nothing stands in the way';
-  return unlessEmpty(found, () =>
-    report('CRDChangeRefused', `${listOf(causes, 5, '. ')}. ${effect}. ${force}.`, { state }),
-  );
-}
-
 function downgraded({ crds, intent }: Plan): Report[] {
   const found = crds.flatMap((crd) => {
     const lost = crd.changes.filter(({ kind }) => kind === 'removed').map(({ path }) => path);
@@ -164,18 +57,6 @@ function downgraded({ crds, intent }: Plan): Report[] {
       'CRDChangeRisky',
       `Helm replaces a CRD by the older copy in ${chartOf(intent)}: ${listOf(found, MOST_CRDS, '; ')}. ${remedy}.`,
     ),
-  );
-}
-
-function unchecked({ crds, intent }: Plan): Report[] {
-  const found = crds.flatMap(({ name, verdict }) => (verdict.action === 'unchecked' ? [{ name, ...verdict }] : []));
-  const holds = found.some((crd) => crd.holds);
-  const causes = found.map(({ name, failure }) => `${name} may lose data with ${chartOf(intent)}, and ${failure}`);
-  return unlessEmpty(found, () =>
-    report('CRDNotCompared', `${listOf(causes, 5, '. ')}. ${consequence(holds)}`, {
-      holds,
-      state: [intent.chart, found.map(({ name }) => name)],
-    }),
   );
 }
 
@@ -279,11 +160,8 @@ export function nativePolicyReport(fields: readonly string[], undercut: readonly
 /** What stays true until something changes. Each is said once. */
 export function standingReports(plan: Plan): Report[] {
   return [
-    refused,
-    keptWide,
+    refusalReports,
     downgraded,
-    denied,
-    unchecked,
     outdated,
     ownedElsewhere,
     leftAsTheyAre,
