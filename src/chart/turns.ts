@@ -4,8 +4,8 @@ import PQueue from 'p-queue';
 /** A chart waits its turn once it has worked for this long. */
 const QUEUE_AFTER_MS = 100;
 /** The queue rests after a step, or a chart's work in all, that is longer than a real chart's. */
-const LONG_STEP_MS = 200;
-const LONG_WORK_MS = 1000;
+const LONG_STEP_MS = 400;
+const LONG_WORK_MS = 2000;
 
 const queue = new PQueue({ concurrency: 1 });
 let restUntil = 0;

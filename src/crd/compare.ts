@@ -178,7 +178,9 @@ export function compare(live: LiveCrd, desired: CrdSpec, enums = false): Compari
     needed: isNeeded(live.spec, desired, changes),
     storedVersionsRemoved: (live.status?.storedVersions ?? []).filter((name) => !versionOf(desired, name)),
     leavesNoneServed: servedVersions(live.spec).length > 0 && servedVersions(desired).length === 0,
-    narrows: inspections.length > 0 || changes.some((change) => change.kind === 'unserved' || losesValues(change)),
+    narrows:
+      inspections.length > 0 ||
+      changes.some((change) => change.kind === 'unserved' || isSuspect(change) || losesValues(change)),
     retypes: changes.some(({ kind, path }) => kind === 'retyped' || (kind === 'pruned' && path.length === 0)),
     newStorage: hasWebhook(desired) && storage !== storageOf(live.spec) ? storage : undefined,
     inspections,

@@ -1,5 +1,8 @@
-import { gunzipSync, gzipSync } from 'node:zlib';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { gunzipSync, gzip } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
+import PQueue from 'p-queue';
 import { compare } from '../crd/compare.ts';
 import { FIELD_MANAGER, owns } from '../crd/field-owners.ts';
 import type { CrdMetadata, CrdSpec, LiveCrd } from '../crd/types.ts';
@@ -13,8 +16,12 @@ interface Sighting {
   readonly narrowed?: Buffer;
 }
 
-const pack = (json: string): Buffer => Buffer.from(gzipSync(json, { level: 1 }));
-const unpack = (data: Buffer): CrdSpec => parseJson(gunzipSync(data).toString()) as CrdSpec;
+/** By then helm-controller has its answer. */
+const COMPRESS_AFTER_MS = 10_000;
+const GZIP_MAGIC = 0x1f;
+
+const unpack = (data: Buffer): CrdSpec =>
+  parseJson((data[0] === GZIP_MAGIC ? gunzipSync(data) : data).toString()) as CrdSpec;
 
 function hidesPaths(earlier: CrdSpec, live: LiveCrd): boolean {
   // Another pod of ours has looked at the objects first.
@@ -26,8 +33,9 @@ function hidesPaths(earlier: CrdSpec, live: LiveCrd): boolean {
 
 /** Each CRD as it was last seen. A path that leaves it hides values, which stay in etcd until their object is written. */
 export class SeenCrds {
+  readonly #compressions = new PQueue({ concurrency: 1 });
   readonly #crds = new LRUCache<string, Sighting>({
-    maxSize: 16 * 1024 * 1024,
+    maxSize: 32 * 1024 * 1024,
     sizeCalculation: ({ spec, narrowed }) => 256 + spec.length + (narrowed?.length ?? 0),
   });
 
@@ -37,23 +45,36 @@ export class SeenCrds {
     const last = this.#crds.get(key);
     if (last?.uid === uid && last.generation === generation)
       return { narrowed: last.narrowed && { ...live.spec, versions: unpack(last.narrowed).versions } };
-    const spec = pack(JSON.stringify(live.spec));
+    const spec = Buffer.from(JSON.stringify(live.spec));
     const earlier = last?.uid === uid ? unpack(last.spec) : undefined;
     const hidden = last && earlier && hidesPaths(earlier, live);
-    this.#crds.set(key, hidden ? { ...last, narrowed: spec } : { uid, generation, spec });
+    this.#set(key, hidden ? { ...last, narrowed: spec } : { uid, generation, spec });
     return hidden ? { earlier } : {};
   }
 
   wrote(key: string, { uid, generation }: CrdMetadata, spec: string, stillToLetGo: boolean): void {
-    this.#crds.set(key, {
+    this.#set(key, {
       uid,
       generation,
-      spec: pack(spec),
+      spec: Buffer.from(spec),
       narrowed: stillToLetGo ? this.#crds.get(key)?.narrowed : undefined,
     });
   }
 
   forget(key: string): void {
     this.#crds.delete(key);
+  }
+
+  #set(key: string, sighting: Sighting): void {
+    this.#crds.set(key, sighting);
+    void this.#compressLater(key);
+  }
+
+  async #compressLater(key: string): Promise<void> {
+    await sleep(COMPRESS_AFTER_MS, undefined, { ref: false });
+    const sighting = this.#crds.peek(key);
+    if (!sighting || sighting.spec[0] === GZIP_MAGIC) return;
+    const spec = Buffer.from(await this.#compressions.add(() => promisify(gzip)(sighting.spec, { level: 1 })));
+    if (this.#crds.peek(key) === sighting) this.#crds.set(key, { ...sighting, spec });
   }
 }

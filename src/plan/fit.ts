@@ -40,13 +40,15 @@ export function fit(shipped: Copy, live: LiveCrd | undefined, intent: Intent): F
 }
 
 function specFor(
-  { copy, live }: Fit,
+  { copy, live, final }: Fit,
   shape: Shape,
   intent: Intent,
   earlier: CrdSpec | undefined,
 ): { spec: CrdSpec; fencing?: boolean } {
   if (!live || shape.kind === 'chart') return copy;
   if (shape.kind === 'narrow') return narrow(copy.spec, live, shape);
+  // Most upgrades take nothing away, and need no second walk through the schema.
+  if (shape.kind === 'wide' && !shape.holdStorage && !final.narrows && !earlier) return copy;
   const restored = earlier
     ? widen(live.spec, { ...live, spec: earlier }, { keep: keepAll, versions: false, holdStorage: false })
     : live.spec;
