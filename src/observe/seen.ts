@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { gunzipSync, gzip } from 'node:zlib';
+import { gunzipSync, gzip, gzipSync } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
 import PQueue from 'p-queue';
 import { compare } from '../crd/compare.ts';
@@ -19,6 +19,11 @@ interface Sighting {
 /** By then helm-controller has its answer. */
 const COMPRESS_AFTER_MS = 10_000;
 const GZIP_MAGIC = 0x1f;
+/** Up to here compressing takes a millisecond, and after a restart the many copies would add up. */
+const SMALL_BYTES = 100_000;
+
+const pack = (json: string): Buffer =>
+  json.length > SMALL_BYTES ? Buffer.from(json) : gzipSync(json, { level: 1, chunkSize: 2048 });
 
 const unpack = (data: Buffer): CrdSpec =>
   parseJson((data[0] === GZIP_MAGIC ? gunzipSync(data) : data).toString()) as CrdSpec;
@@ -45,7 +50,7 @@ export class SeenCrds {
     const last = this.#crds.get(key);
     if (last?.uid === uid && last.generation === generation)
       return { narrowed: last.narrowed && { ...live.spec, versions: unpack(last.narrowed).versions } };
-    const spec = Buffer.from(JSON.stringify(live.spec));
+    const spec = pack(JSON.stringify(live.spec));
     const earlier = last?.uid === uid ? unpack(last.spec) : undefined;
     const hidden = last && earlier && hidesPaths(earlier, live);
     this.#set(key, hidden ? { ...last, narrowed: spec } : { uid, generation, spec });
@@ -56,7 +61,7 @@ export class SeenCrds {
     this.#set(key, {
       uid,
       generation,
-      spec: Buffer.from(spec),
+      spec: pack(spec),
       narrowed: stillToLetGo ? this.#crds.get(key)?.narrowed : undefined,
     });
   }
@@ -67,7 +72,7 @@ export class SeenCrds {
 
   #set(key: string, sighting: Sighting): void {
     this.#crds.set(key, sighting);
-    void this.#compressLater(key);
+    if (sighting.spec[0] !== GZIP_MAGIC) void this.#compressLater(key);
   }
 
   async #compressLater(key: string): Promise<void> {
