@@ -38,6 +38,9 @@ export function stampOf({ annotations }: Marks): Stamp | undefined {
   return chart && version && digest ? { chart, version, digest } : undefined;
 }
 
+/** The digest of the chart's copy, without the suffix that a wide CRD's has. */
+export const baseDigest = (digest: string): string => digest.split('+')[0] ?? '';
+
 export function originLabels({ name, namespace }: NamespacedName): Record<string, string> {
   return { [ORIGIN_NAME]: name, [ORIGIN_NAMESPACE]: namespace };
 }

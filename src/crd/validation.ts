@@ -3,7 +3,7 @@ import type { Schema } from './types.ts';
 
 type Tightens = (before: Json | undefined, after: Json) => boolean;
 
-const list = (value: Json | undefined): Json[] => (Array.isArray(value) ? value : []);
+export const list = (value: Json | undefined): Json[] => (Array.isArray(value) ? value : []);
 const lacks = (from: Json[], within: Json[]): boolean => from.some((a) => !within.some((b) => sameJson(a, b)));
 const rules = (value: Json | undefined): Json[] =>
   list(value).map((entry) => (isObject(entry) ? (entry.rule ?? null) : null));

@@ -18,7 +18,7 @@ import {
   type Path,
 } from './schema.ts';
 import type { Schema } from './types.ts';
-import { compareEnums } from './validation.ts';
+import { compareEnums, list } from './validation.ts';
 
 /** Decides on something that only the live schema has. For a field it gets the field's schema, and may replace it. */
 export type Keep = (path: Path, field?: Schema) => Schema | boolean;
@@ -34,16 +34,15 @@ export const unfenced = (field: Schema): Schema => (isFenced(field) ? without(fi
 
 const without = (schema: Schema, ...keys: string[]): Schema =>
   Object.fromEntries(Object.entries(schema).filter(([key]) => !keys.includes(key)));
-const listOf = (value: Json | undefined): Json[] => (Array.isArray(value) ? value : []);
 const ruleOf = (entry: Json): Json | undefined => (isObject(entry) ? entry.rule : undefined);
 
 const SPANNING = ['allOf', 'anyOf', 'oneOf', 'not', 'minProperties', 'maxProperties'];
 
 /** What was written for one schema may break the other's rules across fields, so only the shared ones apply. */
 function withSharedRules(chart: Schema, live: Schema, listKeys: readonly Json[]): Schema {
-  const required = listOf(chart.required).filter((key) => [...listOf(live.required), ...listKeys].includes(key));
-  const known = listOf(live['x-kubernetes-validations']).map(ruleOf);
-  const rules = listOf(chart['x-kubernetes-validations']).filter((entry) => known.includes(ruleOf(entry)));
+  const required = list(chart.required).filter((key) => [...list(live.required), ...listKeys].includes(key));
+  const known = list(live['x-kubernetes-validations']).map(ruleOf);
+  const rules = list(chart['x-kubernetes-validations']).filter((entry) => known.includes(ruleOf(entry)));
   return {
     ...without(
       chart,
@@ -95,14 +94,14 @@ export function widenSchema(root: Schema, liveRoot: Schema, keep: Keep): Schema 
     const bothHold = (type: string): boolean => covers(typeOf(chart), type) && covers(typeOf(live), type);
     const patch = bothHold('object') ? fields(chart, live, path) : {};
     if (bothHold('array') && isObject(chart.items) && !preserves(chart)) {
-      const items = node(chart.items, itemsOf(live), [...path, ITEMS], listOf(chart['x-kubernetes-list-map-keys']));
+      const items = node(chart.items, itemsOf(live), [...path, ITEMS], list(chart['x-kubernetes-list-map-keys']));
       if (items !== chart.items) patch.items = items;
     }
     if (live.nullable && !chart.nullable && live !== ANYTHING && keep(path)) patch.nullable = true;
     const lostValues = /fewer|other/.test(compareEnums(live, chart) ?? '') && typeOf(chart) === typeOf(live);
     if (lostValues && keep(path)) {
-      const values = listOf(chart.enum);
-      patch.enum = [...values, ...listOf(live.enum).filter((old) => !values.some((value) => sameJson(value, old)))];
+      const values = list(chart.enum);
+      patch.enum = [...values, ...list(live.enum).filter((old) => !values.some((value) => sameJson(value, old)))];
     }
     if (Object.keys(patch).length === 0) return chart;
     return { ...(kept > before ? withSharedRules(chart, live, listKeys) : chart), ...patch };

@@ -1,7 +1,7 @@
 import { compare, hasWebhook, SAME, servedVersions, type Comparison } from '../crd/compare.ts';
 import { expectationFor } from '../crd/expectation.ts';
 import { hasRunTimeConversion } from '../crd/field-owners.ts';
-import { stampOf } from '../crd/marks.ts';
+import { baseDigest, stampOf } from '../crd/marks.ts';
 import { fitToLive } from '../crd/target-spec.ts';
 import type { CrdSpec, LiveCrd } from '../crd/types.ts';
 import { keepAll, narrow, widen } from '../crd/widen.ts';
@@ -27,7 +27,7 @@ function keepsConversion({ digest, templated }: Copy, live: LiveCrd, intent: Int
   const written = stampOf(live.metadata)?.digest;
   if (templated) return false;
   if (written === digest && hasWebhook(live.spec)) return true;
-  return (written?.split('+')[0] === digest || !helmWillAct(intent)) && hasRunTimeConversion(live.metadata);
+  return (baseDigest(written ?? '') === digest || !helmWillAct(intent)) && hasRunTimeConversion(live.metadata);
 }
 
 export function fit(shipped: Copy, live: LiveCrd | undefined, intent: Intent): Fit {

@@ -1,4 +1,5 @@
 import { apply, type Result } from '../apply/apply.ts';
+import { baseDigest } from '../crd/marks.ts';
 import { hasStatus, isRefusal } from '../errors.ts';
 import { releaseLogger } from '../flux/events.ts';
 import type { Plan } from '../plan/plan.ts';
@@ -39,7 +40,7 @@ export async function carryOut(parts: ConvergeParts, look: Look, plan: Plan): Pr
   const { writing } = reporter.journalOf(release);
   const earlier = writing && writing.at < leadership.aloneBefore ? writing : undefined;
   const news = newsOf(plan, earlier, Date.now());
-  const coming = news.notes.filter(({ crd, digest }) => !drift.isFoughtOver(crd, digest.split('+')[0] ?? ''));
+  const coming = news.notes.filter(({ crd, digest }) => !drift.isFoughtOver(crd, baseDigest(digest)));
   const done = landed(earlier, plan);
   // What an interrupted look wrote of the same chart is told together with the rest.
   const carried = earlier?.chart === news.chart ? done : [];
