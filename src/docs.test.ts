@@ -33,12 +33,13 @@ const rows = (text) =>
     );
 
 const reference = sections('docs/reference.md');
+const pages = Object.assign({}, ...globSync('docs/*.md', { cwd: ROOT }).map(sections));
 const metrics = new Metrics(() => undefined).registry.getMetricsAsArray();
 
 test.for(buildProgram().commands.map((command) => [command.name(), command.options]))(
   'the flags of %s and their defaults are as documented',
   ([name, options]) => {
-    const documented = rows(reference[`flux-crds ${name}`]).map(([flag, fallback, meaning]) => [
+    const documented = rows(pages[`flux-crds ${name}`]).map(([flag, fallback, meaning]) => [
       flag,
       fallback,
       /^Also (-\w)\./.exec(meaning)?.[1],

@@ -1,7 +1,7 @@
 import { featureGate, type ManagerSettings } from '../flux/manager-settings.ts';
+import type { ConnectionFlags } from '../kube/connection.ts';
 
-export interface ClusterFlags {
-  readonly kubeconfig?: string;
+export interface ClusterFlags extends ConnectionFlags {
   readonly defaultServiceAccount?: string;
   readonly noCrossNamespaceRefs: boolean;
   readonly insecureKubeconfigTls: boolean;

@@ -176,7 +176,7 @@ async function planRelease(context: Context, key: string, path: string | undefin
 export async function plan(path: string | undefined, flags: PlanFlags): Promise<void> {
   if (path === undefined && flags.release === undefined)
     throw new InputError('name a chart, or a HelmRelease with --release');
-  const api = new FluxApi(new KubeClient(connect(flags.kubeconfig)));
+  const api = new FluxApi(new KubeClient(connect(flags)));
   const settings = flags.release === undefined ? settingsFromFlags(flags) : await managerSettings(api, flags);
   const observer = new Observer(api, settings, new Artifacts(flags.sourceAddr), flags);
   const context = { api, flags, settings, observer };

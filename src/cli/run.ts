@@ -69,7 +69,7 @@ export async function run(flags: RunFlags): Promise<void> {
     httpAddr: parseAddress(flags.httpAddr, '--http-addr'),
     settings: { ...settingsFromFlags(flags), eventsAddr, watchLabelSelector, watchNamespace },
     pod: podOf(flags),
-    client: new KubeClient(connect(flags.kubeconfig)),
+    client: new KubeClient(connect(flags)),
     log,
   };
 

@@ -41,8 +41,13 @@ export function agentFor(url: URL, proxy?: string): http.Agent {
 
 const CREDENTIALS_LIFETIME_MS = 30_000;
 
-/** Connects with `file`, else $KUBECONFIG, else the pod's service account, else ~/.kube/config. */
-export function connect(file: string | undefined): Connection {
+export interface ConnectionFlags {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+}
+
+/** Connects with the given file, else $KUBECONFIG, else the pod's service account, else ~/.kube/config. */
+export function connect({ kubeconfig: file, context }: ConnectionFlags): Connection & { readonly namespace: string } {
   const inCluster = isInCluster(file);
   if (!file && !inCluster && !process.env.KUBECONFIG && !existsSync(join(homedir(), '.kube', 'config'))) {
     throw new InputError('no kubeconfig was found; pass --kubeconfig or set KUBECONFIG');
@@ -52,9 +57,13 @@ export function connect(file: string | undefined): Connection {
     if (file) config.loadFromFile(file);
     else if (inCluster) config.loadFromCluster();
     else config.loadFromDefault();
+    if (context) config.setCurrentContext(context);
     return config;
   };
-  const cluster = load().getCurrentCluster();
+  const first = load();
+  const chosen = first.getContextObject(first.getCurrentContext());
+  if (context && !chosen) throw new InputError(`the kubeconfig has no context ${JSON.stringify(context)}`);
+  const cluster = first.getCurrentCluster();
   if (!cluster) throw new InputError('the kubeconfig has no current cluster');
   const server = new URL(cluster.server);
 
@@ -68,6 +77,7 @@ export function connect(file: string | undefined): Connection {
   let cached: { credentials: Credentials; until: number } | undefined;
   return {
     server,
+    namespace: chosen?.namespace || 'default',
     // Node's NO_PROXY knows no CIDR ranges, which is how clusters usually exempt their own API server.
     agent: agentFor(server, inCluster ? '' : cluster.proxyUrl),
     credentials: async () => {

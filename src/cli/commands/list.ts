@@ -1,0 +1,17 @@
+import type { Command } from 'commander';
+import type { ListFlags } from '../list.ts';
+import { output, withChartOptions } from './options.ts';
+
+export function defineList(program: Command): void {
+  withChartOptions(
+    program
+      .command('list')
+      .description("show a chart's CRDs, and why each is in or out")
+      .argument('<chart>', 'an archive or a folder'),
+  )
+    .option('--release-name <name>', "the release's name, for --templates", 'release-name')
+    .option('-n, --namespace <name>', "the release's namespace, for --templates", 'default')
+    .option('--kube-version <version>', "the Kubernetes version, for --templates; otherwise Helm's own")
+    .addOption(output('table', 'name', 'yaml', 'json'))
+    .action(async (chart: string, flags: ListFlags) => (await import('../list.ts')).list(chart, flags));
+}

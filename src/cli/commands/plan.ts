@@ -1,0 +1,22 @@
+import type { Command } from 'commander';
+import type { PlanFlags } from '../plan.ts';
+import { kustomizeBinary, output, withChartOptions, withClusterOptions } from './options.ts';
+
+export function definePlan(program: Command): void {
+  const plan = program
+    .command('plan')
+    .description('show what would happen to the CRDs, and write nothing')
+    .argument('[chart]', 'an archive or a folder');
+  withClusterOptions(withChartOptions(plan))
+    .option('--release <namespace/name>', 'take the chart, values, annotations and identity from this HelmRelease')
+    .option(
+      '--flux-namespace <name>',
+      'where the helm-controller Deployment is, whose flags win if it can be read',
+      'flux-system',
+    )
+    .addOption(kustomizeBinary())
+    .option('--source-addr <host:port>', 'download the artifact from here, as through kubectl port-forward')
+    .option('--skip-dry-run', "leave out the API server's own check, which needs permission to write CRDs")
+    .addOption(output('table', 'json'))
+    .action(async (chart: string | undefined, flags: PlanFlags) => (await import('../plan.ts')).plan(chart, flags));
+}
