@@ -2,7 +2,7 @@ import { parseExclusion, type Exclusion } from '../chart/exclusion.ts';
 import type { KubeObject } from '../kube/objects.ts';
 
 export const POLICIES = ['CreateReplace', 'Create', 'Skip'] as const;
-export const ANNOTATIONS = ['crds.policy', 'crds.exclude', 'crds.templates', 'crds.force'] as const;
+export const ANNOTATIONS = ['crds.policy', 'crds.exclude', 'crds.templates', 'crds.force', 'crds.migrate'] as const;
 
 export interface ReleaseConfig {
   /** Undefined if the release is not ours. */
@@ -11,6 +11,8 @@ export interface ReleaseConfig {
   /** Whether templated CRDs are served ahead of Helm, only checked, or ignored. */
   readonly templates: 'serve' | 'check' | 'ignore';
   readonly force: string | undefined;
+  /** Objects may be rewritten, unchanged, so that an old API version can go. */
+  readonly migrate?: boolean;
   readonly problems: readonly string[];
 }
 
@@ -25,6 +27,8 @@ export function crdsAnnotations({ metadata }: KubeObject): Partial<Record<string
 /** A chart version as `crds.force` names it. */
 export const baseVersion = (version: string): string => version.replace(/^v|\+.*$/gi, '');
 
+const [TRUE, FALSE] = [/^(true|yes|on)$/i, /^(false|no|off)$/i];
+
 const quote = (text: string): string => JSON.stringify(text.slice(0, 80));
 
 export function readConfig(release: KubeObject): ReleaseConfig {
@@ -34,6 +38,7 @@ export function readConfig(release: KubeObject): ReleaseConfig {
     'crds.exclude': exclude = '',
     'crds.templates': templates = '',
     'crds.force': force,
+    'crds.migrate': migrate = '',
   } = given;
   const policy =
     policyText === undefined
@@ -46,8 +51,9 @@ export function readConfig(release: KubeObject): ReleaseConfig {
     .map((key) => `${key} is not a known annotation; the known ones are ${ANNOTATIONS.join(', ')}`);
   if (policy === 'invalid')
     problems.unshift(`crds.policy is ${quote(policyText ?? '')}; the valid policies are ${POLICIES.join(', ')}`);
-  if (!/^(true|yes|on|false|no|off|)$/i.test(templates))
-    problems.push(`crds.templates is ${quote(templates)} and counts as unset; use "true" or "false"`);
+  for (const [key, text] of Object.entries({ 'crds.templates': templates, 'crds.migrate': migrate }))
+    if (text && !TRUE.test(text) && !FALSE.test(text))
+      problems.push(`${key} is ${quote(text)} and counts as unset; use "true" or "false"`);
   if (force && !/^\d+(\.\d+){0,2}(-[\w.-]+)?$/.test(baseVersion(force)))
     problems.push(`crds.force is ${quote(force)} and has no effect; it takes a chart version`);
   if (exclusion.invalid.length > 0) {
@@ -58,8 +64,9 @@ export function readConfig(release: KubeObject): ReleaseConfig {
   return {
     policy,
     exclusion,
-    templates: /^(true|yes|on)$/i.test(templates) ? 'serve' : /^(false|no|off)$/i.test(templates) ? 'ignore' : 'check',
+    templates: TRUE.test(templates) ? 'serve' : FALSE.test(templates) ? 'ignore' : 'check',
     force: force ? baseVersion(force) : undefined,
+    migrate: TRUE.test(migrate),
     problems,
   };
 }

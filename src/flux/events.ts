@@ -14,6 +14,7 @@ import type { HelmRelease } from './types.ts';
 export const REASONS = {
   CRDsApplied: 'Normal',
   CRDDriftCorrected: 'Normal',
+  CRDMigrated: 'Normal',
   CRDOutdated: 'Warning',
   CRDNotCompared: 'Warning',
   CRDChangeRefused: 'Warning',
