@@ -49,6 +49,12 @@ const SUSPECT: ReadonlySet<ChangeKind> = new Set(['declared', 'removed', 'pruned
 /** Whether the change can cost data. Only the stored objects can tell if it does. */
 export const isSuspect = (change: Change): boolean => SUSPECT.has(change.kind);
 
+const HARMLESS: ReadonlySet<ChangeKind> = new Set(['added', 'unserved', 'relaxed']);
+
+/** False only if no stored object can newly fail validation, so that none need be listed. */
+export const mayInvalidate = (changes: readonly Change[]): boolean =>
+  changes.some(({ kind, path }) => !HARMLESS.has(kind) || (kind === 'added' && path.length === 0));
+
 export const pathOf = ({ version, path }: Change): string => formatPath(version, path);
 
 const names = (value: Json | undefined): string[] =>
