@@ -2,28 +2,44 @@ import { readFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import { missingDependencies } from '../chart/dependencies.ts';
 import { parseExclusion, type Exclusion } from '../chart/exclusion.ts';
-import { loadPath, type Chart } from '../chart/load.ts';
+import { loadArchive, loadPath } from '../chart/load.ts';
+import { isOci, pullChart, withoutCredentials } from '../chart/pull.ts';
 import { setValues } from '../chart/strvals.ts';
 import { mergeValues, parseValuesFile } from '../chart/values.ts';
 import { InputError, messageOf } from '../errors.ts';
 import type { JsonObject } from '../json.ts';
+import type { LoadedChart } from '../observe/charts.ts';
 
-export interface ChartFlags {
+export interface PullFlags {
+  readonly helmBinary: string;
+  readonly version?: string;
+  readonly plainHttp?: boolean;
+}
+
+export interface ChartFlags extends PullFlags {
   readonly values?: readonly string[];
   readonly set?: readonly string[];
   readonly exclude?: readonly string[];
   readonly templates?: boolean;
-  readonly helmBinary: string;
 }
 
-export async function chartFromPath(path: string): Promise<Chart> {
-  const chart = await loadPath(path);
+/** Loads an archive, a folder or an oci:// reference. */
+export async function chartFromArgument(argument: string, flags: PullFlags): Promise<LoadedChart> {
+  const label = withoutCredentials(argument);
+  if (!isOci(argument) && /^\w+:\/\//.test(argument))
+    throw new InputError(`${label} is not an archive, a folder or an oci:// reference; download it with helm pull`);
+  if (!isOci(argument) && flags.version !== undefined) throw new InputError('--version needs an oci:// reference');
+  const origin = isOci(argument)
+    ? await pullChart({ ref: argument, version: flags.version, plainHttp: flags.plainHttp }, flags.helmBinary)
+    : argument;
+  const chart = await (typeof origin === 'string' ? loadPath(origin) : loadArchive(origin, label));
   const missing = missingDependencies(chart);
   if (missing.length > 0)
     throw new InputError(
-      `${path}: charts/ lacks ${missing.join(', ')}, which Chart.yaml lists; run helm dependency build`,
+      `${label}: charts/ lacks ${missing.join(', ')}, which Chart.yaml lists; run helm dependency build`,
     );
-  return chart;
+  const { name, version } = chart.metadata;
+  return { origin, chart, identity: { name, version, trackedVersion: version, revisionDigest: undefined } };
 }
 
 /** Lays `-f` and then `--set` over `base`, as Helm does. */

@@ -1,5 +1,8 @@
-import { featureGate, type ManagerSettings } from '../flux/manager-settings.ts';
+import { hasStatus } from '../errors.ts';
+import type { FluxApi } from '../flux/api.ts';
+import { featureGate, settingsFromPod, type ManagerSettings, type Pod } from '../flux/manager-settings.ts';
 import type { ConnectionFlags } from '../kube/connection.ts';
+import { resourcePath } from '../kube/objects.ts';
 
 export interface ClusterFlags extends ConnectionFlags {
   readonly defaultServiceAccount?: string;
@@ -26,4 +29,22 @@ export function settingsFromFlags({
     watchNamespace: undefined,
     eventsAddr: '',
   };
+}
+
+/** For reads that only refine the answer. */
+export function unlessForbidden(error: unknown): undefined {
+  if (!hasStatus(error, 403)) throw error;
+  return undefined;
+}
+
+/** The settings of the helm-controller Deployment if it can be read, and otherwise those of the flags. */
+export async function managerSettings(
+  api: FluxApi,
+  flags: ClusterFlags & { readonly fluxNamespace: string },
+): Promise<ManagerSettings> {
+  const path = resourcePath('apps/v1', 'deployments', flags.fluxNamespace, 'helm-controller');
+  const pod = (await api.client.find<{ spec: { template: Pod } }>(path).catch(unlessForbidden))?.spec.template;
+  return pod
+    ? settingsFromPod({ ...pod, metadata: { ...pod.metadata, namespace: flags.fluxNamespace } })
+    : settingsFromFlags(flags);
 }

@@ -3,7 +3,7 @@ import { selectCrds, shippedInCrds, type Entry } from '../chart/collect.ts';
 import { ManifestReader } from '../chart/manifests.ts';
 import { Renderer } from '../chart/render.ts';
 import { isExactInteger, type ExactInteger } from '../json.ts';
-import { chartFromPath, exclusionFromFlags, valuesFromFlags, type ChartFlags } from './chart-flags.ts';
+import { chartFromArgument, exclusionFromFlags, valuesFromFlags, type ChartFlags } from './chart-flags.ts';
 import { print, table, warn } from './terminal.ts';
 
 export interface ListFlags extends ChartFlags {
@@ -36,13 +36,13 @@ function toYaml({ manifest }: Entry): string {
 const verdictOf = ({ status, reason }: Entry): string => `${status === 'included' ? 'included' : 'skipped'}: ${reason}`;
 
 export async function list(path: string, flags: ListFlags): Promise<void> {
-  const chart = await chartFromPath(path);
+  const { chart, origin } = await chartFromArgument(path, flags);
   const values = await valuesFromFlags(flags);
   const reader = new ManifestReader();
   const capabilities =
     flags.kubeVersion === undefined ? undefined : { kubeVersion: flags.kubeVersion, apiVersions: [] };
   const input = {
-    origin: path,
+    origin,
     releaseName: flags.releaseName,
     namespace: flags.namespace,
     values,

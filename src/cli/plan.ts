@@ -1,23 +1,23 @@
 import { selectCrds } from '../chart/collect.ts';
 import { originOf } from '../crd/marks.ts';
-import { hasStatus, InputError, messageOf, TransientError } from '../errors.ts';
+import { InputError, messageOf, TransientError } from '../errors.ts';
 import { readConfig, type ReleaseConfig } from '../flux/annotations.ts';
 import { FluxApi } from '../flux/api.ts';
 import { Artifacts } from '../flux/artifacts.ts';
-import { settingsFromPod, type ManagerSettings, type Pod } from '../flux/manager-settings.ts';
+import type { ManagerSettings } from '../flux/manager-settings.ts';
 import { hasDeployed, isAtRest, type Waiting } from '../flux/release.ts';
 import { LOCAL_CLUSTER, Targets } from '../flux/targets.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { readValues } from '../flux/values.ts';
 import { KubeClient, METADATA } from '../kube/client.ts';
 import { connect } from '../kube/connection.ts';
-import { crdPath, keyOf, resourcePath, type KubeObject } from '../kube/objects.ts';
+import { crdPath, keyOf, type KubeObject } from '../kube/objects.ts';
 import type { Job, LoadedChart } from '../observe/charts.ts';
 import { Observer, type Occasion } from '../observe/observer.ts';
 import { failureOutcome, invalidOutcome, planOutcome, waitingOutcome } from '../report/outcome.ts';
 import { grantFor } from '../report/refusals.ts';
-import { chartFromPath, exclusionFromFlags, valuesFromFlags, type ChartFlags } from './chart-flags.ts';
-import { settingsFromFlags, type ClusterFlags } from './cluster-flags.ts';
+import { chartFromArgument, exclusionFromFlags, valuesFromFlags, type ChartFlags } from './chart-flags.ts';
+import { managerSettings, settingsFromFlags, unlessForbidden, type ClusterFlags } from './cluster-flags.ts';
 import { EXIT } from './exit-codes.ts';
 import { planText, planView, type PlanView } from './plan-view.ts';
 import { print, warn } from './terminal.ts';
@@ -36,26 +36,6 @@ interface Context {
   readonly settings: ManagerSettings;
   readonly observer: Observer;
   readonly flags: PlanFlags;
-}
-
-/** For reads that only refine the plan. */
-function unlessForbidden(error: unknown): undefined {
-  if (!hasStatus(error, 403)) throw error;
-  return undefined;
-}
-
-async function localChart(path: string): Promise<LoadedChart> {
-  const chart = await chartFromPath(path);
-  const { name, version } = chart.metadata;
-  return { origin: path, chart, identity: { name, version, trackedVersion: version, revisionDigest: undefined } };
-}
-
-async function managerSettings(api: FluxApi, flags: PlanFlags): Promise<ManagerSettings> {
-  const path = resourcePath('apps/v1', 'deployments', flags.fluxNamespace, 'helm-controller');
-  const pod = (await api.client.find<{ spec: { template: Pod } }>(path).catch(unlessForbidden))?.spec.template;
-  return pod
-    ? settingsFromPod({ ...pod, metadata: { ...pod.metadata, namespace: flags.fluxNamespace } })
-    : settingsFromFlags(flags);
 }
 
 /** The HelmRelease that owns the chart's CRDs, if there is one. Its history and its own objects bear on the verdicts. */
@@ -100,7 +80,7 @@ async function planChart(context: Context, path: string): Promise<PlanView> {
   };
   const target = { client: api.client, cluster: LOCAL_CLUSTER, key: '' };
   const partial = {
-    ...(await localChart(path)),
+    ...(await chartFromArgument(path, flags)),
     config,
     values: await valuesFromFlags(flags),
     target,
@@ -125,7 +105,7 @@ async function releaseInputs(
   const { api, settings, observer } = context;
   if (path)
     return {
-      ...(await localChart(path)),
+      ...(await chartFromArgument(path, context.flags)),
       values: await readValues(api.client, release),
       target: await new Targets(api.client, settings).of(release),
     };

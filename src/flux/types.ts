@@ -9,7 +9,7 @@ export interface Condition {
 }
 
 export interface ValuesReference {
-  readonly kind: string;
+  readonly kind: 'ConfigMap' | 'Secret';
   readonly name: string;
   readonly valuesKey?: string;
   readonly targetPath?: string;

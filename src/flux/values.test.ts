@@ -7,18 +7,21 @@ function compose(values, ...references) {
   const objects = references.map(([{ valuesKey = 'values.yaml' }, text]) =>
     text === undefined ? undefined : { data: { [valuesKey]: text } },
   );
-  return composeValues({ metadata: { namespace: 'ns' }, spec: { values, valuesFrom } }, objects);
+  return composeValues(
+    { metadata: { namespace: 'ns' }, spec: { values, valuesFrom } },
+    async (_kind, name) => objects[name.slice(1)],
+  );
 }
 
-test('later references beat earlier ones, and spec.values beats them all', () => {
-  expect(compose({ a: { x: 3 } }, [{}, 'a: {x: 1, p: 1, z: 1}'], [{}, 'a: {x: 2, p: 2}'])).toEqual({
+test('later references beat earlier ones, and spec.values beats them all', async () => {
+  expect(await compose({ a: { x: 3 } }, [{}, 'a: {x: 1, p: 1, z: 1}'], [{}, 'a: {x: 2, p: 2}'])).toEqual({
     a: { x: 3, p: 2, z: 1 },
   });
 });
 
-test('a targetPath beats spec.values inside a map that they share, and not at the top', () => {
-  expect(compose({ a: { up: false } }, [{ targetPath: 'a.up' }, 'true'])).toEqual({ a: { up: true } });
-  expect(compose({ up: false }, [{ targetPath: 'up' }, 'true'])).toEqual({ up: false });
+test('a targetPath beats spec.values inside a map that they share, and not at the top', async () => {
+  expect(await compose({ a: { up: false } }, [{ targetPath: 'a.up' }, 'true'])).toEqual({ a: { up: true } });
+  expect(await compose({ up: false }, [{ targetPath: 'up' }, 'true'])).toEqual({ up: false });
 });
 
 test.for([
@@ -30,11 +33,11 @@ test.for([
   [{}, '{a,b}', ['a', 'b']],
   [{ literal: true }, 'false', 'false'],
   [{ literal: true }, '{a,b}\\[0]', '{a,b}\\[0]'],
-])('a targetPath with %j reads %j as %j', ([fields, text, expected]) => {
-  expect(compose({}, [{ targetPath: 'key', ...fields }, text])).toEqual({ key: expected });
+])('a targetPath with %j reads %j as %j', async ([fields, text, expected]) => {
+  expect(await compose({}, [{ targetPath: 'key', ...fields }, text])).toEqual({ key: expected });
 });
 
-test('a missing object is an error unless it is optional', () => {
-  expect(compose({ a: 1 }, [{ optional: true }])).toEqual({ a: 1 });
-  expect(() => compose({}, [{}])).toThrow('valuesFrom: ConfigMap ns/c0 does not exist');
+test('a missing object is an error unless it is optional', async () => {
+  expect(await compose({ a: 1 }, [{ optional: true }])).toEqual({ a: 1 });
+  await expect(compose({}, [{}])).rejects.toThrow('valuesFrom: ConfigMap ns/c0 does not exist');
 });

@@ -11,6 +11,20 @@ export interface DataObject {
   readonly data?: Readonly<Record<string, string>>;
 }
 
+/** An object in the release's namespace. A Secret's `data` is in base64. */
+export type FindData = (kind: 'ConfigMap' | 'Secret', name: string) => Promise<DataObject | undefined>;
+
+function findOnceEach(references: readonly ValuesReference[], find: FindData): Promise<(DataObject | undefined)[]> {
+  const reads = new Map<string, ReturnType<FindData>>();
+  return Promise.all(
+    references.map(async ({ kind, name }) => {
+      const key = `${kind}/${name}`;
+      if (!reads.has(key)) reads.set(key, find(kind, name));
+      return reads.get(key);
+    }),
+  );
+}
+
 function setPath(values: JsonObject, { targetPath = '', literal }: ValuesReference, text: string): void {
   if (literal) setValues(values, `${targetPath}=${text.replace(/[\\,[\]{}]/g, '\\$&')}`, 'strings');
   else if (/^(["'])(.*\1)?$/s.test(text))
@@ -22,10 +36,8 @@ function setPath(values: JsonObject, { targetPath = '', literal }: ValuesReferen
  * Mirrors ChartValuesFromReferences in fluxcd/pkg. `spec.values` is merged last, yet a targetPath beats it wherever
  * the write lands in a map or list that the result shares with it. So nothing here may copy more than Go does.
  */
-export function composeValues(
-  { metadata, spec }: HelmRelease,
-  objects: readonly (DataObject | undefined)[],
-): JsonObject {
+export async function composeValues({ metadata, spec }: HelmRelease, find: FindData): Promise<JsonObject> {
+  const objects = await findOnceEach(spec.valuesFrom ?? [], find);
   const inline = cloneJson(spec.values ?? {});
   const tally = new YamlTally();
   let values: JsonObject = {};
@@ -53,12 +65,10 @@ export function composeValues(
 }
 
 /** Reads the referenced objects live, and keeps none of them. */
-export async function readValues(client: KubeClient, release: HelmRelease): Promise<JsonObject> {
-  const reads = new Map<string, Promise<DataObject | undefined>>();
-  const objects = (release.spec.valuesFrom ?? []).map(async ({ kind, name }) => {
-    const path = resourcePath('v1', kind === 'Secret' ? 'secrets' : 'configmaps', release.metadata.namespace, name);
-    if (!reads.has(path)) reads.set(path, client.find(path));
-    return reads.get(path);
-  });
-  return composeValues(release, await Promise.all(objects));
-}
+export const findInCluster =
+  (client: KubeClient, { metadata }: HelmRelease): FindData =>
+  (kind, name) =>
+    client.find(resourcePath('v1', kind === 'Secret' ? 'secrets' : 'configmaps', metadata.namespace, name));
+
+export const readValues = (client: KubeClient, release: HelmRelease): Promise<JsonObject> =>
+  composeValues(release, findInCluster(client, release));

@@ -7,7 +7,7 @@ export function defineList(program: Command): void {
     program
       .command('list')
       .description("show a chart's CRDs, and why each is in or out")
-      .argument('<chart>', 'an archive or a folder'),
+      .argument('<chart>', 'an archive, a folder or an oci:// reference'),
   )
     .option('--release-name <name>', "the release's name, for --templates", 'release-name')
     .option('-n, --namespace <name>', "the release's namespace, for --templates", 'default')

@@ -27,7 +27,8 @@ export function toggle(flag: string, description: string, fallback: boolean): Op
 }
 
 export const helmBinary = (): Option =>
-  new Option('--helm-binary <path>', 'the helm program, for templated CRDs').default('helm');
+  new Option('--helm-binary <path>', 'the helm program, which pulls and renders charts').default('helm');
+export const plainHttp = (): Option => new Option('--plain-http', 'pull an oci:// reference without TLS');
 export const output = (...formats: string[]): Option =>
   new Option('-o, --output <format>', 'the output format').choices(formats).default('table');
 
@@ -42,6 +43,7 @@ export function withChartOptions(command: Command): Command {
     .option('--set <key=value>', 'values as in helm --set; may be repeated', repeated)
     .option('--exclude <names>', 'CRD names or globs to leave out, as in crds.exclude; may be repeated', repeated)
     .option('--templates', 'also take the CRDs that templates/ renders')
+    .addOption(plainHttp())
     .addOption(helmBinary());
 }
 

@@ -6,7 +6,7 @@ export function definePlan(program: Command): void {
   const plan = program
     .command('plan')
     .description('show what would happen to the CRDs, and write nothing')
-    .argument('[chart]', 'an archive or a folder');
+    .argument('[chart]', 'an archive, a folder or an oci:// reference');
   withClusterOptions(withChartOptions(plan))
     .option('--release <namespace/name>', 'take the chart, values, annotations and identity from this HelmRelease')
     .option(

@@ -1,0 +1,79 @@
+import { readdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { chart } from '../../e2e/harness/charts.ts';
+import { must, scratch } from '../../e2e/harness/process.ts';
+import { pushChart } from '../../e2e/harness/registry.ts';
+import { digestOf, startFileServer } from '../../e2e/harness/servers.ts';
+import { loadArchive } from './load.ts';
+import { pullChart, withoutCredentials } from './pull.ts';
+
+const [home, temporary] = [scratch(), scratch()];
+const [open, locked] = [await startFileServer(), await startFileServer()];
+const registry = `oci://${new URL(open.url).host}/charts`;
+const withLogin = (password) => locked.url.replace('//', `//me:${password}@`);
+const versionOf = async (reference) => (await loadArchive(await pullChart(reference, 'helm'), '')).metadata.version;
+
+beforeAll(async () => {
+  for (const name of ['CONFIG', 'CACHE', 'DATA']) vi.stubEnv(`HELM_${name}_HOME`, join(home, name));
+  vi.stubEnv('DOCKER_CONFIG', home);
+  vi.stubEnv('TMPDIR', temporary);
+  const versions = ['1.0.0', '1.1.0', '2.0.0'];
+  for (const made of versions.map((version) => chart('app', version)))
+    await Promise.all([open.publish(made), locked.publish(made), pushChart(open, 'charts/app', made)]);
+  open.put('/v2/charts/app/tags/list', JSON.stringify({ tags: versions }));
+  locked.fault = (res, _data, req) =>
+    req.headers.authorization !== `Basic ${btoa('me:s3cret')}` && res.writeHead(401).end();
+});
+
+afterAll(() => {
+  vi.unstubAllEnvs();
+  for (const server of [open, locked]) server.stop();
+  for (const folder of [home, temporary]) rmSync(folder, { recursive: true });
+});
+
+test('a chart is pulled by tag, digest, range or name, and no file is left', async () => {
+  const digest = digestOf(open.get('/v2/charts/app/manifests/1.1.0'));
+  const references = [
+    { ref: `${registry}/app:1.0.0` },
+    { ref: `${registry}/app@${digest}`, plainHttp: true },
+    { ref: `${registry}/app`, plainHttp: true },
+    { ref: 'app', repo: `${registry}/`, version: '1.x' },
+    { ref: 'app', repo: open.url, version: '>=1.0.0 <2' },
+  ];
+  expect(await Promise.all(references.map(versionOf))).toEqual(['1.0.0', '1.1.0', '2.0.0', '1.1.0', '1.1.0']);
+  expect(readdirSync(temporary)).toEqual([]);
+});
+
+test('the login that helm repo add stored is used, with a fresh index', async () => {
+  await expect(versionOf({ ref: 'app', repo: locked.url })).rejects.toThrow('401');
+  await must('helm', ['repo', 'add', 'private', locked.url, '--username=me', '--password=s3cret']);
+  await locked.publish(chart('app', '3.0.0'));
+  expect(await versionOf({ ref: 'app', repo: `${locked.url}/` })).toBe('3.0.0');
+});
+
+test.for([
+  [{ ref: '--help', repo: open.url }, /"--help" not found/],
+  [{ ref: 'app', repo: open.url, version: '--untar' }, /version "--untar" not found/],
+  [{ ref: 'app', repo: withLogin('hunter2') }, /401/],
+  [{ ref: 'app', repo: withLogin('hunter2/x') }, /not a valid URL/],
+  [{ ref: `${registry.replace('//', '//me:hunter2@')}/app:1.0.0` }, /cannot pull oci:\/\/127/],
+  [{ ref: `${registry}/app:9.0.0` }, /not found/],
+])('%j is refused with its cause, and no password', async ([reference, cause]) => {
+  const { message } = await pullChart(reference, 'helm').catch((error) => error);
+  expect(message).toMatch(cause);
+  expect([message.includes('hunter2'), readdirSync(temporary)]).toEqual([false, []]);
+});
+
+test('a missing helm is named', async () => {
+  await expect(pullChart({ ref: 'app', repo: open.url }, join(home, 'absent'))).rejects.toThrow('--helm-binary');
+});
+
+test.for([
+  ['https://me:p@ss@host/a', 'https://host/a'],
+  ['https://token@host/a?sig=1 failed', 'https://host/a failed'],
+  ['https://me:12/34@host/a', 'https://host/a'],
+  ['oci://host:5000/a@sha256:ab', 'oci://host:5000/a@sha256:ab'],
+])('%s is shown as %s', ([text, shown]) => {
+  expect(withoutCredentials(text)).toBe(shown);
+});

@@ -1,0 +1,95 @@
+import { execFile, type ExecFileException } from 'node:child_process';
+import { mkdir, mkdtemp, readdir, readFile, rm, stat } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { InputError } from '../errors.ts';
+import { MAX_CHART_BYTES, mebibytes } from './limits.ts';
+
+export const PULL_TIMEOUT_SECONDS = 120;
+
+export interface ChartReference {
+  /** An oci:// reference, with `:tag`, `@digest` or neither. With `repo`, a chart's name. */
+  readonly ref: string;
+  /** The URL of a Helm repository, HTTP or OCI. */
+  readonly repo?: string;
+  /** A version or a range. Otherwise the reference's own, or the latest. */
+  readonly version?: string;
+  readonly plainHttp?: boolean;
+}
+
+type Helm = (...args: string[]) => Promise<string>;
+
+export const isOci = (text: string): boolean => /^oci:\/\//i.test(text);
+
+const withoutSlash = (url: string): string => url.replace(/\/+$/, '');
+
+/** Takes the user, the password and the query out of each URL in a text. */
+export const withoutCredentials = (text: string): string =>
+  text.replace(/(?<=:\/\/)(?:[^/\s]*@|[^/\s]*:\S*@(?!sha\d+:))/g, '').replace(/(?<=:\/\/[^\s?"]*)\?[^\s"]*/g, '');
+
+function causeOf({ code, killed, message, stderr = '' }: ExecFileException, binary: string): string {
+  if (typeof code === 'string')
+    return `that needs the helm program, and ${binary} cannot be run (${code}). Install it, or name it with --helm-binary`;
+  if (killed) return `helm took longer than ${PULL_TIMEOUT_SECONDS} s`;
+  return (/^Error: ([^]*)/m.exec(stderr)?.[1] ?? message).replace(/\s+/g, ' ').trim();
+}
+
+/** With --repo, Helm reads the index without the login that `helm repo add` stored. It uses that only by name. */
+async function locate(helm: Helm, name: string, repo: string): Promise<string[]> {
+  // Helm 3 fails if there are none.
+  const added = JSON.parse(await helm('repo', 'list', '--output=json').catch(() => '[]')) as Record<string, string>[];
+  const alias = added.find(({ url = '' }) => withoutSlash(url) === withoutSlash(repo))?.name;
+  if (alias === undefined) return [`--repo=${repo}`, '--', name];
+  await helm('repo', 'update', '--', alias);
+  return ['--', `${alias}/${name}`];
+}
+
+async function pullInto(folder: string, helm: Helm, { ref, repo, version, plainHttp }: ChartReference): Promise<void> {
+  const pull = ['pull', `--destination=${folder}`, ...(version ? [`--version=${version}`] : [])];
+  if (repo !== undefined && !isOci(repo)) return void (await helm(...pull, ...(await locate(helm, ref, repo))));
+  const url = `oci${(repo === undefined ? ref : `${withoutSlash(repo)}/${ref}`).slice(3)}`;
+  await helm(...pull, ...(plainHttp ? ['--plain-http'] : []), '--', url).catch((error: unknown) => {
+    // As docker does.
+    const isLocal = /^oci:\/\/(localhost|127(\.\d+){3}|\[::1\])(:\d+)?\//.test(url);
+    if (!isLocal || !String(error).includes('HTTP response to HTTPS client')) throw error;
+    return helm(...pull, '--plain-http', '--', url);
+  });
+}
+
+/** Downloads a chart's archive with the user's own Helm settings and logins. */
+export async function pullChart(reference: ChartReference, helmBinary: string): Promise<Buffer> {
+  const { ref, repo } = reference;
+  const refusal = (cause: string): InputError =>
+    new InputError(withoutCredentials(`cannot pull ${ref}${repo === undefined ? '' : ` from ${repo}`} (${cause})`));
+  // Helm would quote a piece of a URL that it cannot read, and the piece may be the password.
+  if (/\s/.test(repo ?? ref) || !URL.canParse(repo ?? ref))
+    throw new InputError("the chart's address is not a valid URL");
+  if (repo === undefined && !isOci(ref)) throw refusal('it is not an oci:// reference');
+
+  const scratch = await mkdtemp(join(tmpdir(), 'flux-crds-'));
+  const folder = join(scratch, 'chart');
+  // The user's cached indexes are neither trusted to be fresh nor changed.
+  const env = { ...process.env, HELM_REPOSITORY_CACHE: join(scratch, 'indexes') };
+  const deadline = Date.now() + PULL_TIMEOUT_SECONDS * 1000;
+  const helm: Helm = async (...args) => {
+    const timeout = Math.max(deadline - Date.now(), 1);
+    const running = promisify(execFile)(helmBinary, args, { env, timeout, killSignal: 'SIGKILL', maxBuffer: Infinity });
+    running.child.stdin?.end();
+    const { stdout } = await running.catch((error: unknown) => {
+      throw refusal(causeOf(error as ExecFileException, helmBinary));
+    });
+    return stdout;
+  };
+  try {
+    await mkdir(folder);
+    await pullInto(folder, helm, reference);
+    const [file] = await readdir(folder);
+    if (file === undefined) throw refusal('helm saved no archive');
+    if ((await stat(join(folder, file))).size > MAX_CHART_BYTES)
+      throw refusal(`it is over Helm's limit of ${mebibytes(MAX_CHART_BYTES)}`);
+    return await readFile(join(folder, file));
+  } finally {
+    await rm(scratch, { recursive: true, force: true });
+  }
+}
