@@ -4,7 +4,8 @@ import { LRUCache } from 'lru-cache';
 import fetch from 'node-fetch';
 import { MAX_CHART_BYTES, mebibytes } from '../chart/limits.ts';
 import { InputError, messageOf, TransientError } from '../errors.ts';
-import { agentFor } from '../kube/connection.ts';
+import { agentFor, type Connection } from '../kube/connection.ts';
+import { serviceNamed } from '../kube/services.ts';
 import type { Artifact } from './types.ts';
 
 export const ARTIFACT_CACHE_BYTES = 8 * 1024 * 1024;
@@ -26,9 +27,13 @@ export function displayUrl(url: string): string {
   return parsed ? `${parsed.protocol}//${parsed.host}${parsed.pathname}` : 'an invalid URL';
 }
 
+/** The agent for a URL that is not fetched directly. */
+type Forward = (url: URL) => Promise<Agent | undefined>;
+
 /** Downloads artifacts, verifies them, and keeps the recent ones by digest. One URL can serve changing content. */
 export class Artifacts {
   readonly #address: string | undefined;
+  readonly #forward: Forward | undefined;
   readonly #agents = new LRUCache<string, Agent>({ max: 16 });
   readonly #cache = new LRUCache<string, Buffer, Artifact>({
     maxSize: ARTIFACT_CACHE_BYTES,
@@ -39,9 +44,25 @@ export class Artifacts {
   /** A URL gets its digest's bytes from the cache only once it has served them, so a digest alone opens nothing. */
   readonly #proven = new LRUCache<string, true>({ max: 5000 });
 
-  /** `address` replaces the host and port of every URL, for use behind a port-forward. */
-  constructor(address?: string) {
+  /** `address` replaces the host and port of every URL. */
+  constructor(address?: string, forward?: Forward) {
     this.#address = address;
+    this.#forward = forward;
+  }
+
+  /** Forwards a port for each URL that names a Service, unless `sourceAddr` stands in for every host. */
+  static fromOutside(connection: Connection, sourceAddr?: string): Artifacts {
+    if (sourceAddr) return new Artifacts(sourceAddr);
+    const agents = new Map<string, Promise<Agent | undefined>>();
+    const forward: Forward = async (url) => {
+      const service = serviceNamed(url.hostname);
+      if (service && !agents.has(url.origin)) {
+        const agent = import('../kube/port-forward.ts').then(({ forwardTo }) => forwardTo(connection, service, url));
+        agents.set(url.origin, agent);
+      }
+      return agents.get(url.origin);
+    };
+    return new Artifacts(undefined, forward);
   }
 
   async get(artifact: Artifact): Promise<Buffer> {
@@ -68,14 +89,28 @@ export class Artifacts {
     if (!url || !/^https?:$/.test(url.protocol))
       throw new InputError(`the artifact's URL, ${displayUrl(address)}, is not http or https`);
     if (this.#address) url.host = this.#address;
+    let forwarded: Agent | undefined;
+    try {
+      forwarded = await this.#forward?.(url);
+    } catch (refusal) {
+      // A pod of the cluster, or a machine on its network, needs no forwarding.
+      return this.#receive(url).catch((error: unknown) => {
+        throw error instanceof TransientError ? refusal : error;
+      });
+    }
+    return this.#receive(url, forwarded);
+  }
+
+  async #receive(url: URL, forwarded?: Agent): Promise<Buffer> {
+    const agent = (to: URL): Agent => (forwarded && to.origin === url.origin ? forwarded : this.#agent(to));
     const tooLarge = new InputError(
-      `the artifact ${displayUrl(address)} is over Helm's limit of ${mebibytes(MAX_CHART_BYTES)}`,
+      `the artifact ${displayUrl(url.href)} is over Helm's limit of ${mebibytes(MAX_CHART_BYTES)}`,
     );
 
     const controller = new AbortController();
     const timers = [SILENCE_MS, TOTAL_MS].map((ms) => setTimeout(() => controller.abort(), ms));
     try {
-      const response = await fetch(url, { signal: controller.signal, compress: false, agent: (to) => this.#agent(to) });
+      const response = await fetch(url, { signal: controller.signal, compress: false, agent });
       if (response.status !== 200) throw new Error(`the server answered ${response.status}`);
       if (Number(response.headers.get('content-length')) > MAX_CHART_BYTES) throw tooLarge;
       const chunks: Buffer[] = [];
