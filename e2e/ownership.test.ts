@@ -20,23 +20,38 @@ test.for([
     { annotations: { 'meta.helm.sh/release-name': 'other', 'meta.helm.sh/release-namespace': 'tools' } },
   ],
   ['a GKE add-on', { annotations: { 'components.gke.io/component-name': 'gateway-api-crds' } }],
-])('a CRD that %s manages is left alone, and reported only if it lacks something', async ([owner, metadata]) => {
-  const world = await setUp({ gate: true });
-  await world.kube.apply(world.crd('Widget', { ...OLD, shape: text }, { metadata }));
-  await world.kube.established(world.crdName('Widget'));
-  const before = await world.live('Widget');
-  await world.release('content', shipping(world, 'content', OLD));
-  await world.release('wanting', shipping(world, 'wanting', NEW));
-  for (const name of ['content', 'wanting']) expect((await world.ask(name)).status).toBe(307);
-  expect(await world.event('wanting', 'CRDOwnedElsewhere')).toContain(
-    `lacks v1.spec.color, and it is managed by ${owner}`,
-  );
-  expect([await world.events('content'), await world.live('Widget')]).toEqual([[], before]);
+  ['an Argo CD application', {}, 'argocd-controller'],
+  [
+    'ResourceSet tools/infra',
+    {
+      labels: {
+        'resourceset.fluxcd.controlplane.io/name': 'infra',
+        'resourceset.fluxcd.controlplane.io/namespace': 'tools',
+      },
+    },
+    'flux-operator',
+  ],
+])(
+  'a CRD that %s manages is left alone, and reported only if it lacks something',
+  async ([owner, metadata, manager]) => {
+    const world = await setUp({ gate: true });
+    await world.kube.apply(world.crd('Widget', { ...OLD, shape: text }, { metadata }), manager);
+    await world.kube.established(world.crdName('Widget'));
+    const before = await world.live('Widget');
+    await world.release('content', shipping(world, 'content', OLD));
+    await world.release('wanting', shipping(world, 'wanting', NEW));
+    for (const name of ['content', 'wanting']) expect((await world.ask(name)).status).toBe(307);
+    expect(await world.event('wanting', 'CRDOwnedElsewhere')).toContain(
+      `lacks v1.spec.color, and it is managed by ${owner}`,
+    );
+    expect([await world.events('content'), await world.live('Widget')]).toEqual([[], before]);
 
-  await world.annotate('wanting', { 'crds.force': '1.0.0' });
-  expect((await world.ask('wanting')).status).toBe(307);
-  expect([fieldsOf(await world.live('Widget')), await ownerOf(world)]).toEqual([['color', 'size'], 'wanting']);
-});
+    await world.annotate('wanting', { 'crds.force': '1.0.0' });
+    expect((await world.ask('wanting')).status).toBe(307);
+    expect([fieldsOf(await world.live('Widget')), await ownerOf(world)]).toEqual([['color', 'size'], 'wanting']);
+    expect((await world.live('Widget')).metadata.managedFields.map((entry) => entry.manager)).not.toContain(manager);
+  },
+);
 
 test.for([
   ['is deleted', (world) => world.kube.delete(world.releasePath('first'))],

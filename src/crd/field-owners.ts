@@ -14,13 +14,24 @@ export function owns({ fieldsV1 }: FieldOwner, ...path: string[]): boolean {
   );
 }
 
+/** Argo CD applies under the first name, and replaces under the second. */
+const ARGO_CD = /^argocd-(application-)?controller$/;
+
+/** Argo CD leaves its tracking mark off CRDs. If it found the spec as it wanted it, only its last-applied note shows. */
+export function isAppliedByArgo({ managedFields = [] }: CrdMetadata): boolean {
+  const lastApplied = ['metadata', 'annotations', 'kubectl.kubernetes.io/last-applied-configuration'];
+  return managedFields.some(
+    (owner) => ARGO_CD.test(owner.manager ?? '') && (isInstaller(owner) || owns(owner, ...lastApplied)),
+  );
+}
+
 /** Whoever wrote the CRD as a whole, as opposed to a CA injector or someone who added a label. */
 export function isInstaller(owner: FieldOwner): boolean {
   if (owner.subresource) return false;
-  const upgradedByHand =
-    /^(helm|helm-controller|kubectl|kubectl-(client-side-apply|replace))$/.test(owner.manager ?? '') &&
-    owns(owner, 'spec', 'versions');
-  return owner.manager === FIELD_MANAGER || owns(owner, 'spec', 'group') || upgradedByHand;
+  const { manager = '' } = owner;
+  const isDeployer =
+    /^(helm|helm-controller|kubectl|kubectl-(client-side-apply|replace))$/.test(manager) || ARGO_CD.test(manager);
+  return manager === FIELD_MANAGER || owns(owner, 'spec', 'group') || (isDeployer && owns(owner, 'spec', 'versions'));
 }
 
 /** Whether something other than an installer has set this part of the spec. */
@@ -39,7 +50,8 @@ export function hasRunTimeConversion(metadata: CrdMetadata): boolean {
   return parts.some((part) => isInjected(metadata, 'conversion', ...part.split('.')));
 }
 
-function union(a: JsonObject, b: JsonObject): JsonObject {
+/** Unites two `fieldsV1` sets. */
+export function union(a: JsonObject, b: JsonObject): JsonObject {
   const merged = Object.entries(b).map(([key, set]): [string, Json] => {
     const other = own(a, key);
     return [key, isObject(set) && isObject(other) ? union(other, set) : set];

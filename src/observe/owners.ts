@@ -58,7 +58,8 @@ export class Claimants {
     const { api, target, onClaimant } = this.#sources;
     onClaimant?.(keyOf({ namespace, name }));
     try {
-      const path = await api.releasePath(namespace, name);
+      const path = await api.path('HelmRelease', namespace, name);
+      if (!path) return undefined;
       const local = await api.client.find<HelmRelease>(path);
       if (local || target.cluster === LOCAL_CLUSTER) return local && withSpec(local);
       // A remote cluster may run a Flux of its own, whose charts are out of our reach.

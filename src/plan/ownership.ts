@@ -1,3 +1,4 @@
+import { isAppliedByArgo } from '../crd/field-owners.ts';
 import { HELM_NAME, helmReleaseOf, originOf, pair, type NamespacedName } from '../crd/marks.ts';
 import type { CrdMetadata, Marks, ReleaseId } from '../crd/types.ts';
 import type { CrdFacts, Need } from './facts.ts';
@@ -8,6 +9,13 @@ export type Owner =
 
 /** What a CRD's metadata says. Another HelmRelease counts only while it exists and wants the CRD. */
 type Claim = Owner | ({ readonly kind: 'helm-release' } & NamespacedName);
+
+/** The kinds that name themselves in the labels GROUP/name and GROUP/namespace. The last two are Flux Operator's. */
+const APPLIERS: readonly (readonly [group: string, kind: string])[] = [
+  ['kustomize.toolkit.fluxcd.io', 'Kustomization'],
+  ['fluxcd.controlplane.io', 'FluxInstance'],
+  ['resourceset.fluxcd.controlplane.io', 'ResourceSet'],
+];
 
 /** Labels and annotations by which add-on managers and other deployers mark what they manage. */
 const ADD_ONS: readonly (readonly [key: string, description: string])[] = [
@@ -27,14 +35,19 @@ const has = (marks: Marks, key: string): boolean =>
   marks.labels?.[key] !== undefined || marks.annotations?.[key] !== undefined;
 
 function otherDeployer(live: CrdMetadata, shipped: Marks): string | undefined {
-  const kustomization = pair(live.labels, 'kustomize.toolkit.fluxcd.io/name', 'kustomize.toolkit.fluxcd.io/namespace');
-  if (kustomization && !has(shipped, 'kustomize.toolkit.fluxcd.io/name'))
-    return `Kustomization ${kustomization.namespace}/${kustomization.name}`;
+  for (const [group, kind] of APPLIERS) {
+    const applier = pair(live.labels, `${group}/name`, `${group}/namespace`);
+    if (applier && !has(shipped, `${group}/name`)) return `${kind} ${applier.namespace}/${applier.name}`;
+  }
   // A mark that the chart itself ships says nothing about who applied it.
   const marked = ADD_ONS.find(([key]) => has(live, key) && !has(shipped, key));
   if (marked) return `${marked[1]} (${marked[0]})`;
   return live.managedFields?.map(({ manager = '' }) => ADD_ON_MANAGERS.get(manager)).find(Boolean);
 }
+
+/** A field manager stays listed after a move to Flux, so Argo CD's counts only where no release has a claim. */
+const unclaimed = (live: CrdMetadata): Owner =>
+  isAppliedByArgo(live) ? { kind: 'other', description: 'an Argo CD application' } : { kind: 'nobody' };
 
 function claimOn(live: CrdMetadata, shipped: Marks, release: ReleaseId): Claim {
   const deployer = otherDeployer(live, shipped);
@@ -47,7 +60,7 @@ function claimOn(live: CrdMetadata, shipped: Marks, release: ReleaseId): Claim {
     return { kind: 'helm-release', ...origin };
   if (helm && !isOurHelm && !has(shipped, HELM_NAME))
     return { kind: 'other', description: `Helm release ${helm.namespace}/${helm.name}` };
-  return { kind: origin || isOurHelm ? 'self' : 'nobody' };
+  return origin || isOurHelm ? { kind: 'self' } : unclaimed(live);
 }
 
 /** Marks outlive the HelmRelease that set them, and its interest in the CRD. */
@@ -59,7 +72,7 @@ export function ownerOf({ live, copy, claimant }: CrdFacts, { release, asOwner }
   if (claim.kind !== 'helm-release') return claim;
   if (!claimant) return { need: 'claimant' };
   // Excluding a templated CRD does not stop Helm from applying it.
-  if (!claimant.exists || (claimant.excludes && !isHelms) || claimant.ships === false) return { kind: 'nobody' };
+  if (!claimant.exists || (claimant.excludes && !isHelms) || claimant.ships === false) return unclaimed(live.metadata);
   if (claimant.ships === undefined && !live.final.same) return { need: 'claimant-chart' };
   return { kind: 'other', description: `HelmRelease ${claim.namespace}/${claim.name}` };
 }
