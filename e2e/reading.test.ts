@@ -235,6 +235,21 @@ test('an event reaches the log, the HelmRelease and notification-controller', as
   expect(await world.live('Widget')).toBeUndefined();
 });
 
+test('good news names no commit to notification-controller, which would mark it as a success', async () => {
+  const receiver = await startReceiver();
+  const world = await setUp({ args: [`--events-addr=${receiver.url}`] });
+  world.own(receiver);
+  const keys = ['team', 'commit', 'originRevision', 'revision'];
+  const annotations = Object.fromEntries(keys.map((key) => [`event.toolkit.fluxcd.io/${key}`, 'given']));
+  await world.release('app', single(world, 'Widget'), { annotations });
+  const [{ reason, severity, metadata }] = await until('the post', () => receiver.posts.length > 0 && receiver.posts);
+  expect([reason, severity, metadata]).toEqual([
+    'CRDsApplied',
+    'info',
+    { 'event.toolkit.fluxcd.io/team': 'given', 'helm.toolkit.fluxcd.io/token': expect.stringMatching(/^1.0.0@/) },
+  ]);
+});
+
 test("a release's series go away with it", async () => {
   const world = await setUp();
   await world.release('app', single(world, 'Widget'));

@@ -39,7 +39,19 @@ const MAX_WAITING = 2000;
 /** About five minutes in all. */
 const RETRY = { retries: 15, minTimeout: 250, maxTimeout: 30_000, unref: true };
 
-/** The fields by which `flux logs` and log queries find a release. */
+/**
+ * A commit-status provider marks the commit that one of these names as a success, for any event that is not an error
+ * (notification-controller: internal/notifier/github.go). That is for helm-controller to say, once Helm has run.
+ */
+const NAMES_COMMIT = /\/(commit|originRevision|revision)$/;
+
+/** `token` takes the revision's place in telling a new event from a duplicate. */
+const withoutCommit = (annotations: object, revision: string | undefined): object => ({
+  ...Object.fromEntries(Object.entries(annotations).filter(([key]) => !NAMES_COMMIT.test(key))),
+  ...(revision && { 'helm.toolkit.fluxcd.io/token': revision }),
+});
+
+/** The fields by which log queries find a release, as in helm-controller's lines. */
 export function releaseLogger(log: Logger, { namespace, name }: { namespace?: string; name: string }): Logger {
   return log.child({
     controllerGroup: 'helm.toolkit.fluxcd.io',
@@ -107,7 +119,7 @@ export class EventRecorder {
       ...shared,
       severity: type === 'Normal' ? 'info' : 'error',
       timestamp,
-      metadata: annotations,
+      metadata: type === 'Normal' ? withoutCommit(annotations, revision) : annotations,
       reportingController: CONTROLLER,
     };
     const deliver = (sink: string, send: () => Promise<void>, options: Options): Promise<void> =>
