@@ -91,13 +91,14 @@ export function startStandIn({ kube, namespace, files, gatePort, folder }) {
       lastAttemptedRevision: chart.version,
       lastAttemptedRevisionDigest: chart.ociDigest ?? null,
       lastAttemptedConfigDigest: configDigest,
+      lastHandledForceAt: forceAtOf(release),
+      lastHandledResetAt: metadata.annotations?.['reconcile.fluxcd.io/resetAt'],
     };
     const done = {
       ...handled,
       ...attempt,
       observedGeneration: metadata.generation,
       observedPostRenderersDigest: renderersDigest ?? null,
-      lastHandledForceAt: forceAtOf(release),
     };
     if (
       latest?.status === 'deployed' &&

@@ -1,6 +1,12 @@
 import { hasStatus } from '../errors.ts';
 import type { FluxApi } from '../flux/api.ts';
-import { featureGate, settingsFromPod, type ManagerSettings, type Pod } from '../flux/manager-settings.ts';
+import {
+  featureGate,
+  settingsFromGates,
+  settingsFromPod,
+  type ManagerSettings,
+  type Pod,
+} from '../flux/manager-settings.ts';
 import type { ConnectionFlags } from '../kube/connection.ts';
 import { resourcePath } from '../kube/objects.ts';
 
@@ -23,8 +29,7 @@ export function settingsFromFlags({
     noCrossNamespaceRefs,
     insecureKubeconfigTls,
     externalArtifacts: featureGate(featureGates, 'ExternalArtifact') ?? true,
-    additiveReadyExpr: featureGate(featureGates, 'AdditiveCELDependencyCheck') ?? false,
-    chartDigestTracking: !featureGate(featureGates, 'DisableChartDigestTracking'),
+    ...settingsFromGates(featureGates),
     watchLabelSelector: '',
     watchNamespace: undefined,
     eventsAddr: '',

@@ -2,11 +2,20 @@ import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import { reuseValues } from '../chart/coalesce.ts';
 import { MAX_CRD_BYTES } from '../chart/limits.ts';
+import { isTransient } from '../errors.ts';
 import { parseJson, sameJson, type JsonObject } from '../json.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { resourcePath } from '../kube/objects.ts';
+import type { ManagerSettings } from './manager-settings.ts';
 import { hasSamePostRenderers } from './post-renderers.ts';
-import { historyOf, isInstalled, isVersionOf, reinstallCause, type ChartIdentity } from './release.ts';
+import {
+  historyOf,
+  isInstalled,
+  isVersionOf,
+  nativeOverwrites,
+  reinstallCause,
+  type ChartIdentity,
+} from './release.ts';
 import type { HelmRelease } from './types.ts';
 import type { DataObject } from './values.ts';
 
@@ -15,6 +24,7 @@ interface StoredRelease {
   readonly chart?: { readonly values?: JsonObject | null };
   readonly config?: JsonObject;
   readonly manifest?: string;
+  readonly apply_method?: string;
   readonly hooks?: readonly { readonly kind?: string; readonly name: string }[];
 }
 
@@ -64,4 +74,20 @@ export async function isInSync(
   if (!sameChart || reinstallCause(release, chart.name) || !hasSamePostRenderers(release)) return false;
   const stored = await readStored(client, release, 'latest');
   return stored !== undefined && sameJson(stored.config ?? {}, values);
+}
+
+/** Whether helm-controller's next action overwrites the CRDs of crds/. Helm's record is read only if it decides that. */
+export async function overwritesCrds(
+  client: KubeClient,
+  release: HelmRelease,
+  chartName: string,
+  settings: ManagerSettings,
+): Promise<boolean> {
+  if (!isInstalled(release) || reinstallCause(release, chartName)) return nativeOverwrites(release, settings);
+  const atWorst = nativeOverwrites(release, settings, 'server-side');
+  if (atWorst === nativeOverwrites(release, settings, 'client-side')) return atWorst;
+  const stored = await readStored(client, release, 'latest').catch((error: unknown) => {
+    if (isTransient(error)) throw error;
+  });
+  return !stored || stored.apply_method === 'ssa';
 }

@@ -23,6 +23,7 @@ test.for([
     ['--events-addr=http://nc.$(RUNTIME_NAMESPACE).svc/$$(SHARD)'],
     { eventsAddr: 'http://nc.flux-system.svc/$(SHARD)' },
   ],
+  [['--feature-gates=UseHelm3Defaults=true'], { clientSideApply: 'by-default' }],
   [['--enable-leader-election'], { lease: 'helm-controller-leader-election' }],
   [
     ['--enable-leader-election', '--watch-label-selector=shard=$(SHARD)'],
@@ -40,4 +41,16 @@ test.for([
   ['--watch-label-selector=a b', /label selector/],
 ])('%s is not guessed at', ([arg, message]) => {
   expect(() => read(arg)).toThrow(message);
+});
+
+test.for([
+  ['ghcr.io/fluxcd/helm-controller:v1.0.1', 'always', true],
+  ['registry.example.com:5000/helm-controller:1.4.5-r1@sha256:ab', 'always', false],
+  ['ghcr.io/fluxcd/helm-controller:v1.5.0', undefined, false],
+  ['ghcr.io/fluxcd/helm-controller:v1.10.0', undefined, false],
+  ['ghcr.io/fluxcd/helm-controller@sha256:ab', undefined, false],
+  ['helm-controller:0.0.1', undefined, false],
+])('the image %s', ([image, clientSideApply, inlineValuesWin]) => {
+  const pod = { metadata: {}, spec: { containers: [{ name: 'manager', image }] } };
+  expect(settingsFromPod(pod)).toMatchObject({ clientSideApply, inlineValuesWin });
 });

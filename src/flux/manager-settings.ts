@@ -14,6 +14,10 @@ export interface ManagerSettings {
   readonly additiveReadyExpr: boolean;
   /** An OCI artifact's digest is appended to its chart's version. */
   readonly chartDigestTracking: boolean;
+  /** `always` before v1.5, and `by-default` under the gate UseHelm3Defaults. */
+  readonly clientSideApply?: 'always' | 'by-default';
+  /** In v1.0, which is Flux 2.3, `spec.values` beats every `targetPath`. */
+  readonly inlineValuesWin?: boolean;
   readonly eventsAddr: string;
   /** The name of the Lease, if helm-controller elects a leader. */
   readonly lease?: string;
@@ -23,6 +27,7 @@ export interface ManagerSettings {
 
 interface Container {
   readonly name: string;
+  readonly image?: string;
   readonly command?: readonly string[];
   readonly args?: readonly string[];
   readonly env?: readonly { name: string; value?: string; valueFrom?: { fieldRef?: { fieldPath: string } } }[];
@@ -55,6 +60,21 @@ export function featureGate(gates: string, name: string): boolean | undefined {
     .findLast(([key]) => key === name)?.[1];
   return value === undefined ? undefined : parseBoolean(value);
 }
+
+/** The settings that --feature-gates gives. */
+export function settingsFromGates(
+  gates: string,
+): Pick<ManagerSettings, 'additiveReadyExpr' | 'chartDigestTracking' | 'clientSideApply'> {
+  return {
+    additiveReadyExpr: featureGate(gates, 'AdditiveCELDependencyCheck') ?? false,
+    chartDigestTracking: !featureGate(gates, 'DisableChartDigestTracking'),
+    clientSideApply: featureGate(gates, 'UseHelm3Defaults') ? 'by-default' : undefined,
+  };
+}
+
+/** An image whose tag is not a version of helm-controller counts as the latest. */
+const minorVersionOf = ({ image = '' }: Container): number =>
+  Number(/:v?1\.(\d+)\.\d[^/]*$/.exec(image)?.[1] ?? Infinity);
 
 function fieldOf({ metadata }: Pod, path: string): string | undefined {
   const [, map, key = ''] = /^metadata\.(labels|annotations)\['(.+)'\]$/.exec(path) ?? [];
@@ -118,8 +138,9 @@ export function settingsFromPod(pod: Pod): ManagerSettings {
     watchNamespace: allNamespaces ? undefined : namespace,
     insecureKubeconfigTls: toggle('insecure-kubeconfig-tls'),
     externalArtifacts: featureGate(gates, 'ExternalArtifact') ?? false,
-    additiveReadyExpr: featureGate(gates, 'AdditiveCELDependencyCheck') ?? false,
-    chartDigestTracking: !featureGate(gates, 'DisableChartDigestTracking'),
+    ...settingsFromGates(gates),
+    ...(minorVersionOf(manager) < 5 && { clientSideApply: 'always' }),
+    inlineValuesWin: minorVersionOf(manager) < 1,
     eventsAddr: all('events-addr').at(-1) ?? '',
     lease: toggle('enable-leader-election')
       ? `helm-controller-leader-election${selector && `-${sha256(selector).slice(0, 8)}`}`

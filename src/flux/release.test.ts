@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { hasDeployed } from './release.ts';
+import { dropsRequests, hasDeployed, nativeOverwrites, openRequests } from './release.ts';
 
 const CHART = { name: 'app', version: '2.0.0', trackedVersion: '2.0.0' };
 
@@ -18,4 +18,43 @@ test.for([
     history: [{ status: 'deployed', chartVersion: '2.0.0', configDigest }],
   };
   expect(hasDeployed({ metadata: { generation: 2 }, spec, status }, CHART)).toBe(expected);
+});
+
+const [SKIP, REPLACE] = [{ crds: 'Skip' }, { crds: 'CreateReplace' }];
+
+test.for([
+  [{}, undefined, undefined, true],
+  [{}, 'by-default', undefined, false],
+  [{}, 'always', undefined, false],
+  [{ install: { serverSideApply: false } }, undefined, undefined, false],
+  [{ install: { serverSideApply: true } }, 'by-default', undefined, true],
+  [{ install: { serverSideApply: true } }, 'always', undefined, false],
+  [{ install: SKIP }, undefined, undefined, true],
+  [{ install: SKIP, upgrade: SKIP }, undefined, undefined, false],
+  [{ install: REPLACE, upgrade: SKIP }, 'always', undefined, true],
+  [{ install: REPLACE, upgrade: SKIP }, undefined, 'server-side', false],
+  [{}, undefined, 'client-side', false],
+  [{}, 'by-default', 'server-side', true],
+  [{}, 'always', 'server-side', false],
+  [{ upgrade: { serverSideApply: 'enabled' } }, 'by-default', 'client-side', true],
+  [{ upgrade: { serverSideApply: 'disabled' } }, undefined, 'server-side', false],
+  [{ upgrade: REPLACE }, 'always', 'client-side', true],
+])(
+  'with %j, client-side apply %s and after %s, Flux overwrites CRDs: %s',
+  ([spec, clientSideApply, previous, does]) => {
+    expect(nativeOverwrites({ spec }, { clientSideApply }, previous)).toBe(does);
+  },
+);
+
+test.for([
+  [{}, {}, [], false],
+  [{ requestedAt: 'a', forceAt: 'a', resetAt: 'a' }, {}, ['forceAt', 'resetAt'], false],
+  [{ requestedAt: 'b', forceAt: 'a', resetAt: 'b' }, { lastHandledReconcileAt: 'b' }, ['resetAt'], true],
+  [{ requestedAt: 'a', forceAt: 'a' }, { lastHandledReconcileAt: 'a', lastHandledForceAt: 'a' }, [], false],
+  [{ requestedAt: 'a', resetAt: 'a' }, { lastHandledResetAt: 'a' }, [], false],
+])('of %j with the status %j, %j are open', ([given, status, open, dropped]) => {
+  const full = (key) => `reconcile.fluxcd.io/${key}`;
+  const annotations = Object.fromEntries(Object.entries(given).map(([key, at]) => [full(key), at]));
+  const release = { metadata: { annotations }, status };
+  expect([openRequests(release), dropsRequests(release)]).toEqual([open.map(full), dropped]);
 });

@@ -1,6 +1,7 @@
 import { CRD_KIND } from '../chart/collect.ts';
 import { compareVersions } from '../chart/versions.ts';
 import { sha256 } from '../json.ts';
+import type { ManagerSettings } from './manager-settings.ts';
 import { conditionOf, SOURCE_KINDS, type HelmRelease, type Snapshot, type SourceRef } from './types.ts';
 
 /** Undefined if the release has both or neither of `chart` and `chartRef`. */
@@ -41,6 +42,24 @@ export function nativePolicies({ spec }: HelmRelease): string[] {
   return (['install', 'upgrade'] as const)
     .filter((action) => spec[action]?.crds !== 'Skip')
     .map((action) => `spec.${action}.crds`);
+}
+
+/**
+ * Whether that handling overwrites a CRD that exists. `Create` does so only under server-side apply
+ * (helm-controller: internal/action/crds.go). `previous` is how Helm applied the release last, unless it is to install it.
+ */
+export function nativeOverwrites(
+  { spec: { install, upgrade } }: HelmRelease,
+  { clientSideApply }: Pick<ManagerSettings, 'clientSideApply'>,
+  previous?: 'server-side' | 'client-side',
+): boolean {
+  const overwrites = (crds: string | undefined, serverSide: boolean): boolean =>
+    crds === 'CreateReplace' || (crds !== 'Skip' && serverSide && clientSideApply !== 'always');
+  const installs = install?.serverSideApply ?? clientSideApply === undefined;
+  const mode = upgrade?.serverSideApply ?? 'auto';
+  const upgrades = mode === 'auto' ? (previous ? previous === 'server-side' : installs) : mode === 'enabled';
+  // What looks like an install is an upgrade if Helm has a release of that name.
+  return overwrites(upgrade?.crds, upgrades) || (!previous && overwrites(install?.crds, installs));
 }
 
 /** A chart, with each form of its version that helm-controller may record. */
@@ -146,11 +165,26 @@ export function reinstallCause(release: HelmRelease, chartName: string): string 
     : undefined;
 }
 
-/** `flux reconcile helmrelease --force` has asked for an upgrade, whatever is deployed. */
-export function isForced({ metadata: { annotations = {} }, status }: HelmRelease): boolean {
-  const at = annotations['reconcile.fluxcd.io/forceAt'];
-  return at !== undefined && at === annotations['reconcile.fluxcd.io/requestedAt'] && at !== status?.lastHandledForceAt;
+export const REQUESTED_AT = 'reconcile.fluxcd.io/requestedAt';
+const FORCE_AT = 'reconcile.fluxcd.io/forceAt';
+
+/**
+ * The annotations of a `flux reconcile helmrelease --force` or `--reset` that helm-controller has yet to act on. Each
+ * counts only while it equals `requestedAt`.
+ */
+export function openRequests({ metadata: { annotations = {} }, status }: HelmRelease): string[] {
+  const handled = { [FORCE_AT]: status?.lastHandledForceAt, 'reconcile.fluxcd.io/resetAt': status?.lastHandledResetAt };
+  const at = annotations[REQUESTED_AT];
+  return Object.entries(handled).flatMap(([key, last]) => (at && annotations[key] === at && last !== at ? [key] : []));
 }
+
+/** helm-controller honours them only in its first try, so it will drop those that the gate has turned away. */
+export const dropsRequests = (release: HelmRelease): boolean =>
+  openRequests(release).length > 0 &&
+  release.status?.lastHandledReconcileAt === release.metadata.annotations?.[REQUESTED_AT];
+
+/** `--force` has asked for an upgrade, whatever is deployed. */
+export const isForced = (release: HelmRelease): boolean => openRequests(release).includes(FORCE_AT);
 
 /** Whether Flux's drift correction applies the schemas of templated CRDs again. */
 export function correctsDrift({ spec: { driftDetection } }: HelmRelease): boolean {

@@ -62,9 +62,10 @@ export interface HelmRelease extends KubeObject {
       readonly mode?: string;
       readonly ignore?: readonly { readonly paths: readonly string[]; readonly target?: KustomizePatch['target'] }[];
     };
-    readonly install?: { readonly crds?: string; readonly disableHooks?: boolean };
+    readonly install?: { readonly crds?: string; readonly disableHooks?: boolean; readonly serverSideApply?: boolean };
     readonly upgrade?: {
       readonly crds?: string;
+      readonly serverSideApply?: string;
       readonly preserveValues?: boolean;
       readonly disableHooks?: boolean;
       readonly chartNameChangeStrategy?: string;
@@ -85,7 +86,9 @@ export interface HelmRelease extends KubeObject {
     readonly lastAttemptedRevisionDigest?: string;
     readonly lastAttemptedConfigDigest?: string;
     readonly storageNamespace?: string;
+    readonly lastHandledReconcileAt?: string;
     readonly lastHandledForceAt?: string;
+    readonly lastHandledResetAt?: string;
     readonly observedPostRenderersDigest?: string;
     readonly observedCommonMetadataDigest?: string;
     readonly history?: readonly Snapshot[];

@@ -41,3 +41,10 @@ test('a missing object is an error unless it is optional', async () => {
   expect(await compose({ a: 1 }, [{ optional: true }])).toEqual({ a: 1 });
   await expect(compose({}, [{}])).rejects.toThrow('valuesFrom: ConfigMap ns/c0 does not exist');
 });
+
+test('under Flux 2.3 spec.values beats a targetPath at any depth', async () => {
+  const valuesFrom = ['a.up', 'a.more'].map((targetPath) => ({ kind: 'ConfigMap', name: 'c', targetPath }));
+  const release = { metadata: {}, spec: { values: { a: { up: false } }, valuesFrom } };
+  const find = async () => ({ data: { 'values.yaml': 'true' } });
+  expect(await composeValues(release, find, { inlineValuesWin: true })).toEqual({ a: { up: false, more: true } });
+});

@@ -5,6 +5,7 @@ import { InputError, messageOf } from '../errors.ts';
 import { cloneJson, own, type JsonObject } from '../json.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { resourcePath } from '../kube/objects.ts';
+import type { ManagerSettings } from './manager-settings.ts';
 import type { HelmRelease, ValuesReference } from './types.ts';
 
 export interface DataObject {
@@ -13,6 +14,8 @@ export interface DataObject {
 
 /** An object in the release's namespace. A Secret's `data` is in base64. */
 export type FindData = (kind: 'ConfigMap' | 'Secret', name: string) => Promise<DataObject | undefined>;
+
+type ValuesSettings = Pick<ManagerSettings, 'inlineValuesWin'>;
 
 function findOnceEach(references: readonly ValuesReference[], find: FindData): Promise<(DataObject | undefined)[]> {
   const reads = new Map<string, ReturnType<FindData>>();
@@ -36,7 +39,11 @@ function setPath(values: JsonObject, { targetPath = '', literal }: ValuesReferen
  * Mirrors ChartValuesFromReferences in fluxcd/pkg. `spec.values` is merged last, yet a targetPath beats it wherever
  * the write lands in a map or list that the result shares with it. So nothing here may copy more than Go does.
  */
-export async function composeValues({ metadata, spec }: HelmRelease, find: FindData): Promise<JsonObject> {
+export async function composeValues(
+  { metadata, spec }: HelmRelease,
+  find: FindData,
+  { inlineValuesWin }: ValuesSettings = {},
+): Promise<JsonObject> {
   const objects = await findOnceEach(spec.valuesFrom ?? [], find);
   const inline = cloneJson(spec.values ?? {});
   const tally = new YamlTally();
@@ -54,7 +61,8 @@ export async function composeValues({ metadata, spec }: HelmRelease, find: FindD
     }
     const data = Buffer.from(stored, kind === 'Secret' ? 'base64' : 'utf8');
     const file = `valuesFrom: key ${key} of ${object}`;
-    values = mergeValues(values, targetPath ? inline : parseYamlMap({ file, data, line: 0 }, tally));
+    if (!targetPath) values = mergeValues(values, parseYamlMap({ file, data, line: 0 }, tally));
+    else if (!inlineValuesWin) values = mergeValues(values, inline);
     try {
       if (targetPath) setPath(values, reference, data.toString());
     } catch (error) {
@@ -70,5 +78,5 @@ export const findInCluster =
   (kind, name) =>
     client.find(resourcePath('v1', kind === 'Secret' ? 'secrets' : 'configmaps', metadata.namespace, name));
 
-export const readValues = (client: KubeClient, release: HelmRelease): Promise<JsonObject> =>
-  composeValues(release, findInCluster(client, release));
+export const readValues = (client: KubeClient, release: HelmRelease, settings?: ValuesSettings): Promise<JsonObject> =>
+  composeValues(release, findInCluster(client, release), settings);

@@ -4,7 +4,7 @@ import { KeyedLock } from '../concurrency.ts';
 import { hasStatus, isRefusal, messageOf } from '../errors.ts';
 import type { FluxApi } from '../flux/api.ts';
 import { releaseLogger } from '../flux/events.ts';
-import { releaseKey } from '../flux/release.ts';
+import { dropsRequests, openRequests, releaseKey, REQUESTED_AT } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { decode, encode, STATE_ANNOTATION, type Journal } from './journal.ts';
 
@@ -18,11 +18,17 @@ interface Page {
   readonly stored: string | null;
   readonly journal: Journal;
   readonly failures: number;
+  /** The user's --force and --reset that are open at this resourceVersion. */
+  readonly requests: readonly string[];
 }
 
-const wakeUp = (): Record<string, string> => ({ 'reconcile.fluxcd.io/requestedAt': new Date().toISOString() });
+/** A new `requestedAt` alone would cancel the open requests, so they get the new time too. */
+function wakeUp({ requests }: Page): Record<string, string> {
+  const now = new Date().toISOString();
+  return Object.fromEntries([REQUESTED_AT, ...requests].map((key) => [key, now]));
+}
 
-/** Writes the only two things that are ever written to a HelmRelease, both of them annotations. */
+/** Writes all that is ever written to a HelmRelease: the journal and the wake-up, both of them annotations. */
 export class Ledger {
   readonly #api: FluxApi;
   readonly #log: Logger;
@@ -50,21 +56,23 @@ export class Ledger {
    * Changes the journal, and wakes helm-controller in the same write if asked. The write is tied to the resourceVersion,
    * so of two replicas only one finds a report to be new. If it fails, the journal lives on in memory.
    */
-  update(release: HelmRelease, change: (before: Journal) => Journal, wake = false): Promise<Journal> {
+  update(release: HelmRelease, change: (before: Journal) => Journal, mustWake = false): Promise<Journal> {
     const key = releaseKey(release);
     return this.#locks.run([key], async () => {
       let page = this.#page(release);
+      // The hold has ended, and helm-controller has come back before we could wake it.
+      const wake = mustWake || (dropsRequests(release) && page.journal.held && !change(page.journal).held);
       try {
         for (let conflicts = 0; encode(change(page.journal)) !== page.stored; conflicts++) {
           const journal = change(page.journal);
-          const annotations = { [STATE_ANNOTATION]: encode(journal), ...(wake && wakeUp()) };
+          const annotations = { [STATE_ANNOTATION]: encode(journal), ...(wake && wakeUp(page)) };
           const resourceVersion = await this.#api
             .annotate(key, annotations, page.resourceVersion)
             .catch((error: unknown) => {
               if (!hasStatus(error, 404, 409) || conflicts === CONFLICT_RETRIES) throw error;
             });
           if (resourceVersion) {
-            this.#pages.set(key, { uid: page.uid, resourceVersion, stored: encode(journal), journal, failures: 0 });
+            this.#pages.set(key, { ...page, resourceVersion, stored: encode(journal), journal, failures: 0 });
             if (wake) this.#woken(release);
             return journal;
           }
@@ -84,11 +92,22 @@ export class Ledger {
   /** If the cluster refuses this, helm-controller still comes back by itself, only later. */
   async wake(release: HelmRelease): Promise<void> {
     try {
-      await this.#api.annotate(releaseKey(release), wakeUp());
+      await this.#request(release, CONFLICT_RETRIES);
       this.#woken(release);
     } catch (error) {
       if (!isRefusal(error) && !hasStatus(error, 404)) throw error;
       releaseLogger(this.#log, release.metadata).error({ error: error.message }, 'cannot wake helm-controller');
+    }
+  }
+
+  /** Tied to the resourceVersion, so that a request is neither missed nor repeated. The last try wakes in any case. */
+  async #request(release: HelmRelease, retries: number): Promise<void> {
+    const [key, page] = [releaseKey(release), this.#page(release)];
+    try {
+      await this.#api.annotate(key, wakeUp(page), retries > 0 ? page.resourceVersion : undefined);
+    } catch (error) {
+      if (!hasStatus(error, 409) || retries === 0) throw error;
+      await this.#request((await this.#api.release(key)) ?? release, retries - 1);
     }
   }
 
@@ -103,7 +122,8 @@ export class Ledger {
     if (ours && BigInt(ours.resourceVersion) >= BigInt(resourceVersion)) return ours;
     const stored = annotations?.[STATE_ANNOTATION] ?? null;
     const failures = ours?.failures ?? 0;
-    return { uid, resourceVersion, stored, failures, journal: ours && failures > 0 ? ours.journal : decode(stored) };
+    const journal = ours && failures > 0 ? ours.journal : decode(stored);
+    return { uid, resourceVersion, stored, failures, journal, requests: openRequests(release) };
   }
 
   #keepUnsaved(release: HelmRelease, page: Page, error: unknown): void {

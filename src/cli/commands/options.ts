@@ -58,5 +58,5 @@ export function withClusterOptions(command: Command): Command {
     .option('--default-service-account <name>', 'the service account of a release that names none')
     .addOption(toggle('--no-cross-namespace-refs', "deny sources outside the release's namespace", false))
     .addOption(toggle('--insecure-kubeconfig-tls', "let a release's kubeconfig skip TLS verification", false))
-    .option('--feature-gates <gates>', "helm-controller's ExternalArtifact and AdditiveCELDependencyCheck gates");
+    .option('--feature-gates <gates>', "helm-controller's feature gates, such as UseHelm3Defaults=true");
 }
