@@ -19,7 +19,7 @@ export function kubeconfigText(server, ca, user) {
 
 export const fluxManifests = () => must('flux', ['install', '--export']);
 
-async function installFluxCrds(kube) {
+export async function installFluxCrds(kube) {
   const crds = loadAll(await fluxManifests()).filter((object) => object?.kind === 'CustomResourceDefinition');
   await Promise.all(crds.map((crd) => kube.apply(crd)));
   for (const { metadata } of crds) await kube.established(metadata.name);

@@ -1,5 +1,6 @@
 import { Command } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
+import { defineAudit } from './commands/audit.ts';
 import { defineList } from './commands/list.ts';
 import { definePlan } from './commands/plan.ts';
 import { defineRun } from './commands/run.ts';
@@ -10,6 +11,7 @@ export function buildProgram(): Command {
     .description(packageJson.description)
     .version(packageJson.version)
     .exitOverride();
+  defineAudit(program);
   defineList(program);
   definePlan(program);
   defineRun(program);

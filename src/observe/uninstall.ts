@@ -20,7 +20,7 @@ async function firstStranger({ target, release }: Job, path: string): Promise<St
   return undefined;
 }
 
-async function firstInUse(
+export async function firstInUse(
   job: Job,
   crds: readonly Manifest[],
   observations: Observation[],
@@ -42,15 +42,16 @@ async function firstInUse(
   return undefined;
 }
 
+export const unkept = (templated: readonly Manifest[], { config }: Job): Manifest[] =>
+  templated.filter((crd) => !isKept(crd) && !config.exclusion.match(crd.name));
+
 /** What an uninstall would delete. Helm goes by its stored manifest there, whatever the live CRD says. */
 export async function readUninstall(job: Job, charts: ChartReader, observations: Observation[]): Promise<Uninstall> {
-  const { release, target, config, identity } = job;
+  const { release, target, identity } = job;
   const reinstall = reinstallCause(release, identity.name);
   try {
     const stored = await readStored(target.client, release, 'latest');
-    const crds = (await charts.inManifest(stored?.manifest ?? '')).filter(
-      (crd) => !isKept(crd) && !config.exclusion.match(crd.name),
-    );
+    const crds = unkept(await charts.inManifest(stored?.manifest ?? ''), job);
     return {
       reinstall,
       unprotected: crds.map(({ name }) => name).sort(),

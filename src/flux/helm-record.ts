@@ -1,0 +1,38 @@
+import type { Chart } from '../chart/load.ts';
+import { hasStatus } from '../errors.ts';
+import type { JsonObject } from '../json.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { readStored } from './helm-storage.ts';
+import type { HelmRelease, Snapshot } from './types.ts';
+
+/** What Helm has kept of one revision. */
+export interface HelmRecord {
+  /** Without its subcharts, which Helm does not store. */
+  readonly chart: Chart;
+  readonly values: JsonObject;
+  readonly manifest: string;
+}
+
+/** Undefined if it is gone, or may not be read. */
+export async function readRecord(
+  client: KubeClient,
+  release: HelmRelease,
+  snapshot: Snapshot | undefined,
+): Promise<HelmRecord | undefined> {
+  if (!snapshot) return undefined;
+  const revision = { ...release, status: { ...release.status, history: [snapshot] } };
+  const stored = await readStored(client, revision, 'latest').catch((error: unknown) => {
+    if (!hasStatus(error, 403)) throw error;
+  });
+  if (!stored) return undefined;
+  const { files } = (stored.chart ?? {}) as { files?: readonly { name: string; data: string | null }[] | null };
+  const crdFiles = (files ?? [])
+    .filter(({ name }) => /^crds\/.*\.(ya?ml|json)$/i.test(name))
+    .map(({ name, data }) => ({ name, data: Buffer.from(data ?? '', 'base64') }));
+  const metadata = { name: snapshot.chartName ?? '', version: snapshot.chartVersion ?? '', dependencies: undefined };
+  return {
+    chart: { metadata, crdFiles, values: {}, templates: [], subcharts: [] },
+    values: stored.config ?? {},
+    manifest: stored.manifest ?? '',
+  };
+}
