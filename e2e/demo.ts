@@ -32,9 +32,10 @@ try {
         console.log(wrap(message, `   ${type.padEnd(8)}${reason.padEnd(18)}`));
     };
     try {
-      await run(world, async (step) => {
+      await run(world, async (step, output = '') => {
         await showEvents();
         console.log(wrap(step, '   > '));
+        if (output) console.log(output.replace(/^(?=.)/gm, '     '));
       });
       await showEvents();
     } finally {

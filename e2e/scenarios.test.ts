@@ -1,9 +1,13 @@
-import { test } from 'vitest';
+import { onTestFinished, test } from 'vitest';
 import { hasRealCharts, NO_REAL_CHARTS } from './harness/charts.ts';
+import { startCluster } from './harness/cluster.ts';
 import { setUp } from './harness/fixture.ts';
 import { scenarios } from './scenarios.ts';
 
-test.for(scenarios)('$title', async ({ run, real }, { skip }) => {
+test.for(scenarios)('$title', async ({ run, real, alone }, { skip }) => {
   skip(Boolean(real) && !hasRealCharts, NO_REAL_CHARTS);
-  await run(await setUp({ flux: true }), () => {});
+  // On kind, nothing else runs meanwhile.
+  const cluster = alone && !process.env.E2E_KIND_KUBECONFIG ? await startCluster() : undefined;
+  onTestFinished(() => cluster?.stop());
+  await run(await setUp({ flux: true }, cluster?.kube), () => {});
 });

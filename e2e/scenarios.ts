@@ -1,9 +1,9 @@
 // The headline scenarios. scenarios.test.ts runs them as tests, here and on kind, and demo.ts shows them.
 import assert from 'node:assert/strict';
 import { loadAll } from 'js-yaml';
-import { chart, integer, realChart, text } from './harness/charts.ts';
+import { chart, integer, NOTE, realChart, text } from './harness/charts.ts';
 import { CRDS, pathOf } from './harness/kube.ts';
-import { must, until } from './harness/process.ts';
+import { cli, must, until } from './harness/process.ts';
 import { crdRule, rule } from './harness/world.ts';
 
 async function subcharts(world, say) {
@@ -64,6 +64,32 @@ const toolhive = (world) => ({
   field: { mcpPort: 9090 },
   added: 5,
 });
+
+async function audit(world, say) {
+  const fluxAlone = async (source) => {
+    await world.release(source.name, source, { policy: null, install: { crds: 'Create' } });
+    await world.ready(source.name, source.version);
+  };
+  const run = () => cli(['audit', `--kubeconfig=${world.kube.kubeconfig}`]);
+  const kindsIn = ({ stdout }) => stdout.match(/^[a-z-]+(?=:)/gm);
+  const { charts } = widgets(world);
+
+  await say('Flux alone installs three charts, and upgrades "widgets". No release has crds.policy.');
+  await fluxAlone(chart('web', '1.0.0', { templates: [NOTE] }));
+  await fluxAlone(chart('database', '1.0.0', { templates: [world.crd('Backup')] }));
+  await world.store('Backup', 'nightly', { size: 1 });
+  for (const source of charts) await fluxAlone(source);
+  const before = await run();
+  await say('flux-crds audit', before.stdout);
+  assert.deepEqual([before.code, kindsIn(before)], [1, ['unprotected', 'outdated', 'missing']]);
+
+  await say('We follow the advice for "widgets".');
+  await world.annotate('widgets', { 'crds.policy': 'CreateReplace' });
+  await world.event('widgets', 'CRDsApplied');
+  const after = await run();
+  await say('flux-crds audit', after.stdout);
+  assert.deepEqual(kindsIn(after), ['unprotected']);
+}
 
 const crdsOf = async ({ kube }, group) => (await kube.list(CRDS)).filter(({ spec }) => spec.group === group);
 
@@ -165,7 +191,9 @@ async function prometheus(world, say) {
   await removeCrds(world, stack.name, 'monitoring.coreos.com');
 }
 
+/** `real` needs the public charts, and `alone` a cluster without other HelmReleases. */
 export const scenarios = [
+  { title: 'audit finds what Flux alone leaves behind', run: audit, alone: true },
   { title: 'Only enabled subcharts get their CRDs', run: subcharts },
   { title: 'A change that would lose data holds the release', run: dataLoss },
   { title: 'CreateReplace upgrades a CRD in place', run: upgrade(widgets, 'CreateReplace') },
