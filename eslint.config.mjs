@@ -6,10 +6,11 @@ import tseslint from 'typescript-eslint';
 /** The other folders of src/ that each may import. docs/architecture.md has the reasons. */
 const below = ['chart', 'crd', 'kube', 'flux', 'plan', 'observe', 'apply', 'report', 'repo'];
 const allowed = {
+  cel: [],
   chart: [],
-  crd: [],
+  crd: ['cel'],
   kube: [],
-  flux: ['chart', 'kube'],
+  flux: ['cel', 'chart', 'kube'],
   plan: ['crd', 'type chart', 'type kube', 'type flux'],
   observe: ['chart', 'crd', 'kube', 'flux', 'plan'],
   apply: ['plan', 'crd', 'kube'],

@@ -14,6 +14,7 @@ test.for([
   ['cli/run.ts', "import '../sidecar/sidecar.ts';", true],
   ['json.ts', "import './kube/client.ts';", false],
   ['crd/x.ts', "import '../json.ts';", true],
+  ['cel/x.ts', "import '../crd/schema.ts';", false],
 ])('in %s the linter takes %s: %s', async ([file, code, allowed]) => {
   const [{ messages, fatalErrorCount }] = await linter.lintText(code, { filePath: `src/${file}` });
   expect([fatalErrorCount, messages.some(({ ruleId }) => ruleId === 'structure/imports')]).toEqual([0, !allowed]);

@@ -1,4 +1,4 @@
-import { sameJson, type Json } from '../json.ts';
+import { sameJson } from '../json.ts';
 import {
   ANYTHING,
   covers,
@@ -15,7 +15,7 @@ import {
   type Path,
 } from './schema.ts';
 import type { Schema } from './types.ts';
-import { compareEnums, compareValidation } from './validation.ts';
+import { compareEnums, compareValidation, names, spansFields } from './validation.ts';
 
 export type ChangeKind =
   /** A field that was pruned is kept. With an empty path, a version is newly served. */
@@ -42,6 +42,8 @@ export interface Change {
   readonly detail?: string;
   /** How the values of an enum change. */
   readonly values?: ReturnType<typeof compareEnums>;
+  /** The added field has a default, which a rule above it will see in every object. */
+  readonly isSeenByRule?: boolean;
 }
 
 const SUSPECT: ReadonlySet<ChangeKind> = new Set(['declared', 'removed', 'pruned', 'retyped', 'not-nullable']);
@@ -53,18 +55,27 @@ const HARMLESS: ReadonlySet<ChangeKind> = new Set(['added', 'unserved', 'relaxed
 
 /** False only if no stored object can newly fail validation, so that none need be listed. */
 export const mayInvalidate = (changes: readonly Change[]): boolean =>
-  changes.some(({ kind, path }) => !HARMLESS.has(kind) || (kind === 'added' && path.length === 0));
+  changes.some(
+    ({ kind, path, isSeenByRule }) =>
+      !HARMLESS.has(kind) || isSeenByRule === true || (kind === 'added' && path.length === 0),
+  );
 
 export const pathOf = ({ version, path }: Change): string => formatPath(version, path);
 
-const names = (value: Json | undefined): string[] =>
-  Array.isArray(value) ? value.filter((name) => typeof name === 'string') : [];
+/** The only fields of `metadata` that a CRD may restrict. */
+const NAME_FIELDS = ['name', 'generateName'];
+const nameSchema = (resource: Schema, key: string): Schema => ({
+  ...propertyOf(propertyOf(resource, 'metadata') ?? {}, key),
+  type: 'string',
+});
 
 /** What changes from one schema to the next, descriptions aside. A subtree that comes or goes is named by its root. */
 export function diffSchemas(version: string, from: Schema, to: Schema): Change[] {
   const changes: Change[] = [];
   const note = (kind: ChangeKind, path: Path, detail?: string): void =>
     void changes.push({ kind, version, path, detail });
+  /** How many of the nodes on the way here have a rule that spans fields. */
+  let spanning = 0;
 
   function compareNode(before: Schema, after: Schema, path: Path): void {
     const [oldType, newType] = [typeOf(before), typeOf(after)];
@@ -80,12 +91,15 @@ export function diffSchemas(version: string, from: Schema, to: Schema): Change[]
     }
 
     const bothHold = (type: string): boolean => covers(oldType, type) && covers(newType, type);
+    const spans = Number(spansFields(after));
+    spanning += spans;
     if (bothHold('array')) compareNode(itemsOf(before), itemsOf(after), [...path, ITEMS]);
     if (bothHold('object')) {
       compareRequired(before, after, path);
       compareProperties(before, after, path);
       compareOtherKeys(before, after, path);
     }
+    spanning -= spans;
   }
 
   function compareRequired(before: Schema, after: Schema, path: Path): void {
@@ -97,11 +111,17 @@ export function diffSchemas(version: string, from: Schema, to: Schema): Change[]
   function compareProperties(before: Schema, after: Schema, path: Path): void {
     if (isResource(before) !== isResource(after))
       note(isResource(after) ? 'declared' : 'pruned', [...path, 'metadata']);
+    else if (isResource(after))
+      for (const key of NAME_FIELDS)
+        compareNode(nameSchema(before, key), nameSchema(after, key), [...path, 'metadata', key]);
     for (const key of new Set([...Object.keys(propertiesOf(before)), ...Object.keys(propertiesOf(after))])) {
       if ((isResource(before) || isResource(after)) && RESOURCE_FIELDS.has(key)) continue;
       const old = propertyOf(before, key);
       const next = propertyOf(after, key) ?? otherKeysOf(after);
-      if (!old) note(otherKeysOf(before) ? 'declared' : 'added', [...path, key]);
+      if (!old && otherKeysOf(before)) note('declared', [...path, key]);
+      else if (!old && spanning > 0 && next?.default != null)
+        changes.push({ kind: 'added', version, path: [...path, key], isSeenByRule: true });
+      else if (!old) note('added', [...path, key]);
       else if (!next) note('removed', [...path, key]);
       else compareNode(old, next, [...path, key]);
     }

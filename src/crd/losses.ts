@@ -47,7 +47,7 @@ const typed = (fields: string, schema: Schema): JsonObject =>
   Object.fromEntries(fields.split(' ').map((field) => [field, schema]));
 
 /** The server drops what it cannot read into an ObjectMeta. */
-const OBJECT_META: Schema = {
+export const OBJECT_META: Schema = {
   type: 'object',
   nullable: true,
   properties: {

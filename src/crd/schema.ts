@@ -5,6 +5,9 @@ import type { CrdSpec, CrdVersion, Schema } from './types.ts';
 
 export const PRESERVE = 'x-kubernetes-preserve-unknown-fields';
 export const EMBEDDED = 'x-kubernetes-embedded-resource';
+export const LIST_TYPE = 'x-kubernetes-list-type';
+export const LIST_MAP_KEYS = 'x-kubernetes-list-map-keys';
+export const CEL_RULES = 'x-kubernetes-validations';
 
 /** Keeps everything. */
 export const ANYTHING: Schema = { [PRESERVE]: true, nullable: true };
@@ -23,10 +26,19 @@ export function formatPath(version: string, path: Path): string {
   return version + path.map((step) => (step === ITEMS ? '[]' : step === VALUES ? '.*' : `.${step}`)).join('');
 }
 
+const STATUS_SUBRESOURCE = Symbol('status is written apart from the object');
+
 export function rootSchema(spec: CrdSpec, version: CrdVersion): Schema {
   const schema = spec.preserveUnknownFields ? ANYTHING : version.schema?.openAPIV3Schema;
-  return { ...(isObject(schema) ? schema : ANYTHING), [EMBEDDED]: true };
+  const hasStatus = isObject(version.subresources) && isObject(version.subresources.status);
+  return {
+    ...(isObject(schema) ? schema : ANYTHING),
+    [EMBEDDED]: true,
+    ...(hasStatus && { [STATUS_SUBRESOURCE]: true }),
+  };
 }
+
+export const hasStatusSubresource = (root: Schema): boolean => STATUS_SUBRESOURCE in root;
 
 export const preserves = (schema: Schema): boolean => schema[PRESERVE] === true;
 export const isResource = (schema: Schema): boolean => schema[EMBEDDED] === true;

@@ -1,12 +1,14 @@
 import { isObject, sameJson, toNumber, type Json } from '../json.ts';
+import { CEL_RULES, LIST_MAP_KEYS, LIST_TYPE } from './schema.ts';
 import type { Schema } from './types.ts';
 
 type Tightens = (before: Json | undefined, after: Json) => boolean;
 
 export const list = (value: Json | undefined): Json[] => (Array.isArray(value) ? value : []);
+export const names = (value: Json | undefined): string[] => list(value).filter((name) => typeof name === 'string');
 const lacks = (from: Json[], within: Json[]): boolean => from.some((a) => !within.some((b) => sameJson(a, b)));
 const rules = (value: Json | undefined): Json[] =>
-  list(value).map((entry) => (isObject(entry) ? (entry.rule ?? null) : null));
+  list(value).map((entry) => (isObject(entry) ? [entry.rule ?? null, entry.optionalOldSelf === true] : null));
 
 const lowered: Tightens = (before, after) => (toNumber(after) ?? Infinity) < (toNumber(before) ?? Infinity);
 const raised: Tightens = (before, after) => (toNumber(after) ?? -Infinity) > (toNumber(before) ?? -Infinity);
@@ -34,9 +36,9 @@ const KEYWORDS: Readonly<Record<string, Tightens>> = {
   oneOf: always,
   not: always,
   enum: (before, after) => before === undefined || lacks(list(before), list(after)),
-  'x-kubernetes-validations': (before, after) => lacks(rules(after), rules(before)),
-  'x-kubernetes-list-type': (_before, after) => after !== 'atomic',
-  'x-kubernetes-list-map-keys': (before, after) => lacks(list(before), list(after)),
+  [CEL_RULES]: (before, after) => lacks(rules(after), rules(before)),
+  [LIST_TYPE]: (_before, after) => after !== 'atomic',
+  [LIST_MAP_KEYS]: (before, after) => lacks(list(before), list(after)),
   'x-kubernetes-map-type': () => false,
 };
 
@@ -56,6 +58,12 @@ function keyword(schema: Schema, name: string): Json | undefined {
   const implied = name === 'anyOf' && schema['x-kubernetes-int-or-string'] === true;
   return implied || isBlank(schema[name]) ? undefined : schema[name];
 }
+
+const SPANNING = ['allOf', 'anyOf', 'oneOf', 'not', 'enum', 'maxProperties', CEL_RULES];
+
+/** Whether a field that appears somewhere below this node can make it invalid. */
+export const spansFields = (schema: Schema): boolean =>
+  schema[LIST_TYPE] === 'set' || SPANNING.some((name) => keyword(schema, name) !== undefined);
 
 /** The validation keywords that differ between two schema nodes. */
 export function compareValidation(before: Schema, after: Schema): { keyword: string; tighter: boolean }[] {

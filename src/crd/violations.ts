@@ -1,57 +1,82 @@
-import { RE2JS } from 're2js';
-import { isObject, sameJson, toNumber, type Json, type JsonObject } from '../json.ts';
+import { within } from '../budget.ts';
+import { isObject, type Json, type JsonObject } from '../json.ts';
 import { decode } from './decode.ts';
 import { distinct, type Violation } from './findings.ts';
-import { childOf, fits, formatPath, ITEMS, itemsOf, propertyOf, typeOf, VALUES, type Path } from './schema.ts';
+import { formatPath, hasStatusSubresource } from './schema.ts';
 import type { Schema } from './types.ts';
-import { list } from './validation.ts';
+import { Validator, type Failure } from './validate/validator.ts';
 
-function* broken(value: Json, schema: Schema): Generator<string> {
-  if (value === null ? !schema.nullable : !fits(value, schema)) yield `type ${typeOf(schema)}`;
-  if (list(schema.enum).length > 0 && !list(schema.enum).some((allowed) => sameJson(allowed, value))) yield 'enum';
-  const sizes = {
-    imum: toNumber(value),
-    Length: typeof value === 'string' ? Array.from(value).length : undefined,
-    Items: Array.isArray(value) ? value.length : undefined,
-    Properties: isObject(value) ? Object.keys(value).length : undefined,
+/** The most that one object can cost. It is also the reserve that a run of objects starts with. */
+const MAX_STEPS = 10_000_000;
+/** What each object adds to the reserve, so that the whole run costs in proportion to its input. */
+const STEPS_PER_OBJECT = 2000;
+const STEPS_PER_VALUE = 100;
+
+function sizeOf(value: Json): number {
+  if (typeof value === 'string') return 1 + value.length / 20;
+  if (!Array.isArray(value) && !isObject(value)) return 1;
+  return Object.values(value).reduce<number>((sum, child) => sum + sizeOf(child), 1);
+}
+
+/** Gives an object's failures under `schema`, where that differs from `other`. Undefined if they cost too much. */
+function failuresUnder(schema: Schema, other: Schema | undefined): (object: JsonObject) => Failure[] | undefined {
+  const budget = { left: MAX_STEPS };
+  let validator: Validator | undefined;
+  return (object) => {
+    const earned = STEPS_PER_OBJECT + STEPS_PER_VALUE * (within({ left: 1 }, () => sizeOf(object)) ?? 0);
+    budget.left = Math.min(budget.left + earned, MAX_STEPS);
+    return within(budget, () => {
+      const failures: Failure[] = [];
+      (validator ??= new Validator(schema, other)).collect(decode(object, schema), '', failures);
+      return failures;
+    });
   };
-  for (const [name, size] of Object.entries(sizes)) {
-    const [min = -Infinity, max = Infinity] = [toNumber(schema[`min${name}`]), toNumber(schema[`max${name}`])];
-    if (size !== undefined && size < min) yield `min${name} ${min}`;
-    if (size !== undefined && size > max) yield `max${name} ${max}`;
-  }
-  const { pattern } = schema;
-  if (typeof value === 'string' && typeof pattern === 'string' && !RE2JS.compile(pattern).matcher(value).find())
-    yield `pattern ${pattern}`;
-  const isSet = schema['x-kubernetes-list-type'] === 'set' && Array.isArray(value);
-  if (isSet && new Set(value.map((item) => JSON.stringify(item))).size < value.length)
-    yield 'x-kubernetes-list-type set';
 }
 
-function* failures(value: Json, schema: Schema, path: Path, place: string): Generator<[Path, string, string]> {
-  for (const rule of broken(value, schema)) yield [path, place, rule];
-  if (Array.isArray(value)) {
-    for (const [i, item] of value.entries()) yield* failures(item, itemsOf(schema), [...path, ITEMS], `${place}/${i}`);
-  } else if (isObject(value)) {
-    for (const key of list(schema.required))
-      if (typeof key === 'string' && !Object.hasOwn(value, key)) yield [[...path, key], `${place}/${key}`, 'required'];
-    for (const [key, item] of Object.entries(value)) {
-      const child = childOf(schema, key);
-      if (child) yield* failures(item, child, [...path, propertyOf(schema, key) ? key : VALUES], `${place}/${key}`);
-    }
-  }
+const spotOf = ({ place, check }: Failure): string => `${check.forApply ? 'apply' : 'create'}${place}`;
+
+/** A value that was invalid before is no news. But CEL rules on one object are about different fields of it. */
+function withoutOld(failures: Failure[], earlier: Failure[]): Failure[] {
+  const known = earlier.filter(({ isUnchecked }) => !isUnchecked);
+  const [was, is] = [Map.groupBy(known, spotOf), Map.groupBy(failures, spotOf)];
+  const idOf = ({ check }: Failure): string => check.expression ?? check.rule;
+  return [...is].flatMap(([spot, current]) => {
+    const old = new Set(was.get(spot)?.map(idOf));
+    if (old.size === 0) return current;
+    // An old failure that is gone may only have been reworded.
+    const allRemain = old.isSubsetOf(new Set(current.map(idOf)));
+    return current.filter((failure) => allRemain && failure.check.expression && !old.has(idOf(failure)));
+  });
 }
 
-/** Made once for a change of `rootSchema`, and run for each object. Without `before`, every violation counts. */
+/**
+ * Made once for a change of `rootSchema`, and run for each object, which is judged as on a create. Without `before`,
+ * every violation counts.
+ */
 export function newViolations(
   version: string,
   before: Schema | undefined,
   after: Schema,
 ): (object: JsonObject) => Violation[] {
+  const [underAfter, underBefore] = [failuresUnder(after, before), before ? failuresUnder(before, after) : () => []];
+  // A create drops such a status, and an update leaves it alone.
+  const counts = ({ path, check }: Failure): boolean =>
+    check.forApply === true || path[0] !== 'status' || !hasStatusSubresource(after);
+
   return (object) => {
-    const under = (schema: Schema): [Path, string, string][] => [...failures(decode(object, schema), schema, [], '')];
-    const old = new Set(before && under(before).map(([, place]) => place));
-    const fresh = under(after).filter(([, place]) => !old.has(place));
-    return distinct(fresh.map(([path, , rule]) => ({ path: formatPath(version, path), rule, kind: 'invalid' })));
+    const failures = underAfter(object)?.filter(counts);
+    if (failures?.length === 0) return [];
+    const earlier = failures && underBefore(object);
+    if (!earlier) return [{ path: version, rule: 'the schema, which is too costly to try', kind: 'unchecked' }];
+    const violations = distinct(
+      withoutOld(failures, earlier).map(({ path, check, isUnchecked }) => ({
+        path: formatPath(version, path),
+        rule: check.rule,
+        kind: isUnchecked ? 'unchecked' : check.forApply ? 'unappliable' : 'invalid',
+      })),
+    );
+    // Of two findings for one rule, the worse says it all.
+    const worse = new Set(violations.flatMap(({ path, rule, kind }) => (kind === 'unappliable' ? path + rule : [])));
+    return violations.filter(({ path, rule, kind }) => kind !== 'invalid' || !worse.has(path + rule));
   };
 }

@@ -1,0 +1,93 @@
+import { Environment, EvaluationError, type ParseResult } from '@marcbachmann/cel-js';
+import type { Duration, UnsignedInt } from '@marcbachmann/cel-js/evaluator';
+import { spend, within } from '../budget.ts';
+import { LISTS } from './lists.ts';
+import { aliasOf, rewrite } from './rewrite.ts';
+import { STRINGS } from './strings.ts';
+import { TIME } from './time.ts';
+import { nanosOf, OPERATORS, type Functions, type Opaque } from './values.ts';
+
+/** Whether the expression is true. An error, such as a missing field, makes it false. Undefined if we cannot tell. */
+export type Condition = (variables: Record<string, unknown>) => boolean | undefined;
+
+export interface Library {
+  readonly types?: Readonly<Record<string, new (...args: never[]) => Opaque>>;
+  readonly functions: Functions;
+}
+
+const MAX_LENGTH = 20_000;
+/** About what the API server allows one rule. */
+const MAX_STEPS = 1_000_000;
+const MAX_OVERRUNS = 3;
+
+/** The conversions that the library lacks. */
+const CONVERSIONS: Functions = {
+  'int(uint): int': ({ value }: UnsignedInt) => value,
+  'int(google.protobuf.Timestamp): int': (time: Date) => BigInt(Math.floor(time.getTime() / 1000)),
+  'int(google.protobuf.Duration): int': nanosOf,
+  'string(google.protobuf.Timestamp): string': (time: Date) => time.toISOString().replace(/\.?0*Z$/, 'Z'),
+  'string(google.protobuf.Duration): string': (duration: Duration) => `${Number(nanosOf(duration)) / 1e9}s`,
+};
+
+/** CEL with the extensions that Flux and Kubernetes share. */
+export class Cel {
+  // Rewriting nests an expression more deeply than it was written.
+  readonly #environment = new Environment({
+    homogeneousAggregateLiterals: false,
+    enableOptionalTypes: true,
+    limits: { maxDepth: 1000 },
+  });
+  readonly #ours = new Set<string>();
+
+  constructor(variables: readonly string[], ...libraries: Library[]) {
+    const register = (signature: string, handler: Functions[string]): unknown =>
+      this.#environment.registerFunction(signature, handler as () => unknown, { async: false });
+    for (const name of variables) this.#environment.registerVariable(name, 'dyn');
+    for (const [signature, handler] of Object.entries(CONVERSIONS)) register(signature, handler);
+    for (const [name, type] of libraries.flatMap(({ types }) => Object.entries(types ?? {}))) {
+      this.#environment.registerType(name, type);
+      register(`string(${name}): string`, ({ identity }: Opaque) => identity);
+    }
+    const tables = [OPERATORS, STRINGS, LISTS, TIME, ...libraries.map(({ functions }) => functions)];
+    for (const [signature, handler] of tables.flatMap((table) => Object.entries(table))) {
+      const [, name = ''] = /(@[\w.]+|\w+)\(/.exec(signature) ?? [];
+      this.#ours.add(name.replace('@', ''));
+      register(`${signature.replace(`${name}(`, `${aliasOf(name.replace('@', ''))}(`)}: dyn`, handler);
+    }
+  }
+
+  /** An expression that is invalid, unsupported, or has been too costly a few times, is not evaluated. */
+  compile(expression: string): Condition {
+    const program = this.#parse(expression);
+    let overruns = 0;
+    return (variables) => {
+      if (!program || overruns >= MAX_OVERRUNS) return undefined;
+      const budget = { left: MAX_STEPS };
+      const verdict = within(budget, () => isTrue(program, variables, expression.length));
+      if (budget.left === 0) overruns++;
+      return verdict;
+    };
+  }
+
+  #parse(expression: string): ParseResult | undefined {
+    if (expression.length > MAX_LENGTH) return undefined;
+    spend(expression.length * 5);
+    try {
+      const program = this.#environment.parse(rewrite(this.#environment.parse(expression).ast, this.#ours));
+      return program.check().valid ? program : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+}
+
+function isTrue(program: ParseResult, variables: Record<string, unknown>, length: number): boolean | undefined {
+  spend(length / 8);
+  try {
+    return program(variables) === true;
+  } catch (error) {
+    if (error instanceof RangeError) throw error;
+    // Types are checked only as an expression runs, and Go may have an overload that we lack.
+    return error instanceof EvaluationError && error.code.endsWith('_overload') ? undefined : false;
+  }
+}
