@@ -84,11 +84,12 @@ async function audit(world, say) {
   assert.deepEqual([before.code, kindsIn(before)], [1, ['unprotected', 'outdated', 'missing']]);
 
   await say('We follow the advice for "widgets".');
-  await world.annotate('widgets', { 'crds.policy': 'CreateReplace' });
+  await world.release('widgets', charts[1], { policy: 'CreateReplace' });
   await world.event('widgets', 'CRDsApplied');
   const after = await run();
   await say('flux-crds audit', after.stdout);
   assert.deepEqual(kindsIn(after), ['unprotected']);
+  assert.deepEqual(await world.events('widgets', 'CRDConfigInvalid'), []);
 }
 
 const crdsOf = async ({ kube }, group) => (await kube.list(CRDS)).filter(({ spec }) => spec.group === group);

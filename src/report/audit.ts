@@ -48,7 +48,7 @@ function catchUp({ release, chart, crd }: Subject): string {
   if (crd.templated)
     return `Have Helm apply it: flux reconcile helmrelease ${name ?? ''} -n ${namespace ?? ''} --force`;
   if (chart.guarded) return `See what the sidecar would do, and why: flux-crds plan --release ${release}`;
-  return 'Install flux-crds, and annotate the HelmRelease with crds.policy: CreateReplace';
+  return 'Install flux-crds with kustomize/releases, and set the annotation crds.policy: CreateReplace';
 }
 
 const unprotected: Check = ({ crd: { endangered } }) =>
