@@ -1,4 +1,4 @@
-# The sidecar itself needs no role: it shares helm-controller's service account. These are for you to bind.
+# Roles for you to bind. sidecar.yaml is not among them: it binds itself, and few clusters need it.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

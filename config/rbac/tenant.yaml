@@ -1,4 +1,5 @@
-# For the service account of an annotated release. It also needs list on the release's own custom resources.
+# For the service account of an annotated release. It also needs list on the release's own custom resources,
+# and with crds.migrate also get, update and patch.
 # Whoever may write CRDs may change any of them, so bind this to trusted tenants only.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -8,3 +9,7 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get, list, watch, create, update, patch]
+  # To take an old API version out of status.storedVersions.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions/status]
+    verbs: [update, patch]

@@ -1,9 +1,14 @@
+# The container of every install. After an edit, run `node scripts/manifests.ts`.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: helm-controller
 spec:
   template:
+    metadata:
+      labels:
+        # What monitoring selects. Flux's own labels differ by shard, by version and by installer.
+        flux-crds/sidecar: 'true'
     spec:
       # A native sidecar starts before the manager, stops after it, and leaves it at containers/0.
       initContainers:
@@ -61,6 +66,3 @@ spec:
           volumeMounts:
             - name: flux-crds-tmp
               mountPath: /tmp
-      volumes:
-        - name: flux-crds-tmp
-          emptyDir: {}

@@ -1,4 +1,4 @@
-# Appended, so that other patches still find the manager's variables at their indexes.
+# Appended, so that other patches still find the manager's variables and volumes at their indexes.
 - op: test
   path: /spec/template/spec/containers/0/name
   value: manager
@@ -12,3 +12,8 @@
   value:
     name: SOURCE_WATCHER_LOCALHOST
     value: 127.0.0.1:9441
+- op: add
+  path: /spec/template/spec/volumes/-
+  value:
+    name: flux-crds-tmp
+    emptyDir: {}

@@ -1,0 +1,49 @@
+# What the sidecar needs beyond Flux's own crd-controller role, where helm-controller is not cluster-admin.
+# It only reads. CRDs are written with each release's service account: see tenant.yaml.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flux-crds-sidecar
+rules:
+  # To notice that a CRD was edited or deleted.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: flux-crds-sidecar
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: flux-crds-sidecar
+subjects:
+  - kind: ServiceAccount
+    name: helm-controller
+    namespace: flux-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: flux-crds-sidecar
+  namespace: flux-system
+rules:
+  # To read helm-controller's flags.
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: flux-crds-sidecar
+  namespace: flux-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: flux-crds-sidecar
+subjects:
+  - kind: ServiceAccount
+    name: helm-controller
+    namespace: flux-system
