@@ -1,5 +1,6 @@
 import { existsSync, globSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { load } from 'js-yaml';
 import { expect, test } from 'vitest';
 import { ROOT } from '../e2e/harness/process.ts';
 import { EXIT } from './cli/exit-codes.ts';
@@ -66,6 +67,18 @@ test('the metrics and their labels are as documented, and the alerts use no othe
   expect(documented.sort()).toEqual(actual.sort());
   const used = read('config/monitoring/alerts.yaml').match(/flux_crds_\w+/g);
   expect(metrics.map(({ name }) => name)).toEqual(expect.arrayContaining(used));
+});
+
+test('the alerts are as documented', () => {
+  const { rules } = load(read('config/monitoring/alerts.yaml')).spec.groups[0];
+  expect(rows(sections('docs/monitoring.md').Alerts).map((cells) => cells.slice(0, 3))).toEqual(
+    rules.map((rule) => [rule.alert, rule.labels.severity, rule.for]),
+  );
+});
+
+test('each kustomize component is documented', () => {
+  const documented = rows(read('docs/components.md')).map(([name]) => `${name}/kustomization.yaml`);
+  expect(documented.sort()).toEqual(globSync('kustomize/*/kustomization.yaml', { cwd: ROOT }).sort());
 });
 
 test.for(globSync(['*.md', 'docs/*.md'], { cwd: ROOT }))('the links in %s lead somewhere', (page) => {

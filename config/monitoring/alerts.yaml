@@ -23,10 +23,10 @@ spec:
             summary: The cluster lacks CRD fields of HelmRelease {{ $labels.exported_namespace }}/{{ $labels.name }}.
             description: The API server drops or rejects those fields. The release's events name them.
         - alert: FluxCrdsDown
-          expr: absent(up{job="flux-crds"} == 1)
+          expr: max by (namespace, controller) (up{job="flux-crds"}) == 0 or absent(up{job="flux-crds"})
           for: 5m
           labels:
             severity: critical
           annotations:
-            summary: flux-crds is down.
-            description: With the gate on, no HelmRelease is reconciled until it is back or removed.
+            summary: flux-crds is down{{ with $labels.controller }} in {{ . }}{{ end }}.
+            description: With the gate on, that helm-controller reconciles no HelmRelease until it is back or removed.

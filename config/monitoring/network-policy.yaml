@@ -6,7 +6,7 @@ metadata:
 spec:
   podSelector:
     matchLabels:
-      app: helm-controller
+      flux-crds/sidecar: 'true'
   policyTypes: [Ingress]
   ingress:
     - from:
@@ -14,3 +14,6 @@ spec:
       ports:
         - protocol: TCP
           port: 9442
+        # Where Flux has no policies, this one would otherwise shut helm-controller's own metrics off.
+        - protocol: TCP
+          port: 8080
