@@ -1,10 +1,12 @@
 FROM --platform=$BUILDPLATFORM node:24.16.0-alpine AS build
+# A scanner cannot see the packages in a bundle, so the SBOM takes them from this stage.
+ARG BUILDKIT_SBOM_SCAN_STAGE=true
 WORKDIR /build
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY scripts/build.mjs scripts/
 COPY src src
-RUN npm run build
+RUN npm run build && npm prune --omit=dev --ignore-scripts
 
 # For crds.templates. The sums are those of Helm's release notes.
 ARG TARGETARCH

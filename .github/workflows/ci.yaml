@@ -3,15 +3,22 @@ on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
 permissions:
   contents: read
 jobs:
   test:
-    runs-on: ubuntu-latest
-    timeout-minutes: 20
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [ubuntu-latest, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
       - uses: mamba-org/setup-micromamba@v2
+      - name: Install promtool, which conda-forge lacks
+        run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends prometheus
       - run: .ci/run
   e2e-kind:
     runs-on: ubuntu-latest
