@@ -1,5 +1,7 @@
 TOOLS := $(CURDIR)/.tools
 IMAGE ?= flux-crds:dev
+# That of the cluster's nodes, which is often not the workstation's.
+PLATFORM ?= linux/amd64
 # Set in each recipe, because some versions of make look a simple command up in the PATH that they started with.
 RUN := PATH="$(TOOLS)/bin:$$PATH"
 
@@ -10,6 +12,7 @@ build: node_modules/.installed
 
 test: build
 	$(RUN) npm run --silent lint
+	$(RUN) actionlint .github/workflows/*.yaml
 	$(RUN) npm run --silent typecheck
 	$(RUN) npm run --silent test
 
@@ -23,12 +26,13 @@ bench: build
 	@$(RUN) node bench/main.ts $(ONLY)
 
 image:
-	docker build --tag $(IMAGE) .
+	docker build --platform $(PLATFORM) --tag $(IMAGE) .
 
+e2e-kind: PLATFORM = linux/$(shell docker version --format '{{.Server.Arch}}')
 e2e-kind: build image
 	$(RUN) scripts/e2e-kind.sh $(IMAGE)
 
-.tools/.installed: environment.yml
+.tools/.installed: environment.yml environment-linux-64.yml scripts/install-tools.sh
 	@scripts/install-tools.sh "$(TOOLS)"
 	@touch $@
 

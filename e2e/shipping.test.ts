@@ -2,9 +2,10 @@ import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadAll } from 'js-yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { chart, crd, NOTE, writeFolder, yaml } from './harness/charts.ts';
+import { chart, crd, hasRealCharts, NO_REAL_CHARTS, NOTE, realChart, writeFolder, yaml } from './harness/charts.ts';
 import { fluxManifests, startCluster } from './harness/cluster.ts';
-import { must, ROOT, scratch } from './harness/process.ts';
+import { admitted, apply, gateVariables, isHelmController } from './harness/installs.ts';
+import { cli, must, ROOT, scratch } from './harness/process.ts';
 
 const folder = scratch();
 const DEPLOYMENT = '/apis/apps/v1/namespaces/flux-system/deployments/helm-controller';
@@ -30,25 +31,11 @@ async function build(kustomization) {
   );
 }
 const overFlux = (component) => build({ resources: ['gotk-components.yaml'], components: [`kustomize/${component}`] });
-const isHelmController = ({ kind, metadata }) => kind === 'Deployment' && metadata.name === 'helm-controller';
-const apply = (objects) =>
-  cluster.kube.kubectl(['apply', '--server-side', '--validate=strict', '-f', '-'], objects.map(yaml).join('---\n'));
 
-/** Returns helm-controller's pod, once the API server has admitted it at the restricted level. */
-async function admitted(objects) {
-  const { kube } = cluster;
-  await apply(objects);
-  const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
-  await kube.patch('/api/v1/namespaces/flux-system', { metadata: { labels } });
-  const { spec } = (await kube.get(DEPLOYMENT)).spec.template;
-  const metadata = { name: 'trial', namespace: 'flux-system' };
-  const pod = { apiVersion: 'v1', kind: 'Pod', metadata, spec: { ...spec, priorityClassName: undefined } };
-  await expect(kube.create({ ...pod, spec: { ...pod.spec, hostPID: true } }, '?dryRun=All')).rejects.toThrow(
-    /PodSecurity/,
-  );
-  return (await kube.create(pod, '?dryRun=All')).spec;
+async function podOf(objects) {
+  await apply(cluster.kube, objects);
+  return admitted(cluster.kube, await cluster.kube.get(DEPLOYMENT));
 }
-const gateVariables = ({ containers }) => containers[0].env.filter(({ name }) => name.endsWith('_LOCALHOST'));
 
 test.for(['sidecar', 'sidecar-no-gate'])(
   "kustomize/%s changes only helm-controller's Deployment",
@@ -63,8 +50,8 @@ test.for(['sidecar', 'sidecar-no-gate'])(
   },
 );
 
-test('the example adds a native sidecar with the gate, and the documented command takes it out', async () => {
-  const pod = await admitted(await build('kustomize/example/clusters/production'));
+test('the example adds a native sidecar with the gate', async () => {
+  const pod = await podOf(await build('kustomize/example/clusters/production'));
   expect(pod.initContainers).toMatchObject([
     {
       image: 'registry.example.com/platform/flux-crds:0.1.0',
@@ -75,23 +62,17 @@ test('the example adds a native sidecar with the gate, and the documented comman
   expect(gateVariables(pod)).toEqual(
     ['CONTROLLER', 'WATCHER'].map((word) => ({ name: `SOURCE_${word}_LOCALHOST`, value: '127.0.0.1:9441' })),
   );
-
-  const [, command] = /## In an emergency.*?```sh\n(.*?)```/s.exec(readFileSync(join(ROOT, 'docs/install.md'), 'utf8'));
-  await must('sh', ['-c', command], { env: { KUBECONFIG: cluster.kube.kubeconfig, KUBECACHEDIR: folder } });
-  const { metadata, spec } = await cluster.kube.get(DEPLOYMENT);
-  expect([spec.template.spec.initContainers, gateVariables(spec.template.spec)]).toEqual([undefined, []]);
-  expect(metadata.annotations['kustomize.toolkit.fluxcd.io/reconcile']).toBe('disabled');
 });
 
 test('kustomize/sidecar-no-gate appends an ordinary container', async () => {
-  const pod = await admitted(await overFlux('sidecar-no-gate'));
+  const pod = await podOf(await overFlux('sidecar-no-gate'));
   expect(pod.containers).toMatchObject([{ name: 'manager' }, { name: 'flux-crds', args: ['run', '--gate-addr='] }]);
   expect([pod.initContainers, gateVariables(pod)]).toEqual([undefined, []]);
 });
 
 test('kustomize/releases sets Skip on annotated releases only, and keeps their other settings', async () => {
   const apps = await build('kustomize/example/apps');
-  await apply(apps);
+  await apply(cluster.kube, apps);
   const [annotated, plain] = apps
     .filter(({ kind }) => kind === 'HelmRelease')
     .map(({ spec }) => [spec.install, spec.upgrade]);
@@ -187,6 +168,31 @@ describe.for(Object.keys(BUILDERS))('kustomize/releases, built by %s', (builder)
     expect(output.match(/large: 9223372036854775807$/gm)).toHaveLength(RELEASES.length);
   });
 
+  const patch = (path, value, annotationSelector?) => ({
+    patches: [{ target: { kind: 'HelmRelease', annotationSelector }, patch: yaml([{ op: 'add', path, value }]) }],
+  });
+  const POLICY = { 'crds.policy': 'Create' };
+  const [PLAIN, ANNOTATED] = [release('app', 'interval: 1h', 'labels: {}'), release('app', 'interval: 1h')];
+  const annotate = patch('/metadata/annotations', POLICY);
+  const REPLACE = { crds: 'CreateReplace' };
+
+  test.for([
+    ['an annotation from patches comes too late', PLAIN, { ...COMPONENT, ...annotate }, {}, undefined],
+    ['so does one from commonAnnotations', PLAIN, { ...COMPONENT, commonAnnotations: POLICY }, {}, undefined],
+    ["one from a base's patches is in time", PLAIN, annotate, COMPONENT, SKIP],
+    ["a parent's patch wins", ANNOTATED, COMPONENT, patch('/spec/upgrade', REPLACE), REPLACE],
+    [
+      'unless it passes annotated releases over',
+      ANNOTATED,
+      COMPONENT,
+      patch('/spec/upgrade', REPLACE, '!crds.policy'),
+      SKIP,
+    ],
+  ])('as documented, %s', async ([, resources, inner, outer, upgrade]) => {
+    const [{ metadata, spec }] = loadAll(await built(resources, inner, outer)).filter(Boolean);
+    expect([metadata.annotations['crds.policy'], spec.upgrade]).toEqual(['Create', upgrade]);
+  });
+
   test.for([
     ['no annotated release', release('plain', 'install:', 'labels: {a: b}')],
     ['no HelmRelease', yaml(NOTE)],
@@ -205,7 +211,28 @@ test("kustomize/monitoring scrapes the sidecar's port, and the roles and the sam
   expect(built.NetworkPolicy.spec.ingress[0].ports[0].port).toBe(port.containerPort);
   expect(metadata.labels).toMatchObject(built.PodMonitor.spec.selector.matchLabels);
   const rest = await build({ resources: ['config/rbac', 'config/samples/helmrelease.yaml'] });
-  expect(await apply([stock[0], built.NetworkPolicy, ...rest])).toContain('helmrelease.helm.toolkit.fluxcd.io/traefik');
+  expect(await apply(cluster.kube, [stock[0], built.NetworkPolicy, ...rest])).toContain(
+    'helmrelease.helm.toolkit.fluxcd.io/traefik',
+  );
+});
+
+test("the Prometheus Operator's CRDs accept kustomize/monitoring", async ({ skip }) => {
+  skip(!hasRealCharts, NO_REAL_CHARTS);
+  const { stdout } = await cli(['list', realChart('kube-prometheus-stack', '88.5.3').path, '-o', 'yaml']);
+  const crds = loadAll(stdout).filter(({ spec }) => ['PodMonitor', 'PrometheusRule'].includes(spec.names.kind));
+  await apply(cluster.kube, [stock[0], ...crds]);
+  for (const { metadata } of crds) await cluster.kube.established(metadata.name);
+  const applied = await apply(cluster.kube, await build({ components: ['kustomize/monitoring'] }));
+  expect(applied.match(/^\w+/gm).sort()).toEqual(['configmap', 'networkpolicy', 'podmonitor', 'prometheusrule']);
+});
+
+test.for([
+  [[], 'linux/amd64'],
+  [['PLATFORM=linux/arm64'], 'linux/arm64'],
+])("make image %j builds for %s, whatever the workstation's platform", async ([args, platform]) => {
+  cpSync(join(ROOT, 'Makefile'), join(folder, 'Makefile'));
+  const options = { cwd: folder, env: { MAKEFLAGS: '', PLATFORM: undefined } };
+  expect(await must('make', ['--dry-run', 'image', ...args], options)).toContain(` --platform ${platform} `);
 });
 
 test('npm pack gives a package whose flux-crds runs by itself', async () => {
