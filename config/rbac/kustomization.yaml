@@ -4,3 +4,4 @@ kind: Kustomization
 resources:
   - tenant.yaml
   - plan.yaml
+  - audit.yaml
