@@ -78,3 +78,31 @@ test("remediation and Flux's drift correction work through the gate, and so does
   expect((await world.kube.get(path)).data).toEqual({ mode: 'safe' });
   expect(await world.events('app', 'CRDConfigInvalid')).toEqual([]);
 });
+
+test('on a shared source, a readyExpr decides whose CRDs are due, and one that we cannot evaluate holds nobody', async () => {
+  const world = await setUp({ gate: true });
+  const kinds = { waiting: 'Widget', due: 'Gadget', unknown: 'Gizmo' };
+  const names = Object.keys(kinds);
+  const ref = await world.source(
+    'shared',
+    chart('app', '1.0.0', {
+      values: Object.fromEntries(names.map((name) => [name, { enabled: false }])),
+      subcharts: names.map((name) => chart(name, '1.0.0', { crds: [world.crd(kinds[name])] })),
+      dependencies: names.map((name) => ({ name, version: '*', condition: `${name}.enabled` })),
+    }),
+  );
+  await world.release('base', ref, { policy: null, labels: { tiers: 'a.b' } });
+  const expressions = {
+    waiting: "sets.contains(dep.metadata.labels.tiers.split('.'), ['c'])",
+    due: "sets.contains(dep.metadata.labels.tiers.split('.'), ['b']) && base64.encode(b'a') == 'YQ=='",
+    unknown: '[?dep.metadata.?name].size() == 1',
+  };
+  for (const [name, readyExpr] of Object.entries(expressions))
+    await world.release(name, ref, { dependsOn: [{ name: 'base', readyExpr }], values: { [name]: { enabled: true } } });
+
+  const answer = await until('an answer', async () => [await world.ask('shared')].find(({ status }) => status !== 404));
+  expect(answer.status).toBe(307);
+  const live = await Promise.all(Object.values(kinds).map(world.live));
+  expect(live.map(Boolean)).toEqual([false, true, true]);
+  expect(await world.events(undefined, 'CRDConfigInvalid')).toEqual([]);
+});

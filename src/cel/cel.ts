@@ -1,5 +1,6 @@
 import { Environment, EvaluationError, type ParseResult } from '@marcbachmann/cel-js';
 import type { Duration, UnsignedInt } from '@marcbachmann/cel-js/evaluator';
+import { LRUCache } from 'lru-cache';
 import { spend, within } from '../budget.ts';
 import { LISTS } from './lists.ts';
 import { aliasOf, rewrite } from './rewrite.ts';
@@ -38,6 +39,13 @@ export class Cel {
     limits: { maxDepth: 1000 },
   });
   readonly #ours = new Set<string>();
+  // A program takes some 200 times the room of its text.
+  readonly #programs = new LRUCache<string, ParseResult>({
+    maxSize: 100_000,
+    sizeCalculation: (_program, expression) => expression.length + 10,
+    ttl: 60_000,
+    ttlAutopurge: true,
+  });
 
   constructor(variables: readonly string[], ...libraries: Library[]) {
     const register = (signature: string, handler: Functions[string]): unknown =>
@@ -57,37 +65,54 @@ export class Cel {
   }
 
   /** An expression that is invalid, unsupported, or has been too costly a few times, is not evaluated. */
-  compile(expression: string): Condition {
-    const program = this.#parse(expression);
-    let overruns = 0;
+  compile(expression: string, steps = MAX_STEPS): Condition {
+    let [isUsable, overruns] = [true, 0];
     return (variables) => {
-      if (!program || overruns >= MAX_OVERRUNS) return undefined;
-      const budget = { left: MAX_STEPS };
+      const program = isUsable ? (this.#programs.get(expression) ?? this.#parse(expression)) : undefined;
+      isUsable = program !== undefined;
+      if (!program) return undefined;
+      const budget = { left: steps };
       const verdict = within(budget, () => isTrue(program, variables, expression.length));
-      if (budget.left === 0) overruns++;
+      if (budget.left === 0) isUsable = ++overruns < MAX_OVERRUNS;
       return verdict;
     };
   }
 
   #parse(expression: string): ParseResult | undefined {
     if (expression.length > MAX_LENGTH) return undefined;
-    spend(expression.length * 5);
+    spend(200 + expression.length * 20);
     try {
       const program = this.#environment.parse(rewrite(this.#environment.parse(expression).ast, this.#ours));
-      return program.check().valid ? program : undefined;
+      dropSource(program.ast);
+      if (!program.check().valid) return undefined;
+      this.#programs.set(expression, program);
+      return program;
     } catch {
       return undefined;
     }
   }
 }
 
+// `||` and `exists` carry on after an error, so an expression can raise one at every step. They must be as cheap as a
+// step: the library quotes the source in each, and V8 adds a stack trace.
+function dropSource(node: unknown): void {
+  if (Array.isArray(node)) return node.forEach(dropSource);
+  if (typeof node !== 'object' || node === null || !('args' in node)) return;
+  Object.defineProperty(node, 'input', { value: '' });
+  dropSource(node.args);
+}
+
 function isTrue(program: ParseResult, variables: Record<string, unknown>, length: number): boolean | undefined {
-  spend(length / 8);
+  spend(length / 4);
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
   try {
     return program(variables) === true;
   } catch (error) {
     if (error instanceof RangeError) throw error;
     // Types are checked only as an expression runs, and Go may have an overload that we lack.
     return error instanceof EvaluationError && error.code.endsWith('_overload') ? undefined : false;
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
   }
 }

@@ -7,10 +7,10 @@ import type { Schema } from './types.ts';
 import { Validator, type Failure } from './validate/validator.ts';
 
 /** The most that one object can cost. It is also the reserve that a run of objects starts with. */
-const MAX_STEPS = 10_000_000;
+const MAX_STEPS = 4_000_000;
 /** What each object adds to the reserve, so that the whole run costs in proportion to its input. */
-const STEPS_PER_OBJECT = 2000;
-const STEPS_PER_VALUE = 100;
+const STEPS_PER_OBJECT = 5000;
+const STEPS_PER_VALUE = 200;
 
 function sizeOf(value: Json): number {
   if (typeof value === 'string') return 1 + value.length / 20;

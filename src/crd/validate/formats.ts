@@ -113,8 +113,6 @@ export const FORMATS = {
   isbn: (text) => isIsbn10(text) || isIsbn13(text),
   isbn10: isIsbn10,
   isbn13: isIsbn13,
-  k8slongname: isLongName,
-  k8sshortname: isShortName,
   mac: isMac,
   rgbcolor: isRgb,
   ssn: like(/^\d{3}[- ]\d\d[- ]\d{4}$/),

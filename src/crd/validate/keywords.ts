@@ -1,7 +1,7 @@
 import { RE2JSSyntaxException } from 're2js';
 import { spend } from '../../budget.ts';
 import { isExactInteger, isObject, own, toNumber, type Json } from '../../json.ts';
-import { matches } from '../../regex.ts';
+import { matches, PatternTooLarge } from '../../regex.ts';
 import { formatNamed } from './formats.ts';
 import { fits, LIST_MAP_KEYS, LIST_TYPE, typeOf } from '../schema.ts';
 import type { Schema } from '../types.ts';
@@ -18,6 +18,14 @@ export interface Check {
   readonly forApply?: boolean;
   /** The text of a CEL rule. */
   readonly expression?: string;
+}
+
+const MAX_WORDS = 200;
+
+/** A schema's text, fit for a finding. */
+export function oneLine(text: string): string {
+  const line = text.trim().replace(/\s+/g, ' ');
+  return line.length > MAX_WORDS ? `${line.slice(0, MAX_WORDS).toWellFormed()}…` : line;
 }
 
 const ofStrings = (rule: string, test: (text: string) => boolean | undefined): Check => ({
@@ -71,10 +79,12 @@ function enumChecks(schema: Schema): Check[] {
     : [];
 }
 
+const paid = (size: number, perStep = 0.5): number => (spend(size / perStep), size);
+
 const SIZES: Readonly<Record<string, (value: Json) => number | undefined>> = {
-  Length: (value) => (typeof value === 'string' ? (spend(value.length / 10), Array.from(value).length) : undefined),
+  Length: (value) => (typeof value === 'string' ? paid(Array.from(value).length, 10) : undefined),
   Items: (value) => (Array.isArray(value) ? value.length : undefined),
-  Properties: (value) => (isObject(value) ? Object.keys(value).length : undefined),
+  Properties: (value) => (isObject(value) ? paid(Object.keys(value).length) : undefined),
 };
 
 function* sizeChecks(schema: Schema): Generator<Check> {
@@ -115,11 +125,11 @@ function* numberChecks(schema: Schema): Generator<Check> {
 
 function patternCheck(pattern: string): Check {
   let isUsable = true;
-  return ofStrings(`pattern ${pattern}`, (text) => {
+  return ofStrings(`pattern ${oneLine(pattern)}`, (text) => {
     try {
       return isUsable ? matches(text, pattern) : undefined;
     } catch (error) {
-      if (!(error instanceof RE2JSSyntaxException)) throw error;
+      if (!(error instanceof RE2JSSyntaxException || error instanceof PatternTooLarge)) throw error;
       isUsable = false;
       return undefined;
     }

@@ -2,13 +2,13 @@ import { Optional } from '@marcbachmann/cel-js';
 import { spend } from '../../budget.ts';
 import { durationOf, parseTimestamp } from '../../cel/time.ts';
 import { toCel, unordered } from '../../cel/values.ts';
-import { Cel, type Condition } from '../../cel/cel.ts';
+import { Cel } from '../../cel/cel.ts';
 import { isObject, toNumber, type Json, type JsonObject } from '../../json.ts';
 import { MEASURES } from './cel-measures.ts';
 import { NETWORK } from './cel-network.ts';
 import { TEXT } from './cel-text.ts';
 import { parseLaxDuration } from './formats.ts';
-import type { Check } from './keywords.ts';
+import { oneLine, type Check } from './keywords.ts';
 import { ANYTHING, CEL_RULES, childOf, isResource, itemsOf, LIST_MAP_KEYS, LIST_TYPE, propertyOf } from '../schema.ts';
 import type { Schema } from '../types.ts';
 import { list, names } from '../validation.ts';
@@ -71,25 +71,19 @@ function typed(value: Json, schema: Schema): unknown {
   return converted.get(value);
 }
 
-const STRING_LITERAL = /\b[bB]?[rR]('''|"""|'|").*?\1|('''|"""|'|")(?:\\.|[^\\])*?\2|\/\/[^\n]*/gs;
+/** Strings and comments. One that is not closed runs to the end, so that no text is read twice. */
+const NOT_CODE = /\b[bB]?[rR]('{3}|"{3}|'|").*?(?:\1|$)|('{3}|"{3}|'|")(?:\\.?|[^\\])*?(?:\2|$)|\/\/[^\n]*/gs;
 const isTransition = (rule: string): boolean =>
-  rule.includes('oldSelf') && /(?<![\w.])oldSelf\b/.test(rule.slice(0, 20_000).replace(STRING_LITERAL, ''));
-
-const MAX_WORDS = 200;
-
-function oneLine(text: string): string {
-  const line = text.trim().replace(/\s+/g, ' ');
-  return line.length > MAX_WORDS ? `${line.slice(0, MAX_WORDS).toWellFormed()}…` : line;
-}
+  rule.includes('oldSelf') && /(?<![\w.])oldSelf\b/.test(rule.slice(0, 20_000).replace(NOT_CODE, ''));
 
 /** The CEL rules of a node that apply to a new object. One about `oldSelf` does so only if that is optional. */
 export function rulesOf(schema: Schema): Check[] {
   return list(schema[CEL_RULES]).flatMap((entry): Check[] => {
     const { rule, message, optionalOldSelf } = isObject(entry) ? entry : {};
     if (typeof rule !== 'string' || rule.trim() === '' || (optionalOldSelf !== true && isTransition(rule))) return [];
-    let condition: Condition | undefined;
+    const condition = cel.compile(rule);
     const passes = (value: Json): boolean | undefined =>
-      value === null || (condition ??= cel.compile(rule))({ self: typed(value, schema), oldSelf: Optional.none() });
+      value === null || condition({ self: typed(value, schema), oldSelf: Optional.none() });
     const words = typeof message === 'string' && message.trim() ? ` (${oneLine(message)})` : '';
     return [{ rule: `rule ${oneLine(rule)}${words}`, expression: rule, passes }];
   });

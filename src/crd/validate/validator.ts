@@ -78,7 +78,7 @@ export class Validator {
       for (const [i, item] of value.entries()) this.#child(ITEMS)?.collect(item, `${place}\0${i}`, failures);
     } else if (isObject(value)) {
       for (const [key, child] of Object.entries(value)) {
-        spend(1);
+        spend(4);
         this.#stepTo(key)?.collect(child, `${place}\0${key}`, failures);
       }
     }
