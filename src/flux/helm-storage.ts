@@ -84,10 +84,14 @@ export async function overwritesCrds(
   settings: ManagerSettings,
 ): Promise<boolean> {
   if (!isInstalled(release) || reinstallCause(release, chartName)) return nativeOverwrites(release, settings);
-  const atWorst = nativeOverwrites(release, settings, 'server-side');
-  if (atWorst === nativeOverwrites(release, settings, 'client-side')) return atWorst;
+  const [ifLost, ifServerSide, ifClientSide] = ([undefined, 'server-side', 'client-side'] as const).map((previous) =>
+    nativeOverwrites(release, settings, previous),
+  );
+  if (!ifLost && !ifServerSide) return false;
+  if (ifClientSide) return true;
   const stored = await readStored(client, release, 'latest').catch((error: unknown) => {
     if (isTransient(error)) throw error;
   });
-  return !stored || stored.apply_method === 'ssa';
+  // Without its record Helm installs anew.
+  return !stored || (stored.apply_method === 'ssa' && ifServerSide === true);
 }

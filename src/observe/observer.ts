@@ -7,7 +7,7 @@ import { baseVersion } from '../flux/annotations.ts';
 import type { FluxApi } from '../flux/api.ts';
 import type { Artifacts } from '../flux/artifacts.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
-import { helmNamesOf, historyOf, isAtRest, isInstalled, nativePolicies, progressOf } from '../flux/release.ts';
+import { helmNamesOf, historyOf, isAtRest, isInstalled, nativeOverwrites, progressOf } from '../flux/release.ts';
 import { conditionOf } from '../flux/types.ts';
 import { crdPath } from '../kube/objects.ts';
 import type { CrdFacts, Facts, Failure } from '../plan/facts.ts';
@@ -56,7 +56,9 @@ function intentFor({ release, config, identity }: Job, occasion: Occasion): Inte
       templatesAreHelms,
       servesTemplates: config.templates === 'serve' && !deployed,
       helmIsBusy: conditionOf(release, 'Ready')?.status === 'Unknown',
-      nativeApplies: gated && nativePolicies(release).length > 0,
+      nativeApplies:
+        gated &&
+        (nativeOverwrites(release, {}) || (isInstalled(release) && nativeOverwrites(release, {}, 'server-side'))),
       asOwner,
     },
   );
