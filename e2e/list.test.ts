@@ -77,3 +77,61 @@ test.for([
   const { code, stdout, stderr } = await cli(args);
   expect([code, stdout, stderr.trim().split('\n')]).toEqual([2, '', [expect.stringMatching(message)]]);
 });
+
+const helmRelease = (name, spec, metadata = {}) => ({
+  apiVersion: 'helm.toolkit.fluxcd.io/v2',
+  kind: 'HelmRelease',
+  metadata: { name, namespace: 'apps', ...metadata },
+  spec: { chart: { spec: { chart: 'app' } }, ...spec },
+});
+const documents = (...objects) => objects.map(yaml).join('---\n');
+const ON = { subchart: { enabled: true } };
+const FROM = { valuesFrom: [{ kind: 'Secret', name: 'switch', valuesKey: 'on', targetPath: 'subchart.enabled' }] };
+const SWITCH = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'switch' }, stringData: { on: 'true' } };
+const OTHER = helmRelease('other', { chart: { spec: { chart: 'other' } } });
+
+test.for([
+  ['its values', documents(helmRelease('app', { values: ON })), []],
+  ['CRLF, a BOM and empty documents', `\uFEFF---\n${documents(helmRelease('app', { values: ON }), '')}`, []],
+  ['valuesFrom beside it', documents(SWITCH, helmRelease('app', FROM)), []],
+  ['--set over it', documents(helmRelease('app', { values: null })), ['--set=subchart.enabled=true']],
+  ['the one that has the chart', documents(OTHER, helmRelease('app', { values: ON })), []],
+  [
+    "the one that is named, from kubectl's list",
+    JSON.stringify({ apiVersion: 'v1', kind: 'List', items: [helmRelease('a'), helmRelease('b', { values: ON })] }),
+    ['--release-name=b'],
+  ],
+])('a HelmRelease in place of values: %s', async ([, file, args]) => {
+  expect(await names([path, '-f', '-', ...args], file.replaceAll('\n', '\r\n'))).toBe('gadgets\nwidgets\n');
+});
+
+test("a HelmRelease's names and annotations count, and flags win", async () => {
+  const template = JSON.stringify(named('Thing')).replaceAll(
+    'things',
+    '{{ .Release.Namespace }}.{{ .Release.Name }}.things',
+  );
+  const source = folderOf(chart('named', '1.0.0', { crds: [named('Widget')], templates: [template] }));
+  const annotations = { 'crds.exclude': 'widgets.*', 'crds.templates': true };
+  const file = documents(helmRelease('app', { targetNamespace: 'shop' }, { annotations }));
+  expect(await names([source, '-f', '-'], file)).toBe('shop.shop-app.things\n');
+  expect(await names([source, '-f', '-', '--release-name=x', '-n', 'y', '--exclude=z*'], file)).toBe(
+    'widgets\ny.x.things\n',
+  );
+  expect(await names([source, '--templates', '--exclude=w*'])).toBe('default.release-name.things\n');
+});
+
+test.for([
+  [2, /Secret switch is not among the files/, helmRelease('app', FROM)],
+  [2, /Secret switch .* is encrypted/, helmRelease('app', FROM), { ...SWITCH, sops: {} }],
+  [2, /2 HelmReleases \(apps\/a, apps\/b\); choose one/, helmRelease('a'), helmRelease('b')],
+  [2, /more than once/, helmRelease('a'), helmRelease('a')],
+  [2, /spec.values must be a map/, helmRelease('app', { values: 'a: b' })],
+  [2, /spec.Values must be spelled values/, helmRelease('app', { Values: ON })],
+  [2, /kind: HelmRelease/, { ...helmRelease('app', { values: ON }), kind: 'helmrelease' }],
+  [0, /Secret switch .* optional/, helmRelease('app', { valuesFrom: [{ ...FROM.valuesFrom[0], optional: true }] })],
+  [0, /subchart.enabled is not substituted/, helmRelease('app', { values: { subchart: { enabled: '${ON}' } } })],
+  [0, /pass ha.yaml with -f/, helmRelease('app', { chart: { spec: { chart: 'app', valuesFiles: ['ha.yaml'] } } })],
+])('a HelmRelease that cannot be followed exits %i with %s', async ([code, message, ...objects]) => {
+  const result = await cli(['list', path, '-f', '-'], { input: documents(...objects) });
+  expect([result.code, result.stderr.trim().split('\n')]).toEqual([code, [expect.stringMatching(message)]]);
+});

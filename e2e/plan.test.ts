@@ -1,12 +1,24 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { load } from 'js-yaml';
 import { expect, test } from 'vitest';
-import { chart, hasRealCharts, integer, NO_REAL_CHARTS, prometheusObjects, realChart, text } from './harness/charts.ts';
+import {
+  chart,
+  fieldsOf,
+  hasRealCharts,
+  integer,
+  NO_REAL_CHARTS,
+  prometheusObjects,
+  realChart,
+  text,
+  yaml,
+} from './harness/charts.ts';
 import { startCluster } from './harness/cluster.ts';
 import { setUp } from './harness/fixture.ts';
 import { pathOf } from './harness/kube.ts';
+import { startKubelet } from './harness/kubelet.ts';
 import { cli, freePort, ROOT, until } from './harness/process.ts';
+import { pushChart } from './harness/registry.ts';
 import { rule } from './harness/world.ts';
 
 const COLORED = { size: integer, color: text };
@@ -143,4 +155,120 @@ test('plan takes templated CRDs without being asked, and only warns where helm i
     stdout: expect.not.stringContaining('has no CRDs'),
     stderr: expect.stringContaining('needs the helm program'),
   });
+});
+
+/** Each CRD's action, as in `gadgets skipped`. */
+const actionsIn = ({ stdout }) => JSON.parse(stdout).crds.map(({ name, action }) => `${name.split('.')[0]} ${action}`);
+
+test('plan --release forwards a port to a Service, and takes --context and -n as kubectl does', async () => {
+  const world = await setUp({ sidecar: false });
+  const { namespace } = world;
+  const kubelet = world.own(await startKubelet(world));
+  await kubelet.addService('source');
+  await kubelet.addPod('source', 'source', { leadsTo: world.files.url });
+  const [path, app] = ['/app.tgz', chart('app', '1.0.0', { crds: [world.crd('Widget')] })];
+  await world.release('app', await world.source('app', app, { path, url: `http://source.${namespace}.svc${path}` }));
+
+  const kubeconfig = world.kubeconfig();
+  const config = load(readFileSync(kubeconfig, 'utf8'));
+  config.clusters.push({ name: 'down', cluster: { server: `https://127.0.0.1:${await freePort()}` } });
+  config.contexts.push(
+    { name: 'down', context: { cluster: 'down', user: 'test' } },
+    { name: 'team', context: { cluster: 'test', user: 'test', namespace } },
+  );
+  writeFileSync(kubeconfig, yaml({ ...config, 'current-context': 'down' }));
+  const plan = (...args) => cli(['plan', '-o', 'json', ...args], { env: { KUBECONFIG: kubeconfig } });
+
+  for (const args of [
+    ['--context=team', '--release=app'],
+    ['--context=test', '--release=app', '-n', namespace],
+  ])
+    expect(JSON.parse((await plan(...args)).stdout)).toMatchObject({ result: 'changes', release: `${namespace}/app` });
+  expect(kubelet.connections).toContain('source:9090');
+  for (const [message, ...args] of [
+    ['cannot reach the API server'],
+    ['no context "absent"', '--context=absent'],
+    ['HelmRelease default/app does not exist', '--context=test'],
+    ['HelmRelease other/app does not exist', '--context=team', '-n', 'other'],
+    ['--namespace is other, and --release names a', '--context=team', '-n', 'other', '--release=a/app'],
+  ])
+    expect(await plan('--release=app', ...args)).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });
+
+  await world.startSidecar({ kubeconfig, args: ['--context=test'] });
+});
+
+test.for(['crds', 'templates'])('plan CHART agrees with the sidecar on who owns a CRD in %s/', async (folder) => {
+  const world = await setUp({ flux: true });
+  const annotations = { 'crds.templates': 'true' };
+  // The release's name is in its copy of the CRD, so a render under another name differs.
+  const own = (fields) => {
+    const description = folder === 'crds' ? 'app' : '{{ .Release.Name }}';
+    return world.crd('Widget', { ...fields, name: { ...text, description } });
+  };
+  const app = (number, gadget, widget) =>
+    chart('shop', number, {
+      crds: [world.crd('Gadget', gadget), ...(folder === 'crds' ? [own(widget)] : [])],
+      templates: folder === 'crds' ? [] : [own(widget)],
+    });
+  await world.release('base', chart('base', '1.0.0', { crds: [world.crd('Gadget')] }));
+  await world.ready('base');
+  await world.release('app', app('1.0.0'), { annotations });
+  await world.ready('app');
+  const plan = (made, ...args) => world.plan(world.folderOf(made), '--templates', '-o', 'json', ...args);
+
+  expect(actionsIn(await plan(app('1.0.1')))).toEqual(['gadgets skipped', 'widgets unchanged']);
+  const next = app('2.0.0', COLORED, COLORED);
+  const planned = await plan(next);
+  expect(actionsIn(planned)).toEqual(['gadgets skipped', 'widgets upgrade']);
+  expect(planned.stderr).toContain(`the plan for release ${world.namespace}/app`);
+  expect(await plan(next, '--release-name=app')).toEqual({ ...planned, stderr: '' });
+  expect(await plan(next, '-n', world.namespace)).toEqual(planned);
+  expect(actionsIn(await plan(next, '--release-name=second'))).toEqual(['gadgets skipped', 'widgets skipped']);
+  const stranger = await plan(chart('stranger', '1.0.0', { crds: [world.crd('Gadget', COLORED)] }));
+  expect([actionsIn(stranger), stranger.stderr]).toEqual([['gadgets skipped'], expect.stringContaining('new release')]);
+
+  await world.release('app', next, { annotations });
+  await world.ready('app', '2.0.0');
+  expect(JSON.parse(planned.stdout).reports).toEqual([
+    { reason: 'CRDOwnedElsewhere', message: await world.event('app', 'CRDOwnedElsewhere') },
+  ]);
+  expect(fieldsOf(await world.live('Gadget'))).toEqual(['size']);
+  expect(fieldsOf(await world.live('Widget'))).toContain('color');
+});
+
+test('plan and list take an oci:// reference, and plan a HelmRelease file with its valuesFrom', async () => {
+  const world = await setUp({ sidecar: false });
+  const app = chart('app', '1.0.0', {
+    crds: [world.crd('Widget'), world.crd('Gizmo')],
+    dependencies: [{ name: 'extra', version: '1.0.0', condition: 'extra.enabled' }],
+    subcharts: [chart('extra', '1.0.0', { crds: [world.crd('Gadget')] })],
+    values: { extra: { enabled: false } },
+  });
+  const oci = `${(await pushChart(world.files, 'app', app)).url}:1.0.0`;
+  expect((await cli(['list', oci, '-o', 'name', '--exclude=g*'])).stdout).toBe(`${world.crdName('Widget')}\n`);
+
+  await world.configMap('settings', { 'values.yaml': 'extra: {enabled: true}' });
+  const live = await world.release('app', app, { values: { extra: { enabled: false } } });
+  const file = (metadata = {}, spec = {}) => ({
+    ...live,
+    metadata: { name: 'app', annotations: { 'crds.exclude': 'gizmos.*' }, ...metadata },
+    spec: { chartRef: live.spec.chartRef, valuesFrom: [{ kind: 'ConfigMap', name: 'settings' }], ...spec },
+  });
+  const plan = (release, ...args) =>
+    cli(['plan', `--kubeconfig=${world.kubeconfig()}`, '-f', '-', '-o', 'json', ...args], { input: yaml(release) });
+  const key = `--release=${world.namespace}/app`;
+  for (const args of [
+    [file(world.meta('app')), oci],
+    [file({ name: 'new' }), oci, '-n', world.namespace],
+    [file(), key],
+  ])
+    expect(actionsIn(await plan(...args))).toEqual(['gadgets create', 'gizmos skipped', 'widgets create']);
+
+  for (const [message, ...args] of [
+    ['--namespace is other', file(world.meta('app')), oci, '-n', 'other'],
+    ['ConfigMap default/settings does not exist', file({ name: 'new' }), oci],
+    ['the file has HelmRelease new', file({ name: 'new' }), key],
+    ['pass the chart', file({}, { chartRef: { kind: 'OCIRepository', name: 'next' } }), key],
+  ])
+    expect(await plan(...args)).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });
 });

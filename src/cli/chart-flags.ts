@@ -1,14 +1,11 @@
-import { readFile } from 'node:fs/promises';
-import { buffer } from 'node:stream/consumers';
 import { missingDependencies } from '../chart/dependencies.ts';
 import { parseExclusion, type Exclusion } from '../chart/exclusion.ts';
 import { loadArchive, loadPath } from '../chart/load.ts';
 import { isOci, pullChart, withoutCredentials } from '../chart/pull.ts';
-import { setValues } from '../chart/strvals.ts';
-import { mergeValues, parseValuesFile } from '../chart/values.ts';
-import { InputError, messageOf } from '../errors.ts';
+import { InputError } from '../errors.ts';
 import type { JsonObject } from '../json.ts';
 import type { LoadedChart } from '../observe/charts.ts';
+import { readValuesFlags, type ValuesFlags } from './values-flags.ts';
 
 export interface PullFlags {
   readonly helmBinary: string;
@@ -16,9 +13,9 @@ export interface PullFlags {
   readonly plainHttp?: boolean;
 }
 
-export interface ChartFlags extends PullFlags {
-  readonly values?: readonly string[];
-  readonly set?: readonly string[];
+export interface ChartFlags extends PullFlags, ValuesFlags {
+  readonly releaseName?: string;
+  readonly namespace?: string;
   readonly exclude?: readonly string[];
   readonly templates?: boolean;
 }
@@ -42,26 +39,11 @@ export async function chartFromArgument(argument: string, flags: PullFlags): Pro
   return { origin, chart, identity: { name, version, trackedVersion: version, revisionDigest: undefined } };
 }
 
-/** Lays `-f` and then `--set` over `base`, as Helm does. */
-export async function valuesFromFlags(flags: ChartFlags, base: JsonObject = {}): Promise<JsonObject> {
-  let values = base;
-  for (const file of flags.values ?? []) {
-    values = mergeValues(
-      values,
-      parseValuesFile(file === '-' ? await buffer(process.stdin) : await readFile(file), file),
-    );
-  }
-  for (const expression of flags.set ?? []) {
-    try {
-      setValues(values, expression, 'typed');
-    } catch (error) {
-      throw new InputError(`--set ${expression.split('=')[0] ?? ''}: ${messageOf(error)}`);
-    }
-  }
-  return values;
-}
+/** The values of `-f` and `--set`, for a command that has no cluster and no release. */
+export const valuesFromFlags = async (flags: ValuesFlags): Promise<JsonObject> =>
+  (await readValuesFlags(flags, {})).values();
 
-export function exclusionFromFlags({ exclude = [] }: ChartFlags): Exclusion {
+export function exclusionFromFlags({ exclude = [] }: Pick<ChartFlags, 'exclude'>): Exclusion {
   const exclusion = parseExclusion(exclude.join(','));
   if (exclusion.invalid.length > 0) throw new InputError(`--exclude: ${exclusion.invalid.join(', ')} can match no CRD`);
   return exclusion;

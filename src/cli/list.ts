@@ -2,13 +2,14 @@ import { DEFAULT_SCHEMA, dump, Type } from 'js-yaml';
 import { selectCrds, shippedInCrds, type Entry } from '../chart/collect.ts';
 import { ManifestReader } from '../chart/manifests.ts';
 import { Renderer } from '../chart/render.ts';
+import { readConfig } from '../flux/annotations.ts';
+import { helmNamesOf } from '../flux/release.ts';
 import { isExactInteger, type ExactInteger } from '../json.ts';
-import { chartFromArgument, exclusionFromFlags, valuesFromFlags, type ChartFlags } from './chart-flags.ts';
+import { chartFromArgument, exclusionFromFlags, type ChartFlags } from './chart-flags.ts';
 import { print, table, warn } from './terminal.ts';
+import { readValuesFlags } from './values-flags.ts';
 
 export interface ListFlags extends ChartFlags {
-  readonly releaseName: string;
-  readonly namespace: string;
   readonly kubeVersion?: string;
   readonly output: 'table' | 'name' | 'yaml' | 'json';
 }
@@ -35,31 +36,39 @@ function toYaml({ manifest }: Entry): string {
 
 const verdictOf = ({ status, reason }: Entry): string => `${status === 'included' ? 'included' : 'skipped'}: ${reason}`;
 
-export async function list(path: string, flags: ListFlags): Promise<void> {
+/** A HelmRelease among the values files stands in for the flags that are not given. */
+async function entriesOf(path: string, flags: ListFlags): Promise<{ entries: Entry[]; templates: boolean }> {
   const { chart, origin } = await chartFromArgument(path, flags);
-  const values = await valuesFromFlags(flags);
-  const reader = new ManifestReader();
-  const capabilities =
-    flags.kubeVersion === undefined ? undefined : { kubeVersion: flags.kubeVersion, apiVersions: [] };
+  const { releaseName, namespace, kubeVersion } = flags;
+  const given = await readValuesFlags(flags, { name: releaseName, namespace, chart: chart.metadata.name });
+  const values = await given.values();
+  const [config, names] = given.release ? [readConfig(given.release), helmNamesOf(given.release)] : [];
+  config?.problems.forEach(warn);
+  // A flag that repeats the HelmRelease's own name or namespace has only chosen it.
+  const { name: ownName, namespace: ownNamespace } = given.release?.metadata ?? {};
   const input = {
     origin,
-    releaseName: flags.releaseName,
-    namespace: flags.namespace,
+    releaseName: (releaseName !== ownName && releaseName) || names?.helmName || 'release-name',
+    namespace:
+      (ownNamespace && namespace !== ownNamespace && namespace) || names?.helmNamespace || namespace || 'default',
     values,
     isUpgrade: false,
-    capabilities,
+    capabilities: kubeVersion === undefined ? undefined : { kubeVersion, apiVersions: [] },
   };
-  const rendered = flags.templates ? (await new Renderer(flags, reader).render(chart, input)).crds : [];
-  const entries = selectCrds([...rendered, ...(await shippedInCrds(chart, values, reader))], exclusionFromFlags(flags));
+  const reader = new ManifestReader();
+  const templates = flags.templates ?? config?.templates === 'serve';
+  const rendered = templates ? (await new Renderer(flags, reader).render(chart, input)).crds : [];
+  const exclusion = config && !flags.exclude ? config.exclusion : exclusionFromFlags(flags);
+  return { entries: selectCrds([...rendered, ...(await shippedInCrds(chart, values, reader))], exclusion), templates };
+}
+
+export async function list(path: string, flags: ListFlags): Promise<void> {
+  const { entries, templates } = await entriesOf(path, flags);
   entries.sort(({ manifest: a }, { manifest: b }) => (a.name < b.name ? -1 : Number(a.name > b.name)));
 
   if (flags.output === 'table') {
     if (entries.length === 0) {
-      warn(
-        flags.templates
-          ? 'the chart has no CRDs'
-          : 'the chart has nothing in crds/; for templated CRDs add --templates',
-      );
+      warn(templates ? 'the chart has no CRDs' : 'the chart has nothing in crds/; for templated CRDs add --templates');
       return;
     }
     print(

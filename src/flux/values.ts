@@ -4,7 +4,7 @@ import { parseYamlMap, YamlTally } from '../chart/yaml.ts';
 import { InputError, messageOf } from '../errors.ts';
 import { cloneJson, own, type JsonObject } from '../json.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { resourcePath } from '../kube/objects.ts';
+import { keyOf, resourcePath } from '../kube/objects.ts';
 import type { ManagerSettings } from './manager-settings.ts';
 import type { HelmRelease, ValuesReference } from './types.ts';
 
@@ -15,7 +15,7 @@ export interface DataObject {
 /** An object in the release's namespace. A Secret's `data` is in base64. */
 export type FindData = (kind: 'ConfigMap' | 'Secret', name: string) => Promise<DataObject | undefined>;
 
-type ValuesSettings = Pick<ManagerSettings, 'inlineValuesWin'>;
+export type ValuesSettings = Pick<ManagerSettings, 'inlineValuesWin'>;
 
 function findOnceEach(references: readonly ValuesReference[], find: FindData): Promise<(DataObject | undefined)[]> {
   const reads = new Map<string, ReturnType<FindData>>();
@@ -51,7 +51,7 @@ export async function composeValues(
   for (const [i, reference] of (spec.valuesFrom ?? []).entries()) {
     const { kind, name, targetPath, optional } = reference;
     const key = reference.valuesKey || 'values.yaml';
-    const object = `${kind} ${metadata.namespace}/${name}`;
+    const object = `${kind} ${keyOf({ namespace: metadata.namespace, name })}`;
     const stored = own(objects[i]?.data, key);
     if (stored === undefined) {
       if (optional) continue;

@@ -9,8 +9,14 @@ export function defineList(program: Command): void {
       .description("show a chart's CRDs, and why each is in or out")
       .argument('<chart>', 'an archive, a folder or an oci:// reference'),
   )
-    .option('--release-name <name>', "the release's name, for --templates", 'release-name')
-    .option('-n, --namespace <name>', "the release's namespace, for --templates", 'default')
+    .option(
+      '--release-name <name>',
+      "the release's name, for --templates; otherwise the HelmRelease's, or release-name",
+    )
+    .option(
+      '-n, --namespace <name>',
+      "the release's namespace, for --templates; otherwise the HelmRelease's, or default",
+    )
     .option('--kube-version <version>', "the Kubernetes version, for --templates; otherwise Helm's own")
     .addOption(output('table', 'name', 'yaml', 'json'))
     .action(async (chart: string, flags: ListFlags) => (await import('../list.ts')).list(chart, flags));

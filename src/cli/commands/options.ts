@@ -39,7 +39,7 @@ export const kustomizeBinary = (): Option =>
 
 export function withChartOptions(command: Command): Command {
   return command
-    .option('-f, --values <file>', 'a values file, or - for standard input; may be repeated', repeated)
+    .option('-f, --values <file>', 'a values file or a HelmRelease, or - for standard input; may be repeated', repeated)
     .option('--set <key=value>', 'values as in helm --set; may be repeated', repeated)
     .option('--exclude <names>', 'CRD names or globs to leave out, as in crds.exclude; may be repeated', repeated)
     .option('--templates', 'also take the CRDs that templates/ renders')

@@ -8,14 +8,16 @@ export function definePlan(program: Command): void {
     .description('show what would happen to the CRDs, and write nothing')
     .argument('[chart]', 'an archive, a folder or an oci:// reference');
   withClusterOptions(withChartOptions(plan))
-    .option('--release <namespace/name>', 'take the chart, values, annotations and identity from this HelmRelease')
+    .option('--release <[namespace/]name>', 'take the chart, values, annotations and identity from this HelmRelease')
+    .option('--release-name <name>', 'plan the chart for the release of this name; otherwise for the one that runs it')
+    .option('-n, --namespace <name>', "the release's namespace; for --release NAME, otherwise the context's")
     .option(
       '--flux-namespace <name>',
       'where the helm-controller Deployment is, whose flags win if it can be read',
       'flux-system',
     )
     .addOption(kustomizeBinary())
-    .option('--source-addr <host:port>', 'download the artifact from here, as through kubectl port-forward')
+    .option('--source-addr <host:port>', 'download the artifacts from here, and forward no port')
     .option('--skip-dry-run', "leave out the API server's own check, which needs permission to write CRDs")
     .addOption(output('table', 'json'))
     .action(async (chart: string | undefined, flags: PlanFlags) => (await import('../plan.ts')).plan(chart, flags));

@@ -1,0 +1,167 @@
+import { posix } from 'node:path';
+import * as z from 'zod/mini';
+import { InputError } from '../errors.ts';
+import { helmNamesOf } from '../flux/release.ts';
+import type { HelmRelease } from '../flux/types.ts';
+import type { DataObject, FindData } from '../flux/values.ts';
+import { isObject, type Json, type JsonObject } from '../json.ts';
+import { keyOf } from '../kube/objects.ts';
+
+// A HelmRelease that is given with -f, as Git, `kustomize build` or `kubectl get` has it.
+
+export interface FileObject {
+  readonly file: string;
+  readonly object: JsonObject;
+}
+
+/** What tells one HelmRelease from the others in a file. */
+export interface Wanted {
+  /** Of the HelmRelease, or of its Helm release. */
+  readonly name?: string;
+  readonly namespace?: string;
+  readonly chart?: string;
+}
+
+const text = z.optional(z.string());
+const map = z.record(z.string(), z.unknown());
+/** kustomize quotes an annotation that is typed as a number or a boolean. */
+const texts = z.optional(z.record(z.string(), z.coerce.string()));
+const named = z.object({ name: z.string(), namespace: text, annotations: texts });
+
+const dataSchema = z.object({ metadata: named, data: texts, stringData: texts });
+const releaseSchema = z.object({
+  apiVersion: z._default(z.string(), ''),
+  metadata: named,
+  spec: z.looseObject({
+    chart: z.optional(z.object({ spec: z.looseObject({ chart: text, valuesFiles: z.optional(z.array(z.string())) }) })),
+    chartRef: z.optional(z.object({ kind: z.string(), name: z.string(), namespace: text })),
+    releaseName: text,
+    targetNamespace: text,
+    storageNamespace: text,
+    serviceAccountName: text,
+    install: z.optional(map),
+    upgrade: z.optional(map),
+    values: z.optional(map),
+    valuesFrom: z.optional(
+      z.array(
+        z.strictObject({
+          kind: z.enum(['ConfigMap', 'Secret']),
+          name: z.string(),
+          valuesKey: text,
+          targetPath: text,
+          literal: z.optional(z.boolean()),
+          optional: z.optional(z.boolean()),
+        }),
+      ),
+    ),
+    postRenderers: z.optional(
+      z.array(z.object({ kustomize: z.optional(z.looseObject({ patches: z.optional(z.array(map)) })) })),
+    ),
+  }),
+});
+
+/** The fields of a spec that bear on CRDs. The API server would reject another spelling, so it must not pass for none. */
+const FIELDS = Object.keys(releaseSchema.shape.spec.shape);
+
+/** As the API server does, but for the values, where null means something. */
+function withoutNulls(node: Json): Json {
+  if (Array.isArray(node)) return node.map(withoutNulls);
+  if (!isObject(node)) return node;
+  const entries = Object.entries(node).filter(([, value]) => value !== null);
+  return Object.fromEntries(entries.map(([key, value]) => [key, key === 'values' ? value : withoutNulls(value)]));
+}
+
+function parse<T>(schema: z.ZodMiniType<T>, { file, object }: FileObject, kind: string): T {
+  const { data, error } = schema.safeParse(withoutNulls(object));
+  if (!error) return data;
+  const [issue] = error.issues;
+  const path = issue?.path.join('.') ?? '';
+  const expected = issue?.code === 'invalid_type' && issue.expected.replace(/record|object/, 'map');
+  const fault =
+    issue?.code === 'unrecognized_keys'
+      ? `has the unknown field ${issue.keys.join(', ')}`
+      : issue?.code === 'invalid_value'
+        ? `must be ${issue.values.join(' or ')}`
+        : `must be a ${String(expected).replace('array', 'list')}`;
+  throw new InputError(`${file}: the ${kind}'s ${path} ${fault}`);
+}
+
+/** It has no status, and its namespace is empty if the file leaves that to a kustomization. */
+function releaseOf(found: FileObject): HelmRelease {
+  const { apiVersion, metadata, spec } = parse(releaseSchema, found, 'HelmRelease');
+  for (const key of Object.keys(spec).filter((given) => !FIELDS.includes(given))) {
+    const meant = FIELDS.find((field) => field.toLowerCase() === key.trim().toLowerCase());
+    if (meant) throw new InputError(`${found.file}: the HelmRelease's spec.${key} must be spelled ${meant}`);
+  }
+  const { namespace = '' } = metadata;
+  return { apiVersion, metadata: { ...metadata, namespace, uid: '', resourceVersion: '' }, spec } as HelmRelease;
+}
+
+const sameNamespace = (a: string | undefined, b: string | undefined): boolean => !a || !b || a === b;
+
+function lookUp(objects: readonly FileObject[], kind: string, name: string, namespace: string): FileObject | undefined {
+  return objects.findLast(
+    ({ object: { kind: own, metadata } }) =>
+      own === kind &&
+      isObject(metadata) &&
+      metadata.name === name &&
+      sameNamespace(namespace, metadata.namespace as string | undefined),
+  );
+}
+
+/** The last part of the chart's name, path or OCI URL. */
+function chartOf({ metadata, spec: { chart, chartRef } }: HelmRelease, objects: readonly FileObject[]): string {
+  const { kind = '', name = '', namespace = metadata.namespace } = chartRef ?? {};
+  const source = lookUp(objects, kind, name, namespace)?.object.spec;
+  const address = chart?.spec.chart ?? (isObject(source) ? (source.chart ?? source.url) : name);
+  return typeof address === 'string' ? posix.basename(address) : '';
+}
+
+export const isNamed = (release: HelmRelease, name: string | undefined): boolean =>
+  [undefined, release.metadata.name, helmNamesOf(release).helmName].includes(name);
+
+export const isIn = (release: HelmRelease, namespace: string | undefined): boolean =>
+  sameNamespace(release.metadata.namespace, namespace) || release.spec.targetNamespace === namespace;
+
+/** The only HelmRelease among the objects, or else the only one that is wanted. */
+export function releaseAmong(objects: readonly FileObject[], { name, namespace, chart }: Wanted): HelmRelease {
+  const all = objects.filter(({ object }) => object.kind === 'HelmRelease').map(releaseOf);
+  const named = all.length > 1 ? all.filter((release) => isNamed(release, name) && isIn(release, namespace)) : all;
+  const [only, other] = named.length > 1 ? named.filter((release) => chartOf(release, objects) === chart) : named;
+  if (only && !other) return only;
+  const keys = all.map(({ metadata }) => keyOf(metadata));
+  const listed = `${keys.slice(0, 5).join(', ')}${keys.length > 5 ? ', ...' : ''}`;
+  throw new InputError(
+    new Set(keys).size < keys.length
+      ? `--values has a HelmRelease more than once (${listed}); to lay a patch over it, pass the output of kustomize build`
+      : `--values has ${keys.length} HelmReleases (${listed}); choose one with --release-name and --namespace`,
+  );
+}
+
+/** Looks among the objects first. One that SOPS has encrypted can be read only from the cluster. */
+export function findAmong(objects: readonly FileObject[], { metadata }: HelmRelease, elsewhere: FindData): FindData {
+  return async (kind, name): Promise<DataObject | undefined> => {
+    const found = lookUp(objects, kind, name, metadata.namespace);
+    if (!found || found.object.sops) return elsewhere(kind, name);
+    const { data, stringData = {} } = parse(dataSchema, found, kind);
+    const encoded = Object.entries(stringData).map(([key, value]) => [key, Buffer.from(value).toString('base64')]);
+    return { data: { ...data, ...(Object.fromEntries(encoded) as Record<string, string>) } };
+  };
+}
+
+/** The paths of the values that are no more than a `${variable}`, and so may turn into a condition's true or false. */
+function variablesIn(node: Json | undefined, path: readonly string[] = []): string[] {
+  if (typeof node === 'string') return /^\$\{[^}]+\}$/.test(node) ? [path.join('.')] : [];
+  return isObject(node) ? Object.entries(node).flatMap(([key, child]) => variablesIn(child, [...path, key])) : [];
+}
+
+/** What Flux would add to the values, and a file does not tell. */
+export function gapsIn({ spec }: HelmRelease, values: JsonObject): string[] {
+  const [variables, files = []] = [variablesIn(values), spec.chart?.spec.valuesFiles];
+  const more = variables.length > 3 ? ` and ${variables.length - 3} more` : '';
+  return [
+    variables.length > 0 &&
+      `the variable in ${variables.slice(0, 3).join(', ')}${more} is not substituted; give a value that matters with --set`,
+    files.length > 0 && `spec.chart.spec.valuesFiles is not applied; pass ${files.join(', ')} with -f, ahead of it`,
+  ].filter((gap) => gap !== false);
+}
