@@ -28,6 +28,9 @@ test('plan shows each verdict, exits by the gravest, and writes nothing', async 
   const { group, namespace } = world;
   for (const kind of ['Same', 'Grown', 'Shrunk']) await world.kube.apply(world.crd(kind, COLORED));
   await world.store('Shrunk', 'first', { color: 'red' });
+  // Its chart has the same name, and nothing else to do with these CRDs.
+  await world.release('namesake', chart('app', '9.0.0'));
+  await world.succeed('namesake', 'app', '9.0.0');
   const crds = [
     world.crd('Same', COLORED),
     world.crd('Grown', { ...COLORED, shape: text }),

@@ -9,18 +9,19 @@ import { crdPath, type KubeObject } from '../kube/objects.ts';
 import { unlessForbidden } from './cluster-flags.ts';
 import { ownersOf, type Candidate } from './likely-release.ts';
 
-/** Those that deploy to this cluster. None if they may not be listed. */
-async function listReleases(api: FluxApi): Promise<HelmRelease[]> {
+/** The HelmReleases that deploy to this cluster. None if they may not be listed. */
+export async function readOthers(api: FluxApi): Promise<Candidate[]> {
   const path = await api.path('HelmRelease');
   const pages = path && (await Array.fromAsync(api.client.pages<HelmRelease>(path)).catch(unlessForbidden));
   return (pages || [])
     .flatMap(({ items }) => items ?? [])
     .map(withSpec)
-    .filter(({ spec }) => !spec.kubeConfig);
+    .filter(({ spec }) => !spec.kubeConfig)
+    .map((release) => ({ release, crds: [] }));
 }
 
-/** The releases that own one of the chart's CRDs, and then the other HelmReleases. */
-export async function readCandidates(api: FluxApi, entries: readonly Entry[]): Promise<Candidate[]> {
+/** The releases that own one of the chart's CRDs. */
+export async function readOwners(api: FluxApi, entries: readonly Entry[]): Promise<Candidate[]> {
   const crds = await mapConcurrently(
     entries.filter(({ status }) => status === 'included' || status === 'excluded'),
     async ({ manifest, templated }) => {
@@ -28,7 +29,6 @@ export async function readCandidates(api: FluxApi, entries: readonly Entry[]): P
       return live ? [{ marks: live.metadata, templated }] : [];
     },
   );
-  const listed = await listReleases(api);
   const owners = await mapConcurrently(ownersOf(crds.flat()), async (owner) => {
     if (!owner.isFlux) return [owner];
     if (!(await api.path('HelmRelease'))) return [];
@@ -38,9 +38,10 @@ export async function readCandidates(api: FluxApi, entries: readonly Entry[]): P
     });
     return release ? [{ ...owner, release }] : [];
   });
-  const uids = new Set(owners.flat().map(({ release }) => release.metadata.uid));
-  return [
-    ...owners.flat(),
-    ...listed.filter(({ metadata }) => !uids.has(metadata.uid)).map((release) => ({ release, crds: [] })),
-  ];
+  return owners.flat();
+}
+
+/** Undefined if it does not exist, or may not be read. */
+export async function findRelease(api: FluxApi, key: string): Promise<HelmRelease | undefined> {
+  return (await api.path('HelmRelease')) ? api.release(key).catch(unlessForbidden) : undefined;
 }

@@ -67,9 +67,12 @@ export function likelyRelease(
   home: string,
 ): HelmRelease | undefined {
   const isHome = ({ release }: Candidate): number => Number(name !== undefined && isIn(release, home));
+  const owns = ({ crds }: Candidate): number => Math.sign(crds.length);
   const isSure = (candidate: Candidate): number => Number(runs(candidate, chart) === true);
   return candidates
     .filter(({ release }) => isNamed(release, name) && isIn(release, namespace))
     .filter((candidate) => (name !== undefined && isHome(candidate)) || runs(candidate, chart) !== false)
-    .sort((a, b) => isHome(b) - isHome(a) || isSure(b) - isSure(a) || b.crds.length - a.crds.length)[0]?.release;
+    .sort(
+      (a, b) => isHome(b) - isHome(a) || owns(b) - owns(a) || isSure(b) - isSure(a) || b.crds.length - a.crds.length,
+    )[0]?.release;
 }

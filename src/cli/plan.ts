@@ -15,9 +15,9 @@ import type { Job, LoadedChart } from '../observe/charts.ts';
 import { Observer, type Occasion } from '../observe/observer.ts';
 import { failureOutcome, invalidOutcome, planOutcome, waitingOutcome } from '../report/outcome.ts';
 import { grantFor } from '../report/refusals.ts';
-import { readCandidates } from './candidates.ts';
+import { findRelease, readOthers, readOwners } from './candidates.ts';
 import { chartFromArgument, exclusionFromFlags, type ChartFlags } from './chart-flags.ts';
-import { managerSettings, settingsFromFlags, unlessForbidden, type ClusterFlags } from './cluster-flags.ts';
+import { managerSettings, settingsFromFlags, type ClusterFlags } from './cluster-flags.ts';
 import { EXIT } from './exit-codes.ts';
 import { bareRelease, likelyRelease } from './likely-release.ts';
 import { planText, planView, type PlanView } from './plan-view.ts';
@@ -102,21 +102,27 @@ async function releaseFor(
   { api, observer, flags, namespace }: Context,
   job: Omit<Job, 'release'>,
   file: HelmRelease | undefined,
-): Promise<{ known: HelmRelease | undefined; release: HelmRelease; shared: boolean }> {
+): Promise<{ release: HelmRelease; asOwner: boolean }> {
   const { name = flags.releaseName, namespace: stated } = file?.metadata ?? {};
   const fresh = bareRelease(stated || namespace, name ?? 'release-name', file?.spec);
-  const { entries } = await observer.charts.collect({ ...job, release: fresh });
-  const candidates = await readCandidates(api, entries);
+  const { entries, renderFailure } = await observer.charts.collect({ ...job, release: fresh });
+  const owners = await readOwners(api, entries);
+  // Many charts have one name, so that alone does not tie a release to CRDs that nobody owns.
+  const mayBeOther = owners.length > 0 || (name ?? flags.namespace ?? renderFailure) !== undefined;
+  const wanted = { name, namespace: flags.namespace, chart: job.identity.name };
   const known = stated
-    ? (await api.path('HelmRelease')) && (await api.release(releaseKey(fresh)).catch(unlessForbidden))
-    : likelyRelease(candidates, { name, namespace: flags.namespace, chart: job.identity.name }, namespace);
-  const release = known || fresh;
-  const shared = candidates.some((other) => other.crds.length > 0 && releaseKey(other.release) !== releaseKey(release));
-  if (shared && name === undefined) {
-    const subject = known ? `release ${releaseKey(known)}` : `a new release, since none runs ${job.identity.name}`;
+    ? await findRelease(api, releaseKey(fresh))
+    : likelyRelease([...owners, ...(mayBeOther ? await readOthers(api) : [])], wanted, namespace);
+  const release = known ?? fresh;
+  const others = owners.filter((owner) => releaseKey(owner.release) !== releaseKey(release));
+  if (others.length > 0 && name === undefined) {
+    const subject = known ? `release ${releaseKey(known)}` : `a new release, since none runs ${wanted.chart}`;
     warn(`this is the plan for ${subject}. Name another with --release-name`);
   }
-  return { known: known || undefined, release, shared };
+  // Where the sidecar has yet to adopt the CRDs, the chart counts as the upgrade that follows.
+  const adopted =
+    readConfig(release).policy === 'CreateReplace' && (name !== undefined || others.length < owners.length);
+  return { release, asOwner: !adopted && others.length === 0 };
 }
 
 /** Plans a chart as the next version of the release that runs it, with the caller's identity. */
@@ -136,11 +142,9 @@ async function planChart(context: Context, path: string): Promise<PlanView> {
   const partial = { ...loaded, config: configFor({ ...own, policy }, flags), target };
   // valuesFrom is in the release's namespace, which may not be known yet.
   const early = file ? (file.spec.values ?? {}) : await given.values();
-  const { known, release: found, shared } = await releaseFor(context, { ...partial, values: early }, file);
+  const { release: found, asOwner } = await releaseFor(context, { ...partial, values: early }, file);
   const release = file ? renamed(afterApply(found, file), flags.releaseName) : withNativeSkip(found);
   const values = file ? await valuesFor(context, given, release) : early;
-  // Where the sidecar has yet to adopt the CRDs, the chart counts as the upgrade that follows.
-  const asOwner = !shared && (!known || readConfig(known).policy !== 'CreateReplace');
   const occasion = { policy, deployed: false, templatesAreHelms: false, asOwner };
   return viewOf(context, { ...partial, release, values }, occasion);
 }
