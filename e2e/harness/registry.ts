@@ -25,6 +25,9 @@ export async function pushChart(files, repository, chart) {
   // A tag may not have a plus sign.
   const tag = chart.version.replaceAll('+', '_');
   for (const name of [tag, digestOf(manifest)]) files.put(`/v2/${repository}/manifests/${name}`, manifest, headers);
+  const list = `/v2/${repository}/tags/list`;
+  const { tags = [] } = JSON.parse(files.get(list) ?? '{}');
+  files.put(list, JSON.stringify({ name: repository, tags: [...new Set([...tags, tag])] }));
   files.put('/v2/', '{}');
   return { url: `oci://${new URL(files.url).host}/${repository}`, ref: { tag } };
 }

@@ -14,6 +14,18 @@ export interface Call {
   readonly stdin: string;
   /** An empty folder that stands in for its home, so that no plugin, repository or kubeconfig is found. */
   readonly home: string;
+  /** For work other than rendering a chart. */
+  readonly task?: Task;
+}
+
+export interface Task {
+  /** As in `rendering templates`. */
+  readonly name: string;
+  readonly seconds: number;
+  readonly outputBytes: number;
+  readonly memoryBytes: number;
+  /** The error for a program that has refused its input. */
+  readonly refusal: (stderr: string) => Error;
 }
 
 /** Helm refuses the chart as we render it. It may well take it with access to the cluster. */
@@ -42,6 +54,14 @@ function placeOfFailure(stderr: string): string {
       : '';
 }
 
+const RENDERING: Task = {
+  name: 'rendering templates',
+  seconds: RENDER_TIMEOUT_SECONDS,
+  outputBytes: MAX_RENDER_OUTPUT,
+  memoryBytes: MAX_RENDER_MEMORY,
+  refusal: (stderr) => new TemplateError(placeOfFailure(stderr)),
+};
+
 /** Zero where there is no /proc, or the process has ended. */
 async function heapBytes(pid: number | undefined): Promise<number> {
   const status = await readFile(`/proc/${pid ?? 0}/status`, 'utf8').catch(() => '');
@@ -49,14 +69,14 @@ async function heapBytes(pid: number | undefined): Promise<number> {
 }
 
 /** Runs Helm or kustomize without a shell, within bounds of time, output and memory, and returns what it printed. */
-export function runConfined({ program, binary, args, stdin, home }: Call): Promise<Buffer> {
+export function runConfined({ program, binary, args, stdin, home, task = RENDERING }: Call): Promise<Buffer> {
   const command = `${program} ${args[0] ?? ''}`;
   return new Promise((resolve, reject) => {
     const env = {
       PATH: process.env.PATH,
       HOME: home,
       KUBECONFIG: '/dev/null',
-      GOMEMLIMIT: String(MAX_RENDER_MEMORY / 2),
+      GOMEMLIMIT: String(task.memoryBytes / 2),
     };
     const child = spawn(binary, args, { env });
     const stop = (cause: string): void => {
@@ -64,14 +84,11 @@ export function runConfined({ program, binary, args, stdin, home }: Call): Promi
       // Not an InputError: on a machine that is less busy, the same input may keep within the limits.
       reject(new Error(`${command} ${cause}`));
     };
-    const deadline = setTimeout(
-      () => stop(`took longer than ${RENDER_TIMEOUT_SECONDS} s`),
-      RENDER_TIMEOUT_SECONDS * 1000,
-    );
+    const deadline = setTimeout(() => stop(`took longer than ${task.seconds} s`), task.seconds * 1000);
     // Helm shares the container's memory limit, and reaching that would kill the sidecar too.
     const watchdog = setInterval(() => {
       void heapBytes(child.pid).then((bytes) => {
-        if (bytes > MAX_RENDER_MEMORY) stop(`used more than ${mebibytes(MAX_RENDER_MEMORY)} of memory`);
+        if (bytes > task.memoryBytes) stop(`used more than ${mebibytes(task.memoryBytes)} of memory`);
       });
     }, 20);
 
@@ -80,7 +97,7 @@ export function runConfined({ program, binary, args, stdin, home }: Call): Promi
     let stderr = '';
     child.stdout.on('data', (chunk: Buffer) => {
       size += chunk.length;
-      if (size > MAX_RENDER_OUTPUT) stop(`printed more than ${mebibytes(MAX_RENDER_OUTPUT)}`);
+      if (size > task.outputBytes) stop(`printed more than ${mebibytes(task.outputBytes)}`);
       else chunks.push(chunk);
     });
     child.stderr.on('data', (chunk: Buffer) => {
@@ -90,7 +107,7 @@ export function runConfined({ program, binary, args, stdin, home }: Call): Promi
     child.on('error', (error) => {
       reject(
         new Error(
-          `rendering templates needs the ${program} program, and ${binary} cannot be run (${error.message}). Install it, or name it with --${program}-binary`,
+          `${task.name} needs the ${program} program, and ${binary} cannot be run (${error.message}). Install it, or name it with --${program}-binary`,
         ),
       );
     });
@@ -98,7 +115,7 @@ export function runConfined({ program, binary, args, stdin, home }: Call): Promi
       clearTimeout(deadline);
       clearInterval(watchdog);
       if (code === 0) resolve(Buffer.concat(chunks));
-      else reject(signal ? new Error(`${command} was ended by ${signal}`) : new TemplateError(placeOfFailure(stderr)));
+      else reject(signal ? new Error(`${command} was ended by ${signal}`) : task.refusal(stderr));
     });
   });
 }

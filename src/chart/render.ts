@@ -16,7 +16,8 @@ import { stage, type Staging } from './stage.ts';
 import { splitDocuments, type YamlDocument } from './yaml.ts';
 
 export interface Capabilities {
-  readonly kubeVersion: string;
+  /** Helm's own, if absent. */
+  readonly kubeVersion?: string;
   readonly apiVersions: readonly string[];
 }
 
@@ -55,7 +56,7 @@ function helmArguments(chart: string, { releaseName, namespace, isUpgrade, capab
     // A values schema can refer to URLs, which Helm would fetch.
     '--skip-schema-validation',
     ...(isUpgrade ? ['--is-upgrade'] : []),
-    ...(capabilities ? [`--kube-version=${capabilities.kubeVersion}`] : []),
+    ...(capabilities?.kubeVersion ? [`--kube-version=${capabilities.kubeVersion}`] : []),
     ...(capabilities?.apiVersions.map((api) => `--api-versions=${api}`) ?? []),
     '--',
     releaseName,

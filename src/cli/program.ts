@@ -2,6 +2,7 @@ import { Command } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
 import { defineAudit } from './commands/audit.ts';
 import { defineList } from './commands/list.ts';
+import { defineDiff } from './commands/diff.ts';
 import { definePlan } from './commands/plan.ts';
 import { defineRun } from './commands/run.ts';
 
@@ -13,6 +14,7 @@ export function buildProgram(): Command {
     .exitOverride();
   defineAudit(program);
   defineList(program);
+  defineDiff(program);
   definePlan(program);
   defineRun(program);
   return program;

@@ -1,0 +1,45 @@
+name: flux-crds diff
+description: Comments on a pull request with its CRD changes, and the objects that they would prune or reject
+inputs:
+  old:
+    description: The checkout of the base branch
+    required: true
+  new:
+    description: The checkout of the pull request
+    required: true
+  path:
+    description: The cluster's folder in both. Each path has a comment of its own
+    default: ''
+  args:
+    description: Further arguments of flux-crds diff, one on each line
+    default: ''
+  fail-on:
+    description: The results that fail the step, of refused, error and changes
+    default: refused error
+  token:
+    description: A token that may write pull requests. If empty, only the job's summary is written
+    default: ${{ github.token }}
+outputs:
+  result:
+    description: unchanged, changes, refused or error
+    value: ${{ steps.diff.outputs.result }}
+runs:
+  using: composite
+  steps:
+    - uses: actions/setup-node@820762786026740c76f36085b0efc47a31fe5020 # v7.0.0
+      with:
+        node-version: 24
+        package-manager-cache: false
+    - run: npm ci --ignore-scripts --include=dev --no-audit --no-fund && npm run --silent build
+      shell: bash
+      working-directory: ${{ github.action_path }}
+    - id: diff
+      run: node "$GITHUB_ACTION_PATH/action/main.mjs"
+      shell: bash
+      env:
+        INPUT_OLD: ${{ inputs.old }}
+        INPUT_NEW: ${{ inputs.new }}
+        INPUT_PATH: ${{ inputs.path }}
+        INPUT_ARGS: ${{ inputs.args }}
+        INPUT_FAIL_ON: ${{ inputs.fail-on }}
+        INPUT_TOKEN: ${{ inputs.token }}

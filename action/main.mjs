@@ -1,0 +1,51 @@
+// The GitHub Action. action.yml hands over its inputs in the environment, so that no shell reads them.
+import { spawnSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { appendFileSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import process from 'node:process';
+import { EXIT } from '../src/cli/exit-codes.ts';
+import { putComment } from './comment.mjs';
+
+const { INPUT_TOKEN: token, ...env } = process.env;
+const { INPUT_OLD: before, INPUT_NEW: after, INPUT_PATH: path = '', INPUT_ARGS: more = '' } = env;
+
+/** The runner obeys commands in the log, so no text of a chart or a checkout goes there. */
+const log = (line) => process.stdout.write(`${line}\n`);
+const quoted = (text) => text.slice(0, 2000).replaceAll('`', "'").trim();
+
+const failOn = (env.INPUT_FAIL_ON ?? '').toLowerCase().match(/[^\s,]+/g) ?? [];
+if (!before || !after || failOn.some((name) => !Object.hasOwn(EXIT, name))) {
+  log('::error::flux-crds needs the inputs old and new, and fail-on takes refused, error and changes');
+  process.exit(EXIT.error);
+}
+
+const flags = [...(path ? [`--path=${path}`] : []), ...more.split('\n').map((line) => line.trim())].filter(Boolean);
+const program = join(import.meta.dirname, '..', 'dist', 'flux-crds.js');
+const { status, stdout, stderr } = spawnSync(
+  process.execPath,
+  [program, 'diff', ...flags, '--output=markdown', '--', before, after],
+  { env, encoding: 'utf8' },
+);
+const result = (stdout && Object.keys(EXIT).find((name) => EXIT[name] === status)) || 'error';
+const report = stdout || `### The CRDs could not be compared.\n\n\`\`\`text\n${quoted(stderr ?? '')}\n\`\`\`\n`;
+const body = `${report}\n<sub>flux-crds diff${path && ` of \`${quoted(path).replace(/\s/g, ' ')}\``}</sub>\n`;
+appendFileSync(env.GITHUB_STEP_SUMMARY, body);
+appendFileSync(env.GITHUB_OUTPUT, `result=${result}\n`);
+
+const number = JSON.parse(readFileSync(env.GITHUB_EVENT_PATH, 'utf8')).pull_request?.number;
+if (token && number) {
+  const marker = `<!-- flux-crds diff ${createHash('sha256').update(path).digest('hex').slice(0, 12)} -->`;
+  const pullRequest = { api: env.GITHUB_API_URL, repository: env.GITHUB_REPOSITORY, number, token };
+  const isNews = result !== 'unchanged' || !report.startsWith('### No CRD changes.');
+  await putComment(pullRequest, marker, body, isNews).catch((error) => {
+    // A pull request from a fork gets a token that only reads.
+    const isReadOnly = error.status === 403;
+    const remedy = isReadOnly ? '. It needs the permission pull-requests: write' : '';
+    log(`::${isReadOnly ? 'warning' : 'error'}::The comment was not posted: ${error.message}${remedy}`);
+    if (!isReadOnly) process.exitCode = EXIT.error;
+  });
+}
+
+log(`${failOn.includes(result) ? '::error::' : ''}flux-crds diff: ${result}. The job's summary has the report`);
+if (failOn.includes(result)) process.exitCode = EXIT[result] || 1;

@@ -1,0 +1,35 @@
+import { runInNewContext } from 'node:vm';
+import { Worker } from 'node:worker_threads';
+import { InputError } from '../errors.ts';
+
+// A checkout may be a stranger's pull request. These keep it from taking the machine or all day.
+
+const MiB = 1024 * 1024;
+
+export const MAX_CHECKOUT_FILES = 500_000;
+export const MAX_MANIFEST_BYTES = 32 * MiB;
+/** What one Kustomization reads, counting a folder each time that it is named. */
+export const MAX_BUILD_BYTES = 128 * MiB;
+export const MAX_CHECKOUT_BYTES = 256 * MiB;
+export const MAX_KUSTOMIZATIONS = 5000;
+export const MAX_NESTING = 50;
+export const MAX_READING_SECONDS = 600;
+export const MAX_DIFF_SECONDS = 1200;
+const MAX_MATCHING_SECONDS = 5;
+
+/** Runs work that tries the checkout's globs, of which a crafted one backtracks for hours. */
+export function withGlobs<T>(file: string, work: () => T): T {
+  try {
+    return runInNewContext('work()', { work }, { timeout: MAX_MATCHING_SECONDS * 1000 }) as T;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
+    throw new InputError(`${file}: its patterns take longer than ${MAX_MATCHING_SECONDS} s to match`);
+  }
+}
+
+/** The last resort, for work that no other limit has foreseen. It has a thread of its own, as this one may be stuck. */
+export function endProcessAfter(seconds: number): void {
+  const message = JSON.stringify(`flux-crds: gave up after ${seconds} s\n`);
+  const end = `process.getBuiltinModule('fs').writeSync(2, ${message}); process.kill(process.pid, 'SIGKILL')`;
+  new Worker(`setTimeout(() => { ${end} }, ${seconds * 1000})`, { eval: true }).unref();
+}
