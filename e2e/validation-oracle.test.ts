@@ -158,10 +158,10 @@ async function oracleWorld() {
   const { kube } = world;
   const collection = (kind) => pathOf(world.resource(kind, '', {}));
   const create = (kind, spec) => kube.raw('POST', `${collection(kind)}?dryRun=All`, world.resource(kind, 'copy', spec));
-  const applyTo = (resource, query = '') =>
+  const applyTo = (resource, query = '', manager = 'test') =>
     kube.raw(
       'PATCH',
-      `${pathOf(resource)}?fieldManager=test&force=true${query}`,
+      `${pathOf(resource)}?fieldManager=${manager}&force=true${query}`,
       resource,
       'application/apply-patch+yaml',
     );
@@ -198,8 +198,11 @@ test('exactly the objects that the API server newly rejects are named', { timeou
     if (!next.root) return;
     const violationsOf = newViolations('v1', old.root, next.root);
     for (const resource of stored) {
-      const label = world.resource(kind, resource.metadata.name, undefined);
-      const [created, applied] = await Promise.all([create(kind, resource.spec), applyTo(label, '&dryRun=All')]);
+      const bare = world.resource(kind, resource.metadata.name, undefined);
+      const [created, applied] = await Promise.all([
+        create(kind, resource.spec),
+        applyTo(bare, '&dryRun=All', 'other'),
+      ]);
       const violations = violationsOf(resource);
       const context = JSON.stringify({ before, after, spec: resource.spec, violations, created, applied });
       const verdict = applied.status === 500 ? 'unappliable' : created.status === 201 ? 'valid' : 'invalid';

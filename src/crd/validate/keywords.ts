@@ -117,10 +117,6 @@ function* numberChecks(schema: Schema): Generator<Check> {
       : ofNumbers(`maximum ${max}`, (n) => n <= seen(max, n));
   }
   if (factor !== undefined) yield ofNumbers(`multipleOf ${factor}`, (n) => isMultiple(n, factor));
-  if (schema.type === 'integer' && schema.format === 'int32')
-    yield ofNumbers('format int32', (n) => n >= -(2 ** 31) && n < 2 ** 31);
-  if (schema.type === 'number' && schema.format === 'float')
-    yield ofNumbers('format float', (n) => Number.isFinite(Math.fround(Number(n))));
 }
 
 function patternCheck(pattern: string): Check {
