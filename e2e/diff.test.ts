@@ -104,7 +104,14 @@ describe('two charts', () => {
       templated(),
       templated(widgets({}), '{{ fail "hunter2" }}'),
     );
-    expect((await diff([has, lacks])).releases[0].notes).toEqual([expect.stringMatching(/widgets.* Helm deletes it/)]);
+    expect(await diff([has, lacks])).toMatchObject({
+      code: 1,
+      releases: [{ deleted: [BUMPED.name], notes: [expect.stringMatching(/Helm deletes it/)] }],
+    });
+    expect(await diff([has, has], '--helm-binary', '/absent')).toMatchObject({
+      code: 2,
+      stdout: expect.stringMatching(/needs the helm program/),
+    });
     const { releases, stdout } = await diff([fails, has]);
     expect(releases).toMatchObject([
       { compared: false, crds: [], notes: [expect.stringMatching(/In OLD, helm template failed/)] },
@@ -118,7 +125,7 @@ describe('two charts', () => {
       [[one, `${one}/absent`], /absent does not exist/],
       [[one, checkout], /give two charts or two checkouts/],
       [[one, one, '--source', 'x'], /--source is for two checkouts/],
-      [[one, one, '--set', 'install=true', '--helm-binary', '/absent'], /needs the helm program/],
+
       [[checkout, checkout, '--set', 'a=b'], /--set is for two charts/],
       [[checkout, checkout, '--path', 'clusters/test'], /clusters\/test does not exist/],
       [[checkout, checkout, '--path', '../..'], /lies outside the checkout/],
@@ -365,12 +372,16 @@ describe('two checkouts', () => {
         flux('GitRepository', 'theirs', { url: `${files.url.replace('//', '//me:hunter2@')}/theirs` }),
         kustomization('theirs', './deploy', { sourceRef: git }),
       ],
-      'apps/kustomization.yaml': { resources: ['all.yaml', `${files.url}/remote.yaml`] },
+      'apps/kustomization.yaml': {
+        resources: ['all.yaml', `${files.url}/remote.yaml`],
+        patches: [{ path: 'patch.yaml' }],
+      },
+      'apps/patch.yaml': [core('Service', 'in-the-remote-base', {}), helmRelease('app', 'app', at)],
       'apps/all.yaml': [
-        helmRelease('app', 'app', at),
+        helmRelease('app', 'app', '1.0.0'),
         secret('values', 'values.yaml'),
         helmRelease('encrypted', 'optional', at, { valuesFrom: [{ kind: 'Secret', name: 'values' }] }),
-        helmRelease('switch', 'optional', at, { values: { install: '${HIDDEN}' } }),
+        helmRelease('switch', 'optional', at, { values: { install: '${HIDDEN}' }, releaseName: '${HIDDEN}' }),
         helmRelease('version', 'app', `${at}-\${HIDDEN}`),
         helmRelease('remote', `app-${at}`, undefined, {}, { sourceRef: { ...git, namespace: 'flux-system' } }),
         widget('open', { label: '${HIDDEN}' }),

@@ -76,6 +76,7 @@ function headline(view: DiffView): string[] {
         .filter(({ action }) => action === 'refused' && objects.length === 0)
         .map(({ name, reason }) => `- ${code(name)}: ${code(reason)}`),
     ),
+    ...releases.flatMap(({ deleted }) => deleted.map((name) => `- ${code(name)} may be deleted with its objects`)),
     ...releases
       .filter(({ compared }) => !compared)
       .map((release) => `- ${code(titleOf(release))}: ${code(release.notes[0] ?? '')}`),

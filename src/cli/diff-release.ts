@@ -9,7 +9,7 @@ import type { Inventory } from '../repo/objects.ts';
 import { planOutcome } from '../report/outcome.ts';
 import { risksOf } from '../report/wording.ts';
 import { affectedObjects, manifestsOf } from './diff-objects.ts';
-import type { ReleaseView } from './diff-view.ts';
+import { gravest, type ReleaseView } from './diff-view.ts';
 import { planView } from './plan-view.ts';
 
 /** A release's chart in OLD or in NEW, with its CRDs. */
@@ -45,16 +45,19 @@ const chartOf = (side: Side | undefined): ReleaseView['from'] =>
   side ? { name: side.identity.name, version: side.identity.version } : null;
 
 /** What becomes of the CRDs that the release no longer brings. */
-function leftBehind({ before, after, later }: Comparing, templates: boolean): string[] {
+function leftBehind({ before, after, later }: Comparing, templates: boolean): { deleted: string[]; notes: string[] } {
   const isExcluded = (name: string): boolean => after?.config.exclusion.match(name) !== undefined;
   const gone = [...crdsOf(before)].filter(
     ([name, { templated }]) => !later.has(name) && !isExcluded(name) && (templates || !templated),
   );
-  return gone.map(([name, { templated, status, manifest }]) =>
-    templated && status === 'included' && !isKept(manifest)
-      ? `${name} is no longer installed. Helm deletes it with all its objects, unless the live CRD has helm.sh/resource-policy: keep`
-      : `${name} is no longer installed, and stays in the cluster`,
+  const deleted = gone.flatMap(([name, { templated, status, manifest }]) =>
+    templated && status === 'included' && !isKept(manifest) ? [name] : [],
   );
+  const deletion = after
+    ? '. Helm deletes it with all its objects, unless the sidecar runs and the release has crds.policy'
+    : '. The uninstall deletes it with all its objects. To keep it, deploy helm.sh/resource-policy: keep on it first';
+  const fate = (name: string): string => (deleted.includes(name) ? deletion : ', and stays in the cluster');
+  return { deleted, notes: gone.map(([name]) => `${name} is no longer installed${fate(name)}`) };
 }
 
 function unknownValues({ before, after }: Comparing): string[] {
@@ -73,16 +76,19 @@ export async function compareRelease(comparing: Comparing): Promise<ReleaseView>
   const { key, before, after, earlier, inventory } = comparing;
   // With one side unrendered, the other's templated CRDs would look added or removed.
   const failure = after?.renderFailure ?? before?.renderFailure;
+  const { deleted, notes: gone } = leftBehind(comparing, !failure && after?.config.templates !== 'ignore');
+  // Such a failure is not known to be the chart's, as when helm is missing.
+  const least = failure?.lasting === false ? 'error' : deleted.length > 0 ? 'changes' : 'unchanged';
   const notes = [
     ...(failure
       ? [`Templated CRDs are not compared. In ${after?.renderFailure ? 'NEW' : 'OLD'}, ${failure.message}`]
       : []),
-    ...leftBehind(comparing, !failure && after?.config.templates !== 'ignore'),
+    ...gone,
     ...unknownValues(comparing),
     ...(after?.config.problems ?? []),
   ];
   const common = { release: key ?? null, from: chartOf(before), to: chartOf(after), compared: !failure };
-  if (!after) return { ...common, result: 'unchanged', crds: [], objects: [], notes };
+  if (!after) return { ...common, result: least, crds: [], objects: [], deleted, notes };
 
   const own = crdsOf(before);
   const entries = after.entries.filter(({ templated }) => !failure || !templated);
@@ -102,13 +108,14 @@ export async function compareRelease(comparing: Comparing): Promise<ReleaseView>
   const objects = affected.flatMap((found) => found.objects);
   return {
     ...common,
-    result: objects.length > 0 ? 'refused' : result,
+    result: objects.length > 0 ? 'refused' : gravest([result, least]),
     // A plan has none for a change that it refuses, and a reviewer wants to see all of it.
     crds: crds.map((crd) => {
       const refused = crd.action === 'refused' && plan.crds.find(({ name }) => name === crd.name);
       return refused ? { ...crd, risks: risksOf(refused, 'in the end') } : crd;
     }),
     objects,
+    deleted,
     notes: [...notes, ...affected.flatMap((found) => found.notes)],
   };
 }

@@ -18,6 +18,8 @@ export interface ReleaseView extends Pick<PlanView, 'release' | 'result' | 'crds
   /** False if some or all of its CRDs could not be. `notes` says why. */
   readonly compared: boolean;
   readonly objects: readonly ObjectView[];
+  /** The templated CRDs that Helm would delete. */
+  readonly deleted: readonly string[];
   readonly notes: readonly string[];
 }
 
@@ -30,15 +32,18 @@ export interface ObjectView {
 
 const GRAVEST_FIRST = ['refused', 'error', 'changes', 'unchanged'] as const;
 
+export const gravest = (results: readonly (DiffView['result'] | false)[]): DiffView['result'] =>
+  GRAVEST_FIRST.find((result) => results.includes(result)) ?? 'unchanged';
+
 export const byGravity = (releases: readonly ReleaseView[]): ReleaseView[] =>
   releases.toSorted((a, b) => GRAVEST_FIRST.indexOf(a.result) - GRAVEST_FIRST.indexOf(b.result));
 
 export function diffView(view: Omit<DiffView, 'result'>): DiffView {
   const results = [
     ...view.releases.map(({ result }) => result),
-    ...view.notFollowed.map(({ error }) => error && 'error'),
+    ...view.notFollowed.map(({ error }) => error && ('error' as const)),
   ];
-  return { result: GRAVEST_FIRST.find((result) => results.includes(result)) ?? 'unchanged', ...view };
+  return { result: gravest(results), ...view };
 }
 
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
@@ -51,6 +56,7 @@ export function verdictOf({ result, releases, unchanged, notFollowed }: DiffView
   const parts: [number, string, string][] = [
     [objects, 'object', 'would be pruned or rejected'],
     [crds('refused'), 'CRD change', 'would be refused'],
+    [releases.flatMap(({ deleted }) => deleted).length, 'CRD', 'may be deleted by Helm'],
     [crds('upgrade'), 'CRD', 'would be upgraded'],
     [crds('create'), 'CRD', 'would be created'],
     [releases.filter(({ compared }) => !compared).length, 'release', 'could not be compared in full'],

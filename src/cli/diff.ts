@@ -47,8 +47,7 @@ function collecting(flags: DiffFlags): Collect {
         capabilities: { kubeVersion: flags.kubeVersion, apiVersions: apiVersionsOf(coming) },
       }),
     );
-    // The fault is not known to be the chart's, as when helm is missing.
-    if (collected.renderFailure?.lasting === false) throw new Error(collected.renderFailure.message);
+
     return { ...job, ...collected };
   };
 }
@@ -75,6 +74,7 @@ const notCompared = (key: string, { message, fault }: Gap): ReleaseView => ({
   result: fault ? 'error' : 'changes',
   crds: [],
   objects: [],
+  deleted: [],
   notes: [withVariables(message)],
 });
 

@@ -56,7 +56,11 @@ function helmReleaseOf({ namespace, name, body, spec }: RepoObject): HelmRelease
     apiVersion: textOf(body.apiVersion),
     metadata: { namespace: namespace || 'default', name, annotations, uid: '', resourceVersion: '' },
     spec: {
-      releaseName: textOf(spec.releaseName),
+      // Helm would refuse what stands for an unknown variable.
+      releaseName:
+        variablesIn([name, spec.releaseName, spec.targetNamespace]).length > 0
+          ? 'release-name'
+          : textOf(spec.releaseName),
       targetNamespace: textOf(spec.targetNamespace),
       upgrade: { disableHooks: mapOf(spec.upgrade).disableHooks === true },
       values: mapOf(spec.values),

@@ -128,6 +128,18 @@ class Copies {
     return this.add(file, read());
   }
 
+  /** A patch without a target fails where its object is missing, and one with a target does not. */
+  targeted(entry: JsonObject): Json[] {
+    if (entry.target) return [entry];
+    const text = entry.path ? this.#tree.get(this.locate(entry.path)).read() : Buffer.from(textOf(entry.patch));
+    this.spend(text.length);
+    return splitDocuments(text, textOf(entry.path) || 'a patch').flatMap((document) => {
+      const { kind, metadata } = parseYamlMap(document);
+      const { name = '', namespace = '' } = mapOf(metadata);
+      return kind ? [{ patch: document.data.toString(), target: { kind, name, namespace } }] : [];
+    });
+  }
+
   /** A patch, a generator or the like, with our names for its files. */
   rewrite(entry: Json): Json {
     if (Array.isArray(entry)) return entry.map((item) => this.rewrite(item));
@@ -237,7 +249,8 @@ export class Stager {
     }
   }
 
-  #rewrite(folder: string, origin: string, fields: JsonObject, above: readonly string[]): Staged {
+  #rewrite(folder: string, origin: string, given: JsonObject, above: readonly string[]): Staged {
+    const fields = { ...given };
     if (listIn(fields, 'helmCharts').length > 0)
       throw new InputError('helmCharts would run a program, which Flux does not allow');
     const copies = new Copies(this.#tree, folder);
@@ -258,10 +271,19 @@ export class Stager {
     };
     const each = (keys: string[], change: (entry: Json) => string | string[]): [string, Json][] =>
       keys.map((key) => [key, listIn(fields, key).flatMap(change)]);
+    const included = each(['resources', 'bases', 'components'], include);
+    if (remote.size > 0) {
+      const merges = listIn(fields, 'patchesStrategicMerge').map((entry) => ({
+        [isInline(textOf(entry)) ? 'patch' : 'path']: entry,
+      }));
+      const patches = [...merges, ...listIn(fields, 'patches').map(mapOf).map(spelled)];
+      fields.patches = patches.flatMap((patch) => copies.targeted(patch));
+      fields.patchesStrategicMerge = [];
+    }
     const entries: [string, Json | undefined][] = [
       ...PLAIN_FIELDS.map((key): [string, Json | undefined] => [key, fields[key]]),
       ...WITH_PATHS.map((key): [string, Json] => [key, copies.rewrite(fields[key] ?? null)]),
-      ...each(['resources', 'bases', 'components'], include),
+      ...included,
       ...each(['crds', 'configurations'], (entry) => copies.copy(entry)),
       ...each(['patchesStrategicMerge'], (entry) => copies.copyOrInline(entry)),
       ...each(PLUGINS, (entry) => copies.plugins(entry)),

@@ -22,6 +22,7 @@ test('tags are listed page by page with an anonymous token, and a private regist
   onTestFinished(server.stop);
   const at = (name) => ({ ref: `${server.url.replace('http', 'oci')}/${name}`, version: '1.x', plainHttp: true });
   expect(await withTag(at('public'), '')).toEqual({ ref: `${at('public').ref}:v1.2.0`, plainHttp: true });
+  expect((await withTag({ ...at('public'), plainHttp: false }, '')).ref).toMatch(/:v1.2.0$/);
   expect(await withTag(at('private'), '')).toEqual(at('private'));
   await expect(withTag(at('private'), 'rc')).rejects.toThrow('helm has no semverFilter');
 });

@@ -24,6 +24,8 @@ async function bodyOf(response: Response): Promise<JsonObject> {
   return mapOf(parseJson(Buffer.concat(chunks).toString()) as Json);
 }
 
+const isLoopback = (ref: string): boolean => /^oci:\/\/(localhost|127(\.\d+){3}|\[::1\])(:\d+)?\//.test(ref);
+
 /** Asks as an anonymous user. */
 async function listTags({ ref, plainHttp }: ChartReference): Promise<string[]> {
   const signal = AbortSignal.timeout(TIMEOUT_MS);
@@ -64,7 +66,10 @@ export function highestTag(tags: readonly string[], range: string, filter: strin
 /** Puts a tag in place of the range. A registry that does not list its tags for anyone is left to Helm and its logins. */
 export async function withTag(reference: ChartReference, filter: string): Promise<ChartReference> {
   const { ref, version = '*', plainHttp } = reference;
-  const tags = await listTags(reference).catch(() => undefined);
+  // As for a pull, a registry on this machine may do without TLS.
+  const tags = await listTags(reference)
+    .catch(() => (isLoopback(ref) ? listTags({ ref, plainHttp: true }) : undefined))
+    .catch(() => undefined);
   const name = withoutCredentials(ref);
   if (!tags && filter) throw new Unknowable(`the tags of ${name} cannot be listed, and helm has no semverFilter`);
   if (!tags) return reference;
