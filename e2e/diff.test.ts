@@ -36,7 +36,10 @@ beforeAll(async () => {
     await files.publish(made);
     await pushChart(files, `charts/${made.name}`, made);
   }
-  for (const at of VERSIONS) await pushChart(files, 'charts/prefixed', { ...app(at), version: `v${at}` });
+  for (const at of VERSIONS) {
+    await pushChart(files, 'charts/prefixed', { ...app(at), version: `v${at}` });
+    await pushChart(files, 'charts/app', { ...app(at), version: `build-${at[0]}` });
+  }
 });
 afterAll(() => (files.stop(), rmSync(home, { recursive: true })));
 
@@ -270,6 +273,8 @@ describe('two checkouts', () => {
           ...oci('semver', { semver: `^${at}`, tag: '0.0.1' }),
           ...oci('filter', { semver: '*', semverFilter: `^${at[0]}` }),
           ...oci('prefixed', { semver: `${at[0]}.x` }, 'prefixed'),
+          ...oci('pinned', { tag: `${at}@${digest}` }),
+          ...oci('named', { tag: `build-${at[0]}` }),
           ...oci('digest', { digest, tag: '0.0.1' }),
           byRef('helm-chart', 'HelmChart'),
           flux(
@@ -309,7 +314,7 @@ describe('two checkouts', () => {
       };
     });
     expect(Object.values(byName).flatMap(({ notes }) => notes)).toEqual([]);
-    expect([code, bumped(byName).length]).toEqual([1, 13]);
+    expect([code, bumped(byName).length]).toEqual([1, 15]);
   });
 
   test('take valuesFrom, annotations and post-renderers from the repo', async () => {

@@ -5,6 +5,7 @@ import type { JsonObject } from '../json.ts';
 import type { Checkout } from './checkout.ts';
 import { itemsIn, labelOf, mapOf, referenceIn, textOf, type Reference, type RepoObject } from './objects.ts';
 import { readLocalChart, type LocalChart } from './local-chart.ts';
+import type { Selector } from './tags.ts';
 import { fromRoot } from './tree.ts';
 import { Unknowable, variablesIn } from './unknown.ts';
 
@@ -15,8 +16,8 @@ export type ChartSource =
       /** Files of the chart that replace its values.yaml. */
       readonly valuesFiles?: readonly string[];
       readonly ignoreMissing?: boolean;
-      /** Set, if only to nothing, for an OCIRepository whose range picks a tag. */
-      readonly tagFilter?: string;
+      /** With this, `pull` names only the repository. */
+      readonly selector?: Selector;
     }
   | { readonly local: LocalChart };
 
@@ -45,8 +46,8 @@ function fromOciRepository(source: RepoObject): ChartSource {
   mustBeKnown(url, ref);
   const pull = { ref: textOf(url).replace(/\/+$/, ''), plainHttp: insecure === true };
   if (digest) return { pull: { ...pull, ref: `${pull.ref}@${textOf(digest)}` } };
-  if (!semver) return { pull: { ...pull, ref: `${pull.ref}:${versionIn(tag) || 'latest'}` } };
-  return { pull: { ...pull, version: versionIn(semver) }, tagFilter: textOf(semverFilter) };
+  if (!semver) return { pull, selector: { tag: versionIn(tag) || 'latest' } };
+  return { pull, selector: { range: versionIn(semver), filter: textOf(semverFilter) } };
 }
 
 /** `spec` is a HelmChart's, or the template of one. */

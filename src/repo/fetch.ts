@@ -11,7 +11,7 @@ import { InputError } from '../errors.ts';
 import { digestOf, escapeForYaml } from '../json.ts';
 import type { ChartSource } from './chart-source.ts';
 import type { LocalChart } from './local-chart.ts';
-import { withTag } from './tags.ts';
+import { resolveSelector } from './tags.ts';
 import { fromRoot } from './tree.ts';
 
 const PULLS_AT_ONCE = 4;
@@ -72,9 +72,9 @@ export class ChartFetcher {
   }
 
   async #remote(source: Extract<ChartSource, { pull: unknown }>, label: string): Promise<Buffer> {
-    const { pull, valuesFiles = [], ignoreMissing, tagFilter } = source;
+    const { pull, valuesFiles = [], ignoreMissing, selector } = source;
     checkAddress(pull);
-    const archive = await this.#pull(tagFilter === undefined ? pull : await withTag(pull, tagFilter));
+    const archive = await this.#pull(selector ? await resolveSelector(pull, selector) : pull);
     if (valuesFiles.length === 0) return archive;
     const files = await unpack(archive, label);
     const named = valuesFiles.flatMap((name) => {

@@ -1,4 +1,4 @@
-import { runInNewContext } from 'node:vm';
+import { createContext, Script } from 'node:vm';
 import { Worker } from 'node:worker_threads';
 import { InputError } from '../errors.ts';
 
@@ -17,10 +17,12 @@ export const MAX_READING_SECONDS = 600;
 export const MAX_DIFF_SECONDS = 1200;
 const MAX_MATCHING_SECONDS = 5;
 
+const [context, call] = [createContext(), new Script('work()')];
+
 /** Runs work that tries the checkout's globs, of which a crafted one backtracks for hours. */
 export function withGlobs<T>(file: string, work: () => T): T {
   try {
-    return runInNewContext('work()', { work }, { timeout: MAX_MATCHING_SECONDS * 1000 }) as T;
+    return call.runInContext(Object.assign(context, { work }), { timeout: MAX_MATCHING_SECONDS * 1000 }) as T;
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
     throw new InputError(`${file}: its patterns take longer than ${MAX_MATCHING_SECONDS} s to match`);

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { serve } from '../../e2e/harness/servers.ts';
-import { highestTag, withTag } from './tags.ts';
+import { highestTag, resolveSelector } from './tags.ts';
 
 test.for([
   ['1.x', '', 'v1.10.0'],
@@ -20,9 +20,10 @@ test('tags are listed page by page with an anonymous token, and a private regist
     else res.writeHead(200, { Link: `<${req.url}?last=1>; rel="next"` }).end('{"tags":["v1.1.0"]}');
   });
   onTestFinished(server.stop);
-  const at = (name) => ({ ref: `${server.url.replace('http', 'oci')}/${name}`, version: '1.x', plainHttp: true });
-  expect(await withTag(at('public'), '')).toEqual({ ref: `${at('public').ref}:v1.2.0`, plainHttp: true });
-  expect((await withTag({ ...at('public'), plainHttp: false }, '')).ref).toMatch(/:v1.2.0$/);
-  expect(await withTag(at('private'), '')).toEqual(at('private'));
-  await expect(withTag(at('private'), 'rc')).rejects.toThrow('helm has no semverFilter');
+  const at = (name) => ({ ref: `${server.url.replace('http', 'oci')}/${name}` });
+  const range = { range: '1.x', filter: '' };
+  expect(await resolveSelector(at('public'), range)).toEqual({ ref: `${at('public').ref}:v1.2.0` });
+  expect(await resolveSelector(at('private'), range)).toEqual({ ...at('private'), version: '1.x' });
+  await expect(resolveSelector(at('private'), { ...range, filter: 'rc' })).rejects.toThrow('helm has no semverFilter');
+  await expect(resolveSelector(at('private'), { tag: 'latest' })).rejects.toThrow('does not show its tag latest');
 });
