@@ -1,9 +1,10 @@
 // Which changes are refused, and which only reported. oracle.test.ts tries the same rule on random schemas.
-import { expect, inject, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { chart, fieldsOf, integer, object, text, version } from './harness/charts.ts';
+import { etcdPut } from './harness/etcd.ts';
 import { setUp } from './harness/fixture.ts';
 import { CRDS, pathOf } from './harness/kube.ts';
-import { must, until } from './harness/process.ts';
+import { until } from './harness/process.ts';
 
 const PRESERVE = { 'x-kubernetes-preserve-unknown-fields': true };
 const list = (items) => ({ type: 'array', items });
@@ -101,7 +102,7 @@ test('a change that costs nothing, or only what is exempt, is applied with a war
     ],
   });
   const cases = {
-    unused: { from: { a: text, b: text }, to: { b: text }, spec: { b: 'x' }, says: 'v1.spec.a is removed' },
+    unused: { from: { a: text, b: text }, to: { b: text }, spec: { b: 'x' } },
     observed: {
       from: withStatus({ a: text }),
       to: withStatus({}),
@@ -109,24 +110,23 @@ test('a change that costs nothing, or only what is exempt, is applied with a war
       says: 'but it is under status',
     },
     defaulted: { from: { a: { ...text, default: 'x' } }, to: {}, spec: {}, says: 'but that is its old default' },
-    fitting: { from: { a: intOrString }, to: { a: integer }, spec: { a: 1 }, says: 'from int-or-string to integer' },
+    fitting: { from: { a: intOrString }, to: { a: integer }, spec: { a: 1 } },
     tighter: {
       from: { a: text },
       to: { a: { ...text, maxLength: 1 } },
       spec: { a: 'long' },
-      says: 'v1.spec.a has tighter validation (maxLength)',
+      says: 'v1.spec.a (maxLength 1) makes 1 object',
     },
     redefaulted: {
       from: { a: { ...text, default: 'x' } },
       to: { a: { ...text, default: 'y' } },
       spec: {},
-      says: 'v1.spec.a has a changed default',
     },
     required: {
       from: { a: object({ b: text }) },
       to: { a: object({ b: text }, { required: ['b'] }) },
       spec: { a: {} },
-      says: 'v1.spec.a.b is now required',
+      says: 'v1.spec.a.b (required) makes 1 object',
     },
     retired: {
       from: { versions: [version('v1', {}), version('v2', {}, { storage: false })] },
@@ -141,8 +141,12 @@ test('a change that costs nothing, or only what is exempt, is applied with a war
     await world.succeed(name, name, '2.0.0');
   }
   for (const [name, { says }] of Object.entries(cases)) {
-    expect(await world.event(name, 'CRDChangeRisky')).toContain(says);
+    if (says) expect(await world.event(name, 'CRDChangeRisky')).toContain(says);
   }
+  await world.event('unused', 'CRDsApplied', /v1.spec.a is removed/);
+  await world.settle();
+  for (const [name, { says }] of Object.entries(cases))
+    expect(await world.events(name, 'CRDChangeRisky'), name).toHaveLength(says ? 1 : 0);
 });
 
 test('descriptions and additions are silent, and no object is listed for them', async () => {
@@ -174,14 +178,14 @@ test('switching pruning on for a legacy CRD is refused while it would cost a val
   const made = await world.kube.call('POST', `${CRDS}?dryRun=All`, world.crd('Widget'));
   const legacy = { ...made, spec: { ...made.spec, preserveUnknownFields: true } };
   const key = `/registry/apiextensions.k8s.io/customresourcedefinitions/${world.crdName('Widget')}`;
-  await must('etcdctl', [`--endpoints=${inject('cluster').etcdUrl}`, 'put', key, JSON.stringify(legacy)]);
+  await etcdPut(key, JSON.stringify(legacy));
   await until('the Widget', () => world.kube.create(world.resource('Widget', 'first', { size: 1, unknown: 'x' })));
 
   const fields = { size: integer, color: { ...text, default: 'red' } };
   await world.release('app', chart('app', '1.0.0', { crds: [world.crd('Widget', fields)] }));
   await world.event('app', 'CRDChangeRefused', /v1.spec.unknown would be dropped/);
   await world.kube.patch(pathOf(world.resource('Widget', 'first')), { spec: { unknown: null } });
-  await world.event('app', 'CRDChangeRisky', /unknown fields are now pruned/);
+  await world.event('app', 'CRDsApplied', /unknown fields are now pruned/);
   const live = await world.live('Widget');
   expect([live.spec.preserveUnknownFields, fieldsOf(live)]).toEqual([undefined, ['color', 'size']]);
 });

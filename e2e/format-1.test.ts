@@ -90,7 +90,7 @@ test('a cluster that version 0.1.0 left is taken over in silence, and its unfini
 
   await world.kube.patch(pathOf(world.resource('Sprocket', 'first')), { spec: { color: null } });
   await world.ready('held', '2.0.0');
-  await world.event('held', 'CRDChangeRisky', /v1.spec.color is removed/);
+  await world.event('held', 'CRDsApplied', /v1.spec.color is removed/);
   expect(fieldsOf(await world.live('Sprocket'))).toEqual(['size']);
   expect((await world.stored('Sprocket', 'first')).spec).toEqual({ size: 1 });
 
@@ -102,7 +102,7 @@ test('a cluster that version 0.1.0 left is taken over in silence, and its unfini
   expect(`${(await world.live('Cog')).metadata.annotations['flux-crds/digest']}+v1alpha1`).toBe(half);
 
   await world.settle();
-  expect(await reasonsOf('held')).toEqual(['CRDChangeRisky', 'CRDsApplied', 'CRDsApplied']);
+  expect(await reasonsOf('held')).toEqual(['CRDsApplied', 'CRDsApplied']);
   for (const name of ['plain', 'templated', 'outdated']) expect(await reasonsOf(name), name).toEqual([]);
   const written = new Set(world.proxy.crdWrites().map(({ path }) => path));
   expect(written).toEqual(new Set(['Sprocket', 'Cog'].map(world.crdPath)));

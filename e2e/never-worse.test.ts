@@ -54,11 +54,10 @@ test.for(['Forbidden', 'Invalid'])(
     await world.release('app', widgets(world, '2.0.0'), { annotations });
     await world.notReady('app', /would be dropped/);
     await world.store('Widget', 'first', { size: 1 });
-    await world.event('app', 'CRDChangeRisky');
+    await world.event('app', 'CRDsApplied', /is removed/);
     await world.settle();
     expect((await world.events('app')).map((event) => event.reason).sort()).toEqual([
       'CRDChangeRefused',
-      'CRDChangeRisky',
       'CRDConfigInvalid',
       'CRDsApplied',
       'CRDsApplied',

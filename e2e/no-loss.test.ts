@@ -46,7 +46,7 @@ test("what a user set on the chart's own object stays in the CRD until it is fre
   await world.kube.patch(pathOf(own(world)), { spec: { color: 'red' } });
   await world.release('app', shipped(world, '2.0.0', PLAIN, own(world, { size: 1 })));
   await world.ready('app', '2.0.0');
-  await world.event('app', 'CRDChangeRisky', /v1.spec.unused is removed/);
+  await world.event('app', 'CRDsApplied', /v1.spec.unused is removed/);
   await world.reconcile('app');
   await world.sidecar.stop('SIGTERM');
   await world.startSidecar();
@@ -54,7 +54,7 @@ test("what a user set on the chart's own object stays in the CRD until it is fre
   expect([await rewritten(world), await fields(world)]).toEqual([{ size: 1, color: 'red' }, ['color', 'size']]);
   expect(await world.events('app', 'CRDChangeRefused')).toHaveLength(1);
   await world.kube.patch(pathOf(own(world)), { spec: { color: null } });
-  await world.event('app', 'CRDChangeRisky', /v1.spec.color is removed/);
+  await world.event('app', 'CRDsApplied', /v1.spec.color is removed/);
   expect((await world.live('Widget')).spec.versions).toEqual(world.crd('Widget', PLAIN).spec.versions);
 });
 

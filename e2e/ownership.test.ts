@@ -89,7 +89,7 @@ test('neither adoption, takeover nor drift repair installs an older copy, and a 
   await world.source('second', shipping(world, 'second', OLD, '2.0.0'));
   await world.event('second', 'CRDsApplied', /2.0.0/);
   await world.succeed('second', 'second', '2.0.0');
-  await world.event('second', 'CRDChangeRisky', /v1.spec.color is removed/);
+  await world.event('second', 'CRDsApplied', /v1.spec.color is removed/);
   expect(await fields()).toEqual(['size']);
 });
 

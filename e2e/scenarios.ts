@@ -151,7 +151,7 @@ async function dataLoss(world, say) {
   await say('The release is held. We take the field out of the Widget, and do nothing else.');
   await world.store('Widget', 'first', { size: 1 });
   await world.ready('widgets', '2.0.0');
-  await world.event('widgets', 'CRDChangeRisky', /v1.spec.color is removed/);
+  await world.event('widgets', 'CRDsApplied', /v1.spec.color is removed/);
 }
 
 async function noPermission(world, say) {

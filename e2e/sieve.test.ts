@@ -15,6 +15,7 @@ import {
 import { sharedKube } from './harness/fixture.ts';
 import { CRDS, pathOf } from './harness/kube.ts';
 import { until } from './harness/process.ts';
+import { app, MIGRATE, stored } from './harness/versions.ts';
 import { createWorld } from './harness/world.ts';
 
 const release = (world, number, ...crds) => world.release('app', chart('app', number, { crds }));
@@ -52,7 +53,7 @@ const FLOWS = [
     act: (world) => release(world, '2.0.0', world.crd('Widget', { size: integer, color: text })),
     version: '2.0.0',
     kinds: ['Widget'],
-    reasons: ['CRDChangeRisky', 'CRDsApplied', 'CRDsApplied', 'CRDsApplied'],
+    reasons: ['CRDsApplied', 'CRDsApplied', 'CRDsApplied'],
   },
   {
     name: "a narrowing that leaves a field of the chart's own object",
@@ -76,7 +77,7 @@ const FLOWS = [
     version: '2.0.0',
     kinds: ['Widget'],
     faults: ['a kill after each write'],
-    reasons: ['CRDChangeRefused', 'CRDChangeRisky', 'CRDsApplied', 'CRDsApplied', 'CRDsApplied'],
+    reasons: ['CRDChangeRefused', 'CRDsApplied', 'CRDsApplied', 'CRDsApplied'],
   },
   {
     name: 'a retired version',
@@ -86,6 +87,22 @@ const FLOWS = [
     kinds: ['Widget'],
     reasons: ['CRDChangeRisky', 'CRDsApplied', 'CRDsApplied', 'CRDsApplied'],
   },
+  ...[false, true].map((templated) => ({
+    name: `a migration in ${templated ? 'templates' : 'crds'}/`,
+    async prepare(world) {
+      await world.release('app', app(world, '1.0.0', [stored('v1alpha1')], { templated }));
+      await world.ready('app');
+      await world.store('Widget', 'first', { size: 1 }, 'v1alpha1');
+      await world.reconcile('app');
+    },
+    act: (world) => world.release('app', app(world, '2.0.0', [stored('v1')], { templated }), MIGRATE),
+    version: '2.0.0',
+    kinds: ['Widget'],
+    faults: ['a kill after each write', 'a 429 to each request', ...(templated ? [] : ['a 500 to each kind of read'])],
+    reasons: templated
+      ? ['CRDMigrated', 'CRDUnprotected']
+      : ['CRDMigrated', 'CRDsApplied', 'CRDsApplied', 'CRDsApplied'],
+  })),
   {
     name: 'a hold that ends when the object is mended',
     prepare: (world) =>
@@ -97,7 +114,7 @@ const FLOWS = [
     },
     version: '2.0.0',
     kinds: ['Widget'],
-    reasons: ['CRDChangeRefused', 'CRDChangeRisky', 'CRDsApplied', 'CRDsApplied', 'CRDsApplied'],
+    reasons: ['CRDChangeRefused', 'CRDsApplied', 'CRDsApplied', 'CRDsApplied'],
   },
 ];
 

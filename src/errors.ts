@@ -8,6 +8,8 @@ export class TransientError extends Error {}
 export class ApiError extends Error {
   readonly status: number;
   readonly retryAfterSeconds: number;
+  /** With a 410: the token with which a list goes on, among the objects as they are now. */
+  continuation?: string;
 
   constructor(status: number, message: string, retryAfterSeconds = 0) {
     super(message);

@@ -1,4 +1,5 @@
 import { pathOf } from './kube.ts';
+import { versionsInEtcd } from './versions.ts';
 
 const managersOf = ({ managedFields }) =>
   Object.fromEntries(
@@ -21,6 +22,7 @@ async function kindState(world, kind) {
     annotations: metadata.annotations,
     managers: managersOf(metadata),
     storedVersions: status.storedVersions,
+    inEtcd: kind === 'Widget' ? await versionsInEtcd(world) : undefined,
     objects: objects.map(({ metadata: { name, uid }, spec: data }) => ({ name, uid, spec: data })),
   };
 }

@@ -30,6 +30,7 @@ export const intent = (more = {}) => ({
   release: RELEASE,
   chart: { name: 'app', version: '2.0.0' },
   forced: false,
+  migrates: false,
   templatesAreHelms: false,
   servesTemplates: true,
   nativeApplies: false,

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { compare, servedVersions } from '../crd/compare.ts';
+import { compare } from '../crd/compare.ts';
+import { servedVersions } from '../crd/versions.ts';
 import { diffSchemas, pathOf } from '../crd/diff.ts';
 import type { Expectation, Probe } from '../crd/expectation.ts';
 import { rootSchema } from '../crd/schema.ts';
@@ -29,7 +30,7 @@ const overwritten = (name: string): ApiError =>
   new ApiError(409, `something else changed or deleted CRD ${name} before it was served`);
 
 /** Returns false if the time runs out. */
-async function poll(
+export async function poll(
   intervalMs: number,
   deadlineMs: number,
   done: (elapsedMs: number) => Promise<boolean>,
@@ -42,9 +43,10 @@ async function poll(
   return true;
 }
 
-async function assertServable(client: KubeClient, { name, versions }: Expectation): Promise<void> {
+async function assertServable(client: KubeClient, { name, versions, unserved }: Expectation): Promise<void> {
   const crd = await client.find<LiveCrd>(crdPath(name));
-  if (!crd || versions.some((version) => !servedVersions(crd.spec).includes(version))) throw overwritten(name);
+  const serves = (version: string): boolean => crd !== undefined && servedVersions(crd.spec).includes(version);
+  if (!crd || !versions.every(serves) || unserved.some(serves)) throw overwritten(name);
   const fault = crd.status?.conditions?.find(
     ({ type, status, reason }) => status === 'False' && (type === 'NamesAccepted' || reason === 'InvalidCABundle'),
   );
@@ -61,9 +63,10 @@ export async function awaitDiscovery(client: KubeClient, crds: readonly { expect
     const served = new Set(
       (missing.length > 0 ? await discover(client) : []).map(({ apiVersion, resource }) => `${apiVersion}/${resource}`),
     );
-    missing = missing.filter(({ group, plural, versions }) =>
-      versions.some((version) => !served.has(`${group}/${version}/${plural}`)),
-    );
+    missing = missing.filter(({ group, plural, versions, unserved }) => {
+      const isListed = (version: string): boolean => served.has(`${group}/${version}/${plural}`);
+      return !versions.every(isListed) || unserved.some(isListed);
+    });
     if (elapsedMs > nextCheckMs) {
       nextCheckMs += 2000;
       for (const expectation of missing) await assertServable(client, expectation);

@@ -112,7 +112,7 @@ export async function compareRelease(comparing: Comparing): Promise<ReleaseView>
     // A plan has none for a change that it refuses, and a reviewer wants to see all of it.
     crds: crds.map((crd) => {
       const refused = crd.action === 'refused' && plan.crds.find(({ name }) => name === crd.name);
-      return refused ? { ...crd, risks: risksOf(refused, 'in the end') } : crd;
+      return refused ? { ...crd, risks: risksOf(refused) } : crd;
     }),
     objects,
     deleted,

@@ -1,9 +1,10 @@
 import type { ChangeKind } from '../crd/diff.ts';
+import type { Finding } from '../crd/findings.ts';
 import type { LeftOut } from '../plan/facts.ts';
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
 import { isSkip } from '../plan/verdict.ts';
 import { holdOf, type Outcome } from '../report/outcome.ts';
-import { describeRefusal, describeSkip, listOf, risksOf } from '../report/wording.ts';
+import { counted, describeRefusal, describeSkip, describeValidity, listOf, risksOf } from '../report/wording.ts';
 import { EXIT } from './exit-codes.ts';
 import { table } from './terminal.ts';
 
@@ -29,6 +30,8 @@ interface CrdView {
   readonly removed: readonly string[];
   readonly risks: readonly string[];
   readonly atRisk: readonly { path: string; count: number; objects: readonly string[]; exemption: string | null }[];
+  /** The stored objects that the change makes invalid. */
+  readonly invalid: readonly Finding[];
 }
 
 function actionOf(crd: PlannedCrd, { intent, kind }: Plan): Pick<CrdView, 'action' | 'reason'> {
@@ -48,6 +51,13 @@ function actionOf(crd: PlannedCrd, { intent, kind }: Plan): Pick<CrdView, 'actio
             : later;
       return { action: verdict.action, reason: kind === 'steps' ? note : 'not while another change is refused' };
     }
+    case 'migrate': {
+      const { from, objects } = verdict.migration;
+      return {
+        action: 'upgrade',
+        reason: `${from.join(', ')} goes${objects > 0 ? ` after a migration of ${counted(objects, 'object')}` : ' if it has no stored objects'}`,
+      };
+    }
     case 'relabel':
     case 'unchanged':
       return { action: pending || (crd.templated && crd.isWide) ? 'upgrade' : 'unchanged', reason: later };
@@ -63,7 +73,7 @@ function actionOf(crd: PlannedCrd, { intent, kind }: Plan): Pick<CrdView, 'actio
 }
 
 function viewOf(crd: PlannedCrd, plan: Plan): CrdView {
-  const { name, templated, changes, verdict } = crd;
+  const { name, templated, changes, verdict, validity } = crd;
   const paths = (...kinds: ChangeKind[]): string[] =>
     [...new Set(changes.filter(({ kind }) => kinds.includes(kind)).map(({ path }) => path))].sort();
   const refusals = verdict.action === 'refuse' ? verdict.refusals : crd.kept;
@@ -72,13 +82,15 @@ function viewOf(crd: PlannedCrd, plan: Plan): CrdView {
       ? verdict.losses
       : refusals.flatMap((refusal) => (refusal.kind === 'loss' ? [refusal.loss] : []));
   const planned = actionOf(crd, plan);
+  const unread = validity && 'failure' in validity ? describeValidity(validity) : [];
   return {
     name,
     ...planned,
     templated,
     added: paths('added', 'declared'),
     removed: paths('removed', 'pruned', 'unserved'),
-    risks: planned.action === 'upgrade' ? risksOf(crd, 'in the end') : [],
+    risks: planned.action === 'upgrade' ? [...unread, ...risksOf(crd)] : [],
+    invalid: validity && 'findings' in validity ? validity.findings : [],
     atRisk: losses.map(({ path, count, objects, exemption }) => ({
       path,
       count,
@@ -89,7 +101,7 @@ function viewOf(crd: PlannedCrd, plan: Plan): CrdView {
 }
 
 function leftOut({ name, reason, templated }: LeftOut): CrdView {
-  return { name, action: 'skipped', reason, templated, added: [], removed: [], risks: [], atRisk: [] };
+  return { name, action: 'skipped', reason, templated, added: [], removed: [], risks: [], atRisk: [], invalid: [] };
 }
 
 export function planView(release: string | undefined, outcome: Outcome, plan?: Plan): PlanView {
@@ -115,7 +127,7 @@ export function planView(release: string | undefined, outcome: Outcome, plan?: P
 
 const MOST_LINES = 15;
 
-function details({ name, added, removed, risks, atRisk }: CrdView): string[] {
+function details({ name, added, removed, risks, atRisk, invalid }: CrdView): string[] {
   const capped = (lines: string[]): string[] =>
     lines.length > MOST_LINES
       ? [...lines.slice(0, MOST_LINES), `  and ${lines.length - MOST_LINES} more (-o json has all)`]
@@ -129,6 +141,7 @@ function details({ name, added, removed, risks, atRisk }: CrdView): string[] {
         .filter(({ exemption }) => !exemption)
         .map(({ path, count, objects }) => `  ! ${path} is in use by ${count}: ${objects.join(', ')}`),
     ),
+    ...capped(describeValidity({ findings: invalid }).map((finding) => `  ! ${finding}`)),
   ];
   return lines.length > 0 ? ['', name, ...lines] : [];
 }

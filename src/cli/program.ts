@@ -3,6 +3,7 @@ import packageJson from '../../package.json' with { type: 'json' };
 import { defineAudit } from './commands/audit.ts';
 import { defineList } from './commands/list.ts';
 import { defineDiff } from './commands/diff.ts';
+import { defineMigrate } from './commands/migrate.ts';
 import { definePlan } from './commands/plan.ts';
 import { defineRun } from './commands/run.ts';
 
@@ -16,6 +17,7 @@ export function buildProgram(): Command {
   defineList(program);
   defineDiff(program);
   definePlan(program);
+  defineMigrate(program);
   defineRun(program);
   return program;
 }

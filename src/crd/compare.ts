@@ -1,7 +1,9 @@
 import { isObject, own, sameJson } from '../json.ts';
-import { diffSchemas, isSuspect, type Change, type ChangeKind } from './diff.ts';
+import { diffSchemas, isSuspect, mayInvalidate, type Change, type ChangeKind } from './diff.ts';
+import { convertsByWebhook, retirementOf, type Retirement } from './retirement.ts';
 import { rootSchema } from './schema.ts';
 import type { CrdSpec, CrdVersion, LiveCrd, Schema } from './types.ts';
+import { hasWebhook, nearestServed, servedVersions, storageOf, versionOf } from './versions.ts';
 import { isBlank } from './validation.ts';
 
 /** Stored objects must be read, to see what they lose between two schemas. */
@@ -13,6 +15,11 @@ export interface Inspection {
   readonly after: Schema;
   /** A value that an enum no longer allows counts too. */
   readonly enums?: boolean;
+}
+
+export interface Validation extends Pick<Inspection, 'version' | 'before' | 'after'> {
+  /** The served version through which the objects are read. */
+  readonly via: string;
 }
 
 export interface Comparison {
@@ -31,7 +38,10 @@ export interface Comparison {
   readonly newStorage?: string;
   readonly storedVersionsRemoved: readonly string[];
   readonly leavesNoneServed: boolean;
+  readonly retirement?: Retirement;
   readonly inspections: readonly Inspection[];
+  /** Stored objects must be read, to see which of them become invalid. */
+  readonly validations: readonly Validation[];
 }
 
 export const SAME: Comparison = {
@@ -44,14 +54,8 @@ export const SAME: Comparison = {
   storedVersionsRemoved: [],
   leavesNoneServed: false,
   inspections: [],
+  validations: [],
 };
-
-export const versionOf = (spec: CrdSpec, name: string): CrdVersion | undefined =>
-  spec.versions.find((version) => version.name === name);
-export const storageOf = (spec: CrdSpec): string => spec.versions.find(({ storage }) => storage)?.name ?? '';
-export const hasWebhook = (spec: CrdSpec): boolean => spec.conversion?.strategy === 'Webhook';
-export const servedVersions = (spec: CrdSpec): string[] =>
-  spec.versions.filter(({ served }) => served).map(({ name }) => name);
 
 /** Fills in what the API server would. */
 function withDefaults(spec: CrdSpec): CrdSpec {
@@ -129,7 +133,7 @@ function isNeeded(live: CrdSpec, desired: CrdSpec, changes: readonly Change[]): 
 function findInspections(
   { spec: live, status }: LiveCrd,
   desired: CrdSpec,
-  changes: readonly Change[],
+  { changes, retirement }: Pick<Comparison, 'changes' | 'retirement'>,
   enums: boolean,
 ): Inspection[] {
   const stored = status?.storedVersions ?? [];
@@ -150,7 +154,9 @@ function findInspections(
     ) {
       targets.push(rootSchema(desired, next));
     }
-    if (repacks && isStored && storage.name !== old.name && loses(before, rootSchema(desired, storage))) {
+    // What is stored in a version that goes is rewritten. If a webhook converts it, the schemas tell nothing.
+    const moves = next ? repacks : !hasWebhook(desired) && !(retirement && convertsByWebhook(retirement.route));
+    if (storage && moves && isStored && storage.name !== old.name && loses(before, rootSchema(desired, storage))) {
       targets.push(rootSchema(desired, storage));
     }
     const showsAll = (other: CrdVersion): boolean =>
@@ -165,11 +171,26 @@ function findInspections(
   });
 }
 
+/** Objects are judged in each version that stays served. Those of one that does not are judged in its successor. */
+function findValidations(live: CrdSpec, desired: CrdSpec, changes: readonly Change[]): Validation[] {
+  const heir = hasWebhook(live) || hasWebhook(desired) ? undefined : versionOf(desired, nearestServed(desired) ?? '');
+  return live.versions.flatMap((old) => {
+    const next = versionOf(desired, old.name);
+    const judged = next?.served ? next : heir;
+    if (!old.served || !judged) return [];
+    const [before, after] = [rootSchema(live, old), rootSchema(desired, judged)];
+    const its =
+      judged === next ? changes.filter(({ version }) => version === old.name) : diffSchemas('', before, after);
+    return mayInvalidate(its) ? [{ version: judged.name, via: old.name, before, after }] : [];
+  });
+}
+
 /** `desired` is the spec as it will stand after the write. */
 export function compare(live: LiveCrd, desired: CrdSpec, enums = false): Comparison {
   if (equivalent(withDefaults(live.spec), withDefaults(desired))) return SAME;
   const changes = diffVersions(live.spec, desired);
-  const inspections = findInspections(live, desired, changes, enums);
+  const retirement = retirementOf(live.spec, desired);
+  const inspections = findInspections(live, desired, { changes, retirement }, enums);
   const storage = storageOf(desired);
   return {
     same: false,
@@ -183,6 +204,8 @@ export function compare(live: LiveCrd, desired: CrdSpec, enums = false): Compari
       changes.some((change) => change.kind === 'unserved' || isSuspect(change) || losesValues(change)),
     retypes: changes.some(({ kind, path }) => kind === 'retyped' || (kind === 'pruned' && path.length === 0)),
     newStorage: hasWebhook(desired) && storage !== storageOf(live.spec) ? storage : undefined,
+    retirement,
     inspections,
+    validations: findValidations(live.spec, desired, changes),
   };
 }

@@ -1,5 +1,5 @@
 import type { Json, JsonObject } from '../json.ts';
-import { servedVersions } from './compare.ts';
+import { servedVersions } from './versions.ts';
 import type { Change } from './diff.ts';
 import { ITEMS, VALUES } from './schema.ts';
 import type { CrdSpec } from './types.ts';
@@ -46,6 +46,8 @@ export interface Expectation {
   readonly plural: string;
   readonly namespaced: boolean;
   readonly versions: readonly string[];
+  /** The versions that are no longer served. */
+  readonly unserved: readonly string[];
   readonly changes: readonly Change[];
   readonly probe: Probe | undefined;
 }
@@ -62,6 +64,7 @@ export function expectationFor(name: string, spec: CrdSpec, all: readonly Change
     plural: spec.names.plural,
     namespaced: spec.scope === 'Namespaced',
     versions,
+    unserved: all.filter(({ kind }) => kind === 'unserved').map(({ version }) => version),
     changes,
     probe: probeFor(spec, changes),
   };

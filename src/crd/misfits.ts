@@ -1,5 +1,6 @@
 import type { JsonObject } from '../json.ts';
-import { versionOf, type Inspection } from './compare.ts';
+import type { Inspection } from './compare.ts';
+import { versionOf } from './versions.ts';
 import type { Violation } from './findings.ts';
 import { LossTally, type StoredObject } from './losses.ts';
 import { ANYTHING, EMBEDDED, rootSchema } from './schema.ts';

@@ -1,5 +1,5 @@
 import { X509Certificate } from 'node:crypto';
-import { hasWebhook } from './compare.ts';
+import { hasWebhook } from './versions.ts';
 import { isInjected } from './field-owners.ts';
 import type { CrdConversion, CrdSpec, LiveCrd } from './types.ts';
 

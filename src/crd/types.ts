@@ -55,6 +55,8 @@ export interface FieldOwner {
   readonly manager?: string;
   readonly operation?: string;
   readonly subresource?: string;
+  readonly apiVersion?: string;
+  readonly time?: string;
   readonly fieldsV1?: JsonObject;
 }
 

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { integer, object, text, version } from '../../e2e/harness/charts.ts';
 import { liveOf, specOf } from '../../e2e/harness/facts.ts';
 import { compare } from './compare.ts';
-import { keepAll, narrow, widen } from './widen.ts';
+import { asTheyAre, keepAll, narrow, widen } from './widen.ts';
 
 const PRESERVE = { 'x-kubernetes-preserve-unknown-fields': true };
 const list = (items, more = {}) => ({ type: 'array', items, ...more });
@@ -11,7 +11,7 @@ const rules = (...all) => ({ 'x-kubernetes-validations': all.map((rule) => ({ ru
 const KEYED = { 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['id'] };
 const fieldOf = (spec, index = 0) => spec.versions[index].schema.openAPIV3Schema.properties.spec.properties.a;
 const wide = (chart, live, holdStorage = false) =>
-  widen(chart, liveOf(live), { keep: keepAll, versions: true, holdStorage });
+  widen(chart, liveOf(live), { keep: keepAll, versions: asTheyAre(live), holdStorage });
 
 test.for([
   ['a field', text, undefined, text],
@@ -83,7 +83,7 @@ test.for([
   ['keeps all if the objects cannot be read', FENCED, undefined, ['any field'], text],
 ])('narrowing %s', ([, before, after, used, expected]) => {
   const chart = specOf({ size: integer, ...(after && { a: after }) });
-  expect(fieldOf(narrow(chart, liveOf(specOf({ a: before })), { used, fence: true, holdStorage: false }).spec)).toEqual(
-    expected,
-  );
+  expect(
+    fieldOf(narrow(chart, liveOf(specOf({ a: before })), { used, fence: true, versions: [], holdStorage: false }).spec),
+  ).toEqual(expected);
 });

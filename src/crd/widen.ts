@@ -1,15 +1,24 @@
 import { isObject } from '../json.ts';
-import { hasWebhook, servedVersions, storageOf, versionOf } from './compare.ts';
+import { hasWebhook, servedVersions, storageOf, versionOf } from './versions.ts';
 import { diffSchemas, isSuspect } from './diff.ts';
 import { formatPath, rootSchema, VALUES, type Path } from './schema.ts';
 import { fitToLive } from './target-spec.ts';
 import type { CrdSpec, CrdVersion, LiveCrd } from './types.ts';
 import { fenced, isFenced, unfenced, widenSchema, type Keep } from './widen-schema.ts';
 
+/** A live version that stays as this says, unless the chart has more of it. */
+export interface Staying {
+  readonly name: string;
+  readonly served: boolean;
+}
+
+export const asTheyAre = ({ versions }: CrdSpec): Staying[] =>
+  versions.map(({ name, served }) => ({ name, served: Boolean(served) }));
+
 export interface Widening {
   readonly keep: Keep;
-  /** The versions that the chart retires stay served, so that Helm can upgrade and roll back. */
-  readonly versions: boolean;
+  /** Until it has succeeded, Helm needs the versions that the chart retires, to upgrade and to roll back. */
+  readonly versions: readonly Staying[];
   /** The live storage version stays so. */
   readonly holdStorage: boolean;
 }
@@ -23,19 +32,24 @@ function haveOneShape(spec: CrdSpec, names: readonly string[]): boolean {
   return !changes.some((change) => change.kind === 'added' || isSuspect(change));
 }
 
-/** Retired versions go at once if they need a dropped webhook, which cannot know the chart's new versions. */
-function stillServing(chart: CrdSpec, live: LiveCrd): CrdSpec {
-  const retiring = servedVersions(live.spec).filter((name) => !servedVersions(chart).includes(name));
-  if (retiring.length === 0) return chart;
-  const needsWebhook = fitToLive(chart, live, false).dropsWebhook && !haveOneShape(live.spec, retiring);
-  if (needsWebhook && chart.versions.some(({ name }) => !versionOf(live.spec, name))) return chart;
+/** Retired versions are not served on if they need a dropped webhook, which cannot know the chart's new versions. */
+function withStaying(chart: CrdSpec, live: LiveCrd, staying: readonly Staying[]): CrdSpec {
+  const wanted = staying
+    .filter(({ name, served }) => served && !versionOf(chart, name)?.served)
+    .map(({ name }) => name);
+  const needsWebhook =
+    wanted.length > 0 && fitToLive(chart, live, false).dropsWebhook && !haveOneShape(live.spec, wanted);
+  const retiring = needsWebhook && chart.versions.some(({ name }) => !versionOf(live.spec, name)) ? [] : wanted;
+  const dropped = live.spec.versions.filter(
+    ({ name }) => !versionOf(chart, name) && staying.some((version) => version.name === name),
+  );
+  if (retiring.length + dropped.length === 0) return chart;
 
-  const dropped = live.spec.versions.filter(({ name }) => retiring.includes(name) && !versionOf(chart, name));
   const versions = [
     ...chart.versions.map((version) => (retiring.includes(version.name) ? { ...version, served: true } : version)),
-    ...dropped.map((version) => ({ ...version, storage: false })),
+    ...dropped.map((version) => ({ ...version, served: retiring.includes(version.name), storage: false })),
   ];
-  return { ...chart, ...(needsWebhook && { conversion: live.spec.conversion }), versions };
+  return { ...chart, ...(needsWebhook && retiring.length > 0 && { conversion: live.spec.conversion }), versions };
 }
 
 function widenVersion(version: CrdVersion, sources: readonly (CrdVersion | undefined)[], keep: Keep): CrdVersion {
@@ -47,13 +61,15 @@ function widenVersion(version: CrdVersion, sources: readonly (CrdVersion | undef
 }
 
 /** The chart's spec, with what is wanted of the live one. It is the very same object if that is nothing. */
-export function widen(chart: CrdSpec, live: LiveCrd, { keep, versions: keepVersions, holdStorage }: Widening): CrdSpec {
-  const spec = keepVersions ? stillServing(chart, live) : chart;
+export function widen(chart: CrdSpec, live: LiveCrd, { keep, versions: staying, holdStorage }: Widening): CrdSpec {
+  const spec = withStaying(chart, live, staying);
   const held = holdStorage ? versionOf(spec, storageOf(live.spec))?.name : undefined;
   const storage = held ?? storageOf(spec);
   // With no webhook, the storage version prunes what was stored under any other.
-  const repacks = !hasWebhook(spec) && (hasWebhook(live.spec) || storage !== storageOf(live.spec));
-  const stored = repacks ? (live.status?.storedVersions ?? []) : [];
+  const repacks = hasWebhook(live.spec) || storage !== storageOf(live.spec);
+  const stored = (live.status?.storedVersions ?? []).filter(
+    (name) => !hasWebhook(spec) && (repacks || !versionOf(chart, name)),
+  );
 
   const versions = spec.versions.map((version) => {
     const isStorage = version.name === storage;
@@ -69,6 +85,26 @@ export function widen(chart: CrdSpec, live: LiveCrd, { keep, versions: keepVersi
 /** Keeps everything, open to new values. */
 export const keepAll: Keep = (_path, field) => (field ? unfenced(field) : true);
 
+/**
+ * The live versions with `to` as the storage version, which `added` defines if they do not serve it. Without a webhook,
+ * `wide` gives it the paths of every stored version, so that writing an object prunes nothing.
+ */
+export function withStorage(live: LiveCrd, to: string, added: CrdVersion | undefined, wide: boolean): CrdVersion[] {
+  const stored = wide && !hasWebhook(live.spec) ? (live.status?.storedVersions ?? []) : [];
+  const sources = stored.map((name) => versionOf(live.spec, name));
+  const others = live.spec.versions.filter(({ name }) => name !== added?.name);
+  return [...others, ...(added ? [{ ...added, served: true }] : [])].map((version) =>
+    version.name === to
+      ? { ...widenVersion(version, sources, keepAll), storage: true }
+      : { ...version, storage: false },
+  );
+}
+
+export interface Narrowing extends Pick<Widening, 'versions' | 'holdStorage'> {
+  readonly used: readonly string[];
+  readonly fence: boolean;
+}
+
 /** `used` are paths such as `v1.spec.color`. A field that is used in one version stays in all. */
 function usageOf(used: readonly string[]): (path: Path) => boolean {
   const fields = used.map((path) => path.slice(path.indexOf('.')));
@@ -83,12 +119,13 @@ function usageOf(used: readonly string[]): (path: Path) => boolean {
 
 /**
  * The next step from a wide CRD to the chart's, given the paths that stored objects use. A write can land between the
- * look at the objects and ours, so a field is first fenced off, and goes only if it is still unused after that.
+ * look at the objects and ours, so a field is first fenced off, and a version is first no longer served. Each goes only
+ * if it is still unused after that.
  */
 export function narrow(
   chart: CrdSpec,
   live: LiveCrd,
-  { used, fence, holdStorage }: { used: readonly string[]; fence: boolean; holdStorage: boolean },
+  { used, fence, versions, holdStorage }: Narrowing,
 ): { spec: CrdSpec; fencing: boolean } {
   const isUsed = usageOf(used);
   const open: Path[] = [];
@@ -97,8 +134,11 @@ export function narrow(
     if (!isFenced(field)) open.push(path);
     return fenced(field);
   };
-  const spec = widen(chart, live, { keep: fenceOff, versions: true, holdStorage: true });
-  if (fence && open.length > 0) return { spec, fencing: true };
+  const staysServed = (name: string): boolean => versions.some((version) => version.name === name && version.served);
+  const closing = servedVersions(live.spec).filter((name) => !versionOf(chart, name) && !staysServed(name));
+  const closed = asTheyAre(live.spec).map(({ name, served }) => ({ name, served: served && !closing.includes(name) }));
+  const spec = widen(chart, live, { keep: fenceOff, versions: closed, holdStorage: true });
+  if (fence && open.length + closing.length > 0) return { spec, fencing: true };
   const keep: Keep = (path, field) => isUsed(path) && keepAll(path, field);
-  return { spec: widen(chart, live, { keep, versions: false, holdStorage }), fencing: false };
+  return { spec: widen(chart, live, { keep, versions, holdStorage }), fencing: false };
 }

@@ -51,7 +51,10 @@ async function failureOf(response: http.IncomingMessage): Promise<ApiError> {
     isObject(body) && body.kind === 'Status' && typeof body.message === 'string'
       ? body.message
       : `the API server answered ${status}`;
-  return new ApiError(status, message, Number(response.headers['retry-after']) || 0);
+  const error = new ApiError(status, message, Number(response.headers['retry-after']) || 0);
+  const token = isObject(body) && isObject(body.metadata) ? body.metadata.continue : undefined;
+  if (typeof token === 'string') error.continuation = token;
+  return error;
 }
 
 /** A raw-JSON client. The client library's typed one drops `default`, `enum` and `x-kubernetes-*` from a CRD. */
@@ -160,15 +163,20 @@ export class KubeClient {
     });
   }
 
-  /** Lists page by page. The first page is small, and the others aim at a size in bytes, whatever the objects' size. */
-  async *pages<T>(path: string, request: Request = {}): AsyncGenerator<KubeList<T>> {
+  /**
+   * Lists page by page. The first page is small, and the others aim at a size in bytes, whatever the objects' size. A
+   * `slow` reader may outlast etcd's history, and then goes on with the objects as they are by then.
+   */
+  async *pages<T>(path: string, request: Request & { readonly slow?: boolean } = {}): AsyncGenerator<KubeList<T>> {
     const pageBytes = 1024 * 1024;
     let limit = 20;
     let token: string | undefined;
+    const read = (from: string | undefined): Promise<KubeList<T>> =>
+      this.request(path, { ...request, query: { ...request.query, limit, continue: from } });
     do {
-      const page = await this.request<KubeList<T>>(path, {
-        ...request,
-        query: { ...request.query, limit, continue: token },
+      const page = await read(token).catch((error: unknown) => {
+        if (!request.slow || !hasStatus(error, 410) || !error.continuation) throw error;
+        return read(error.continuation);
       });
       const sample = page.items?.slice(-20) ?? [];
       limit = Math.min(500, Math.ceil((pageBytes * Math.max(sample.length, 1)) / JSON.stringify(sample).length));

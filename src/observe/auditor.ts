@@ -1,7 +1,7 @@
 import { selectCrds, type Entry } from '../chart/collect.ts';
 import type { Programs } from '../chart/render.ts';
 import { mapConcurrently } from '../concurrency.ts';
-import { storageOf } from '../crd/compare.ts';
+import { storageOf } from '../crd/versions.ts';
 import { isKept, originOf } from '../crd/marks.ts';
 import type { LiveCrd } from '../crd/types.ts';
 import { readConfig } from '../flux/annotations.ts';

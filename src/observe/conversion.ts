@@ -4,11 +4,15 @@ import type { KubeClient } from '../kube/client.ts';
 import { resourcePath } from '../kube/objects.ts';
 import type { CrdFacts } from '../plan/facts.ts';
 
-/** Whether the webhook converts to this version. With no object to try it on, a Service that exists must do. */
+/**
+ * Whether the webhook converts to this version, and to those that objects come `from`, since the first object may be
+ * stored in either. With no object to try it on, a Service that exists must do.
+ */
 export async function tryConversion(
   client: KubeClient,
   spec: CrdSpec,
   version: string,
+  from: readonly string[],
 ): Promise<CrdFacts['conversion']> {
   const { namespace = '', name } = spec.conversion?.webhook?.clientConfig?.service ?? {};
   const webhook = `its conversion webhook${name ? ` at the Service ${namespace}/${name}` : ''}`;
@@ -21,11 +25,12 @@ export async function tryConversion(
       .catch((error: unknown) => hasStatus(error, 403)));
   if (name && (await isMissing(name))) return failure('does not exist');
   try {
-    await client.request(resourcePath(`${spec.group}/${version}`, spec.names.plural), { query: { limit: 1 } });
+    for (const via of [version, ...from])
+      await client.find(resourcePath(`${spec.group}/${via}`, spec.names.plural), { query: { limit: 1 } });
     return {};
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
     // The server's message is the webhook's, and may quote an object.
-    return hasStatus(error, 403, 404) ? {} : failure('does not convert the stored objects');
+    return hasStatus(error, 403) ? {} : failure('does not convert the stored objects');
   }
 }

@@ -11,8 +11,8 @@ import type { Target } from '../flux/targets.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { METADATA, METADATA_LIST, type KubeClient } from '../kube/client.ts';
 import { crdPath, type KubeList } from '../kube/objects.ts';
-import type { CrdFacts, Difference, LiveFacts } from '../plan/facts.ts';
-import { fit, type Fit } from '../plan/fit.ts';
+import type { CrdFacts, LiveFacts } from '../plan/facts.ts';
+import { differenceOf, fit, type Fit } from '../plan/fit.ts';
 import type { Intent } from '../plan/intent.ts';
 import type { PlannedCrd } from '../plan/plan.ts';
 import type { Recollection } from './drift.ts';
@@ -26,6 +26,7 @@ export interface CrdContext {
   readonly target: Target;
   /** A one-off plan remembers nothing. */
   readonly recollect?: Recollection;
+  readonly migrationOf?: (crd: string) => CrdFacts['migration'];
 }
 
 /** A CRD's first facts, with the parsed copies that further ones are read from. */
@@ -44,11 +45,6 @@ export async function listOwned(client: KubeClient, release: NamespacedName): Pr
   return (items ?? []).map(({ metadata }) => metadata);
 }
 
-const differenceOf = ({ inspections, ...rest }: Comparison): Difference => ({
-  ...rest,
-  suspect: inspections.length > 0,
-});
-
 function unservedOf({ metadata, spec, status }: LiveCrd): LiveFacts['unserved'] {
   const established = status?.conditions?.find(({ type }) => type === 'Established');
   if (established?.status === 'True') return undefined;
@@ -61,7 +57,7 @@ function factsOf(
   { manifest, templated, lookedUp, postRendered, status }: Entry,
   live: Omit<LiveFacts, 'final'> | undefined,
   final: Comparison,
-  { intent, release, recollect }: CrdContext,
+  { intent, release, recollect, migrationOf }: CrdContext,
 ): CrdFacts {
   const { name, digest } = manifest;
   const common = templated ? release.spec.commonMetadata : undefined;
@@ -77,6 +73,7 @@ function factsOf(
     copy: { labels, annotations, digest },
     lookedUp,
     postRendered,
+    migration: migrationOf?.(name),
     ...recollect?.(name, digest, live !== undefined),
     live: live && {
       ...live,

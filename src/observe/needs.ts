@@ -1,51 +1,24 @@
 import { objectsOfKind } from '../chart/rendered.ts';
-import { splitDocuments } from '../chart/yaml.ts';
-import { belongsTo, pathsLost, type OwnCheck } from '../crd/losses.ts';
-import { hasStatus } from '../errors.ts';
-import { readStored } from '../flux/helm-storage.ts';
-import { isObject, type JsonObject } from '../json.ts';
-import type { CrdFacts, Need, OwnObjects } from '../plan/facts.ts';
-import { contentOf, type Fit } from '../plan/fit.ts';
+import { retiredBy } from '../crd/retirement.ts';
+import { hasWebhook } from '../crd/versions.ts';
+import { keyOf } from '../kube/objects.ts';
+import type { CrdFacts, Need } from '../plan/facts.ts';
+import { contentOf } from '../plan/fit.ts';
+import { helmWillAct } from '../plan/intent.ts';
 import type { Collected, Job } from './charts.ts';
 import { tryConversion } from './conversion.ts';
 import type { CrdContext, CrdReading } from './crds.ts';
 import { dryRun } from './dry-run.ts';
-import type { Observation } from './memo.ts';
+import { ownCheck, ownCopies } from './own-objects.ts';
 import type { Claimants } from './owners.ts';
 import { inspectObjects } from './stored-objects.ts';
+import { readUsage, type UsageSources } from './usage.ts';
+import { readValidity } from './validity.ts';
 
-export interface NeedContext extends CrdContext, Pick<Collected, 'render'> {
+export interface NeedContext extends CrdContext, Pick<Collected, 'render'>, Omit<UsageSources, 'moving'> {
   readonly job: Job;
   readonly skipDryRun?: boolean;
   readonly claimants: Claimants;
-  /** Collects the objects that stand in the way. */
-  readonly witnesses: Observation[];
-}
-
-async function ownCheck(own: OwnObjects, { copy: { spec }, final }: Fit, context: NeedContext): Promise<OwnCheck> {
-  const { intent, release, target } = context;
-  if (own !== 'exempt-if-dropped') return (object) => own === 'exempt' && belongsTo(intent.release, object);
-  const stored = await readStored(target.client, release, 'deployed').catch((error: unknown) => {
-    if (!hasStatus(error, 403)) throw error;
-  });
-  const deployed = stored && splitDocuments(Buffer.from(stored.manifest ?? ''), "Helm's manifest");
-  const [before, after] = [deployed, (await context.render())?.documents].map(
-    (documents) => documents && objectsOfKind(documents, spec.group, spec.names.kind),
-  );
-  const sets = (objects: JsonObject[], name: string, path: string): boolean =>
-    objects.some(
-      (object) =>
-        isObject(object.metadata) &&
-        object.metadata.name === name &&
-        pathsLost(object, final.inspections).includes(path),
-    );
-  // Helm removes only what it has set itself.
-  return (object, path) => {
-    const { name } = object.metadata;
-    return (
-      belongsTo(intent.release, object) && !!after && !sets(after, name, path) && (!before || sets(before, name, path))
-    );
-  };
 }
 
 async function fromParsed(
@@ -56,10 +29,11 @@ async function fromParsed(
 ): Promise<Partial<CrdFacts>> {
   const { client } = context.target;
   const { copy, live, final, earlier } = parsed;
+  const spec = live?.spec ?? copy.spec;
   switch (wanted.need) {
     case 'objects': {
       const isOwn = await ownCheck(wanted.own, parsed, context);
-      const { objects, witnesses } = await inspectObjects(client, live?.spec ?? copy.spec, final, isOwn);
+      const { objects, witnesses } = await inspectObjects(client, spec, final, isOwn);
       // One object is enough for a hold, while narrowing goes path by path.
       context.witnesses.push(...(wanted.own === 'count' ? witnesses : witnesses.slice(0, 1)));
       return { objects: { ...objects, own: wanted.own } };
@@ -70,8 +44,16 @@ async function fromParsed(
       const versions = objects.map(({ apiVersion }) => (apiVersion as string).slice(copy.spec.group.length + 1));
       return { rendered: { hookMayWrite: rendered?.hookMayWrite ?? false, versions } };
     }
-    case 'conversion':
-      return { conversion: await tryConversion(client, copy.spec, final.newStorage ?? '') };
+    case 'usage': {
+      const moving = helmWillAct(context.intent) ? keyOf(context.intent.release) : undefined;
+      return { usage: await readUsage(spec, retiredBy(final.retirement), wanted.depth, { ...context, moving }) };
+    }
+    case 'validity':
+      return { validity: await readValidity(client, spec, final.validations, ownCopies(spec, context)) };
+    case 'conversion': {
+      const converting = hasWebhook(spec) ? spec : copy.spec;
+      return { conversion: await tryConversion(client, converting, wanted.to, final.storedVersionsRemoved) };
+    }
     case 'content':
       return { content: contentOf(parsed, wanted.shape, context.intent, earlier), dryRun: undefined };
     case 'dry-run': {

@@ -8,6 +8,7 @@ import type { FluxApi } from '../flux/api.ts';
 import type { Artifacts } from '../flux/artifacts.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
 import { helmNamesOf, historyOf, isAtRest, isInstalled, nativeOverwrites, progressOf } from '../flux/release.ts';
+import { Targets } from '../flux/targets.ts';
 import { conditionOf } from '../flux/types.ts';
 import { crdPath } from '../kube/objects.ts';
 import type { CrdFacts, Facts, Failure } from '../plan/facts.ts';
@@ -31,6 +32,7 @@ export interface Occasion extends Pick<Intent, 'policy' | 'templatesAreHelms'> {
   readonly asOwner?: boolean;
   readonly skipDryRun?: boolean;
   readonly recollect?: CrdContext['recollect'];
+  readonly migrationOf?: CrdContext['migrationOf'];
   readonly onClaimant?: ClaimantSources['onClaimant'];
 }
 
@@ -53,6 +55,7 @@ function intentFor({ release, config, identity }: Job, occasion: Occasion): Inte
       release: { namespace, name, ...helmNamesOf(release) },
       chart: { name: identity.name, version: identity.version },
       forced: config.force === baseVersion(identity.version),
+      migrates: config.migrate === true,
       templatesAreHelms,
       servesTemplates: config.templates === 'serve' && !deployed,
       helmIsBusy: conditionOf(release, 'Ready')?.status === 'Unknown',
@@ -81,9 +84,11 @@ export class Observer {
   readonly inputs: InputReader;
   readonly charts: ChartReader;
   readonly crds = new CrdReader();
+  readonly #targets: Targets;
 
   constructor(api: FluxApi, settings: ManagerSettings, artifacts: Artifacts, programs: Programs) {
     this.api = api;
+    this.#targets = new Targets(api.client, settings);
     this.inputs = new InputReader(api, settings);
     this.charts = new ChartReader(artifacts, settings, programs);
   }
@@ -97,7 +102,8 @@ export class Observer {
     const { release, target, config } = job;
     const intent = intentFor(job, occasion);
     const claimants = new Claimants({ ...occasion, api: this.api, inputs: this.inputs, charts: this.charts, target });
-    const context: NeedContext = { ...occasion, job, render, intent, release, target, claimants, witnesses: [] };
+    const sources = { api: this.api, targets: this.#targets, target, claimants };
+    const context: NeedContext = { ...occasion, ...sources, job, render, intent, release, witnesses: [] };
     const renderFailures: Failure[] = renderFailure ? [renderFailure] : [];
     // A fault of a templated CRD may be one of our render. If it is not, Helm fails too.
     const excuse = ({ templated }: Entry, error: unknown): [] => {
@@ -151,7 +157,8 @@ export class Observer {
       .filter(({ resourceVersion = '' }) => !listed.has(resourceVersion));
     const basis = { owned, observations: [...others, ...context.witnesses] };
     const unconfirmable =
-      facts.crds.some(({ objects }) => objects) && context.witnesses.every(({ names }) => names !== undefined);
+      facts.crds.some(({ objects, usage }) => objects ?? usage) &&
+      context.witnesses.every(({ names }) => names !== undefined);
     const incomplete = claimants.unreachable || uninstall?.failure?.lasting === false;
     return { plan: planned, basis: unconfirmable && planned.kind === 'steps' ? undefined : basis, incomplete };
   }

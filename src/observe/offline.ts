@@ -1,16 +1,16 @@
 import type { Entry } from '../chart/collect.ts';
 import { objectsOfKind } from '../chart/rendered.ts';
-import { storageOf } from '../crd/compare.ts';
 import { withoutDescriptions } from '../crd/descriptions.ts';
 import { LossTally, type StoredObject } from '../crd/losses.ts';
 import { helmMarks, ownMarks } from '../crd/marks.ts';
 import { readSpec, type CrdSpec, type LiveCrd } from '../crd/types.ts';
+import { storageOf } from '../crd/versions.ts';
 import { InputError } from '../errors.ts';
 import { baseVersion } from '../flux/annotations.ts';
 import { helmNamesOf } from '../flux/release.ts';
 import type { JsonObject } from '../json.ts';
 import type { CrdFacts, Facts, Need } from '../plan/facts.ts';
-import { contentOf, fit, type Fit } from '../plan/fit.ts';
+import { contentOf, differenceOf, fit, type Fit } from '../plan/fit.ts';
 import { intentOf, type Intent } from '../plan/intent.ts';
 import { judge } from '../plan/judge.ts';
 import { plan, type Plan } from '../plan/plan.ts';
@@ -57,6 +57,11 @@ async function supply(wanted: Need, fitted: Fit, context: Context): Promise<Part
       return { dryRun: { changesSpec: true } };
     case 'conversion':
       return { conversion: {} };
+    case 'usage':
+      return { usage: { depth: 'all', count: manifests.length, named: [], users: [] } };
+    case 'validity':
+      // Each manifest is tried by itself afterwards, to be named with its file.
+      return { validity: { findings: [] } };
     case 'claimant':
     case 'claimant-chart':
       return { claimant: { exists: false, excludes: false } };
@@ -82,7 +87,6 @@ async function complete(entry: Entry, context: Context): Promise<{ facts: CrdFac
   const earlier = context.live(name);
   const live = earlier && liveOf(earlier, context.intent);
   const fitted = fit({ name, spec: specOf(entry), digest, templated: entry.templated }, live, context.intent);
-  const { inspections, ...final } = fitted.final;
   let facts: CrdFacts = {
     name,
     templated: entry.templated,
@@ -90,7 +94,7 @@ async function complete(entry: Entry, context: Context): Promise<{ facts: CrdFac
     copy: { labels, annotations, digest },
     lookedUp,
     postRendered,
-    live: live && { metadata: live.metadata, final: { ...final, suspect: inspections.length > 0 } },
+    live: live && { metadata: live.metadata, final: differenceOf(fitted.final) },
   };
   for (;;) {
     const answer = judge(context.intent, facts);
@@ -108,6 +112,7 @@ function intentFor({ release, identity, config }: ChartJob, goesBack: boolean): 
       release: { namespace, name, ...helmNamesOf(release) },
       chart: { name: identity.name, version: identity.version },
       forced: config.force === baseVersion(identity.version),
+      migrates: config.migrate === true,
       templatesAreHelms: false,
       servesTemplates: config.templates === 'serve',
       helmIsBusy: false,

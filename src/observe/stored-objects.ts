@@ -1,4 +1,5 @@
-import { servedVersions, type Comparison, type Inspection } from '../crd/compare.ts';
+import { type Comparison, type Inspection } from '../crd/compare.ts';
+import { servedVersions } from '../crd/versions.ts';
 import { LossTally, type OwnCheck, type StoredObject } from '../crd/losses.ts';
 import type { CrdSpec } from '../crd/types.ts';
 import { ApiError } from '../errors.ts';
@@ -13,7 +14,7 @@ export interface Findings {
   readonly witnesses: readonly Observation[];
 }
 
-function describe(error: ApiError, { group, names }: CrdSpec, client: KubeClient): string {
+export function describeListing(error: ApiError, { group, names }: CrdSpec, client: KubeClient): string {
   if (error.status !== 403) return `listing its objects failed: ${error.message}`;
   return `its objects cannot be listed. Grant ${client.user ?? 'the caller'} the verb list on ${names.plural}.${group} in a ClusterRole`;
 }
@@ -66,7 +67,7 @@ export async function inspectObjects(
     return { objects: { losses: tally.losses, exist: first !== undefined }, witnesses: first ? [first] : witnesses };
   } catch (error) {
     // A 429 that lasts counts too: that is how the API server answers while a conversion webhook is dead.
-    if (error instanceof ApiError) return { objects: { failure: describe(error, live, client) }, witnesses };
+    if (error instanceof ApiError) return { objects: { failure: describeListing(error, live, client) }, witnesses };
     throw error;
   }
 }

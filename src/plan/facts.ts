@@ -2,9 +2,12 @@ import type { Entry } from '../chart/collect.ts';
 import type { Comparison } from '../crd/compare.ts';
 import type { Change } from '../crd/diff.ts';
 import type { Expectation } from '../crd/expectation.ts';
+import type { Finding } from '../crd/findings.ts';
 import type { Loss } from '../crd/losses.ts';
 import type { CrdMetadata, Marks } from '../crd/types.ts';
+import type { Narrowing } from '../crd/widen.ts';
 import type { Write } from '../crd/write.ts';
+import type { Migration } from './verdict.ts';
 
 /** All that a plan rests on. */
 export interface Facts {
@@ -45,9 +48,11 @@ export interface Failure {
 }
 
 /** A comparison without its schemas, so that the facts hold no parsed CRD. */
-export interface Difference extends Omit<Comparison, 'inspections'> {
+export interface Difference extends Omit<Comparison, 'inspections' | 'validations'> {
   /** Only the stored objects can tell whether it costs data. */
   readonly suspect: boolean;
+  /** Or whether it makes one of them invalid. */
+  readonly stricter: boolean;
 }
 
 export interface CrdFacts {
@@ -67,12 +72,16 @@ export interface CrdFacts {
   readonly wasTerminating?: boolean;
   /** Restoring it has failed to stick too often, and is paused. */
   readonly contested?: boolean;
+  /** A migration of its objects that is at work for these inputs, or has ended. */
+  readonly migration?: { readonly running: Migration; readonly first: boolean } | { readonly ended: true };
   readonly live?: LiveFacts;
 
   // These are read only when a rule needs them.
   /** The other HelmRelease that the live CRD's labels name. */
   readonly claimant?: { readonly exists: boolean; readonly excludes: boolean; readonly ships?: boolean };
   readonly objects?: Evidence & { readonly own: OwnObjects };
+  readonly usage?: { readonly depth: Depth } & (Usage | { readonly failure: string });
+  readonly validity?: Validity;
   /** From the chart's templates: whether a hook may write CRDs, and the versions of its objects of this kind. */
   readonly rendered?: { readonly hookMayWrite: boolean; readonly versions: readonly string[] };
   readonly conversion?: { readonly failure?: string };
@@ -84,6 +93,21 @@ export interface CrdFacts {
 
 export type Evidence = { readonly losses: readonly Loss[]; readonly exist: boolean } | { readonly failure: string };
 
+/** The stored objects that a change makes invalid. */
+export type Validity = { readonly findings: readonly Finding[] } | { readonly failure: string };
+
+/** `any` only asks whether there is an object, and leaves the lists of `Usage` empty. */
+export type Depth = 'any' | 'all';
+
+/** Who depends on the versions that the chart retires. */
+export interface Usage {
+  readonly count: number;
+  /** The objects whose managedFields name a version. */
+  readonly named: readonly { readonly version: string; readonly count: number; readonly objects: readonly string[] }[];
+  /** The other HelmReleases that have deployed an object in a version. */
+  readonly users: readonly { readonly version: string; readonly releases: readonly string[] }[];
+}
+
 /** How the release's own objects count in a check. */
 export type OwnObjects = 'count' | 'exempt' | 'exempt-if-dropped';
 
@@ -92,8 +116,8 @@ export type Shape =
   | { readonly kind: 'chart' }
   /** The chart's, with what the running release or a rollback may need of the live one. */
   | { readonly kind: 'wide'; readonly holdStorage: boolean }
-  /** The chart's, with only the paths that stored objects use. */
-  | { readonly kind: 'narrow'; readonly used: string[]; readonly fence: boolean; readonly holdStorage: boolean }
+  /** The chart's, with only the paths and versions that are in use. */
+  | ({ readonly kind: 'narrow' } & Narrowing)
   /** The live one, with the paths that someone else took out. */
   | { readonly kind: 'put-back' };
 
@@ -101,7 +125,7 @@ export interface Content {
   readonly shape: Shape;
   /** It has more than the chart's copy. */
   readonly isWide: boolean;
-  /** It only closes unused fields to new values. The next write removes them. */
+  /** It only closes unused fields and versions to new writes. The next write removes them. */
   readonly fencing: boolean;
   /** Against the live CRD. */
   readonly same: boolean;
@@ -133,7 +157,10 @@ export interface LiveFacts {
 
 /** A costly fact that is yet to be read. */
 export type Need =
-  | { readonly need: 'claimant' | 'claimant-chart' | 'rendered' | 'conversion' }
+  | { readonly need: 'claimant' | 'claimant-chart' | 'rendered' | 'validity' }
+  /** Whether the webhook converts the stored objects to this version. */
+  | { readonly need: 'conversion'; readonly to: string }
+  | { readonly need: 'usage'; readonly depth: Depth }
   | { readonly need: 'objects'; readonly own: OwnObjects }
   | { readonly need: 'content'; readonly shape: Shape }
   | { readonly need: 'dry-run'; readonly write: Write };

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { integer, text, version } from '../../e2e/harness/charts.ts';
 import { intent, liveOf, REPAIR, specOf, stamped } from '../../e2e/harness/facts.ts';
+import { servedVersions } from '../crd/versions.ts';
 import { contentOf, fit } from './fit.ts';
 
 const NONE = { strategy: 'None' };
@@ -13,7 +14,7 @@ const URL = setBy('operator', { 'f:webhook': { 'f:clientConfig': { 'f:url': {} }
 
 /** The spec after a write, in which what is left out of an apply and owned by others stays. */
 function written(spec, live, why) {
-  const shape = why.kind === 'narrowing' ? { kind: 'narrow', used: [] } : { kind: 'wide' };
+  const shape = why.kind === 'narrowing' ? { kind: 'narrow', used: [], versions: [] } : { kind: 'wide' };
   const content = contentOf(fit({ spec, digest: 'new', templated: false }, live, intent(why)), shape, intent(why));
   return { conversion: content.dropsWebhook ? NONE : live.spec.conversion, ...JSON.parse(content.spec) };
 }
@@ -53,7 +54,5 @@ test.for([
 ])('a retired version stays served %s', ([, fields, conversion, versions, why, expected]) => {
   const live = liveOf(specOf({}, { versions: [served('v0', fields), stored('v1')], conversion }), stamped());
   const result = written(specOf({}, { versions }), live, why);
-  expect([...result.versions.map(({ name }) => name), ...(result.conversion?.webhook ? ['webhook'] : [])]).toEqual(
-    expected,
-  );
+  expect([...servedVersions(result), ...(result.conversion?.webhook ? ['webhook'] : [])]).toEqual(expected);
 });

@@ -1,11 +1,12 @@
-import { compare, hasWebhook, SAME, servedVersions, type Comparison } from '../crd/compare.ts';
+import { compare, SAME, type Comparison } from '../crd/compare.ts';
+import { hasWebhook, servedVersions } from '../crd/versions.ts';
 import { expectationFor } from '../crd/expectation.ts';
 import { hasRunTimeConversion } from '../crd/field-owners.ts';
 import { baseDigest, stampOf } from '../crd/marks.ts';
 import { fitToLive } from '../crd/target-spec.ts';
 import type { CrdSpec, LiveCrd } from '../crd/types.ts';
-import { keepAll, narrow, widen } from '../crd/widen.ts';
-import type { Content, Shape } from './facts.ts';
+import { asTheyAre, keepAll, narrow, widen } from '../crd/widen.ts';
+import type { Content, Difference, Shape } from './facts.ts';
 import { helmWillAct, type Intent } from './intent.ts';
 
 export interface Copy {
@@ -39,6 +40,12 @@ export function fit(shipped: Copy, live: LiveCrd | undefined, intent: Intent): F
   return { copy, live, final };
 }
 
+export const differenceOf = ({ inspections, validations, ...rest }: Comparison): Difference => ({
+  ...rest,
+  suspect: inspections.length > 0,
+  stricter: validations.length > 0,
+});
+
 function specFor(
   { copy, live, final }: Fit,
   shape: Shape,
@@ -50,14 +57,13 @@ function specFor(
   // Most upgrades take nothing away, and need no second walk through the schema.
   if (shape.kind === 'wide' && !shape.holdStorage && !final.narrows && !earlier) return copy;
   const restored = earlier
-    ? widen(live.spec, { ...live, spec: earlier }, { keep: keepAll, versions: false, holdStorage: false })
+    ? widen(live.spec, { ...live, spec: earlier }, { keep: keepAll, versions: [], holdStorage: false })
     : live.spec;
   if (shape.kind === 'put-back') return { spec: restored };
   // A repair between the two writes of a narrowing leaves the fences up.
   const keep = helmWillAct(intent) ? keepAll : (): boolean => true;
-  return {
-    spec: widen(copy.spec, { ...live, spec: restored }, { keep, versions: true, holdStorage: shape.holdStorage }),
-  };
+  const widening = { keep, versions: asTheyAre(live.spec), holdStorage: shape.holdStorage };
+  return { spec: widen(copy.spec, { ...live, spec: restored }, widening) };
 }
 
 /** What a write in this shape sends. `earlier` is the CRD as it was before someone else took paths out of it. */

@@ -15,6 +15,8 @@ export interface Intent {
   readonly release: ReleaseId;
   readonly chart: { readonly name: string; readonly version: string };
   readonly forced: boolean;
+  /** Objects may be rewritten, unchanged, so that an old API version can go. */
+  readonly migrates: boolean;
   /** Helm has acted on these inputs or is about to, so its templated CRDs are not ours to write. */
   readonly templatesAreHelms: boolean;
   /** Otherwise templated CRDs are only checked. */

@@ -98,10 +98,6 @@ const tables = {
     ['an edit', { contested: true }, REPAIR, 'skip contested'],
     ['a deletion', { ...MISSING, contested: true }, REPAIR, 'skip contested'],
   ],
-  storedVersion: [
-    ['an upgrade', { differs: { storedVersionsRemoved: ['v0'] } }, FORCED, 'refuse stored-version holds'],
-    ['a step back', { differs: { storedVersionsRemoved: ['v0'] } }, BACK, 'refuse stored-version'],
-  ],
   dataLoss: [
     ['objects unread', { differs: { suspect: true } }, {}, 'need objects'],
     ['none in the way', { differs: { suspect: true }, stored: { losses: [] } }, {}, 'upgrade'],

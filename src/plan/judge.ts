@@ -8,6 +8,9 @@ import { dryRun } from './rules/dry-run.ts';
 import { helmHasIt } from './rules/helm-has-it.ts';
 import { leftToHelm } from './rules/left-to-helm.ts';
 import { lookedUp } from './rules/looked-up.ts';
+import { migrateFirst } from './rules/migrate-first.ts';
+import { migrateLast } from './rules/migrate-last.ts';
+import { migrating } from './rules/migrating.ts';
 import { olderCopy } from './rules/older-copy.ts';
 import { otherOwner } from './rules/other-owner.ts';
 import { placeholderBundle } from './rules/placeholder-bundle.ts';
@@ -18,7 +21,7 @@ import { terminating } from './rules/terminating.ts';
 import { unchanged } from './rules/unchanged.ts';
 import { isNarrowing } from './shape.ts';
 import { isRescue, subjectOf, type Rule, type Subject } from './subject.ts';
-import type { Verdict } from './verdict.ts';
+import { isSkip, isWrite, type Verdict } from './verdict.ts';
 
 // The first rule that answers decides. A CRD that passes them all is written.
 
@@ -29,9 +32,12 @@ const FOR_CRDS: readonly Rule[] = [
   createOnly,
   unchanged,
   olderCopy,
+  migrating,
   contested,
   storedVersion,
   dataLoss,
+  migrateFirst,
+  migrateLast,
   dryRun,
 ];
 
@@ -40,9 +46,11 @@ const FOR_TEMPLATES: readonly Rule[] = [
   terminating,
   reportOnly,
   lookedUp,
+  migrating,
   helmHasIt,
   storedVersion,
   dataLoss,
+  migrateFirst,
   leftToHelm,
   otherOwner,
   createOnly,
@@ -75,13 +83,29 @@ function written({ live, templated, move, objects, content, dryRun: answer }: Su
   };
 }
 
+/** Whether the chart's rules are about to apply to the stored objects, through our write or through Helm's. */
+function bringsRules(crd: Subject, verdict: Verdict, intent: Intent): boolean {
+  if (verdict.action === 'migrate') return verdict.first && !crd.migration;
+  if (!crd.templated) return isWrite(verdict) && crd.move !== 'pending' && crd.move !== 'drift';
+  const helmApplies = verdict.action === 'unchanged' || isSkip(verdict, 'checked', 'owner', 'policy', 'bundle');
+  return (isWrite(verdict) || helmApplies) && !isRescue(crd) && !intent.templatesAreHelms && intent.policy !== 'Skip';
+}
+
+function verdictOn(crd: Subject, intent: Intent): Verdict | Need {
+  for (const rule of rulesFor(crd, intent)) {
+    const answer = rule(crd, intent);
+    if (answer) return answer;
+  }
+  return written(crd);
+}
+
 export function judge(intent: Intent, facts: CrdFacts): Judged | Need {
   const owner = ownerOf(facts, intent);
   if ('need' in owner) return owner;
   const crd = subjectOf(facts, owner, intent);
-  for (const rule of rulesFor(crd, intent)) {
-    const answer = rule(crd, intent);
-    if (answer) return 'need' in answer ? answer : { ...crd, verdict: answer };
-  }
-  return { ...crd, verdict: written(crd) };
+  const verdict = verdictOn(crd, intent);
+  if ('need' in verdict) return verdict;
+  // It decides nothing, and is only told.
+  if (crd.live?.final.stricter && !crd.validity && bringsRules(crd, verdict, intent)) return { need: 'validity' };
+  return { ...crd, verdict };
 }

@@ -3,6 +3,7 @@ import { stampOf } from '../crd/marks.ts';
 import type { Facts, Need } from './facts.ts';
 import type { Intent } from './intent.ts';
 import { judge, type Judged } from './judge.ts';
+import { usageOf } from './retiring.ts';
 import { isNarrowing, keptBy } from './shape.ts';
 import { stepsOf, type Step } from './steps.ts';
 import { isRescue } from './subject.ts';
@@ -16,7 +17,7 @@ export interface PlannedChange extends Omit<Change, 'path'> {
   readonly depth: number;
 }
 
-export interface PlannedCrd extends Pick<Judged, 'name' | 'templated' | 'verdict' | 'owner' | 'digest'> {
+export interface PlannedCrd extends Pick<Judged, 'name' | 'templated' | 'verdict' | 'owner' | 'digest' | 'validity'> {
   readonly copyDigest: string;
   /** Of the copy that was written last. */
   readonly liveDigest: string | undefined;
@@ -31,6 +32,10 @@ export interface PlannedCrd extends Pick<Judged, 'name' | 'templated' | 'verdict
   /** That is to go once Helm has succeeded. */
   readonly pending: boolean;
   readonly retiring: readonly string[];
+  /** The live versions that the chart does not list. */
+  readonly removing: readonly string[];
+  /** How many objects there are, if that was asked. */
+  readonly objectCount: number | undefined;
   /** Why narrowing leaves something. */
   readonly kept: readonly Refusal[];
   /** It undoes or redoes someone else's narrowing of a templated CRD. */
@@ -71,7 +76,7 @@ function undercutOf(crds: readonly Judged[], { leftOut }: Facts, { nativeApplies
 }
 
 function summarize(crd: Judged, intent: Intent): PlannedCrd {
-  const { name, templated, verdict, owner, digest, copy, live, content } = crd;
+  const { name, templated, verdict, owner, digest, copy, live, content, validity } = crd;
   const { isWide = false, retiring = [], fencing = false } = content ?? {};
   const rescue = isRescue(crd);
   const named = (changes: readonly Change[] = []): PlannedChange[] =>
@@ -86,6 +91,9 @@ function summarize(crd: Judged, intent: Intent): PlannedCrd {
     isWide,
     fencing,
     rescue,
+    validity,
+    removing: live?.final.retirement?.removed ?? [],
+    objectCount: usageOf(crd)?.count,
     copyDigest: copy.digest,
     pending: (templated ? rescue : digest !== copy.digest) && !isNarrowing(crd, intent),
     kept: keptBy(crd, intent),
@@ -105,7 +113,9 @@ export function plan(intent: Intent, facts: Facts): Plan | Needs {
 
   const crds = answers.filter((answer) => 'verdict' in answer);
   const { leftOut, renderFailures, uninstall } = facts;
-  const listed = crds.filter(({ appliedBy, verdict }) => !appliedBy || isObjection(verdict));
+  const listed = crds.filter(
+    ({ appliedBy, verdict }) => !appliedBy || isObjection(verdict) || verdict.action === 'migrate',
+  );
   const findings = { intent, crds: listed.map((crd) => summarize(crd, intent)), leftOut, renderFailures, uninstall };
   const [undercut, reinstall] = [undercutOf(crds, facts, intent), reinstallHolds(uninstall, intent)];
   return undercut.length > 0 || reinstall || crds.some(({ verdict }) => isObjection(verdict) && verdict.holds)

@@ -1,6 +1,8 @@
 import { helmReleaseOf } from '../crd/marks.ts';
+import { sameJson } from '../json.ts';
 import type { Need, OwnObjects, Shape } from './facts.ts';
 import { helmWillAct, type Intent } from './intent.ts';
+import { needsUsage, storedAndRemoved, versionsKept } from './retiring.ts';
 import type { Subject } from './subject.ts';
 import type { Refusal } from './verdict.ts';
 
@@ -13,24 +15,32 @@ export function isNarrowing({ templated, live, move }: Subject, intent: Intent):
   return intent.kind === 'narrowing' && (move === 'forward' || move === 'pending');
 }
 
+function pathsKept({ objects }: Subject, { forced }: Intent): Refusal[] {
+  if (!objects || forced) return [];
+  if ('failure' in objects) return [{ kind: 'unchecked', message: objects.failure }];
+  return objects.losses.flatMap((loss) => (loss.exemption ? [] : [{ kind: 'loss', loss } as const]));
+}
+
 /** What stands in the way of narrowing all the way. */
 export function keptBy(crd: Subject, intent: Intent): Refusal[] {
-  const { objects, conversion } = crd;
+  const { conversion } = crd;
   if (!isNarrowing(crd, intent)) return [];
-  const kept: Refusal[] = conversion?.failure ? [{ kind: 'conversion', message: conversion.failure }] : [];
-  if (!objects || intent.forced) return kept;
-  if ('failure' in objects) return [...kept, { kind: 'unchecked', message: objects.failure }];
-  return [...kept, ...objects.losses.flatMap((loss) => (loss.exemption ? [] : [{ kind: 'loss', loss } as const]))];
+  const storage: Refusal[] = conversion?.failure ? [{ kind: 'conversion', message: conversion.failure }] : [];
+  return [...storage, ...pathsKept(crd, intent), ...versionsKept(crd, intent).kept];
 }
 
 function narrowShape(crd: Subject, intent: Intent): Shape | Need {
-  const { live, objects, conversion } = crd;
-  if (live?.final.suspect && !objects) return { need: 'objects', own: 'count' };
-  if (live?.final.newStorage && !conversion) return { need: 'conversion' };
-  const used = keptBy(crd, intent).flatMap((kept) =>
-    kept.kind === 'loss' ? [kept.loss.path] : kept.kind === 'unchecked' ? ['any field'] : [],
-  );
-  return { kind: 'narrow', used, fence: !intent.forced, holdStorage: conversion?.failure !== undefined };
+  const { live, objects, conversion, templated } = crd;
+  const { suspect, newStorage, retirement } = live?.final ?? {};
+  if (suspect && !objects) return { need: 'objects', own: 'count' };
+  if (newStorage && !conversion) return { need: 'conversion', to: newStorage };
+  const usage = retirement && !templated ? needsUsage(crd, 'all') : undefined;
+  if (usage) return usage;
+  const used = pathsKept(crd, intent).map((kept) => (kept.kind === 'loss' ? kept.loss.path : 'any field'));
+  // A webhook that this write brings has yet to show that it converts.
+  const untried = newStorage !== undefined && !retirement?.storage && storedAndRemoved(crd).length > 0;
+  const holdStorage = conversion?.failure !== undefined || untried;
+  return { kind: 'narrow', used, fence: !intent.forced, versions: versionsKept(crd, intent).versions, holdStorage };
 }
 
 function upgradeShape({ live, move, rendered, wideRejected }: Subject, intent: Intent): Shape | Need {
@@ -58,6 +68,10 @@ export function shapeOf(crd: Subject, intent: Intent): Shape | Need {
   // Nothing narrows after an adoption or a step back, so what is forced goes now.
   return intent.forced ? { kind: 'chart' } : { kind: 'wide', holdStorage: false };
 }
+
+/** Asks for the content of a write in this shape, unless it is there. */
+export const needsContent = ({ content }: Subject, shape: Shape): Need | undefined =>
+  content && sameJson(content.shape, shape) ? undefined : { need: 'content', shape };
 
 /** That only the release's own objects use a field lifts a hold. Where the field really goes, they must drop it too. */
 export function ownObjectsFor(crd: Subject, shape: Shape): OwnObjects {

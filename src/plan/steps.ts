@@ -15,7 +15,7 @@ import type { Facts } from './facts.ts';
 import { helmWillAct, type Intent } from './intent.ts';
 import type { Judged } from './judge.ts';
 import { rejectionHolds, writeOf } from './subject.ts';
-import { isSkip, isWrite } from './verdict.ts';
+import { isSkip, isWrite, type Migration } from './verdict.ts';
 
 export interface MetadataPatch {
   readonly resourceVersion?: string;
@@ -28,6 +28,8 @@ export type Step = { readonly name: string; readonly essential: boolean } & (
   | { readonly kind: 'mark'; readonly patch: MetadataPatch }
   /** Without an expectation only the metadata changes, and there is nothing to wait for. */
   | { readonly kind: 'write'; readonly write: Write; readonly expectation: Expectation | undefined }
+  /** It goes on after the other steps are done. Helm waits for an essential one. */
+  | { readonly kind: 'migrate'; readonly migration: Migration }
   | { readonly kind: 'await'; readonly expectation: Expectation }
 );
 
@@ -75,11 +77,19 @@ function stepsFor(crd: Judged, intent: Intent): Step[] {
 
 export function stepsOf(crds: readonly Judged[], { owned, rendered }: Facts, intent: Intent): Step[] {
   if (intent.policy === 'Skip') return [];
+  const migrations = crds.flatMap(({ name, verdict }): Step[] =>
+    verdict.action === 'migrate'
+      ? [{ kind: 'migrate', name, essential: verdict.first, migration: verdict.migration }]
+      : [],
+  );
+  // The other CRDs wait with Helm, since what is checked afterwards may yet hold the release.
+  if (migrations.some(({ essential }) => essential)) return migrations;
   const shipped = new Set(crds.map(({ name }) => name));
   const unshipped = owned.flatMap(({ metadata: live, excluded }): Step[] =>
     shipped.has(live.name) || excluded || isKept(live) || live.annotations?.['helm.sh/hook']
       ? []
       : [{ kind: 'mark', name: live.name, essential: rendered && isExposed(live, intent), patch: KEEP }],
   );
-  return [...unshipped, ...crds.flatMap((crd) => (crd.appliedBy ? [] : stepsFor(crd, intent)))];
+  const ours = crds.filter(({ appliedBy, verdict }) => !appliedBy && verdict.action !== 'migrate');
+  return [...unshipped, ...ours.flatMap((crd) => stepsFor(crd, intent)), ...migrations];
 }

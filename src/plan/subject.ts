@@ -36,6 +36,12 @@ function digestOf({ copy, content, live }: CrdFacts, move: Subject['move']): str
   return move === 'forward' || live.hidden ? [copy.digest, ...suffix].join('+') : copy.digest;
 }
 
+/** A request to migrate also moves a CRD on that Flux or an adoption has left behind its chart. */
+function catchesUp({ live, templated }: CrdFacts, move: Subject['move'], { migrates, kind }: Intent): boolean {
+  const isBehind = (move === 'adoption' || move === 'drift') && live?.final.retirement?.ahead === true;
+  return isBehind && migrates && !templated && kind !== 'going-back';
+}
+
 export function subjectOf(facts: CrdFacts, owner: Owner, intent: Intent): Subject {
   const { release, chart } = intent;
   // Only its owner puts paths back.
@@ -43,7 +49,8 @@ export function subjectOf(facts: CrdFacts, owner: Owner, intent: Intent): Subjec
     facts.live && owner.kind !== 'self' && facts.templated
       ? { ...facts, live: { ...facts.live, hidden: false, lettingGo: false } }
       : facts;
-  const move = moveOf(crd, owner, intent);
+  const plain = moveOf(crd, owner, intent);
+  const move = catchesUp(crd, plain, intent) ? 'forward' : plain;
   const digest = digestOf(crd, move);
   const { labels, annotations } = crd.live?.hidden || crd.live?.lettingGo ? crd.live.metadata : crd.copy;
   const marks = crd.templated
@@ -56,8 +63,10 @@ export function subjectOf(facts: CrdFacts, owner: Owner, intent: Intent): Subjec
 export const isMarked = ({ live, templated, marks }: Subject, { release }: Intent): boolean =>
   live !== undefined && carries(live.metadata, templated ? helmMarks({}, release) : marks);
 
-export function writeOf({ name, templated, marks, live }: Subject, content: NonNullable<CrdFacts['content']>): Write {
-  const manager = templated ? HELM_FIELD_MANAGER : FIELD_MANAGER;
+export const managerOf = ({ templated }: Subject): string => (templated ? HELM_FIELD_MANAGER : FIELD_MANAGER);
+
+export function writeOf(crd: Subject, content: NonNullable<CrdFacts['content']>): Write {
+  const [{ name, marks, live }, manager] = [crd, managerOf(crd)];
   return { name, manager, marks, live: live?.metadata, spec: content.spec, dropsWebhook: content.dropsWebhook };
 }
 

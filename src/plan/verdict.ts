@@ -5,6 +5,18 @@ export type { Loss };
 export type Refusal =
   | { readonly kind: 'loss'; readonly loss: Loss }
   | { readonly kind: 'stored-version'; readonly version: string }
+  /** The managedFields of these objects name the version. */
+  | {
+      readonly kind: 'field-owners';
+      readonly version: string;
+      readonly count: number;
+      readonly objects: readonly string[];
+    }
+  | { readonly kind: 'version-in-use'; readonly version: string; readonly releases: readonly string[] }
+  /** Objects must leave the version before Helm runs, and only a webhook that Helm brings could convert them. */
+  | { readonly kind: 'no-route'; readonly version: string; readonly to: string }
+  /** A migration could not write these objects. */
+  | { readonly kind: 'unwritten'; readonly cause: string; readonly count: number; readonly objects: readonly string[] }
   | { readonly kind: 'none-served' }
   | { readonly kind: 'rejected' | 'conversion' | 'unchecked'; readonly message: string };
 
@@ -21,9 +33,30 @@ export type SkipCause =
   | 'stuck'
   | 'contested';
 
+/** The work on a CRD's objects that lets API versions go. */
+export interface Migration {
+  readonly crd: string;
+  /** Of the CRD that was checked. Any other ends the migration. */
+  readonly generation: number | undefined;
+  /** How many are to be written, as far as is known. */
+  readonly objects: number;
+  /** The versions that are to go. */
+  readonly from: readonly string[];
+  /** Set if objects may be stored in one of them. Otherwise the storage version stays, and only `disown` is work. */
+  readonly storage?: { readonly to: string; readonly added?: string; readonly wide: boolean; readonly manager: string };
+  /** The versions that managedFields are to name no more. */
+  readonly disown: readonly string[];
+  /** If not, finding an object ends the migration. */
+  readonly writesObjects: boolean;
+  /** An object is rewritten although its conversion loses a value. */
+  readonly forced: boolean;
+}
+
 /** What is to happen to one CRD. */
 export type Verdict =
   | { readonly action: 'create' | 'upgrade' | 'relabel'; readonly drift: boolean; readonly losses: readonly Loss[] }
+  /** The CRD is judged again afterwards. If it goes `first`, Helm waits for that. */
+  | { readonly action: 'migrate'; readonly migration: Migration; readonly first: boolean }
   | { readonly action: 'unchanged' }
   | { readonly action: 'skip'; readonly why: SkipCause }
   | { readonly action: 'refuse'; readonly holds: boolean; readonly refusals: readonly Refusal[] }

@@ -1,5 +1,6 @@
 import * as z from 'zod/mini';
 import { REASONS, type Reason } from '../flux/events.ts';
+import { Migrated } from './migrated.ts';
 import { News } from './news.ts';
 import { report, type Report } from './report.ts';
 
@@ -28,6 +29,8 @@ const Journal = z.object({
   owed: z._default(z.array(Owed), []),
   /** Writes that have begun, and are yet to be told of. */
   writing: z.optional(News),
+  /** Migrations that have begun, and whose versions are yet to go. */
+  migrating: z._default(z.array(Migrated), []),
 });
 export type Journal = z.infer<typeof Journal>;
 
@@ -39,13 +42,14 @@ export function decode(text: string | null): Journal {
   }
 }
 
-export function encode({ said, held, bypassed, owed, writing }: Journal): string | null {
+export function encode({ said, held, bypassed, owed, writing, migrating }: Journal): string | null {
   const text = JSON.stringify({
     said: said.length > 0 ? [...new Set(said)].sort() : undefined,
     held: held || undefined,
     bypassed: bypassed || undefined,
     owed: owed.length > 0 ? owed : undefined,
     writing,
+    migrating: migrating.length > 0 ? migrating : undefined,
   });
   return text === '{}' ? null : text;
 }

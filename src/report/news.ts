@@ -2,7 +2,7 @@ import * as z from 'zod/mini';
 import { writesOf, type Plan, type PlannedCrd } from '../plan/plan.ts';
 import { isWrite } from '../plan/verdict.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
-import { chartOf, describeSkip, listOf, MOST_CRDS, MOST_NAMES, risksOf } from './wording.ts';
+import { chartOf, describeSkip, effectsOf, listOf, MOST_CRDS, MOST_NAMES, removalsOf } from './wording.ts';
 
 // What a write changes cannot be told afterwards, so the words for it are stored before it.
 
@@ -14,6 +14,7 @@ const Note = z.object({
   retiring: z.optional(z.string()),
   /** Fields or values that the chart drops stay for now. */
   wide: z.optional(z.boolean()),
+  removals: z.optional(z.string()),
   risks: z.optional(z.string()),
 });
 export type Note = z.infer<typeof Note>;
@@ -66,14 +67,15 @@ export function newsOf(plan: Plan, earlier: News | undefined, at: number): News 
     .map((crd): Note => {
       const { name, digest, retiring, liveDigest } = crd;
       const begun = earlier?.notes.find((note) => note.crd === name && note.digest === digest && digest !== liveDigest);
-      const risks = listOf(risksOf(crd, 'now'), 6, '; ') || undefined;
+      const risks = listOf(effectsOf(crd), 6, '; ') || undefined;
       return (
         begun ?? {
           crd: name,
           digest,
           verb: verbOf(crd),
-          retiring: retiring.join(', ') || undefined,
+          retiring: (crd.kept.length === 0 && retiring.join(', ')) || undefined,
           wide: (crd.pending && retiring.length === 0) || undefined,
+          removals: listOf(removalsOf(crd), 3) || undefined,
           risks,
         }
       );
@@ -96,6 +98,7 @@ export function newsReports({ chart, skipped, notes }: News): Report[] {
     ...changed.flatMap(({ crd, wide }) =>
       wide ? [`${crd} keeps what the chart drops until the upgrade has succeeded`] : [],
     ),
+    ...changed.flatMap(({ crd, removals }) => (removals ? [`in ${crd}, ${removals}`] : [])),
     ...skipped.map((group) => `skipped ${group}`),
   ];
   const risky = changed.flatMap(({ crd, risks }) => (risks ? [`${crd}: ${risks}`] : []));
@@ -103,7 +106,10 @@ export function newsReports({ chart, skipped, notes }: News): Report[] {
   return [
     ...unlessEmpty(changed, () => report('CRDsApplied', `CRDs of ${chart}: ${parts.join('; ')}.`)),
     ...unlessEmpty(risky, () =>
-      report('CRDChangeRisky', `Applied from ${chart}, but worth a look. ${listOf(risky, MOST_CRDS, '. ')}.`),
+      report(
+        'CRDChangeRisky',
+        `Applied from ${chart}, and stored objects are affected. ${listOf(risky, MOST_CRDS, '. ')}. Correct those objects where they come from.`,
+      ),
     ),
     ...unlessEmpty(restores, () =>
       report('CRDDriftCorrected', `Restored from ${chart}: ${listOf(restores, MOST_NAMES)}.`),

@@ -5,6 +5,7 @@ import { nativePolicies, type Waiting } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { Plan } from '../plan/plan.ts';
 import { isObjection, isSkip } from '../plan/verdict.ts';
+import { obstacleReports, type Underway } from './migrated.ts';
 import { report, type Report } from './report.ts';
 import { contestReport, nativePolicyReport, refusedStepsReport, standingReports } from './standing.ts';
 import { uninstallReports } from './uninstall.ts';
@@ -65,6 +66,7 @@ export interface Mishaps {
   readonly foughtOver?: readonly string[];
   /** A fact could not be read. */
   readonly incomplete?: boolean;
+  readonly migrations?: readonly Underway[];
 }
 
 /** The first of these that is reported gives the state. */
@@ -78,7 +80,14 @@ const STATE_BY_REASON: readonly (readonly [Report['reason'], ReleaseState])[] = 
 
 export function planOutcome(plan: Plan, release: HelmRelease, config: ReleaseConfig, mishaps: Mishaps = {}): Outcome {
   const undercut = plan.kind === 'hold' ? plan.undercut : [];
-  const failures = [...refusedStepsReport(mishaps.refused ?? []), ...contestReport(mishaps.foughtOver ?? [])];
+  const { refused = [], foughtOver = [], migrations = [] } = mishaps;
+  const obstacles = obstacleReports(migrations);
+  const isStuck = obstacles.some(({ holds }) => holds);
+  const awaited = migrations.filter(({ first }) => first).map(({ migration }) => migration.crd);
+  if (plan.kind === 'steps' && awaited.length > 0 && !isStuck)
+    return waitingOutcome({ waiting: `the objects of ${awaited.join(', ')} are being migrated` }, config);
+
+  const failures = [...refusedStepsReport(refused), ...contestReport(foughtOver), ...obstacles];
   const reports = [
     ...uninstallReports(plan),
     ...standingReports(plan),
@@ -94,18 +103,20 @@ export function planOutcome(plan: Plan, release: HelmRelease, config: ReleaseCon
   return {
     reinstall,
     partial: plan.crds.some(({ pending }) => pending),
-    kind: plan.kind === 'hold' ? 'hold' : 'pass',
+    kind: plan.kind === 'hold' || isStuck ? 'hold' : 'pass',
     state: undercut.length > 0 ? 'refused' : state,
     reports,
     dependsOnObjects: objections.length + kept.length > 0 || reinstall,
     volatile:
       failures.length > 0 ||
-      kept.some(({ kind }) => kind !== 'loss') ||
+      kept.some((entry) => 'message' in entry) ||
       (reinstall && plan.uninstall?.failure !== undefined) ||
       mishaps.incomplete === true ||
       plan.crds.some(({ verdict }) => isSkip(verdict, 'terminating')) ||
       plan.renderFailures.some(({ lasting }) => !lasting) ||
-      objections.some((verdict) => verdict.action === 'unchecked' || verdict.refusals[0]?.kind === 'rejected'),
+      objections.some(
+        (verdict) => verdict.action === 'unchecked' || verdict.refusals.some((entry) => 'message' in entry),
+      ),
   };
 }
 

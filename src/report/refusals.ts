@@ -3,21 +3,31 @@ import type { Intent } from '../plan/intent.ts';
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
 import type { Refusal } from '../plan/verdict.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
-import { chartOf, describeRefusal, IN_GIT, listOf, MIGRATION_DOC, missingGrant } from './wording.ts';
+import { chartOf, describeRefusal, IN_GIT, listOf, missingGrant, stateOf } from './wording.ts';
 
-function waysOut(refusals: readonly Refusal[], { chart }: Intent): string {
-  const has = (...kinds: Refusal['kind'][]): boolean => refusals.some(({ kind }) => kinds.includes(kind));
-  const ways = [
-    ...(has('loss', 'none-served')
-      ? [
-          'change or delete those objects',
-          `accept the loss with the annotation crds.force: "${baseVersion(chart.version)}"`,
-        ]
-      : []),
-    ...(has('stored-version') ? [`migrate the stored objects as ${MIGRATION_DOC} of flux-crds describes`] : []),
-    'use another chart version',
-    'or name the CRD in crds.exclude',
-  ];
+/** What the user can do about these refusals, short of giving up the chart's CRD. */
+function remedies(refusals: readonly Refusal[], { chart, migrates }: Intent): string[] {
+  const force = `the annotation crds.force: "${baseVersion(chart.version)}"`;
+  const byHand = 'run flux-crds migrate with the name of the CRD';
+  const migrate = migrates
+    ? [byHand]
+    : ['have the objects rewritten, unchanged, with the annotation crds.migrate: "true"', byHand];
+  const loss = ['change or delete those objects', `accept the loss with ${force}`];
+  const byKind: Partial<Record<Refusal['kind'], string[]>> = {
+    loss,
+    'none-served': loss,
+    unchecked: [`do without the check with ${force}`],
+    'stored-version': migrate,
+    'field-owners': migrate,
+    'version-in-use': ['upgrade those releases to a newer API version'],
+    'no-route': ['first deploy a chart version that has both API versions'],
+    conversion: ['make the conversion webhook answer'],
+  };
+  return [...new Set(refusals.flatMap(({ kind }) => byKind[kind] ?? []))];
+}
+
+function waysOut(refusals: readonly Refusal[], intent: Intent): string {
+  const ways = [...remedies(refusals, intent), 'use another chart version', 'or name the CRD in crds.exclude'];
   return `Ways out: ${ways.join('; ')}. Set annotations ${IN_GIT}.`;
 }
 
@@ -42,13 +52,7 @@ function refused({ crds, intent }: Plan): Report[] {
   );
   const holds = found.some((crd) => crd.holds);
   const causes = found.map(({ name, refusals }) => `${name}: ${listOf(refusals.map(describeRefusal), 5, '; ')}`);
-  const state = [
-    intent.chart,
-    found.map(({ name, refusals }) => [
-      name,
-      refusals.map((refusal) => (refusal.kind === 'loss' ? refusal.loss.path : refusal)),
-    ]),
-  ];
+  const state = [intent.chart, found.map(({ name, refusals }) => [name, refusals.map(stateOf)])];
   const ways = (): string =>
     waysOut(
       found.flatMap(({ refusals }) => refusals),
@@ -68,13 +72,20 @@ function keptWide({ crds, intent }: Plan): Report[] {
   const causes = found.map(({ name, kept }) => `${name}: ${listOf(kept.map(describeRefusal), 5, '; ')}`);
   const state = found.map(({ name, kept }) => [
     name,
-    kept.map((entry) => (entry.kind === 'loss' ? entry.loss.path : entry.kind)),
+    kept.map((entry) => ('message' in entry ? entry.kind : stateOf(entry))),
   ]);
-  const force = `To accept a loss, set the annotation crds.force: "${baseVersion(intent.chart.version)}" ${IN_GIT}`;
+  const ways = remedies(
+    found.flatMap(({ kept }) => kept),
+    intent,
+  );
   const effect =
     'The CRD stays as it is there, and the release goes on. It follows the chart once nothing stands in the way';
   return unlessEmpty(found, () =>
-    report('CRDChangeRefused', `${listOf(causes, 5, '. ')}. ${effect}. ${force}.`, { state }),
+    report(
+      'CRDChangeRefused',
+      `${listOf(causes, 5, '. ')}. ${effect}. Ways on: ${ways.join('; ')}. Set annotations ${IN_GIT}.`,
+      { state },
+    ),
   );
 }
 

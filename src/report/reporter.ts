@@ -3,8 +3,10 @@ import { within } from '../concurrency.ts';
 import type { EventRecorder } from '../flux/events.ts';
 import { releaseKey } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
+import type { Migration } from '../plan/verdict.ts';
 import { owe, record, type Entry, type Journal, type Moment, type Owed } from './journal.ts';
 import type { Ledger } from './ledger.ts';
+import { migratedReport, withBegun } from './migrated.ts';
 import { newsReports, type News } from './news.ts';
 
 /** No release waits longer for our bookkeeping, which then goes on behind it. */
@@ -45,6 +47,21 @@ export class Reporter {
     const change = (journal: Journal): Journal => ({
       ...owe(journal, reports, moment),
       writing: writing?.notes.length ? writing : undefined,
+    });
+    await within(PATIENCE_MS, this.#update(release, change));
+  }
+
+  async noteMigration(release: HelmRelease, migration: Migration): Promise<void> {
+    const change = (journal: Journal): Journal => ({ ...journal, migrating: withBegun(journal.migrating, migration) });
+    await within(PATIENCE_MS, this.#update(release, change));
+  }
+
+  /** Drops the record of a CRD's migration, and tells of it if the versions are `gone`. */
+  async closeMigration(release: HelmRelease, crd: string, gone: boolean, revision: string): Promise<void> {
+    const moment = this.#moment(revision);
+    const change = (journal: Journal): Journal => ({
+      ...owe(journal, journal.migrating.filter((record) => gone && record.crd === crd).map(migratedReport), moment),
+      migrating: journal.migrating.filter((record) => record.crd !== crd),
     });
     await within(PATIENCE_MS, this.#update(release, change));
   }

@@ -1,9 +1,19 @@
 import { baseVersion } from '../flux/annotations.ts';
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
-import { isSkip, skip, type SkipCause } from '../plan/verdict.ts';
+import { isSkip, isWrite, skip, type SkipCause } from '../plan/verdict.ts';
 import { refusalReports } from './refusals.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
-import { chartOf, describeSkip, IN_GIT, lackingOf, listOf, missingGrant, MOST_CRDS, MOST_NAMES } from './wording.ts';
+import {
+  chartOf,
+  describeSkip,
+  describeValidity,
+  IN_GIT,
+  lackingOf,
+  listOf,
+  missingGrant,
+  MOST_CRDS,
+  MOST_NAMES,
+} from './wording.ts';
 
 const MOST_PATHS = 12;
 
@@ -56,6 +66,22 @@ function downgraded({ crds, intent }: Plan): Report[] {
     report(
       'CRDChangeRisky',
       `Helm replaces a CRD by the older copy in ${chartOf(intent)}: ${listOf(found, MOST_CRDS, '; ')}. ${remedy}.`,
+    ),
+  );
+}
+
+/** What we write ourselves is told with the write. */
+function stricter({ kind, crds, intent }: Plan): Report[] {
+  const found = crds.filter(
+    ({ verdict, validity }) =>
+      kind === 'steps' && !isWrite(verdict) && verdict.action !== 'migrate' && describeValidity(validity).length > 0,
+  );
+  const effects = found.map(({ name, validity }) => `${name}: ${listOf(describeValidity(validity), 6, '; ')}`);
+  return unlessEmpty(found, () =>
+    report(
+      'CRDChangeRisky',
+      `Helm applies CRDs from ${chartOf(intent)}, and stored objects are affected. ${listOf(effects, MOST_CRDS, '. ')}. Correct those objects where they come from.`,
+      { state: found.map(({ copyDigest }) => copyDigest) },
     ),
   );
 }
@@ -162,6 +188,7 @@ export function standingReports(plan: Plan): Report[] {
   return [
     refusalReports,
     downgraded,
+    stricter,
     outdated,
     ownedElsewhere,
     leftAsTheyAre,

@@ -1,3 +1,4 @@
+import type { Validity } from '../plan/facts.ts';
 import type { Intent } from '../plan/intent.ts';
 import type { PlannedChange, PlannedCrd } from '../plan/plan.ts';
 import type { Loss, Refusal } from '../plan/verdict.ts';
@@ -5,7 +6,6 @@ import type { Loss, Refusal } from '../plan/verdict.ts';
 // The phrases that events and `flux-crds plan` share.
 
 export const IN_GIT = 'in Git (kustomize-controller undoes kubectl annotate)';
-export const MIGRATION_DOC = 'docs/migrating-versions.md';
 
 export const MOST_NAMES = 50;
 export const MOST_CRDS = 12;
@@ -40,8 +40,25 @@ export function missingGrant(denial: string): { reads: boolean; message: string 
   };
 }
 
-function holders({ count, objects }: Loss): string {
-  return `${count} ${count === 1 ? 'object holds' : 'objects hold'} data there (${objects.join(', ')}${count > objects.length ? ', ...' : ''})`;
+export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
+
+interface Some {
+  readonly count: number;
+  readonly objects: readonly string[];
+}
+
+const examples = ({ count, objects }: Some): string =>
+  `(${objects.join(', ')}${count > objects.length ? ', ...' : ''})`;
+const some = (found: Some): string => `${counted(found.count, 'object')} ${examples(found)}`;
+
+function holders(loss: Loss): string {
+  return `${loss.count} ${loss.count === 1 ? 'object holds' : 'objects hold'} data there ${examples(loss)}`;
+}
+
+/** What stays the same of a refusal while counts and examples move. */
+export function stateOf(refusal: Refusal): unknown {
+  if (refusal.kind === 'loss') return refusal.loss.path;
+  return 'count' in refusal ? { ...refusal, count: undefined, objects: undefined } : refusal;
 }
 
 export function describeRefusal(refusal: Refusal): string {
@@ -50,6 +67,14 @@ export function describeRefusal(refusal: Refusal): string {
       return `${refusal.loss.path} ${{ removed: 'would be dropped', retyped: 'changes type', disallowed: 'would no longer allow a value' }[refusal.loss.cause]} and ${holders(refusal.loss)}`;
     case 'stored-version':
       return `version ${refusal.version} is removed while it is in status.storedVersions`;
+    case 'field-owners':
+      return `version ${refusal.version} is named in the managedFields of ${some(refusal)}, and without it every server-side apply of them would fail`;
+    case 'version-in-use':
+      return `version ${refusal.version} is still used by the objects of HelmRelease ${listOf(refusal.releases, MOST_CRDS)}, which Helm could not upgrade without it`;
+    case 'no-route':
+      return `objects stored as ${refusal.version} must be converted to ${refusal.to} before Helm runs, by a webhook that only this upgrade brings`;
+    case 'unwritten':
+      return `${some(refusal)} cannot be written, because ${refusal.cause}`;
     case 'none-served':
       return 'no version would be served while objects exist';
     case 'conversion':
@@ -74,9 +99,7 @@ function describeChange(change: PlannedChange): string | undefined {
   const { path } = change;
   switch (change.kind) {
     case 'removed':
-      return change.depth > 0
-        ? `${path} is removed`
-        : `version ${path} is removed (if an apply of an object now fails, see ${MIGRATION_DOC})`;
+      return `${change.depth > 0 ? '' : 'version '}${path} is removed`;
     case 'unserved':
       return `version ${path} is no longer served`;
     case 'pruned':
@@ -99,16 +122,46 @@ function describeChange(change: PlannedChange): string | undefined {
   }
 }
 
-/** What is worth a look in an upgrade, the gravest first: in the write that is planned, or once it is narrowed. */
-export function risksOf(crd: PlannedCrd, when: 'now' | 'in the end'): string[] {
-  const { verdict, pending } = crd;
-  const losses =
-    'losses' in verdict && (when !== 'now' || !pending)
-      ? verdict.losses.filter((loss) => !crd.kept.some((kept) => 'loss' in kept && kept.loss === loss))
-      : [];
+export function describeValidity(validity: Validity | undefined): string[] {
+  if (!validity) return [];
+  if ('failure' in validity) return [`its schema gets stricter, and ${validity.failure}`];
+  return validity.findings.map((finding) => {
+    const { path, rule, kind } = finding;
+    return {
+      invalid: `${path} (${rule}) makes ${some(finding)} invalid`,
+      unappliable: `${path} (${rule}) makes server-side apply fail for ${some(finding)}`,
+      unchecked: `${path} (${rule}) is unchecked for ${some(finding)}`,
+    }[kind];
+  });
+}
+
+const lossesOf = ({ verdict, kept }: PlannedCrd): Loss[] =>
+  'losses' in verdict
+    ? verdict.losses.filter((loss) => !kept.some((entry) => 'loss' in entry && entry.loss === loss))
+    : [];
+
+/** What the write that is planned does to stored objects. A change that touches none is not worth a word. */
+export function effectsOf(crd: PlannedCrd): string[] {
+  const { pending, changesNow, removing, objectCount = 0, validity } = crd;
+  const unserved = changesNow.filter(({ kind, version }) => kind === 'unserved' && !removing.includes(version));
+  return [
+    ...(pending ? [] : lossesOf(crd).map(describeLoss)),
+    ...describeValidity(validity),
+    ...(objectCount > 0 ? unserved.flatMap((change) => describeChange(change) ?? []) : []),
+  ];
+}
+
+export const removalsOf = ({ changesNow }: PlannedCrd): string[] =>
+  changesNow.flatMap((change) =>
+    change.kind === 'removed' || change.kind === 'pruned' ? (describeChange(change) ?? []) : [],
+  );
+
+/** All that an upgrade takes away or tightens in the end, whether or not an object is affected. The gravest first. */
+export function risksOf(crd: PlannedCrd): string[] {
+  const losses = lossesOf(crd);
   const grave = ({ kind }: PlannedChange): number =>
     Number(kind === 'removed' || kind === 'unserved' || kind === 'retyped' || kind === 'pruned');
-  const changes = (when === 'now' ? crd.changesNow : crd.changes)
+  const changes = crd.changes
     .filter((change) => !losses.some(({ path }) => path === change.path))
     .toSorted((a, b) => grave(b) - grave(a) || a.depth - b.depth);
   return [...losses.map(describeLoss), ...changes.flatMap((change) => describeChange(change) ?? [])];

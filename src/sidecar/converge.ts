@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { withRoomFor } from '../chart/turns.ts';
+import { within } from '../concurrency.ts';
 import { hasStatus } from '../errors.ts';
 import { isInSync } from '../flux/helm-storage.ts';
 import {
@@ -26,11 +27,15 @@ interface Conclusion {
   readonly outcome: Outcome;
   /** Set if the gate would conclude the same for as long as this stays as it is. */
   readonly basis?: Basis;
+  /** Settles when the migrations that Helm waits for have news. */
+  readonly migrated?: Promise<unknown>;
 }
 
 const CONFLICT_RETRIES = 4;
 /** A hold that took this long to find is not looked for again while helm-controller waits. */
 const SLOW_MS = 5000;
+/** A migration of a few objects is over by then, and helm-controller need not come again. */
+const MIGRATION_PATIENCE_MS = 4000;
 
 async function conclude(parts: ConvergeParts, look: Look, observed: Observed, mayWrite: boolean): Promise<Conclusion> {
   const { inputs, followed, trigger } = look;
@@ -49,6 +54,7 @@ async function conclude(parts: ConvergeParts, look: Look, observed: Observed, ma
       };
   }
   const result = hasWork && !mayWrite ? undefined : await carryOut(parts, look, plan);
+  const migrations = await parts.migrations.follow(look, plan, mayWrite);
   const goesOn = plan.kind === 'steps';
   if (goesOn && !hasWork && plan.intent.policy !== 'Skip') followed.on({ type: 'settled', inputs: inputs.key });
 
@@ -59,8 +65,11 @@ async function conclude(parts: ConvergeParts, look: Look, observed: Observed, ma
     refused: result?.refused,
     foughtOver,
     incomplete,
+    migrations,
   });
-  const unfinished = hasWork || (goesOn && outcome.partial === true);
+  const awaited = migrations.filter(({ first }) => first).map(({ news }) => news.promise);
+  if (outcome.kind === 'wait') return { outcome, migrated: Promise.all(awaited) };
+  const unfinished = hasWork || migrations.length > 0 || (goesOn && outcome.partial === true);
   return { outcome: { ...outcome, needsGate: unfinished && !mayWrite }, basis: unfinished ? undefined : basis };
 }
 
@@ -108,6 +117,7 @@ async function attempt(parts: ConvergeParts, look: Look, policy: Policy): Promis
     policy,
     gated,
     recollect: followed.drift.recollection(trigger !== 'watch'),
+    migrationOf: (crd: string) => parts.migrations.factOf(look, crd),
     onClaimant: (owner: string): void => interests.addOwner(releaseKey(release), owner),
   };
   // Plans again when a CRD has changed between the check and the write.
@@ -121,7 +131,10 @@ async function attempt(parts: ConvergeParts, look: Look, policy: Policy): Promis
     }
   };
   const locks = names.map((name) => `${target.cluster} ${name}`);
-  const { outcome, basis } = await parts.crdLocks.run(locks, () => withRoomFor(manifests, untilNoConflict));
+  const decide = (): Promise<Conclusion> => parts.crdLocks.run(locks, () => withRoomFor(manifests, untilNoConflict));
+  const first = await decide();
+  const isOver = trigger === 'gate' && first.migrated && (await within(MIGRATION_PATIENCE_MS, first.migrated));
+  const { outcome, basis } = isOver ? await decide() : first;
   const atGate = licenceFor({ ...position, trigger: 'gate' });
   const asTheGateWould = trigger !== 'watch' || !hasTemplated || atGate.templatesAreHelms;
   return { outcome, basis: asTheGateWould ? basis : undefined };

@@ -5,6 +5,7 @@ import type { Observer } from '../observe/observer.ts';
 import type { Reporter } from '../report/reporter.ts';
 import type { Trigger } from './licence.ts';
 import type { Metrics } from './metrics.ts';
+import type { Migrations } from './migrations.ts';
 import type { Followed } from './releases.ts';
 import type { Interests } from './watch/interests.ts';
 import type { Leadership } from './watch/leadership.ts';
@@ -13,6 +14,7 @@ export interface ConvergeParts {
   readonly observer: Observer;
   readonly reporter: Reporter;
   readonly metrics: Metrics;
+  readonly migrations: Migrations;
   readonly interests: Interests;
   readonly leadership: Leadership;
   /** Another release that ships the same CRD must not find it unchanged while it is written and not yet served. */

@@ -14,6 +14,7 @@ import { Reporter } from '../report/reporter.ts';
 import { Gate } from './gate/gate.ts';
 import { Lookup } from './gate/lookup.ts';
 import type { Metrics, Readings } from './metrics.ts';
+import { Migrations } from './migrations.ts';
 import { Reconciler } from './reconciler.ts';
 import { Releases } from './releases.ts';
 import { Interests } from './watch/interests.ts';
@@ -78,11 +79,13 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     namespace: settings.watchNamespace,
   };
   const observer = new Observer(api, settings, new Artifacts(), options);
+  const migrations = new Migrations({ ...shared, observer, reporter, signal });
   const reconciler: Reconciler = new Reconciler({
     ...shared,
     observer,
     ledger,
     reporter,
+    migrations,
     crdLocks: new KeyedLock(),
     isStale: (release) => watches.releases.isAheadOf(release),
   });
@@ -94,7 +97,7 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     readings: () => ({
       releases,
       queueDepth: scheduler.depth,
-      busy: scheduler.busy + reporter.busy,
+      busy: scheduler.busy + reporter.busy + migrations.busy,
       watches: watches.all,
     }),
     stop: async () => {

@@ -1,5 +1,4 @@
-import { sameJson } from '../../json.ts';
-import { shapeOf } from '../shape.ts';
+import { needsContent, shapeOf } from '../shape.ts';
 import { isMarked, rejectionHolds, writeOf, type Rule } from '../subject.ts';
 import { UNCHANGED } from '../verdict.ts';
 
@@ -8,7 +7,7 @@ export const dryRun: Rule = (crd, intent) => {
   const { content, dryRun: answer } = crd;
   const shape = shapeOf(crd, intent);
   if ('need' in shape) return shape;
-  if (!content || !sameJson(content.shape, shape)) return { need: 'content', shape };
+  if (!content || needsContent(crd, shape)) return { need: 'content', shape };
   if (content.same && isMarked(crd, intent)) return UNCHANGED;
   if (!answer) return { need: 'dry-run', write: writeOf(crd, content) };
   if ('changesSpec' in answer) return !answer.changesSpec && isMarked(crd, intent) ? UNCHANGED : undefined;

@@ -1,0 +1,19 @@
+// Through etcd's JSON gateway, because the tools for Arm have no etcdctl.
+import { inject } from 'vitest';
+
+const base64 = (text) => Buffer.from(text).toString('base64');
+
+async function call(method, body) {
+  const url = `${inject('cluster').etcdUrl}/v3/kv/${method}`;
+  const response = await fetch(url, { method: 'POST', body: JSON.stringify(body) });
+  if (!response.ok) throw new Error(await response.text());
+  return response.json();
+}
+
+export const etcdPut = (key, value) => call('put', { key: base64(key), value: base64(value) });
+
+/** The keys and values under a prefix, as one text. */
+export async function etcdDump(prefix) {
+  const { kvs = [] } = await call('range', { key: base64(prefix), range_end: base64(`${prefix}\x7f`) });
+  return kvs.flatMap(({ key, value }) => [key, value].map((part) => Buffer.from(part, 'base64').toString())).join('\n');
+}

@@ -1,0 +1,26 @@
+import { createHash } from 'node:crypto';
+import type { CrdSpec, CrdVersion } from './types.ts';
+
+export const versionOf = (spec: CrdSpec, name: string): CrdVersion | undefined =>
+  spec.versions.find((version) => version.name === name);
+export const storageOf = (spec: CrdSpec): string => spec.versions.find(({ storage }) => storage)?.name ?? '';
+export const hasWebhook = (spec: CrdSpec): boolean => spec.conversion?.strategy === 'Webhook';
+export const servedVersions = (spec: CrdSpec): string[] =>
+  spec.versions.filter(({ served }) => served).map(({ name }) => name);
+
+/** The served version through which objects are read with the least conversion. */
+export const nearestServed = (spec: CrdSpec): string | undefined =>
+  versionOf(spec, storageOf(spec))?.served ? storageOf(spec) : servedVersions(spec)[0];
+
+/** In the order in which they come out: v1alpha1, v1beta1, v1, v2alpha1. Names of another form count as the oldest. */
+export function byAge(a: string, b: string): number {
+  const rank = (name: string): number => {
+    const [, major = 0, stage = '', minor = 0] = /^v(\d+)(?:(alpha|beta)(\d+))?$/.exec(name) ?? [];
+    return (Number(major) * 3 + ['alpha', 'beta', ''].indexOf(stage)) * 1e6 + Number(minor);
+  };
+  return rank(a) - rank(b);
+}
+
+/** What discovery shows for a storage version (apiserver: pkg/endpoints/discovery/storageversionhash.go). */
+export const storageVersionHash = ({ group, names }: CrdSpec, version: string): string =>
+  createHash('sha256').update(`${group}/${version}/${names.kind}`).digest().subarray(0, 8).toString('base64');

@@ -1,0 +1,55 @@
+import { objectsOfKind } from '../chart/rendered.ts';
+import { splitDocuments } from '../chart/yaml.ts';
+import { belongsTo, pathsLost, type OwnCheck, type StoredObject } from '../crd/losses.ts';
+import type { CrdSpec } from '../crd/types.ts';
+import { hasStatus } from '../errors.ts';
+import { readStored } from '../flux/helm-storage.ts';
+import { isObject, type JsonObject } from '../json.ts';
+import type { OwnObjects } from '../plan/facts.ts';
+import type { Fit } from '../plan/fit.ts';
+import { helmWillAct } from '../plan/intent.ts';
+import type { Collected } from './charts.ts';
+import type { CrdContext } from './crds.ts';
+import type { OwnCopies } from './validity.ts';
+
+// The release's own objects change with its upgrade, so what they hold now may not last.
+
+type Context = CrdContext & Pick<Collected, 'render'>;
+type Manifests = Record<'before' | 'after', JsonObject[] | undefined>;
+
+/** The objects of this kind that Helm has deployed, and that it is about to. Each is undefined if it cannot be read. */
+async function manifests({ group, names }: CrdSpec, { target, release, render }: Context): Promise<Manifests> {
+  const stored = await readStored(target.client, release, 'deployed').catch((error: unknown) => {
+    if (!hasStatus(error, 403)) throw error;
+    return undefined;
+  });
+  const deployed = stored && splitDocuments(Buffer.from(stored.manifest ?? ''), "Helm's manifest");
+  const [before, after] = [deployed, (await render())?.documents].map(
+    (documents) => documents && objectsOfKind(documents, group, names.kind),
+  );
+  return { before, after };
+}
+
+const copiesIn = (objects: JsonObject[], { metadata: { name } }: StoredObject): JsonObject[] =>
+  objects.filter(({ metadata }) => isObject(metadata) && metadata.name === name);
+
+export async function ownCheck(own: OwnObjects, { copy, final }: Fit, context: Context): Promise<OwnCheck> {
+  const { release } = context.intent;
+  if (own !== 'exempt-if-dropped') return (object) => own === 'exempt' && belongsTo(release, object);
+  const { before, after } = await manifests(copy.spec, context);
+  const sets = (objects: JsonObject[], object: StoredObject, path: string): boolean =>
+    copiesIn(objects, object).some((its) => pathsLost(its, final.inspections).includes(path));
+  // Helm removes only what it has set itself.
+  return (object, path) =>
+    belongsTo(release, object) && !!after && !sets(after, object, path) && (!before || sets(before, object, path));
+}
+
+export function ownCopies(spec: CrdSpec, context: Context): OwnCopies {
+  let reading: Promise<Manifests | undefined> | undefined;
+  return async (object) => {
+    if (!helmWillAct(context.intent) || !belongsTo(context.intent.release, object)) return undefined;
+    // This only spares a warning, so no fault of it may stop the release.
+    const { before, after } = (await (reading ??= manifests(spec, context).catch(() => undefined))) ?? {};
+    return before && after && { before: copiesIn(before, object), after: copiesIn(after, object) };
+  };
+}

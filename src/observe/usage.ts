@@ -1,0 +1,136 @@
+import { objectsOfKind } from '../chart/rendered.ts';
+import { splitDocuments } from '../chart/yaml.ts';
+import type { StoredObject } from '../crd/losses.ts';
+import { originOf } from '../crd/marks.ts';
+import { helmsVersion, versionIn } from '../crd/object-owners.ts';
+import type { CrdSpec, FieldOwner } from '../crd/types.ts';
+import { nearestServed } from '../crd/versions.ts';
+import { ApiError, isTransient } from '../errors.ts';
+import type { FluxApi } from '../flux/api.ts';
+import { readStored } from '../flux/helm-storage.ts';
+import type { Target, Targets } from '../flux/targets.ts';
+import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
+import { keyOf, resourcePath, type KubeList } from '../kube/objects.ts';
+import type { CrdFacts, Depth, Usage } from '../plan/facts.ts';
+import type { Observation } from './memo.ts';
+import { describeListing } from './stored-objects.ts';
+
+type Owned = StoredObject & { readonly metadata: { readonly managedFields?: readonly FieldOwner[] } };
+
+export interface UsageSources {
+  readonly api: FluxApi;
+  readonly targets: Targets;
+  readonly target: Target;
+  /** The HelmRelease that Helm is about to move off the old versions, as `namespace/name`. */
+  readonly moving: string | undefined;
+  readonly onClaimant?: (key: string) => void;
+  /** Collects the objects that stand in the way. */
+  readonly witnesses: Observation[];
+}
+
+const EXAMPLES = 3;
+
+/**
+ * The versions in which a HelmRelease has deployed objects of this kind. Its next upgrade starts from Helm's record, so
+ * the objects' managedFields, which give `written`, count only where that cannot be read.
+ */
+async function versionsDeployed(
+  key: string,
+  written: string[],
+  live: CrdSpec,
+  sources: UsageSources,
+): Promise<string[]> {
+  sources.onClaimant?.(key);
+  try {
+    const release = await sources.api.release(key);
+    if (!release) return [];
+    const stored = await readStored((await sources.targets.of(release)).client, release, 'deployed');
+    if (!stored) return written;
+    const documents = splitDocuments(Buffer.from(stored.manifest ?? ''), "Helm's manifest");
+    const objects = objectsOfKind(documents, live.group, live.names.kind);
+    return objects.map(({ apiVersion }) => (apiVersion as string).slice(live.group.length + 1));
+  } catch (error) {
+    if (isTransient(error)) throw error;
+    return written;
+  }
+}
+
+/** What the metadata of all objects of a CRD shows. */
+export interface Census extends Omit<Usage, 'users'> {
+  /** For each HelmRelease, the versions through which it last wrote its objects. */
+  readonly releases: ReadonlyMap<string, ReadonlySet<string>>;
+  /** The first object, and the first that names each version. */
+  readonly firsts: ReadonlyMap<string | undefined, Observation>;
+}
+
+export async function takeCensus(client: KubeClient, live: CrdSpec, via: string): Promise<Census> {
+  const path = ({ namespace, name }: Partial<Owned['metadata']>): string =>
+    resourcePath(`${live.group}/${via}`, live.names.plural, namespace, name);
+  const named = new Map<string, { version: string; count: number; objects: string[] }>();
+  const [releases, firsts] = [new Map<string, Set<string>>(), new Map<string | undefined, Observation>()];
+  let count = 0;
+  for await (const { items } of client.pages<Owned>(path({}), { accept: METADATA_LIST })) {
+    for (const { metadata } of items ?? []) {
+      const { managedFields, resourceVersion } = metadata;
+      if (count++ === 0) firsts.set(undefined, { path: path(metadata), resourceVersion });
+      for (const version of new Set(managedFields?.map(versionIn))) {
+        const use = named.get(version) ?? { version, count: 0, objects: [] };
+        named.set(version, use);
+        if (use.count === 0) firsts.set(version, { path: path(metadata), resourceVersion });
+        if (use.count++ < EXAMPLES) use.objects.push(keyOf(metadata));
+      }
+      const origin = originOf(metadata);
+      if (origin)
+        releases.set(
+          keyOf(origin),
+          (releases.get(keyOf(origin)) ?? new Set<string>()).add(helmsVersion(managedFields) ?? ''),
+        );
+    }
+  }
+  return { count, named: [...named.values()], releases, firsts };
+}
+
+async function scan(live: CrdSpec, via: string, retired: readonly string[], sources: UsageSources): Promise<Usage> {
+  const { target, moving, witnesses } = sources;
+  const { count, named, releases, firsts } = await takeCensus(target.client, live, via);
+  // Helm is let through because no object stands in the way, which one that does not cannot witness.
+  witnesses.push(...[...retired, ...(moving ? [] : [undefined])].flatMap((version) => firsts.get(version) ?? []));
+  const users = retired.map((version) => ({ version, releases: [] as string[] }));
+  for (const [key, written] of releases) {
+    const deployed = key === moving ? [] : await versionsDeployed(key, [...written], live, sources);
+    for (const use of users) if (deployed.includes(use.version)) use.releases.push(key);
+  }
+  return {
+    count,
+    named: named.filter(({ version }) => retired.includes(version)),
+    users: users.filter((use) => use.releases.length > 0),
+  };
+}
+
+async function peek(live: CrdSpec, via: string, { target, witnesses }: UsageSources): Promise<Usage> {
+  const apiVersion = `${live.group}/${via}`;
+  const request = { accept: METADATA_LIST, query: { limit: 1 } };
+  const list = await target.client.request<KubeList<Owned>>(resourcePath(apiVersion, live.names.plural), request);
+  for (const { metadata } of list.items ?? []) {
+    const { namespace, name, resourceVersion } = metadata;
+    witnesses.push({ path: resourcePath(apiVersion, live.names.plural, namespace, name), resourceVersion });
+  }
+  return { count: (list.items?.length ?? 0) + (list.metadata.remainingItemCount ?? 0), named: [], users: [] };
+}
+
+/** Reads who depends on the `retired` versions of the live CRD. It takes only the objects' metadata. */
+export async function readUsage(
+  live: CrdSpec,
+  retired: readonly string[],
+  depth: Depth,
+  sources: UsageSources,
+): Promise<CrdFacts['usage']> {
+  const via = nearestServed(live);
+  if (!via) return { depth, failure: 'its objects cannot be listed, since no version is served' };
+  try {
+    return { depth, ...(await (depth === 'any' ? peek(live, via, sources) : scan(live, via, retired, sources))) };
+  } catch (error) {
+    if (error instanceof ApiError) return { depth, failure: describeListing(error, live, sources.target.client) };
+    throw error;
+  }
+}

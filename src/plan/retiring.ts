@@ -1,0 +1,72 @@
+import type { Staying } from '../crd/widen.ts';
+import type { Depth, Need, Usage } from './facts.ts';
+import type { Intent } from './intent.ts';
+import { managerOf, type Subject } from './subject.ts';
+import type { Migration, Refusal } from './verdict.ts';
+
+// What keeps an API version in a CRD after the chart has given it up, and the migration that frees it.
+
+export const storedAndRemoved = ({ live }: Subject): readonly string[] => live?.final.storedVersionsRemoved ?? [];
+
+export const usageOf = ({ usage }: Subject): Usage | undefined => (usage && 'count' in usage ? usage : undefined);
+
+export function needsUsage({ usage }: Subject, depth: Depth): Need | undefined {
+  const known = usage && (usage.depth === 'all' || depth === 'any');
+  return known ? undefined : { need: 'usage', depth };
+}
+
+/** Whether the versions that the chart removes are this release's to migrate. */
+export function mayMigrate({ live, templated, appliedBy, owner, move }: Subject): boolean {
+  if (templated) return owner.kind !== 'other' && appliedBy !== 'helm';
+  return move === 'forward' || move === 'pending' || (move !== 'back' && live?.final.retirement?.ahead === true);
+}
+
+export function usersOf(crd: Subject, versions: readonly string[]): Refusal[] {
+  const users = usageOf(crd)?.users.filter(({ version }) => versions.includes(version)) ?? [];
+  return users.map((use) => ({ kind: 'version-in-use', ...use }));
+}
+
+export function ownersOf(crd: Subject, versions: readonly string[]): Refusal[] {
+  const named = usageOf(crd)?.named.filter(({ version }) => versions.includes(version)) ?? [];
+  return named.map((use) => ({ kind: 'field-owners', ...use }));
+}
+
+/** `storage` is where the stored objects go, if any must. */
+export function migrationOf(crd: Subject, intent: Intent, storage?: { to: string; added?: string }): Migration {
+  const from = crd.live?.final.retirement?.removed ?? [];
+  const { count = 0, named = [] } = usageOf(crd) ?? {};
+  return {
+    crd: crd.name,
+    generation: crd.live?.metadata.generation,
+    objects: storage ? count : Math.max(0, ...named.map((use) => use.count)),
+    from,
+    storage: storage && { to: storage.to, added: storage.added, wide: true, manager: managerOf(crd) },
+    // Whoever still writes through a version owns fields of its shape.
+    disown: from.filter((version) => intent.forced || usersOf(crd, [version]).length === 0),
+    writesObjects: intent.migrates,
+    forced: intent.forced,
+  };
+}
+
+/** The versions that narrowing leaves, each with why. A version is looked for in managedFields once it is not served. */
+export function versionsKept(crd: Subject, { forced, migrates }: Intent): { versions: Staying[]; kept: Refusal[] } {
+  const { removed = [], unserved = [] } = (crd.templated ? undefined : crd.live?.final.retirement) ?? {};
+  const { usage } = crd;
+  const stored = storedAndRemoved(crd);
+  const closed = removed.filter((name) => !unserved.includes(name) && !stored.includes(name));
+  const failure: Refusal[] =
+    usage && 'failure' in usage && (!forced || stored.length > 0)
+      ? [{ kind: 'unchecked', message: usage.failure }]
+      : [];
+  const inUse = forced ? [] : [...usersOf(crd, unserved), ...ownersOf(crd, closed)];
+  const stays = (name: string): boolean =>
+    failure.length > 0 || stored.includes(name) || inUse.some((kept) => 'version' in kept && kept.version === name);
+  // Otherwise a migration comes next.
+  const unasked = migrates || usageOf(crd)?.count === 0 ? [] : stored;
+  return {
+    versions: [...new Set([...removed, ...unserved])]
+      .filter(stays)
+      .map((name) => ({ name, served: unserved.includes(name) })),
+    kept: [...failure, ...unasked.map((version) => ({ kind: 'stored-version', version }) as const), ...inUse],
+  };
+}

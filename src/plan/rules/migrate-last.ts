@@ -1,0 +1,23 @@
+import { migrationOf, needsUsage, ownersOf, storedAndRemoved, usageOf } from '../retiring.ts';
+import { isNarrowing } from '../shape.ts';
+import type { Rule } from '../subject.ts';
+
+/** Once Helm has succeeded, objects leave the versions that narrowing is to remove. */
+export const migrateLast: Rule = (crd, intent) => {
+  const { conversion, live } = crd;
+  const retirement = live?.final.retirement;
+  if (!retirement || !isNarrowing(crd, intent)) return undefined;
+  const { removed, unserved, storage: to, route } = retirement;
+
+  if (storedAndRemoved(crd).length > 0) {
+    if (to === undefined) return undefined;
+    if (route.webhook !== 'none' && !conversion) return { need: 'conversion', to };
+    const [need, count] = [needsUsage(crd, 'all'), usageOf(crd)?.count];
+    if (need || conversion?.failure || count === undefined || (count > 0 && !intent.migrates)) return need;
+    return { action: 'migrate', migration: migrationOf(crd, intent, { to }), first: false };
+  }
+  const closed = removed.filter((name) => !unserved.includes(name));
+  const need = needsUsage(crd, 'all');
+  if (need || !intent.migrates || ownersOf(crd, closed).length === 0) return need;
+  return { action: 'migrate', migration: { ...migrationOf(crd, intent), disown: closed }, first: false };
+};

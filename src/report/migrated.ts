@@ -1,0 +1,71 @@
+import * as z from 'zod/mini';
+import type { Plan } from '../plan/plan.ts';
+import type { Migration, Refusal } from '../plan/verdict.ts';
+import { report, type Report } from './report.ts';
+import { counted, describeRefusal, listOf, stateOf } from './wording.ts';
+
+// A migration leaves no trace in the CRD, so the words for it are stored before it, and said once the versions are gone.
+
+export const Migrated = z.object({
+  crd: z.string(),
+  from: z.array(z.string()),
+  /** Absent if no object was stored in those versions, and only managedFields named them. */
+  to: z.optional(z.string()),
+  objects: z.number(),
+});
+export type Migrated = z.infer<typeof Migrated>;
+
+/** A later pass over the same objects does not replace the record of the first. */
+export function withBegun(records: readonly Migrated[], { crd, from, storage, objects }: Migration): Migrated[] {
+  const earlier = records.find((record) => record.crd === crd);
+  const next = {
+    crd,
+    from: [...from],
+    to: storage?.to ?? earlier?.to,
+    objects: Math.max(objects, earlier?.objects ?? 0),
+  };
+  return [...records.filter((record) => record !== earlier), ...(next.objects > 0 ? [next] : [])];
+}
+
+/** The records whose versions the plan does not find left to remove. */
+export const concluding = (records: readonly Migrated[], { crds }: Plan): Migrated[] =>
+  records.filter(
+    ({ crd, from }) =>
+      !crds.some(
+        ({ name, removing, verdict }) =>
+          name === crd && (verdict.action === 'migrate' || removing.some((version) => from.includes(version))),
+      ),
+  );
+
+export function migratedReport({ crd, from, to, objects }: Migrated): Report {
+  const [old, some] = [from.join(', '), counted(objects, 'object')];
+  const work = to ? `rewrote ${some} from ${old} to ${to}` : `took ${old} out of the managedFields of ${some}`;
+  return report('CRDMigrated', `${crd}: ${work}. The CRD no longer lists ${old}.`);
+}
+
+/** A migration that is at work. */
+export interface Underway {
+  readonly migration: Migration;
+  /** Helm waits for it. */
+  readonly first: boolean;
+  /** What it cannot get past so far. */
+  readonly obstacles: readonly Refusal[];
+}
+
+export function obstacleReports(migrations: readonly Underway[]): Report[] {
+  return migrations
+    .filter(({ obstacles }) => obstacles.length > 0)
+    .map(({ migration: { crd, from }, first, obstacles }) => {
+      const loses = obstacles.some(({ kind }) => kind === 'loss');
+      const causes = listOf(obstacles.map(describeRefusal), 5, '; ');
+      const remedy = loses ? ' Change those objects, or accept the loss with the annotation crds.force.' : '';
+      return report(
+        loses ? 'CRDChangeRefused' : 'CRDApplyFailed',
+        `${crd} cannot finish its migration from ${from.join(', ')}: ${causes}. Nothing is lost, and it is tried again.${remedy}`,
+        {
+          holds: first,
+          state: [crd, obstacles.map((cause) => (cause.kind === 'unchecked' ? cause.kind : stateOf(cause)))],
+        },
+      );
+    });
+}
