@@ -275,3 +275,22 @@ test('plan and list take an oci:// reference, and plan a HelmRelease file with i
   ])
     expect(await plan(...args)).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });
 });
+
+test('plan CHART finds a loss in the CRDs of a release without annotations, beside those of another', async () => {
+  const world = await setUp({ sidecar: false });
+  for (const [name, kind] of [
+    ['base', 'Gadget'],
+    ['app', 'Widget'],
+  ]) {
+    await world.release(name, chart(name, '1.0.0', { crds: [world.crd(kind, COLORED)] }), { policy: null });
+    await world.succeed(name, name, '1.0.0');
+    const labels = { 'helm.toolkit.fluxcd.io/name': name, 'helm.toolkit.fluxcd.io/namespace': world.namespace };
+    await world.kube.apply(world.crd(kind, COLORED, { metadata: { labels } }));
+    await world.store(kind, 'first', { color: 'red' });
+  }
+  const next = chart('app', '2.0.0', { crds: [world.crd('Gadget'), world.crd('Widget')] });
+  expect(actionsIn(await world.plan(world.folderOf(next), '-o', 'json'))).toEqual([
+    'gadgets skipped',
+    'widgets refused',
+  ]);
+});

@@ -122,7 +122,7 @@ async function releaseFor(
   // Where the sidecar has yet to adopt the CRDs, the chart counts as the upgrade that follows.
   const adopted =
     readConfig(release).policy === 'CreateReplace' && (name !== undefined || others.length < owners.length);
-  return { release, asOwner: !adopted && others.length === 0 };
+  return { release, asOwner: !adopted };
 }
 
 /** Plans a chart as the next version of the release that runs it, with the caller's identity. */

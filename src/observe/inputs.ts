@@ -93,6 +93,6 @@ export class InputReader {
     const source = reading.source ?? (await this.#api.source(ref));
     const artifact = source && !lagsTemplate(release, source) ? readyArtifact(ref.kind, source) : undefined;
     if (!artifact) return { waiting: `its source ${sourceKey(ref)} is not ready` };
-    return { source: ref, artifact, values: await readValues(this.#api.client, release) };
+    return { source: ref, artifact, values: await readValues(this.#api.client, release, this.#settings) };
   }
 }

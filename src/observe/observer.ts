@@ -6,9 +6,10 @@ import { hasStatus, InputError } from '../errors.ts';
 import { baseVersion } from '../flux/annotations.ts';
 import type { FluxApi } from '../flux/api.ts';
 import type { Artifacts } from '../flux/artifacts.ts';
+import { overwritesCrds } from '../flux/helm-storage.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
-import { helmNamesOf, historyOf, isAtRest, isInstalled, nativeOverwrites, progressOf } from '../flux/release.ts';
 import { Targets } from '../flux/targets.ts';
+import { helmNamesOf, historyOf, isAtRest, isInstalled, progressOf } from '../flux/release.ts';
 import { conditionOf } from '../flux/types.ts';
 import { crdPath } from '../kube/objects.ts';
 import type { CrdFacts, Facts, Failure } from '../plan/facts.ts';
@@ -44,8 +45,8 @@ export interface Observed {
   readonly incomplete: boolean;
 }
 
-function intentFor({ release, config, identity }: Job, occasion: Occasion): Intent {
-  const { policy, templatesAreHelms, deployed, gated, asOwner = false } = occasion;
+function intentFor({ release, config, identity }: Job, occasion: Occasion, nativeApplies: boolean): Intent {
+  const { policy, templatesAreHelms, deployed, asOwner = false } = occasion;
   const { namespace, name } = release.metadata;
   const hasHistory = historyOf(release).length > 0;
   return intentOf(
@@ -59,9 +60,7 @@ function intentFor({ release, config, identity }: Job, occasion: Occasion): Inte
       templatesAreHelms,
       servesTemplates: config.templates === 'serve' && !deployed,
       helmIsBusy: conditionOf(release, 'Ready')?.status === 'Unknown',
-      nativeApplies:
-        gated &&
-        (nativeOverwrites(release, {}) || (isInstalled(release) && nativeOverwrites(release, {}, 'server-side'))),
+      nativeApplies,
       asOwner,
     },
   );
@@ -85,9 +84,11 @@ export class Observer {
   readonly charts: ChartReader;
   readonly crds = new CrdReader();
   readonly #targets: Targets;
+  readonly #settings: ManagerSettings;
 
   constructor(api: FluxApi, settings: ManagerSettings, artifacts: Artifacts, programs: Programs) {
     this.api = api;
+    this.#settings = settings;
     this.#targets = new Targets(api.client, settings);
     this.inputs = new InputReader(api, settings);
     this.charts = new ChartReader(artifacts, settings, programs);
@@ -100,7 +101,9 @@ export class Observer {
     occasion: Occasion,
   ): Promise<Observed> {
     const { release, target, config } = job;
-    const intent = intentFor(job, occasion);
+    const overwrites =
+      occasion.gated && (await overwritesCrds(target.client, release, job.identity.name, this.#settings));
+    const intent = intentFor(job, occasion, overwrites);
     const claimants = new Claimants({ ...occasion, api: this.api, inputs: this.inputs, charts: this.charts, target });
     const sources = { api: this.api, targets: this.#targets, target, claimants };
     const context: NeedContext = { ...occasion, ...sources, job, render, intent, release, witnesses: [] };

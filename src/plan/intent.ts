@@ -25,7 +25,7 @@ export interface Intent {
   readonly helmIsBusy: boolean;
   /** helm-controller would apply crds/ itself, and the gate can stop it. */
   readonly nativeApplies: boolean;
-  /** A plan for no particular release: every CRD counts as its own, and the chart as its next version. */
+  /** The chart counts as the next version of the CRDs that no other release owns, whether or not they were adopted. */
   readonly asOwner: boolean;
 }
 

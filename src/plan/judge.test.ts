@@ -65,7 +65,7 @@ const tables = {
     ['and yet templates it', { metadata: helms('other'), claimant: { ...OWNER, excludes: true } }, {}, 'skip owner'],
     ['forced', { ...OTHERS, claimant: OWNER }, FORCED, 'upgrade'],
     ['forced under Create', { ...OTHERS, claimant: OWNER }, { ...FORCED, ...CREATE }, 'skip owner'],
-    ['a plan for no release', OTHERS, { asOwner: true }, 'upgrade'],
+    ["another's, in a plan for a chart", OTHERS, { asOwner: true }, 'need claimant'],
   ],
   reportOnly: [
     ['a missing CRD', MISSING, SKIP, 'skip policy'],

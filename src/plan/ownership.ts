@@ -64,11 +64,10 @@ function claimOn(live: CrdMetadata, shipped: Marks, release: ReleaseId): Claim {
 }
 
 /** Marks outlive the HelmRelease that set them, and its interest in the CRD. */
-export function ownerOf({ live, copy, claimant }: CrdFacts, { release, asOwner }: Intent): Owner | Need {
+export function ownerOf({ live, copy, claimant }: CrdFacts, { release }: Intent): Owner | Need {
   if (!live) return { kind: 'nobody' };
   const claim = claimOn(live.metadata, copy, release);
   const isHelms = helmReleaseOf(live.metadata) !== undefined;
-  if (asOwner && (claim.kind === 'helm-release' || isHelms)) return { kind: 'self' };
   if (claim.kind !== 'helm-release') return claim;
   if (!claimant) return { need: 'claimant' };
   // Excluding a templated CRD does not stop Helm from applying it.
