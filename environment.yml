@@ -8,5 +8,4 @@ dependencies:
   - kubernetes-helm=4.2.0
   - kustomize=5.8.1
   - flux=2.8.8
-  - jq=1.8.2
   - actionlint=1.7.12

@@ -2,13 +2,16 @@
 import { availableParallelism, cpus } from 'node:os';
 import { hasRealCharts, NO_REAL_CHARTS } from '../e2e/harness/charts.ts';
 import { FLUX_BIN_DIR } from '../e2e/harness/real-flux.ts';
+import { audit } from './audit.ts';
+import { diff } from './diff.ts';
 import { fleet } from './fleet.ts';
 import { limits } from './limits.ts';
 import { ROUNDS } from './measure.ts';
+import { migrate } from './migrate.ts';
 import { holds, largest, objects } from './peaks.ts';
 import { upgrades } from './upgrades.ts';
 
-const parts = { upgrades, fleet, largest, objects, holds, limits };
+const parts = { upgrades, fleet, largest, objects, holds, migrate, audit, diff, limits };
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts);
 if (wanted.some((name) => !Object.hasOwn(parts, name))) {
   console.error(`The parts are ${Object.keys(parts).join(', ')}.`);

@@ -1,8 +1,10 @@
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { load } from 'js-yaml';
+import { startCluster } from '../e2e/harness/cluster.ts';
 import { ROOT } from '../e2e/harness/process.ts';
+import { createWorld } from '../e2e/harness/world.ts';
 
-export const ROUNDS = Number(process.env.ROUNDS ?? 5);
+export const ROUNDS = Number(process.env.ROUNDS ?? 7);
 
 export const percentile = (numbers, share) =>
   numbers.toSorted((a, b) => a - b)[Math.min(Math.floor(numbers.length * share), numbers.length - 1)];
@@ -18,9 +20,9 @@ export const seconds = (ms) => `${(ms / 1000).toFixed(2)} s`;
 
 /** The resident memory of a process in MiB, now and at its highest. It needs Linux. */
 export function memoryOf({ pid }) {
-  const status = readFileSync(`/proc/${pid}/status`, 'utf8');
+  const status = existsSync(`/proc/${pid}`) ? readFileSync(`/proc/${pid}/status`, 'utf8') : '';
   const [now, peak] = ['VmRSS', 'VmHWM'].map((key) =>
-    Math.round(new RegExp(`${key}:\\s*(\\d+)`).exec(status)[1] / 1024),
+    Math.round(new RegExp(`${key}:\\s*(\\d+)`).exec(status)?.[1] / 1024),
   );
   return { now, peak };
 }
@@ -31,6 +33,17 @@ export const containerEnv = Object.fromEntries(
     .spec.template.spec.initContainers[0].env.filter(({ value }) => value)
     .map(({ name, value }) => [name, value]),
 );
+
+export async function inWorld(options, work) {
+  const cluster = await startCluster();
+  const world = await createWorld(cluster.kube, { ...options, env: containerEnv });
+  try {
+    return await work(world);
+  } finally {
+    await world.stop();
+    await cluster.stop();
+  }
+}
 
 export function row(work, figure, target = '', met?) {
   const verdict = met === undefined ? '' : met ? 'met' : 'MISSED';

@@ -3,21 +3,8 @@ import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import PQueue from 'p-queue';
 import { chart, integer, realChart, text } from '../e2e/harness/charts.ts';
-import { startCluster } from '../e2e/harness/cluster.ts';
 import { until } from '../e2e/harness/process.ts';
-import { createWorld } from '../e2e/harness/world.ts';
-import { containerEnv, crdWrites, median, memoryOf, milliseconds, ROUNDS, row, seconds } from './measure.ts';
-
-async function inWorld(options, work) {
-  const cluster = await startCluster();
-  const world = await createWorld(cluster.kube, { ...options, env: containerEnv });
-  try {
-    return await work(world);
-  } finally {
-    await world.stop();
-    await cluster.stop();
-  }
-}
+import { crdWrites, inWorld, median, memoryOf, milliseconds, ROUNDS, row, seconds } from './measure.ts';
 
 const answered = (world, name, status) =>
   until('the gate', async () => (await world.ask(name)).status === status, { timeoutMs: 300_000 });

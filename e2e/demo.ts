@@ -1,3 +1,4 @@
+import { demoDiff } from './demo-diff.ts';
 import { hasRealCharts, NO_REAL_CHARTS } from './harness/charts.ts';
 import { startCluster } from './harness/cluster.ts';
 import { FLUX_BIN_DIR } from './harness/real-flux.ts';
@@ -13,7 +14,10 @@ function wrap(text, indent) {
 }
 
 process.on('SIGINT', () => process.exit(130));
-console.log("Starting etcd and kube-apiserver on loopback, with Flux's CRDs.");
+console.log('1. diff checks a pull request, without a cluster');
+await demoDiff();
+
+console.log("\nStarting etcd and kube-apiserver on loopback, with Flux's CRDs.");
 console.log(
   FLUX_BIN_DIR
     ? "Flux's own controllers act on the releases."
@@ -22,8 +26,8 @@ console.log(
 const cluster = await startCluster();
 try {
   for (const [i, { title, run }] of scenarios.filter(({ real }) => hasRealCharts || !real).entries()) {
-    console.log(`\n${i + 1}. ${title}`);
-    const world = await createWorld(cluster.kube, { flux: true, name: `demo${i + 1}` });
+    console.log(`\n${i + 2}. ${title}`);
+    const world = await createWorld(cluster.kube, { flux: true, name: `demo${i + 2}` });
     let shown = 0;
     const showEvents = async () => {
       const events = (await world.events()).slice(shown);

@@ -1,8 +1,9 @@
 import { expect, test } from 'vitest';
 import { integer, text } from './harness/charts.ts';
+import { versionsInEtcd } from './harness/etcd.ts';
 import { setUp } from './harness/fixture.ts';
 import { cli, until } from './harness/process.ts';
-import { app, served, stored, storedVersions, untilVersions, versionsInEtcd, versionsOf } from './harness/versions.ts';
+import { app, served, stored, storedVersions, untilVersions, versionsOf } from './harness/versions.ts';
 
 const migrate = (world, ...args) => cli(['migrate', `--kubeconfig=${world.kubeconfig()}`, ...args]);
 

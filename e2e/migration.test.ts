@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { chart, integer, text } from './harness/charts.ts';
+import { versionsInEtcd } from './harness/etcd.ts';
 import { setUp } from './harness/fixture.ts';
 import { pathOf } from './harness/kube.ts';
 import { until } from './harness/process.ts';
@@ -10,7 +11,6 @@ import {
   stored,
   storedVersions,
   untilVersions,
-  versionsInEtcd,
   versionsOf,
   warnings,
 } from './harness/versions.ts';

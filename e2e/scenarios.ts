@@ -4,6 +4,7 @@ import { loadAll } from 'js-yaml';
 import { chart, integer, NOTE, realChart, text } from './harness/charts.ts';
 import { CRDS, pathOf } from './harness/kube.ts';
 import { cli, must, until } from './harness/process.ts';
+import { app, MIGRATE, stored, versionsOf } from './harness/versions.ts';
 import { crdRule, rule } from './harness/world.ts';
 
 async function subcharts(world, say) {
@@ -154,6 +155,22 @@ async function dataLoss(world, say) {
   await world.event('widgets', 'CRDsApplied', /v1.spec.color is removed/);
 }
 
+async function migration(world, say) {
+  await world.release('app', app(world, '1.0.0', [stored('v1alpha1')]));
+  await world.ready('app');
+  await world.store('Widget', 'first', { size: 3 }, 'v1alpha1');
+
+  await say('Version 2.0.0 has v1 in place of v1alpha1, in which the Widget "first" is stored.');
+  await world.release('app', app(world, '2.0.0', [stored('v1')]));
+  await world.event('app', 'CRDChangeRefused', /crds.migrate/);
+
+  await say('We set that annotation.');
+  await world.annotate('app', MIGRATE.annotations);
+  await world.event('app', 'CRDMigrated');
+  assert.equal(await versionsOf(world), 'v1*');
+  assert.deepEqual((await world.stored('Widget', 'first')).spec, { size: 3 });
+}
+
 async function noPermission(world, say) {
   const forHelm = rule('', ['*'], ['*']);
   await world.grant('tenant', [forHelm]);
@@ -197,6 +214,7 @@ export const scenarios = [
   { title: 'audit finds what Flux alone leaves behind', run: audit, alone: true },
   { title: 'Only enabled subcharts get their CRDs', run: subcharts },
   { title: 'A change that would lose data holds the release', run: dataLoss },
+  { title: 'An old API version is migrated', run: migration },
   { title: 'CreateReplace upgrades a CRD in place', run: upgrade(widgets, 'CreateReplace') },
   { title: 'Create adds CRDs, and reports a stale one', run: upgrade(widgets, 'Create') },
   { title: 'A missing permission is named', run: noPermission },

@@ -1,18 +1,9 @@
 import { expect, test } from 'vitest';
 import { chart, INVALID_SERVICE } from './harness/charts.ts';
+import { versionsInEtcd } from './harness/etcd.ts';
 import { setUp } from './harness/fixture.ts';
 import { until } from './harness/process.ts';
-import {
-  app,
-  MIGRATE,
-  served,
-  stored,
-  unserved,
-  untilVersions,
-  versionsInEtcd,
-  versionsOf,
-  warnings,
-} from './harness/versions.ts';
+import { app, MIGRATE, served, stored, unserved, untilVersions, versionsOf, warnings } from './harness/versions.ts';
 
 const serves = async (world) =>
   (await world.live('Widget')).spec.versions.filter((entry) => entry.served).map(({ name }) => name);

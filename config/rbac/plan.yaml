@@ -1,4 +1,4 @@
-# For `flux-crds plan CHART --skip-dry-run` in a pull-request check. Add list on the custom resources to be checked.
+# For `flux-crds plan CHART --skip-dry-run`. Add list on the custom resources to be checked.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -9,4 +9,4 @@ rules:
     verbs: [get, list]
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]
-    verbs: [get]
+    verbs: [get, list]

@@ -1,5 +1,5 @@
 import { pathOf } from './kube.ts';
-import { versionsInEtcd } from './versions.ts';
+import { versionsInEtcd } from './etcd.ts';
 
 const managersOf = ({ managedFields }) =>
   Object.fromEntries(

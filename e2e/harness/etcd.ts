@@ -13,7 +13,20 @@ async function call(method, body) {
 export const etcdPut = (key, value) => call('put', { key: base64(key), value: base64(value) });
 
 /** The keys and values under a prefix, as one text. */
-export async function etcdDump(prefix) {
+async function etcdDump(prefix) {
   const { kvs = [] } = await call('range', { key: base64(prefix), range_end: base64(`${prefix}\x7f`) });
   return kvs.flatMap(({ key, value }) => [key, value].map((part) => Buffer.from(part, 'base64').toString())).join('\n');
+}
+
+/** The API versions that etcd's Widgets name, as their own or in their managedFields. */
+export async function versionsInEtcd(world) {
+  const dump = await etcdDump(`/registry/${world.group}/widgets/`);
+  return [
+    ...new Set(
+      dump
+        .split(`"apiVersion":"${world.group}/`)
+        .slice(1)
+        .map((rest) => rest.split('"')[0]),
+    ),
+  ].sort();
 }

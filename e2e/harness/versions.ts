@@ -1,5 +1,4 @@
 import { chart, integer, NOTE, version } from './charts.ts';
-import { etcdDump } from './etcd.ts';
 import { until } from './process.ts';
 
 const SIZE = { size: integer };
@@ -33,19 +32,6 @@ export const untilVersions = (world, wanted) =>
   });
 
 export const storedVersions = async (world) => (await world.live('Widget')).status.storedVersions;
-
-/** The API versions that etcd's Widgets name, as their own or in their managedFields. */
-export async function versionsInEtcd(world) {
-  const dump = await etcdDump(`/registry/${world.group}/widgets/`);
-  return [
-    ...new Set(
-      dump
-        .split(`"apiVersion":"${world.group}/`)
-        .slice(1)
-        .map((rest) => rest.split('"')[0]),
-    ),
-  ].sort();
-}
 
 export const warnings = async (world, name = 'app') =>
   (await world.events(name)).filter(({ type }) => type === 'Warning').map(({ message }) => message);
