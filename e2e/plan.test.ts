@@ -78,6 +78,7 @@ Plan: 1 refused, 1 skipped, 1 unchanged, 1 upgrade.
     removed: ['v1.spec.color'],
     risks: [],
     atRisk: [{ path: 'v1.spec.color', count: 1, objects: [`${namespace}/first`], exemption: null }],
+    invalid: [],
   });
   expect((await plan('--exclude=shrunks.*')).code).toBe(1);
   expect((await plan('--exclude=shrunks.*,growns.*,freshs.*')).code).toBe(0);

@@ -1,3 +1,4 @@
+import { Turns } from '../chart/turns.ts';
 import type { Validation } from '../crd/compare.ts';
 import { ViolationTally, type Violation } from '../crd/findings.ts';
 import type { StoredObject } from '../crd/losses.ts';
@@ -15,8 +16,12 @@ type Check = (object: JsonObject) => Violation[];
 export type OwnCopies = (object: StoredObject) => Promise<{ before: JsonObject[]; after: JsonObject[] } | undefined>;
 
 /** What the release's own upgrade corrects is no news. */
-async function lasting(object: StoredObject & JsonObject, check: Check, copiesOf: OwnCopies): Promise<Violation[]> {
-  const violations = check(object);
+async function lasting(
+  object: StoredObject,
+  violations: Violation[],
+  check: Check,
+  copiesOf: OwnCopies,
+): Promise<Violation[]> {
   const copies = violations.length > 0 ? await copiesOf(object) : undefined;
   if (!copies) return violations;
   const [before, after] = [copies.before.flatMap(check), copies.after.flatMap(check)];
@@ -32,7 +37,7 @@ export async function readValidity(
   validations: readonly Validation[],
   copiesOf: OwnCopies,
 ): Promise<Validity> {
-  const tallies: ViolationTally[] = [];
+  const [tallies, turns]: [ViolationTally[], Turns] = [[], new Turns()];
   try {
     for (const { version, via, before, after } of validations) {
       const [path, tally] = [resourcePath(`${live.group}/${via}`, live.names.plural), new ViolationTally()];
@@ -42,7 +47,8 @@ export async function readValidity(
         for (const object of items ?? []) {
           // Its libraries are large, and most CRDs have no objects.
           check ??= (await import('../crd/violations.ts')).newViolations(version, before, after);
-          tally.add(object, await lasting(object, check, copiesOf));
+          const violations = await turns.take(check.bind(undefined, object));
+          tally.add(object, await lasting(object, violations, check, copiesOf));
         }
       }
     }
