@@ -1,6 +1,17 @@
 import { rm } from 'node:fs/promises';
 import { build } from 'esbuild';
 
+/** Of the Kubernetes client only the kubeconfig is used. Its generated API and its fetch would take a tenth of the memory. */
+const withoutClientApi = {
+  name: 'without-client-api',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^(undici|\.\/gen\/index\.js)$/ }, ({ path, importer }) =>
+      importer.endsWith('@kubernetes/client-node/dist/config.js') ? { path, namespace: 'unused' } : undefined,
+    );
+    onLoad({ filter: /./, namespace: 'unused' }, () => ({ contents: 'module.exports = {};' }));
+  },
+};
+
 await rm('dist', { recursive: true, force: true });
 await build({
   entryPoints: { 'flux-crds': 'src/cli/main.ts' },
@@ -18,5 +29,6 @@ await build({
   banner: {
     js: "import{createRequire as __createRequire}from'node:module';const require=__createRequire(import.meta.url);",
   },
+  plugins: [withoutClientApi],
   logLevel: 'warning',
 });

@@ -38,7 +38,7 @@ export async function poll(
   const start = Date.now();
   while (!(await done(Date.now() - start))) {
     if (Date.now() - start > deadlineMs) return false;
-    await sleep(Math.max(intervalMs, (Date.now() - start) / 20));
+    await sleep(Math.max(intervalMs, (Date.now() - start) / 50));
   }
   return true;
 }

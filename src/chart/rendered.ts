@@ -25,6 +25,10 @@ export function mayTemplateCrds(root: Chart, values: JsonObject): boolean {
   return templates.length > 0 && (mentions(values) || charts.some((chart) => mentions(chart.values)));
 }
 
+/** As with a chart that only ships CRDs. Helm makes no object of partials and notes. */
+export const rendersNothing = (root: Chart): boolean =>
+  [...chartsOf(root)].every(({ templates }) => templates.every(({ name }) => /\/(_[^/]*|NOTES\.txt)$/.test(name)));
+
 export const mayHaveHooks = (root: Chart): boolean =>
   [...chartsOf(root)].some(({ templates }) => templates.some(({ data }) => data.includes('helm.sh/hook')));
 

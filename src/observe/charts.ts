@@ -1,7 +1,9 @@
+import { LRUCache } from 'lru-cache';
 import { CRD_KIND, shippedInCrds, type Shipped } from '../chart/collect.ts';
 import { loadArchive, type Chart } from '../chart/load.ts';
 import { ManifestReader, type Manifest } from '../chart/manifests.ts';
 import type { Capabilities, Programs } from '../chart/render.ts';
+import { chartsOf } from '../chart/rendered.ts';
 import { splitDocuments } from '../chart/yaml.ts';
 import { displayUrl, type Artifacts } from '../flux/artifacts.ts';
 import { preservedValues } from '../flux/helm-storage.ts';
@@ -28,12 +30,25 @@ async function capabilitiesOf(client: KubeClient, coming: Manifest['serves']): P
   return { kubeVersion: gitVersion, apiVersions: apiVersionsOf([...core, ...groups, ...coming]) };
 }
 
+function bytesOf(root: Chart): number {
+  const files = [...chartsOf(root)].flatMap(({ crdFiles, templates }) => [...crdFiles, ...templates]);
+  return files.reduce((sum, { data }) => sum + data.length, 1);
+}
+
 /** From an artifact to the CRDs that it brings. */
 export class ChartReader {
   readonly #artifacts: Artifacts;
   readonly #settings: ManagerSettings;
   readonly #manifests = new ManifestReader();
   readonly #collector: Collector;
+  /** By digest. An upgrade brings several looks within seconds, and unpacking would compete with Helm for the CPU. */
+  readonly #recent = new LRUCache<string, Chart>({
+    max: 4,
+    maxSize: 12 * 1024 * 1024,
+    sizeCalculation: bytesOf,
+    ttl: 15_000,
+    ttlAutopurge: true,
+  });
 
   constructor(artifacts: Artifacts, settings: ManagerSettings, programs: Programs) {
     this.#artifacts = artifacts;
@@ -43,7 +58,9 @@ export class ChartReader {
 
   async load({ artifact, source }: Inputs): Promise<LoadedChart> {
     const origin = await this.#artifacts.get(artifact);
-    const chart = await loadArchive(origin, displayUrl(artifact.url));
+    const { digest = '', url } = artifact;
+    const chart = this.#recent.get(digest) ?? (await loadArchive(origin, displayUrl(url)));
+    this.#recent.set(digest, chart);
     return { origin, chart, identity: identifyChart(chart.metadata, source.kind, artifact) };
   }
 

@@ -26,6 +26,8 @@ export interface CrdContext {
   readonly target: Target;
   /** A one-off plan remembers nothing. */
   readonly recollect?: Recollection;
+  /** Metadata from the API server's cache, where that may stand in for a read. */
+  readonly cached?: readonly CrdMetadata[];
   readonly migrationOf?: (crd: string) => CrdFacts['migration'];
 }
 
@@ -105,7 +107,10 @@ export class CrdReader {
     const { name, digest } = entry.manifest;
     const { client, key } = context.target;
     const match = this.#matches.get(`${key} ${name} ${digest}`);
-    const live = match && (await client.find<Pick<LiveCrd, 'metadata'>>(crdPath(name), { accept: METADATA }))?.metadata;
+    const metadataOf = async (): Promise<CrdMetadata | undefined> =>
+      context.cached?.find((metadata) => metadata.name === name) ??
+      (await client.find<Pick<LiveCrd, 'metadata'>>(crdPath(name), { accept: METADATA }))?.metadata;
+    const live = match && (await metadataOf());
     return live && match === `${live.uid} ${live.generation ?? 0}`
       ? { facts: factsOf(entry, { metadata: live }, SAME, context) }
       : this.readWhole(entry, context);

@@ -8,9 +8,10 @@ import type { FluxApi } from '../flux/api.ts';
 import type { Artifacts } from '../flux/artifacts.ts';
 import { overwritesCrds } from '../flux/helm-storage.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
-import { Targets } from '../flux/targets.ts';
+import { Targets, type Target } from '../flux/targets.ts';
 import { helmNamesOf, historyOf, isAtRest, isInstalled, progressOf } from '../flux/release.ts';
 import { conditionOf } from '../flux/types.ts';
+import { METADATA } from '../kube/client.ts';
 import { crdPath } from '../kube/objects.ts';
 import type { CrdFacts, Facts, Failure } from '../plan/facts.ts';
 import { helmWillAct, intentOf, type Intent } from '../plan/intent.ts';
@@ -19,7 +20,7 @@ import { plan, type Plan } from '../plan/plan.ts';
 import { ChartReader, type Collected, type Job } from './charts.ts';
 import { CrdReader, listOwned, type CrdContext } from './crds.ts';
 import { InputReader } from './inputs.ts';
-import type { Basis } from './memo.ts';
+import type { Basis, Observation } from './memo.ts';
 import { supply, type NeedContext } from './needs.ts';
 import { Claimants, type ClaimantSources } from './owners.ts';
 import { readUninstall } from './uninstall.ts';
@@ -32,6 +33,10 @@ export interface Occasion extends Pick<Intent, 'policy' | 'templatesAreHelms'> {
   readonly gated: boolean;
   readonly asOwner?: boolean;
   readonly skipDryRun?: boolean;
+  /** The writes follow at once, and a rejection leads to a new plan. So a write may be its own check. */
+  readonly mayJustTry?: boolean;
+  /** Nobody waits for the answer, and a watch makes up for a read that lags. */
+  readonly mayLag?: boolean;
   readonly recollect?: CrdContext['recollect'];
   readonly migrationOf?: CrdContext['migrationOf'];
   readonly onClaimant?: ClaimantSources['onClaimant'];
@@ -41,6 +46,8 @@ export interface Observed {
   readonly plan: Plan;
   /** Undefined if the plan rests on there being no object in the way, which nothing cheap can confirm. */
   readonly basis: Basis | undefined;
+  /** Its writes have had no dry run. */
+  readonly untried: boolean;
   /** A fact could not be read, and the plan has done without it. */
   readonly incomplete: boolean;
 }
@@ -75,6 +82,32 @@ function isAppliedByOthers({ status, templated, manifest }: Entry, { release }: 
   return templated
     ? status === 'conflicting' || status === 'duplicate'
     : status === 'conflicting' && intent.nativeApplies;
+}
+
+function basisOf(planned: Plan, { crds }: Facts, owned: Basis['owned'], witnesses: Observation[]): Basis | undefined {
+  const restsOnAbsence =
+    crds.some(({ objects, usage }) => objects ?? usage) && witnesses.every(({ names }) => names !== undefined);
+  if (restsOnAbsence && planned.kind === 'steps') return undefined;
+  const listed = new Set(owned?.map(({ resourceVersion }) => resourceVersion));
+  const others = crds
+    .map(({ name, live }) => ({ path: crdPath(name), resourceVersion: live?.metadata.resourceVersion }))
+    .filter(({ resourceVersion = '' }) => !listed.has(resourceVersion));
+  // A CRD that turns up with this release's labels is in no danger before Helm's next upgrade, which has other inputs.
+  const hasNone = crds.length === 0 && owned?.length === 0 && !helmWillAct(planned.intent);
+  return { owned: hasNone ? undefined : owned, observations: [...others, ...witnesses] };
+}
+
+/** Below this a dry run takes too little time to be worth saving. */
+const LARGE_SET_BYTES = 500_000;
+
+/** A CRD that is created changes no object, so such a set loses nothing if the API server rejects a part of it. */
+async function isLargeNewSet(entries: readonly Entry[], intent: Intent, { client }: Target): Promise<boolean> {
+  const bytes = entries.reduce((sum, { manifest }) => sum + manifest.bytes, 0);
+  if (bytes < LARGE_SET_BYTES || !helmWillAct(intent)) return false;
+  const live = await mapConcurrently(entries, ({ manifest }) =>
+    client.find(crdPath(manifest.name), { accept: METADATA }),
+  );
+  return live.every((crd) => crd === undefined);
 }
 
 /** Reads the facts that a plan asks for. `run` and `plan` both go through it, so they cannot disagree. */
@@ -123,8 +156,10 @@ export class Observer {
       if (included.length > 0 || !hasStatus(error, 403)) throw error;
       return undefined;
     });
+    const untried = occasion.mayJustTry === true && !owned?.length && (await isLargeNewSet(included, intent, target));
+    const reading = { ...context, skipDryRun: occasion.skipDryRun || untried, cached: occasion.mayLag ? owned : [] };
     const read = await mapConcurrently(included, (entry) =>
-      this.#complete(entry, context).catch((error: unknown) => excuse(entry, error)),
+      this.#complete(entry, reading).catch((error: unknown) => excuse(entry, error)),
     );
     const helmHasCrds = mayTemplate || (config.templates !== 'ignore' && owned?.some(helmReleaseOf));
     const uninstall =
@@ -154,16 +189,8 @@ export class Observer {
     const planned = plan(intent, facts);
     if (planned.kind === 'needs') throw new Error(`the plan lacks facts on ${planned.needs[0]?.crd ?? ''}`);
 
-    const listed = new Set(owned?.map(({ resourceVersion }) => resourceVersion));
-    const others = facts.crds
-      .map(({ name, live }) => ({ path: crdPath(name), resourceVersion: live?.metadata.resourceVersion }))
-      .filter(({ resourceVersion = '' }) => !listed.has(resourceVersion));
-    const basis = { owned, observations: [...others, ...context.witnesses] };
-    const unconfirmable =
-      facts.crds.some(({ objects, usage }) => objects ?? usage) &&
-      context.witnesses.every(({ names }) => names !== undefined);
     const incomplete = claimants.unreachable || uninstall?.failure?.lasting === false;
-    return { plan: planned, basis: unconfirmable && planned.kind === 'steps' ? undefined : basis, incomplete };
+    return { plan: planned, basis: basisOf(planned, facts, owned, context.witnesses), untried, incomplete };
   }
 
   /** Meets the needs of one CRD while it is parsed, so that few are in memory at once. */

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { rendersNothing } from '../chart/rendered.ts';
 import { withRoomFor } from '../chart/turns.ts';
 import { within } from '../concurrency.ts';
-import { hasStatus } from '../errors.ts';
+import { hasStatus, isRefusal } from '../errors.ts';
 import { isInSync } from '../flux/helm-storage.ts';
 import {
   attemptOf,
@@ -116,16 +117,22 @@ async function attempt(parts: ConvergeParts, look: Look, policy: Policy): Promis
     ...licence,
     policy,
     gated,
+    mayLag: trigger === 'watch' && gated,
     recollect: followed.drift.recollection(trigger !== 'watch'),
     migrationOf: (crd: string) => parts.migrations.factOf(look, crd),
     onClaimant: (owner: string): void => interests.addOwner(releaseKey(release), owner),
   };
-  // Plans again when a CRD has changed between the check and the write.
+  // The margin is for the objects that Helm writes.
+  const servedMarginMs = rendersNothing(job.chart) ? 0 : parts.servedMarginMs;
+  // Plans again when a CRD has changed between the check and the write, or a write without a dry run has failed.
   const untilNoConflict = async (conflicts = 0): Promise<Conclusion> => {
+    const mayJustTry = licence.mayWrite && conflicts === 0 && !known.finding?.held;
+    const observed = observer.observe(job, collected, { ...occasion, mayJustTry });
     try {
-      return await conclude(parts, look, await observer.observe(job, collected, occasion), licence.mayWrite);
+      return await conclude({ ...parts, servedMarginMs }, look, await observed, licence.mayWrite);
     } catch (error) {
-      if (!hasStatus(error, 409) || conflicts === CONFLICT_RETRIES) throw error;
+      const needsDryRun = (isRefusal(error) || hasStatus(error, 500)) && (await observed).untried;
+      if (!(needsDryRun || hasStatus(error, 409)) || conflicts === CONFLICT_RETRIES) throw error;
       await sleep(250 + 250 * Math.random());
       return untilNoConflict(conflicts + 1);
     }
