@@ -22,7 +22,7 @@ import {
 const CRD_BYTES = 30_000;
 const REST_MS = 45_000;
 
-/** Three releases in ten own a CRD. One in ten more ships a newer copy of another's, and so has a standing warning. */
+/** Three releases in ten own a CRD. One in ten more ships a newer copy of another's, and so has a lasting warning. */
 function chartFor(world, i) {
   const kind = `Kind${i % 10 === 3 ? i - 1 : i}x`;
   const crds = i % 10 <= 3 ? [world.crd(kind, { ...bulk(CRD_BYTES), [`own${i}`]: { type: 'string' } })] : [];
@@ -91,7 +91,7 @@ async function measure(world, size) {
   );
   row('Restart, until all are compared', seconds(comparing));
   const rest = memoryOf(world.sidecar).now;
-  row('Memory at rest', `${rest} MiB`, '128 MiB', rest <= 128);
+  row('Memory at rest', `${rest} MiB`, '96 MiB', rest <= 96);
 
   for (const [work, nameOf] of [
     ['unchanged', (i) => `app${i % size}`],
@@ -102,7 +102,7 @@ async function measure(world, size) {
     const [p50, p99] = [median(times), percentile(times, 0.99)];
     const [each, fetched] = [((await apiRequests(world)) - requests) / 1000, world.files.downloads.length - downloads];
     const figure = `p50 ${p50.toFixed(1)} ms, p99 ${p99.toFixed(1)} ms; ${each.toFixed(1)} requests, ${fetched} downloads`;
-    row(`Gate, ${work} release`, figure, '10 ms, 100 ms', p50 <= 10 && p99 <= 100 && fetched === 0);
+    row(`Gate, ${work} release`, figure, '5 ms, 25 ms', p50 <= 5 && p99 <= 25 && fetched === 0);
   }
 }
 

@@ -89,7 +89,7 @@ export const holds = () =>
       times.push(await milliseconds(() => world.ready('app', `${major}.0.0`)));
     }
     row(
-      'From mending the object until Ready',
+      'From correcting the object until Ready',
       `${seconds(median(times))}; worst ${seconds(Math.max(...times))}`,
       '5 s',
       Math.max(...times) <= 5000,

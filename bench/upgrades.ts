@@ -109,5 +109,5 @@ export async function upgrades() {
       );
     });
   compare('served', 'gate', 'pipe', 'the pipe', [1, 1.25, 0.2]);
-  if (FLUX_BIN_DIR) compare('Ready', 'sidecar', 'native', 'helm-controller', [1, 1.25, 0.5]);
+  if (FLUX_BIN_DIR) compare('Ready', 'sidecar', 'native', 'helm-controller', [0.9, 0.9, 0.3]);
 }

@@ -50,6 +50,30 @@ test('a CRD shipped twice is applied once, and differing copies are reported', a
   expect(world.proxy.crdWrites()).toHaveLength(1);
 });
 
+test('a large set of new CRDs needs no dry run, unless a write fails', async () => {
+  const world = await setUp({ gate: true, proxied: true });
+  const large = (kind, more = {}) => world.crd(kind, { ...bulk(600_000), ...more });
+  const dryRuns = () => world.proxy.requests.filter(({ query, path }) => query.has('dryRun') && path.startsWith(CRDS));
+  const ask = async (name, ...crds) => {
+    await world.release(name, chart(name, '1.0.0', { crds }));
+    return until('an answer', async () => [await world.ask(name)].find(({ status }) => status !== 404));
+  };
+  expect([(await ask('sound', large('Widget'))).status, dryRuns()]).toEqual([307, []]);
+
+  expect((await ask('odd', large('Gadget', { size: { ...integer, units: 'cm' } }))).status).toBe(307);
+  expect(fieldsOf(await world.live('Gadget'))).toContain('size');
+  const invalid = { size: { type: 'nonsense' } };
+  expect(await ask('invalid', large('Cog', invalid))).toMatchObject({
+    status: 409,
+    phrase: expect.stringContaining('the API server rejects it'),
+  });
+
+  // Beside a CRD that exists, a rejection must come before any write.
+  await world.kube.apply(world.crd('Gear'));
+  expect((await ask('mixed', large('Gear'), world.crd('Axle', invalid))).status).toBe(409);
+  expect(fieldsOf(await world.live('Gear'))).toEqual(['size']);
+});
+
 test('a 64-bit default reaches the server exactly', async () => {
   const world = await setUp();
   const definition = yaml(world.crd('Widget', { size: { ...integer, format: 'int64', default: 'BIG' } })).replace(

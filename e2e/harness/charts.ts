@@ -1,10 +1,9 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { dump } from 'js-yaml';
 import { extract, pack } from 'tar-stream';
-import { ROOT } from './process.ts';
 
 export const text = { type: 'string' };
 export const integer = { type: 'integer' };
@@ -108,10 +107,10 @@ export function writeFolder(folder, files) {
   return folder;
 }
 
-/** Public charts that are kept beside the repository. CONTRIBUTING.md says which. */
-export const REAL_CHARTS = join(ROOT, '..', 'shared', 'charts');
+/** Public charts, which are not in the repository. CONTRIBUTING.md says which. */
+export const REAL_CHARTS = resolve(process.env.CHARTS_DIR ?? '');
 export const hasRealCharts = existsSync(join(REAL_CHARTS, 'cases.json'));
-export const NO_REAL_CHARTS = '../shared/charts is absent, so the public charts are not tried';
+export const NO_REAL_CHARTS = 'CHARTS_DIR names no folder with a cases.json, so the public charts are not tried';
 
 export function realChart(name, chartVersion) {
   const path = join(REAL_CHARTS, `${name}-${chartVersion}.tgz`);
