@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { chart, integer, text } from './harness/charts.ts';
+import { chart, integer, INVALID_SERVICE, text } from './harness/charts.ts';
 import { versionsInEtcd } from './harness/etcd.ts';
 import { setUp } from './harness/fixture.ts';
 import { pathOf } from './harness/kube.ts';
@@ -111,6 +111,18 @@ test('so is one whose storage version has moved already', async () => {
   await world.release('app', app(world, '2.0.0', NEW), MIGRATE);
   await world.event('app', 'CRDChangeRefused', /v1alpha1.spec.color would be dropped/);
   expect((await world.stored('Widget', 'w0', 'v1alpha1')).spec).toEqual({ color: 'red' });
+});
+
+test('a revert in Git migrates the objects back after a templated upgrade has failed', async () => {
+  const world = await installed(OLD, [{ size: 1 }], { templated: true });
+  await world.release('app', app(world, '2.0.0', NEW, { templated: true, more: [INVALID_SERVICE] }), MIGRATE);
+  await world.notReady('app', /UpgradeFailed/);
+  expect(await storedVersions(world)).toEqual(['v1']);
+  await world.release('app', app(world, '1.0.0', OLD, { templated: true }), MIGRATE);
+  await world.ready('app', '1.0.0');
+  await world.event('app', 'CRDMigrated', /from v1 to v1alpha1/);
+  expect([await versionsOf(world), await versionsInEtcd(world)]).toEqual(['v1alpha1*', ['v1alpha1']]);
+  expect((await world.stored('Widget', 'w0', 'v1alpha1')).spec).toEqual({ size: 1 });
 });
 
 test('a CRD that Flux alone has left behind catches up', async () => {

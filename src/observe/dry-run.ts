@@ -1,10 +1,14 @@
+import type { Entry } from '../chart/collect.ts';
+import { mapConcurrently } from '../concurrency.ts';
 import type { CrdSpec, LiveCrd } from '../crd/types.ts';
 import { manifestOf, MUST_NOT_EXIST, webhookRemoval, type Write } from '../crd/write.ts';
 import { hasStatus, isRefusal } from '../errors.ts';
+import type { Target } from '../flux/targets.ts';
 import { parseJson } from '../json.ts';
-import type { KubeClient } from '../kube/client.ts';
+import { METADATA, type KubeClient } from '../kube/client.ts';
 import { crdPath } from '../kube/objects.ts';
 import type { CrdFacts } from '../plan/facts.ts';
+import { helmWillAct, type Intent } from '../plan/intent.ts';
 
 /** With the spec in a form that the server takes. */
 interface Answer {
@@ -42,4 +46,17 @@ export function dryRun(client: KubeClient, write: Write): Promise<Answer> {
     if (!isRefusal(error)) throw error;
     return { spec: write.spec, dryRun: { rejection: error.message } };
   });
+}
+
+/** Below this a dry run takes too little time to be worth saving. */
+const LARGE_SET_BYTES = 500_000;
+
+/** A CRD that is created changes no object, so such a set loses nothing if the API server rejects a part of it. */
+export async function isLargeNewSet(entries: readonly Entry[], intent: Intent, { client }: Target): Promise<boolean> {
+  const bytes = entries.reduce((sum, { manifest }) => sum + manifest.bytes, 0);
+  if (bytes < LARGE_SET_BYTES || !helmWillAct(intent)) return false;
+  const live = await mapConcurrently(entries, ({ manifest }) =>
+    client.find(crdPath(manifest.name), { accept: METADATA }),
+  );
+  return live.every((crd) => crd === undefined);
 }

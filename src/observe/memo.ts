@@ -1,7 +1,10 @@
 import { attemptOf, historyOf, isForced } from '../flux/release.ts';
 import { digestOf } from '../json.ts';
 import { METADATA, METADATA_LIST, type KubeClient } from '../kube/client.ts';
-import type { KubeList, KubeObject } from '../kube/objects.ts';
+import { crdPath, type KubeList, type KubeObject } from '../kube/objects.ts';
+import type { Facts } from '../plan/facts.ts';
+import { helmWillAct } from '../plan/intent.ts';
+import type { Plan } from '../plan/plan.ts';
 import { listOwned } from './crds.ts';
 import type { Inputs } from './inputs.ts';
 
@@ -23,6 +26,24 @@ export interface Basis {
   /** The CRDs that the release owns, if they were listed. */
   readonly owned?: readonly KubeObject['metadata'][];
   readonly observations: readonly Observation[];
+}
+
+export function basisOf(
+  planned: Plan,
+  { crds }: Facts,
+  owned: Basis['owned'],
+  witnesses: Observation[],
+): Basis | undefined {
+  const restsOnAbsence =
+    crds.some(({ objects, usage }) => objects ?? usage) && witnesses.every(({ names }) => names !== undefined);
+  if (restsOnAbsence && planned.kind === 'steps') return undefined;
+  const listed = new Set(owned?.map(({ resourceVersion }) => resourceVersion));
+  const others = crds
+    .map(({ name, live }) => ({ path: crdPath(name), resourceVersion: live?.metadata.resourceVersion }))
+    .filter(({ resourceVersion = '' }) => !listed.has(resourceVersion));
+  // A CRD that turns up with this release's labels is in no danger before Helm's next upgrade, which has other inputs.
+  const hasNone = crds.length === 0 && owned?.length === 0 && !helmWillAct(planned.intent);
+  return { owned: hasNone ? undefined : owned, observations: [...others, ...witnesses] };
 }
 
 const keyOf = ({ key, release }: Inputs): string =>

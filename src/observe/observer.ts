@@ -8,19 +8,18 @@ import type { FluxApi } from '../flux/api.ts';
 import type { Artifacts } from '../flux/artifacts.ts';
 import { overwritesCrds } from '../flux/helm-storage.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
-import { Targets, type Target } from '../flux/targets.ts';
+import { Targets } from '../flux/targets.ts';
 import { helmNamesOf, historyOf, isAtRest, isInstalled, progressOf } from '../flux/release.ts';
 import { conditionOf } from '../flux/types.ts';
-import { METADATA } from '../kube/client.ts';
-import { crdPath } from '../kube/objects.ts';
 import type { CrdFacts, Facts, Failure } from '../plan/facts.ts';
 import { helmWillAct, intentOf, type Intent } from '../plan/intent.ts';
 import { judge } from '../plan/judge.ts';
 import { plan, type Plan } from '../plan/plan.ts';
 import { ChartReader, type Collected, type Job } from './charts.ts';
 import { CrdReader, listOwned, type CrdContext } from './crds.ts';
+import { isLargeNewSet } from './dry-run.ts';
 import { InputReader } from './inputs.ts';
-import type { Basis, Observation } from './memo.ts';
+import { basisOf, type Basis } from './memo.ts';
 import { supply, type NeedContext } from './needs.ts';
 import { Claimants, type ClaimantSources } from './owners.ts';
 import { readUninstall } from './uninstall.ts';
@@ -82,32 +81,6 @@ function isAppliedByOthers({ status, templated, manifest }: Entry, { release }: 
   return templated
     ? status === 'conflicting' || status === 'duplicate'
     : status === 'conflicting' && intent.nativeApplies;
-}
-
-function basisOf(planned: Plan, { crds }: Facts, owned: Basis['owned'], witnesses: Observation[]): Basis | undefined {
-  const restsOnAbsence =
-    crds.some(({ objects, usage }) => objects ?? usage) && witnesses.every(({ names }) => names !== undefined);
-  if (restsOnAbsence && planned.kind === 'steps') return undefined;
-  const listed = new Set(owned?.map(({ resourceVersion }) => resourceVersion));
-  const others = crds
-    .map(({ name, live }) => ({ path: crdPath(name), resourceVersion: live?.metadata.resourceVersion }))
-    .filter(({ resourceVersion = '' }) => !listed.has(resourceVersion));
-  // A CRD that turns up with this release's labels is in no danger before Helm's next upgrade, which has other inputs.
-  const hasNone = crds.length === 0 && owned?.length === 0 && !helmWillAct(planned.intent);
-  return { owned: hasNone ? undefined : owned, observations: [...others, ...witnesses] };
-}
-
-/** Below this a dry run takes too little time to be worth saving. */
-const LARGE_SET_BYTES = 500_000;
-
-/** A CRD that is created changes no object, so such a set loses nothing if the API server rejects a part of it. */
-async function isLargeNewSet(entries: readonly Entry[], intent: Intent, { client }: Target): Promise<boolean> {
-  const bytes = entries.reduce((sum, { manifest }) => sum + manifest.bytes, 0);
-  if (bytes < LARGE_SET_BYTES || !helmWillAct(intent)) return false;
-  const live = await mapConcurrently(entries, ({ manifest }) =>
-    client.find(crdPath(manifest.name), { accept: METADATA }),
-  );
-  return live.every((crd) => crd === undefined);
 }
 
 /** Reads the facts that a plan asks for. `run` and `plan` both go through it, so they cannot disagree. */

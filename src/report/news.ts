@@ -2,7 +2,16 @@ import * as z from 'zod/mini';
 import { writesOf, type Plan, type PlannedCrd } from '../plan/plan.ts';
 import { isWrite } from '../plan/verdict.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
-import { chartOf, describeSkip, effectsOf, listOf, MOST_CRDS, MOST_NAMES, removalsOf } from './wording.ts';
+import {
+  chartOf,
+  CORRECT_THEM,
+  describeSkip,
+  effectsOf,
+  listOf,
+  MOST_CRDS,
+  MOST_NAMES,
+  removalsOf,
+} from './wording.ts';
 
 // What a write changes cannot be told afterwards, so the words for it are stored before it.
 
@@ -108,7 +117,7 @@ export function newsReports({ chart, skipped, notes }: News): Report[] {
     ...unlessEmpty(risky, () =>
       report(
         'CRDChangeRisky',
-        `Applied from ${chart}, and stored objects are affected. ${listOf(risky, MOST_CRDS, '. ')}. Correct those objects where they come from.`,
+        `Applied from ${chart}, but worth a look. ${listOf(risky, MOST_CRDS, '. ')}. ${CORRECT_THEM}.`,
       ),
     ),
     ...unlessEmpty(restores, () =>

@@ -83,7 +83,7 @@ function keptWide({ crds, intent }: Plan): Report[] {
   return unlessEmpty(found, () =>
     report(
       'CRDChangeRefused',
-      `${listOf(causes, 5, '. ')}. ${effect}. Ways on: ${ways.join('; ')}. Set annotations ${IN_GIT}.`,
+      `${listOf(causes, 5, '. ')}. ${effect}. What to do: ${ways.join('; ')}. Set annotations ${IN_GIT}.`,
       { state },
     ),
   );

@@ -5,6 +5,7 @@ import { refusalReports } from './refusals.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
 import {
   chartOf,
+  CORRECT_THEM,
   describeSkip,
   describeValidity,
   IN_GIT,
@@ -80,7 +81,7 @@ function stricter({ kind, crds, intent }: Plan): Report[] {
   return unlessEmpty(found, () =>
     report(
       'CRDChangeRisky',
-      `Helm applies CRDs from ${chartOf(intent)}, and stored objects are affected. ${listOf(effects, MOST_CRDS, '. ')}. Correct those objects where they come from.`,
+      `Helm applies CRDs from ${chartOf(intent)}, and they are worth a look. ${listOf(effects, MOST_CRDS, '. ')}. ${CORRECT_THEM}.`,
       { state: found.map(({ copyDigest }) => copyDigest) },
     ),
   );

@@ -6,6 +6,7 @@ import type { Loss, Refusal } from '../plan/verdict.ts';
 // The phrases that events and `flux-crds plan` share.
 
 export const IN_GIT = 'in Git (kustomize-controller undoes kubectl annotate)';
+export const CORRECT_THEM = 'Check those objects, and correct them where they come from';
 
 export const MOST_NAMES = 50;
 export const MOST_CRDS = 12;
