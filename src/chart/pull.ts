@@ -47,7 +47,10 @@ async function locate(helm: Helm, name: string, repo: string): Promise<string[]>
 
 async function pullInto(folder: string, helm: Helm, { ref, repo, version, plainHttp }: ChartReference): Promise<void> {
   const pull = ['pull', `--destination=${folder}`, ...(version ? [`--version=${version}`] : [])];
-  if (repo !== undefined && !isOci(repo)) return void (await helm(...pull, ...(await locate(helm, ref, repo))));
+  if (repo !== undefined && !isOci(repo)) {
+    await helm(...pull, ...(await locate(helm, ref, repo)));
+    return;
+  }
   const url = `oci${(repo === undefined ? ref : `${withoutSlash(repo)}/${ref}`).slice(3)}`;
   await helm(...pull, ...(plainHttp ? ['--plain-http'] : []), '--', url).catch((error: unknown) => {
     // As docker does.

@@ -10,7 +10,7 @@ import { mayPatch, postRenderersOf } from '../flux/post-renderers.ts';
 import { helmNamesOf, isInstalled, type ChartIdentity } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { JsonObject } from '../json.ts';
-import type { Failure } from '../plan/facts.ts';
+import type { Failure, LeftOut } from '../plan/facts.ts';
 
 export interface LoadedChart {
   /** What to hand to Helm: the archive, or a path. */
@@ -46,6 +46,18 @@ interface Api {
 /** As a template's `.Capabilities.APIVersions` has them. */
 export const apiVersionsOf = (apis: readonly Api[]): string[] =>
   [...new Set(apis.flatMap(({ apiVersion, kind }) => [apiVersion, `${apiVersion}/${kind}`]))].sort();
+
+export const leftOutOf = (entries: readonly Entry[]): LeftOut[] =>
+  entries
+    .filter(({ status }) => status !== 'included')
+    .map(({ manifest: { kind, name }, status, reason, file, templated }) => ({
+      kind,
+      name,
+      status,
+      reason,
+      file,
+      templated,
+    }));
 
 /** From a chart to the CRDs that it brings. It needs no cluster. */
 export class Collector {

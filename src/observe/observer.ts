@@ -16,6 +16,7 @@ import { helmWillAct, intentOf, type Intent } from '../plan/intent.ts';
 import { judge } from '../plan/judge.ts';
 import { plan, type Plan } from '../plan/plan.ts';
 import { ChartReader, type Collected, type Job } from './charts.ts';
+import { leftOutOf } from './collector.ts';
 import { CrdReader, listOwned, type CrdContext } from './crds.ts';
 import { isLargeNewSet } from './dry-run.ts';
 import { InputReader } from './inputs.ts';
@@ -142,16 +143,7 @@ export class Observer {
     const facts: Facts = {
       uninstall,
       crds: read.flat(),
-      leftOut: entries
-        .filter(({ status }) => status !== 'included')
-        .map(({ manifest: { kind, name }, status, reason, file, templated }) => ({
-          kind,
-          name,
-          status,
-          reason,
-          file,
-          templated,
-        })),
+      leftOut: leftOutOf(entries),
       owned: (owned ?? []).map((metadata) => ({
         metadata,
         excluded: config.exclusion.match(metadata.name) !== undefined,

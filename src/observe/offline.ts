@@ -14,7 +14,7 @@ import { contentOf, differenceOf, fit, type Fit } from '../plan/fit.ts';
 import { intentOf, type Intent } from '../plan/intent.ts';
 import { judge } from '../plan/judge.ts';
 import { plan, type Plan } from '../plan/plan.ts';
-import type { ChartJob, Collected } from './collector.ts';
+import { leftOutOf, type ChartJob, type Collected } from './collector.ts';
 
 // The facts of a cluster that is not there: an earlier chart's CRDs are live, and manifests are its stored objects.
 
@@ -143,16 +143,7 @@ export async function planOffline(
   for (const entry of entries.filter(isApplied)) read.push(await complete(entry, context));
   const facts: Facts = {
     crds: read.map((crd) => crd.facts),
-    leftOut: entries
-      .filter(({ status }) => status !== 'included')
-      .map(({ manifest: { kind, name }, status, reason, file, templated }) => ({
-        kind,
-        name,
-        status,
-        reason,
-        file,
-        templated,
-      })),
+    leftOut: leftOutOf(entries),
     owned: [],
     rendered: true,
     renderFailures: [],

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { PlanFlags } from '../plan.ts';
+import type { PlanFlags } from '../plan-context.ts';
 import { kustomizeBinary, output, withChartOptions, withClusterOptions } from './options.ts';
 
 export function definePlan(program: Command): void {
