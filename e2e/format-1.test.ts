@@ -97,11 +97,12 @@ test('a cluster that version 0.1.0 left is taken over in silence, and its unfini
   await world.release('retiring', cogs(world, '2.0.1', false));
   await world.ready('retiring', '2.0.1');
   await until('the old version to go', async () => !(await world.live('Cog')).spec.versions[0].served);
-  await world.event('retiring', 'CRDChangeRisky', /version v1alpha1 is no longer served/);
+  await world.event('retiring', 'CRDsApplied', /2.0.1: upgraded cogs/);
   const half = STORED.crds.find(({ spec }) => spec.names.kind === 'Cog').metadata.annotations['flux-crds/digest'];
   expect(`${(await world.live('Cog')).metadata.annotations['flux-crds/digest']}+v1alpha1`).toBe(half);
 
   await world.settle();
+  expect(await reasonsOf('retiring')).toEqual(['CRDsApplied']);
   expect(await reasonsOf('held')).toEqual(['CRDsApplied', 'CRDsApplied']);
   for (const name of ['plain', 'templated', 'outdated']) expect(await reasonsOf(name), name).toEqual([]);
   const written = new Set(world.proxy.crdWrites().map(({ path }) => path));

@@ -183,6 +183,10 @@ export const dropsRequests = (release: HelmRelease): boolean =>
   openRequests(release).length > 0 &&
   release.status?.lastHandledReconcileAt === release.metadata.annotations?.[REQUESTED_AT];
 
+/** It has yet to come with them, or is at it. Renewing them now could make it upgrade twice. */
+export const awaitsRequests = (release: HelmRelease): boolean =>
+  openRequests(release).length > 0 && !dropsRequests(release);
+
 /** `--force` has asked for an upgrade, whatever is deployed. */
 export const isForced = (release: HelmRelease): boolean => openRequests(release).includes(FORCE_AT);
 

@@ -16,9 +16,10 @@ export interface Observation {
   readonly names?: string;
 }
 
-export async function namesAt(client: KubeClient, path: string): Promise<string> {
+/** Undefined if the list is not served. */
+export async function namesAt(client: KubeClient, path: string): Promise<string | undefined> {
   const list = await client.find<KubeList<KubeObject>>(path, { accept: METADATA_LIST, query: { limit: 20 } });
-  return (list?.items ?? []).map(({ metadata }) => metadata.name).join(' ');
+  return list && (list.items ?? []).map(({ metadata }) => metadata.name).join(' ');
 }
 
 /** What a plan has read of the cluster. */

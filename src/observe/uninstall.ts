@@ -1,11 +1,13 @@
 import type { Manifest } from '../chart/manifests.ts';
 import { belongsTo, type StoredObject } from '../crd/losses.ts';
 import { isKept } from '../crd/marks.ts';
+import type { LiveCrd } from '../crd/types.ts';
+import { nearestServed } from '../crd/versions.ts';
 import { ApiError, hasStatus, isTransient } from '../errors.ts';
 import { readStored } from '../flux/helm-storage.ts';
 import { historyOf, reinstallCause } from '../flux/release.ts';
-import { METADATA_LIST } from '../kube/client.ts';
-import { keyOf, resourcePath } from '../kube/objects.ts';
+import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
+import { crdPath, keyOf, resourcePath } from '../kube/objects.ts';
 import type { Uninstall } from '../plan/facts.ts';
 import type { ChartReader, Job } from './charts.ts';
 import { namesAt, type Observation } from './memo.ts';
@@ -20,23 +22,33 @@ async function firstStranger({ target, release }: Job, path: string): Promise<St
   return undefined;
 }
 
+/** Undefined if no object can be listed. The version in Helm's manifest may have left the live CRD since. */
+async function firstPage(client: KubeClient, { name, serves }: Manifest): Promise<Observation | undefined> {
+  const through = async (apiVersion: string): Promise<Observation | undefined> => {
+    const path = resourcePath(apiVersion, name.split('.')[0] ?? '');
+    const names = await namesAt(client, path);
+    return names === undefined ? undefined : { path, names };
+  };
+  const page = serves[0] && (await through(serves[0].apiVersion));
+  const live = page ? undefined : await client.find<LiveCrd>(crdPath(name));
+  const version = live && nearestServed(live.spec);
+  return version ? through(`${live.spec.group}/${version}`) : page;
+}
+
 export async function firstInUse(
   job: Job,
   crds: readonly Manifest[],
   observations: Observation[],
 ): Promise<Uninstall['inUse']> {
   const lists: Observation[] = [];
-  for (const { name, serves } of crds) {
-    const [apiVersion = '', plural = ''] = [serves[0]?.apiVersion, name.split('.')[0]];
-    if (!apiVersion) continue;
-    const path = resourcePath(apiVersion, plural);
-    const names = await namesAt(job.target.client, path);
-    const object = names ? await firstStranger(job, path) : undefined;
-    if (object) {
-      observations.push({ path, names });
-      return { crd: name, object: keyOf(object.metadata) };
+  for (const crd of crds) {
+    const page = await firstPage(job.target.client, crd);
+    const object = page?.names ? await firstStranger(job, page.path) : undefined;
+    if (page && object) {
+      observations.push(page);
+      return { crd: crd.name, object: keyOf(object.metadata) };
     }
-    lists.push({ path, names });
+    if (page) lists.push(page);
   }
   observations.push(...lists);
   return undefined;

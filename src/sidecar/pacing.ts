@@ -24,13 +24,19 @@ export function recheckDelayMs(outcome: Outcome, ageMs: number, tookMs: number):
 /** `cleared`: what turned helm-controller away is gone. `nudged`: it has another reason to come to the gate. */
 export type Wake = { readonly why: 'cleared' | 'nudged' } | { readonly why: undefined; readonly pauseMs?: number };
 
-/** Whether a look by the watch wakes helm-controller. `canCome` is false without a gate, or if it ignores the release. */
-export function wakeAfter(
-  tracked: Tracked,
-  outcome: Outcome,
-  { inputs, canCome, now }: { inputs: string | undefined; canCome: boolean; now: number },
-): Wake {
+interface Circumstances {
+  readonly inputs: string | undefined;
+  /** False without a gate, or if helm-controller ignores the release. */
+  readonly canCome: boolean;
+  /** The user has asked it to come, and it has yet to answer. */
+  readonly isAsked?: boolean;
+  readonly now: number;
+}
+
+/** Whether a look by the watch wakes helm-controller. */
+export function wakeAfter(tracked: Tracked, outcome: Outcome, { inputs, canCome, isAsked, now }: Circumstances): Wake {
   const { changed, requestedInputs } = tracked.known;
+  if (isAsked) return { why: undefined, pauseMs: POLL_MS };
   if (tracked.phase === 'turned-away' && outcome.kind === 'pass') {
     // The check without writes can pass while the writes keep failing.
     const { count = 0, at = 0 } = tracked.wakes ?? {};

@@ -3,7 +3,7 @@ import { KeyedLock } from '../concurrency.ts';
 import { messageOf } from '../errors.ts';
 import { readConfig } from '../flux/annotations.ts';
 import { releaseLogger } from '../flux/events.ts';
-import { isDormant, releaseKey, sourceKeyOf } from '../flux/release.ts';
+import { awaitsRequests, isDormant, releaseKey, sourceKeyOf } from '../flux/release.ts';
 import { conditionOf, type HelmRelease } from '../flux/types.ts';
 import type { Inputs, Reading } from '../observe/inputs.ts';
 import type { Ledger } from '../report/ledger.ts';
@@ -132,7 +132,8 @@ export class Reconciler {
 
     const { outcome } = looked;
     const [key, inputs, now] = [releaseKey(release), looked.inputs?.key, Date.now()];
-    const wake = wakeAfter(before, outcome, { inputs, canCome: this.#parts.gated && !isDormant(release), now });
+    const canCome = this.#parts.gated && !isDormant(release);
+    const wake = wakeAfter(before, outcome, { inputs, canCome, isAsked: canCome && awaitsRequests(release), now });
     // What the gate has found meanwhile is newer.
     const overtaken = followed.tracked.known.visits !== before.known.visits;
     if (wake.why && !overtaken) followed.on({ type: wake.why, inputs, now, cause: holdOf(outcome)?.id });

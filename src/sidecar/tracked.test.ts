@@ -56,6 +56,11 @@ test.for([
   expect(wakeAfter(after(events), outcome, { inputs: 'one', canCome: true, now: 0 })).toEqual(expected),
 );
 
+test('no wake-up renews a --force that helm-controller may be at, but the release is looked at again', () => {
+  const circumstances = { inputs: 'one', canCome: true, isAsked: true, now: 0 };
+  expect(wakeAfter(after([away, annotated]), PASS, circumstances)).toEqual({ why: undefined, pauseMs: 2000 });
+});
+
 test.for([
   ['a sound release', PASS, 0, 10, undefined],
   ['a hold by an object, for good', { ...HOLD, dependsOnObjects: true }, 3_600_000, 10, 2000],
