@@ -18,6 +18,7 @@ import { decode, STATE_ANNOTATION } from '../report/journal.ts';
 import { counted, describeRefusal } from '../report/wording.ts';
 import { unlessForbidden } from './cluster-flags.ts';
 import { EXIT } from './exit-codes.ts';
+import { keepHeapSmall } from './heap.ts';
 import { Progress } from './progress.ts';
 import { print, warn } from './terminal.ts';
 
@@ -99,6 +100,7 @@ async function migrateOne(api: FluxApi, name: string, { to, dryRun }: MigrateFla
 }
 
 export async function migrate(crds: readonly string[], flags: MigrateFlags): Promise<void> {
+  keepHeapSmall();
   const api = new FluxApi(new KubeClient(connect(flags)));
   // `kubectl get crds -o name` puts the kind in front.
   const names = crds.map((crd) =>

@@ -1,6 +1,5 @@
 import { readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
-import { setFlagsFromString } from 'node:v8';
 import { pino } from 'pino';
 import { InputError } from '../errors.ts';
 import { KubeClient } from '../kube/client.ts';
@@ -8,6 +7,7 @@ import { connect, isInCluster, isLoopback } from '../kube/connection.ts';
 import { parseSelector } from '../kube/selector.ts';
 import { runSidecar, type Address, type SidecarOptions } from '../sidecar/sidecar.ts';
 import { settingsFromFlags, type ClusterFlags } from './cluster-flags.ts';
+import { keepHeapSmall } from './heap.ts';
 
 export interface RunFlags extends ClusterFlags {
   readonly gateAddr: string;
@@ -52,9 +52,7 @@ export async function run(flags: RunFlags): Promise<void> {
     throw new InputError('--events-addr must be an http or https URL');
   parseSelector(watchLabelSelector);
 
-  // After one burst of work V8 would keep some 100 MiB of empty heap for good. NODE_OPTIONS takes neither flag.
-  setFlagsFromString('--semi-space-growth-factor=1');
-  setFlagsFromString('--optimize-for-size');
+  keepHeapSmall();
 
   // The shape of the logs of Flux's controllers.
   const log = pino({
