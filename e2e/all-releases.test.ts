@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { load, loadAll } from 'js-yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { readConfig } from '../src/flux/annotations.ts';
+import { VALUES } from './harness/blank-values.ts';
 import { NOTE, writeFolder, yaml } from './harness/charts.ts';
 import { must, ROOT, scratch } from './harness/process.ts';
 
@@ -21,19 +22,6 @@ const BUILDERS = {
 const using = (...names) => ({ components: names.map((name) => `../kustomize/${name}`) });
 const ALL = using('all-releases');
 
-const VALUES = `
-    resources:
-    deep:
-      blank:
-      tilde: ~
-      word: null
-    empty: {map: {}, list: [], text: ''}
-    list:
-      -
-      - name: a
-        blank:
-    text: ['on', 'null', '1.10']
-    large: 9223372036854775807`;
 const release = (name, metadata, spec = '', group = 'helm.toolkit.fluxcd.io') =>
   `---\napiVersion: ${group}/v2\nkind: HelmRelease\nmetadata:\n  name: ${name}\n  ${metadata}\nspec:\n  ${spec}\n  values:${VALUES}\n`;
 

@@ -2,6 +2,7 @@ import { cpSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { load, loadAll } from 'js-yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { VALUES } from './harness/blank-values.ts';
 import { NOTE, writeFolder, yaml } from './harness/charts.ts';
 import { must, ROOT, scratch } from './harness/process.ts';
 
@@ -32,19 +33,6 @@ function build(builder, resources, inner, outer = {}) {
   return BUILDERS[builder](join(folder, 'outer'));
 }
 
-const VALUES = `
-    resources:
-    deep:
-      blank:
-      tilde: ~
-      word: null
-    empty: {map: {}, list: [], text: ''}
-    list:
-      -
-      - name: a
-        blank:
-    text: ['on', 'null', '1.10']
-    large: 9223372036854775807`;
 const release = (name, spec, metadata = 'annotations: {crds.policy: Create}', group = 'helm.toolkit.fluxcd.io') =>
   `---\napiVersion: ${group}/v2\nkind: HelmRelease\nmetadata: {name: ${name}, ${metadata}}\nspec:\n  ${spec}\n  values:${VALUES}\n`;
 

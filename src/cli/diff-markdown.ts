@@ -1,4 +1,5 @@
-import { byGravity, capped, changeLines, counted, gapLines, notableCrds, objectLine } from './diff-view.ts';
+import { counted } from '../report/wording.ts';
+import { byGravity, capped, changeLines, gapLines, notableCrds, objectLine } from './diff-view.ts';
 import { titleOf, verdictOf, type DiffView, type ReleaseView } from './diff-view.ts';
 
 // A pull-request comment. Text from a chart or a checkout stands only in code, where it can neither format, link nor

@@ -2,7 +2,7 @@ import { newMisfits, type Misfit } from '../crd/misfits.ts';
 import type { CrdSpec } from '../crd/types.ts';
 import type { JsonObject } from '../json.ts';
 import { keyOf } from '../kube/objects.ts';
-import { versionIn } from '../observe/offline.ts';
+import { versionIn } from '../crd/versions.ts';
 import type { Fit } from '../plan/fit.ts';
 import { mapOf, type Inventory, type RepoObject } from '../repo/objects.ts';
 import { unknownPaths, withVariables } from '../repo/unknown.ts';

@@ -1,3 +1,4 @@
+import { counted } from '../report/wording.ts';
 import { listOf } from '../report/wording.ts';
 import type { PlanView } from './plan-view.ts';
 
@@ -45,8 +46,6 @@ export function diffView(view: Omit<DiffView, 'result'>): DiffView {
   ];
   return { result: gravest(results), ...view };
 }
-
-export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
 /** One sentence or a few, with no text from a chart or a checkout. */
 export function verdictOf({ result, releases, unchanged, notFollowed }: DiffView): string {

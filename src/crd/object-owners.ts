@@ -1,10 +1,9 @@
 import { HELM_FIELD_MANAGER, union } from './field-owners.ts';
 import type { FieldOwner } from './types.ts';
+import { versionIn } from './versions.ts';
 
 // An object's managedFields name the API version that each manager wrote through. Once a CRD no longer lists one of
 // them, every server-side apply of the object fails.
-
-export const versionIn = ({ apiVersion = '' }: FieldOwner): string => apiVersion.slice(apiVersion.indexOf('/') + 1);
 
 export const namesAny = (owners: readonly FieldOwner[] = [], versions: readonly string[]): boolean =>
   owners.some((owner) => versions.includes(versionIn(owner)));

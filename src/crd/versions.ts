@@ -8,6 +8,10 @@ export const hasWebhook = (spec: CrdSpec): boolean => spec.conversion?.strategy 
 export const servedVersions = (spec: CrdSpec): string[] =>
   spec.versions.filter(({ served }) => served).map(({ name }) => name);
 
+/** The version in the `apiVersion` of an object, or of an entry of its managedFields. */
+export const versionIn = ({ apiVersion }: { readonly apiVersion?: unknown }): string =>
+  typeof apiVersion === 'string' ? apiVersion.replace(/^.*\//, '') : '';
+
 /** The served version through which objects are read with the least conversion. */
 export const nearestServed = (spec: CrdSpec): string | undefined =>
   versionOf(spec, storageOf(spec))?.served ? storageOf(spec) : servedVersions(spec)[0];

@@ -1,6 +1,6 @@
 import { objectsOfKind } from '../chart/rendered.ts';
 import { retiredBy } from '../crd/retirement.ts';
-import { hasWebhook } from '../crd/versions.ts';
+import { hasWebhook, versionIn } from '../crd/versions.ts';
 import { keyOf } from '../kube/objects.ts';
 import type { CrdFacts, Need } from '../plan/facts.ts';
 import { contentOf } from '../plan/fit.ts';
@@ -41,7 +41,7 @@ async function fromParsed(
     case 'rendered': {
       const rendered = await context.render(final.newStorage === undefined);
       const objects = objectsOfKind(rendered?.documents ?? [], copy.spec.group, copy.spec.names.kind);
-      const versions = objects.map(({ apiVersion }) => (apiVersion as string).slice(copy.spec.group.length + 1));
+      const versions = objects.map(versionIn);
       return { rendered: { hookMayWrite: rendered?.hookMayWrite ?? false, versions } };
     }
     case 'usage': {

@@ -4,7 +4,7 @@ import { withoutDescriptions } from '../crd/descriptions.ts';
 import { LossTally, type StoredObject } from '../crd/losses.ts';
 import { helmMarks, ownMarks } from '../crd/marks.ts';
 import { readSpec, type CrdSpec, type LiveCrd } from '../crd/types.ts';
-import { storageOf } from '../crd/versions.ts';
+import { storageOf, versionIn } from '../crd/versions.ts';
 import { InputError } from '../errors.ts';
 import { baseVersion } from '../flux/annotations.ts';
 import { helmNamesOf } from '../flux/release.ts';
@@ -29,9 +29,6 @@ export interface Offline {
 interface Context extends Offline, Pick<Collected, 'render'> {
   readonly intent: Intent;
 }
-
-export const versionIn = ({ apiVersion }: JsonObject): string =>
-  typeof apiVersion === 'string' ? apiVersion.replace(/^.*\//, '') : '';
 
 /** Where each need of a plan is met. */
 async function supply(wanted: Need, fitted: Fit, context: Context): Promise<Partial<CrdFacts>> {

@@ -2,9 +2,9 @@ import { objectsOfKind } from '../chart/rendered.ts';
 import { splitDocuments } from '../chart/yaml.ts';
 import type { StoredObject } from '../crd/losses.ts';
 import { originOf } from '../crd/marks.ts';
-import { helmsVersion, versionIn } from '../crd/object-owners.ts';
+import { helmsVersion } from '../crd/object-owners.ts';
 import type { CrdSpec, FieldOwner } from '../crd/types.ts';
-import { nearestServed } from '../crd/versions.ts';
+import { nearestServed, versionIn } from '../crd/versions.ts';
 import { ApiError, isTransient } from '../errors.ts';
 import type { FluxApi } from '../flux/api.ts';
 import { readStored } from '../flux/helm-storage.ts';
@@ -47,8 +47,7 @@ async function versionsDeployed(
     const stored = await readStored((await sources.targets.of(release)).client, release, 'deployed');
     if (!stored) return written;
     const documents = splitDocuments(Buffer.from(stored.manifest ?? ''), "Helm's manifest");
-    const objects = objectsOfKind(documents, live.group, live.names.kind);
-    return objects.map(({ apiVersion }) => (apiVersion as string).slice(live.group.length + 1));
+    return objectsOfKind(documents, live.group, live.names.kind).map(versionIn);
   } catch (error) {
     if (isTransient(error)) throw error;
     return written;

@@ -1,3 +1,4 @@
+import { retiredBy } from '../crd/retirement.ts';
 import type { Staying } from '../crd/widen.ts';
 import type { Depth, Need, Usage } from './facts.ts';
 import type { Intent } from './intent.ts';
@@ -50,7 +51,8 @@ export function migrationOf(crd: Subject, intent: Intent, storage?: { to: string
 
 /** The versions that narrowing leaves, each with why. A version is looked for in managedFields once it is not served. */
 export function versionsKept(crd: Subject, { forced, migrates }: Intent): { versions: Staying[]; kept: Refusal[] } {
-  const { removed = [], unserved = [] } = (crd.templated ? undefined : crd.live?.final.retirement) ?? {};
+  const retirement = crd.templated ? undefined : crd.live?.final.retirement;
+  const { removed = [], unserved = [] } = retirement ?? {};
   const { usage } = crd;
   const stored = storedAndRemoved(crd);
   const closed = removed.filter((name) => !unserved.includes(name) && !stored.includes(name));
@@ -64,7 +66,7 @@ export function versionsKept(crd: Subject, { forced, migrates }: Intent): { vers
   // Otherwise a migration comes next.
   const unasked = migrates || usageOf(crd)?.count === 0 ? [] : stored;
   return {
-    versions: [...new Set([...removed, ...unserved])]
+    versions: retiredBy(retirement)
       .filter(stays)
       .map((name) => ({ name, served: unserved.includes(name) })),
     kept: [...failure, ...unasked.map((version) => ({ kind: 'stored-version', version }) as const), ...inUse],
