@@ -71,21 +71,30 @@ test("adoption keeps a field that was added by hand, which the chart's own objec
   expect([await rewritten(world), await fields(world)]).toEqual([{ color: 'red' }, ['color', 'shape', 'size']]);
 });
 
-test.for([1, 2, 3])('a value that is sent just before our write number %i survives, or is refused', async (number) => {
+test('a value that is set while the CRD is wide survives', async () => {
   const world = await deployed((w) => shipped(w, '1.0.0', COLORED), {}, { proxied: true });
   await world.store('Widget', 'first', { size: 1 });
-  const late = Promise.withResolvers();
-  let writes = 0;
-  world.proxy.intercept = async ({ writes: isWrite, path }) => {
-    if (isWrite && path.startsWith(CRDS) && ++writes === number)
-      late.resolve(
-        await world.kube.raw('PATCH', pathOf(own(world)), { spec: { color: 'red' } }, 'application/merge-patch+json'),
-      );
-  };
+  world.proxy.intercept = async ({ writes, path }) =>
+    void (writes && path.startsWith(CRDS) && (await world.kube.patch(pathOf(own(world)), { spec: { color: 'red' } })));
   await world.release('app', shipped(world, '2.0.0', PLAIN));
-  const { status } = await late.promise;
-  expect(status).toBe(number < 3 ? 200 : 422);
-  expect((await rewritten(world)).color).toBe(number < 3 ? 'red' : undefined);
+  await world.event('app', 'CRDChangeRefused', /v1.spec.color/);
+  expect(await rewritten(world)).toEqual({ size: 1, color: 'red' });
+});
+
+test.for([
+  ['a plain field', text],
+  ['a field whose default holds another', object({ shade: { ...text, default: 'dark' } }, { default: {} })],
+])('narrowing removes %s in one write, and never closes it to writes', async ([, color]) => {
+  const world = await deployed((w) => shipped(w, '1.0.0', { ...PLAIN, color }), {}, { proxied: true });
+  await world.store('Widget', 'first', { size: 1 });
+  const before = world.proxy.crdWrites().length;
+  await world.release('app', shipped(world, '2.0.0', PLAIN));
+  await world.event('app', 'CRDsApplied', /v1.spec.color is removed/);
+  await world.settle();
+  expect((await world.live('Widget')).spec.versions).toEqual(world.crd('Widget', PLAIN).spec.versions);
+  // One write marks the CRD as wide before Helm runs, and the other narrows it.
+  expect(world.proxy.crdWrites().length - before).toBe(2);
+  expect(await world.events('app', 'CRDChangeRefused')).toEqual([]);
 });
 
 test('a free-form field that becomes an embedded resource is held for the labels that it would lose', async () => {

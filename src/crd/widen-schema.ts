@@ -1,5 +1,4 @@
 import { isObject, sameJson, type Json, type JsonObject } from '../json.ts';
-import { withNestedDefaults } from './losses.ts';
 import {
   ANYTHING,
   covers,
@@ -20,17 +19,8 @@ import {
 import type { Schema } from './types.ts';
 import { compareEnums, list } from './validation.ts';
 
-/** Decides on something that only the live schema has. For a field it gets the field's schema, and may replace it. */
-export type Keep = (path: Path, field?: Schema) => Schema | boolean;
-
-/** Refuses any value but the field's default, which the server would set by itself. */
-const fenceFor = (field: Schema): Schema =>
-  field.default === undefined ? {} : { not: { enum: [withNestedDefaults(field.default, field)] } };
-
-/** A fenced field keeps its stored values, and takes no new ones. */
-export const fenced = (field: Schema): Schema => ({ ...field, not: fenceFor(field) });
-export const isFenced = (field: Schema): boolean => sameJson(field.not, fenceFor(field));
-export const unfenced = (field: Schema): Schema => (isFenced(field) ? without(field, 'not') : field);
+/** Decides whether a path that only the live schema has stays in the CRD. */
+export type Keep = (path: Path) => boolean;
 
 const without = (schema: Schema, ...keys: string[]): Schema =>
   Object.fromEntries(Object.entries(schema).filter(([key]) => !keys.includes(key)));
@@ -60,9 +50,9 @@ export function widenSchema(root: Schema, liveRoot: Schema, keep: Keep): Schema 
   /** How many paths have been kept so far. */
   let kept = 0;
   function wanted(path: Path, field?: Schema): Schema | undefined {
-    const answer = keep(path, field);
-    if (answer) kept++;
-    return answer === true ? (field ?? ANYTHING) : answer || undefined;
+    if (!keep(path)) return undefined;
+    kept++;
+    return field ?? ANYTHING;
   }
 
   function fields(chart: Schema, live: Schema, path: Path): JsonObject {

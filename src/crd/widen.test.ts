@@ -57,33 +57,29 @@ test.for([
   expect([result.versions.find((entry) => entry.storage).name, fieldOf(result, 1)]).toEqual([storage, field]);
 });
 
-const FENCED = { ...text, not: {} };
-
 test.for([
-  ['fences an unused field', text, undefined, [], FENCED],
+  ['removes an unused field', text, undefined, [], undefined],
   [
-    'lets its default through',
-    { ...text, default: 'x' },
+    'removes one with nested defaults',
+    object({ b: { ...text, default: 'x' } }, { default: {} }),
     undefined,
     [],
-    { ...text, default: 'x', not: { not: { enum: ['x'] } } },
+    undefined,
   ],
-  ['removes a fenced one', FENCED, undefined, [], undefined],
-  ['opens one that was used meanwhile', FENCED, undefined, ['v1.spec.a'], text],
-  ['is not fooled by a longer name', FENCED, undefined, ['v1.spec.ab'], undefined],
+  ['keeps one that is used', text, undefined, ['v1.spec.a'], text],
+  ['is not fooled by a longer name', text, undefined, ['v1.spec.ab'], undefined],
   ['keeps unknown keys that are used', object({}, PRESERVE), object({}), ['v1.spec.a.key'], object({}, PRESERVE)],
   ['prunes them if not', object({}, PRESERVE), object({}), [], object({})],
   [
     'goes field by field in a map',
-    map(object({ b: FENCED, c: FENCED })),
+    map(object({ b: text, c: text })),
     map(object({})),
     ['v1.spec.a.*.b'],
     map(object({ b: text })),
   ],
-  ['keeps all if the objects cannot be read', FENCED, undefined, ['any field'], text],
+  ['keeps all if the objects cannot be read', text, undefined, ['any field'], text],
 ])('narrowing %s', ([, before, after, used, expected]) => {
   const chart = specOf({ size: integer, ...(after && { a: after }) });
-  expect(
-    fieldOf(narrow(chart, liveOf(specOf({ a: before })), { used, fence: true, versions: [], holdStorage: false }).spec),
-  ).toEqual(expected);
+  const narrowing = { used, unserveFirst: true, versions: [], holdStorage: false };
+  expect(fieldOf(narrow(chart, liveOf(specOf({ a: before })), narrowing).spec)).toEqual(expected);
 });

@@ -4,7 +4,7 @@ import { diffSchemas, isSuspect } from './diff.ts';
 import { formatPath, rootSchema, VALUES, type Path } from './schema.ts';
 import { fitToLive } from './target-spec.ts';
 import type { CrdSpec, CrdVersion, LiveCrd } from './types.ts';
-import { fenced, isFenced, unfenced, widenSchema, type Keep } from './widen-schema.ts';
+import { widenSchema, type Keep } from './widen-schema.ts';
 
 /** A live version that stays as this says, unless the chart has more of it. */
 export interface Staying {
@@ -82,8 +82,7 @@ export function widen(chart: CrdSpec, live: LiveCrd, { keep, versions: staying, 
   return versions.every((version, i) => version === spec.versions[i]) ? spec : { ...spec, versions };
 }
 
-/** Keeps everything, open to new values. */
-export const keepAll: Keep = (_path, field) => (field ? unfenced(field) : true);
+export const keepAll: Keep = () => true;
 
 /**
  * The live versions with `to` as the storage version, which `added` defines if they do not serve it. Without a webhook,
@@ -102,7 +101,8 @@ export function withStorage(live: LiveCrd, to: string, added: CrdVersion | undef
 
 export interface Narrowing extends Pick<Widening, 'versions' | 'holdStorage'> {
   readonly used: readonly string[];
-  readonly fence: boolean;
+  /** A version that goes is first only no longer served. */
+  readonly unserveFirst: boolean;
 }
 
 /** `used` are paths such as `v1.spec.color`. A field that is used in one version stays in all. */
@@ -118,27 +118,19 @@ function usageOf(used: readonly string[]): (path: Path) => boolean {
 }
 
 /**
- * The next step from a wide CRD to the chart's, given the paths that stored objects use. A write can land between the
- * look at the objects and ours, so a field is first fenced off, and a version is first no longer served. Each goes only
- * if it is still unused after that.
+ * The next step from a wide CRD to the chart's, given the paths that stored objects use. A client that writes through a
+ * version leaves its name in the object's managedFields, and every apply of the object fails once that version is gone.
+ * So a served version takes two steps, and `onlyUnserves` marks the first.
  */
 export function narrow(
   chart: CrdSpec,
   live: LiveCrd,
-  { used, fence, versions, holdStorage }: Narrowing,
-): { spec: CrdSpec; fencing: boolean } {
-  const isUsed = usageOf(used);
-  const open: Path[] = [];
-  const fenceOff: Keep = (path, field) => {
-    if (!field || isUsed(path) || path[0] === 'status') return keepAll(path, field);
-    if (!isFenced(field)) open.push(path);
-    return fenced(field);
-  };
+  { used, unserveFirst, versions, holdStorage }: Narrowing,
+): { spec: CrdSpec; onlyUnserves: boolean } {
   const staysServed = (name: string): boolean => versions.some((version) => version.name === name && version.served);
   const closing = servedVersions(live.spec).filter((name) => !versionOf(chart, name) && !staysServed(name));
+  if (!unserveFirst || closing.length === 0)
+    return { spec: widen(chart, live, { keep: usageOf(used), versions, holdStorage }), onlyUnserves: false };
   const closed = asTheyAre(live.spec).map(({ name, served }) => ({ name, served: served && !closing.includes(name) }));
-  const spec = widen(chart, live, { keep: fenceOff, versions: closed, holdStorage: true });
-  if (fence && open.length + closing.length > 0) return { spec, fencing: true };
-  const keep: Keep = (path, field) => isUsed(path) && keepAll(path, field);
-  return { spec: widen(chart, live, { keep, versions, holdStorage }), fencing: false };
+  return { spec: widen(chart, live, { keep: keepAll, versions: closed, holdStorage: true }), onlyUnserves: true };
 }

@@ -55,7 +55,7 @@ async function fromParsed(
       return { conversion: await tryConversion(client, converting, wanted.to, final.storedVersionsRemoved) };
     }
     case 'content':
-      return { content: contentOf(parsed, wanted.shape, context.intent, earlier), dryRun: undefined };
+      return { content: contentOf(parsed, wanted.shape, earlier), dryRun: undefined };
     case 'dry-run': {
       if (context.skipDryRun) return { dryRun: { changesSpec: true } };
       const { spec, dryRun: answer } = await dryRun(client, wanted.write);

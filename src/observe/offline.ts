@@ -49,7 +49,7 @@ async function supply(wanted: Need, fitted: Fit, context: Context): Promise<Part
       return { rendered: { hookMayWrite: rendered?.hookMayWrite ?? false, versions: objects.map(versionIn) } };
     }
     case 'content':
-      return { content: contentOf(fitted, wanted.shape, context.intent), dryRun: undefined };
+      return { content: contentOf(fitted, wanted.shape), dryRun: undefined };
     case 'dry-run':
       return { dryRun: { changesSpec: true } };
     case 'conversion':

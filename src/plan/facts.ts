@@ -125,8 +125,8 @@ export interface Content {
   readonly shape: Shape;
   /** It has more than the chart's copy. */
   readonly isWide: boolean;
-  /** It only closes unused fields and versions to new writes. The next write removes them. */
-  readonly fencing: boolean;
+  /** This write only stops serving the versions that the next one removes. */
+  readonly onlyUnserves: boolean;
   /** Against the live CRD. */
   readonly same: boolean;
   readonly changes: readonly Change[];

@@ -15,7 +15,7 @@ const URL = setBy('operator', { 'f:webhook': { 'f:clientConfig': { 'f:url': {} }
 /** The spec after a write, in which what is left out of an apply and owned by others stays. */
 function written(spec, live, why) {
   const shape = why.kind === 'narrowing' ? { kind: 'narrow', used: [], versions: [] } : { kind: 'wide' };
-  const content = contentOf(fit({ spec, digest: 'new', templated: false }, live, intent(why)), shape, intent(why));
+  const content = contentOf(fit({ spec, digest: 'new', templated: false }, live, intent(why)), shape);
   return { conversion: content.dropsWebhook ? NONE : live.spec.conversion, ...JSON.parse(content.spec) };
 }
 

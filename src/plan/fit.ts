@@ -49,9 +49,8 @@ export const differenceOf = ({ inspections, validations, ...rest }: Comparison):
 function specFor(
   { copy, live, final }: Fit,
   shape: Shape,
-  intent: Intent,
   earlier: CrdSpec | undefined,
-): { spec: CrdSpec; fencing?: boolean } {
+): { spec: CrdSpec; onlyUnserves?: boolean } {
   if (!live || shape.kind === 'chart') return copy;
   if (shape.kind === 'narrow') return narrow(copy.spec, live, shape);
   // Most upgrades take nothing away, and need no second walk through the schema.
@@ -60,23 +59,21 @@ function specFor(
     ? widen(live.spec, { ...live, spec: earlier }, { keep: keepAll, versions: [], holdStorage: false })
     : live.spec;
   if (shape.kind === 'put-back') return { spec: restored };
-  // A repair between the two writes of a narrowing leaves the fences up.
-  const keep = helmWillAct(intent) ? keepAll : (): boolean => true;
-  const widening = { keep, versions: asTheyAre(live.spec), holdStorage: shape.holdStorage };
+  const widening = { keep: keepAll, versions: asTheyAre(live.spec), holdStorage: shape.holdStorage };
   return { spec: widen(copy.spec, { ...live, spec: restored }, widening) };
 }
 
 /** What a write in this shape sends. `earlier` is the CRD as it was before someone else took paths out of it. */
-export function contentOf(fitted: Fit, shape: Shape, intent: Intent, earlier?: CrdSpec): Content {
+export function contentOf(fitted: Fit, shape: Shape, earlier?: CrdSpec): Content {
   const { copy, live, final } = fitted;
-  const { spec, fencing = false } = specFor(fitted, shape, intent, earlier);
+  const { spec, onlyUnserves = false } = specFor(fitted, shape, earlier);
   const { applied, result, dropsWebhook } = fitToLive(spec, live, copy.templated);
   const isWide = spec !== copy.spec;
   const { same, changes } = live && isWide ? compare(live, result) : final;
   return {
     shape,
     isWide,
-    fencing,
+    onlyUnserves,
     same: live !== undefined && same,
     changes,
     retiring: servedVersions(spec).filter((name) => !servedVersions(copy.spec).includes(name)),

@@ -40,7 +40,7 @@ export interface PlannedCrd extends Pick<Judged, 'name' | 'templated' | 'verdict
   readonly kept: readonly Refusal[];
   /** It undoes or redoes someone else's narrowing of a templated CRD. */
   readonly rescue: boolean;
-  readonly fencing: boolean;
+  readonly onlyUnserves: boolean;
 }
 
 /** Everything that is to happen to the CRDs of one release. `run` carries it out, and `plan` prints it. */
@@ -77,7 +77,7 @@ function undercutOf(crds: readonly Judged[], { leftOut }: Facts, { nativeApplies
 
 function summarize(crd: Judged, intent: Intent): PlannedCrd {
   const { name, templated, verdict, owner, digest, copy, live, content, validity } = crd;
-  const { isWide = false, retiring = [], fencing = false } = content ?? {};
+  const { isWide = false, retiring = [], onlyUnserves = false } = content ?? {};
   const rescue = isRescue(crd);
   const named = (changes: readonly Change[] = []): PlannedChange[] =>
     changes.map((change) => ({ ...change, path: pathOf(change), depth: change.path.length }));
@@ -89,7 +89,7 @@ function summarize(crd: Judged, intent: Intent): PlannedCrd {
     retiring,
     digest,
     isWide,
-    fencing,
+    onlyUnserves,
     rescue,
     validity,
     removing: live?.final.retirement?.removed ?? [],

@@ -21,21 +21,28 @@ test.for([
   ['a new storage version', { ...MOVES, ...rendered() }, {}, 'wide holdStorage new+wide'],
   ["one that the chart's object needs", { ...MOVES, wide: {}, ...rendered({ versions: ['v2'] }) }, {}, 'wide new'],
   ['before Helm is at rest', { ...DROPS, ...PENDING }, REPAIR, 'wide new+wide'],
-  ['after success', PENDING, NARROWING, 'narrow fence new'],
+  ['after success', PENDING, NARROWING, 'narrow unserveFirst new'],
   [
     'with a field in use',
     { ...PENDING, ...inUse(), wide: { isWide: true } },
     NARROWING,
-    'narrow v1.spec.color fence new+wide',
+    'narrow v1.spec.color unserveFirst new+wide',
   ],
-  ['with one under status', { ...PENDING, ...inUse('status') }, NARROWING, 'narrow fence new'],
+  ['with one under status', { ...PENDING, ...inUse('status') }, NARROWING, 'narrow unserveFirst new'],
   ['forced', { ...PENDING, ...inUse() }, { ...NARROWING, forced: true }, 'narrow new'],
   ['with the webhook untried', { ...PENDING, ...MOVES }, NARROWING, 'need conversion'],
-  ['and dead', { ...PENDING, ...MOVES, conversion: { failure: 'x' } }, NARROWING, 'narrow fence holdStorage new+wide'],
+  [
+    'and dead',
+    { ...PENDING, ...MOVES, conversion: { failure: 'x' } },
+    NARROWING,
+    'narrow unserveFirst holdStorage new+wide',
+  ],
   ['a templated upgrade', { templated: true, metadata: helms() }, {}, 'wide holdStorage new'],
 ])('the shape and the digest for %s', ([, facts, why, expected]) => {
   const { need, content, digest } = judge(intent(why), answered(facts, why));
-  const { kind, used = [], fence, holdStorage } = content?.shape ?? {};
-  const words = need ? ['need', need] : [kind, ...used, fence && 'fence', holdStorage && 'holdStorage', digest];
+  const { kind, used = [], unserveFirst, holdStorage } = content?.shape ?? {};
+  const words = need
+    ? ['need', need]
+    : [kind, ...used, unserveFirst && 'unserveFirst', holdStorage && 'holdStorage', digest];
   expect(words.filter(Boolean).join(' ')).toBe(expected);
 });

@@ -40,7 +40,13 @@ function narrowShape(crd: Subject, intent: Intent): Shape | Need {
   // A webhook that this write brings has yet to show that it converts.
   const untried = newStorage !== undefined && !retirement?.storage && storedAndRemoved(crd).length > 0;
   const holdStorage = conversion?.failure !== undefined || untried;
-  return { kind: 'narrow', used, fence: !intent.forced, versions: versionsKept(crd, intent).versions, holdStorage };
+  return {
+    kind: 'narrow',
+    used,
+    unserveFirst: !intent.forced,
+    versions: versionsKept(crd, intent).versions,
+    holdStorage,
+  };
 }
 
 function upgradeShape({ live, move, rendered, wideRejected }: Subject, intent: Intent): Shape | Need {

@@ -17,6 +17,13 @@ export type Refusal =
   | { readonly kind: 'no-route'; readonly version: string; readonly to: string }
   /** A migration could not write these objects. */
   | { readonly kind: 'unwritten'; readonly cause: string; readonly count: number; readonly objects: readonly string[] }
+  /** The conversion webhook does not return the value that these objects hold at `path`. */
+  | {
+      readonly kind: 'lossy-webhook';
+      readonly path: string;
+      readonly count: number;
+      readonly objects: readonly string[];
+    }
   | { readonly kind: 'none-served' }
   | { readonly kind: 'rejected' | 'conversion' | 'unchecked'; readonly message: string };
 

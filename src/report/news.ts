@@ -63,7 +63,7 @@ export function landed(earlier: News | undefined, { crds }: Plan): Note[] {
     const stamped =
       now?.liveDigest === digest &&
       verb !== 'edited' &&
-      (now.digest !== digest || !isWrite(now.verdict) || now.fencing);
+      (now.digest !== digest || !isWrite(now.verdict) || now.onlyUnserves);
     return stamped || (now?.digest === digest && now.verdict.action === 'unchanged');
   });
 }
@@ -72,7 +72,7 @@ export function landed(earlier: News | undefined, { crds }: Plan): Note[] {
 export function newsOf(plan: Plan, earlier: News | undefined, at: number): News {
   const written = new Set(writesOf(plan).flatMap(({ kind, name }) => (kind === 'write' ? [name] : [])));
   const notes = plan.crds
-    .filter(({ name, rescue, fencing }) => written.has(name) && !rescue && !fencing)
+    .filter(({ name, rescue, onlyUnserves }) => written.has(name) && !rescue && !onlyUnserves)
     .map((crd): Note => {
       const { name, digest, retiring, liveDigest } = crd;
       const begun = earlier?.notes.find((note) => note.crd === name && note.digest === digest && digest !== liveDigest);

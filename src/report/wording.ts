@@ -76,6 +76,8 @@ export function describeRefusal(refusal: Refusal): string {
       return `objects stored as ${refusal.version} must be converted to ${refusal.to} before Helm runs, by a webhook that only this upgrade brings`;
     case 'unwritten':
       return `${some(refusal)} cannot be written, because ${refusal.cause}`;
+    case 'lossy-webhook':
+      return `${refusal.path} would be dropped or changed by the conversion webhook in ${some(refusal)}`;
     case 'none-served':
       return 'no version would be served while objects exist';
     case 'conversion':
