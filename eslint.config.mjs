@@ -4,7 +4,7 @@ import { defineConfig } from 'eslint/config';
 import tseslint from 'typescript-eslint';
 
 /** The other folders of src/ that each may import. docs/architecture.md has the reasons. */
-const below = ['chart', 'crd', 'kube', 'flux', 'plan', 'observe', 'apply', 'report', 'repo'];
+const below = ['chart', 'crd', 'kube', 'flux', 'plan', 'observe', 'apply', 'migrate', 'report', 'repo'];
 const allowed = {
   cel: [],
   chart: [],
@@ -14,6 +14,7 @@ const allowed = {
   plan: ['crd', 'type chart', 'type kube', 'type flux'],
   observe: ['chart', 'crd', 'kube', 'flux', 'plan'],
   apply: ['plan', 'crd', 'kube'],
+  migrate: ['crd', 'kube', 'plan', 'observe', 'apply'],
   report: ['plan', 'flux'],
   repo: ['chart', 'flux'],
   sidecar: below,

@@ -35,7 +35,7 @@ const byKubectl = ({ kube, folder, group }) =>
   });
 
 export const migrate = () =>
-  inWorld({ flux: true }, async (world) => {
+  inWorld({ flux: true, args: ['--storage-wait-ms=35000'] }, async (world) => {
     await world.release('app', app(world, '1.0.0', [stored('v1', FIELDS)]));
     await world.ready('app');
     await world.store('Widget', 'w0', { size: 0 });

@@ -1,11 +1,12 @@
 import { expect, test } from 'vitest';
 import { integer, text } from './harness/charts.ts';
-import { versionsInEtcd } from './harness/etcd.ts';
+import { versionsInEtcd, widgetsInEtcd } from './harness/etcd.ts';
 import { setUp } from './harness/fixture.ts';
 import { cli, until } from './harness/process.ts';
 import { app, served, stored, storedVersions, untilVersions, versionsOf } from './harness/versions.ts';
 
-const migrate = (world, ...args) => cli(['migrate', `--kubeconfig=${world.kubeconfig()}`, ...args]);
+const migrate = (world, ...args) =>
+  cli(['migrate', `--kubeconfig=${world.kubeconfig()}`, '--storage-wait-ms=0', ...args]);
 
 async function withWidgets(specs, fields = { size: integer }, options = {}) {
   const world = await setUp({ sidecar: false, ...options });
@@ -72,7 +73,7 @@ test('it refuses to prune a value, also one that is set just before the storage 
   expect((await world.stored('Widget', 'w0', 'v1alpha1')).spec).toEqual({ color: 'red' });
 });
 
-test('it does not trim storedVersions if the storage version was moved back meanwhile', async () => {
+test('it does not claim the new version if someone moves the storage version back meanwhile', async () => {
   const world = await withWidgets([{ size: 1 }], undefined, { proxied: true });
   const { spec } = await world.live('Widget');
   world.proxy.intercept = async ({ writes, path }) =>
@@ -81,7 +82,7 @@ test('it does not trim storedVersions if the storage version was moved back mean
     code: 2,
     stderr: expect.stringContaining('has changed'),
   });
-  expect(await storedVersions(world)).toEqual(['v1alpha1', 'v1']);
+  expect([await storedVersions(world), (await widgetsInEtcd(world)).w0[0]]).toEqual([['v1alpha1'], 'v1alpha1']);
 });
 
 test('it repairs objects whose managedFields name a version that is gone', async () => {

@@ -18,6 +18,15 @@ async function etcdDump(prefix) {
   return kvs.flatMap(({ key, value }) => [key, value].map((part) => Buffer.from(part, 'base64').toString())).join('\n');
 }
 
+/** The world's Widgets as etcd has them, by name: the API version, and the spec. */
+export async function widgetsInEtcd(world) {
+  const lines = (await etcdDump(`/registry/${world.group}/widgets/`)).split('\n');
+  const objects = lines.filter((line) => line.startsWith('{')).map((line) => JSON.parse(line));
+  return Object.fromEntries(
+    objects.map(({ apiVersion, metadata, spec }) => [metadata.name, [apiVersion.split('/')[1], spec]]),
+  );
+}
+
 /** The API versions that etcd's Widgets name, as their own or in their managedFields. */
 export async function versionsInEtcd(world) {
   const dump = await etcdDump(`/registry/${world.group}/widgets/`);

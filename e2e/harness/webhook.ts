@@ -20,35 +20,38 @@ export async function webhook(world, answer) {
   });
 }
 
-/** `convert(spec, version)` gives the spec in that version. */
+/** `convert(spec, version, name)` gives the spec in that version. If it throws, the whole request fails. */
 export async function conversionWebhook(world, convert) {
-  const hook = await webhook(world, ({ objects, desiredAPIVersion: apiVersion }) => ({
-    result: { status: 'Success' },
-    convertedObjects: objects.map((object) => ({
+  const hook = await webhook(world, ({ objects, desiredAPIVersion: apiVersion }) => {
+    const converted = objects.map(async (object) => ({
       ...object,
       apiVersion,
-      spec: convert(object.spec, apiVersion.split('/')[1]),
-    })),
-  }));
+      spec: await convert(object.spec, apiVersion.split('/')[1], object.metadata?.name),
+    }));
+    return Promise.all(converted).then(
+      (convertedObjects) => ({ result: { status: 'Success' }, convertedObjects }),
+      ({ message }) => ({ result: { status: 'Failure', message } }),
+    );
+  });
   const settings = { conversionReviewVersions: ['v1'], clientConfig: hook.clientConfig };
   return { ...hook, conversion: { strategy: 'Webhook', webhook: settings } };
 }
 
-/** Has `admits(request)` decide on each update of the world's Widgets. */
-export async function admissionWebhook(world, admits) {
+/** Has `admits(request)` decide on each update of the world's Widgets, or on each of another operation. */
+export async function admissionWebhook(world, admits, operation = 'UPDATE') {
   let asked = false;
   const hook = await webhook(world, async (request) => {
     asked = true;
     return { allowed: request.dryRun || (await admits(request)), status: { message: 'the secret value is wrong' } };
   });
   await hook.start();
-  const rules = [{ apiGroups: [world.group], apiVersions: ['*'], operations: ['UPDATE'], resources: ['widgets'] }];
+  const rules = [{ apiGroups: [world.group], apiVersions: ['*'], operations: [operation], resources: ['widgets'] }];
   const settings = { rules, clientConfig: hook.clientConfig, sideEffects: 'None', admissionReviewVersions: ['v1'] };
   await world.kube.apply({
     apiVersion: 'admissionregistration.k8s.io/v1',
     kind: 'ValidatingWebhookConfiguration',
     metadata: { name: world.namespace },
-    webhooks: [{ name: 'guard.example.com', ...settings }],
+    webhooks: [{ name: 'guard.example.com', timeoutSeconds: 30, ...settings }],
   });
   return { wasAsked: () => asked };
 }

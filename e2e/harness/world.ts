@@ -73,7 +73,7 @@ export async function createWorld(
     },
 
     async startSidecar(options = {}) {
-      const all = ['--watch-all-namespaces=false', ...args, ...(options.args ?? [])];
+      const all = ['--watch-all-namespaces=false', '--storage-wait-ms=0', ...args, ...(options.args ?? [])];
       const started = await startSidecar({
         kubeconfig: world.kubeconfig(),
         gatePort,

@@ -17,6 +17,7 @@ export interface RunFlags extends ClusterFlags {
   readonly watchAllNamespaces: boolean;
   readonly concurrent: number;
   readonly servedMarginMs: number;
+  readonly storageWaitMs: number;
   readonly helmBinary: string;
   readonly kustomizeBinary: string;
   readonly logLevel: string;

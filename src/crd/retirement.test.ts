@@ -3,8 +3,6 @@ import { integer, text, version } from '../../e2e/harness/charts.ts';
 import { specOf } from '../../e2e/harness/facts.ts';
 import { helmsVersion, movedOwners } from './object-owners.ts';
 import { retirementOf } from './retirement.ts';
-import { formatPath } from './schema.ts';
-import { vanished } from './vanished.ts';
 import { byAge } from './versions.ts';
 
 /** `*` marks the storage version, `~` a version of another shape, and `hook` a webhook. */
@@ -68,12 +66,4 @@ test('managers keep their fields in the new version, and entries that would coll
 test("helm-controller's last write tells its version", () => {
   const at = (name, time) => owner('helm-controller', 'Update', name, 'a', { time });
   expect(helmsVersion([at('v1', '2026'), at('v0', '2025'), owner('other', 'Update', 'v2', 'a')])).toBe('v1');
-});
-
-test.for([
-  [{ a: 1, b: { c: 'x' } }, { a: 2 }, ['v.b.c']],
-  [{ a: [{ b: 1 }, { c: 1 }] }, { a: [{ b: 1 }] }, ['v.a[].c']],
-  [{ a: '', b: {}, c: [], d: null }, {}, []],
-])('from %j to %j, %j vanishes', ([before, after, paths]) => {
-  expect(vanished(before, after).map((path) => formatPath('v', path))).toEqual(paths);
 });

@@ -9,18 +9,35 @@ import type { Migration } from './verdict.ts';
 
 export interface Request {
   readonly to: string | undefined;
-  /** The HelmRelease that owns the CRD is held, so its next chart may lack the present storage version. */
-  readonly isHeld: boolean;
+  /** Why the HelmRelease that owns the CRD is held, in the sidecar's words. Empty if it is not. */
+  readonly hold: string;
 }
 
 export const newestServed = ({ spec }: LiveCrd): string | undefined => servedVersions(spec).sort(byAge).at(-1);
 
-function targetOf(live: LiveCrd, { to, isHeld }: Request): string {
-  const { spec, status, metadata } = live;
+/** Whether the hold is for a chart that drops this CRD's storage version. A hold for many CRDs names only the first. */
+function dropsStorageVersion({ metadata, spec }: LiveCrd, hold: string): boolean {
+  const dropped = `version ${storageOf(spec)} is removed while it is in status.storedVersions`;
+  const sentences = hold.split('. ');
+  const own = sentences.filter((sentence) => new RegExp(`(^| )${RegExp.escape(metadata.name)}[:, ]`).test(sentence));
+  const isUnnamed = own.length === 0 && /and \d+ more/.test(hold);
+  return (isUnnamed ? sentences : own).some((sentence) => sentence.includes(dropped));
+}
+
+/** A chart that drops a version is likeliest to keep the most stable of the others, and of those the newest. */
+function likeliestSuccessor({ spec }: LiveCrd): string | undefined {
+  const stability = (name: string): number => (name.includes('alpha') ? 0 : name.includes('beta') ? 1 : 2);
+  return servedVersions(spec)
+    .filter((name) => byAge(name, storageOf(spec)) > 0)
+    .sort((a, b) => stability(a) - stability(b) || byAge(a, b))
+    .at(-1);
+}
+
+function targetOf(live: LiveCrd, { to, hold }: Request): string {
+  const { spec, metadata } = live;
   if (to !== undefined && !versionOf(spec, to)?.served)
     throw new InputError(`${metadata.name} does not serve ${to}; it serves ${servedVersions(spec).join(', ')}`);
-  const hasMoved = status?.storedVersions?.some((name) => name !== storageOf(spec));
-  return to ?? (isHeld && !hasMoved ? newestServed(live) : undefined) ?? storageOf(spec);
+  return to ?? (dropsStorageVersion(live, hold) ? likeliestSuccessor(live) : undefined) ?? storageOf(spec);
 }
 
 /** Undefined if there is nothing to do. */
@@ -39,11 +56,11 @@ export function requestedMigration(
   if (from.length === 0) return undefined;
   return {
     crd: live.metadata.name,
+    uid: live.metadata.uid,
     generation: live.metadata.generation,
     objects: stored.length > 0 ? usage.count : Math.max(...named.map(({ count }) => count)),
     from,
-    // Paths that the chart does not have would be drift, so a value that they would save refuses the migration.
-    storage: stored.length > 0 ? { to, wide: false, manager: FIELD_MANAGER } : undefined,
+    storage: stored.length > 0 ? { to, by: 'command', manager: FIELD_MANAGER } : undefined,
     disown: from,
     writesObjects: true,
     forced: false,

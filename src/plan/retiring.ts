@@ -38,10 +38,11 @@ export function migrationOf(crd: Subject, intent: Intent, storage?: { to: string
   const { count = 0, named = [] } = usageOf(crd) ?? {};
   return {
     crd: crd.name,
+    uid: crd.live?.metadata.uid ?? '',
     generation: crd.live?.metadata.generation,
     objects: storage ? count : Math.max(0, ...named.map((use) => use.count)),
     from,
-    storage: storage && { to: storage.to, added: storage.added, wide: true, manager: managerOf(crd) },
+    storage: storage && { to: storage.to, added: storage.added, by: 'sidecar', manager: managerOf(crd) },
     // Whoever still writes through a version owns fields of its shape.
     disown: from.filter((version) => intent.forced || usersOf(crd, [version]).length === 0),
     writesObjects: intent.migrates,
@@ -63,12 +64,13 @@ export function versionsKept(crd: Subject, { forced, migrates }: Intent): { vers
   const inUse = forced ? [] : [...usersOf(crd, unserved), ...ownersOf(crd, closed)];
   const stays = (name: string): boolean =>
     failure.length > 0 || stored.includes(name) || inUse.some((kept) => 'version' in kept && kept.version === name);
-  // Otherwise a migration comes next.
+  // What a migration is about to clear is not worth a warning.
   const unasked = migrates || usageOf(crd)?.count === 0 ? [] : stored;
+  const lasting = inUse.filter(({ kind }) => kind !== 'field-owners' || !migrates);
   return {
     versions: retiredBy(retirement)
       .filter(stays)
       .map((name) => ({ name, served: unserved.includes(name) })),
-    kept: [...failure, ...unasked.map((version) => ({ kind: 'stored-version', version }) as const), ...inUse],
+    kept: [...failure, ...unasked.map((version) => ({ kind: 'stored-version', version }) as const), ...lasting],
   };
 }

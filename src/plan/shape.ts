@@ -37,9 +37,9 @@ function narrowShape(crd: Subject, intent: Intent): Shape | Need {
   const usage = retirement && !templated ? needsUsage(crd, 'all') : undefined;
   if (usage) return usage;
   const used = pathsKept(crd, intent).map((kept) => (kept.kind === 'loss' ? kept.loss.path : 'any field'));
-  // A webhook that this write brings has yet to show that it converts.
-  const untried = newStorage !== undefined && !retirement?.storage && storedAndRemoved(crd).length > 0;
-  const holdStorage = conversion?.failure !== undefined || untried;
+  // Only a migration takes objects out of a version that goes, since only it shows that the webhook loses no value.
+  const awaitsMigration = newStorage !== undefined && storedAndRemoved(crd).length > 0;
+  const holdStorage = conversion?.failure !== undefined || awaitsMigration;
   return {
     kind: 'narrow',
     used,

@@ -43,14 +43,20 @@ export type SkipCause =
 /** The work on a CRD's objects that lets API versions go. */
 export interface Migration {
   readonly crd: string;
-  /** Of the CRD that was checked. Any other ends the migration. */
+  /** These two are of the CRD that was checked. Any other ends the migration. */
+  readonly uid: string;
   readonly generation: number | undefined;
   /** How many are to be written, as far as is known. */
   readonly objects: number;
   /** The versions that are to go. */
   readonly from: readonly string[];
   /** Set if objects may be stored in one of them. Otherwise the storage version stays, and only `disown` is work. */
-  readonly storage?: { readonly to: string; readonly added?: string; readonly wide: boolean; readonly manager: string };
+  readonly storage?: {
+    readonly to: string;
+    readonly added?: string;
+    readonly by: 'sidecar' | 'command';
+    readonly manager: string;
+  };
   /** The versions that managedFields are to name no more. */
   readonly disown: readonly string[];
   /** If not, finding an object ends the migration. */

@@ -1,4 +1,5 @@
 import * as z from 'zod/mini';
+import { baseVersion } from '../flux/annotations.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Migration, Refusal } from '../plan/verdict.ts';
 import { report, type Report } from './report.ts';
@@ -50,22 +51,38 @@ export interface Underway {
   readonly first: boolean;
   /** What it cannot get past so far. */
   readonly obstacles: readonly Refusal[];
+  /** Set if the obstacles make the new storage version unsafe. */
+  readonly refused?: { readonly movedBefore: boolean };
 }
 
-export function obstacleReports(migrations: readonly Underway[]): Report[] {
+/** What a migration that cannot go on means for the stored values. */
+export function describeStorage({ storage }: Migration, refused: Underway['refused']): string {
+  if (!refused) return 'Nothing is lost';
+  return refused.movedBefore
+    ? `The storage version was ${storage?.to ?? ''} already, so the next write of those objects may lose data`
+    : 'The storage version is back where it was';
+}
+
+export function obstacleReports(migrations: readonly Underway[], chartVersion: string): Report[] {
   return migrations
     .filter(({ obstacles }) => obstacles.length > 0)
-    .map(({ migration: { crd, from }, first, obstacles }) => {
-      const loses = obstacles.some(({ kind }) => kind === 'loss');
-      const causes = listOf(obstacles.map(describeRefusal), 5, '; ');
-      const remedy = loses ? ' Change those objects, or accept the loss with the annotation crds.force.' : '';
+    .map(({ migration, first, obstacles, refused }) => {
+      const { crd, from } = migration;
+      const isLossy = obstacles.some(({ kind }) => kind === 'lossy-webhook');
+      const causes = listOf(obstacles.map(describeRefusal), 2, '; ');
+      const remedy = isLossy
+        ? `Mend the webhook, or lose those values with crds.force: "${baseVersion(chartVersion)}"`
+        : 'It goes on once that is put right';
       return report(
-        loses ? 'CRDChangeRefused' : 'CRDApplyFailed',
-        `${crd} cannot finish its migration from ${from.join(', ')}: ${causes}. Nothing is lost, and it is tried again.${remedy}`,
-        {
-          holds: first,
-          state: [crd, obstacles.map((cause) => (cause.kind === 'unchecked' ? cause.kind : stateOf(cause)))],
-        },
+        isLossy ? 'CRDChangeRefused' : 'CRDApplyFailed',
+        `${crd} cannot finish its migration from ${from.join(', ')}: ${causes}. ${describeStorage(migration, refused)}. ${remedy}.`,
+        { holds: first, state: [crd, obstacles.map(stateOfObstacle)] },
       );
     });
+}
+
+/** What stays the same of an obstacle from one attempt to the next. */
+function stateOfObstacle(obstacle: Refusal): unknown {
+  if (obstacle.kind === 'lossy-webhook') return obstacle.path;
+  return obstacle.kind === 'unchecked' ? obstacle.kind : stateOf(obstacle);
 }

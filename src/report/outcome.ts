@@ -81,7 +81,7 @@ const STATE_BY_REASON: readonly (readonly [Report['reason'], ReleaseState])[] = 
 export function planOutcome(plan: Plan, release: HelmRelease, config: ReleaseConfig, mishaps: Mishaps = {}): Outcome {
   const undercut = plan.kind === 'hold' ? plan.undercut : [];
   const { refused = [], foughtOver = [], migrations = [] } = mishaps;
-  const obstacles = obstacleReports(migrations);
+  const obstacles = obstacleReports(migrations, plan.intent.chart.version);
   const isStuck = obstacles.some(({ holds }) => holds);
   const awaited = migrations.filter(({ first }) => first).map(({ migration }) => migration.crd);
   if (plan.kind === 'steps' && awaited.length > 0 && !isStuck)

@@ -68,7 +68,7 @@ async function conclude(parts: ConvergeParts, look: Look, observed: Observed, ma
     incomplete,
     migrations,
   });
-  const awaited = migrations.filter(({ first }) => first).map(({ news }) => news.promise);
+  const awaited = migrations.filter(({ first }) => first).map(({ news }) => news);
   if (outcome.kind === 'wait') return { outcome, migrated: Promise.all(awaited) };
   const unfinished = hasWork || migrations.length > 0 || (goesOn && outcome.partial === true);
   return { outcome: { ...outcome, needsGate: unfinished && !mayWrite }, basis: unfinished ? undefined : basis };

@@ -1,43 +1,44 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { Migrator, type Ending } from '../apply/migrate.ts';
-import type { LiveCrd } from '../crd/types.ts';
+import type { Logger } from 'pino';
+import { KeyedLock } from '../concurrency.ts';
+import { notedMove } from '../crd/storage-move.ts';
+import type { CrdMetadata, LiveCrd } from '../crd/types.ts';
 import { versionOf } from '../crd/versions.ts';
 import { releaseLogger } from '../flux/events.ts';
 import { releaseKey } from '../flux/release.ts';
-import { sameJson } from '../json.ts';
+import type { KubeClient } from '../kube/client.ts';
 import { crdPath } from '../kube/objects.ts';
 import type { CrdFacts } from '../plan/facts.ts';
 import type { Plan } from '../plan/plan.ts';
-import type { Migration, Refusal } from '../plan/verdict.ts';
-import { concluding, type Migrated, type Underway } from '../report/migrated.ts';
+import type { Migration } from '../plan/verdict.ts';
+import { concluding, type Migrated } from '../report/migrated.ts';
 import type { ConvergeParts, Look } from './look.ts';
-import { backoffMs } from './pacing.ts';
+import { MigrationJob, moveBack, type JobContext } from './migration-job.ts';
 import type { Followed } from './releases.ts';
 import type { Scheduler } from './watch/scheduler.ts';
 
 type Parts = Pick<ConvergeParts, 'observer' | 'reporter' | 'leadership' | 'log'> & {
   readonly scheduler: Scheduler;
+  readonly storageWaitMs: number;
   readonly signal: AbortSignal;
 };
 
-export interface Job extends Underway {
+interface StartedJob {
+  readonly job: MigrationJob;
+  /** The key of the release's inputs for which it was planned. */
   readonly inputs: string;
-  /** It follows the removal of the versions, and does not stand in the way of any write. */
+  /** The job follows the removal of the versions, and does not stand in the way of any write. */
   readonly isLastPass: boolean;
-  obstacles: readonly Refusal[];
-  ending?: Ending['kind'];
-  /** Settles when it has ended or met an obstacle. */
-  readonly news: PromiseWithResolvers<void>;
 }
 
-const QUIET_FAULTS = 2;
-const MOST_PAUSE_MS = 15_000;
-
-/** Runs migrations beside the looks at releases, so that no other work waits for them. */
+/** Runs migrations beside the reconciles of releases, so that no other work waits for them. */
 export class Migrations {
   readonly #parts: Parts;
-  readonly #jobs = new WeakMap<Followed, Map<string, Job>>();
-  /** How many attempts are at work. */
+  /** For each release, the latest job on each of its CRDs. */
+  readonly #jobs = new WeakMap<Followed, Map<string, StartedJob>>();
+  /** For each CRD's uid, what aborts the work on it. Later work waits until the earlier has stopped. */
+  readonly #running = new Map<string, AbortController>();
+  readonly #turns = new KeyedLock();
+  /** How many pieces of work are in flight. */
   busy = 0;
 
   constructor(parts: Parts) {
@@ -45,38 +46,52 @@ export class Migrations {
   }
 
   factOf(look: Look, crd: string): CrdFacts['migration'] {
-    const job = this.#jobOf(look, crd);
-    if (!job || job.isLastPass || job.ending === 'overtaken') return undefined;
+    const { job, isLastPass } = this.#startedFor(look, crd) ?? {};
+    if (!job || isLastPass || job.ending === 'overtaken') return undefined;
     return job.ending ? { ended: true } : { running: job.migration, first: job.first };
   }
 
-  /** Starts what the plan calls for, if the look may write, and returns all that is at work for the release. */
-  async follow(look: Look, plan: Plan, mayWrite: boolean): Promise<Job[]> {
-    const { reporter } = this.#parts;
-    const { release } = look.inputs;
-    const isFree = (crd: string): boolean => this.#jobOf(look, crd)?.ending !== undefined || !this.#jobOf(look, crd);
-    for (const step of plan.kind === 'steps' && mayWrite ? plan.steps : []) {
-      // One that the plan found running may have ended since, and the look that follows will know.
-      if (step.kind !== 'migrate' || step.migration === this.#jobOf(look, step.name)?.migration) continue;
-      await reporter.noteMigration(release, step.migration);
-      this.#start(look, step.migration, { first: step.essential, isLastPass: false });
-    }
-    for (const record of plan.kind === 'steps' && mayWrite
-      ? concluding(reporter.journalOf(release).migrating, plan)
-      : [])
-      if (isFree(record.crd)) await this.#conclude(look, record, plan);
-
+  /** Starts what the plan calls for, if the reconcile may write, and returns all that is at work for the release. */
+  async follow(look: Look, plan: Plan, mayWrite: boolean): Promise<MigrationJob[]> {
+    if (plan.kind === 'steps' && mayWrite) await this.#startPlanned(look, plan);
     const planned = new Set(
       plan.crds.flatMap(({ verdict }) => (verdict.action === 'migrate' ? verdict.migration : [])),
     );
-    return [...(this.#jobs.get(look.followed)?.values() ?? [])].filter(
-      (job) => job.inputs === look.inputs.key && (!job.ending || planned.has(job.migration)),
-    );
+    return [...(this.#jobs.get(look.followed)?.values() ?? [])]
+      .filter(({ job, inputs }) => inputs === look.inputs.key && (!job.ending || planned.has(job.migration)))
+      .map(({ job }) => job);
   }
 
-  #jobOf({ followed, inputs }: Look, crd: string): Job | undefined {
-    const job = this.#jobs.get(followed)?.get(crd);
-    return job?.inputs === inputs.key ? job : undefined;
+  /** Takes back a move that an earlier process left behind. A migration that is still wanted takes it over again. */
+  moveBackAbandoned(crd: CrdMetadata, client: KubeClient): void {
+    if (this.#running.has(crd.uid) || notedMove(crd)?.by !== 'sidecar') return;
+    const context = this.#takeOver(crd.uid, client, this.#parts.log);
+    this.#runInTurn(crd.uid, context, () => moveBack(context, crd.name, true));
+  }
+
+  /** Settles when all work has ended. Once the sidecar is stopping, that takes one write for each moved CRD. */
+  idle(): Promise<void> {
+    return this.#turns.idle();
+  }
+
+  #startedFor({ followed, inputs }: Look, crd: string): StartedJob | undefined {
+    const started = this.#jobs.get(followed)?.get(crd);
+    return started?.inputs === inputs.key ? started : undefined;
+  }
+
+  async #startPlanned(look: Look, plan: Plan & { kind: 'steps' }): Promise<void> {
+    const { reporter } = this.#parts;
+    const { release } = look.inputs;
+    for (const step of plan.steps) {
+      // A job that the plan found running may have ended since, and the next reconcile will know.
+      if (step.kind !== 'migrate' || step.migration === this.#startedFor(look, step.name)?.job.migration) continue;
+      await reporter.noteMigration(release, step.migration);
+      this.#start(look, step.migration, { first: step.essential, isLastPass: false });
+    }
+    for (const record of concluding(reporter.journalOf(release).migrating, plan)) {
+      const started = this.#startedFor(look, record.crd);
+      if (!started || started.job.ending) await this.#conclude(look, record, plan);
+    }
   }
 
   /** Until the versions were gone, a client could write through them. So managedFields get one more pass. */
@@ -84,58 +99,58 @@ export class Migrations {
     const { release, target, artifact } = look.inputs;
     const live = await target.client.find<LiveCrd>(crdPath(crd));
     const gone = live !== undefined && !from.some((version) => versionOf(live.spec, version));
-    if (gone && intent.migrates) {
-      const { generation } = live.metadata;
-      const migration = { crd, generation, from, disown: from, objects: 0, writesObjects: true, forced: false };
+    const isPassDone = this.#startedFor(look, crd)?.isLastPass && this.#startedFor(look, crd)?.job.ending === 'done';
+    if (gone && intent.migrates && !isPassDone) {
+      const { uid, generation } = live.metadata;
+      const migration = { crd, uid, generation, from, disown: from, objects: 0, writesObjects: true, forced: false };
       this.#start(look, migration, { first: false, isLastPass: true });
     } else if (gone || !live || intent.kind === 'narrowing') {
       await this.#parts.reporter.closeMigration(release, crd, gone, artifact.revision);
     }
   }
 
-  #start(look: Look, migration: Migration, role: Pick<Job, 'first' | 'isLastPass'>): void {
-    const job: Job = { ...role, migration, inputs: look.inputs.key, obstacles: [], news: Promise.withResolvers() };
-    this.#jobs.set(look.followed, (this.#jobs.get(look.followed) ?? new Map<string, Job>()).set(migration.crd, job));
-    void this.#run(look, job);
+  #start(look: Look, migration: Migration, { first, isLastPass }: { first: boolean; isLastPass: boolean }): void {
+    const { observer, leadership, scheduler } = this.#parts;
+    const { inputs, followed } = look;
+    const { crd, uid, from, storage } = migration;
+    const log = releaseLogger(this.#parts.log, inputs.release.metadata).child({ crd, from, to: storage?.to });
+    const context = this.#takeOver(uid, inputs.target.client, log);
+    const earlier = this.#startedFor(look, crd)?.job;
+    // The gate works without the Lease, since only the helm-controller that has it asks.
+    const wasLeader = leadership.isLeader;
+    const job = new MigrationJob(context, {
+      migration,
+      first,
+      predecessor: earlier?.refused && earlier,
+      isWanted: async () => (await observer.inputs.areCurrent(inputs)) && (!wasLeader || (await leadership.confirm())),
+      onNews: () => {
+        if (job.ending && !isLastPass) log.info({ kind: job.ending }, 'migration has ended');
+        followed.memo.invalidate();
+        scheduler.now(releaseKey(inputs.release));
+      },
+    });
+    const jobs = this.#jobs.get(followed) ?? new Map<string, StartedJob>();
+    this.#jobs.set(followed, jobs.set(crd, { job, inputs: inputs.key, isLastPass }));
+    if (!isLastPass) log.info({ objects: migration.objects }, 'migration has begun');
+    this.#runInTurn(uid, context, () => job.run());
   }
 
-  async #run({ inputs, followed }: Look, job: Job): Promise<void> {
-    const { observer, reporter, leadership, scheduler, signal } = this.#parts;
-    const { release, target, artifact } = inputs;
-    const { crd, from, storage } = job.migration;
-    const log = releaseLogger(this.#parts.log, release.metadata).child({ crd, from, to: storage?.to });
-    // The gate works without the lease, since only the helm-controller that has it asks.
-    const wasLeader = leadership.isLeader;
-    const isWanted = async (): Promise<boolean> =>
-      !signal.aborted &&
-      this.#jobs.get(followed)?.get(crd) === job &&
-      (await observer.inputs.areCurrent(inputs)) &&
-      (!wasLeader || (await leadership.confirm()));
-    const announce = (): void => {
-      followed.memo.invalidate();
-      job.news.resolve();
-      scheduler.now(releaseKey(release));
-    };
-
-    if (!job.isLastPass) log.info({ objects: job.migration.objects }, 'migration has begun');
-    const migrator = new Migrator(target.client, job.migration, { isWanted });
-    for (let attempts = 0; ; attempts++) {
+  /** Ends the earlier work on a CRD, and returns the context for the work that follows it. */
+  #takeOver(uid: string, client: KubeClient, log: Logger): JobContext {
+    const { storageWaitMs, signal: stopping } = this.#parts;
+    const controller = new AbortController();
+    this.#running.get(uid)?.abort();
+    this.#running.set(uid, controller);
+    const inFlight = <T>(work: Promise<T>): Promise<T> => {
       this.busy++;
-      const ending = await migrator.attempt();
-      if (ending.kind === 'done' && job.isLastPass)
-        await reporter.closeMigration(release, crd, true, artifact.revision);
-      this.busy--;
-      if (ending.kind !== 'stuck') {
-        if (!job.isLastPass) log.info(ending, 'migration has ended');
-        [job.ending, job.obstacles] = [ending.kind, []];
-        announce();
-        return;
-      }
-      if (!sameJson(ending.refusals, job.obstacles) && (!ending.fault || attempts >= QUIET_FAULTS)) {
-        job.obstacles = ending.refusals;
-        announce();
-      }
-      await sleep(backoffMs(attempts, MOST_PAUSE_MS), undefined, { ref: false });
-    }
+      return work.finally(() => this.busy--);
+    };
+    return { client, storageWaitMs, log, stopping, superseded: controller.signal, inFlight };
+  }
+
+  #runInTurn(uid: string, { superseded }: JobContext, work: () => Promise<void>): void {
+    void this.#turns.run([uid], work).finally(() => {
+      if (!superseded.aborted) this.#running.delete(uid);
+    });
   }
 }

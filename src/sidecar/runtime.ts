@@ -30,6 +30,7 @@ export interface RuntimeOptions {
   readonly gated: boolean;
   readonly concurrent: number;
   readonly servedMarginMs: number;
+  readonly storageWaitMs: number;
   readonly helmBinary: string;
   readonly kustomizeBinary: string;
   readonly metrics: Metrics;
@@ -104,6 +105,7 @@ export function startRuntime(options: RuntimeOptions): Runtime {
       scheduler.stop();
       controller.abort();
       await reconciler.idle();
+      await within(FLUSH_MS, migrations.idle());
       await within(FLUSH_MS, reporter.flush());
     },
   };

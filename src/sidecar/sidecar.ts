@@ -19,7 +19,7 @@ export interface Address {
 
 export interface SidecarOptions extends Pick<
   RuntimeOptions,
-  'client' | 'concurrent' | 'servedMarginMs' | 'helmBinary' | 'kustomizeBinary' | 'log'
+  'client' | 'concurrent' | 'servedMarginMs' | 'storageWaitMs' | 'helmBinary' | 'kustomizeBinary' | 'log'
 > {
   readonly gateAddr: Address | undefined;
   readonly httpAddr: Address | undefined;

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { MigrateFlags } from '../migrate.ts';
-import { withConnectionOptions } from './options.ts';
+import { storageWaitMs, withConnectionOptions } from './options.ts';
 
 export function defineMigrate(program: Command): void {
   const migrate = program
@@ -10,5 +10,6 @@ export function defineMigrate(program: Command): void {
   withConnectionOptions(migrate)
     .option('--to <version>', 'the version to store the objects in; otherwise the storage version')
     .option('--dry-run', 'check and count, and write nothing')
+    .addOption(storageWaitMs())
     .action(async (crds: string[], flags: MigrateFlags) => (await import('../migrate.ts')).migrate(crds, flags));
 }

@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import type { RunFlags } from '../run.ts';
-import { helmBinary, kustomizeBinary, toggle, wholeNumber, withClusterOptions } from './options.ts';
+import { helmBinary, kustomizeBinary, storageWaitMs, toggle, wholeNumber, withClusterOptions } from './options.ts';
 
 export function defineRun(program: Command): void {
   withClusterOptions(
@@ -18,6 +18,7 @@ export function defineRun(program: Command): void {
       wholeNumber(0),
       250,
     )
+    .addOption(storageWaitMs())
     .addOption(helmBinary())
     .addOption(kustomizeBinary())
     .addOption(

@@ -1,0 +1,34 @@
+import { isObject, own, sameJson, type Json, type JsonObject } from '../json.ts';
+import { formatPath, ITEMS, type Path } from './schema.ts';
+
+/** The paths at which `after` lacks a value of `before`, or has another. `0`, `false`, `""`, `[]` and `{}` are values. */
+function changedPaths(before: Json, after: Json | undefined, path: Path): Path[] {
+  if (Array.isArray(before) && Array.isArray(after) && before.length === after.length)
+    return before.flatMap((item, index) => changedPaths(item, after[index], [...path, ITEMS]));
+  if (isObject(before) && isObject(after))
+    return Object.entries(before).flatMap(([key, value]) => changedPaths(value, own(after, key), [...path, key]));
+  return sameJson(before, after) ? [] : [path];
+}
+
+/** An admission webhook may stamp a label or an annotation anew on each write, so only one that vanishes counts. */
+function vanishedMarks(before: Json | undefined, after: Json | undefined): Path[] {
+  const keysOf = (metadata: Json | undefined, field: string): string[] =>
+    isObject(metadata) && isObject(metadata[field]) ? Object.keys(metadata[field]) : [];
+  return ['labels', 'annotations'].flatMap((field) =>
+    keysOf(before, field)
+      .filter((key) => !keysOf(after, field).includes(key))
+      .map((key) => ['metadata', field, key]),
+  );
+}
+
+/** An object without the parts that the API server and the object's controller fill in. */
+export function userFieldsOf(object: JsonObject): JsonObject {
+  const filledIn = ['apiVersion', 'metadata', 'status'];
+  return Object.fromEntries(Object.entries(object).filter(([key]) => !filledIn.includes(key)));
+}
+
+/** The paths, such as `v1.spec.color`, whose values outside `status` differ between two readings of one object. */
+export function lostValues(version: string, before: JsonObject, after: JsonObject): string[] {
+  const paths = [...changedPaths(userFieldsOf(before), after, []), ...vanishedMarks(before.metadata, after.metadata)];
+  return [...new Set(paths.map((path) => formatPath(version, path)))];
+}

@@ -1,0 +1,239 @@
+import { namesAny } from '../crd/object-owners.ts';
+import { openMove, storingIn, unnotedMove, versionsBefore, type StorageMove } from '../crd/storage-move.ts';
+import type { LiveCrd } from '../crd/types.ts';
+import { hasWebhook, nearestServed, storageOf } from '../crd/versions.ts';
+import { ApiError, isRefusal, messageOf } from '../errors.ts';
+import { sameJson } from '../json.ts';
+import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
+import { crdPath, isNewer, type ObjectMeta } from '../kube/objects.ts';
+import type { Migration, Refusal } from '../plan/verdict.ts';
+import { ObjectWriter, type CustomResource, type WholeResource } from './object-writer.ts';
+import type { Obstacle } from './obstacle.ts';
+import { Overtaken, runPass, visitEach, type Leftovers } from './pass.ts';
+import { prove, prunedValues, servedSources } from './prove.ts';
+import { awaitStorage, earlierWritesEnd, moveStorage, patchCrd, setStoredVersions, type Storage } from './storage.ts';
+
+/** Where an attempt has left the migration. After `overtaken` and `refused`, the caller takes the move back. */
+export type MigrationState =
+  | { readonly kind: 'done'; readonly written: number }
+  /** The CRD is no longer the one that was checked, or the work is no longer wanted. */
+  | { readonly kind: 'overtaken' }
+  /** Writes that were under way when the storage version moved may still land. */
+  | { readonly kind: 'waiting'; readonly until: number }
+  /** Another attempt may get further, and nothing is at risk meanwhile. A `passing` fault needs nobody to mend it. */
+  | { readonly kind: 'stuck'; readonly refusals: readonly Refusal[]; readonly passing: boolean }
+  | {
+      /** With the new storage version, anyone's write could lose a value or fail. */
+      readonly kind: 'refused';
+      readonly refusals: readonly Refusal[];
+      readonly blockingObject: ObjectMeta | undefined;
+      /** The storage version had moved before any migration began, so there is no move to take back. */
+      readonly movedBefore: boolean;
+    };
+
+export interface MigratorOptions {
+  /** How long after a move of the storage version a write may still land in the earlier one. */
+  readonly storageWaitMs: number;
+  /** Asked before each page of objects, and before each write to the CRD. */
+  readonly isWanted: () => Promise<boolean>;
+  readonly onProgress?: (seen: number) => void;
+}
+
+/** An object with one of these obstacles is not known to be safe in the new storage version. */
+const UNSAFE: readonly Obstacle['kind'][] = ['lossy-webhook', 'conversion'];
+/** Nor is one whose round trip could not be made, unless its namespace is gone, so that nobody can write it. */
+const UNPROVEN: readonly Obstacle['kind'][] = [...UNSAFE, 'schema', 'admission', 'conflict'];
+
+/** The API server's words may quote an object, except where a permission is missing. */
+function describeFailure(error: unknown): string {
+  if (!(error instanceof ApiError) || error.status === 403 || error.message.startsWith('CustomResourceDefinition'))
+    return messageOf(error);
+  const cause = error.message.includes('conversion webhook')
+    ? 'the conversion webhook fails'
+    : `it answers ${error.status}`;
+  return `the API server cannot list or write the objects: ${cause}`;
+}
+
+/**
+ * Carries one migration out: it proves what it can, moves the storage version, sends every object there and back, waits
+ * for earlier writes, rewrites the objects, and trims `status.storedVersions`. Each step can be done again.
+ */
+export class Migrator {
+  readonly #client: KubeClient;
+  readonly #migration: Migration;
+  readonly #options: MigratorOptions;
+  /** The CRD as this migration last wrote it. */
+  #crd: LiveCrd | undefined;
+  /** Set once the round trips have passed: the objects up to this resourceVersion have made theirs. */
+  #provenUpTo: string | undefined;
+  #waitUntil: number | undefined;
+  /** What the last whole pass has left. */
+  #left: Leftovers | undefined;
+  #written = 0;
+
+  constructor(client: KubeClient, migration: Migration, options: MigratorOptions) {
+    this.#client = client;
+    this.#migration = migration;
+    this.#options = options;
+  }
+
+  /** Goes as far as it can now. */
+  async attempt(): Promise<MigrationState> {
+    try {
+      return await this.#advance();
+    } catch (error) {
+      if (error instanceof Overtaken) return { kind: 'overtaken' };
+      const kind = isRefusal(error) ? 'rejected' : 'unchecked';
+      const refusals = [{ kind, message: describeFailure(error) } as const];
+      const isUnproven = this.#crd && this.#provenUpTo === undefined && this.#roundTripVersions(this.#crd).length > 0;
+      if (this.#crd && isUnproven) return this.#refused(this.#crd, refusals);
+      return { kind: 'stuck', refusals, passing: kind === 'unchecked' };
+    }
+  }
+
+  async #advance(): Promise<MigrationState> {
+    const { storage } = this.#migration;
+    let crd = await this.#unchangedCrd();
+    if (storage && !this.#crd) {
+      const earlier = this.#earlierMove(crd, storage);
+      const refusals = await prove(this.#client, asFound(crd, earlier), this.#migration);
+      if (refusals.length > 0)
+        return openMove(crd) && storageOf(crd.spec) === storage.to
+          ? this.#refused(crd, refusals)
+          : { kind: 'stuck', refusals, passing: false };
+      crd = this.#crd = await moveStorage(this.#client, await this.#unchangedCrd(), storage, earlier);
+    }
+    if (storage && this.#provenUpTo === undefined) {
+      await awaitStorage(this.#client, crd);
+      const left = await this.#makeRoundTrips(crd);
+      if (left) return this.#refused(crd, left.refusals, left.firstWith(UNPROVEN));
+    }
+    this.#waitUntil ??= storage ? await earlierWritesEnd(this.#client, crd, this.#options.storageWaitMs) : 0;
+    if (Date.now() < this.#waitUntil) return { kind: 'waiting', until: this.#waitUntil };
+
+    const left = await this.#rewriteAll(crd);
+    const unsafe = left.firstWith(UNSAFE);
+    if (storage && unsafe) return this.#refused(crd, left.refusals, unsafe);
+    if (left.count > 0) {
+      const passing = !left.firstWith(['schema', 'admission', 'namespace']);
+      return { kind: 'stuck', refusals: left.refusals, passing };
+    }
+    return (storage && (await this.#finish(storage))) ?? { kind: 'done', written: this.#written };
+  }
+
+  #refused(crd: LiveCrd, refusals: readonly Refusal[], blockingObject?: ObjectMeta): MigrationState {
+    return { kind: 'refused', refusals, blockingObject, movedBefore: openMove(crd) === undefined };
+  }
+
+  /** An unfinished move to the same version, which this migration takes over. */
+  #earlierMove(crd: LiveCrd, { to, manager }: Storage): Omit<StorageMove, 'by'> | undefined {
+    const move = openMove(crd) ?? unnotedMove(crd, manager);
+    return move?.to === to ? move : undefined;
+  }
+
+  async #assertWanted(): Promise<void> {
+    if (!(await this.#options.isWanted())) throw new Overtaken();
+  }
+
+  async #unchangedCrd(): Promise<LiveCrd> {
+    await this.#assertWanted();
+    const live = await this.#client.find<LiveCrd>(crdPath(this.#migration.crd));
+    const { generation, uid } = this.#crd?.metadata ?? this.#migration;
+    if (!live || live.metadata.generation !== generation || live.metadata.uid !== uid) throw new Overtaken();
+    return live;
+  }
+
+  #roundTripVersions(crd: LiveCrd): string[] {
+    const { storage, forced, writesObjects } = this.#migration;
+    return storage && writesObjects && !forced && hasWebhook(crd.spec) ? servedSources(crd, this.#migration) : [];
+  }
+
+  /** Returns what stands in the way, as soon as anything does. */
+  async #makeRoundTrips(crd: LiveCrd): Promise<Leftovers | undefined> {
+    const writer = new ObjectWriter(this.#client, crd);
+    let provenUpTo: string | undefined;
+    for (const version of this.#roundTripVersions(crd)) {
+      const { left, resourceVersion } = await runPass<WholeResource>(this.#client, {
+        path: writer.path(version),
+        visit: (object) => writer.roundTrip(object.metadata, version, object),
+        stopAt: UNPROVEN,
+        beforePage: () => this.#assertWanted(),
+      });
+      if (left.firstWith(UNPROVEN)) return left;
+      provenUpTo ??= resourceVersion;
+    }
+    this.#provenUpTo = provenUpTo ?? '0';
+    return undefined;
+  }
+
+  async #rewriteAll(crd: LiveCrd): Promise<Leftovers> {
+    const writer = new ObjectWriter(this.#client, crd);
+    const move = openMove(crd);
+    const visit = (object: CustomResource): Promise<Obstacle | undefined> => this.#rewrite(writer, crd, move, object);
+    const earlier = this.#left;
+    if (earlier) {
+      const again = await visitEach(earlier.objects, visit, UNSAFE);
+      if (earlier.remembersAll || again.firstWith(UNSAFE)) return (this.#left = again);
+      // Listing the kind again is of no use while none of the remembered objects can be written.
+      if (again.count === earlier.objects.length) return earlier;
+    }
+    this.#written = 0;
+    const { left } = await runPass(this.#client, {
+      // The objects that are still ahead need no conversion to be listed in their old version.
+      path: writer.path(this.#roundTripVersions(crd)[0] ?? nearestServed(crd.spec) ?? ''),
+      accept: METADATA_LIST,
+      visit,
+      stopAt: this.#migration.storage ? UNSAFE : [],
+      beforePage: (seen) => {
+        this.#options.onProgress?.(seen);
+        return this.#assertWanted();
+      },
+    });
+    return (this.#left = left);
+  }
+
+  async #rewrite(
+    writer: ObjectWriter,
+    crd: LiveCrd,
+    move: StorageMove | undefined,
+    object: CustomResource,
+  ): Promise<Obstacle | undefined> {
+    const { storage, disown, writesObjects } = this.#migration;
+    const { metadata } = object;
+    if (!storage && !namesAny(metadata.managedFields, disown)) return undefined;
+    if (!writesObjects) throw new Overtaken();
+    const isProven = !isNewer(metadata.resourceVersion, this.#provenUpTo ?? '0');
+    for (const version of isProven ? [] : this.#roundTripVersions(crd)) {
+      const obstacle = await writer.roundTrip(metadata, version);
+      if (obstacle) return obstacle;
+    }
+    const isStoredIn = (name: string): boolean =>
+      move !== undefined && sameJson(move.storedVersions, [name]) && !isNewer(metadata.resourceVersion, move.since);
+    const rename = { from: disown, to: storageOf(crd.spec) };
+    const obstacle = await writer.rewrite(object, { version: nearestServed(crd.spec) ?? '', rename, isStoredIn });
+    if (!obstacle) this.#written++;
+    return obstacle;
+  }
+
+  /** The sidecar leaves the new version wide, for the chart to narrow. The command has no chart, and narrows it itself. */
+  async #finish({ to, by, manager }: Storage): Promise<MigrationState | undefined> {
+    let crd = await this.#unchangedCrd();
+    const move = openMove(crd);
+    if (move) {
+      const found = asFound(crd, move);
+      const narrowed = by === 'command' && move.restore ? storingIn(found.spec.versions, to) : crd.spec.versions;
+      const pruned = sameJson(narrowed, crd.spec.versions)
+        ? []
+        : await prunedValues(this.#client, found, this.#migration);
+      if (pruned.length > 0) return this.#refused(crd, pruned);
+      crd = this.#crd = await patchCrd(this.#client, crd, { manager, versions: narrowed, move: null });
+    }
+    await setStoredVersions(this.#client, crd, [to], manager);
+    return undefined;
+  }
+}
+
+/** The CRD with the definitions that it had before the move. A version that the move added stays. */
+function asFound(crd: LiveCrd, move: Omit<StorageMove, 'by'> | undefined): LiveCrd {
+  return move?.restore ? { ...crd, spec: { ...crd.spec, versions: versionsBefore(crd.spec, move) } } : crd;
+}

@@ -1,0 +1,43 @@
+import { CEL_RULES, rootSchema } from '../crd/schema.ts';
+import type { CrdSpec } from '../crd/types.ts';
+import { list } from '../crd/validation.ts';
+import { versionOf } from '../crd/versions.ts';
+import { ApiError, hasStatus, isRefusal } from '../errors.ts';
+import { isObject, type JsonObject } from '../json.ts';
+
+/** Why a migration leaves one object as it is. A `cause` quotes nothing of the object, as the server's message might. */
+export type Obstacle =
+  | { readonly kind: 'lossy-webhook'; readonly paths: readonly string[] }
+  | { readonly kind: 'conversion' | 'schema' | 'admission' | 'namespace' | 'conflict'; readonly cause: string };
+
+export const CONFLICT: Obstacle = { kind: 'conflict', cause: 'something else keeps changing them' };
+
+/** The CEL rules on the root of a version. The API server applies them to every write, whatever that changes. */
+export function rootRules(spec: CrdSpec, version: string): JsonObject[] {
+  const definition = versionOf(spec, version);
+  return definition ? list(rootSchema(spec, definition)[CEL_RULES]).filter(isObject) : [];
+}
+
+function describeRule(message: string, spec: CrdSpec, version: string): string {
+  const rules = rootRules(spec, version);
+  const isQuoted = (entry: JsonObject): boolean =>
+    [entry.rule, entry.message].some((text) => typeof text === 'string' && message.includes(text.trim()));
+  const { rule } = rules.find(isQuoted) ?? rules.find((entry) => entry.messageExpression !== undefined) ?? {};
+  return typeof rule === 'string' ? `the rule ${JSON.stringify(rule.slice(0, 120))}` : 'the schema';
+}
+
+/** Reads the failure of a request for one object through `version`. Undefined if the object is not what is at fault. */
+export function obstacleIn(error: unknown, spec: CrdSpec, version: string): Obstacle | undefined {
+  if (!(error instanceof ApiError)) return undefined;
+  const { status, message } = error;
+  if (status === 404 && /^namespaces ".*" not found$/.test(message))
+    return { kind: 'namespace', cause: 'their namespace no longer exists, and must be created again' };
+  if (hasStatus(error, 500) && message.includes('conversion webhook'))
+    return { kind: 'conversion', cause: 'the conversion webhook fails on them' };
+  if (!isRefusal(error) || / cannot (get|patch) resource /.test(message)) return undefined;
+  const [, guard, name = ''] = /(webhook|ValidatingAdmissionPolicy) ["']([\w.-]+)["']/.exec(message) ?? [];
+  if (guard) return { kind: 'admission', cause: `the ${guard} ${name} does not admit the write` };
+  if (status === 422)
+    return { kind: 'schema', cause: `${describeRule(message, spec, version)} of ${version} rejects them` };
+  return { kind: 'admission', cause: `the API server refuses the write with ${status}` };
+}

@@ -1,0 +1,121 @@
+// A pass visits the objects of one kind, a few at a time, and collects those that could not be handled.
+import PQueue from 'p-queue';
+import type { KubeClient } from '../kube/client.ts';
+import { keyOf, type ObjectMeta } from '../kube/objects.ts';
+import type { Refusal } from '../plan/verdict.ts';
+import type { CustomResource } from './object-writer.ts';
+import type { Obstacle } from './obstacle.ts';
+
+const AT_ONCE = 8;
+const OBJECTS_PER_SECOND = 500;
+/** So many of the objects that a pass has left are remembered, and tried first by the next one. */
+const REMEMBERED = 100;
+const EXAMPLES = 3;
+
+/** Thrown when the migration is no longer wanted, or the CRD is no longer the one that was checked. */
+export class Overtaken extends Error {}
+
+/** The objects that one cause stands in the way of. */
+interface Group {
+  readonly kind: Obstacle['kind'];
+  readonly first: ObjectMeta;
+  readonly objects: string[];
+  count: number;
+}
+
+/** The objects that a pass has left, in constant memory. */
+export class Leftovers {
+  readonly objects: CustomResource[] = [];
+  count = 0;
+  readonly #groups = new Map<string, Group>();
+
+  get remembersAll(): boolean {
+    return this.count <= REMEMBERED;
+  }
+
+  get refusals(): Refusal[] {
+    return [...this.#groups]
+      .sort(([a], [b]) => a.localeCompare(b))
+      .map(([text, { kind, count, objects }]) =>
+        kind === 'lossy-webhook'
+          ? { kind, path: text, count, objects }
+          : { kind: 'unwritten', cause: text, count, objects },
+      );
+  }
+
+  /** An object that was left for one of these kinds of obstacle. */
+  firstWith(kinds: readonly Obstacle['kind'][]): ObjectMeta | undefined {
+    return [...this.#groups.values()].find(({ kind }) => kinds.includes(kind))?.first;
+  }
+
+  add({ metadata }: CustomResource, obstacle: Obstacle): void {
+    const { name, namespace, uid, resourceVersion, managedFields } = metadata;
+    const brief = { name, namespace, uid, resourceVersion, managedFields };
+    if (this.count++ < REMEMBERED) this.objects.push({ metadata: brief });
+    for (const text of 'paths' in obstacle ? obstacle.paths : [obstacle.cause]) {
+      const group: Group = this.#groups.get(text) ?? { kind: obstacle.kind, first: brief, count: 0, objects: [] };
+      if (this.#groups.size < REMEMBERED) this.#groups.set(text, group);
+      if (group.count++ < EXAMPLES) group.objects.push(keyOf(metadata));
+    }
+  }
+}
+
+type Visit<T> = (object: T) => Promise<Obstacle | undefined>;
+
+/** Visits these objects, and begins no further visit once one has met an obstacle of the kinds in `stopAt`. */
+export async function visitEach<T extends CustomResource>(
+  objects: readonly T[],
+  visit: Visit<T>,
+  stopAt: readonly Obstacle['kind'][],
+  left = new Leftovers(),
+): Promise<Leftovers> {
+  const queue = new PQueue({ concurrency: AT_ONCE, intervalCap: OBJECTS_PER_SECOND / 10, interval: 100 });
+  const stopped = Promise.withResolvers<undefined>();
+  const visits = objects.map((object) => async () => {
+    const obstacle = await visit(object);
+    if (obstacle) left.add(object, obstacle);
+    if (obstacle && stopAt.includes(obstacle.kind)) stopped.resolve(undefined);
+  });
+  try {
+    await Promise.race([queue.addAll(visits), stopped.promise]);
+  } finally {
+    queue.clear();
+    await queue.onIdle();
+  }
+  return left;
+}
+
+export interface PassOptions<T> {
+  /** The path of the list, and its media type if only metadata is wanted. */
+  readonly path: string;
+  readonly accept?: string;
+  readonly visit: Visit<T>;
+  /** The pass ends at the first obstacle of one of these kinds. */
+  readonly stopAt: readonly Obstacle['kind'][];
+  /** Called before each page, with the number of objects that came before it. It may throw to end the pass. */
+  readonly beforePage?: (seen: number) => Promise<void>;
+  /** The pass ends after the page on which it has seen this many objects. */
+  readonly enough?: number;
+}
+
+export interface Pass {
+  readonly left: Leftovers;
+  readonly seen: number;
+  /** The resourceVersion of the list. An object with a later one has changed since the pass began. */
+  readonly resourceVersion: string;
+}
+
+export async function runPass<T extends CustomResource>(client: KubeClient, options: PassOptions<T>): Promise<Pass> {
+  const { path, accept, visit, stopAt, beforePage, enough = Infinity } = options;
+  const left = new Leftovers();
+  let seen = 0;
+  let resourceVersion: string | undefined;
+  for await (const { metadata, items } of client.pages<T>(path, { accept, slow: true })) {
+    resourceVersion ??= metadata.resourceVersion;
+    await beforePage?.(seen);
+    await visitEach(items ?? [], visit, stopAt, left);
+    seen += items?.length ?? 0;
+    if (left.firstWith(stopAt) || seen >= enough) break;
+  }
+  return { left, seen, resourceVersion: resourceVersion ?? '0' };
+}

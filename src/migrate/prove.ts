@@ -1,0 +1,76 @@
+// What can be proved of a migration before the storage version moves. Nothing here writes.
+import { compare } from '../crd/compare.ts';
+import type { LiveCrd } from '../crd/types.ts';
+import { hasWebhook, nearestServed, servedVersions, storageOf } from '../crd/versions.ts';
+import { withStorage } from '../crd/widen.ts';
+import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
+import { tryConversion } from '../observe/conversion.ts';
+import { inspectObjects } from '../observe/stored-objects.ts';
+import type { Migration, Refusal } from '../plan/verdict.ts';
+import { ObjectWriter, type CustomResource } from './object-writer.ts';
+import { rootRules, type Obstacle } from './obstacle.ts';
+import { runPass } from './pass.ts';
+
+/** The served versions that objects may still be stored in, and must leave. */
+export const servedSources = ({ spec, status }: LiveCrd, { from }: Migration): string[] =>
+  servedVersions(spec).filter((name) => from.includes(name) && status?.storedVersions?.includes(name));
+
+/** The stored values that `to`, as the live CRD defines it, would prune. A CRD with a webhook has none to tell. */
+export async function prunedValues(
+  client: KubeClient,
+  live: LiveCrd,
+  { from, storage }: Migration,
+): Promise<Refusal[]> {
+  if (!storage || hasWebhook(live.spec)) return [];
+  const versions = withStorage(live, storage.to, undefined, false).filter(({ name }) => !from.includes(name));
+  const { objects } = await inspectObjects(client, live.spec, compare(live, { ...live.spec, versions }), () => false);
+  if ('failure' in objects) return [{ kind: 'unchecked', message: objects.failure }];
+  return objects.losses.flatMap((loss) => (loss.exemption ? [] : [{ kind: 'loss', loss } as const]));
+}
+
+/** A migration cannot begin with one of these. An object that is only not admitted is left for later. */
+const BLOCKING: readonly Obstacle['kind'][] = ['schema', 'conversion'];
+
+/**
+ * Rewrites the objects in a dry run. One page shows a missing permission. A real migration tries every object only if
+ * the new version has rules on its root, which reject even a write that changes nothing.
+ */
+async function unwritable(
+  client: KubeClient,
+  live: LiveCrd,
+  migration: Migration,
+  isDryRun: boolean,
+): Promise<Refusal[]> {
+  const { spec, status } = live;
+  const to = migration.storage?.to ?? storageOf(spec);
+  const nearest = nearestServed(spec) ?? to;
+  const version = servedVersions(spec).includes(to) ? to : nearest;
+  const writer = new ObjectWriter(client, live);
+  const isStoredIn = (name: string): boolean => status?.storedVersions?.every((stored) => stored === name) ?? false;
+  const { left } = await runPass<CustomResource>(client, {
+    path: writer.path(servedSources(live, migration)[0] ?? nearest),
+    accept: METADATA_LIST,
+    visit: (object) => writer.rewrite(object, { version, isStoredIn, dryRun: 'All' }),
+    stopAt: BLOCKING,
+    enough: isDryRun || rootRules(spec, version).length > 0 ? undefined : 1,
+  });
+  return isDryRun || left.firstWith(BLOCKING) ? left.refusals : [];
+}
+
+/** Why the migration must not begin. With `isDryRun` it also names the objects that a migration would leave behind. */
+export async function prove(
+  client: KubeClient,
+  live: LiveCrd,
+  migration: Migration,
+  isDryRun = false,
+): Promise<Refusal[]> {
+  const { storage, from, writesObjects } = migration;
+  if (!writesObjects || (!storage && !isDryRun)) return [];
+  if (storage && hasWebhook(live.spec)) {
+    const { failure } = (await tryConversion(client, live.spec, storage.to, from)) ?? {};
+    if (failure) return [{ kind: 'conversion', message: failure }];
+  }
+  // The sidecar's plan has looked for pruned values already, and knows which of them are exempt.
+  const pruned = storage?.by === 'command' ? await prunedValues(client, live, migration) : [];
+  return pruned.length > 0 ? pruned : unwritable(client, live, migration, isDryRun);
+}

@@ -1,0 +1,115 @@
+// The writes that a migration makes to the CRD. Each is tied to the resourceVersion of the CRD that it starts from.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { poll } from '../apply/served.ts';
+import {
+  digestOfVersions,
+  MIGRATION_ANNOTATION,
+  restorePatch,
+  storageUnchangedSince,
+  versionsBefore,
+  type StorageMove,
+} from '../crd/storage-move.ts';
+import type { CrdVersion, LiveCrd } from '../crd/types.ts';
+import { nearestServed, storageOf, storageVersionHash } from '../crd/versions.ts';
+import { withStorage } from '../crd/widen.ts';
+import { TransientError } from '../errors.ts';
+import { parseJson, sameJson } from '../json.ts';
+import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
+import { crdPath, resourcePath, type KubeList } from '../kube/objects.ts';
+import type { Migration } from '../plan/verdict.ts';
+
+export type Storage = NonNullable<Migration['storage']>;
+
+const DEADLINE_MS = 30_000;
+/** Discovery speaks for one API server, and the others get this long to catch up. */
+const MARGIN_MS = 250;
+
+export interface CrdPatch {
+  readonly manager: string;
+  readonly versions?: readonly CrdVersion[];
+  /** The note to leave on the CRD. Null removes it. */
+  readonly move?: StorageMove | null;
+  readonly dryRun?: 'All';
+}
+
+export function patchCrd(client: KubeClient, { metadata }: LiveCrd, change: CrdPatch): Promise<LiveCrd> {
+  const { manager, versions, move, dryRun } = change;
+  const annotations = move === undefined ? undefined : { [MIGRATION_ANNOTATION]: move && JSON.stringify(move) };
+  const patch = {
+    metadata: { resourceVersion: metadata.resourceVersion, annotations },
+    spec: versions && { versions },
+  };
+  return client.mergePatch(crdPath(metadata.name), patch, { fieldManager: manager, dryRun }, 'application/json');
+}
+
+async function currentResourceVersion(client: KubeClient, { spec }: LiveCrd): Promise<string> {
+  const path = resourcePath(`${spec.group}/${nearestServed(spec) ?? ''}`, spec.names.plural);
+  const list = await client.request<KubeList<unknown>>(path, { accept: METADATA_LIST, query: { limit: 1 } });
+  return list.metadata.resourceVersion;
+}
+
+/**
+ * Makes `storage.to` the storage version, notes the move, and returns the CRD as it then is. `earlier` is an unfinished
+ * move to the same version, which still knows how the CRD was first found.
+ */
+export async function moveStorage(
+  client: KubeClient,
+  live: LiveCrd,
+  { to, added, by, manager }: Storage,
+  earlier: Omit<StorageMove, 'by'> | undefined,
+): Promise<LiveCrd> {
+  const from = storageOf(live.spec);
+  const isMove = from !== to || earlier !== undefined;
+  const definition = added === undefined ? undefined : (parseJson(added) as CrdVersion);
+  const versions = withStorage(live, to, definition, isMove || by === 'sidecar');
+  if (!isMove) return sameJson(versions, live.spec.versions) ? live : patchCrd(client, live, { manager, versions });
+
+  // The API server fills in and drops keys, so only its dry run tells what the versions will be.
+  const { spec: moved } = await patchCrd(client, live, { manager, versions, dryRun: 'All' });
+  const found = earlier ? { ...live.spec, versions: versionsBefore(live.spec, earlier) } : live.spec;
+  const move: StorageMove = {
+    by,
+    from: earlier?.from ?? from,
+    to,
+    storedVersions: earlier?.storedVersions ?? [...(live.status?.storedVersions ?? [])],
+    since: earlier?.since ?? (await currentResourceVersion(client, live)),
+    restore: restorePatch(found, moved, to),
+    digest: digestOfVersions(moved),
+  };
+  return patchCrd(client, live, { manager, versions, move });
+}
+
+/** Until discovery shows the CRD's storage version, a write succeeds and leaves its object in the previous one. */
+export async function awaitStorage(client: KubeClient, { metadata, spec }: LiveCrd): Promise<void> {
+  const storage = storageOf(spec);
+  const hash = storageVersionHash(spec, storage);
+  const shown = await poll(25, DEADLINE_MS, async () => {
+    const path = `/apis/${spec.group}/${nearestServed(spec) ?? storage}`;
+    const list = await client.find<{ resources: { name: string; storageVersionHash?: string }[] }>(path);
+    return list?.resources.find(({ name }) => name === spec.names.plural)?.storageVersionHash === hash;
+  });
+  if (!shown) throw new TransientError(`the API server does not yet store ${metadata.name} as ${storage}`);
+  await sleep(MARGIN_MS);
+}
+
+/**
+ * The time, on our clock, from which no write can land in an earlier storage version. A write that was under way when
+ * storage moved still lands there, for as long as the API server lets it take. `waitMs` covers that.
+ */
+export async function earlierWritesEnd(client: KubeClient, { metadata }: LiveCrd, waitMs: number): Promise<number> {
+  const response = await client.open('/version', {});
+  response.resume();
+  const ageMs = Date.parse(response.headers.date ?? '') - (storageUnchangedSince(metadata) ?? NaN);
+  return Date.now() + waitMs - (ageMs > 0 ? ageMs : 0);
+}
+
+/** The API server takes this on trust, and one object left in another version would make every list of the kind fail. */
+export function setStoredVersions(
+  client: KubeClient,
+  { metadata }: LiveCrd,
+  storedVersions: readonly string[],
+  manager: string,
+): Promise<LiveCrd> {
+  const patch = { metadata: { resourceVersion: metadata.resourceVersion }, status: { storedVersions } };
+  return client.mergePatch(`${crdPath(metadata.name)}/status`, patch, { fieldManager: manager }, 'application/json');
+}

@@ -1,0 +1,200 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import type { LiveCrd } from '../crd/types.ts';
+import { servedVersions } from '../crd/versions.ts';
+import { messageOf } from '../errors.ts';
+import { sameJson } from '../json.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { crdPath, type ObjectMeta } from '../kube/objects.ts';
+import { Migrator, type MigrationState } from '../migrate/migrator.ts';
+import { MoveBack } from '../migrate/move-back.ts';
+import { ObjectWriter, type ConversionDigests } from '../migrate/object-writer.ts';
+import type { Migration, Refusal } from '../plan/verdict.ts';
+import type { Underway } from '../report/migrated.ts';
+import { backoffMs } from './pacing.ts';
+
+/** What the background work on one CRD needs from the sidecar. */
+export interface JobContext {
+  readonly client: KubeClient;
+  readonly storageWaitMs: number;
+  readonly log: Logger;
+  /** Aborts when the sidecar stops. */
+  readonly stopping: AbortSignal;
+  /** Aborts when later work on the same CRD takes over, and with it the move of the storage version. */
+  readonly superseded: AbortSignal;
+  /** Runs work that `flux_crds_work_in_flight` counts. */
+  readonly inFlight: <T>(work: Promise<T>) => Promise<T>;
+}
+
+export interface JobOptions extends Pick<Underway, 'migration' | 'first'> {
+  /** Whether the release still has the inputs for which the migration was planned, and this pod still leads. */
+  readonly isWanted: () => Promise<boolean>;
+  /** Called when the job has ended, or its obstacles have changed. */
+  readonly onNews: () => void;
+  /** The job that was refused before this one, for the same inputs. */
+  readonly predecessor: MigrationJob | undefined;
+}
+
+const QUIET_FAULTS = 2;
+/** A pause is slept in parts of this length, so that a migration that is called off moves back soon. */
+const POLL_MS = 1000;
+const MOST_PAUSE_MS = 15_000;
+const MOST_PAUSE_AFTER_REFUSAL_MS = 600_000;
+
+const hasEnded = ({ stopping, superseded }: JobContext): boolean => stopping.aborted || superseded.aborted;
+
+async function pause(context: JobContext, ms: number): Promise<void> {
+  const signal = AbortSignal.any([context.stopping, context.superseded]);
+  await sleep(ms, undefined, { signal, ref: false }).catch(() => undefined);
+}
+
+/** Takes back a move that the sidecar made. When the sidecar stops, only the storage version moves back. */
+export async function moveBack(context: JobContext, crd: string, writesObjects: boolean): Promise<void> {
+  const { client, storageWaitMs, log, superseded, inFlight } = context;
+  const isWanted = (): boolean => !hasEnded(context);
+  const work = new MoveBack(client, { crd, by: 'sidecar', storageWaitMs, writesObjects, isWanted });
+  for (let failures = 0; !superseded.aborted;) {
+    try {
+      if (hasEnded(context)) {
+        await work.moveStorage();
+        return;
+      }
+      const state = await inFlight(work.advance());
+      if (state.kind === 'left') log.info({ crd }, 'the storage version is back, and some objects stay in the other');
+      if (state.kind !== 'waiting') return;
+      await inFlight(pause(context, state.until - Date.now()));
+    } catch (error) {
+      if (hasEnded(context)) return;
+      log.error({ crd, error: messageOf(error) }, 'cannot take the migration back, retrying');
+      await pause(context, backoffMs(failures++, MOST_PAUSE_AFTER_REFUSAL_MS));
+    }
+  }
+}
+
+/** One migration in the background, which tries again by itself until it is done or no longer wanted. */
+export class MigrationJob implements Underway {
+  readonly migration: Migration;
+  readonly first: boolean;
+  obstacles: readonly Refusal[];
+  refused: Underway['refused'];
+  ending: 'done' | 'overtaken' | undefined;
+  readonly #context: JobContext;
+  readonly #options: Omit<JobOptions, 'predecessor'>;
+  readonly #news = Promise.withResolvers<undefined>();
+  /** How often this job and its predecessors were refused. */
+  #refusals: number;
+
+  constructor(context: JobContext, { predecessor, ...options }: JobOptions) {
+    this.migration = options.migration;
+    this.first = options.first;
+    // The warning stands until the new attempt has got further, or it would be said again after each one.
+    this.obstacles = predecessor?.obstacles ?? [];
+    this.refused = predecessor?.refused;
+    this.#refusals = predecessor ? predecessor.#refusals : 0;
+    this.#context = context;
+    this.#options = options;
+  }
+
+  /** Settles when the job has ended or met an obstacle. */
+  get news(): Promise<undefined> {
+    return this.#news.promise;
+  }
+
+  async run(): Promise<void> {
+    const context = this.#context;
+    const { crd, writesObjects } = this.migration;
+    const state = await this.#migrate();
+    if (state.kind === 'done') {
+      this.#end('done');
+      return;
+    }
+
+    const movingBack = moveBack(context, crd, writesObjects);
+    if (state.kind === 'refused') await this.#awaitChange(state);
+    this.#end('overtaken');
+    await movingBack;
+  }
+
+  #isWanted = async (): Promise<boolean> => !hasEnded(this.#context) && (await this.#options.isWanted());
+
+  /** Returns early, with false, if the migration is no longer wanted. A read that fails says nothing about that. */
+  async #pauseWhileWanted(ms: number): Promise<boolean> {
+    const until = Date.now() + ms;
+    do {
+      await pause(this.#context, Math.min(until - Date.now(), POLL_MS));
+      if (!(await this.#isWanted().catch(() => true))) return false;
+    } while (Date.now() < until);
+    return true;
+  }
+
+  async #migrate(): Promise<Exclude<MigrationState, { kind: 'waiting' | 'stuck' }>> {
+    const { client, storageWaitMs, inFlight } = this.#context;
+    const migrator = new Migrator(client, this.migration, { storageWaitMs, isWanted: this.#isWanted });
+    for (let failures = 0; ;) {
+      const start = Date.now();
+      const state = await inFlight(migrator.attempt());
+      if (state.kind === 'waiting') {
+        if (this.refused) this.#meet([], undefined);
+        await inFlight(this.#pauseWhileWanted(state.until - Date.now()));
+      } else if (state.kind === 'stuck') {
+        if (!state.passing || failures >= QUIET_FAULTS) this.#meet(state.refusals, undefined);
+        // An attempt that lists many objects takes at most half of the time.
+        await this.#pauseWhileWanted(Math.max(backoffMs(failures++, MOST_PAUSE_MS), Date.now() - start));
+      } else {
+        return state;
+      }
+    }
+  }
+
+  /**
+   * Each attempt moves the storage version, which puts values at risk for a moment. So after a refusal the next one
+   * waits until the blocking object or its conversion has changed, and for a pause that grows with every refusal.
+   */
+  async #awaitChange(state: MigrationState & { kind: 'refused' }): Promise<void> {
+    const { blockingObject, refusals, movedBefore } = state;
+    const isPassing = !blockingObject && refusals.every(({ kind }) => kind === 'unchecked');
+    const read = blockingObject && this.#conversionReader(blockingObject);
+    const atOnce = await read?.();
+    // What a dry run returns depends on the storage version, so it is read once that has moved back.
+    if (!(await this.#context.inFlight(this.#pauseWhileWanted(POLL_MS)))) return;
+    const later = await read?.();
+    let refusedWith = atOnce && later && { reads: atOnce.reads, dryRuns: later.dryRuns };
+    if (!isPassing || this.#refusals >= QUIET_FAULTS) this.#meet(refusals, { movedBefore });
+    if (!(await this.#pauseWhileWanted(backoffMs(2 * this.#refusals++, MOST_PAUSE_AFTER_REFUSAL_MS)))) return;
+    for (let polls = 0; read; polls++) {
+      const now = await read();
+      refusedWith ??= now;
+      if (now !== undefined && !sameJson(now, refusedWith)) return;
+      if (!(await this.#pauseWhileWanted(backoffMs(polls, MOST_PAUSE_MS)))) return;
+    }
+  }
+
+  /** Reads how the object converts, or undefined if the cluster does not answer. */
+  #conversionReader(object: ObjectMeta): () => Promise<ConversionDigests | undefined> {
+    const { client } = this.#context;
+    let crd: LiveCrd | undefined;
+    const read = async (): Promise<ConversionDigests> => {
+      crd ??= await client.request<LiveCrd>(crdPath(this.migration.crd));
+      return new ObjectWriter(client, crd).conversionDigests(object, servedVersions(crd.spec));
+    };
+    return () => read().catch(() => undefined);
+  }
+
+  #meet(obstacles: readonly Refusal[], refused: Underway['refused']): void {
+    if (sameJson(obstacles, this.obstacles)) return;
+    this.obstacles = obstacles;
+    this.refused = refused;
+    this.#announce();
+  }
+
+  #end(ending: 'done' | 'overtaken'): void {
+    this.ending = ending;
+    if (ending === 'done') this.obstacles = [];
+    this.#announce();
+  }
+
+  #announce(): void {
+    this.#news.resolve(undefined);
+    this.#options.onNews();
+  }
+}
