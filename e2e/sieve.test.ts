@@ -179,24 +179,35 @@ const undisturbed = (flow) =>
     await until('the events', async () => (await world.events('app')).length >= flow.reasons.length);
     await quiet(world, 1500);
     const state = await read();
-    expect(state.events.map((event) => event.split(':')[0])).toEqual(flow.reasons);
+    expect(state.events.map(reasonOf)).toEqual(flow.reasons);
     const writes = answered.filter((request) => request.writes && request.status < 300);
     expect(writes.filter(({ path }) => path.startsWith(CRDS))).not.toEqual([]);
     return { state, writes, reads: [...new Set(answered.map(kindOfRead).filter(Boolean))] };
   });
 
-/** A fault may add events, such as a CRDApplyFailed, but each of the undisturbed run must be there. */
-function expectSame({ events, ...state }, { events: owed, ...expected }) {
+const reasonOf = (event) => event.split(':')[0];
+const countOf = (items, item) => items.filter((other) => other === item).length;
+
+/**
+ * A fault may add an event with a reason of its own, such as CRDApplyFailed, but it may double none. Only a kill may lose
+ * one. A kill between two writes also changes the words of their event, which is why reasons are counted too.
+ */
+function expectSame({ events, ...state }, { events: usual, ...expected }, { mayLoseEvents }) {
   expect(state).toEqual(expected);
-  const lost = owed.filter((event, i) => events.filter((other) => other === event).length <= i - owed.indexOf(event));
-  expect(lost, `lost events. These are there:\n${events.join('\n')}\n`).toEqual([]);
+  const all = `These are there:\n${events.join('\n')}\n`;
+  const isDoubled = (found, wanted) => (item) => countOf(found, item) > Math.max(countOf(wanted, item), 1);
+  expect(events.filter(isDoubled(events, usual)), `doubled events. ${all}`).toEqual([]);
+  const usualReasons = usual.map(reasonOf);
+  expect(usualReasons.filter(isDoubled(events.map(reasonOf), usualReasons)), `doubled reasons. ${all}`).toEqual([]);
+  const lost = usual.filter((event) => countOf(events, event) < countOf(usual, event));
+  if (!mayLoseEvents) expect(lost, `lost events. ${all}`).toEqual([]);
 }
 
 const disturbed = (flow, fault, expected) =>
   inWorld(flow, fault, async (world, read) => {
     const strikes = [];
     const converged = () =>
-      until('the state of the undisturbed run', async () => (expectSame(await read(), expected), true), {
+      until('the state of the undisturbed run', async () => (expectSame(await read(), expected, fault), true), {
         intervalMs: 250,
       });
     fault.inject(world, ({ method, path }, over) => strikes.push({ what: `${method} ${path}`, over }));

@@ -21,6 +21,7 @@ function refuse(response, code) {
 /** The API server has carried the write out, and the sidecar never hears of it. */
 export const killAfterWrite = (number) => ({
   name: `SIGKILL after write ${number}`,
+  mayLoseEvents: true,
   inject(world, strike) {
     let writes = 0;
     world.proxy.onAnswer = async (request, { status }) => {

@@ -2,7 +2,7 @@ import type { Agent } from 'node:http';
 import { hostname } from 'node:os';
 import fetch from 'node-fetch';
 import PQueue from 'p-queue';
-import pRetry, { type Options } from 'p-retry';
+import pRetry from 'p-retry';
 import type { Logger } from 'pino';
 import { hasStatus, messageOf } from '../errors.ts';
 import type { KubeClient } from '../kube/client.ts';
@@ -78,12 +78,8 @@ export class EventRecorder {
     if (eventsAddr && !this.#receiver) log.error('--events-addr is not an http or https URL, so Alerts will not fire');
   }
 
-  /** Settles when the API server has the event, or it is no longer `wanted`. */
-  async record(
-    { apiVersion, metadata }: HelmRelease,
-    { id, reason, message, revision }: ReleaseEvent,
-    wanted: () => boolean,
-  ): Promise<void> {
+  /** Settles when the API server has the event, or the retries are used up. */
+  async record({ apiVersion, metadata }: HelmRelease, { id, reason, message, revision }: ReleaseEvent): Promise<void> {
     const { name, namespace, uid, resourceVersion } = metadata;
     const type = REASONS[reason];
     const log = releaseLogger(this.#log, metadata);
@@ -122,22 +118,18 @@ export class EventRecorder {
       metadata: type === 'Normal' ? withoutCommit(annotations, revision) : annotations,
       reportingController: CONTROLLER,
     };
-    const deliver = (sink: string, send: () => Promise<void>, options: Options): Promise<void> =>
+    const deliver = (sink: string, send: () => Promise<void>): Promise<void> =>
       pRetry(send, {
         ...RETRY,
-        ...options,
         onFailedAttempt: ({ error, attemptNumber }) => {
           if (attemptNumber === 1) log.error({ sink, error: error.message }, 'cannot deliver event');
         },
       }).catch((error: unknown) => log.error({ sink, error: messageOf(error) }, 'event dropped'));
 
     if (this.#posts.size >= MAX_WAITING) log.error({ sink: 'notification' }, 'event dropped: too many are waiting');
-    else if (this.#receiver) void this.#posts.add(() => deliver('notification', () => this.#post(notification), {}));
+    else if (this.#receiver) void this.#posts.add(() => deliver('notification', () => this.#post(notification)));
     // The pauses are spent outside the queue, so that one namespace's quota holds up no other's events.
-    await deliver('kubernetes', () => this.#creates.add(() => this.#create(namespace, event)), {
-      retries: Infinity,
-      shouldRetry: wanted,
-    });
+    await deliver('kubernetes', () => this.#creates.add(() => this.#create(namespace, event)));
   }
 
   flush(): Promise<void> {

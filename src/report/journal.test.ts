@@ -1,8 +1,9 @@
 import { expect, test } from 'vitest';
 import { NAME, planFor, stamped } from '../../e2e/harness/facts.ts';
-import { decode, encode, record } from './journal.ts';
-import { landed, newsOf } from './news.ts';
+import { decode, encode, record, unsaid } from './journal.ts';
+import { newsOf } from './news.ts';
 import { report } from './report.ts';
+import { landedReports } from './unsent.ts';
 
 const [ONE, TWO] = ['one', 'two'].map((message) => report('CRDOutdated', message));
 const look = (reports, more = {}) => ({ reports, complete: true, ...more });
@@ -12,14 +13,28 @@ test.for([
   ['a second one', [look([ONE]), look([ONE, TWO])], ['one', 'two']],
   ['one that comes back', [look([ONE]), look([]), look([ONE])], ['one', 'one']],
   ['one that an unfinished look misses', [look([ONE]), look([], { complete: false }), look([ONE])], ['one']],
-])('what is owed for %s', ([, looks, messages]) => {
-  const stored = looks.reduce((text, entry) => encode(record(decode(text), entry, { id: 'a' })), null);
-  expect(decode(stored).owed.map(({ message }) => message)).toEqual(messages);
+  [
+    'a bypassed gate',
+    [look([], { bypassed: true }), look([], { bypassed: true })],
+    [expect.stringMatching(/the gate/)],
+  ],
+])('what is said of %s', ([, looks, messages]) => {
+  const said = [];
+  let stored = null;
+  for (const entry of looks) {
+    said.push(...unsaid(decode(stored), entry).map(({ message }) => message));
+    stored = encode(record(decode(stored), entry));
+  }
+  expect(said).toEqual(messages);
 });
+
+const UNSENT =
+  '{"owed":[{"id":"1a","reason":"CRDOutdated","message":"one"}],"writing":{"at":1,"chart":"app","skipped":[],"notes":[]}}';
 
 test.for([
   ['{"said":["0a1b2c3d"],"held":true,"bypassed":true}', '{"said":["0a1b2c3d"],"held":true,"bypassed":true}'],
   ['{"owed":[{"id":"../x","reason":"CRDOutdated","message":""}]}', null],
+  [UNSENT, UNSENT],
   ['not JSON', null],
   ['null', null],
 ])('the annotation %s is read as %s', ([text, expected]) => expect(encode(decode(text))).toBe(expected));
@@ -31,6 +46,8 @@ test.for([
   ['it is as it was', {}, {}, []],
   ['it has our stamp, and the chart has moved on', {}, { metadata: stamped('new'), copy: { digest: 'newer' } }, [NAME]],
   ['a repair is still to do', { metadata: stamped('new') }, { metadata: stamped('new') }, []],
-])('which interrupted writes have landed if %s', ([, before, now, names]) =>
-  expect(landed(newsOf(planFor([before]), undefined, 1), planFor([now])).map(({ crd }) => crd)).toEqual(names),
-);
+])("which of format 2's interrupted writes have landed if %s", ([, before, now, names]) => {
+  const interrupted = planFor([before]);
+  const reports = landedReports(newsOf(interrupted, interrupted.crds), planFor([now]));
+  expect(reports.map(({ message }) => message)).toEqual(names.map((name) => expect.stringContaining(name)));
+});

@@ -22,6 +22,16 @@ interface Page {
   readonly requests: readonly string[];
 }
 
+interface UpdateOptions {
+  /** helm-controller is woken in the same write. */
+  readonly wake?: boolean;
+  /**
+   * Called once if the journal has changed, with the journal as it was. The resourceVersion is the one after the write,
+   * or the last known one if the write has failed.
+   */
+  readonly onChanged?: (before: Journal, resourceVersion: string) => void;
+}
+
 /** A new `requestedAt` alone would cancel the open requests, so they get the new time too. */
 function wakeUp({ requests }: Page): Record<string, string> {
   const now = new Date().toISOString();
@@ -53,15 +63,15 @@ export class Ledger {
   }
 
   /**
-   * Changes the journal, and wakes helm-controller in the same write if asked. The write is tied to the resourceVersion,
-   * so of two replicas only one finds a report to be new. If it fails, the journal lives on in memory.
+   * Changes the journal. The write is tied to the resourceVersion, so of two replicas only one finds a report to be new.
+   * If the write fails, the journal lives on in memory.
    */
-  update(release: HelmRelease, change: (before: Journal) => Journal, mustWake = false): Promise<Journal> {
+  update(release: HelmRelease, change: (before: Journal) => Journal, options: UpdateOptions = {}): Promise<void> {
     const key = releaseKey(release);
     return this.#locks.run([key], async () => {
       let page = this.#page(release);
       // The hold has ended, and helm-controller has come back before we could wake it.
-      const wake = mustWake || (dropsRequests(release) && page.journal.held && !change(page.journal).held);
+      const wake = options.wake || (dropsRequests(release) && page.journal.held && !change(page.journal).held);
       try {
         for (let conflicts = 0; encode(change(page.journal)) !== page.stored; conflicts++) {
           const journal = change(page.journal);
@@ -73,19 +83,21 @@ export class Ledger {
             });
           if (resourceVersion) {
             this.#pages.set(key, { ...page, resourceVersion, stored: encode(journal), journal, failures: 0 });
+            options.onChanged?.(page.journal, resourceVersion);
             if (wake) this.#woken(release);
-            return journal;
+            return;
           }
           const current = await this.#api.release(key);
-          if (current?.metadata.uid !== page.uid) return decode(null); // It is gone, so nothing about it is news.
+          if (current?.metadata.uid !== page.uid) return; // The release is gone, so nothing about it is news.
           page = this.#page(current);
         }
         if (page.failures > 0) this.#pages.set(key, { ...page, journal: change(page.journal), failures: 0 });
       } catch (error) {
         this.#keepUnsaved(release, { ...page, journal: change(page.journal) }, error);
       }
+      if (encode(change(page.journal)) !== encode(page.journal))
+        options.onChanged?.(page.journal, page.resourceVersion);
       if (wake) await this.wake(release);
-      return change(page.journal);
     });
   }
 
@@ -102,7 +114,8 @@ export class Ledger {
 
   /** Tied to the resourceVersion, so that a request is neither missed nor repeated. The last try wakes in any case. */
   async #request(release: HelmRelease, retries: number): Promise<void> {
-    const [key, page] = [releaseKey(release), this.#page(release)];
+    const key = releaseKey(release);
+    const page = this.#page(release);
     try {
       await this.#api.annotate(key, wakeUp(page), retries > 0 ? page.resourceVersion : undefined);
     } catch (error) {

@@ -1,5 +1,6 @@
+// The events that say what a plan's writes have changed.
 import * as z from 'zod/mini';
-import { writesOf, type Plan, type PlannedCrd } from '../plan/plan.ts';
+import type { Plan, PlannedCrd } from '../plan/plan.ts';
 import { isWrite } from '../plan/verdict.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
 import {
@@ -13,8 +14,7 @@ import {
   removalsOf,
 } from './wording.ts';
 
-// What a write changes cannot be told afterwards, so the words for it are stored before it.
-
+/** What one write changes. Format 2 stored these, so the keys must stay readable. */
 const Note = z.object({
   crd: z.string(),
   digest: z.string(),
@@ -26,11 +26,9 @@ const Note = z.object({
   removals: z.optional(z.string()),
   risks: z.optional(z.string()),
 });
-export type Note = z.infer<typeof Note>;
+type Note = z.infer<typeof Note>;
 
 export const News = z.object({
-  /** When the writes began, in milliseconds. Zero once no process is at them. */
-  at: z.number(),
   chart: z.string(),
   skipped: z.array(z.string()),
   notes: z.array(Note),
@@ -56,40 +54,20 @@ function skippedList({ leftOut, crds, intent }: Plan): string[] {
   );
 }
 
-/** The notes of interrupted work whose writes the plan shows to have landed. */
-export function landed(earlier: News | undefined, { crds }: Plan): Note[] {
-  return (earlier?.notes ?? []).filter(({ crd, digest, verb }) => {
-    const now = crds.find(({ name }) => name === crd);
-    const stamped =
-      now?.liveDigest === digest &&
-      verb !== 'edited' &&
-      (now.digest !== digest || !isWrite(now.verdict) || now.onlyUnserves);
-    return stamped || (now?.digest === digest && now.verdict.action === 'unchanged');
-  });
-}
-
-/** What a plan is about to write. A write that was interrupted keeps its note, which saw the CRD as it first was. */
-export function newsOf(plan: Plan, earlier: News | undefined, at: number): News {
-  const written = new Set(writesOf(plan).flatMap(({ kind, name }) => (kind === 'write' ? [name] : [])));
-  const notes = plan.crds
-    .filter(({ name, rescue, onlyUnserves }) => written.has(name) && !rescue && !onlyUnserves)
-    .map((crd): Note => {
-      const { name, digest, retiring, liveDigest } = crd;
-      const begun = earlier?.notes.find((note) => note.crd === name && note.digest === digest && digest !== liveDigest);
-      const risks = listOf(effectsOf(crd), 6, '; ') || undefined;
-      return (
-        begun ?? {
-          crd: name,
-          digest,
-          verb: verbOf(crd),
-          retiring: (crd.kept.length === 0 && retiring.join(', ')) || undefined,
-          wide: (crd.pending && retiring.length === 0) || undefined,
-          removals: listOf(removalsOf(crd), 3) || undefined,
-          risks,
-        }
-      );
-    });
-  return { at, chart: chartOf(plan.intent), skipped: skippedList(plan), notes };
+/** What has changed now that these CRDs of the plan are written. */
+export function newsOf(plan: Plan, written: readonly PlannedCrd[]): News {
+  const notes = written
+    .filter(({ rescue, onlyUnserves }) => !rescue && !onlyUnserves)
+    .map((crd): Note => ({
+      crd: crd.name,
+      digest: crd.digest,
+      verb: verbOf(crd),
+      retiring: (crd.kept.length === 0 && crd.retiring.join(', ')) || undefined,
+      wide: (crd.pending && crd.retiring.length === 0) || undefined,
+      removals: listOf(removalsOf(crd), 3) || undefined,
+      risks: listOf(effectsOf(crd), 6, '; ') || undefined,
+    }));
+  return { chart: chartOf(plan.intent), skipped: skippedList(plan), notes };
 }
 
 export function newsReports({ chart, skipped, notes }: News): Report[] {

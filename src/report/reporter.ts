@@ -1,25 +1,36 @@
-import { randomBytes } from 'node:crypto';
 import { within } from '../concurrency.ts';
 import type { EventRecorder } from '../flux/events.ts';
-import { releaseKey } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
+import { digestOf } from '../json.ts';
+import type { Plan } from '../plan/plan.ts';
 import type { Migration } from '../plan/verdict.ts';
-import { owe, record, type Entry, type Journal, type Moment, type Owed } from './journal.ts';
+import { record, unsaid, type Entry, type Journal } from './journal.ts';
 import type { Ledger } from './ledger.ts';
 import { migratedReport, withBegun } from './migrated.ts';
-import { newsReports, type News } from './news.ts';
+import type { Report } from './report.ts';
+import { landedReports } from './unsent.ts';
 
 /** No release waits longer for our bookkeeping, which then goes on behind it. */
 const PATIENCE_MS = 1000;
 
-/** Says each event once, also across a crash: it stays in the release's journal until the API server has it. */
+/** A change to a release's journal, and the events that go with it. */
+interface Update {
+  readonly change: (before: Journal) => Journal;
+  readonly reports?: (before: Journal) => readonly Report[];
+  readonly revision?: string;
+  readonly wake?: boolean;
+}
+
+/**
+ * Sends events, and keeps each release's journal. An event follows the write that it is about, so a crash between the
+ * two loses the event, and nothing sends it twice.
+ */
 export class Reporter {
   readonly #ledger: Ledger;
   readonly #events: EventRecorder;
-  /** For each release, the owed events that this process has taken on. */
-  readonly #sending = new Map<string, Set<string>>();
+  /** The uids of the releases whose `owed` events are being sent. */
+  readonly #sendingOwed = new Set<string>();
   readonly #unfinished = new Set<Promise<unknown>>();
-  #clock = 0;
 
   constructor(ledger: Ledger, events: EventRecorder) {
     this.#ledger = ledger;
@@ -34,42 +45,52 @@ export class Reporter {
     return this.#ledger.read(release);
   }
 
-  /** Fails only if helm-controller could not be woken. */
-  async publish(release: HelmRelease, entry: Entry, revision: string | undefined, wake: boolean): Promise<void> {
-    const moment = this.#moment(revision);
-    const work = this.#update(release, (journal) => record(journal, entry, moment), wake);
-    await (wake ? work : within(PATIENCE_MS, work));
+  /**
+   * Sends the reports on a write that resulted in `resourceVersion`. The Events are named after that write, so a retry
+   * has the same name, a state that comes back has a new one, and a list of Events is in the order of the writes.
+   */
+  send(release: HelmRelease, reports: readonly Report[], resourceVersion: string, revision: string | undefined): void {
+    for (const [i, { id: state, reason, message }] of reports.entries()) {
+      const order = resourceVersion.padStart(12, '0') + i.toString(16).padStart(2, '0');
+      const id = order + digestOf([release.metadata.uid, state]).slice(0, 8);
+      void this.#track(this.#events.record(release, { id, reason, message, revision }));
+    }
   }
 
-  /** Tells of the writes that are `done`, and notes those that have yet to land. */
-  async tell(release: HelmRelease, done: News | undefined, writing: News | undefined, revision: string): Promise<void> {
-    const [reports, moment] = [done ? newsReports(done) : [], this.#moment(revision)];
-    const change = (journal: Journal): Journal => ({
-      ...owe(journal, reports, moment),
-      writing: writing?.notes.length ? writing : undefined,
+  /** Sends the reports that have not been said yet. This fails only if helm-controller could not be woken. */
+  publish(release: HelmRelease, entry: Entry, revision: string | undefined, wake: boolean): Promise<void> {
+    this.#sendOwed(release);
+    return this.#update(release, {
+      change: (journal) => record(journal, entry),
+      reports: (journal) => unsaid(journal, entry),
+      revision,
+      wake,
     });
-    await within(PATIENCE_MS, this.#update(release, change));
   }
 
-  async noteMigration(release: HelmRelease, migration: Migration): Promise<void> {
-    const change = (journal: Journal): Journal => ({ ...journal, migrating: withBegun(journal.migrating, migration) });
-    await within(PATIENCE_MS, this.#update(release, change));
-  }
-
-  /** Drops the record of a CRD's migration, and tells of it if the versions are `gone`. */
-  async closeMigration(release: HelmRelease, crd: string, gone: boolean, revision: string): Promise<void> {
-    const moment = this.#moment(revision);
-    const change = (journal: Journal): Journal => ({
-      ...owe(journal, journal.migrating.filter((record) => gone && record.crd === crd).map(migratedReport), moment),
-      migrating: journal.migrating.filter((record) => record.crd !== crd),
+  noteMigration(release: HelmRelease, migration: Migration): Promise<void> {
+    return this.#update(release, {
+      change: (journal) => ({ ...journal, migrating: withBegun(journal.migrating, migration) }),
     });
-    await within(PATIENCE_MS, this.#update(release, change));
   }
 
-  /** The release is gone. */
-  forget(key: string): void {
-    this.#sending.delete(key);
-    this.#ledger.forget(key);
+  /** Drops the record of a CRD's migration, and reports the migration if its versions are `gone`. */
+  closeMigration(release: HelmRelease, crd: string, gone: boolean, revision: string): Promise<void> {
+    return this.#update(release, {
+      change: (journal) => ({ ...journal, migrating: journal.migrating.filter((entry) => entry.crd !== crd) }),
+      reports: ({ migrating }) => migrating.filter((entry) => gone && entry.crd === crd).map(migratedReport),
+      revision,
+    });
+  }
+
+  /** Drops format 2's `writing`, and reports the writes that `plan` shows to have landed. */
+  async closeWriting(release: HelmRelease, plan?: Plan, revision?: string): Promise<void> {
+    if (!this.journalOf(release).writing) return;
+    await this.#update(release, {
+      change: (journal) => ({ ...journal, writing: undefined }),
+      reports: ({ writing }) => (writing && plan ? landedReports(writing, plan) : []),
+      revision,
+    });
   }
 
   async flush(): Promise<void> {
@@ -77,33 +98,27 @@ export class Reporter {
     await this.#events.flush();
   }
 
-  #moment(revision: string | undefined): Moment {
-    this.#clock = Math.max(this.#clock + 1, Date.now());
-    return { id: this.#clock.toString(16) + randomBytes(3).toString('hex'), revision };
-  }
-
   #track(work: Promise<void>): Promise<void> {
     this.#unfinished.add(work);
     return work.finally(() => this.#unfinished.delete(work));
   }
 
-  #update(release: HelmRelease, change: (journal: Journal) => Journal, wake = false): Promise<void> {
-    return this.#track(this.#ledger.update(release, change, wake).then(({ owed }) => this.#send(release, owed)));
+  async #update(release: HelmRelease, { change, reports, revision, wake }: Update): Promise<void> {
+    const onChanged = (before: Journal, resourceVersion: string): void =>
+      this.send(release, reports?.(before) ?? [], resourceVersion, revision);
+    const work = this.#track(this.#ledger.update(release, change, { wake, onChanged }));
+    await (wake ? work : within(PATIENCE_MS, work));
   }
 
-  #send(release: HelmRelease, owed: readonly Owed[]): void {
-    const key = releaseKey(release);
-    const taken = this.#sending.get(key);
-    if (owed.length > 0) this.#sending.set(key, new Set(owed.map(({ id }) => id)));
-    else this.#sending.delete(key);
-
-    for (const event of owed.filter(({ id }) => !taken?.has(id))) {
-      const isOwed = (): boolean => this.#sending.get(key)?.has(event.id) ?? false;
-      const paid = (journal: Journal): Journal => ({
-        ...journal,
-        owed: journal.owed.filter(({ id }) => id !== event.id),
-      });
-      void this.#track(this.#events.record(release, event, isOwed).then(() => this.#update(release, paid)));
-    }
+  /** Sends format 2's `owed` events under their stored ids, and then drops the key. */
+  #sendOwed(release: HelmRelease): void {
+    const { uid } = release.metadata;
+    const { owed } = this.journalOf(release);
+    if (owed.length === 0 || this.#sendingOwed.has(uid)) return;
+    this.#sendingOwed.add(uid);
+    const work = Promise.all(owed.map((event) => this.#events.record(release, event)))
+      .then(() => this.#ledger.update(release, (journal) => ({ ...journal, owed: [] })))
+      .finally(() => this.#sendingOwed.delete(uid));
+    void this.#track(work);
   }
 }

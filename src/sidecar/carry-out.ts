@@ -1,10 +1,8 @@
 import { apply, type Result } from '../apply/apply.ts';
-import { baseDigest } from '../crd/marks.ts';
-import { hasStatus, isRefusal } from '../errors.ts';
 import { releaseLogger } from '../flux/events.ts';
 import type { Plan } from '../plan/plan.ts';
 import { isWrite } from '../plan/verdict.ts';
-import { landed, newsOf } from '../report/news.ts';
+import { newsOf, newsReports } from '../report/news.ts';
 import type { ConvergeParts, Look } from './look.ts';
 
 /** Takes what was written into the metrics and the caches. */
@@ -16,7 +14,8 @@ function remember(
 ): void {
   const { observer, metrics } = parts;
   for (const step of plan.kind === 'steps' ? plan.steps : []) {
-    const [crd, written] = [plan.crds.find(({ name }) => name === step.name), result.written.get(step.name)];
+    const crd = plan.crds.find(({ name }) => name === step.name);
+    const written = result.written.get(step.name);
     if (step.kind !== 'write' || !crd || !written) continue;
     const { name, copyDigest, verdict } = crd;
     const restores = isWrite(verdict) && verdict.drift;
@@ -32,32 +31,22 @@ function remember(
   }
 }
 
-/** Applies the plan's steps, with the words for them stored first, so that no crash leaves a write untold. */
+/** Applies the plan's steps, and reports the writes that have landed, also if a later step has failed. */
 export async function carryOut(parts: ConvergeParts, look: Look, plan: Plan): Promise<Result> {
-  const { reporter, leadership, servedMarginMs } = parts;
+  const { reporter, servedMarginMs } = parts;
   const { release, target, artifact } = look.inputs;
-  const { drift } = look.followed;
-  const { writing } = reporter.journalOf(release);
-  const earlier = writing && writing.at < leadership.aloneBefore ? writing : undefined;
-  const news = newsOf(plan, earlier, Date.now());
-  const coming = news.notes.filter(({ crd, digest }) => !drift.isFoughtOver(crd, baseDigest(digest)));
-  const done = landed(earlier, plan);
-  // What an interrupted look wrote of the same chart is told together with the rest.
-  const carried = earlier?.chart === news.chart ? done : [];
-  const older = earlier && carried !== done ? { ...earlier, notes: done } : undefined;
-  if (older || coming.length > 0)
-    await reporter.tell(release, older, { ...news, notes: [...carried, ...coming] }, artifact.revision);
+  await reporter.closeWriting(release, plan, artifact.revision);
 
   const destination = { client: target.client, namespace: plan.intent.release.helmNamespace, servedMarginMs };
   const result = await apply(plan.kind === 'steps' ? plan.steps : [], destination);
+  // A CRD that something else keeps changing has one warning, in place of an event for each repair.
+  const written = plan.crds.filter(
+    ({ name, copyDigest }) => result.written.has(name) && !look.followed.drift.isFoughtOver(name, copyDigest),
+  );
+  const lastWrite = [...result.written.values()].at(-1);
+  if (lastWrite)
+    reporter.send(release, newsReports(newsOf(plan, written)), lastWrite.resourceVersion, artifact.revision);
   remember(parts, look, plan, result);
-
-  const notes = [...carried, ...coming.filter(({ crd }) => result.written.has(crd))];
-  // Without a clear answer, a write may have landed all the same.
-  const unclear = result.error !== undefined && !hasStatus(result.error, 409) && !isRefusal(result.error);
-  const open = coming.filter(({ crd }) => unclear && !result.written.has(crd));
-  if (earlier || coming.length > 0)
-    await reporter.tell(release, { ...news, notes }, { ...news, at: 0, notes: open }, artifact.revision);
   if (result.error !== undefined) throw result.error as Error;
   return result;
 }

@@ -90,9 +90,9 @@ export class Reconciler {
 
   fromWatch(key: string): Promise<void> {
     return this.#locks.run([key], async () => {
-      const { observer, releases, reporter, leadership, isInScope } = this.#parts;
+      const { observer, releases, reporter, ledger, leadership, isInScope } = this.#parts;
       const release = await observer.api.release(key);
-      if (!release) reporter.forget(key);
+      if (!release) ledger.forget(key);
       if (!release || !isInScope(release)) return this.#forget(key);
       // The event that queued it will not come again.
       if (this.#parts.isStale(release)) this.#parts.scheduler.later(key, STALE_RETRY_MS);
@@ -184,7 +184,7 @@ export class Reconciler {
     const { reporter } = this.#parts;
     const entry = { reports: configReports(readConfig(release)), complete: true, turnedAway: false, bypassed: false };
     await reporter.publish(release, entry, undefined, tracked.phase === 'turned-away');
-    if (reporter.journalOf(release).writing) await reporter.tell(release, undefined, undefined, '');
+    await reporter.closeWriting(release);
     await this.#forget(releaseKey(release));
   }
 

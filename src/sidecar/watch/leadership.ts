@@ -6,15 +6,12 @@ import { Store } from '../../kube/store.ts';
 /** Whether the watch may act. Every rollout overlaps two pods, and only one of their helm-controllers works. */
 export interface Leadership {
   readonly isLeader: boolean;
-  /** Work that another process began before this time has ended. Without a Lease, that is known only of our start. */
-  readonly aloneBefore: number;
   /** Asks the API server, for use right before a write. */
   confirm(): Promise<boolean>;
 }
 
 export const fixedLeadership = (isLeader: boolean): Leadership => ({
   isLeader,
-  aloneBefore: Date.now(),
   confirm: () => Promise.resolve(isLeader),
 });
 
@@ -55,7 +52,6 @@ export function followLease({ client, namespace, name, hostname, onChange, log, 
     get isLeader(): boolean {
       return store.get(`${namespace}/${name}`) ?? false;
     },
-    aloneBefore: Infinity,
     confirm: async () => isOurs(await client.find<Lease>(path(name))),
   };
 }
