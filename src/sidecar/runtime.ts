@@ -4,11 +4,13 @@ import { FluxApi } from '../flux/api.ts';
 import { Artifacts } from '../flux/artifacts.ts';
 import { EventRecorder } from '../flux/events.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
+import { Targets } from '../flux/targets.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { parseSelector } from '../kube/selector.ts';
 import { KeyedLock, within } from '../concurrency.ts';
 import { Observer } from '../observe/observer.ts';
+import { OfferedCharts } from '../observe/offered.ts';
 import { Ledger } from '../report/ledger.ts';
 import { Reporter } from '../report/reporter.ts';
 import { Gate } from './gate/gate.ts';
@@ -17,6 +19,7 @@ import type { Metrics, Readings } from './metrics.ts';
 import { Migrations } from './migrations.ts';
 import { Reconciler } from './reconciler.ts';
 import { Releases } from './releases.ts';
+import { Sweep } from './sweep.ts';
 import { Interests } from './watch/interests.ts';
 import { fixedLeadership, followLease } from './watch/leadership.ts';
 import { Scheduler } from './watch/scheduler.ts';
@@ -63,7 +66,10 @@ export function startRuntime(options: RuntimeOptions): Runtime {
   const reporter = new Reporter(ledger, new EventRecorder(client, settings.eventsAddr, log));
   const scheduler = new Scheduler(options.concurrent, (key) => reconciler.fromWatch(key), log);
   const interests = new Interests((target, released) => watches.watchCrds(target, AbortSignal.any([signal, released])));
-  const onChange = (): void => watches.queueAll();
+  const onChange = (): void => {
+    watches.queueAll();
+    sweep.restart();
+  };
   const leadership =
     pod && settings.lease
       ? followLease({ ...pod, name: settings.lease, client, onChange, log, signal })
@@ -79,7 +85,8 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     isInScope,
     namespace: settings.watchNamespace,
   };
-  const observer = new Observer(api, settings, new Artifacts(), options);
+  const artifacts = new Artifacts();
+  const observer = new Observer(api, settings, artifacts, options);
   const migrations = new Migrations({ ...shared, observer, reporter, signal });
   const reconciler: Reconciler = new Reconciler({
     ...shared,
@@ -91,6 +98,16 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     isStale: (release) => watches.releases.isAheadOf(release),
   });
   const watches: Watches = new Watches({ ...shared, signal });
+  const sweep: Sweep = new Sweep({
+    ...shared,
+    watches,
+    targets: new Targets(client, settings),
+    charts: observer.charts,
+    offered: new OfferedCharts(observer, artifacts),
+    onAbandonedMigration: () => undefined,
+    signal,
+  });
+  sweep.restart();
 
   return {
     gate: new Gate(new Lookup({ ...shared, watches }), reconciler, log),
@@ -98,7 +115,7 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     readings: () => ({
       releases,
       queueDepth: scheduler.depth,
-      busy: scheduler.busy + reporter.busy + migrations.busy,
+      busy: scheduler.busy + reporter.busy + migrations.busy + sweep.busy,
       watches: watches.all,
     }),
     stop: async () => {

@@ -13,6 +13,8 @@ export interface ReleaseSummary {
   readonly generation: number | undefined;
   /** Undefined if another helm-controller serves the release. */
   readonly source: string | undefined;
+  /** The same for releases that reach a remote cluster with the same kubeconfig and identity. Unset if out of scope. */
+  readonly remoteTarget: string | undefined;
   readonly annotations: string;
   /** Changes when the CRDs that it ships may have. */
   readonly deployed: string;
@@ -28,17 +30,19 @@ export interface ReleaseSummary {
 export function summarizeRelease(release: HelmRelease, inScope: boolean): ReleaseSummary {
   const { metadata, spec } = release;
   const given = Object.entries(crdsAnnotations(release));
+  const kubeconfig = spec.kubeConfig?.secretRef;
   const summary = {
     uid: metadata.uid,
     generation: metadata.generation,
     source: inScope ? sourceKeyOf(release) : undefined,
+    remoteTarget:
+      inScope && kubeconfig ? digestOf([metadata.namespace, kubeconfig, spec.serviceAccountName]) : undefined,
     annotations: given.length > 0 ? digestOf(given) : '',
     deployed: isReady(release) ? `${metadata.generation ?? 0} ${historyOf(release)[0]?.version ?? 0}` : '',
   };
   if (!inScope || (given.length === 0 && metadata.annotations?.[STATE_ANNOTATION] === undefined)) return summary;
 
   const attempt = attemptOf(release);
-  const kubeconfig = spec.kubeConfig?.secretRef;
   const references = [
     ...[...(spec.valuesFrom ?? []), ...(kubeconfig ? [{ kind: 'Secret', name: kubeconfig.name }] : [])].map(
       ({ kind, name }) => `${kind}/${metadata.namespace}/${name}`,
