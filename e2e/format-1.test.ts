@@ -1,14 +1,11 @@
 // Starts from what version 0.1.0 left in a cluster. format-1.yaml is what it stored for the releases below. Its digests
 // and ids rest on their charts, the namespace and the group, so none of these may change.
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { load } from 'js-yaml';
 import { expect, test } from 'vitest';
 import { chart, fieldsOf, integer, INVALID_SERVICE, NOTE, text, version } from './harness/charts.ts';
 import { setUp } from './harness/fixture.ts';
 import { pathOf } from './harness/kube.ts';
 import { until } from './harness/process.ts';
-import { serve } from './harness/servers.ts';
+import { readFixture, restore } from './harness/stored-format.ts';
 
 const NAMESPACE = 'format-1';
 const COLORED = { size: integer, color: text };
@@ -39,40 +36,13 @@ async function deploy(world) {
   await world.notReady('retiring', /UpgradeFailed/);
 }
 
-const STORED = load(readFileSync(join(import.meta.dirname, 'format-1.yaml'), 'utf8'));
-
-/** Answers helm-controller as that version's gate did. */
-function replayGate(world) {
-  const charts = `/apis/source.toolkit.fluxcd.io/v1/namespaces/${NAMESPACE}/helmcharts`;
-  const answer = async ({ url }, response) => {
-    if (url.endsWith('/sprockets-2.0.0.tgz')) return response.writeHead(409, STORED.refusal).end();
-    const { status } = await world.kube.get(`${charts}/${url.split('/')[3]}`);
-    response.writeHead(307, { Location: status.artifact.url }).end();
-  };
-  return serve(answer, '127.0.0.1', world.gatePort);
-}
-
-async function restore(world) {
-  const { kube } = world;
-  for (const crd of STORED.crds) {
-    await kube.create(crd);
-    await kube.established(crd.metadata.name);
-  }
-  const gate = world.own(await replayGate(world));
-  await deploy(world);
-  gate.stop();
-  // The create and the stand-in's helm have put their own names there.
-  for (const crd of STORED.crds)
-    await kube.patch(pathOf(crd), { metadata: { managedFields: crd.metadata.managedFields } });
-  for (const [name, annotations] of Object.entries(STORED.releases))
-    await kube.patch(`${world.releasePath(name)}?fieldManager=flux-crds`, { metadata: { annotations } });
-}
+const STORED = readFixture('format-1.yaml');
 
 test('a cluster that version 0.1.0 left is taken over in silence, and its unfinished work goes on', async () => {
   const world = await setUp({ name: NAMESPACE, flux: true, proxied: true, sidecar: false });
   const liveCrds = () => Promise.all(STORED.crds.map(({ metadata }) => world.kube.crd(metadata.name)));
   const reasonsOf = async (name?) => (await world.events(name)).map(({ reason }) => reason).sort();
-  await restore(world);
+  await restore(world, STORED, deploy, { 'sprockets-2.0.0.tgz': [409, STORED.refusal] });
   const before = await liveCrds();
   expect(before).toMatchObject(STORED.crds);
 
