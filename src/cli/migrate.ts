@@ -114,7 +114,7 @@ async function runMigrator(
 function moveBackFor({ api, flags, signal }: Context, crd: string): MoveBack {
   const { storageWaitMs } = flags;
   const isWanted = (): boolean => !signal.aborted;
-  return new MoveBack(api.client, { crd, by: 'command', storageWaitMs, writesObjects: true, isWanted });
+  return new MoveBack(api.client, { crd, by: 'command', storageWaitMs, mayWriteObjects: true, isWanted });
 }
 
 /** Finishes taking a move back. If the user interrupts that, the next run finishes it. */

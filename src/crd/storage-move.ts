@@ -10,6 +10,8 @@ export const MIGRATION_ANNOTATION = 'flux-crds/migration';
 
 const StorageMove = z.object({
   by: z.enum(['sidecar', 'command']),
+  /** False if the CRD had no objects, and nobody has asked for any to be rewritten. */
+  writesObjects: z.boolean(),
   /** The storage version before the move, and after it. */
   from: z.string(),
   to: z.string(),
@@ -59,7 +61,7 @@ export function unnotedMove({ metadata, spec, status }: LiveCrd, manager: string
       !owns(owner, 'spec', 'group'),
   );
   if (from === undefined || !isPatched) return undefined;
-  return { from, to, storedVersions, since: '0', restore: {}, digest: digestOfVersions(spec) };
+  return { from, to, storedVersions, since: '0', restore: {}, writesObjects: true, digest: digestOfVersions(spec) };
 }
 
 function mergePatchBetween(from: JsonObject, to: JsonObject): JsonObject {

@@ -92,7 +92,7 @@ export class Migrator {
   }
 
   async #advance(): Promise<MigrationState> {
-    const { storage } = this.#migration;
+    const { storage, writesObjects } = this.#migration;
     let crd = await this.#unchangedCrd();
     if (storage && !this.#crd) {
       const earlier = this.#earlierMove(crd, storage);
@@ -101,7 +101,12 @@ export class Migrator {
         return openMove(crd) && storageOf(crd.spec) === storage.to
           ? this.#refused(crd, refusals)
           : { kind: 'stuck', refusals, passing: false };
-      crd = this.#crd = await moveStorage(this.#client, await this.#unchangedCrd(), storage, earlier);
+      crd = this.#crd = await moveStorage(
+        this.#client,
+        await this.#unchangedCrd(),
+        { ...storage, writesObjects },
+        earlier,
+      );
     }
     if (storage && this.#provenUpTo === undefined) {
       await awaitStorage(this.#client, crd);

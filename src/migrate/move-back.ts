@@ -7,7 +7,7 @@ import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
 import { crdPath, isNewer } from '../kube/objects.ts';
 import type { Refusal } from '../plan/verdict.ts';
 import { ObjectWriter, type CustomResource } from './object-writer.ts';
-import { CONFLICT, type Obstacle } from './obstacle.ts';
+import type { Obstacle } from './obstacle.ts';
 import { Overtaken, runPass } from './pass.ts';
 import { awaitStorage, earlierWritesEnd, patchCrd, setStoredVersions } from './storage.ts';
 
@@ -22,8 +22,7 @@ export interface MoveBackOptions {
   /** Only a move by the same kind of process is taken back, since the other kind may still be at work on it. */
   readonly by: StorageMove['by'];
   readonly storageWaitMs: number;
-  /** False if nobody has asked for objects to be rewritten. */
-  readonly writesObjects: boolean;
+  readonly mayWriteObjects: boolean;
   /** Asked before each page of objects. */
   readonly isWanted: () => boolean;
 }
@@ -83,15 +82,15 @@ export class MoveBack {
     return { kind: 'restored' };
   }
 
-  async #rewriteBack(live: LiveCrd, { to, since, restore }: StorageMove): Promise<Refusal[]> {
-    const { writesObjects, isWanted } = this.#options;
+  async #rewriteBack(live: LiveCrd, { to, since, restore, writesObjects }: StorageMove): Promise<Refusal[]> {
+    const { mayWriteObjects, isWanted } = this.#options;
     const writer = new ObjectWriter(this.#client, live);
     const version = nearestServed(live.spec) ?? to;
     // A version that the move added goes again, and every apply of an object fails if its managedFields still name it.
     const rename = restore === null ? { from: [to], to: version } : undefined;
     const visit = async (object: CustomResource): Promise<Obstacle | undefined> => {
       if (!isNewer(object.metadata.resourceVersion, since)) return undefined;
-      if (!writesObjects) return CONFLICT;
+      if (!writesObjects || !mayWriteObjects) return { kind: 'admission', cause: 'nobody has asked for that' };
       // A client may have set a value meanwhile that only the new version can store.
       const loss = servedVersions(live.spec).includes(to) ? await writer.roundTrip(object.metadata, to) : undefined;
       if (loss?.kind === 'lossy-webhook' || loss?.kind === 'conversion') return loss;

@@ -55,7 +55,7 @@ async function currentResourceVersion(client: KubeClient, { spec }: LiveCrd): Pr
 export async function moveStorage(
   client: KubeClient,
   live: LiveCrd,
-  { to, added, by, manager }: Storage,
+  { to, added, by, manager, writesObjects }: Storage & Pick<Migration, 'writesObjects'>,
   earlier: Omit<StorageMove, 'by'> | undefined,
 ): Promise<LiveCrd> {
   const from = storageOf(live.spec);
@@ -69,6 +69,7 @@ export async function moveStorage(
   const found = earlier ? { ...live.spec, versions: versionsBefore(live.spec, earlier) } : live.spec;
   const move: StorageMove = {
     by,
+    writesObjects,
     from: earlier?.from ?? from,
     to,
     storedVersions: earlier?.storedVersions ?? [...(live.status?.storedVersions ?? [])],

@@ -49,10 +49,10 @@ async function pause(context: JobContext, ms: number): Promise<void> {
 }
 
 /** Takes back a move that the sidecar made. When the sidecar stops, only the storage version moves back. */
-export async function moveBack(context: JobContext, crd: string, writesObjects: boolean): Promise<void> {
+export async function moveBack(context: JobContext, crd: string, mayWriteObjects = true): Promise<void> {
   const { client, storageWaitMs, log, superseded, inFlight } = context;
   const isWanted = (): boolean => !hasEnded(context);
-  const work = new MoveBack(client, { crd, by: 'sidecar', storageWaitMs, writesObjects, isWanted });
+  const work = new MoveBack(client, { crd, by: 'sidecar', storageWaitMs, mayWriteObjects, isWanted });
   for (let failures = 0; !superseded.aborted;) {
     try {
       if (hasEnded(context)) {
@@ -102,14 +102,13 @@ export class MigrationJob implements Underway {
 
   async run(): Promise<void> {
     const context = this.#context;
-    const { crd, writesObjects } = this.migration;
     const state = await this.#migrate();
     if (state.kind === 'done') {
       this.#end('done');
       return;
     }
 
-    const movingBack = moveBack(context, crd, writesObjects);
+    const movingBack = moveBack(context, this.migration.crd);
     if (state.kind === 'refused') await this.#awaitChange(state);
     this.#end('overtaken');
     await movingBack;

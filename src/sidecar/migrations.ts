@@ -62,11 +62,14 @@ export class Migrations {
       .map(({ job }) => job);
   }
 
-  /** Takes back a move that an earlier process left behind. A migration that is still wanted takes it over again. */
-  moveBackAbandoned(crd: CrdMetadata, client: KubeClient): void {
+  /**
+   * Takes back a move that an earlier process left behind. A migration that is still wanted takes it over again.
+   * Objects are written only with a release's identity, so not if the release is gone.
+   */
+  moveBackAbandoned(crd: CrdMetadata, client: KubeClient, hasRelease: boolean): void {
     if (this.#running.has(crd.uid) || notedMove(crd)?.by !== 'sidecar') return;
     const context = this.#takeOver(crd.uid, client, this.#parts.log);
-    this.#runInTurn(crd.uid, context, () => moveBack(context, crd.name, true));
+    this.#runInTurn(crd.uid, context, () => moveBack(context, crd.name, hasRelease));
   }
 
   /** Settles when all work has ended. Once the sidecar is stopping, that takes one write for each moved CRD. */

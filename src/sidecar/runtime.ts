@@ -104,7 +104,8 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     targets: new Targets(client, settings),
     charts: observer.charts,
     offered: new OfferedCharts(observer, artifacts),
-    onAbandonedMigration: () => undefined,
+    onAbandonedMigration: (crd, identity, release) =>
+      migrations.moveBackAbandoned(crd, identity, release !== undefined),
     signal,
   });
   sweep.restart();

@@ -6,6 +6,7 @@ import type { Logger } from 'pino';
 import { replaceVersions } from '../apply/replace-versions.ts';
 import { mayBeFenced, withoutFences } from '../crd/fences.ts';
 import { ORIGIN_NAME, ORIGIN_NAMESPACE, originOf } from '../crd/marks.ts';
+import { MIGRATION_ANNOTATION } from '../crd/storage-move.ts';
 import type { CrdMetadata, LiveCrd } from '../crd/types.ts';
 import { isRefusal, messageOf, TransientError } from '../errors.ts';
 import type { FluxApi } from '../flux/api.ts';
@@ -45,7 +46,6 @@ interface Task {
   readonly run: () => Promise<Task[]>;
 }
 
-const MIGRATION_ANNOTATION = 'flux-crds/migration';
 const MOST_PAUSE_MS = 600_000;
 /** The pause before each task while releases are waiting in the queue, as they are after a restart. */
 const YIELD_MS = 250;
