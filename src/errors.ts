@@ -4,6 +4,12 @@ export class InputError extends Error {}
 /** A fault that is expected to pass, such as a server that is restarting. */
 export class TransientError extends Error {}
 
+/** The API server stayed silent for longer than the request allows. */
+export class TimeoutError extends TransientError {}
+
+/** The API server's answer was abandoned, because it is larger than the request allows. */
+export class TooLargeError extends Error {}
+
 /** The API server answered, and the answer was not a success. */
 export class ApiError extends Error {
   readonly status: number;
@@ -25,6 +31,11 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
 /** A 500 is left out: the API server also uses it for faults of the request and for a dead conversion webhook. */
 export function isTransient(error: unknown): boolean {
   return error instanceof TransientError || hasStatus(error, 401, 429, 502, 503, 504);
+}
+
+/** The API server could not convert an object, because the CRD's conversion webhook failed or was out of reach. */
+export function isConversionFailure(error: unknown): error is ApiError {
+  return hasStatus(error, 500) && error.message.includes('conversion webhook');
 }
 
 /** The API server, a permission or an admission policy does not allow the write. */

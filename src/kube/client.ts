@@ -2,10 +2,20 @@ import http from 'node:http';
 import https from 'node:https';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pRetry, { AbortError } from 'p-retry';
-import { ApiError, hasStatus, isTransient, messageOf, TransientError } from '../errors.ts';
+import {
+  ApiError,
+  hasStatus,
+  isConversionFailure,
+  isTransient,
+  messageOf,
+  TimeoutError,
+  TooLargeError,
+  TransientError,
+} from '../errors.ts';
 import { escapeForYaml, isObject, parseJson } from '../json.ts';
 import type { Connection } from './connection.ts';
 import type { KubeList } from './objects.ts';
+import { afterFailure, afterSuccess, FIRST_PAGE, maxPageBytes, type PageSize } from './page-size.ts';
 
 export type Query = Readonly<Record<string, string | number | undefined>>;
 
@@ -20,6 +30,17 @@ export interface Request {
   readonly timeoutMs?: number;
 }
 
+export interface ListRequest extends Pick<Request, 'query' | 'accept' | 'signal' | 'timeoutMs'> {
+  /** The reader may outlast etcd's history, and then goes on with the objects as they are by then. */
+  readonly slow?: boolean;
+}
+
+interface ReadOptions {
+  readonly maxBytes?: number;
+  /** Picks the errors after which the caller sends another request, so that this one is not repeated. */
+  readonly isHandled?: (error: unknown) => boolean;
+}
+
 export const METADATA = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1';
 export const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
 
@@ -28,18 +49,29 @@ const MAX_RETRY_AFTER_SECONDS = 5;
 /** A remote server is named by a tenant, and may send anything. */
 const MAX_RESPONSE_BYTES = 64 * 1024 * 1024;
 
-async function readBody(response: http.IncomingMessage): Promise<string> {
+/** Counts the lists of every client, because they all take their memory from one process. */
+let listsInProgress = 0;
+
+/** The API server converts a page object by object, so a webhook that fails now and then fails most large pages. */
+const mayPassIfSmaller = (error: unknown): boolean =>
+  error instanceof TooLargeError ||
+  error instanceof TimeoutError ||
+  hasStatus(error, 504) ||
+  isConversionFailure(error);
+
+async function readBody(response: http.IncomingMessage, maxBytes = MAX_RESPONSE_BYTES): Promise<string> {
   const chunks: Buffer[] = [];
   let bytes = 0;
   try {
     for await (const chunk of response as AsyncIterable<Buffer>) {
-      if ((bytes += chunk.length) > MAX_RESPONSE_BYTES) break;
+      if ((bytes += chunk.length) > maxBytes) break;
       chunks.push(chunk);
     }
   } catch (error) {
+    if (error instanceof TimeoutError) throw error;
     throw new TransientError(`the API server's answer was cut off: ${messageOf(error)}`, { cause: error });
   }
-  if (bytes > MAX_RESPONSE_BYTES) throw new Error(`the API server's answer is larger than ${MAX_RESPONSE_BYTES} bytes`);
+  if (bytes > maxBytes) throw new TooLargeError(`the API server's answer is larger than ${maxBytes} bytes`);
   return Buffer.concat(chunks).toString();
 }
 
@@ -94,10 +126,21 @@ export class KubeClient {
     const target = server.pathname.replace(/\/$/, '') + path + (search.size > 0 ? `?${search.toString()}` : '');
     const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
       const options = { ...credentials, path: target, method, headers, agent, signal, timeout: timeoutMs };
-      const request = (server.protocol === 'https:' ? https : http).request(server, options, resolve);
-      request.on('timeout', () => request.destroy(new Error(`no answer for ${timeoutMs / 1000} s`)));
+      let answer: http.IncomingMessage | undefined;
+      const request = (server.protocol === 'https:' ? https : http).request(server, options, (incoming) => {
+        answer = incoming;
+        resolve(incoming);
+      });
+      const unreachable = `cannot reach the API server at ${server.host}`;
+      request.on('timeout', () =>
+        (answer ?? request).destroy(new TimeoutError(`${unreachable}: no answer for ${timeoutMs / 1000} s`)),
+      );
       request.on('error', (error) =>
-        reject(new TransientError(`cannot reach the API server at ${server.host}: ${error.message}`, { cause: error })),
+        reject(
+          error instanceof TimeoutError
+            ? error
+            : new TransientError(`${unreachable}: ${error.message}`, { cause: error }),
+        ),
       );
       request.end(body);
     });
@@ -106,12 +149,16 @@ export class KubeClient {
     return response;
   }
 
+  async request<T>(path: string, request: Request = {}): Promise<T> {
+    return parseJson(await this.#read(path, request)) as T;
+  }
+
   /** Retries passing faults. That is safe for writes too: each of ours is idempotent or tied to a resourceVersion. */
-  request<T>(path: string, request: Request = {}): Promise<T> {
+  #read(path: string, request: Request, { maxBytes, isHandled }: ReadOptions = {}): Promise<string> {
     let unanswered = false;
-    const attempt = async (): Promise<T> => {
+    const attempt = async (): Promise<string> => {
       try {
-        return parseJson(await readBody(await this.open(path, request))) as T;
+        return await readBody(await this.open(path, request), maxBytes);
       } catch (error) {
         if (unanswered && request.method === 'PATCH' && hasStatus(error, 409))
           throw new AbortError(
@@ -127,8 +174,11 @@ export class KubeClient {
       randomize: true,
       signal: request.signal,
       shouldRetry: async ({ error, attemptNumber }) => {
+        if (isHandled?.(error)) return false;
         if (error instanceof ApiError && isTransient(error))
           await sleep(Math.min(error.retryAfterSeconds, MAX_RETRY_AFTER_SECONDS) * 1000);
+        // A conversion webhook may fail only now and then, and a read is cheap to repeat.
+        if (isConversionFailure(error) && (request.method ?? 'GET') === 'GET') return true;
         // Only a second try tells a 500 that passes from one that is the request's fault.
         return isTransient(error) || (hasStatus(error, 500) && attemptNumber === 1);
       },
@@ -163,25 +213,49 @@ export class KubeClient {
     });
   }
 
-  /**
-   * Lists page by page. The first page is small, and the others aim at a size in bytes, whatever the objects' size. A
-   * `slow` reader may outlast etcd's history, and then goes on with the objects as they are by then.
-   */
-  async *pages<T>(path: string, request: Request & { readonly slow?: boolean } = {}): AsyncGenerator<KubeList<T>> {
-    const pageBytes = 1024 * 1024;
-    let limit = 20;
+  /** Lists page by page. Pages are bounded in bytes, whatever the size and the order of the objects. */
+  async *pages<T>(path: string, request: ListRequest = {}): AsyncGenerator<KubeList<T>> {
+    let size = FIRST_PAGE;
     let token: string | undefined;
-    const read = (from: string | undefined): Promise<KubeList<T>> =>
-      this.request(path, { ...request, query: { ...request.query, limit, continue: from } });
-    do {
-      const page = await read(token).catch((error: unknown) => {
-        if (!request.slow || !hasStatus(error, 410) || !error.continuation) throw error;
-        return read(error.continuation);
-      });
-      const sample = page.items?.slice(-20) ?? [];
-      limit = Math.min(500, Math.ceil((pageBytes * Math.max(sample.length, 1)) / JSON.stringify(sample).length));
-      token = page.metadata.continue || undefined;
-      yield page;
-    } while (token);
+    listsInProgress++;
+    try {
+      do {
+        const { page, nextSize } = await this.#page<T>(path, request, token, size).catch((error: unknown) => {
+          if (!request.slow || !hasStatus(error, 410) || !error.continuation) throw error;
+          return this.#page<T>(path, request, error.continuation, size);
+        });
+        size = nextSize;
+        token = page.metadata.continue || undefined;
+        yield page;
+      } while (token);
+    } finally {
+      listsInProgress--;
+    }
+  }
+
+  /** Halves a page until it arrives. A page of one object cannot shrink, so it is retried like any other request. */
+  async #page<T>(
+    path: string,
+    request: ListRequest,
+    token: string | undefined,
+    size: PageSize,
+  ): Promise<{ page: KubeList<T>; nextSize: PageSize }> {
+    const canShrink = size.limit > 1;
+    const maxBytes = maxPageBytes(listsInProgress);
+    const query = { ...request.query, limit: size.limit, continue: token };
+    const start = performance.now();
+    try {
+      const text = await this.#read(
+        path,
+        { ...request, query },
+        canShrink ? { maxBytes, isHandled: mayPassIfSmaller } : {},
+      );
+      const page = parseJson(text) as KubeList<T>;
+      const cost = { objects: page.items?.length ?? 0, bytes: text.length, tookMs: performance.now() - start };
+      return { page, nextSize: afterSuccess(size, cost, maxBytes) };
+    } catch (error) {
+      if (!canShrink || !mayPassIfSmaller(error)) throw error;
+      return this.#page(path, request, token, afterFailure(size));
+    }
   }
 }

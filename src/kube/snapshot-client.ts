@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { KubeClient, type Request } from './client.ts';
 
-/** For one look at a whole cluster: it reads as the caller, reads each thing once, and cannot write. */
+/** For one look at a whole cluster: it reads as the caller, reads all but pages once, and cannot write. */
 export class SnapshotClient extends KubeClient {
   readonly #answers = new LRUCache<string, Promise<unknown>>({ max: 500 });
 
