@@ -9,19 +9,26 @@ export interface StoreOptions<T, Summary> {
   readonly onChange: (key: string, before: Summary | undefined, after: Summary | undefined) => void;
 }
 
+type ObjectName = Pick<KubeObject['metadata'], 'namespace' | 'name'>;
+
 /** A summary of every object of a kind, kept up to date by a watch. */
 export class Store<T extends KubeObject, Summary> {
   readonly watch: Watch<T>;
   readonly #target: WatchTarget;
   readonly #options: StoreOptions<T, Summary>;
   readonly #entries = new Map<string, { version: string; summary: Summary | undefined }>();
+  /** The watch has delivered every change up to this resourceVersion. */
+  #watchedUpTo = '0';
 
   constructor(target: WatchTarget, options: StoreOptions<T, Summary>) {
     this.#target = target;
     this.#options = options;
     this.watch = new Watch<T>(target, {
       sync: (path) => this.#list(path),
-      event: (object, deleted) => this.offer(object, deleted),
+      event: (object, deleted) => {
+        this.#watchedUpTo = object.metadata.resourceVersion;
+        this.#update(object, deleted);
+      },
     });
   }
 
@@ -42,25 +49,28 @@ export class Store<T extends KubeObject, Summary> {
     return [...this.#entries.keys()];
   }
 
-  /** Takes an object from the watch or from a live read, unless a newer one is known. */
-  offer(object: T, deleted = false): void {
-    const key = keyOf(object.metadata);
-    const known = this.#entries.get(key)?.version;
-    if (known === undefined || isNewer(object.metadata.resourceVersion, known))
-      this.#set(key, deleted ? undefined : object);
+  /**
+   * Takes an object from a live read. A state that the watch has already passed is ignored, because the object may have
+   * been deleted while the read was on its way, and no later event would remove it again.
+   */
+  offer(object: T): void {
+    if (isNewer(object.metadata.resourceVersion, this.#watchedUpTo)) this.#update(object, false);
   }
 
   /** Catches up without the watch: lists metadata, and fetches only what differs. */
-  async refresh(path: string, fetch: (metadata: KubeObject['metadata']) => Promise<T | undefined>): Promise<void> {
-    const missing = new Set(this.#entries.keys());
-    const stale: KubeObject['metadata'][] = [];
+  async refresh(path: string, fetch: (name: ObjectName) => Promise<T | undefined>): Promise<void> {
+    const listed = new Set<string>();
+    const stale: ObjectName[] = [];
+    let version = '0';
     for await (const page of this.#target.client.pages<KubeObject>(path, { accept: METADATA_LIST })) {
+      version = page.metadata.resourceVersion;
       for (const { metadata } of page.items ?? []) {
-        missing.delete(keyOf(metadata));
-        if (this.#entries.get(keyOf(metadata))?.version !== metadata.resourceVersion) stale.push(metadata);
+        listed.add(keyOf(metadata));
+        if (this.#entries.get(keyOf(metadata))?.version !== metadata.resourceVersion)
+          stale.push({ namespace: metadata.namespace, name: metadata.name });
       }
     }
-    for (const key of missing) this.#set(key, undefined);
+    this.#removeUnlisted(listed, version);
     if (stale.length > 20) {
       for await (const page of this.#target.client.pages<T>(path)) page.items?.forEach((object) => this.offer(object));
     } else {
@@ -72,7 +82,8 @@ export class Store<T extends KubeObject, Summary> {
   async #list(path: string): Promise<string> {
     const { client, query, metadataOnly, signal } = this.#target;
     const missing = new Set(this.#entries.keys());
-    let version = '';
+    const listed = new Set<string>();
+    let version = '0';
     for await (const page of client.pages<T>(path, {
       query,
       signal,
@@ -82,11 +93,28 @@ export class Store<T extends KubeObject, Summary> {
       for (const object of page.items ?? []) {
         const key = keyOf(object.metadata);
         missing.delete(key);
+        listed.add(key);
         if (this.#entries.get(key)?.version !== object.metadata.resourceVersion) this.#set(key, object);
       }
     }
     for (const key of missing) this.#set(key, undefined);
+    // A live read may have added an object meanwhile that was deleted before the list began.
+    this.#removeUnlisted(listed, version);
+    this.#watchedUpTo = version;
     return version;
+  }
+
+  /** An object that is newer than the list stays, because it was created after the list began. */
+  #removeUnlisted(listed: ReadonlySet<string>, listVersion: string): void {
+    for (const [key, { version }] of this.#entries)
+      if (!listed.has(key) && !isNewer(version, listVersion)) this.#set(key, undefined);
+  }
+
+  #update(object: T, deleted: boolean): void {
+    const key = keyOf(object.metadata);
+    const known = this.#entries.get(key)?.version;
+    if (known === undefined || isNewer(object.metadata.resourceVersion, known))
+      this.#set(key, deleted ? undefined : object);
   }
 
   /** One odd object must not stop the watch on all the others. */
