@@ -1,15 +1,19 @@
 import PQueue from 'p-queue';
 import type { Logger } from 'pino';
 import { messageOf } from '../../errors.ts';
-import { within } from '../../concurrency.ts';
 import { backoffMs } from '../pacing.ts';
 
-/** Work that takes longer is waiting for some slow server. It goes on, and gives its place to the next release. */
-const SLOT_MS = 5000;
+/** Work that takes longer is probably waiting for a slow server, and should not keep other releases waiting too. */
+const SLOW_MS = 5000;
 
-/** A queue of release keys, in which each is queued at most once and never runs beside itself. */
+/**
+ * A queue of release keys, in which each is queued at most once and never runs beside itself. Each slow release lets one
+ * more start, up to twice `concurrency` in all.
+ */
 export class Scheduler {
   readonly #queue: PQueue;
+  readonly #concurrency: number;
+  readonly #slow = new Set<string>();
   readonly #work: (key: string) => Promise<void>;
   readonly #log: Logger;
   readonly #states = new Map<string, 'queued' | 'running' | 'again'>();
@@ -19,6 +23,7 @@ export class Scheduler {
 
   constructor(concurrency: number, work: (key: string) => Promise<void>, log: Logger) {
     this.#queue = new PQueue({ concurrency });
+    this.#concurrency = concurrency;
     this.#work = work;
     this.#log = log;
   }
@@ -41,7 +46,7 @@ export class Scheduler {
     if (state === 'queued' && priority > 0) this.#queue.setPriority(key, priority);
     if (state !== undefined) return;
     this.#states.set(key, 'queued');
-    void this.#queue.add(() => within(SLOT_MS, this.#run(key)), { id: key, priority });
+    void this.#queue.add(() => this.#run(key), { id: key, priority });
   }
 
   /** Of two such wishes the earlier stands. */
@@ -61,8 +66,15 @@ export class Scheduler {
     this.#queue.clear();
   }
 
+  #setSlow(key: string, isSlow: boolean): void {
+    if (isSlow) this.#slow.add(key);
+    else this.#slow.delete(key);
+    this.#queue.concurrency = this.#concurrency + Math.min(this.#slow.size, this.#concurrency);
+  }
+
   async #run(key: string): Promise<void> {
     this.#states.set(key, 'running');
+    const slowTimer = setTimeout(() => this.#setSlow(key, true), SLOW_MS);
     try {
       await this.#work(key);
       this.#failures.delete(key);
@@ -72,6 +84,8 @@ export class Scheduler {
       this.#log.error({ release: key, error: messageOf(error) }, 'reconciliation failed, retrying');
       this.later(key, backoffMs(failures, 10_000));
     }
+    clearTimeout(slowTimer);
+    this.#setSlow(key, false);
     const again = this.#states.get(key) === 'again';
     this.#states.delete(key);
     if (again) this.now(key);
