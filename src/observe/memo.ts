@@ -1,10 +1,13 @@
+import { hasStatus } from '../errors.ts';
 import { attemptOf, historyOf, isForced } from '../flux/release.ts';
 import { digestOf } from '../json.ts';
 import { METADATA, METADATA_LIST, type KubeClient } from '../kube/client.ts';
-import { crdPath, type KubeList, type KubeObject } from '../kube/objects.ts';
+import { crdPath, type KubeObject } from '../kube/objects.ts';
 import type { Facts } from '../plan/facts.ts';
 import { helmWillAct } from '../plan/intent.ts';
 import type { Plan } from '../plan/plan.ts';
+import { isObjection } from '../plan/verdict.ts';
+import { stillBlocks, type Obstruction } from './blocking-object.ts';
 import { listOwned } from './crds.ts';
 import type { Inputs } from './inputs.ts';
 
@@ -12,14 +15,34 @@ import type { Inputs } from './inputs.ts';
 export interface Observation {
   readonly path: string;
   readonly resourceVersion?: string;
-  /** In place of that, for a list: the names on its first page. */
+  /** In place of the resourceVersion, for a list: the names of its first objects. */
   readonly names?: string;
+  /** In place of the resourceVersion, for a stored object: why it stands in the way of a change. */
+  readonly obstruction?: Obstruction;
 }
 
-/** Undefined if the list is not served. */
+const NAMES_COMPARED = 20;
+
+/** The names of a list's first objects. Undefined if the list is not served. */
 export async function namesAt(client: KubeClient, path: string): Promise<string | undefined> {
-  const list = await client.find<KubeList<KubeObject>>(path, { accept: METADATA_LIST, query: { limit: 20 } });
-  return list && (list.items ?? []).map(({ metadata }) => metadata.name).join(' ');
+  const names: string[] = [];
+  try {
+    for await (const { items } of client.pages<KubeObject>(path, { accept: METADATA_LIST })) {
+      names.push(...(items ?? []).map(({ metadata }) => metadata.name));
+      if (names.length >= NAMES_COMPARED) break;
+    }
+  } catch (error) {
+    if (hasStatus(error, 404)) return undefined;
+    throw error;
+  }
+  return names.slice(0, NAMES_COMPARED).join(' ');
+}
+
+async function isStillTrue(client: KubeClient, observation: Observation): Promise<boolean> {
+  const { path, resourceVersion, names, obstruction } = observation;
+  if (obstruction) return stillBlocks(client, { path, obstruction });
+  if (names !== undefined) return (await namesAt(client, path)) === names;
+  return (await client.find<KubeObject>(path, { accept: METADATA }))?.metadata.resourceVersion === resourceVersion;
 }
 
 /** What a plan has read of the cluster. */
@@ -27,6 +50,15 @@ export interface Basis {
   /** The CRDs that the release owns, if they were listed. */
   readonly owned?: readonly KubeObject['metadata'][];
   readonly observations: readonly Observation[];
+}
+
+/** While a CRD's change holds the release, the lists that only feed a warning are not worth a request at each poll. */
+function worthPolling(planned: Plan, witnesses: readonly Observation[]): readonly Observation[] {
+  const isHeldByChange =
+    planned.kind === 'hold' &&
+    !planned.reinstall &&
+    planned.crds.some(({ verdict }) => isObjection(verdict) && verdict.holds);
+  return isHeldByChange ? witnesses.filter(({ names }) => names === undefined) : witnesses;
 }
 
 export function basisOf(
@@ -44,7 +76,7 @@ export function basisOf(
     .filter(({ resourceVersion = '' }) => !listed.has(resourceVersion));
   // A CRD that turns up with this release's labels is in no danger before Helm's next upgrade, which has other inputs.
   const hasNone = crds.length === 0 && owned?.length === 0 && !helmWillAct(planned.intent);
-  return { owned: hasNone ? undefined : owned, observations: [...others, ...witnesses] };
+  return { owned: hasNone ? undefined : owned, observations: [...others, ...worthPolling(planned, witnesses)] };
 }
 
 const keyOf = ({ key, release }: Inputs): string =>
@@ -88,11 +120,7 @@ export class Memo<T> {
       ...(kept.owned
         ? [listOwned(client, inputs.release.metadata).then((crds) => digestOwned(crds) === kept.owned)]
         : []),
-      ...kept.observations.map(async ({ path, resourceVersion, names }) =>
-        names !== undefined
-          ? (await namesAt(client, path)) === names
-          : (await client.find<KubeObject>(path, { accept: METADATA }))?.metadata.resourceVersion === resourceVersion,
-      ),
+      ...kept.observations.map((observation) => isStillTrue(client, observation)),
     ];
     // Whatever failed here fails again when the facts are read, and is reported then.
     const results = await Promise.allSettled(checks);

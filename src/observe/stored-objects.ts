@@ -1,22 +1,39 @@
 import { type Comparison, type Inspection } from '../crd/compare.ts';
 import { servedVersions } from '../crd/versions.ts';
-import { LossTally, type OwnCheck, type StoredObject } from '../crd/losses.ts';
+import { LossTally, type Loss, type OwnCheck, type StoredObject } from '../crd/losses.ts';
 import type { CrdSpec } from '../crd/types.ts';
 import { ApiError } from '../errors.ts';
 import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
 import { resourcePath, type KubeList } from '../kube/objects.ts';
 import type { Evidence } from '../plan/facts.ts';
-import type { Observation } from './memo.ts';
+import { blockingObject, EXISTS, type BlockingObject, type Obstruction } from './blocking-object.ts';
 
 export interface Findings {
   readonly objects: Evidence;
   /** For each path, one object that stands in the way. Checking on it is far cheaper than listing them all again. */
-  readonly witnesses: readonly Observation[];
+  readonly witnesses: readonly BlockingObject[];
 }
 
 export function describeListing(error: ApiError, { group, names }: CrdSpec, client: KubeClient): string {
   if (error.status !== 403) return `listing its objects failed: ${error.message}`;
   return `its objects cannot be listed. Grant ${client.user ?? 'the caller'} the verb list on ${names.plural}.${group} in a ClusterRole`;
+}
+
+function unexemptLosses(object: StoredObject, inspections: readonly Inspection[], isOwn: OwnCheck): Loss[] {
+  const tally = new LossTally(isOwn);
+  tally.add(object, inspections);
+  return tally.losses.filter(({ exemption }) => !exemption);
+}
+
+/** The obstruction lasts while the object would still suffer each of these losses, whatever its values are by then. */
+function wouldLose(losses: readonly Loss[], inspections: readonly Inspection[], isOwn: OwnCheck): Obstruction {
+  return {
+    metadataOnly: false,
+    appliesTo: (object) => {
+      const current = unexemptLosses(object, inspections, isOwn);
+      return losses.every(({ path, cause }) => current.some((loss) => loss.path === path && loss.cause === cause));
+    },
+  };
 }
 
 /** Reads the objects of the live CRD page by page, and adds up what the change would cost them. */
@@ -25,29 +42,32 @@ export async function inspectObjects(
   live: CrdSpec,
   comparison: Comparison,
   isOwn: OwnCheck,
+  signal?: AbortSignal,
 ): Promise<Findings> {
-  const path = (version: string, object?: StoredObject): string =>
-    resourcePath(`${live.group}/${version}`, live.names.plural, object?.metadata.namespace, object?.metadata.name);
-  const observe = (version: string, object: StoredObject): Observation => ({
-    path: path(version, object),
-    resourceVersion: object.metadata.resourceVersion,
-  });
+  const path = (version: string): string => resourcePath(`${live.group}/${version}`, live.names.plural);
   const tally = new LossTally(isOwn);
-  const witnesses: Observation[] = [];
+  const witnesses: BlockingObject[] = [];
 
-  async function firstObject(): Promise<Observation | undefined> {
+  async function firstObject(): Promise<BlockingObject | undefined> {
     const [version = ''] = servedVersions(live);
     const { items } = await client.request<KubeList<StoredObject>>(path(version), {
       accept: METADATA_LIST,
       query: { limit: 1 },
+      signal,
     });
-    return items?.[0] && observe(version, items[0]);
+    return items?.[0] && blockingObject(live, version, items[0], EXISTS);
   }
 
   async function scan(version: string, inspections: readonly Inspection[]): Promise<void> {
-    for await (const page of client.pages<StoredObject>(path(version))) {
-      for (const object of page.items ?? [])
-        if (tally.add(object, inspections)) witnesses.push(observe(version, object));
+    for await (const page of client.pages<StoredObject>(path(version), { signal })) {
+      for (const object of page.items ?? []) {
+        if (!tally.add(object, inspections)) continue;
+        const losses = unexemptLosses(object, inspections, isOwn);
+        const witness = blockingObject(live, version, object, wouldLose(losses, inspections, isOwn));
+        // A caller may keep only the first object, and a changed type blocks even where a removed field can stay.
+        if (losses.some(({ cause }) => cause === 'retyped')) witnesses.unshift(witness);
+        else witnesses.push(witness);
+      }
     }
   }
 

@@ -1,9 +1,8 @@
 import { objectsOfKind } from '../chart/rendered.ts';
 import { splitDocuments } from '../chart/yaml.ts';
-import type { StoredObject } from '../crd/losses.ts';
 import { originOf } from '../crd/marks.ts';
-import { helmsVersion } from '../crd/object-owners.ts';
-import type { CrdSpec, FieldOwner } from '../crd/types.ts';
+import { helmsVersion, namesAny } from '../crd/object-owners.ts';
+import type { CrdSpec } from '../crd/types.ts';
 import { nearestServed, versionIn } from '../crd/versions.ts';
 import { ApiError, isTransient } from '../errors.ts';
 import type { FluxApi } from '../flux/api.ts';
@@ -12,10 +11,15 @@ import type { Target, Targets } from '../flux/targets.ts';
 import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
 import { keyOf, resourcePath, type KubeList } from '../kube/objects.ts';
 import type { CrdFacts, Depth, Usage } from '../plan/facts.ts';
+import {
+  blockingObject,
+  EXISTS,
+  type BlockingObject,
+  type ManagedObject,
+  type Obstruction,
+} from './blocking-object.ts';
 import type { Observation } from './memo.ts';
 import { describeListing } from './stored-objects.ts';
-
-type Owned = StoredObject & { readonly metadata: { readonly managedFields?: readonly FieldOwner[] } };
 
 export interface UsageSources {
   readonly api: FluxApi;
@@ -59,23 +63,29 @@ export interface Census extends Omit<Usage, 'users'> {
   /** For each HelmRelease, the versions through which it last wrote its objects. */
   readonly releases: ReadonlyMap<string, ReadonlySet<string>>;
   /** The first object, and the first that names each version. */
-  readonly firsts: ReadonlyMap<string | undefined, Observation>;
+  readonly firsts: ReadonlyMap<string | undefined, BlockingObject>;
 }
 
+const namesVersion = (version: string): Obstruction => ({
+  metadataOnly: true,
+  appliesTo: ({ metadata }) => namesAny(metadata.managedFields, [version]),
+});
+
 export async function takeCensus(client: KubeClient, live: CrdSpec, via: string): Promise<Census> {
-  const path = ({ namespace, name }: Partial<Owned['metadata']>): string =>
-    resourcePath(`${live.group}/${via}`, live.names.plural, namespace, name);
+  const path = resourcePath(`${live.group}/${via}`, live.names.plural);
   const named = new Map<string, { version: string; count: number; objects: string[] }>();
-  const [releases, firsts] = [new Map<string, Set<string>>(), new Map<string | undefined, Observation>()];
+  const releases = new Map<string, Set<string>>();
+  const firsts = new Map<string | undefined, BlockingObject>();
   let count = 0;
-  for await (const { items } of client.pages<Owned>(path({}), { accept: METADATA_LIST })) {
-    for (const { metadata } of items ?? []) {
-      const { managedFields, resourceVersion } = metadata;
-      if (count++ === 0) firsts.set(undefined, { path: path(metadata), resourceVersion });
+  for await (const { items } of client.pages<ManagedObject>(path, { accept: METADATA_LIST })) {
+    for (const object of items ?? []) {
+      const { metadata } = object;
+      const { managedFields } = metadata;
+      if (count++ === 0) firsts.set(undefined, blockingObject(live, via, object, EXISTS));
       for (const version of new Set(managedFields?.map(versionIn))) {
         const use = named.get(version) ?? { version, count: 0, objects: [] };
         named.set(version, use);
-        if (use.count === 0) firsts.set(version, { path: path(metadata), resourceVersion });
+        if (use.count === 0) firsts.set(version, blockingObject(live, via, object, namesVersion(version)));
         if (use.count++ < EXAMPLES) use.objects.push(keyOf(metadata));
       }
       const origin = originOf(metadata);
@@ -109,11 +119,11 @@ async function scan(live: CrdSpec, via: string, retired: readonly string[], sour
 async function peek(live: CrdSpec, via: string, { target, witnesses }: UsageSources): Promise<Usage> {
   const apiVersion = `${live.group}/${via}`;
   const request = { accept: METADATA_LIST, query: { limit: 1 } };
-  const list = await target.client.request<KubeList<Owned>>(resourcePath(apiVersion, live.names.plural), request);
-  for (const { metadata } of list.items ?? []) {
-    const { namespace, name, resourceVersion } = metadata;
-    witnesses.push({ path: resourcePath(apiVersion, live.names.plural, namespace, name), resourceVersion });
-  }
+  const list = await target.client.request<KubeList<ManagedObject>>(
+    resourcePath(apiVersion, live.names.plural),
+    request,
+  );
+  for (const object of list.items ?? []) witnesses.push(blockingObject(live, via, object, EXISTS));
   return { count: (list.items?.length ?? 0) + (list.metadata.remainingItemCount ?? 0), named: [], users: [] };
 }
 
