@@ -27,8 +27,15 @@ export interface Result {
   error?: unknown;
 }
 
-async function carryOut(steps: readonly Step[], destination: Destination, result: Result): Promise<void> {
+async function awaitServed(updates: readonly Update[], destination: Destination): Promise<void> {
   const { client, namespace, servedMarginMs } = destination;
+  await awaitDiscovery(client, updates);
+  await awaitSchemas(client, updates, namespace);
+  if (updates.length > 0) await sleep(servedMarginMs);
+}
+
+async function carryOut(steps: readonly Step[], destination: Destination, result: Result): Promise<void> {
+  const { client } = destination;
   const attempt = (name: string, essential: boolean, work: Promise<unknown>): Promise<unknown> =>
     work.catch((error: unknown) => {
       if (essential || !isRefusal(error)) throw error;
@@ -62,12 +69,13 @@ async function carryOut(steps: readonly Step[], destination: Destination, result
   try {
     for (const batch of [bySize.filter((step) => step !== last), last ? [last] : []])
       await mapConcurrently(batch, (step) => attempt(step.name, step.essential, write(step)));
-  } finally {
-    // Also after a failure, since the next attempt will find these unchanged and take them for served.
-    await awaitDiscovery(client, updates);
-    await awaitSchemas(client, updates, namespace);
-    if (updates.length > 0) await sleep(servedMarginMs);
+  } catch (error) {
+    // The next attempt will find the CRDs that were written unchanged, and take them for served. So the wait is needed
+    // after a failure too, but an error of the wait must not hide why the write failed.
+    await awaitServed(updates, destination).catch(() => undefined);
+    throw error;
   }
+  await awaitServed(updates, destination);
   await awaitDiscovery(
     client,
     steps.filter((step) => step.kind === 'await'),
