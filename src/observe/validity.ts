@@ -9,6 +9,7 @@ import type { KubeClient } from '../kube/client.ts';
 import { resourcePath } from '../kube/objects.ts';
 import type { Validity } from '../plan/facts.ts';
 import { describeListing } from './stored-objects.ts';
+import { describeUnchecked } from './warning-checks.ts';
 
 type Check = (object: JsonObject) => Violation[];
 
@@ -24,28 +25,33 @@ async function lasting(
 ): Promise<Violation[]> {
   const copies = violations.length > 0 ? await copiesOf(object) : undefined;
   if (!copies) return violations;
-  const [before, after] = [copies.before.flatMap(check), copies.after.flatMap(check)];
+  const before = copies.before.flatMap(check);
+  const after = copies.after.flatMap(check);
   return violations.filter(
     ({ path }) => !before.some((old) => old.path === path) || after.some((next) => next.path === path),
   );
 }
 
-/** Tries the objects of the live CRD against the chart's schemas, page by page. */
+/** Tries the objects of the live CRD against the chart's schemas. The result only feeds a warning, so this never throws. */
 export async function readValidity(
   client: KubeClient,
   live: CrdSpec,
   validations: readonly Validation[],
   copiesOf: OwnCopies,
+  signal?: AbortSignal,
 ): Promise<Validity> {
-  const [tallies, turns]: [ViolationTally[], Turns] = [[], new Turns()];
+  const tallies: ViolationTally[] = [];
+  const turns = new Turns();
   try {
     for (const { version, via, before, after } of validations) {
-      const [path, tally] = [resourcePath(`${live.group}/${via}`, live.names.plural), new ViolationTally()];
+      const path = resourcePath(`${live.group}/${via}`, live.names.plural);
+      const tally = new ViolationTally();
       tallies.push(tally);
       let check: Check | undefined;
-      for await (const { items } of client.pages<StoredObject & JsonObject>(path)) {
+      for await (const { items } of client.pages<StoredObject & JsonObject>(path, { signal })) {
         for (const object of items ?? []) {
-          // Its libraries are large, and most CRDs have no objects.
+          signal?.throwIfAborted();
+          // The validator's libraries are large, and most CRDs have no objects.
           check ??= (await import('../crd/violations.ts')).newViolations(version, before, after);
           const violations = await turns.take(check.bind(undefined, object));
           tally.add(object, await lasting(object, violations, check, copiesOf));
@@ -53,8 +59,7 @@ export async function readValidity(
       }
     }
   } catch (error) {
-    if (error instanceof ApiError) return { failure: describeListing(error, live, client) };
-    throw error;
+    return { failure: error instanceof ApiError ? describeListing(error, live, client) : describeUnchecked(error) };
   }
   // Two versions with one successor find the same.
   const findings = tallies
