@@ -2,6 +2,7 @@ import { InputError } from '../errors.ts';
 import type { JsonObject } from '../json.ts';
 import { resolveCharts, sizeOf } from './dependencies.ts';
 import type { Exclusion } from './exclusion.ts';
+import { HOOK_ANNOTATION } from './hooks.ts';
 import type { Chart } from './load.ts';
 import { crdMeter, estimateBytes, type Manifest, type ManifestReader } from './manifests.ts';
 import { Turns } from './turns.ts';
@@ -87,7 +88,7 @@ function objection(
   if (!enabled) return ['disabled', reason];
   if (manifest.kind !== CRD_KIND) return ['other-kind', `a ${manifest.kind} is not a CRD`];
   if (pattern !== undefined) return ['excluded', `excluded by ${pattern}`];
-  if (templated && 'helm.sh/hook' in manifest.annotations) return ['hook', 'a hook is left to Helm'];
+  if (templated && HOOK_ANNOTATION in manifest.annotations) return ['hook', 'a hook is left to Helm'];
   if (manifest.apiVersion !== CRD_API_VERSION) {
     const removed = manifest.apiVersion.endsWith('/v1beta1') ? ', which Kubernetes removed in 1.22' : '';
     return [

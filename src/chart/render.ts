@@ -8,10 +8,11 @@ import PQueue from 'p-queue';
 import { digestOf, escapeForYaml, sha256, type JsonObject } from '../json.ts';
 import { CRD_KIND, type Shipped } from './collect.ts';
 import { runConfined } from './process.ts';
+import { mayWriteCrds } from './hooks.ts';
 import type { Chart } from './load.ts';
 import { lookupFinder } from './lookups.ts';
 import type { Manifest, ManifestReader } from './manifests.ts';
-import { bearsOnCrds, mayWriteCrds } from './rendered.ts';
+import { bearsOnCrds, chartsOf } from './rendered.ts';
 import { stage, type Staging } from './stage.ts';
 import { splitDocuments, type YamlDocument } from './yaml.ts';
 
@@ -63,6 +64,13 @@ function helmArguments(chart: string, { releaseName, namespace, isUpgrade, capab
     chart,
   ];
 }
+
+/** A subchart that has an alias renders with that as its name. */
+const chartNamesOf = (root: Chart): string[] =>
+  [...chartsOf(root)].flatMap(({ metadata: { name, dependencies = [] } }) => [
+    name,
+    ...dependencies.flatMap(({ alias }) => alias || []),
+  ]);
 
 async function inScratch(run: Run): Promise<Buffer> {
   const home = await mkdtemp(join(tmpdir(), 'flux-crds-'));
@@ -121,7 +129,8 @@ export class Renderer {
         });
       }
     }
-    return { crds, documents, hookMayWrite: documents.some(mayWriteCrds) };
+    const ownNames = [input.releaseName, input.namespace, ...chartNamesOf(chart)];
+    return { crds, documents, hookMayWrite: documents.some((document) => mayWriteCrds(document, ownNames)) };
   }
 
   /** Applies one kustomize post-renderer's patches. They are inline, so kustomize reads no other file. */

@@ -1,14 +1,14 @@
 import { isObject, type JsonObject } from '../json.ts';
 import { CRD_KIND } from './collect.ts';
+import { HOOK_ANNOTATION, isHookThatMentionsCrds } from './hooks.ts';
 import type { Chart } from './load.ts';
 import { parseYamlMap, type YamlDocument } from './yaml.ts';
 
 // What a chart's templates may render, and what they have rendered, apart from the CRDs themselves.
 
-const ABOUT_CRDS = /crds?\b|customresourcedefinition/i;
-const HOOK = /helm\.sh\/hook["']?:.*(install|upgrade)/;
 const kindIs = (kinds: string): RegExp => new RegExp(`(^|[{,] *)["']?kind["']?: *["']?(${kinds})\\b`, 'm');
-const [ACTS, HOLDS_TEXT] = [kindIs('Job|Pod|ClusterRole'), kindIs('Secret|ConfigMap')];
+const ACTS = kindIs('Job|Pod|ClusterRole');
+const HOLDS_TEXT = kindIs('Secret|ConfigMap');
 const GROUPED = /apiVersion["']?:\s*["']?[\w-]+\.[\w.-]+\//;
 
 export function* chartsOf(chart: Chart): Generator<Chart> {
@@ -30,18 +30,13 @@ export const rendersNothing = (root: Chart): boolean =>
   [...chartsOf(root)].every(({ templates }) => templates.every(({ name }) => /\/(_[^/]*|NOTES\.txt)$/.test(name)));
 
 export const mayHaveHooks = (root: Chart): boolean =>
-  [...chartsOf(root)].some(({ templates }) => templates.some(({ data }) => data.includes('helm.sh/hook')));
-
-/** A hook's program cannot be read, so one that so much as names CRDs counts. */
-export function mayWriteCrds({ data }: YamlDocument): boolean {
-  const text = data.toString();
-  return HOOK.test(text) && ACTS.test(text) && ABOUT_CRDS.test(text);
-}
+  [...chartsOf(root)].some(({ templates }) => templates.some(({ data }) => data.includes(HOOK_ANNOTATION)));
 
 /** Whether a rendered document is worth keeping. Secrets are not. */
 export function bearsOnCrds(document: YamlDocument): boolean {
   const text = document.data.toString();
-  return text.includes(CRD_KIND) || (GROUPED.test(text) && !HOLDS_TEXT.test(text)) || mayWriteCrds(document);
+  const mayBeCustomResource = GROUPED.test(text) && !HOLDS_TEXT.test(text);
+  return text.includes(CRD_KIND) || mayBeCustomResource || (ACTS.test(text) && isHookThatMentionsCrds(text));
 }
 
 export function objectsOfKind(documents: readonly YamlDocument[], group: string, kind: string): JsonObject[] {
