@@ -54,3 +54,15 @@ test.for([
   const pod = { metadata: {}, spec: { containers: [{ name: 'manager', image }] } };
   expect(settingsFromPod(pod)).toMatchObject({ clientSideApply, inlineValuesWin });
 });
+
+test.for([
+  ['v1.4.5', '', true],
+  ['v1.5.3', 'UseHelm3Defaults=true', false],
+  ['v1.5.4', '', true],
+  ['v1.6.2', '', false],
+  ['v1.6.2', 'UseHelm3Defaults=true', true],
+])('whether hooks skip the post-renderers in %s with the gates "%s"', ([tag, gates, expected]) => {
+  const manager = { name: 'manager', image: `helm-controller:${tag}`, args: [`--feature-gates=${gates}`] };
+  const settings = settingsFromPod({ metadata: {}, spec: { containers: [manager] } });
+  expect(settings.hooksSkipPostRenderers ?? false).toBe(expected);
+});

@@ -16,6 +16,10 @@ export interface ManagerSettings {
   readonly chartDigestTracking: boolean;
   /** `always` before v1.5, and `by-default` under the gate UseHelm3Defaults. */
   readonly clientSideApply?: 'always' | 'by-default';
+  /** Post-renderers see no hooks unless a release asks for it: in most versions before v1.6, and under the gate UseHelm3Defaults. */
+  readonly hooksSkipPostRenderers?: boolean;
+  /** Under the gate DefaultToRetryOnFailure, a release that names no strategy is retried and never remediated. */
+  readonly retriesByDefault?: boolean;
   /** In v1.0, which is Flux 2.3, `spec.values` beats every `targetPath`. */
   readonly inlineValuesWin?: boolean;
   readonly eventsAddr: string;
@@ -64,11 +68,16 @@ export function featureGate(gates: string, name: string): boolean | undefined {
 /** The settings that --feature-gates gives. */
 export function settingsFromGates(
   gates: string,
-): Pick<ManagerSettings, 'additiveReadyExpr' | 'chartDigestTracking' | 'clientSideApply'> {
+): Pick<
+  ManagerSettings,
+  'additiveReadyExpr' | 'chartDigestTracking' | 'clientSideApply' | 'hooksSkipPostRenderers' | 'retriesByDefault'
+> {
   return {
     additiveReadyExpr: featureGate(gates, 'AdditiveCELDependencyCheck') ?? false,
     chartDigestTracking: !featureGate(gates, 'DisableChartDigestTracking'),
     clientSideApply: featureGate(gates, 'UseHelm3Defaults') ? 'by-default' : undefined,
+    hooksSkipPostRenderers: featureGate(gates, 'UseHelm3Defaults'),
+    retriesByDefault: featureGate(gates, 'DefaultToRetryOnFailure'),
   };
 }
 
@@ -140,6 +149,8 @@ export function settingsFromPod(pod: Pod): ManagerSettings {
     externalArtifacts: featureGate(gates, 'ExternalArtifact') ?? false,
     ...settingsFromGates(gates),
     ...(minorVersionOf(manager) < 5 && { clientSideApply: 'always' }),
+    // v1.5.0 to v1.5.3 send every hook to the post-renderers, whatever the gates say.
+    ...(minorVersionOf(manager) < 6 && { hooksSkipPostRenderers: !/:v?1\.5\.[0-3]\b/.test(manager.image ?? '') }),
     inlineValuesWin: minorVersionOf(manager) < 1,
     eventsAddr: all('events-addr').at(-1) ?? '',
     lease: toggle('enable-leader-election')

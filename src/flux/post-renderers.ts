@@ -1,6 +1,7 @@
 import { CRD_KIND } from '../chart/collect.ts';
 import { parseYaml, splitDocuments } from '../chart/yaml.ts';
 import { isObject, sha256 } from '../json.ts';
+import type { ManagerSettings } from './manager-settings.ts';
 import type { HelmRelease, KustomizePatch } from './types.ts';
 
 /** Kustomize takes a target's fields as regular expressions. One that is more than a list of names may match anything. */
@@ -25,6 +26,12 @@ export function mayPatch({ target, patch = '' }: KustomizePatch, name: string): 
 /** The patches of each kustomize post-renderer, in order. */
 export const postRenderersOf = ({ spec }: HelmRelease): (readonly KustomizePatch[])[] =>
   (spec.postRenderers ?? []).map(({ kustomize }) => kustomize?.patches ?? []);
+
+/** Whether the release's hooks go through its post-renderers (helm-controller: internal/action/post_render.go). */
+export const postRendersHooks = (
+  { spec: { postRenderStrategy } }: HelmRelease,
+  { hooksSkipPostRenderers }: Pick<ManagerSettings, 'hooksSkipPostRenderers'>,
+): boolean => (postRenderStrategy ? postRenderStrategy !== 'nohooks' : !hooksSkipPostRenderers);
 
 /** The order of the fields in helm-controller's Go types. The keys of a map are sorted. */
 const GO_ORDER =

@@ -42,6 +42,18 @@ export interface Snapshot {
   readonly configDigest?: string;
 }
 
+/** What `spec.install` and `spec.upgrade` have in common. */
+interface HelmAction {
+  readonly crds?: string;
+  readonly disableHooks?: boolean;
+  readonly strategy?: { readonly name?: string };
+  readonly remediation?: {
+    readonly retries?: number;
+    readonly remediateLastFailure?: boolean;
+    readonly strategy?: string;
+  };
+}
+
 export interface HelmRelease extends KubeObject {
   readonly apiVersion: string;
   readonly metadata: KubeObject['metadata'] & { readonly namespace: string };
@@ -62,12 +74,10 @@ export interface HelmRelease extends KubeObject {
       readonly mode?: string;
       readonly ignore?: readonly { readonly paths: readonly string[]; readonly target?: KustomizePatch['target'] }[];
     };
-    readonly install?: { readonly crds?: string; readonly disableHooks?: boolean; readonly serverSideApply?: boolean };
-    readonly upgrade?: {
-      readonly crds?: string;
+    readonly install?: HelmAction & { readonly serverSideApply?: boolean };
+    readonly upgrade?: HelmAction & {
       readonly serverSideApply?: string;
       readonly preserveValues?: boolean;
-      readonly disableHooks?: boolean;
       readonly chartNameChangeStrategy?: string;
     };
     readonly values?: JsonObject;
@@ -76,6 +86,7 @@ export interface HelmRelease extends KubeObject {
       readonly labels?: Record<string, string>;
       readonly annotations?: Record<string, string>;
     };
+    readonly postRenderStrategy?: string;
     readonly postRenderers?: readonly { readonly kustomize?: { readonly patches?: readonly KustomizePatch[] } }[];
   };
   readonly status?: {

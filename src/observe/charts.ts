@@ -53,7 +53,7 @@ export class ChartReader {
   constructor(artifacts: Artifacts, settings: ManagerSettings, programs: Programs) {
     this.#artifacts = artifacts;
     this.#settings = settings;
-    this.#collector = new Collector(programs, this.#manifests);
+    this.#collector = new Collector(programs, this.#manifests, settings);
   }
 
   async load({ artifact, source }: Inputs): Promise<LoadedChart> {

@@ -1,4 +1,5 @@
 import { selectCrds, shippedInCrds, type Entry, type Shipped } from '../chart/collect.ts';
+import { HOOK_ANNOTATION } from '../chart/hooks.ts';
 import type { Chart } from '../chart/load.ts';
 import type { ManifestReader } from '../chart/manifests.ts';
 import { TemplateError } from '../chart/process.ts';
@@ -6,7 +7,8 @@ import { Renderer, type Programs, type Rendered, type RenderInput } from '../cha
 import { mayHaveHooks, mayTemplateCrds } from '../chart/rendered.ts';
 import { isTransient, messageOf } from '../errors.ts';
 import type { ReleaseConfig } from '../flux/annotations.ts';
-import { mayPatch, postRenderersOf } from '../flux/post-renderers.ts';
+import type { ManagerSettings } from '../flux/manager-settings.ts';
+import { mayPatch, postRenderersOf, postRendersHooks } from '../flux/post-renderers.ts';
 import { helmNamesOf, isInstalled, type ChartIdentity } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { JsonObject } from '../json.ts';
@@ -63,8 +65,14 @@ export const leftOutOf = (entries: readonly Entry[]): LeftOut[] =>
 export class Collector {
   readonly #manifests: ManifestReader;
   readonly #renderer: Renderer;
+  readonly #settings: Pick<ManagerSettings, 'hooksSkipPostRenderers'>;
 
-  constructor(programs: Programs, manifests: ManifestReader) {
+  constructor(
+    programs: Programs,
+    manifests: ManifestReader,
+    settings: Pick<ManagerSettings, 'hooksSkipPostRenderers'> = {},
+  ) {
+    this.#settings = settings;
     this.#manifests = manifests;
     this.#renderer = new Renderer(programs, manifests);
   }
@@ -98,12 +106,16 @@ export class Collector {
     }
   }
 
-  /** Hooks are left as they are. A CRD that a patch deletes or renames is no longer the chart's. */
+  /** Runs `spec.postRenderers` over the CRDs. A CRD that a patch deletes or renames is no longer the chart's. */
   async #postRender({ release }: ChartJob, rendered: readonly Shipped[]): Promise<Shipped[]> {
+    // Helm sets the hooks aside before the first post-renderer, if at all.
+    const setAside = postRendersHooks(release, this.#settings)
+      ? []
+      : rendered.filter(({ manifest }) => HOOK_ANNOTATION in manifest.annotations);
     let crds = [...rendered];
     for (const all of postRenderersOf(release)) {
-      const reaches = ({ manifest }: Shipped, patches = all): boolean =>
-        !('helm.sh/hook' in manifest.annotations) && patches.some((patch) => mayPatch(patch, manifest.name));
+      const reaches = (crd: Shipped, patches = all): boolean =>
+        !setAside.includes(crd) && patches.some((patch) => mayPatch(patch, crd.manifest.name));
       const targets = crds.filter((crd) => reaches(crd));
       if (targets.length === 0) continue;
       const patches = all.filter((patch) => targets.some((crd) => reaches(crd, [patch])));
