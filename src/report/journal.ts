@@ -1,12 +1,12 @@
 import * as z from 'zod/mini';
 import { Migrated } from './migrated.ts';
-import { report, type Report } from './report.ts';
+import { isUnsaid, report, type Report } from './report.ts';
 import { Owed, Writing } from './unsent.ts';
 
 /** Events expire, so what has been said of a release is kept on it. A release with nothing to note has no annotation. */
 export const STATE_ANNOTATION = 'flux-crds/state';
 
-const MOST_SAID = 20;
+const MOST_SAID = 100;
 
 const Journal = z.object({
   /** The ids of the standing reports. */
@@ -59,14 +59,16 @@ const BYPASSED = report(
 
 /** The reports of an entry that the journal does not have yet. Each becomes one event. */
 export function unsaid(journal: Journal, { reports, bypassed }: Entry): Report[] {
-  const fresh = reports.filter(({ id }) => !journal.said.includes(id));
+  const fresh = reports.filter((entry) => isUnsaid(entry, journal.said));
   return bypassed && !journal.bypassed ? [...fresh, BYPASSED] : fresh;
 }
 
 export function record(journal: Journal, { reports, complete, turnedAway, bypassed }: Entry): Journal {
   return {
     ...journal,
-    said: [...new Set([...(complete ? [] : journal.said), ...reports.map(({ id }) => id)])].slice(-MOST_SAID),
+    said: [...new Set([...(complete ? [] : journal.said), ...reports.flatMap(({ causes }) => causes)])].slice(
+      -MOST_SAID,
+    ),
     held: turnedAway ?? journal.held,
     bypassed: bypassed ?? journal.bypassed,
   };
