@@ -61,7 +61,7 @@ export function startStandIn({ kube, namespace, files, gatePort, folder }) {
     return [...referenced.map(({ data }) => data['values.yaml']), JSON.stringify(spec.values ?? {})].join('\n---\n');
   }
 
-  async function reconcile(release, source) {
+  async function reconcile(release, source, installFailures = 0) {
     const { metadata, spec, status = {} } = release;
     const setStatus = (fields) => kube.patch(`${pathOf(release)}/status`, { status: fields });
     const handled = { lastHandledReconcileAt: requestedAtOf(release) };
@@ -75,7 +75,7 @@ export function startStandIn({ kube, namespace, files, gatePort, folder }) {
     if (refusal) return setStatus({ ...handled, conditions: [started, condition('False', 'ArtifactFailed', refusal)] });
     const chart = await chartOf(source, archive);
     const name = spec.releaseName ?? metadata.name;
-    const [latest] = status.history ?? [];
+    const latest = status.history?.[0]?.status === 'uninstalling' ? undefined : status.history?.[0];
     if (latest && latest.name !== name) {
       await helm.uninstall(latest.name);
       const conditions = [started, condition('False', 'UninstallSucceeded')];
@@ -124,7 +124,29 @@ export function startStandIn({ kube, namespace, files, gatePort, folder }) {
       firstDeployed: now,
       lastDeployed: now,
     };
-    return setStatus({ ...done, ...(await helm.release(release, chart.archive, values, snapshot)) });
+    const earlier = { ...release, status: latest ? status : {} };
+    const result = await helm.release(earlier, chart.archive, values, snapshot);
+    const { retries = 0, remediateLastFailure = false } = spec.install.remediation ?? {};
+    const mayRetry = retries < 0 || installFailures < retries;
+    const installFailed = !latest && result.history?.[0].status === 'failed';
+    if (!installFailed || !(mayRetry || remediateLastFailure)) return setStatus({ ...done, ...result });
+
+    const [stalled, failed] = result.conditions;
+    const uninstalling = reconciling("Running 'uninstall' action with timeout of 5m0s");
+    await setStatus({ history: result.history, conditions: [uninstalling, failed] });
+    await helm.uninstall(name);
+    const remediated = await setStatus({
+      ...done,
+      history: [{ ...result.history[0], status: 'uninstalling' }],
+      conditions: [
+        mayRetry ? reconciling('Retrying') : stalled,
+        failed,
+        condition('True', 'UninstallSucceeded', '', 'Remediated'),
+      ],
+    });
+    // A retry is a reconcile of its own, with the release as it is by then.
+    const isUnchanged = remediated.metadata.generation === metadata.generation;
+    if (mayRetry && isUnchanged && !stopped) await reconcile(remediated, source, installFailures + 1);
   }
 
   const setFinalizers = (release, finalizers) =>

@@ -4,11 +4,12 @@ import { reuseValues } from '../chart/coalesce.ts';
 import { MAX_CRD_BYTES } from '../chart/limits.ts';
 import { isTransient } from '../errors.ts';
 import { parseJson, sameJson, type JsonObject } from '../json.ts';
-import type { KubeClient } from '../kube/client.ts';
-import { resourcePath } from '../kube/objects.ts';
+import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
+import { resourcePath, type KubeList, type KubeObject } from '../kube/objects.ts';
 import type { ManagerSettings } from './manager-settings.ts';
 import { hasSamePostRenderers } from './post-renderers.ts';
 import {
+  helmNamesOf,
   historyOf,
   isInstalled,
   isVersionOf,
@@ -49,6 +50,15 @@ export async function readStored(
     // The parser's message would quote the Secret.
     throw new Error(`Helm's record in Secret ${namespace}/${name} cannot be read`);
   }
+}
+
+/** Whether Helm's storage has a release of this name. helm-controller upgrades such a one, whoever installed it. */
+export async function isInStorage(client: KubeClient, release: HelmRelease): Promise<boolean> {
+  const path = resourcePath('v1', 'secrets', release.spec.storageNamespace || release.metadata.namespace);
+  const labelSelector = `owner=helm,name=${helmNamesOf(release).helmName},status notin (superseded,uninstalling,uninstalled)`;
+  const request = { accept: METADATA_LIST, query: { labelSelector } };
+  const { items } = await client.request<KubeList<KubeObject>>(path, request);
+  return (items ?? []).length > 0;
 }
 
 /** The values that Helm renders with. Under `upgrade.preserveValues` they come with the earlier chart's defaults. */

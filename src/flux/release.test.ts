@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { dropsRequests, hasDeployed, nativeOverwrites, openRequests } from './release.ts';
+import { dropsRequests, hasDeployed, nativeOverwrites, openRequests, uninstallsOnFailure } from './release.ts';
 
 const CHART = { name: 'app', version: '2.0.0', trackedVersion: '2.0.0' };
 
@@ -58,3 +58,21 @@ test.for([
   const release = { metadata: { annotations }, status };
   expect([openRequests(release), dropsRequests(release)]).toEqual([open.map(full), dropped]);
 });
+
+const RETRIES = { remediation: { retries: 1 } };
+
+test.for([
+  ['install', {}, false, false],
+  ['install', RETRIES, false, true],
+  ['install', { remediation: { retries: -1 } }, false, true],
+  ['install', { remediation: { remediateLastFailure: true } }, false, true],
+  ['install', { remediation: { retries: 1, remediateLastFailure: false } }, false, true],
+  ['install', { ...RETRIES, strategy: { name: 'RetryOnFailure' } }, false, false],
+  ['install', RETRIES, true, false],
+  ['install', { ...RETRIES, strategy: { name: 'RemediateOnFailure' } }, true, true],
+  ['upgrade', RETRIES, false, false],
+  ['upgrade', { remediation: { strategy: 'uninstall' } }, false, false],
+  ['upgrade', { remediation: { strategy: 'uninstall', retries: 1 } }, false, true],
+])('a failed %s with %j, and retries by default %s, uninstalls: %s', ([action, settings, retriesByDefault, expected]) =>
+  expect(uninstallsOnFailure({ spec: { [action]: settings } }, action, { retriesByDefault })).toBe(expected),
+);

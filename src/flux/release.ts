@@ -145,10 +145,13 @@ export function attemptOf({ status = {} }: HelmRelease): string {
   ].join(' ');
 }
 
-/** Whether Helm would upgrade the release, and not install it. */
+/**
+ * Whether Helm would upgrade the release, and not install it. An uninstall deletes Helm's record, so the snapshot
+ * stays at `uninstalling` unless the history is kept.
+ */
 export function isInstalled(release: HelmRelease): boolean {
   const [latest] = historyOf(release);
-  return latest !== undefined && latest.status !== 'uninstalled';
+  return latest !== undefined && latest.status !== 'uninstalled' && latest.status !== 'uninstalling';
 }
 
 /** The setting whose change makes helm-controller uninstall first (internal/action/verify.go). */
@@ -164,6 +167,25 @@ export function reinstallCause(release: HelmRelease, chartName: string): string 
     ? "the chart's name"
     : undefined;
 }
+
+/**
+ * Whether helm-controller uninstalls the release if this action fails. It remediates a first failure if a retry is
+ * left or `remediateLastFailure` is set (helm-controller: internal/reconcile/atomic_release.go).
+ */
+export function uninstallsOnFailure(
+  { spec }: HelmRelease,
+  action: 'install' | 'upgrade',
+  { retriesByDefault = false }: Pick<ManagerSettings, 'retriesByDefault'>,
+): boolean {
+  const { strategy, remediation = {} } = spec[action] ?? {};
+  const onlyRetries = strategy ? strategy.name === 'RetryOnFailure' : retriesByDefault;
+  const remediates = (remediation.retries ?? 0) !== 0 || remediation.remediateLastFailure === true;
+  return !onlyRetries && remediates && (action === 'install' || remediation.strategy === 'uninstall');
+}
+
+/** Whether a remediation is uninstalling the release. helm-controller says so in the status before it begins. */
+export const isUninstalling = (release: HelmRelease): boolean =>
+  conditionOf(release, 'Reconciling')?.message?.startsWith("Running 'uninstall' action") ?? false;
 
 export const REQUESTED_AT = 'reconcile.fluxcd.io/requestedAt';
 const FORCE_AT = 'reconcile.fluxcd.io/forceAt';

@@ -72,6 +72,7 @@ function factsOf(
     // Helm applies a further copy as it does a templated one.
     templated: templated || appliedBy !== undefined,
     appliedBy,
+    excluded: status === 'excluded',
     copy: { labels, annotations, digest },
     lookedUp,
     postRendered,

@@ -9,12 +9,21 @@ import type { Artifacts } from '../flux/artifacts.ts';
 import { overwritesCrds } from '../flux/helm-storage.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
 import { Targets } from '../flux/targets.ts';
-import { helmNamesOf, historyOf, isAtRest, isInstalled, progressOf } from '../flux/release.ts';
+import {
+  helmNamesOf,
+  historyOf,
+  isAtRest,
+  isInstalled,
+  isUninstalling,
+  progressOf,
+  reinstallCause,
+} from '../flux/release.ts';
 import { conditionOf } from '../flux/types.ts';
 import type { CrdFacts, Facts, Failure } from '../plan/facts.ts';
-import { helmWillAct, intentOf, type Intent } from '../plan/intent.ts';
+import { intentOf, type Intent } from '../plan/intent.ts';
 import { judge } from '../plan/judge.ts';
 import { plan, type Plan } from '../plan/plan.ts';
+import { appliedDespiteExclusion, enteringManifest, isAppliedByOthers } from './applied-by-helm.ts';
 import { ChartReader, type Collected, type Job } from './charts.ts';
 import { leftOutOf } from './collector.ts';
 import { CrdReader, listOwned, type CrdContext } from './crds.ts';
@@ -23,7 +32,7 @@ import { InputReader } from './inputs.ts';
 import { basisOf, type Basis } from './memo.ts';
 import { supply, type NeedContext } from './needs.ts';
 import { Claimants, type ClaimantSources } from './owners.ts';
-import { readUninstall } from './uninstall.ts';
+import { readRemediation, readUninstall } from './uninstall.ts';
 
 /** What the caller knows, and the HelmRelease does not tell. */
 export interface Occasion extends Pick<Intent, 'policy' | 'templatesAreHelms'> {
@@ -56,6 +65,9 @@ function intentFor({ release, config, identity }: Job, occasion: Occasion, nativ
   const { policy, templatesAreHelms, deployed, asOwner = false } = occasion;
   const { namespace, name } = release.metadata;
   const hasHistory = historyOf(release).length > 0;
+  // The uninstall of a reinstall shows in no condition. It has not begun while helm-controller waits at the gate.
+  const mayBeReinstalling =
+    reinstallCause(release, identity.name) !== undefined && (templatesAreHelms || !occasion.gated);
   return intentOf(
     { hasHistory, version: progressOf(release, identity), deployed, atRest: isAtRest(release) },
     {
@@ -67,21 +79,11 @@ function intentFor({ release, config, identity }: Job, occasion: Occasion, nativ
       templatesAreHelms,
       servesTemplates: config.templates === 'serve' && !deployed,
       helmIsBusy: conditionOf(release, 'Ready')?.status === 'Unknown',
+      helmIsUninstalling: isUninstalling(release) || mayBeReinstalling,
       nativeApplies,
       asOwner,
     },
   );
-}
-
-/** Whether Helm or helm-controller will apply this copy too, although it is not the one that we write. */
-function isAppliedByOthers({ status, templated, manifest }: Entry, { release }: Job, intent: Intent): boolean {
-  if (!helmWillAct(intent) || intent.templatesAreHelms) return false;
-  const action = isInstalled(release) ? 'upgrade' : 'install';
-  if (status === 'hook')
-    return !release.spec[action]?.disableHooks && (manifest.annotations['helm.sh/hook']?.includes(action) ?? false);
-  return templated
-    ? status === 'conflicting' || status === 'duplicate'
-    : status === 'conflicting' && intent.nativeApplies;
 }
 
 /** Reads the facts that a plan asks for. `run` and `plan` both go through it, so they cannot disagree. */
@@ -140,9 +142,12 @@ export class Observer {
       helmHasCrds && isInstalled(release) && intent.policy !== 'Skip' && !intent.asOwner
         ? await readUninstall(job, this.charts, context.witnesses)
         : undefined;
+    const entering = enteringManifest(entries, read.flat(), intent);
+    const remediation = await readRemediation(job, entering, this.#settings, context.witnesses);
     const facts: Facts = {
       uninstall,
-      crds: read.flat(),
+      remediation,
+      crds: [...read.flat(), ...(await this.#readExcluded(entries, reading))],
       leftOut: leftOutOf(entries),
       owned: (owned ?? []).map((metadata) => ({
         metadata,
@@ -156,6 +161,14 @@ export class Observer {
 
     const incomplete = claimants.unreachable || uninstall?.failure?.lasting === false;
     return { plan: planned, basis: basisOf(planned, facts, owned, context.witnesses), untried, incomplete };
+  }
+
+  /** These facts only feed a warning, and the release may have no right to read them. So no failure stops it. */
+  async #readExcluded(entries: readonly Entry[], context: NeedContext): Promise<CrdFacts[]> {
+    const applied = await appliedDespiteExclusion(entries, context).catch(() => []);
+    // A loss that holds nothing is no part of what the plan rests on.
+    const aside = { ...context, witnesses: [] };
+    return (await mapConcurrently(applied, (entry) => this.#complete(entry, aside).catch(() => []))).flat();
   }
 
   /** Meets the needs of one CRD while it is parsed, so that few are in memory at once. */

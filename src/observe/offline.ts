@@ -113,6 +113,7 @@ function intentFor({ release, identity, config }: ChartJob, goesBack: boolean): 
       templatesAreHelms: false,
       servesTemplates: config.templates === 'serve',
       helmIsBusy: false,
+      helmIsUninstalling: false,
       nativeApplies: false,
       asOwner: true,
     },

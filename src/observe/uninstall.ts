@@ -4,19 +4,21 @@ import { isKept } from '../crd/marks.ts';
 import type { LiveCrd } from '../crd/types.ts';
 import { nearestServed } from '../crd/versions.ts';
 import { ApiError, hasStatus, isTransient } from '../errors.ts';
-import { readStored } from '../flux/helm-storage.ts';
-import { historyOf, reinstallCause } from '../flux/release.ts';
+import { isInStorage, readStored } from '../flux/helm-storage.ts';
+import type { ManagerSettings } from '../flux/manager-settings.ts';
+import { helmNamesOf, historyOf, isInstalled, reinstallCause, uninstallsOnFailure } from '../flux/release.ts';
 import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
 import { crdPath, keyOf, resourcePath } from '../kube/objects.ts';
-import type { Uninstall } from '../plan/facts.ts';
+import type { Remediation, Uninstall } from '../plan/facts.ts';
 import type { ChartReader, Job } from './charts.ts';
 import { namesAt, type Observation } from './memo.ts';
 
 /** The first object that the release would not create again. */
 async function firstStranger({ target, release }: Job, path: string): Promise<StoredObject | undefined> {
-  const [{ name: helmName = '', namespace: helmNamespace = '' } = {}] = historyOf(release);
+  const [latest] = historyOf(release);
+  const names = latest ? { helmName: latest.name ?? '', helmNamespace: latest.namespace ?? '' } : helmNamesOf(release);
   for await (const { items } of target.client.pages<StoredObject>(path, { accept: METADATA_LIST })) {
-    const found = items?.find((object) => !belongsTo({ helmName, helmNamespace }, object));
+    const found = items?.find((object) => !belongsTo(names, object));
     if (found) return found;
   }
   return undefined;
@@ -74,5 +76,42 @@ export async function readUninstall(job: Job, charts: ChartReader, observations:
     if (reinstall && (isTransient(error) || !(error instanceof ApiError))) throw error;
     const lasting = hasStatus(error, 403);
     return { reinstall, unprotected: [], failure: { message: (error as Error).message, lasting } };
+  }
+}
+
+/** helm-controller's next action, if it would answer a failure of that action with an uninstall. */
+async function remediatedAction(
+  { release, target }: Job,
+  settings: ManagerSettings,
+): Promise<Remediation['action'] | undefined> {
+  const actions = (['install', 'upgrade'] as const).filter((action) => uninstallsOnFailure(release, action, settings));
+  if (actions.length === 0) return undefined;
+  const next = isInstalled(release) || (await isInStorage(target.client, release)) ? 'upgrade' : 'install';
+  return actions.find((action) => action === next);
+}
+
+/**
+ * What a remediation would delete, given the live CRDs that Helm is about to put in its manifest. Helm stores that
+ * manifest before it acts, so protection that comes with this very change counts.
+ */
+export async function readRemediation(
+  job: Job,
+  templated: readonly Manifest[],
+  settings: ManagerSettings,
+  observations: Observation[],
+): Promise<Remediation | undefined> {
+  const crds = isKept(job.release.spec.commonMetadata ?? {}) ? [] : unkept(templated, job);
+  if (crds.length === 0) return undefined;
+  const action = await remediatedAction(job, settings).catch((error: unknown) => {
+    // Helm cannot act either if the release's identity may not list its records.
+    if (!hasStatus(error, 403)) throw error;
+  });
+  if (!action) return undefined;
+  const unprotected = crds.map(({ name }) => name).sort();
+  try {
+    return { action, unprotected, inUse: await firstInUse(job, crds, observations) };
+  } catch (error) {
+    if (isTransient(error) || !(error instanceof ApiError)) throw error;
+    return { action, unprotected, failure: { message: error.message, lasting: hasStatus(error, 403) } };
   }
 }

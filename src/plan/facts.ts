@@ -23,17 +23,28 @@ export interface Facts {
   readonly renderFailures: readonly Failure[];
   /** Read if Helm has installed the release, and may have templated CRDs. */
   readonly uninstall?: Uninstall;
+  /** Read if helm-controller would answer a failure of its next action with an uninstall. */
+  readonly remediation?: Remediation;
 }
 
 /** What an uninstall would delete. */
-export interface Uninstall {
-  /** The setting whose change makes helm-controller uninstall first. */
-  readonly reinstall: string | undefined;
-  /** The CRDs that Helm's stored manifest does not say to keep. */
+export interface Deletion {
+  /** The CRDs that Helm's manifest does not say to keep. */
   readonly unprotected: readonly string[];
   /** One object that would go with them. */
   readonly inUse?: { readonly crd: string; readonly object: string };
   readonly failure?: Failure;
+}
+
+/** An uninstall of the release as Helm has stored it. */
+export interface Uninstall extends Deletion {
+  /** The setting whose change makes helm-controller uninstall first. */
+  readonly reinstall: string | undefined;
+}
+
+/** An uninstall of the release as Helm is about to store it, after this action has failed. */
+export interface Remediation extends Deletion {
+  readonly action: 'install' | 'upgrade';
 }
 
 export interface LeftOut extends Pick<Entry, 'status' | 'reason' | 'file' | 'templated'> {
@@ -60,6 +71,8 @@ export interface CrdFacts {
   readonly templated: boolean;
   /** Set for a further copy, which this applies after ours, and which is only checked. */
   readonly appliedBy?: 'hook' | 'helm';
+  /** `crds.exclude` names it, and yet `appliedBy` may apply it. */
+  readonly excluded?: boolean;
   readonly copy: Marks & { readonly digest: string };
   /** A post-renderer may change the CRD and could not be run, so our copy need not be Helm's. */
   readonly postRendered?: boolean;

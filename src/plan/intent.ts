@@ -23,6 +23,8 @@ export interface Intent {
   readonly servesTemplates: boolean;
   /** An install, an upgrade or a rollback is running. */
   readonly helmIsBusy: boolean;
+  /** An uninstall is running, or may be. */
+  readonly helmIsUninstalling: boolean;
   /** helm-controller would apply crds/ itself, and the gate can stop it. */
   readonly nativeApplies: boolean;
   /** The chart counts as the next version of the CRDs that no other release owns, whether or not they were adopted. */

@@ -18,6 +18,8 @@ const OLDER = { differs: { older: true } };
 const TEMPLATED = { templated: true, metadata: helms() };
 const OTHERS = { metadata: { labels: origin('other') } };
 const OWNER = { exists: true, excludes: false, ships: true };
+const OUR_SCHEMAS = { managedFields: [{ manager: 'flux-crds', fieldsV1: { 'f:spec': { 'f:versions': {} } } }] };
+const UNINSTALLING = { templatesAreHelms: true, helmIsUninstalling: true };
 const REJECTED = { dryRun: { rejection: 'denied' } };
 const [CREATE, SKIP, FORCED, HELMS] = [
   { policy: 'Create' },
@@ -92,6 +94,13 @@ const tables = {
     ['a step back', OLDER, BACK, 'skip older'],
     ['a revert after a failure', { ...OLDER, live: { fromLaterChart: true } }, REPAIR, 'skip older'],
     ['a repair', { ...OLDER, metadata: stamped('new') }, REPAIR, 'skip older'],
+    [
+      'our own wide form of this copy',
+      { ...OLDER, metadata: { ...stamped('new'), ...OUR_SCHEMAS } },
+      REPAIR,
+      'unchanged',
+    ],
+    ['our write of a later copy', { ...OLDER, metadata: { ...stamped(), ...OUR_SCHEMAS } }, BACK, 'skip older'],
     ['a forced step back', OLDER, { ...BACK, ...FORCED }, 'upgrade'],
   ],
   contested: [
@@ -131,6 +140,16 @@ const tables = {
     ['a fuller live CRD', { ...TEMPLATED, ...inUse(), lookedUp: true }, {}, 'skip lookup'],
     ['an equal one', { ...TEMPLATED, ...SAME, metadata: {}, lookedUp: true }, {}, 'unchanged'],
     ['none, as our render assumed', { ...TEMPLATED, ...MISSING, lookedUp: true }, {}, 'create'],
+  ],
+  uninstalling: [
+    ['a CRD that Helm has deleted', { ...TEMPLATED, ...MISSING, wasTerminating: true }, UNINSTALLING, 'skip helm'],
+    ['one that it is deleting', { ...TEMPLATED, metadata: { deletionTimestamp: 'now' } }, UNINSTALLING, 'skip helm'],
+    ['one from crds/, which Helm never deletes', MISSING, UNINSTALLING, 'create'],
+  ],
+  excluded: [
+    ['objects unread', { ...TEMPLATED, excluded: true, differs: { suspect: true } }, {}, 'need objects'],
+    ['a loss', { ...TEMPLATED, excluded: true, ...inUse() }, {}, 'skip checked'],
+    ['a stricter rule', { ...TEMPLATED, excluded: true, differs: { stricter: true } }, {}, 'skip checked'],
   ],
   helmHasIt: [
     ['drift', { ...TEMPLATED, ...inUse() }, HELMS, 'skip helm'],

@@ -5,6 +5,7 @@ import { contested } from './rules/contested.ts';
 import { createOnly } from './rules/create-only.ts';
 import { dataLoss } from './rules/data-loss.ts';
 import { dryRun } from './rules/dry-run.ts';
+import { excluded } from './rules/excluded.ts';
 import { helmHasIt } from './rules/helm-has-it.ts';
 import { leftToHelm } from './rules/left-to-helm.ts';
 import { lookedUp } from './rules/looked-up.ts';
@@ -19,6 +20,7 @@ import { reportOnly } from './rules/report-only.ts';
 import { storedVersion } from './rules/stored-version.ts';
 import { terminating } from './rules/terminating.ts';
 import { unchanged } from './rules/unchanged.ts';
+import { uninstalling } from './rules/uninstalling.ts';
 import { isNarrowing } from './shape.ts';
 import { isRescue, subjectOf, type Rule, type Subject } from './subject.ts';
 import { isSkip, isWrite, type Verdict } from './verdict.ts';
@@ -43,6 +45,7 @@ const FOR_CRDS: readonly Rule[] = [
 
 /** Helm applies a templated CRD whatever we decide, so the data is checked even where we do not write. */
 const FOR_TEMPLATES: readonly Rule[] = [
+  uninstalling,
   terminating,
   reportOnly,
   lookedUp,
@@ -63,7 +66,10 @@ const FOR_TEMPLATES: readonly Rule[] = [
 /** Paths that someone else took out of a templated CRD are put back, and those that are empty let go again. */
 const FOR_RESCUE: readonly Rule[] = [terminating, contested, dryRun];
 
+const FOR_EXCLUDED: readonly Rule[] = [terminating, reportOnly, lookedUp, excluded];
+
 function rulesFor(crd: Subject, intent: Intent): readonly Rule[] {
+  if (crd.excluded) return FOR_EXCLUDED;
   if (!crd.templated) return FOR_CRDS;
   return isRescue(crd) && (crd.live?.hidden || isNarrowing(crd, intent)) ? FOR_RESCUE : FOR_TEMPLATES;
 }
@@ -85,6 +91,7 @@ function written({ live, templated, move, objects, content, dryRun: answer }: Su
 
 /** Whether the chart's rules are about to apply to the stored objects, through our write or through Helm's. */
 function bringsRules(crd: Subject, verdict: Verdict, intent: Intent): boolean {
+  if (crd.excluded) return false;
   if (verdict.action === 'migrate') return verdict.first && !crd.migration;
   if (!crd.templated) return isWrite(verdict) && crd.move !== 'pending' && crd.move !== 'drift';
   const helmApplies = verdict.action === 'unchanged' || isSkip(verdict, 'checked', 'owner', 'policy', 'bundle');
@@ -105,7 +112,10 @@ export function judge(intent: Intent, facts: CrdFacts): Judged | Need {
   const crd = subjectOf(facts, owner, intent);
   const verdict = verdictOn(crd, intent);
   if ('need' in verdict) return verdict;
-  // It decides nothing, and is only told.
+  // A refusal offers `crds.exclude` only if no hook would apply the CRD anyway.
+  const mayOfferExclusion = verdict.action === 'refuse' && !crd.templated;
+  if (mayOfferExclusion && crd.live?.final.narrows && !crd.rendered) return { need: 'rendered' };
+  // Validation only feeds a warning, and never changes the verdict.
   if (crd.live?.final.stricter && !crd.validity && bringsRules(crd, verdict, intent)) return { need: 'validity' };
   return { ...crd, verdict };
 }

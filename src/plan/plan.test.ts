@@ -53,6 +53,17 @@ test.for([
   ['one that cannot be checked', [], {}, { uninstall: { reinstall: 'name', failure: {} } }, ['hold']],
   ['one that deletes none', [], {}, { uninstall: { reinstall: 'name' } }, []],
   ['one that is forced', [], { forced: true }, { uninstall: { reinstall: 'name', inUse: {} } }, []],
+  ['a remediation that deletes objects', [], {}, { remediation: { inUse: {} } }, ['hold']],
+  ['a remediation that cannot be checked', [], {}, { remediation: { failure: {} } }, ['hold']],
+  ['a remediation that deletes none', [], {}, { remediation: {} }, []],
+  ['a remediation that is forced', [], { forced: true }, { remediation: { inUse: {} } }, []],
+  [
+    'an excluded CRD that loses data',
+    [a({ ...inUse(), templated: true, excluded: true, appliedBy: 'helm' })],
+    {},
+    {},
+    [],
+  ],
   ['a native policy and what is excluded', [], NATIVE, { leftOut: [{ name: 'x', status: 'excluded' }] }, ['hold', 'x']],
 ])('%s', ([, crds, why, facts, expected]) => expect(inShort(planFor(crds, why, facts))).toEqual(expected));
 
@@ -65,4 +76,15 @@ test.for([
   [{ version: 'deployed', hasHistory: true, deployed: true, atRest: true }, 'narrowing', false],
 ])('%j is the intent %s', ([progress, kind, newVersion]) =>
   expect(intentOf(progress, {})).toEqual({ kind, newVersion }),
+);
+
+test.for([
+  ['a CRD from crds/', {}, {}, {}, true],
+  ['a templated one', { templated: true, metadata: helms() }, {}, {}, false],
+  ['one that a template has too', {}, {}, { leftOut: [{ name: 'a', status: 'hook', templated: true }] }, false],
+  ['one that a hook Job may apply', { rendered: { hookMayWrite: true, versions: [] } }, {}, {}, false],
+  ['one that a native policy applies', {}, NATIVE, {}, false],
+  ["one that leaves Helm's manifest", { metadata: helms() }, {}, {}, false],
+])('whether crds.exclude is a way out for %s', ([, crd, why, facts, excludable]) =>
+  expect(planFor([a({ ...RETYPED, ...crd })], why, facts).crds).toMatchObject([{ excludable }]),
 );

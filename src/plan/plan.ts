@@ -1,5 +1,6 @@
 import { pathOf, type Change } from '../crd/diff.ts';
 import { stampOf } from '../crd/marks.ts';
+import { excludedLosses, isSafeToExclude, type ExcludedLoss } from './exclusion.ts';
 import type { Facts, Need } from './facts.ts';
 import type { Intent } from './intent.ts';
 import { judge, type Judged } from './judge.ts';
@@ -7,7 +8,7 @@ import { usageOf } from './retiring.ts';
 import { isNarrowing, keptBy } from './shape.ts';
 import { stepsOf, type Step } from './steps.ts';
 import { isRescue } from './subject.ts';
-import { reinstallHolds } from './uninstall.ts';
+import { uninstallHold, type UninstallCause } from './uninstall.ts';
 import { isObjection, type Refusal } from './verdict.ts';
 
 export interface PlannedChange extends Omit<Change, 'path'> {
@@ -38,22 +39,27 @@ export interface PlannedCrd extends Pick<Judged, 'name' | 'templated' | 'verdict
   readonly objectCount: number | undefined;
   /** Why narrowing leaves something. */
   readonly kept: readonly Refusal[];
+  /** Narrowing could not read the objects, so `kept` may lack fields that are in use. */
+  readonly keptIsUnknown: boolean;
+  /** Set for a refused CRD that `crds.exclude` would leave as it is. */
+  readonly excludable: boolean;
   /** It undoes or redoes someone else's narrowing of a templated CRD. */
   readonly rescue: boolean;
   readonly onlyUnserves: boolean;
 }
 
 /** Everything that is to happen to the CRDs of one release. `run` carries it out, and `plan` prints it. */
-export type Plan = Pick<Facts, 'leftOut' | 'renderFailures' | 'uninstall'> & {
+export type Plan = Pick<Facts, 'leftOut' | 'renderFailures' | 'uninstall' | 'remediation'> & {
   readonly intent: Intent;
   readonly crds: readonly PlannedCrd[];
+  readonly excludedLosses: readonly ExcludedLoss[];
 } & (
     | {
-        /** The cause is a verdict that holds, `undercut` or `reinstall`. */
+        /** The cause is a verdict that holds, `undercut` or `uninstallCause`. */
         readonly kind: 'hold';
         /** What helm-controller's own CRD handling would overwrite. */
         readonly undercut: readonly string[];
-        readonly reinstall: boolean;
+        readonly uninstallCause: UninstallCause | undefined;
       }
     | { readonly kind: 'steps'; readonly steps: readonly Step[] }
   );
@@ -66,7 +72,8 @@ export interface Needs {
 /** Whether the cluster is to differ from crds/ on purpose. */
 function isWithheld({ templated, live, verdict, content }: Judged): boolean {
   if (templated || live?.final.same !== false || live.metadata.deletionTimestamp) return false;
-  return content?.isWide === true || verdict.action === 'skip' || isObjection(verdict);
+  const staysWide = verdict.action === 'unchanged' && live.final.older;
+  return content?.isWide === true || staysWide || verdict.action === 'skip' || isObjection(verdict);
 }
 
 function undercutOf(crds: readonly Judged[], { leftOut }: Facts, { nativeApplies, policy }: Intent): string[] {
@@ -75,8 +82,8 @@ function undercutOf(crds: readonly Judged[], { leftOut }: Facts, { nativeApplies
   return [...new Set([...excluded, ...crds.filter(isWithheld)].map(({ name }) => name))];
 }
 
-function summarize(crd: Judged, intent: Intent): PlannedCrd {
-  const { name, templated, verdict, owner, digest, copy, live, content, validity } = crd;
+function summarize(crd: Judged, facts: Facts, intent: Intent): PlannedCrd {
+  const { name, templated, verdict, owner, digest, copy, live, content, validity, objects } = crd;
   const { isWide = false, retiring = [], onlyUnserves = false } = content ?? {};
   const rescue = isRescue(crd);
   const named = (changes: readonly Change[] = []): PlannedChange[] =>
@@ -97,6 +104,8 @@ function summarize(crd: Judged, intent: Intent): PlannedCrd {
     copyDigest: copy.digest,
     pending: (templated ? rescue : digest !== copy.digest) && !isNarrowing(crd, intent),
     kept: keptBy(crd, intent),
+    keptIsUnknown: isNarrowing(crd, intent) && live?.final.suspect === true && (!objects || 'failure' in objects),
+    excludable: verdict.action === 'refuse' && isSafeToExclude(crd, facts, intent),
     liveDigest: live && stampOf(live.metadata)?.digest,
     exists: live !== undefined,
     same: live?.final.same ?? false,
@@ -112,14 +121,23 @@ export function plan(intent: Intent, facts: Facts): Plan | Needs {
   if (needs.length > 0) return { kind: 'needs', needs };
 
   const crds = answers.filter((answer) => 'verdict' in answer);
-  const { leftOut, renderFailures, uninstall } = facts;
+  const { leftOut, renderFailures, uninstall, remediation } = facts;
   const listed = crds.filter(
     ({ appliedBy, verdict }) => !appliedBy || isObjection(verdict) || verdict.action === 'migrate',
   );
-  const findings = { intent, crds: listed.map((crd) => summarize(crd, intent)), leftOut, renderFailures, uninstall };
-  const [undercut, reinstall] = [undercutOf(crds, facts, intent), reinstallHolds(uninstall, intent)];
-  return undercut.length > 0 || reinstall || crds.some(({ verdict }) => isObjection(verdict) && verdict.holds)
-    ? { ...findings, kind: 'hold', undercut, reinstall }
+  const findings = {
+    intent,
+    crds: listed.map((crd) => summarize(crd, facts, intent)),
+    excludedLosses: excludedLosses(crds),
+    leftOut,
+    renderFailures,
+    uninstall,
+    remediation,
+  };
+  const undercut = undercutOf(crds, facts, intent);
+  const uninstallCause = uninstallHold(facts, intent);
+  return undercut.length > 0 || uninstallCause || crds.some(({ verdict }) => isObjection(verdict) && verdict.holds)
+    ? { ...findings, kind: 'hold', undercut, uninstallCause }
     : { ...findings, kind: 'steps', steps: stepsOf(crds, facts, intent) };
 }
 

@@ -37,7 +37,7 @@ export type Step = { readonly name: string; readonly essential: boolean } & (
 export const KEEP: MetadataPatch = { annotations: { [RESOURCE_POLICY]: 'keep' } };
 
 /** Whether Helm is about to delete this CRD, given that it is not templated. */
-function isExposed(live: CrdMetadata, intent: Intent): boolean {
+export function isExposed(live: CrdMetadata, intent: Intent): boolean {
   const helm = helmReleaseOf(live);
   const { helmName, helmNamespace } = intent.release;
   return helmWillAct(intent) && helm?.name === helmName && helm.namespace === helmNamespace && !isKept(live);

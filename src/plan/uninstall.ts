@@ -1,8 +1,18 @@
-import type { Uninstall } from './facts.ts';
+import type { Deletion, Facts } from './facts.ts';
 import type { Intent } from './intent.ts';
 
-/** Whether helm-controller is about to uninstall the release first, and that may delete objects. */
-export function reinstallHolds(uninstall: Uninstall | undefined, { forced, policy }: Intent): boolean {
-  if (!uninstall?.reinstall || forced || policy === 'Skip') return false;
-  return uninstall.inUse !== undefined || uninstall.failure !== undefined;
+/** Why an uninstall may be near: a changed name makes helm-controller reinstall, or a failure would be remediated. */
+export type UninstallCause = 'reinstall' | 'remediation';
+
+const mayDeleteObjects = (deletion: Deletion | undefined): boolean =>
+  deletion?.inUse !== undefined || deletion?.failure !== undefined;
+
+/** The uninstall for which the release is held, if any. No gate request comes between a failure and its remediation. */
+export function uninstallHold(
+  { uninstall, remediation }: Facts,
+  { forced, policy }: Intent,
+): UninstallCause | undefined {
+  if (forced || policy === 'Skip') return undefined;
+  if (uninstall?.reinstall && mayDeleteObjects(uninstall)) return 'reinstall';
+  return mayDeleteObjects(remediation) ? 'remediation' : undefined;
 }

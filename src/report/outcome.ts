@@ -4,12 +4,12 @@ import { DigestMismatch } from '../flux/artifacts.ts';
 import { nativePolicies, type Waiting } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { Plan } from '../plan/plan.ts';
-import { isObjection, isSkip } from '../plan/verdict.ts';
+import { isObjection, isSkip, type Refusal } from '../plan/verdict.ts';
 import { obstacleReports, type Underway } from './migrated.ts';
-import { report, type Report } from './report.ts';
+import { report, unlessEmpty, type Report } from './report.ts';
 import { contestReport, nativePolicyReport, refusedStepsReport, standingReports } from './standing.ts';
 import { uninstallReports } from './uninstall.ts';
-import { IN_GIT, missingGrant } from './wording.ts';
+import { brief, IN_GIT, listOf, missingGrant } from './wording.ts';
 
 export const RELEASE_STATES = ['current', 'outdated', 'refused', 'not_compared', 'failed', 'waiting'] as const;
 export type ReleaseState = (typeof RELEASE_STATES)[number];
@@ -29,6 +29,8 @@ export interface Outcome {
   readonly needsGate?: boolean;
   /** Narrowing is still to come, so what was said of it stands. */
   readonly partial?: boolean;
+  /** A check could not run, so a warning that is missing from `reports` may still apply. */
+  readonly inconclusive?: boolean;
   /** The hold keeps helm-controller from uninstalling. */
   readonly reinstall?: boolean;
   readonly waiting?: string;
@@ -37,8 +39,10 @@ export interface Outcome {
 }
 
 export function configReports({ problems, policy }: ReleaseConfig): Report[] {
-  const message = `${problems.join('. ')}. Correct this ${IN_GIT}.`;
-  return problems.length > 0 ? [report('CRDConfigInvalid', message, { holds: policy === 'invalid' })] : [];
+  const write = (most: number): string =>
+    `${listOf(problems, most, '. ')}. Correct this ${IN_GIT} (kustomize-controller undoes kubectl annotate).`;
+  const identity = { holds: policy === 'invalid', state: write(Infinity) };
+  return unlessEmpty(problems, () => report('CRDConfigInvalid', brief(write), identity));
 }
 
 export const invalidOutcome = (config: ReleaseConfig): Outcome => ({
@@ -78,6 +82,23 @@ const STATE_BY_REASON: readonly (readonly [Report['reason'], ReleaseState])[] = 
   ['CRDOwnedElsewhere', 'outdated'],
 ];
 
+/** Whether a fact that the plan rests on could not be read, or may change without a sign from any watch. */
+function isVolatile(plan: Plan): boolean {
+  const uninstallCause = plan.kind === 'hold' ? plan.uninstallCause : undefined;
+  const deletion = uninstallCause === 'reinstall' ? plan.uninstall : uninstallCause && plan.remediation;
+  const quotesTheCluster = (refusals: readonly Refusal[]): boolean => refusals.some((entry) => 'message' in entry);
+  return (
+    deletion?.failure !== undefined ||
+    plan.renderFailures.some(({ lasting }) => !lasting) ||
+    plan.crds.some(
+      ({ verdict, kept }) =>
+        isSkip(verdict, 'terminating') ||
+        verdict.action === 'unchecked' ||
+        quotesTheCluster(verdict.action === 'refuse' ? [...verdict.refusals, ...kept] : kept),
+    )
+  );
+}
+
 export function planOutcome(plan: Plan, release: HelmRelease, config: ReleaseConfig, mishaps: Mishaps = {}): Outcome {
   const undercut = plan.kind === 'hold' ? plan.undercut : [];
   const { refused = [], foughtOver = [], migrations = [] } = mishaps;
@@ -99,24 +120,16 @@ export function planOutcome(plan: Plan, release: HelmRelease, config: ReleaseCon
     STATE_BY_REASON.find(([reason]) => reports.some((entry) => entry.reason === reason)) ?? [];
   const objections = plan.crds.map(({ verdict }) => verdict).filter(isObjection);
   const kept = plan.crds.flatMap((crd) => crd.kept);
-  const reinstall = plan.kind === 'hold' && plan.reinstall;
+  const uninstallCause = plan.kind === 'hold' ? plan.uninstallCause : undefined;
   return {
-    reinstall,
+    reinstall: uninstallCause === 'reinstall',
+    inconclusive: plan.uninstall?.failure?.lasting === false || plan.crds.some(({ keptIsUnknown }) => keptIsUnknown),
     partial: plan.crds.some(({ pending }) => pending),
     kind: plan.kind === 'hold' || isStuck ? 'hold' : 'pass',
     state: undercut.length > 0 ? 'refused' : state,
     reports,
-    dependsOnObjects: objections.length + kept.length > 0 || reinstall,
-    volatile:
-      failures.length > 0 ||
-      kept.some((entry) => 'message' in entry) ||
-      (reinstall && plan.uninstall?.failure !== undefined) ||
-      mishaps.incomplete === true ||
-      plan.crds.some(({ verdict }) => isSkip(verdict, 'terminating')) ||
-      plan.renderFailures.some(({ lasting }) => !lasting) ||
-      objections.some(
-        (verdict) => verdict.action === 'unchecked' || verdict.refusals.some((entry) => 'message' in entry),
-      ),
+    dependsOnObjects: objections.length + kept.length > 0 || uninstallCause !== undefined,
+    volatile: failures.length > 0 || mishaps.incomplete === true || isVolatile(plan),
   };
 }
 
@@ -141,5 +154,5 @@ export function failureOutcome(error: unknown, config: ReleaseConfig): Outcome {
 export const holdOf = ({ reports }: Outcome): Report | undefined => reports.find(({ holds }) => holds);
 
 /** Whether it has all that there is to say of the release. */
-export const isComplete = ({ kind, needsGate, partial }: Outcome): boolean =>
-  kind === 'hold' || (kind === 'pass' && !needsGate && !partial);
+export const isComplete = ({ kind, needsGate, partial, inconclusive }: Outcome): boolean =>
+  kind === 'hold' || (kind === 'pass' && !needsGate && !partial && !inconclusive);

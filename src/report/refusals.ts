@@ -1,34 +1,38 @@
-import { baseVersion } from '../flux/annotations.ts';
+// The words for changes that are not made, with the ways out. e2e/remedies.test.ts tries each of those.
 import type { Intent } from '../plan/intent.ts';
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
 import type { Refusal } from '../plan/verdict.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
-import { chartOf, describeRefusal, IN_GIT, listOf, missingGrant, stateOf } from './wording.ts';
+import { brief, chartOf, describeRefusal, forceFor, IN_GIT, listOf, missingGrant, stateOf } from './wording.ts';
+
+interface RefusedCrd {
+  readonly name: string;
+  readonly refusals: readonly Refusal[];
+}
 
 /** What the user can do about these refusals, short of giving up the chart's CRD. */
-function remedies(refusals: readonly Refusal[], { chart, migrates }: Intent): string[] {
-  const force = `the annotation crds.force: "${baseVersion(chart.version)}"`;
+function remedies(crds: readonly RefusedCrd[], intent: Intent): string[] {
+  const force = `${forceFor(intent)} ${IN_GIT}`;
   const byHand = 'run flux-crds migrate with the name of the CRD';
-  const migrate = migrates
+  const migrate = intent.migrates
     ? [byHand]
-    : ['have the objects rewritten, unchanged, with the annotation crds.migrate: "true"', byHand];
-  const loss = ['change or delete those objects', `accept the loss with ${force}`];
+    : [`have the objects rewritten, unchanged, with crds.migrate: "true" ${IN_GIT}`, byHand];
   const byKind: Partial<Record<Refusal['kind'], string[]>> = {
-    loss,
-    'none-served': loss,
-    unchecked: [`do without the check with ${force}`],
+    loss: ['move that data elsewhere', `lose it with ${force}`],
+    'none-served': [`lose access to the objects with ${force}`],
+    unchecked: [`skip the check, and perhaps lose data, with ${force}`],
     'stored-version': migrate,
     'field-owners': migrate,
     'version-in-use': ['upgrade those releases to a newer API version'],
     'no-route': ['first deploy a chart version that has both API versions'],
     conversion: ['make the conversion webhook answer'],
   };
-  return [...new Set(refusals.flatMap(({ kind }) => byKind[kind] ?? []))];
+  return [...new Set(crds.flatMap(({ refusals }) => refusals.flatMap(({ kind }) => byKind[kind] ?? [])))];
 }
 
-function waysOut(refusals: readonly Refusal[], intent: Intent): string {
-  const ways = [...remedies(refusals, intent), 'use another chart version', 'or name the CRD in crds.exclude'];
-  return `Ways out: ${ways.join('; ')}. Set annotations ${IN_GIT}.`;
+function describeAll(crds: readonly RefusedCrd[], most: number): string {
+  const causes = crds.map(({ name, refusals }) => `${name}: ${listOf(refusals.map(describeRefusal), most, '; ')}`);
+  return listOf(causes, most, '. ');
 }
 
 const consequence = (holds: boolean): string =>
@@ -48,43 +52,67 @@ function denied({ crds }: Plan): Report[] {
 
 function refused({ crds, intent }: Plan): Report[] {
   const found = crds.flatMap((crd) =>
-    crd.verdict.action === 'refuse' && !grantFor(crd) ? [{ name: crd.name, ...crd.verdict }] : [],
+    crd.verdict.action === 'refuse' && !grantFor(crd) ? [{ ...crd, ...crd.verdict }] : [],
   );
   const holds = found.some((crd) => crd.holds);
-  const causes = found.map(({ name, refusals }) => `${name}: ${listOf(refusals.map(describeRefusal), 5, '; ')}`);
   const state = [intent.chart, found.map(({ name, refusals }) => [name, refusals.map(stateOf)])];
-  const ways = (): string =>
-    waysOut(
-      found.flatMap(({ refusals }) => refusals),
-      intent,
-    );
+  const exclude = found.every(({ excludable }) => excludable) ? ['name the CRD in crds.exclude'] : [];
+  const ways = [...remedies(found, intent), ...exclude, 'use another chart version'].join('; ');
+  const rest = `This comes with ${chartOf(intent)}. ${consequence(holds)} Ways out: ${ways}.`;
   return unlessEmpty(found, () =>
     report(
       'CRDChangeRefused',
-      `${listOf(causes, 5, '. ')}. This comes with ${chartOf(intent)}. ${consequence(holds)} ${ways()}`,
+      brief((most) => `${describeAll(found, most)}. ${rest}`),
       { holds, state },
     ),
   );
 }
 
-function keptWide({ crds, intent }: Plan): Report[] {
-  const found = crds.filter(({ kept }) => kept.length > 0);
-  const causes = found.map(({ name, kept }) => `${name}: ${listOf(kept.map(describeRefusal), 5, '; ')}`);
-  const state = found.map(({ name, kept }) => [
+const stateOfKept = (refusal: Refusal): unknown => ('message' in refusal ? refusal.kind : stateOf(refusal));
+
+function keptFor({ crds }: Plan, isWanted: (refusal: Refusal) => boolean): RefusedCrd[] {
+  return crds
+    .map(({ name, kept }) => ({ name, refusals: kept.filter(isWanted) }))
+    .filter(({ refusals }) => refusals.length > 0);
+}
+
+/** Fields in use get a warning of their own, so that they are not named again when a version's troubles change. */
+function keptWide(plan: Plan): Report[] {
+  const stateOfAll = (crds: readonly RefusedCrd[]): unknown =>
+    crds.map(({ name, refusals }) => [name, refusals.map(stateOfKept)]);
+  const fields = keptFor(plan, ({ kind }) => kind === 'loss');
+  const others = keptFor(plan, ({ kind }) => kind !== 'loss');
+  return [fields, others].flatMap((found) => {
+    const ways = remedies(found, plan.intent).join('; ');
+    const rest = `The CRD stays as it is there until that ends, and the release goes on. What to do: ${ways}.`;
+    return unlessEmpty(found, () =>
+      report(
+        'CRDChangeRefused',
+        brief((most) => `${describeAll(found, most)}. ${rest}`),
+        {
+          state: stateOfAll(found),
+          causes: found.flatMap(({ name, refusals }) => refusals.map((refusal) => [name, stateOfKept(refusal)])),
+          formerState: stateOfAll(keptFor(plan, () => true)),
+        },
+      ),
+    );
+  });
+}
+
+/** The release goes on, since the user has taken these CRDs out of our hands. */
+function excludedButApplied({ excludedLosses, intent }: Plan): Report[] {
+  const found = excludedLosses.map(({ name, losses }) => ({
     name,
-    kept.map((entry) => ('message' in entry ? entry.kind : stateOf(entry))),
-  ]);
-  const ways = remedies(
-    found.flatMap(({ kept }) => kept),
-    intent,
-  );
-  const effect =
-    'The CRD stays as it is there, and the release goes on. It follows the chart once nothing stands in the way';
+    refusals: losses.map((loss) => ({ kind: 'loss', loss }) as const),
+  }));
+  const rest = `crds.exclude does not stop Helm or a hook from applying the copy in ${chartOf(intent)}, and the release goes on. Each object will lose that data at its next write.`;
   return unlessEmpty(found, () =>
     report(
-      'CRDChangeRefused',
-      `${listOf(causes, 5, '. ')}. ${effect}. What to do: ${ways.join('; ')}. Set annotations ${IN_GIT}.`,
-      { state },
+      'CRDChangeRisky',
+      brief((most) => `${describeAll(found, most)}. ${rest}`),
+      {
+        state: [intent.chart, found.map(({ name, refusals }) => [name, refusals.map(stateOf)])],
+      },
     ),
   );
 }
@@ -94,13 +122,17 @@ function unchecked({ crds, intent }: Plan): Report[] {
   const holds = found.some((crd) => crd.holds);
   const causes = found.map(({ name, failure }) => `${name} may lose data with ${chartOf(intent)}, and ${failure}`);
   return unlessEmpty(found, () =>
-    report('CRDNotCompared', `${listOf(causes, 5, '. ')}. ${consequence(holds)}`, {
-      holds,
-      state: [intent.chart, found.map(({ name }) => name)],
-    }),
+    report(
+      'CRDNotCompared',
+      brief((most) => `${listOf(causes, most, '. ')}. ${consequence(holds)}`),
+      {
+        holds,
+        state: [intent.chart, found.map(({ name }) => name)],
+      },
+    ),
   );
 }
 
 /** The changes that are not made, and why. */
 export const refusalReports = (plan: Plan): Report[] =>
-  [refused, keptWide, denied, unchecked].flatMap((reports) => reports(plan));
+  [refused, keptWide, excludedButApplied, denied, unchecked].flatMap((reports) => reports(plan));

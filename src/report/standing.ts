@@ -1,74 +1,74 @@
-import { baseVersion } from '../flux/annotations.ts';
+// The words for what stays true of a release until something changes. e2e/remedies.test.ts tries each remedy.
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
 import { isSkip, isWrite, skip, type SkipCause } from '../plan/verdict.ts';
 import { refusalReports } from './refusals.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
 import {
+  brief,
   chartOf,
   CORRECT_THEM,
   describeSkip,
   describeValidity,
+  forceFor,
   IN_GIT,
   lackingOf,
   listOf,
   missingGrant,
-  MOST_CRDS,
-  MOST_NAMES,
 } from './wording.ts';
 
-const MOST_PATHS = 12;
+// The ids of these reports are made of their lists at these lengths, and often of their words too. Releases have those
+// ids stored, so a change to either makes them repeat the warning.
+const ID_CAUSES = 5;
+const ID_ITEMS = 12;
+const ID_NAMES = 50;
 
-const namesOf = (crds: readonly PlannedCrd[]): string =>
+const namesOf = (crds: readonly PlannedCrd[], most: number): string =>
   listOf(
     crds.map(({ name }) => name),
-    MOST_NAMES,
+    most,
   );
 const skipped = ({ crds }: Plan, why: SkipCause): PlannedCrd[] => crds.filter(({ verdict }) => isSkip(verdict, why));
-/** What the cluster lacks of a CRD, or undefined if nothing. */
-function shortfall(crd: PlannedCrd): string | undefined {
-  const [{ name, exists }, paths] = [crd, lackingOf(crd)];
-  if (!exists) return `${name} is missing`;
-  return paths.length > 0 ? `${name} lacks ${listOf(paths, MOST_PATHS)}` : undefined;
-}
+const isBehind = (crd: PlannedCrd): boolean => !crd.exists || lackingOf(crd).length > 0;
+const shortfall = (crd: PlannedCrd, most: number): string =>
+  crd.exists ? `${crd.name} lacks ${listOf(lackingOf(crd), most)}` : `${crd.name} is missing`;
 
 function outdated(plan: Plan): Report[] {
-  const stale = skipped(plan, 'policy').flatMap((crd) => shortfall(crd) ?? []);
+  const found = skipped(plan, 'policy').filter(isBehind);
+  const stale = (most: number): string[] => found.map((crd) => shortfall(crd, most));
   const fix = `To fix it, set the annotation crds.policy: CreateReplace ${IN_GIT}`;
-  return unlessEmpty(stale, () =>
-    report('CRDOutdated', `The cluster is behind ${chartOf(plan.intent)}: ${listOf(stale, MOST_CRDS, '; ')}. ${fix}.`, {
-      state: stale,
-    }),
-  );
+  const write = (most: number): string =>
+    `The cluster is behind ${chartOf(plan.intent)}: ${listOf(stale(most), most, '; ')}. ${fix}.`;
+  return unlessEmpty(found, () => report('CRDOutdated', brief(write), { state: stale(ID_ITEMS) }));
 }
 
 function ownedElsewhere(plan: Plan): Report[] {
-  const stale = skipped(plan, 'owner').flatMap((crd) => {
-    const lack = shortfall(crd);
-    return lack ? [`${lack}, and ${describeSkip(crd, '')}`] : [];
-  });
-  const ways = `Upgrade the owner, or take the CRD over with the annotation crds.force: "${baseVersion(plan.intent.chart.version)}" ${IN_GIT}`;
-  return unlessEmpty(stale, () =>
-    report('CRDOwnedElsewhere', `Left alone: ${listOf(stale, MOST_CRDS, '; ')}. ${ways}.`, { state: stale }),
-  );
+  const found = skipped(plan, 'owner').filter(isBehind);
+  const stale = (most: number): string[] => found.map((crd) => `${shortfall(crd, most)}, and ${describeSkip(crd, '')}`);
+  const takeOver =
+    plan.intent.policy === 'CreateReplace'
+      ? `. Or take the CRD over with ${forceFor(plan.intent)} ${IN_GIT}, and lose the data in any field that this chart lacks`
+      : '';
+  const write = (most: number): string =>
+    `Left alone: ${listOf(stale(most), most, '; ')}. Upgrade the owner${takeOver}.`;
+  return unlessEmpty(found, () => report('CRDOwnedElsewhere', brief(write), { state: stale(ID_ITEMS) }));
 }
 
 function downgraded({ crds, intent }: Plan): Report[] {
-  const found = crds.flatMap((crd) => {
-    const lost = crd.changes.filter(({ kind }) => kind === 'removed').map(({ path }) => path);
-    const replaces =
-      crd.templated && crd.owner.kind === 'other' && isSkip(crd.verdict, 'checked', 'owner') && lost.length > 0;
-    return replaces
-      ? [`${crd.name} (${describeSkip({ ...crd, verdict: skip('owner') }, '')}) loses ${listOf(lost, MOST_PATHS)}`]
-      : [];
-  });
-  const remedy =
-    "No stored value is lost. Switch the CRDs of one chart off, or use a version that has the other's fields";
-  return unlessEmpty(found, () =>
-    report(
-      'CRDChangeRisky',
-      `Helm replaces a CRD by the older copy in ${chartOf(intent)}: ${listOf(found, MOST_CRDS, '; ')}. ${remedy}.`,
-    ),
-  );
+  const removed = ({ changes }: PlannedCrd): string[] =>
+    changes.filter(({ kind }) => kind === 'removed').map(({ path }) => path);
+  const found = crds
+    .filter(
+      ({ templated, owner, verdict }) => templated && owner.kind === 'other' && isSkip(verdict, 'checked', 'owner'),
+    )
+    .filter((crd) => removed(crd).length > 0);
+  const describe = (most: number): string[] =>
+    found.map(
+      (crd) =>
+        `${crd.name} (${describeSkip({ ...crd, verdict: skip('owner') }, '')}) loses ${listOf(removed(crd), most)}`,
+    );
+  const write = (most: number): string =>
+    `Helm replaces a CRD by the older copy in ${chartOf(intent)}: ${listOf(describe(most), most, '; ')}. No stored value is lost. Use a chart version that has those fields.`;
+  return unlessEmpty(found, () => report('CRDChangeRisky', brief(write), { state: describe(ID_ITEMS) }));
 }
 
 /** What we write ourselves is told with the write. */
@@ -77,75 +77,78 @@ function stricter({ kind, crds, intent }: Plan): Report[] {
     ({ verdict, validity }) =>
       kind === 'steps' && !isWrite(verdict) && verdict.action !== 'migrate' && describeValidity(validity).length > 0,
   );
-  const effects = found.map(({ name, validity }) => `${name}: ${listOf(describeValidity(validity), 6, '; ')}`);
+  const write = (most: number): string => {
+    const effects = found.map(({ name, validity }) => `${name}: ${listOf(describeValidity(validity), most, '; ')}`);
+    return `Helm applies CRDs from ${chartOf(intent)}, and they are worth a look. ${listOf(effects, most, '. ')}. ${CORRECT_THEM}.`;
+  };
   return unlessEmpty(found, () =>
-    report(
-      'CRDChangeRisky',
-      `Helm applies CRDs from ${chartOf(intent)}, and they are worth a look. ${listOf(effects, MOST_CRDS, '. ')}. ${CORRECT_THEM}.`,
-      { state: found.map(({ copyDigest }) => copyDigest) },
-    ),
+    report('CRDChangeRisky', brief(write), { state: found.map(({ copyDigest }) => copyDigest) }),
   );
 }
 
-function leftAsTheyAre(plan: Plan): Report[] {
-  const [older, patched] = [skipped(plan, 'older'), skipped(plan, 'post-renderer')];
+function olderCopies(plan: Plan): Report[] {
+  const older = skipped(plan, 'older');
   const extra = (crd: PlannedCrd): string[] =>
     crd.changes.flatMap(({ kind, path, values }) =>
       values === 'fewer' ? [`more values of ${path}`] : /removed$|unserved|pruned/.test(kind) ? [path] : [],
     );
-  const kept = older.map((crd) => `${crd.name} (it has ${listOf([...new Set(extra(crd))], 3)})`);
-  return [
-    ...unlessEmpty(older, () =>
-      report(
-        'CRDsApplied',
-        `Skipped, because the copy in ${chartOf(plan.intent)} is older than the live CRD, which is kept: ${listOf(kept, MOST_CRDS)}.`,
-        { state: kept },
-      ),
-    ),
-    ...unlessEmpty(patched, () =>
-      report(
-        'CRDNotCompared',
-        `spec.postRenderers may patch the templated ${namesOf(patched)}, and flux-crds cannot run kustomize with those patches. These CRDs are left to Helm, and only the unpatched copy is checked for data loss. Check the patches and --kustomize-binary, or name the CRDs in crds.exclude ${IN_GIT}.`,
-      ),
-    ),
-  ];
+  const kept = (most: number): string[] =>
+    older.map((crd) => `${crd.name} (it has ${listOf([...new Set(extra(crd))], most)})`);
+  const write = (most: number): string =>
+    `Skipped, because the copy in ${chartOf(plan.intent)} is older than the live CRD, which is kept: ${listOf(kept(most), most)}.`;
+  return unlessEmpty(older, () =>
+    report('CRDsApplied', brief(write), { state: kept(3), causes: older.map(({ name }) => name) }),
+  );
+}
+
+function notPostRendered(plan: Plan): Report[] {
+  const found = skipped(plan, 'post-renderer');
+  const write = (most: number): string =>
+    `spec.postRenderers may patch the templated ${namesOf(found, most)}, and flux-crds cannot run kustomize with those patches. These CRDs are left to Helm, and only the unpatched copy is checked for data loss. Check the patches and --kustomize-binary.`;
+  return unlessEmpty(found, () => report('CRDNotCompared', brief(write), { state: write(ID_NAMES) }));
 }
 
 function notRendered(plan: Plan): Report[] {
   const lookedUp = skipped(plan, 'lookup');
-  const causes = [
+  const causes = (most: number): string[] => [
     ...plan.renderFailures.map(({ message }) => message),
-    ...(lookedUp.length > 0 ? [`The chart renders ${namesOf(lookedUp)} by what lookup finds in the cluster`] : []),
+    ...(lookedUp.length > 0
+      ? [`The chart renders ${namesOf(lookedUp, most)} by what lookup finds in the cluster`]
+      : []),
   ];
   const effect =
     'flux-crds renders without access to the cluster, so Helm may fare otherwise. It goes ahead, and this is not checked for data loss';
-  return unlessEmpty(causes, () => report('CRDNotCompared', `${listOf(causes, 5, '. ')}. ${effect}.`));
+  const write = (most: number, names = most): string => `${listOf(causes(names), most, '. ')}. ${effect}.`;
+  return unlessEmpty(causes(1), () =>
+    report(
+      'CRDNotCompared',
+      brief((most) => write(most)),
+      { state: write(ID_CAUSES, ID_NAMES) },
+    ),
+  );
 }
 
 function terminating(plan: Plan): Report[] {
   const found = skipped(plan, 'stuck');
-  const remedy =
-    'can be created again only when its objects are gone. If that does not happen, look for finalizers on them';
-  return unlessEmpty(found, () =>
-    report('CRDApplyFailed', `CRD ${namesOf(found)} is being deleted, and ${remedy}. The release goes on.`),
-  );
+  const write = (most: number): string =>
+    `CRD ${namesOf(found, most)} is being deleted, and can be created again only when its objects are gone. If that does not happen, look for finalizers on them. The release goes on.`;
+  const message = brief((most) => `${write(most)} Copy the objects before you remove a finalizer, or you lose them.`);
+  return unlessEmpty(found, () => report('CRDApplyFailed', message, { state: write(ID_NAMES) }));
 }
 
 export function refusedStepsReport(steps: readonly { name: string; message: string }[]): Report[] {
   const causes = steps.map(
     ({ name, message }) => missingGrant(message)?.message ?? `${name}: ${message.slice(0, 600)}`,
   );
-  const text = listOf([...new Set(causes)].sort(), 5, '; ');
-  return unlessEmpty(steps, () => report('CRDApplyFailed', `The release goes on, but a write was refused. ${text}`));
+  const write = (most: number): string =>
+    `The release goes on, but a write was refused. ${listOf([...new Set(causes)].sort(), most, '; ')}`;
+  return unlessEmpty(steps, () => report('CRDApplyFailed', brief(write), { state: write(ID_CAUSES) }));
 }
 
 export function contestReport(names: readonly string[]): Report[] {
-  return unlessEmpty(names, () =>
-    report(
-      'CRDApplyFailed',
-      `Something else keeps changing or deleting ${listOf(names, MOST_NAMES)}, so it is restored less and less often. Its managedFields tell who. Stop that, or name the CRD in crds.exclude ${IN_GIT}.`,
-    ),
-  );
+  const write = (most: number): string =>
+    `Something else keeps changing or deleting ${listOf(names, most)}, so it is restored less and less often. Its managedFields tell who. Stop that. Or name the CRD in crds.exclude ${IN_GIT}, and lose the data in whatever the other removes.`;
+  return unlessEmpty(names, () => report('CRDApplyFailed', brief(write), { state: names }));
 }
 
 function chartOddities({ leftOut }: Plan): Report[] {
@@ -155,33 +158,24 @@ function chartOddities({ leftOut }: Plan): Report[] {
   const copies = leftOut
     .filter(({ status }) => status === 'conflicting')
     .map(({ name, file, reason }) => `${name} in ${file} ${reason}`);
+  const notCrds = (most: number): string =>
+    `The chart's crds/ holds objects that are not CRDs, and they are not applied: ${listOf(others, most)}.`;
+  const differing = (most: number): string => `The chart has differing copies of a CRD: ${listOf(copies, most, '; ')}.`;
   return [
-    ...unlessEmpty(others, () =>
-      report(
-        'CRDChangeRisky',
-        `The chart's crds/ holds objects that are not CRDs, and they are not applied: ${listOf(others, MOST_CRDS)}.`,
-      ),
-    ),
-    ...unlessEmpty(copies, () =>
-      report('CRDChangeRisky', `The chart has differing copies of a CRD: ${listOf(copies, MOST_CRDS, '; ')}.`),
-    ),
+    ...unlessEmpty(others, () => report('CRDChangeRisky', brief(notCrds), { state: notCrds(ID_ITEMS) })),
+    ...unlessEmpty(copies, () => report('CRDChangeRisky', brief(differing), { state: differing(ID_ITEMS) })),
   ];
 }
 
 export function nativePolicyReport(fields: readonly string[], undercut: readonly string[]): Report[] {
-  const effect =
-    undercut.length > 0
-      ? `it would overwrite what flux-crds withholds (${listOf(undercut, MOST_CRDS)})`
+  const holds = undercut.length > 0;
+  const write = (most: number): string => {
+    const effect = holds
+      ? `it would overwrite what flux-crds withholds (${listOf(undercut, most)})`
       : 'it applies crds/ too, without these checks';
-  return unlessEmpty(fields, () =>
-    report(
-      'CRDConfigInvalid',
-      `Set ${fields.join(' and ')} to Skip, as the component kustomize/releases does. helm-controller's own CRD handling is on, and ${effect}.`,
-      {
-        holds: undercut.length > 0,
-      },
-    ),
-  );
+    return `Set ${fields.join(' and ')} to Skip, as the component kustomize/releases does. helm-controller's own CRD handling is on, and ${effect}.`;
+  };
+  return unlessEmpty(fields, () => report('CRDConfigInvalid', brief(write), { holds, state: write(ID_ITEMS) }));
 }
 
 /** What stays true until something changes. Each is said once. */
@@ -192,7 +186,8 @@ export function standingReports(plan: Plan): Report[] {
     stricter,
     outdated,
     ownedElsewhere,
-    leftAsTheyAre,
+    olderCopies,
+    notPostRendered,
     notRendered,
     terminating,
     chartOddities,

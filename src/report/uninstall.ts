@@ -1,27 +1,58 @@
-import { baseVersion } from '../flux/annotations.ts';
+// The words for an uninstall that would delete templated CRDs and their objects.
+import type { Deletion } from '../plan/facts.ts';
 import type { Plan } from '../plan/plan.ts';
 import { report, type Report } from './report.ts';
-import { IN_GIT, listOf, MOST_CRDS } from './wording.ts';
+import { brief, forceFor, IN_GIT, listOf } from './wording.ts';
 
-const PROTECT = "add the component kustomize/keep-crds, or set the chart's own value that keeps CRDs";
+const PROTECT = 'add the component kustomize/keep-crds';
 
-/** What an uninstall would delete: a hold if one is about to happen, and otherwise a warning. */
-export function uninstallReports(plan: Plan): Report[] {
-  const { reinstall = '', unprotected = [], inUse, failure } = plan.uninstall ?? {};
-  const loss = inUse && `delete the CRD ${inUse.crd} with all its objects, such as ${inUse.object}`;
-  if (plan.kind === 'hold' && plan.reinstall) {
-    const cause = `The change of ${reinstall} makes helm-controller uninstall the release first`;
-    const effect = loss ? `That would ${loss}` : `What that would delete cannot be checked: ${failure?.message ?? ''}`;
-    const remedy = `Revert the change; then ${PROTECT}, and let that deploy; then make the change again`;
-    const force = `Or accept the loss with the annotation crds.force: "${baseVersion(plan.intent.chart.version)}" ${IN_GIT}`;
-    const reason = loss ? 'CRDChangeRefused' : 'CRDNotCompared';
-    return [
-      report(reason, `${cause}. ${effect}. ${remedy}. ${force}.`, { holds: true, state: [reinstall, unprotected] }),
-    ];
-  }
-  if (!loss || reinstall) return [];
+const lossOf = ({ crd, object }: NonNullable<Deletion['inUse']>): string =>
+  `delete the CRD ${crd} with all its objects, such as ${object}`;
+
+/** The state is the same whichever CRDs there are, since one remedy protects them all. */
+const unprotectedReport = (message: string, { unprotected }: Deletion): Report =>
+  report('CRDUnprotected', message, { state: 'unprotected', formerState: unprotected });
+
+function warning(deletion: Deletion): Report[] {
+  const { inUse, unprotected } = deletion;
+  if (!inUse) return [];
   const others = unprotected.filter((name) => name !== inUse.crd);
-  const also = others.length > 0 ? ` Nor would it keep ${listOf(others, MOST_CRDS)}.` : '';
-  const message = `An uninstall of this release would ${loss}.${also} To prevent that, ${PROTECT}.`;
-  return [report('CRDUnprotected', message, { state: unprotected })];
+  const message = brief((most) => {
+    // The CRD that is in use is the first of the names.
+    const named = most > 1 ? listOf(others, most - 1) : `${others.length} more`;
+    const also = others.length > 0 ? ` Nor would it keep ${named}.` : '';
+    return `An uninstall of this release would ${lossOf(inUse)}.${also} To prevent that, ${PROTECT}, or set the chart's own value that keeps CRDs.`;
+  });
+  return [unprotectedReport(message, deletion)];
+}
+
+function hold(cause: string, remedy: string, trigger: string, deletion: Deletion, { intent }: Plan): Report {
+  const { inUse, failure, unprotected } = deletion;
+  const effect = inUse
+    ? `That would ${lossOf(inUse)}`
+    : `What that would delete cannot be checked: ${failure?.message ?? ''}`;
+  const held = report(
+    inUse ? 'CRDChangeRefused' : 'CRDNotCompared',
+    `${cause}. ${effect}. ${remedy}. Or lose the objects with ${forceFor(intent)} ${IN_GIT}.`,
+    { holds: true, state: [trigger, unprotected] },
+  );
+  // The hold has the same remedy as the warning, which therefore does not follow when the change is reverted.
+  return { ...held, causes: [...held.causes, unprotectedReport('', deletion).id] };
+}
+
+/** What an uninstall would delete: a hold if one may be about to happen, and otherwise a warning. */
+export function uninstallReports(plan: Plan): Report[] {
+  const { uninstall, remediation } = plan;
+  const heldFor = plan.kind === 'hold' ? plan.uninstallCause : undefined;
+  if (heldFor === 'reinstall' && uninstall?.reinstall) {
+    const cause = `The change of ${uninstall.reinstall} makes helm-controller uninstall the release first`;
+    const remedy = `Revert the change; then ${PROTECT}, and let that deploy; then make the change again`;
+    return [hold(cause, remedy, uninstall.reinstall, uninstall, plan)];
+  }
+  if (heldFor === 'remediation' && remediation) {
+    const setting = `spec.${remediation.action}.remediation`;
+    const cause = `If the ${remediation.action} fails, ${setting} uninstalls the release`;
+    return [hold(cause, `To prevent that, ${PROTECT}`, setting, remediation, plan)];
+  }
+  return uninstall && !uninstall.reinstall ? warning(uninstall) : [];
 }

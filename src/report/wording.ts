@@ -1,3 +1,4 @@
+import { baseVersion } from '../flux/annotations.ts';
 import type { Validity } from '../plan/facts.ts';
 import type { Intent } from '../plan/intent.ts';
 import type { PlannedChange, PlannedCrd } from '../plan/plan.ts';
@@ -5,11 +6,15 @@ import type { Loss, Refusal } from '../plan/verdict.ts';
 
 // The phrases that events and `flux-crds plan` share.
 
-export const IN_GIT = 'in Git (kustomize-controller undoes kubectl annotate)';
+/** kustomize-controller undoes `kubectl annotate`. */
+export const IN_GIT = 'in Git';
 export const CORRECT_THEM = 'Check those objects, and correct them where they come from';
 
 export const MOST_NAMES = 50;
 export const MOST_CRDS = 12;
+
+/** The annotation that accepts a loss for this chart version. */
+export const forceFor = ({ chart }: Intent): string => `crds.force: "${baseVersion(chart.version)}"`;
 
 export const chartOf = ({ chart }: Intent): string => `chart ${chart.name} ${chart.version}`;
 
@@ -17,6 +22,13 @@ export function listOf(items: readonly string[], most: number, separator = ', ')
   return (
     items.slice(0, most).join(separator) + (items.length > most ? `${separator}and ${items.length - most} more` : '')
   );
+}
+
+const BRIEF_CHARS = 400;
+
+/** Writes a warning with three items in each list, or with fewer if that brings it under 400 characters. */
+export function brief(write: (most: number) => string): string {
+  return [3, 2].map(write).find(({ length }) => length < BRIEF_CHARS) ?? write(1);
 }
 
 /** The fields, versions and defaults that the cluster lacks. The shallowest first, since people know those. */
@@ -71,7 +83,7 @@ export function describeRefusal(refusal: Refusal): string {
     case 'field-owners':
       return `version ${refusal.version} is named in the managedFields of ${some(refusal)}, and without it every server-side apply of them would fail`;
     case 'version-in-use':
-      return `version ${refusal.version} is still used by the objects of HelmRelease ${listOf(refusal.releases, MOST_CRDS)}, which Helm could not upgrade without it`;
+      return `version ${refusal.version} is still used by the objects of HelmRelease ${listOf(refusal.releases, 3)}, which Helm could not upgrade without it`;
     case 'no-route':
       return `objects stored as ${refusal.version} must be converted to ${refusal.to} before Helm runs, by a webhook that only this upgrade brings`;
     case 'unwritten':

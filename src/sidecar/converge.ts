@@ -157,7 +157,8 @@ export async function converge(parts: ConvergeParts, look: Look): Promise<Outcom
   if (config.policy === 'invalid' || config.policy === undefined) return invalidOutcome(config);
   const known = await recall(look);
   if (known) return known;
-  const [start, keep] = [Date.now(), look.followed.memo.begin(look.inputs)];
+  const start = Date.now();
+  const keep = look.followed.memo.begin(look.inputs);
   const { outcome, basis } = await attempt(parts, look, config.policy).catch((error: unknown): Conclusion => ({
     outcome: failureOutcome(error, config),
     basis: { observations: [] },

@@ -1,6 +1,17 @@
+import { FIELD_MANAGER, owns } from '../../crd/field-owners.ts';
+import type { CrdMetadata } from '../../crd/types.ts';
 import type { Rule } from '../subject.ts';
-import { skip } from '../verdict.ts';
+import { skip, UNCHANGED } from '../verdict.ts';
 
-/** Only a forward upgrade by its owner takes something out of a CRD. */
-export const olderCopy: Rule = ({ live, move }, { forced }) =>
-  live?.final.older && !live.hidden && move !== 'forward' && move !== 'pending' && !forced ? skip('older') : undefined;
+/** `spec.versions` is an atomic list, so any edit of a schema takes the whole list from our field manager. */
+const hasOurSchemas = ({ managedFields = [] }: CrdMetadata): boolean =>
+  managedFields.some((owner) => owner.manager === FIELD_MANAGER && owns(owner, 'spec', 'versions'));
+
+/**
+ * Only a forward upgrade by its owner takes something out of a CRD. After an adoption or a step back, the live CRD may
+ * be our own wide form of this very copy. The copy is not older then, and there is nothing to report.
+ */
+export const olderCopy: Rule = ({ live, move }, { forced }) => {
+  if (!live?.final.older || live.hidden || move === 'forward' || move === 'pending' || forced) return undefined;
+  return move === 'drift' && hasOurSchemas(live.metadata) ? UNCHANGED : skip('older');
+};

@@ -1,0 +1,112 @@
+// A warning is short, and is said once. Each case is a series of plans for one release.
+import { expect, test } from 'vitest';
+import { intent } from '../../e2e/harness/facts.ts';
+import { digestOf } from '../json.ts';
+import { isUnsaid } from './report.ts';
+import { contestReport, nativePolicyReport, refusedStepsReport, standingReports } from './standing.ts';
+import { uninstallReports } from './uninstall.ts';
+
+const NAMES = Array.from({ length: 21 }, (_, i) => `widget${i}s.monitoring.example.com`);
+const [NAME] = NAMES;
+const OBJECTS = ['shop/first', 'shop/second', 'shop/third'];
+const loss = (path) => ({ kind: 'loss', loss: { path, cause: 'removed', count: 40, objects: OBJECTS } });
+const COLOUR = loss('v1.spec.colour');
+const SHAPE = loss('v1.spec.shape');
+const STORED = { kind: 'stored-version', version: 'v1alpha1' };
+const CONVERSION = { kind: 'conversion', message: 'the conversion webhook does not answer' };
+
+const crd = (more, name = NAME) => ({
+  name,
+  exists: true,
+  verdict: { action: 'unchanged' },
+  owner: { kind: 'self' },
+  changes: [],
+  kept: [],
+  ...more,
+});
+const planOf = (more) => ({
+  kind: 'steps',
+  intent: intent(),
+  crds: [],
+  leftOut: [],
+  renderFailures: [],
+  excludedLosses: [],
+  ...more,
+});
+const reportsOf = (plan) => [...uninstallReports(plan), ...standingReports(plan)];
+const all = (more) => reportsOf(planOf({ crds: NAMES.map((name) => crd(more, name)) }));
+const skipped = (why) => ({ verdict: { action: 'skip', why } });
+const changed = (kind) => ({ changes: NAMES.map((_, i) => ({ kind, path: `v1.spec.field${i}`, depth: 2 })) });
+const OTHER = { owner: { kind: 'other', description: 'HelmRelease shop/other' } };
+const unprotected = (names) =>
+  planOf({ uninstall: { unprotected: names, inUse: { crd: NAME, object: 'shop/first' } } });
+const kept = (...refusals) => planOf({ crds: [crd({ kept: refusals })] });
+const older = (names) =>
+  planOf({ crds: names.map((name) => crd({ ...skipped('older'), ...changed('removed') }, name)) });
+
+test.for([
+  ['refused', all({ verdict: { action: 'refuse', holds: true, refusals: [COLOUR, SHAPE] }, excludable: true })],
+  ['kept wide', all({ kept: [COLOUR, SHAPE] })],
+  ['unchecked', all({ verdict: { action: 'unchecked', holds: true, failure: 'its objects cannot be listed' } })],
+  ['outdated', all({ ...skipped('policy'), ...changed('added') })],
+  ['owned elsewhere', all({ ...skipped('owner'), ...changed('added'), ...OTHER })],
+  ['downgraded', all({ ...skipped('checked'), ...changed('removed'), ...OTHER, templated: true })],
+  ['older', reportsOf(older(NAMES))],
+  ['not post-rendered', all(skipped('post-renderer'))],
+  ['looked up', all(skipped('lookup'))],
+  ['being deleted', all(skipped('stuck'))],
+  ['excluded', reportsOf(planOf({ excludedLosses: NAMES.map((name) => ({ name, losses: [COLOUR.loss] })) }))],
+  ['unprotected', reportsOf(unprotected(NAMES))],
+  ['contested', contestReport(NAMES)],
+  ['overwritten', nativePolicyReport(['spec.install.crds', 'spec.upgrade.crds'], NAMES)],
+  ['not written', refusedStepsReport(NAMES.map((name) => ({ name, message: 'the policy forbids this' })))],
+])('21 CRDs that are %s get one warning, with at most three names and a count', ([, reports]) => {
+  expect(reports).toHaveLength(1);
+  const [{ message }] = reports;
+  expect(message.length, message).toBeLessThan(400);
+  expect(NAMES.filter((name) => message.includes(name)).length).toBeLessThanOrEqual(3);
+  expect(message).toMatch(/\b(18|19|20) more/);
+});
+
+/** The messages that are said when these plans follow each other. */
+function saidOf(plans, stored = []) {
+  let said = stored;
+  return plans.flatMap((plan) => {
+    const reports = reportsOf(plan);
+    const messages = reports.filter((entry) => isUnsaid(entry, said)).map(({ message }) => message);
+    said = reports.flatMap(({ causes }) => causes);
+    return messages;
+  });
+}
+
+test.for([
+  ['CRDs come and go', [NAMES.slice(0, 20), NAMES, NAMES.slice(0, 2)].map(unprotected), /uninstall/, 1],
+  [
+    'other causes come and go',
+    [kept(COLOUR), kept(COLOUR, STORED), kept(CONVERSION, COLOUR), kept(COLOUR)],
+    /colour/,
+    1,
+  ],
+  ['another field is freed', [kept(COLOUR, SHAPE), kept(COLOUR)], /colour/, 1],
+  ['another field is used', [kept(COLOUR), kept(COLOUR, SHAPE)], /shape/, 1],
+  ['the field is freed and used again', [kept(COLOUR), kept(), kept(COLOUR)], /colour/, 2],
+  ['fewer copies are older', [older(NAMES.slice(0, 3)), older(NAMES.slice(0, 2))], /older/, 1],
+])('how often a warning is said while %s', ([, plans, pattern, times]) =>
+  expect(saidOf(plans).filter((message) => pattern.test(message))).toHaveLength(times),
+);
+
+// The states are those from which released versions of the sidecar made their ids.
+test.for([
+  ['CRDUnprotected', NAMES, unprotected(NAMES)],
+  ['CRDChangeRefused', [[NAME, ['v1.spec.colour']]], kept(COLOUR)],
+  ['CRDChangeRefused', [[NAME, ['conversion', 'v1.spec.colour', STORED]]], kept(CONVERSION, COLOUR, STORED)],
+  ['CRDsApplied', [`${NAME} (it has v1.spec.field0, v1.spec.field1, v1.spec.field2, and 18 more)`], older([NAME])],
+  [
+    'CRDChangeRisky',
+    "The chart's crds/ holds objects that are not CRDs, and they are not applied: Role/a, Role/b, Role/c, Role/d.",
+    planOf({ leftOut: [...'abcd'].map((name) => ({ name, kind: 'Role', status: 'other-kind' })) }),
+  ],
+])('a %s that an earlier version has said is not repeated', ([reason, state, plan]) => {
+  expect(saidOf([plan])).not.toEqual([]);
+  expect(saidOf([plan, plan], [digestOf([reason, state, false]).slice(0, 8)])).toEqual([]);
+});
