@@ -4,6 +4,7 @@ import type { Plan, PlannedCrd } from '../plan/plan.ts';
 import { isWrite } from '../plan/verdict.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
 import {
+  brief,
   chartOf,
   CORRECT_THEM,
   describeSkip,
@@ -46,7 +47,7 @@ function skippedList({ leftOut, crds, intent }: Plan): string[] {
   const all = [
     ...leftOut.filter(({ status, name }) => ['disabled', 'excluded', 'hook'].includes(status) && !applied.has(name)),
     ...crds
-      .filter(({ verdict }) => verdict.action === 'skip' && verdict.why !== 'checked')
+      .filter(({ verdict }) => verdict.action === 'skip' && verdict.why !== 'checked' && verdict.why !== 'older')
       .map((crd) => ({ name: crd.name, reason: describeSkip(crd, intent.policy) })),
   ];
   return [...Map.groupBy(all, ({ reason }) => reason)].map(
@@ -65,7 +66,7 @@ export function newsOf(plan: Plan, written: readonly PlannedCrd[]): News {
       retiring: (crd.kept.length === 0 && crd.retiring.join(', ')) || undefined,
       wide: (crd.pending && crd.retiring.length === 0) || undefined,
       removals: listOf(removalsOf(crd), 3) || undefined,
-      risks: listOf(effectsOf(crd), 6, '; ') || undefined,
+      risks: listOf(effectsOf(crd), 3, '; ') || undefined,
     }));
   return { chart: chartOf(plan.intent), skipped: skippedList(plan), notes };
 }
@@ -95,7 +96,7 @@ export function newsReports({ chart, skipped, notes }: News): Report[] {
     ...unlessEmpty(risky, () =>
       report(
         'CRDChangeRisky',
-        `Applied from ${chart}, but worth a look. ${listOf(risky, MOST_CRDS, '. ')}. ${CORRECT_THEM}.`,
+        brief((most) => `Applied from ${chart}, but worth a look. ${listOf(risky, most, '. ')}. ${CORRECT_THEM}.`),
       ),
     ),
     ...unlessEmpty(restores, () =>
