@@ -168,7 +168,7 @@ test('objects are listed in pages, and the last one counts', async () => {
   await world.release('app', chart('app', '1.0.0', { crds: [world.crd('Widget', { size: integer, shape: text })] }));
   await world.event('app', 'CRDChangeRefused', /4 objects hold data there \(\w+\/w, \w+\/x, \w+\/y, \.\.\.\)/);
   const lists = world.proxy.requests.filter(({ path }) => path.endsWith('/widgets'));
-  expect(lists.slice(0, 3).map(({ query }) => query.get('limit'))).toEqual(['20', '500', '500']);
+  expect(lists.slice(0, 3).map(({ query }) => query.get('limit'))).toEqual(['20', '40', '80']);
 });
 
 test('switching pruning on for a legacy CRD is refused while it would cost a value', async () => {

@@ -11,14 +11,16 @@ import type { CrdContext, CrdReading } from './crds.ts';
 import { dryRun } from './dry-run.ts';
 import { ownCheck, ownCopies } from './own-objects.ts';
 import type { Claimants } from './owners.ts';
-import { inspectObjects } from './stored-objects.ts';
+import { inspectObjects, type Findings } from './stored-objects.ts';
 import { readUsage, type UsageSources } from './usage.ts';
 import { readValidity } from './validity.ts';
+import type { WarningChecks } from './warning-checks.ts';
 
 export interface NeedContext extends CrdContext, Pick<Collected, 'render'>, Omit<UsageSources, 'moving'> {
   readonly job: Job;
   readonly skipDryRun?: boolean;
   readonly claimants: Claimants;
+  readonly warningChecks: WarningChecks;
 }
 
 async function fromParsed(
@@ -32,8 +34,12 @@ async function fromParsed(
   const spec = live?.spec ?? copy.spec;
   switch (wanted.need) {
     case 'objects': {
-      const isOwn = await ownCheck(wanted.own, parsed, context);
-      const { objects, witnesses } = await inspectObjects(client, spec, final, isOwn);
+      const inspect = async (signal?: AbortSignal): Promise<Findings> =>
+        inspectObjects(client, spec, final, await ownCheck(wanted.own, parsed, context), signal);
+      // With crds.force the loss is accepted, and the objects are read only to name it.
+      const { objects, witnesses } = await (context.intent.forced
+        ? context.warningChecks.run(inspect, (failure) => ({ objects: { failure }, witnesses: [] }))
+        : inspect());
       // One object is enough for a hold, while narrowing goes path by path.
       context.witnesses.push(...(wanted.own === 'count' ? witnesses : witnesses.slice(0, 1)));
       return { objects: { ...objects, own: wanted.own } };
@@ -48,8 +54,13 @@ async function fromParsed(
       const moving = helmWillAct(context.intent) ? keyOf(context.intent.release) : undefined;
       return { usage: await readUsage(spec, retiredBy(final.retirement), wanted.depth, { ...context, moving }) };
     }
-    case 'validity':
-      return { validity: await readValidity(client, spec, final.validations, ownCopies(spec, context)) };
+    case 'validity': {
+      const validity = await context.warningChecks.run(
+        (signal) => readValidity(client, spec, final.validations, ownCopies(spec, context), signal),
+        (failure) => ({ failure }),
+      );
+      return { validity };
+    }
     case 'conversion': {
       const converting = hasWebhook(spec) ? spec : copy.spec;
       return { conversion: await tryConversion(client, converting, wanted.to, final.storedVersionsRemoved) };

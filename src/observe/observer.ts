@@ -33,6 +33,7 @@ import { basisOf, type Basis } from './memo.ts';
 import { supply, type NeedContext } from './needs.ts';
 import { Claimants, type ClaimantSources } from './owners.ts';
 import { readRemediation, readUninstall } from './uninstall.ts';
+import { WarningChecks } from './warning-checks.ts';
 
 /** What the caller knows, and the HelmRelease does not tell. */
 export interface Occasion extends Pick<Intent, 'policy' | 'templatesAreHelms'> {
@@ -46,6 +47,8 @@ export interface Occasion extends Pick<Intent, 'policy' | 'templatesAreHelms'> {
   readonly mayJustTry?: boolean;
   /** Nobody waits for the answer, and a watch makes up for a read that lags. */
   readonly mayLag?: boolean;
+  /** How long the checks that only feed a warning may take in all. Without it they run to their end. */
+  readonly warningChecksMs?: number;
   readonly recollect?: CrdContext['recollect'];
   readonly migrationOf?: CrdContext['migrationOf'];
   readonly onClaimant?: ClaimantSources['onClaimant'];
@@ -114,7 +117,8 @@ export class Observer {
       occasion.gated && (await overwritesCrds(target.client, release, job.identity.name, this.#settings));
     const intent = intentFor(job, occasion, overwrites);
     const claimants = new Claimants({ ...occasion, api: this.api, inputs: this.inputs, charts: this.charts, target });
-    const sources = { api: this.api, targets: this.#targets, target, claimants };
+    const warningChecks = new WarningChecks(occasion.warningChecksMs);
+    const sources = { api: this.api, targets: this.#targets, target, claimants, warningChecks };
     const context: NeedContext = { ...occasion, ...sources, job, render, intent, release, witnesses: [] };
     const renderFailures: Failure[] = renderFailure ? [renderFailure] : [];
     // A fault of a templated CRD may be one of our render. If it is not, Helm fails too.
@@ -140,7 +144,7 @@ export class Observer {
     const helmHasCrds = mayTemplate || (config.templates !== 'ignore' && owned?.some(helmReleaseOf));
     const uninstall =
       helmHasCrds && isInstalled(release) && intent.policy !== 'Skip' && !intent.asOwner
-        ? await readUninstall(job, this.charts, context.witnesses)
+        ? await readUninstall(job, this.charts, context)
         : undefined;
     const entering = enteringManifest(entries, read.flat(), intent);
     const remediation = await readRemediation(job, entering, this.#settings, context.witnesses);

@@ -12,6 +12,7 @@ import { crdPath, keyOf, resourcePath } from '../kube/objects.ts';
 import type { Remediation, Uninstall } from '../plan/facts.ts';
 import type { ChartReader, Job } from './charts.ts';
 import { namesAt, type Observation } from './memo.ts';
+import type { NeedContext } from './needs.ts';
 
 /** The first object that the release would not create again. */
 async function firstStranger({ target, release }: Job, path: string): Promise<StoredObject | undefined> {
@@ -60,7 +61,7 @@ export const unkept = (templated: readonly Manifest[], { config }: Job): Manifes
   templated.filter((crd) => !isKept(crd) && !config.exclusion.match(crd.name));
 
 /** What an uninstall would delete. Helm goes by its stored manifest there, whatever the live CRD says. */
-export async function readUninstall(job: Job, charts: ChartReader, observations: Observation[]): Promise<Uninstall> {
+async function checkUninstall(job: Job, charts: ChartReader, observations: Observation[]): Promise<Uninstall> {
   const { release, target, identity } = job;
   const reinstall = reinstallCause(release, identity.name);
   try {
@@ -114,4 +115,16 @@ export async function readRemediation(
     if (isTransient(error) || !(error instanceof ApiError)) throw error;
     return { action, unprotected, failure: { message: error.message, lasting: hasStatus(error, 403) } };
   }
+}
+
+/** The answer only feeds a warning, unless helm-controller is about to uninstall and no loss has been accepted. */
+export function readUninstall(
+  job: Job,
+  charts: ChartReader,
+  { intent, witnesses, warningChecks }: NeedContext,
+): Promise<Uninstall> {
+  const reinstall = reinstallCause(job.release, job.identity.name);
+  const check = (): Promise<Uninstall> => checkUninstall(job, charts, witnesses);
+  if (reinstall && !intent.forced) return check();
+  return warningChecks.run(check, (message) => ({ reinstall, unprotected: [], failure: { message, lasting: false } }));
 }

@@ -33,6 +33,8 @@ interface Conclusion {
 }
 
 const CONFLICT_RETRIES = 4;
+/** Half of the time for which the gate keeps helm-controller waiting. */
+const WARNING_CHECKS_MS = 5000;
 /** A hold that took this long to find is not looked for again while helm-controller waits. */
 const SLOW_MS = 5000;
 /** A migration of a few objects is over by then, and helm-controller need not come again. */
@@ -118,6 +120,7 @@ async function attempt(parts: ConvergeParts, look: Look, policy: Policy): Promis
     policy,
     gated,
     mayLag: trigger === 'watch' && gated,
+    warningChecksMs: trigger === 'watch' && gated ? undefined : WARNING_CHECKS_MS,
     recollect: followed.drift.recollection(trigger !== 'watch'),
     migrationOf: (crd: string) => parts.migrations.factOf(look, crd),
     onClaimant: (owner: string): void => interests.addOwner(releaseKey(release), owner),
