@@ -37,6 +37,18 @@ test('migrate lifts the hold of a release, after a dry run that writes nothing',
   expect((await world.store('Widget', 'users', { size: 3 })).spec).toEqual({ size: 3 });
 });
 
+test('migrate lifts a hold for managedFields too', async () => {
+  const world = await setUp({ flux: true });
+  await world.release('app', app(world, '1.0.0', [served('v1alpha1'), stored('v1')], { templated: true }));
+  await world.ready('app');
+  await world.store('Widget', 'users', { size: 2 }, 'v1alpha1');
+  await world.release('app', app(world, '2.0.0', [stored('v1')], { templated: true }));
+  await world.notReady('app', /managedFields.*run flux-crds migrate with the name of the CRD/);
+  expect(await migrate(world, world.crdName('Widget'))).toMatchObject({ code: 0 });
+  await world.ready('app', '2.0.0');
+  expect(await widgetsInEtcd(world)).toEqual({ users: ['v1', { size: 2 }] });
+});
+
 test('it pages, also when its list expires, goes on after an unknown CRD, and has nothing to do the second time', async () => {
   const specs = Array.from({ length: 30 }, (_, size) => ({ size }));
   const world = await withWidgets(specs, undefined, { proxied: true });

@@ -200,6 +200,20 @@ describe('with a conversion webhook', () => {
     expect((await world.stored('Widget', 'w0')).spec).toEqual({ size: 7 });
   });
 
+  test('a templated CRD that needs the webhook of its own upgrade goes by the chart with both versions', async () => {
+    const world = await installed([stored('v1alpha1', LENGTH)], [{ length: 7 }], { templated: true });
+    const { conversion, start } = await conversionWebhook(world, rename);
+    const options = { conversion, templated: true };
+    await world.release('app', app(world, '2.0.0', NEW, options), MIGRATE);
+    await world.event('app', 'CRDChangeRefused', /first deploy a chart version that has both API versions/);
+    await start();
+    await world.release('app', app(world, '1.5.0', [stored('v1alpha1', LENGTH), served('v1')], options), MIGRATE);
+    await world.ready('app', '1.5.0');
+    await world.release('app', app(world, '2.0.0', NEW, options), MIGRATE);
+    await expectMigrated(world, 1);
+    expect((await world.stored('Widget', 'w0')).spec).toEqual({ size: 7 });
+  });
+
   test('one that the upgrade brings is waited for after Helm, and may not lose a value', async () => {
     const world = await installed([stored('v1alpha1', LENGTH)], [{ length: 7 }, { length: 8, color: 'red' }]);
     const { conversion, start } = await conversionWebhook(world, rename);

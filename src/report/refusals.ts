@@ -70,6 +70,10 @@ function refused({ crds, intent }: Plan): Report[] {
 
 const stateOfKept = (refusal: Refusal): unknown => ('message' in refusal ? refusal.kind : stateOf(refusal));
 
+/** A field is one cause, in however many API versions it is found. */
+const causeOfKept = (refusal: Refusal): unknown =>
+  refusal.kind === 'loss' ? refusal.loss.path.replace(/^[^.]*\./, '') : stateOfKept(refusal);
+
 function keptFor({ crds }: Plan, isWanted: (refusal: Refusal) => boolean): RefusedCrd[] {
   return crds
     .map(({ name, kept }) => ({ name, refusals: kept.filter(isWanted) }))
@@ -91,7 +95,7 @@ function keptWide(plan: Plan): Report[] {
         brief((most) => `${describeAll(found, most)}. ${rest}`),
         {
           state: stateOfAll(found),
-          causes: found.flatMap(({ name, refusals }) => refusals.map((refusal) => [name, stateOfKept(refusal)])),
+          causes: found.flatMap(({ name, refusals }) => refusals.map((refusal) => [name, causeOfKept(refusal)])),
           formerState: stateOfAll(keptFor(plan, () => true)),
         },
       ),
