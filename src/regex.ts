@@ -2,8 +2,10 @@ import { LRUCache } from 'lru-cache';
 import { RE2JS } from 're2js';
 import { spend } from './budget.ts';
 
-const MAX_LENGTH = 10_000;
-const MAX_SIZE = 20_000;
+// Runs the patterns of schemas and CEL rules with RE2, as Go does, and charges the work to the current budget.
+
+const MAX_PATTERN_LENGTH = 10_000;
+const MAX_EXPANDED_SIZE = 20_000;
 
 export class PatternTooLarge extends RangeError {}
 
@@ -15,32 +17,34 @@ const compiled = new LRUCache<string, RE2JS>({
   ttlAutopurge: true,
 });
 
-/** About how long the pattern is with its counted repeats written out, which compiling does. */
+/** Estimates the pattern's length once repeats such as `{100}` are written out, as compiling it does. */
 function expandedSize(pattern: string): number {
-  const outer: number[] = [];
-  let [size, last] = [0, 0];
+  const sizesBeforeOpenGroups: number[] = [];
+  let size = 0;
+  let lastAtomSize = 0;
   const tokens = /\\Q.*?(?:\\E|$)|\\[pPx]\{\w*\}|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]?|\{(?:\d+,)?(\d+),?\}|./gs;
   for (const [token, count] of pattern.matchAll(tokens)) {
     if (token === '(') {
-      outer.push(size);
-      size = last = 0;
+      sizesBeforeOpenGroups.push(size);
+      size = 0;
+      lastAtomSize = 0;
     } else if (token === ')') {
-      last = size;
-      size += outer.pop() ?? 0;
+      lastAtomSize = size;
+      size += sizesBeforeOpenGroups.pop() ?? 0;
     } else if (count) {
-      size += last * Number(count);
+      size += lastAtomSize * Number(count);
     } else {
-      last = token.startsWith('\\Q') ? token.length : 1;
-      size += last;
+      lastAtomSize = token.startsWith('\\Q') ? token.length : 1;
+      size += lastAtomSize;
     }
   }
   return size;
 }
 
 function compile(pattern: string): RE2JS {
-  spend(Math.min(pattern.length, MAX_LENGTH) * 10);
-  if (pattern.length > MAX_LENGTH || expandedSize(pattern) > MAX_SIZE) throw new PatternTooLarge();
-  // Letter case is folded for one character of a range at a time.
+  spend(Math.min(pattern.length, MAX_PATTERN_LENGTH) * 10);
+  if (pattern.length > MAX_PATTERN_LENGTH || expandedSize(pattern) > MAX_EXPANDED_SIZE) throw new PatternTooLarge();
+  // A case-insensitive range of Unicode is costly, because RE2 folds its characters one at a time.
   if (/\(\?\w*i/.test(pattern)) spend(40_000 * (pattern.match(/-(\\x\{|[^\0-\x7f])/g)?.length ?? 0));
   const regex = RE2JS.compile(pattern);
   compiled.set(pattern, regex);
@@ -48,12 +52,12 @@ function compile(pattern: string): RE2JS {
   return regex;
 }
 
-/** Go's reading of a pattern, paid for one search of `text`. It throws if the pattern is invalid or too large. */
+/** Compiles a pattern, and charges for one search of `text`. Throws if the pattern is invalid or too large. */
 export function regexFor(pattern: string, text: string): RE2JS {
   const regex = compiled.get(pattern) ?? compile(pattern);
   spend(1 + (text.length * regex.programSize()) / 20);
   return regex;
 }
 
-/** `test` is faster, but leaves up to 8 MB of states with each pattern. */
+/** The library's own `test` would be faster, but it keeps up to 8 MB of states for each pattern. */
 export const matches = (text: string, pattern: string): boolean => regexFor(pattern, text).matcher(text).find();

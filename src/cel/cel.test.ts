@@ -37,7 +37,8 @@ test('a pattern that would make JavaScript backtrack for ever is answered', () =
 
 test('one costly value leaves the expression in use, and several end it', () => {
   const condition = cel.compile('self.all(a, self.all(b, a == b))');
-  const [small, large] = [{ self: [1n] }, { self: Array(2000).fill(1n) }];
+  const small = { self: [1n] };
+  const large = { self: Array(2000).fill(1n) };
   expect([large, small, large, large, small].map(condition)).toEqual([
     undefined,
     true,

@@ -4,7 +4,7 @@ import { compare, equal, fail, includes, plus, sizeOf, type Functions } from './
 
 type List = unknown[];
 
-const contains = (list: List, part: List): boolean => part.every((item) => includes(list, item));
+const containsAll = (list: List, part: List): boolean => part.every((item) => includes(list, item));
 const unwrap = (list: Optional[]): List => list.filter((item) => item.hasValue()).map((item): unknown => item.value());
 const sort = (list: List): List => list.toSorted(compare);
 
@@ -19,10 +19,10 @@ function flatten(list: List, depth = 1n): List {
   return list.flatMap((item) => (Array.isArray(item) && depth > 0 ? flatten(item, depth - 1n) : [item]));
 }
 
-/** The sets, lists and optional values of cel-go, and the lists of Kubernetes. */
+/** cel-go's functions for sets, lists and optional values, and Kubernetes' functions for lists. */
 export const LISTS: Functions = {
-  '@sets.contains(list, list)': contains,
-  '@sets.equivalent(list, list)': (a: List, b: List) => contains(a, b) && contains(b, a),
+  '@sets.contains(list, list)': containsAll,
+  '@sets.equivalent(list, list)': (a: List, b: List) => containsAll(a, b) && containsAll(b, a),
   '@sets.intersects(list, list)': (a: List, b: List) => a.some((item) => includes(b, item)),
 
   '@optional.ofNonZeroValue(dyn)': (value: unknown) => (isZero(value) ? Optional.none() : Optional.of(value)),

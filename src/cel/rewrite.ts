@@ -1,22 +1,29 @@
 import type { ASTNode } from '@marcbachmann/cel-js';
 
-// The library's CEL is not quite Go's: its patterns are JavaScript's, `has` takes no index, `==` wants equal types, and
-// nothing bounds a loop. It lets none of that be replaced, so an expression is rewritten to call our functions there.
+// The cel-js package differs from Go's CEL: its patterns are JavaScript's, `has` takes no index, `==` wants equal
+// types, and nothing bounds a loop. cel-js lets none of that be replaced, so this file rewrites the text of an
+// expression to call our own functions in those places. See `OPERATORS` in values.ts for `_equal`, `_pay` and the like.
 
-/** The name under which one of our functions is registered. */
+/** Returns the name under which one of our own functions is registered, so that it cannot clash with one of cel-js. */
 export const aliasOf = (name: string): string => `_${name.replace('.', '_')}`;
 
 const bind = (name: string, value: string, body: string): string => `cel.bind(${name}, ${value}, ${body})`;
+/** Wraps a value in a call that charges its size, times `weight`, to the budget. */
 const paid = (value: string, weight = 1): string => `_pay(${value}, ${Math.ceil(weight)})`;
-/** Each round is paid for in advance, by the length of its text. */
+/** Writes a loop whose rounds are all charged in advance, each by the length of the loop's text. */
 const loop = (range: string, macro: string, args: string[]): string =>
   `${paid(range, args.join().length / 8)}.${macro}(${args.join(', ')})`;
 
-const LOOPS = new Set(['all', 'exists', 'exists_one', 'map', 'filter']);
+const LOOP_MACROS = new Set(['all', 'exists', 'exists_one', 'map', 'filter']);
+/** The argument of a getter such as `getHours` is a time zone, which is costly to look up. */
 const TIME_ZONE_WEIGHT = 500;
 
-/** The macros that name both the key, or the index, and the value. */
-function overEntries(name: string, range: string, [key = '', value = '', ...bodies]: string[]): string | undefined {
+/** Rewrites a macro with two variables: the key or index, and the value. Returns undefined for any other name. */
+function rewriteTwoVariableMacro(
+  name: string,
+  range: string,
+  [key = '', value = '', ...bodies]: string[],
+): string | undefined {
   const each = (macro: string, last = bodies.at(-1) ?? ''): string =>
     loop(`_entries(${range})`, macro, [
       '_entry',
@@ -31,33 +38,36 @@ function overEntries(name: string, range: string, [key = '', value = '', ...bodi
   return undefined;
 }
 
-function macro(name: string, target: string, args: string[]): string | undefined {
+/** Returns undefined if `name` is not a macro. */
+function rewriteMacro(name: string, target: string, args: string[]): string | undefined {
   const [variable = '', body = ''] = args;
   if (name === 'optMap' || name === 'optFlatMap') {
     const mapped = bind(variable, '_given.value()', name === 'optMap' ? `optional.of(${body})` : body);
     return bind('_given', target, `_given.hasValue() ? dyn(${mapped}) : dyn(optional.none())`);
   }
   if (name === 'sortBy') return `_sortEntries(${loop(target, 'map', [variable, `[${body}, ${variable}]`])})`;
-  return (
-    (args.length > 2 && overEntries(name, target, args)) || (LOOPS.has(name) ? loop(target, name, args) : undefined)
-  );
+  const withTwoVariables = args.length > 2 ? rewriteTwoVariableMacro(name, target, args) : undefined;
+  if (withTwoVariables) return withTwoVariables;
+  return LOOP_MACROS.has(name) ? loop(target, name, args) : undefined;
 }
 
-/** `ours` has the names of the functions that we supply. */
-export function rewrite(root: ASTNode, ours: ReadonlySet<string>): string {
+/** Prints a parsed expression as the text that cel-js should evaluate in its place. */
+export function rewrite(root: ASTNode, ownFunctionNames: ReadonlySet<string>): string {
   const operand = (node: ASTNode): string => (node.op === 'value' ? print(node) : paid(print(node)));
   const call = (name: string, args: ASTNode[]): string =>
-    `${ours.has(name) ? aliasOf(name) : name}(${args.map(operand).join(', ')})`;
+    `${ownFunctionNames.has(name) ? aliasOf(name) : name}(${args.map(operand).join(', ')})`;
 
   function method(name: string, target: ASTNode, args: ASTNode[]): string {
     const qualified = target.op === 'id' ? `${target.args}.${name}` : '';
-    if (ours.has(qualified)) return call(qualified, args);
-    if (ours.has(name)) return `${operand(target)}.${call(name, args)}`;
-    const [receiver, texts] = [print(target), args.map(print)];
+    if (ownFunctionNames.has(qualified)) return call(qualified, args);
+    if (ownFunctionNames.has(name)) return `${operand(target)}.${call(name, args)}`;
+    const receiver = print(target);
+    const texts = args.map(print);
     if (/^(cel|optional)\./.test(qualified)) return `${qualified}(${texts.join(', ')})`;
     const weight = name.startsWith('get') ? TIME_ZONE_WEIGHT : 1;
     return (
-      macro(name, receiver, texts) ?? `${paid(receiver)}.${name}(${texts.map((text) => paid(text, weight)).join(', ')})`
+      rewriteMacro(name, receiver, texts) ??
+      `${paid(receiver)}.${name}(${texts.map((text) => paid(text, weight)).join(', ')})`
     );
   }
 

@@ -2,7 +2,7 @@ import { spend } from '../budget.ts';
 import { fail, sizeOf, type Functions } from './values.ts';
 import { matches } from '../regex.ts';
 
-// cel-go's strings and encoders. Positions count code points, as JavaScript's own do not.
+// cel-go's functions for strings and base64. A position counts code points, whereas JavaScript counts UTF-16 units.
 
 const lengthOf = (text: string): bigint => BigInt(Array.from(text).length);
 
@@ -11,7 +11,7 @@ function substring(text: string, start: bigint, end = lengthOf(text)): string {
   return Array.from(text).slice(Number(start), Number(end)).join('');
 }
 
-function position(text: string, part: string, from: bigint, search: 'indexOf' | 'lastIndexOf'): bigint {
+function findPosition(text: string, part: string, from: bigint, search: 'indexOf' | 'lastIndexOf'): bigint {
   const length = lengthOf(text);
   if (from < 0) fail('index out of range');
   if (part === '') return from < length ? from : length;
@@ -25,8 +25,8 @@ function join(parts: unknown[], separator = ''): string {
   return parts.join(separator);
 }
 
-/** Cuts into at most `limit` pieces, if that is not negative. */
-function limited(pieces: string[], separator: string, limit: bigint): string[] {
+/** Joins the last pieces again, so that at most `limit` are left. A negative limit means no limit. */
+function limitPieces(pieces: string[], separator: string, limit: bigint): string[] {
   if (limit < 0 || pieces.length <= limit) return pieces;
   const last = Number(limit) - 1;
   return last < 0 ? [] : [...pieces.slice(0, last), pieces.slice(last).join(separator)];
@@ -34,21 +34,27 @@ function limited(pieces: string[], separator: string, limit: bigint): string[] {
 
 function split(text: string, separator: string, limit = -1n): string[] {
   spend(text.length);
-  return limited(separator === '' ? Array.from(text) : text.split(separator), separator, limit);
+  return limitPieces(separator === '' ? Array.from(text) : text.split(separator), separator, limit);
 }
 
 function replace(text: string, old: string, next: string, limit = -1n): string {
   const pieces = old === '' ? ['', ...split(text, ''), ''] : split(text, old);
-  return join(limited(pieces, old, limit < 0 ? limit : limit + 1n), next);
+  return join(limitPieces(pieces, old, limit < 0 ? limit : limit + 1n), next);
 }
 
-const ESCAPES = '\x07\b\f\n\r\t\v\\"';
-const quote = (text: string): string =>
-  `"${Array.from(text, (char) => (ESCAPES.includes(char) ? `\\${'abfnrtv\\"'.charAt(ESCAPES.indexOf(char))}` : char)).join('')}"`;
+const ESCAPED_CHARACTERS = '\x07\b\f\n\r\t\v\\"';
+const ESCAPE_LETTERS = 'abfnrtv\\"';
+
+function escapeCharacter(char: string): string {
+  const index = ESCAPED_CHARACTERS.indexOf(char);
+  return index < 0 ? char : `\\${ESCAPE_LETTERS.charAt(index)}`;
+}
+
+const quote = (text: string): string => `"${Array.from(text, escapeCharacter).join('')}"`;
 
 const RADIX: Readonly<Record<string, number>> = { d: 10, x: 16, X: 16, o: 8, b: 2 };
 
-/** Kubernetes and Flux print lists, maps and exponents differently, so those are beyond us. */
+/** Kubernetes and Flux format lists, maps and exponents differently, so an expression that does so gets no answer. */
 function format(text: string, values: unknown[]): string {
   let next = 0;
   return text.replace(/%(?:\.(\d+))?(.)/g, (_clause, precision: string | undefined, verb: string) => {
@@ -74,12 +80,13 @@ export const STRINGS: Functions = {
   'matches(string, string)': matches,
   'string.matches(string)': matches,
   'string.charAt(int)': (text: string, at: bigint) => substring(text, at, at === lengthOf(text) ? at : at + 1n),
-  'string.indexOf(string)': (text: string, part: string) => position(text, part, 0n, 'indexOf'),
-  'string.indexOf(string, int)': (text: string, part: string, from: bigint) => position(text, part, from, 'indexOf'),
+  'string.indexOf(string)': (text: string, part: string) => findPosition(text, part, 0n, 'indexOf'),
+  'string.indexOf(string, int)': (text: string, part: string, from: bigint) =>
+    findPosition(text, part, from, 'indexOf'),
   'string.lastIndexOf(string)': (text: string, part: string) =>
-    position(text, part, lengthOf(text) - (part && text ? 1n : 0n), 'lastIndexOf'),
+    findPosition(text, part, lengthOf(text) - (part && text ? 1n : 0n), 'lastIndexOf'),
   'string.lastIndexOf(string, int)': (text: string, part: string, from: bigint) =>
-    position(text, part, from, 'lastIndexOf'),
+    findPosition(text, part, from, 'lastIndexOf'),
   'string.lowerAscii()': (text: string) => text.replace(/[A-Z]+/g, (run) => run.toLowerCase()),
   'string.upperAscii()': (text: string) => text.replace(/[a-z]+/g, (run) => run.toUpperCase()),
   'string.replace(string, string)': replace,

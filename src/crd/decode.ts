@@ -3,20 +3,22 @@ import { isObject, setOwn, type Json, type JsonObject } from '../json.ts';
 import { ANYTHING, childOf, isResource, itemsOf, propertiesOf, RESOURCE_FIELDS } from './schema.ts';
 import type { Schema } from './types.ts';
 
-const defaulted = new WeakMap<Schema, [string, Schema][]>();
+// Prunes and defaults an object as the API server does before it validates the object.
 
-/** The properties that have a default. A large schema has few, and is used for many objects. */
-function defaultedOf(schema: Schema): [string, Schema][] {
+const propertiesWithDefaultCache = new WeakMap<Schema, [string, Schema][]>();
+
+/** The list is cached, because a large schema has few properties with a default and is used for many objects. */
+function propertiesWithDefault(schema: Schema): [string, Schema][] {
   const found =
-    defaulted.get(schema) ??
+    propertiesWithDefaultCache.get(schema) ??
     Object.entries(propertiesOf(schema)).filter(
       (entry): entry is [string, Schema] => isObject(entry[1]) && entry[1].default != null,
     );
-  defaulted.set(schema, found);
+  propertiesWithDefaultCache.set(schema, found);
   return found;
 }
 
-/** The value as the API server validates it: pruned, without the nulls that it may not hold, and with its defaults. */
+/** Returns a copy of the value that is pruned, has no null where the schema allows none, and has its defaults. */
 export function decode(value: Json, schema: Schema): Json {
   spend(1);
   if (schema === ANYTHING) return value;
@@ -29,10 +31,11 @@ export function decode(value: Json, schema: Schema): Json {
   const decoded: JsonObject = {};
   for (const [key, given] of Object.entries(value)) {
     const child = isResource(schema) && RESOURCE_FIELDS.has(key) ? ANYTHING : childOf(schema, key);
-    const kept = child && decode(given, child);
-    if (kept !== undefined && (kept !== null || child?.nullable)) setOwn(decoded, key, kept);
+    if (!child) continue;
+    const kept = decode(given, child);
+    if (kept !== null || child.nullable) setOwn(decoded, key, kept);
   }
-  for (const [key, child] of defaultedOf(schema)) {
+  for (const [key, child] of propertiesWithDefault(schema)) {
     if (!Object.hasOwn(decoded, key)) setOwn(decoded, key, decode(child.default ?? null, child));
   }
   return decoded;

@@ -15,14 +15,16 @@ import {
   type Path,
 } from './schema.ts';
 import type { Schema } from './types.ts';
-import { compareEnums, compareValidation, names, spansFields } from './validation.ts';
+import { compareEnums, compareValidation, stringsIn, validatesWholeValue } from './validation.ts';
+
+// Lists the changes between two schemas of one API version.
 
 export type ChangeKind =
-  /** A field that was pruned is kept. With an empty path, a version is newly served. */
+  /** A field that used to be pruned is now kept. With an empty path, a version is newly served. */
   | 'added'
   /** A field that was kept as an unknown one, or as a map's value, gets a schema of its own. */
   | 'declared'
-  /** A field is pruned. With an empty path, a version leaves the CRD. */
+  /** A field that used to be kept is now pruned. With an empty path, a version leaves the CRD. */
   | 'removed'
   /** Unknown fields are no longer kept. */
   | 'pruned'
@@ -46,19 +48,20 @@ export interface Change {
   readonly isSeenByRule?: boolean;
 }
 
-const SUSPECT: ReadonlySet<ChangeKind> = new Set(['declared', 'removed', 'pruned', 'retyped', 'not-nullable']);
+const MAY_LOSE_DATA: ReadonlySet<ChangeKind> = new Set(['declared', 'removed', 'pruned', 'retyped', 'not-nullable']);
 
-/** Whether the change can cost data. Only the stored objects can tell if it does. */
-export const isSuspect = (change: Change): boolean => SUSPECT.has(change.kind);
+/** Tells whether the change can lose data. Only the stored objects can show whether it does. */
+export const isSuspect = (change: Change): boolean => MAY_LOSE_DATA.has(change.kind);
 
-const HARMLESS: ReadonlySet<ChangeKind> = new Set(['added', 'unserved', 'relaxed']);
+const KEEPS_OBJECTS_VALID: ReadonlySet<ChangeKind> = new Set(['added', 'unserved', 'relaxed']);
 
-/** False only if no stored object can newly fail validation, so that none need be listed. */
-export const mayInvalidate = (changes: readonly Change[]): boolean =>
-  changes.some(
-    ({ kind, path, isSeenByRule }) =>
-      !HARMLESS.has(kind) || isSeenByRule === true || (kind === 'added' && path.length === 0),
-  );
+function mayInvalidateObjects({ kind, path, isSeenByRule }: Change): boolean {
+  const isNewVersion = kind === 'added' && path.length === 0;
+  return !KEEPS_OBJECTS_VALID.has(kind) || isSeenByRule === true || isNewVersion;
+}
+
+/** Returns false only if no stored object can newly fail validation, so that no object needs to be listed. */
+export const mayInvalidate = (changes: readonly Change[]): boolean => changes.some(mayInvalidateObjects);
 
 export const pathOf = ({ version, path }: Change): string => formatPath(version, path);
 
@@ -69,48 +72,50 @@ const nameSchema = (resource: Schema, key: string): Schema => ({
   type: 'string',
 });
 
-/** What changes from one schema to the next, descriptions aside. A subtree that comes or goes is named by its root. */
+/** Descriptions are ignored. A subtree that is added or removed counts as one change, at its root. */
 export function diffSchemas(version: string, from: Schema, to: Schema): Change[] {
   const changes: Change[] = [];
-  const note = (kind: ChangeKind, path: Path, detail?: string): void =>
+  const record = (kind: ChangeKind, path: Path, detail?: string): void =>
     void changes.push({ kind, version, path, detail });
-  /** How many of the nodes on the way here have a rule that spans fields. */
-  let spanning = 0;
+  /** Counts the nodes above the current one that validate their value as a whole. */
+  let wholeValueAncestors = 0;
 
   function compareNode(before: Schema, after: Schema, path: Path): void {
-    const [oldType, newType] = [typeOf(before), typeOf(after)];
+    const oldType = typeOf(before);
+    const newType = typeOf(after);
     if (before === after) return;
-    if (after === ANYTHING) return note('relaxed', path);
-    if (oldType !== newType) note(covers(newType, oldType) ? 'relaxed' : 'retyped', path, `${oldType} to ${newType}`);
-    if (!before.nullable !== !after.nullable) note(after.nullable ? 'relaxed' : 'not-nullable', path);
+    if (after === ANYTHING) return record('relaxed', path);
+    if (oldType !== newType) record(covers(newType, oldType) ? 'relaxed' : 'retyped', path, `${oldType} to ${newType}`);
+    if (!before.nullable !== !after.nullable) record(after.nullable ? 'relaxed' : 'not-nullable', path);
     if (!sameJson(before.default ?? null, after.default ?? null))
-      note((after.default ?? null) === null ? 'default-removed' : 'default', path);
+      record((after.default ?? null) === null ? 'default-removed' : 'default', path);
     for (const { keyword, tighter } of compareValidation(before, after)) {
       const values = keyword === 'enum' ? compareEnums(before, after) : undefined;
       changes.push({ kind: tighter ? 'tightened' : 'relaxed', version, path, detail: keyword, values });
     }
 
-    const bothHold = (type: string): boolean => covers(oldType, type) && covers(newType, type);
-    const spans = Number(spansFields(after));
-    spanning += spans;
-    if (bothHold('array')) compareNode(itemsOf(before), itemsOf(after), [...path, ITEMS]);
-    if (bothHold('object')) {
+    const bothAllow = (type: string): boolean => covers(oldType, type) && covers(newType, type);
+    const ownCount = Number(validatesWholeValue(after));
+    wholeValueAncestors += ownCount;
+    if (bothAllow('array')) compareNode(itemsOf(before), itemsOf(after), [...path, ITEMS]);
+    if (bothAllow('object')) {
       compareRequired(before, after, path);
       compareProperties(before, after, path);
       compareOtherKeys(before, after, path);
     }
-    spanning -= spans;
+    wholeValueAncestors -= ownCount;
   }
 
   function compareRequired(before: Schema, after: Schema, path: Path): void {
-    const [was, is] = [names(before.required), names(after.required)];
-    for (const key of is) if (!was.includes(key)) note('required', [...path, key]);
-    if (was.some((key) => !is.includes(key))) note('relaxed', path, 'required');
+    const oldKeys = stringsIn(before.required);
+    const newKeys = stringsIn(after.required);
+    for (const key of newKeys) if (!oldKeys.includes(key)) record('required', [...path, key]);
+    if (oldKeys.some((key) => !newKeys.includes(key))) record('relaxed', path, 'required');
   }
 
   function compareProperties(before: Schema, after: Schema, path: Path): void {
     if (isResource(before) !== isResource(after))
-      note(isResource(after) ? 'declared' : 'pruned', [...path, 'metadata']);
+      record(isResource(after) ? 'declared' : 'pruned', [...path, 'metadata']);
     else if (isResource(after))
       for (const key of NAME_FIELDS)
         compareNode(nameSchema(before, key), nameSchema(after, key), [...path, 'metadata', key]);
@@ -118,21 +123,22 @@ export function diffSchemas(version: string, from: Schema, to: Schema): Change[]
       if ((isResource(before) || isResource(after)) && RESOURCE_FIELDS.has(key)) continue;
       const old = propertyOf(before, key);
       const next = propertyOf(after, key) ?? otherKeysOf(after);
-      if (!old && otherKeysOf(before)) note('declared', [...path, key]);
-      else if (!old && spanning > 0 && next?.default != null)
+      if (!old && otherKeysOf(before)) record('declared', [...path, key]);
+      else if (!old && wholeValueAncestors > 0 && next?.default != null)
         changes.push({ kind: 'added', version, path: [...path, key], isSeenByRule: true });
-      else if (!old) note('added', [...path, key]);
-      else if (!next) note('removed', [...path, key]);
+      else if (!old) record('added', [...path, key]);
+      else if (!next) record('removed', [...path, key]);
       else compareNode(old, next, [...path, key]);
     }
   }
 
   function compareOtherKeys(before: Schema, after: Schema, path: Path): void {
-    const [old, next] = [otherKeysOf(before), otherKeysOf(after)];
+    const old = otherKeysOf(before);
+    const next = otherKeysOf(after);
     if (old === next) return;
-    if (!old) note('added', [...path, VALUES]);
-    else if (old === ANYTHING) note('pruned', [...path, VALUES]);
-    else if (!next) note('removed', [...path, VALUES]);
+    if (!old) record('added', [...path, VALUES]);
+    else if (old === ANYTHING) record('pruned', [...path, VALUES]);
+    else if (!next) record('removed', [...path, VALUES]);
     else compareNode(old, next, [...path, VALUES]);
   }
 

@@ -1,7 +1,8 @@
 import { isObject, own, toNumber, type Json, type JsonObject } from '../json.ts';
 import type { CrdSpec, CrdVersion, Schema } from './types.ts';
 
-// What a schema lets the API server keep (apiextensions-apiserver: pkg/apiserver/schema/pruning/algorithm.go).
+// Reads a CRD's schema as the API server does when it decides which fields to keep
+// (apiextensions-apiserver: pkg/apiserver/schema/pruning/algorithm.go).
 
 export const PRESERVE = 'x-kubernetes-preserve-unknown-fields';
 export const EMBEDDED = 'x-kubernetes-embedded-resource';
@@ -9,25 +10,31 @@ export const LIST_TYPE = 'x-kubernetes-list-type';
 export const LIST_MAP_KEYS = 'x-kubernetes-list-map-keys';
 export const CEL_RULES = 'x-kubernetes-validations';
 
-/** Keeps everything. */
+/** The schema that keeps every value. */
 export const ANYTHING: Schema = { [PRESERVE]: true, nullable: true };
-/** Stands where the server has no schema: it keeps scalars and empties maps. */
+/** Stands in where the API server has no schema. The server then keeps scalars, and empties maps. */
 const UNSPECIFIED: Schema = { nullable: true };
 
-/** The server keeps these in a resource, whatever the schema says. */
+/** The API server keeps these fields of a resource, whatever the schema says. */
 export const RESOURCE_FIELDS: ReadonlySet<string> = new Set(['apiVersion', 'kind', 'metadata']);
 
 export const ITEMS = Symbol('each item of a list');
 export const VALUES = Symbol('each value of a map');
 export type Path = readonly (string | typeof ITEMS | typeof VALUES)[];
 
-/** As in `v1alpha1.status.cells[].templateHash` and `v1.spec.limits.*`. */
+function formatStep(step: Path[number]): string {
+  if (step === ITEMS) return '[]';
+  return step === VALUES ? '.*' : `.${step}`;
+}
+
+/** Writes a path for people, as in `v1alpha1.status.cells[].templateHash` and `v1.spec.limits.*`. */
 export function formatPath(version: string, path: Path): string {
-  return version + path.map((step) => (step === ITEMS ? '[]' : step === VALUES ? '.*' : `.${step}`)).join('');
+  return version + path.map(formatStep).join('');
 }
 
 const STATUS_SUBRESOURCE = Symbol('status is written apart from the object');
 
+/** Returns the schema of a whole object in one version, marked as a resource and with its status subresource noted. */
 export function rootSchema(spec: CrdSpec, version: CrdVersion): Schema {
   const schema = spec.preserveUnknownFields ? ANYTHING : version.schema?.openAPIV3Schema;
   const hasStatus = isObject(version.subresources) && isObject(version.subresources.status);
@@ -49,7 +56,7 @@ export function propertyOf(schema: Schema, key: string): Schema | undefined {
   return property === undefined || isObject(property) ? property : {};
 }
 
-/** The schema for keys that have no property. Undefined if they are pruned. */
+/** Returns the schema for the keys that `properties` does not name, or undefined if such keys are pruned. */
 export function otherKeysOf(schema: Schema): Schema | undefined {
   const { additionalProperties } = schema;
   if (isObject(additionalProperties)) return additionalProperties;
@@ -60,7 +67,7 @@ export function otherKeysOf(schema: Schema): Schema | undefined {
 export const childOf = (schema: Schema, key: string): Schema | undefined =>
   propertyOf(schema, key) ?? otherKeysOf(schema);
 
-/** A list that preserves unknown fields does so for its items. */
+/** Returns the schema of a list's items. A list that preserves unknown fields does so for its items too. */
 export function itemsOf(schema: Schema): Schema {
   const { items } = schema;
   if (!isObject(items)) return preserves(schema) ? ANYTHING : UNSPECIFIED;
@@ -72,22 +79,21 @@ export function typeOf(schema: Schema): string {
   return typeof schema.type === 'string' && schema.type !== '' ? schema.type : 'any';
 }
 
-/** Whether every value of type `narrow` is also of type `wide`. */
+/** Tells whether every value of type `narrow` is also of type `wide`. */
 export function covers(wide: string, narrow: string): boolean {
   if (wide === narrow || wide === 'any') return true;
-  return wide === 'number'
-    ? narrow === 'integer'
-    : wide === 'int-or-string' && (narrow === 'integer' || narrow === 'string');
+  if (wide === 'number') return narrow === 'integer';
+  return wide === 'int-or-string' && (narrow === 'integer' || narrow === 'string');
 }
 
-export function fits(value: Json, schema: Schema): boolean {
+function typeOfValue(value: Json): string {
+  if (Array.isArray(value)) return 'array';
   const number = toNumber(value);
-  const actual = Array.isArray(value)
-    ? 'array'
-    : number === undefined
-      ? typeof value
-      : Number.isInteger(number)
-        ? 'integer'
-        : 'number';
-  return covers(typeOf(schema), actual);
+  if (number === undefined) return typeof value;
+  return Number.isInteger(number) ? 'integer' : 'number';
+}
+
+/** Tells whether a value has the type that the schema asks for. No other keyword is checked. */
+export function fits(value: Json, schema: Schema): boolean {
+  return covers(typeOf(schema), typeOfValue(value));
 }

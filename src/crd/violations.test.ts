@@ -154,7 +154,8 @@ test('a new field needs no look at the objects, even with a default, unless a ru
 });
 
 test("a limit on the object's name", () => {
-  const [before, after] = [root({}), root({ metadata: object({ name: short(3) }) })];
+  const before = root({});
+  const after = root({ metadata: object({ name: short(3) }) });
   expect(mayInvalidate(diffSchemas('v1', before, after))).toBe(true);
   expect(words(newViolations('v1', before, after)({ metadata: { name: 'long' } }))).toEqual([
     'v1.metadata.name invalid: maxLength 3',

@@ -1,6 +1,6 @@
 import { isIP } from 'node:net';
 
-// IP addresses and URLs as Go reads them, which is not as a browser does.
+// Parses IP addresses and URLs as Go does, which differs from how a browser does.
 
 export interface Address {
   readonly bits: 32 | 128;
@@ -13,7 +13,8 @@ const fromGroups = (groups: string[], width: bigint): bigint =>
 
 export function parseAddress(text: string): Address | undefined {
   const family = text.includes('%') ? 0 : isIP(text);
-  if (family !== 6) return family === 4 ? { bits: 32, value: fromGroups(text.split('.'), 8n) } : undefined;
+  if (family === 4) return { bits: 32, value: fromGroups(text.split('.'), 8n) };
+  if (family !== 6) return undefined;
   const [head = [], tail = []] = canonicalV6(text)
     .split('::')
     .map((half) => half.split(':').map((group) => `0x0${group}`));
@@ -40,18 +41,19 @@ function isHost(host: string): boolean {
   return /^(:\d*)?$/.test(port ?? '') && !/[ #%\\^`{|}]/.test(unescaped);
 }
 
-/** As `url.ParseRequestURI`: an absolute URL or an absolute path. */
+/** Accepts an absolute URL or an absolute path, as Go's `url.ParseRequestURI` does. */
 export function parseUrl(text: string): UrlParts | undefined {
   if (/[^ -~\x80-\uffff]/.test(text)) return undefined;
   const [, name = '', rest = '', query = ''] = /^(?:([a-z][a-z\d+.-]*):)?([^?]*)\??(.*)$/is.exec(text) ?? [];
   const scheme = name.toLowerCase();
-  if (!rest.startsWith('/'))
-    return scheme || text === '*' ? { scheme, host: '', path: scheme ? '' : text, query } : undefined;
+  if (!rest.startsWith('/')) {
+    if (scheme) return { scheme, host: '', path: '', query };
+    return text === '*' ? { scheme, host: '', path: text, query } : undefined;
+  }
   const [, authority = '', path = rest] = (scheme && /^\/\/([^/]*)(.*)$/s.exec(rest)) || [];
-  const [user, host] = [
-    authority.slice(0, authority.lastIndexOf('@') + 1),
-    authority.slice(authority.lastIndexOf('@') + 1),
-  ];
-  const isValid = /^[\w.:~!$&'()*+,;=%@-]*$/.test(user) && !hasBadEscape(user) && isHost(host) && !hasBadEscape(path);
-  return isValid ? { scheme, host, path, query } : undefined;
+  const hostStart = authority.lastIndexOf('@') + 1;
+  const user = authority.slice(0, hostStart);
+  const host = authority.slice(hostStart);
+  const isValidUser = /^[\w.:~!$&'()*+,;=%@-]*$/.test(user) && !hasBadEscape(user);
+  return isValidUser && isHost(host) && !hasBadEscape(path) ? { scheme, host, path, query } : undefined;
 }

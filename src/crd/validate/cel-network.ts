@@ -2,14 +2,17 @@ import { fail, Opaque } from '../../cel/values.ts';
 import type { Library } from '../../cel/cel.ts';
 import { formatAddress, parseAddress, parseUrl, type Address, type UrlParts } from './addresses.ts';
 
-/** An address, and how many of its leading bits count. */
-class Range extends Opaque {
+// Kubernetes' CEL functions for IP addresses, CIDRs and URLs.
+
+/** An address with a prefix length. A single IP address is a range whose prefix is the whole address. */
+class AddressRange extends Opaque {
   readonly address: Address;
   readonly length: number;
 
   constructor(address: Address, length: number = address.bits) {
     super();
-    [this.address, this.length] = [address, length];
+    this.address = address;
+    this.length = length;
   }
 
   get identity(): string {
@@ -21,15 +24,15 @@ class Range extends Opaque {
     return { bits, value: (value >> rest) << rest };
   }
 
-  contains({ address, length }: Range): boolean {
+  contains({ address, length }: AddressRange): boolean {
     const isNarrower = address.bits === this.address.bits && length >= this.length;
     return isNarrower && this.mask(address).value === this.mask(this.address).value;
   }
 }
 
-class Ip extends Range {}
+class Ip extends AddressRange {}
 
-class Cidr extends Range {
+class Cidr extends AddressRange {
   override get identity(): string {
     return `${super.identity}/${this.length}`;
   }
@@ -48,7 +51,7 @@ class Url extends Opaque {
   }
 }
 
-/** An IPv4 address in IPv6's notation is refused. */
+/** Kubernetes refuses an IPv4 address in IPv6's notation, such as `::ffff:1.2.3.4`. */
 function readIp(text: string): Ip | undefined {
   const address = parseAddress(text);
   return address && address.value >> 32n !== 0xffffn ? new Ip(address) : undefined;
@@ -62,9 +65,14 @@ function readCidr(text: string): Cidr | undefined {
 
 const ip = (text: string): Ip => readIp(text) ?? fail('not an IP address');
 const cidr = (text: string): Cidr => readCidr(text) ?? fail('not a CIDR');
-const url = (text: string): Url => new Url((parseUrl(text) && parseUrl(text.replace(/#.*/s, ''))) ?? fail('not a URL'));
 
-function among(...texts: string[]): (address: Ip) => boolean {
+/** The whole text must be valid, although the fragment is then left out. */
+function url(text: string): Url {
+  const parts = parseUrl(text) && parseUrl(text.replace(/#.*/s, ''));
+  return new Url(parts ?? fail('not a URL'));
+}
+
+function inAnyOf(...texts: string[]): (address: Ip) => boolean {
   const ranges = texts.map(cidr);
   return (address) => ranges.some((range) => range.contains(address));
 }
@@ -72,7 +80,7 @@ function among(...texts: string[]): (address: Ip) => boolean {
 const UNSPECIFIED = ['0.0.0.0/32', '::/128'];
 const LOOPBACK = ['127.0.0.0/8', '::1/128'];
 const LINK_LOCAL = ['169.254.0.0/16', 'fe80::/10'];
-const isSpecial = among(...UNSPECIFIED, ...LOOPBACK, ...LINK_LOCAL, '224.0.0.0/4', 'ff00::/8', '255.255.255.255/32');
+const isSpecial = inAnyOf(...UNSPECIFIED, ...LOOPBACK, ...LINK_LOCAL, '224.0.0.0/4', 'ff00::/8', '255.255.255.255/32');
 const MULTICAST_ON_LINK = Array.from({ length: 16 }, (_, flags) => `ff${flags.toString(16)}2::/16`);
 
 function queryOf({ parts }: Url): Map<string, string[]> {
@@ -80,7 +88,6 @@ function queryOf({ parts }: Url): Map<string, string[]> {
   return new Map([...groups].map(([key, pairs]) => [key, pairs.map(([, value]) => value)]));
 }
 
-/** Kubernetes' libraries for IP addresses, CIDRs and URLs. */
 export const NETWORK: Library = {
   types: { IP: Ip, CIDR: Cidr, URL: Url },
   functions: {
@@ -88,10 +95,10 @@ export const NETWORK: Library = {
     'isIP(string)': (text: string) => readIp(text) !== undefined,
     '@ip.isCanonical(string)': (text: string) => ip(text).identity === text,
     'IP.family()': ({ address }: Ip) => (address.bits === 32 ? 4n : 6n),
-    'IP.isUnspecified()': among(...UNSPECIFIED),
-    'IP.isLoopback()': among(...LOOPBACK),
-    'IP.isLinkLocalUnicast()': among(...LINK_LOCAL),
-    'IP.isLinkLocalMulticast()': among('224.0.0.0/24', ...MULTICAST_ON_LINK),
+    'IP.isUnspecified()': inAnyOf(...UNSPECIFIED),
+    'IP.isLoopback()': inAnyOf(...LOOPBACK),
+    'IP.isLinkLocalUnicast()': inAnyOf(...LINK_LOCAL),
+    'IP.isLinkLocalMulticast()': inAnyOf('224.0.0.0/24', ...MULTICAST_ON_LINK),
     'IP.isGlobalUnicast()': (address: Ip) => !isSpecial(address),
 
     'cidr(string)': cidr,

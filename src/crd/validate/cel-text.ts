@@ -7,23 +7,26 @@ import {
   FORMATS,
   isDns1035Label,
   isLabelValue,
-  isLongName,
+  isDns1123Subdomain,
   isQualifiedName,
-  isShortName,
+  isDns1123Label,
   type Format,
 } from './formats.ts';
 
+// Kubernetes' CEL functions for finding patterns in strings, and for named formats such as `dns1123Label`.
+
+/** A prefix of a name, as in `generateName`, may end in a dash. */
 const prefixOf =
   (format: Format): Format =>
   (text) =>
     format(text.replace(/.-$/, 'a'));
 
-const NAMED: Readonly<Record<string, Format>> = {
-  dns1123Label: isShortName,
-  dns1123Subdomain: isLongName,
+const NAMED_FORMATS: Readonly<Record<string, Format>> = {
+  dns1123Label: isDns1123Label,
+  dns1123Subdomain: isDns1123Subdomain,
   dns1035Label: isDns1035Label,
-  dns1123LabelPrefix: prefixOf(isShortName),
-  dns1123SubdomainPrefix: prefixOf(isLongName),
+  dns1123LabelPrefix: prefixOf(isDns1123Label),
+  dns1123SubdomainPrefix: prefixOf(isDns1123Subdomain),
   dns1035LabelPrefix: prefixOf(isDns1035Label),
   qualifiedName: isQualifiedName,
   labelValue: isLabelValue,
@@ -51,12 +54,12 @@ function findAll(text: string, pattern: string, limit = -1n): string[] {
     // Go leaves out an empty match that touches the one before it.
     if (matcher.end() > end) found.push(matcher.group() ?? '');
     end = matcher.end();
+    // This call only charges the next search to the budget.
     regexFor(pattern, text.slice(end));
   }
   return found;
 }
 
-/** Kubernetes' libraries for patterns and named formats. */
 export const TEXT: Library = {
   types: { NamedFormat },
   functions: {
@@ -64,9 +67,9 @@ export const TEXT: Library = {
     'string.findAll(string)': findAll,
     'string.findAll(string, int)': findAll,
 
-    ...Object.fromEntries(Object.keys(NAMED).map((name) => [`@format.${name}()`, () => new NamedFormat(name)])),
-    '@format.named(string)': (name: string) => Optional.of(own(NAMED, name) && new NamedFormat(name)),
+    ...Object.fromEntries(Object.keys(NAMED_FORMATS).map((name) => [`@format.${name}()`, () => new NamedFormat(name)])),
+    '@format.named(string)': (name: string) => Optional.of(own(NAMED_FORMATS, name) && new NamedFormat(name)),
     'NamedFormat.validate(string)': ({ identity }: NamedFormat, text: string) =>
-      NAMED[identity]?.(text) ? Optional.none() : Optional.of([`must be a valid ${identity}`]),
+      NAMED_FORMATS[identity]?.(text) ? Optional.none() : Optional.of([`must be a valid ${identity}`]),
   },
 };

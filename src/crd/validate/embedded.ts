@@ -3,11 +3,12 @@ import { isObject, toNumber, type Json, type JsonObject } from '../../json.ts';
 import { OBJECT_META } from '../losses.ts';
 import { childOf, EMBEDDED, fits, itemsOf } from '../schema.ts';
 import type { Schema } from '../types.ts';
-import { list, names } from '../validation.ts';
-import { isDns1035Label, isLabelValue, isQualifiedName, isShortName } from './formats.ts';
-import { ofField, type Check } from './keywords.ts';
+import { list, stringsIn } from '../validation.ts';
+import { isDns1035Label, isLabelValue, isQualifiedName, isDns1123Label } from './formats.ts';
+import { fieldCheck, type Check } from './keywords.ts';
 
-// What the server asks of an embedded resource (apiextensions-apiserver: pkg/apiserver/schema/objectmeta).
+// Checks the `apiVersion`, `kind` and `metadata` of an embedded resource as the API server does
+// (apiextensions-apiserver: pkg/apiserver/schema/objectmeta).
 
 function hasTypesOf(schema: Schema | undefined, value: Json): boolean {
   spend(1);
@@ -17,31 +18,37 @@ function hasTypesOf(schema: Schema | undefined, value: Json): boolean {
   return !isObject(value) || Object.entries(value).every(([key, child]) => hasTypesOf(childOf(schema, key), child));
 }
 
-const textOf = (value: Json | undefined): string => (typeof value === 'string' ? value : '');
+const asString = (value: Json | undefined): string => (typeof value === 'string' ? value : '');
 const entriesOf = (value: Json | undefined): [string, Json][] => (isObject(value) ? Object.entries(value) : []);
-const isOwner = (owner: Json): boolean =>
-  isObject(owner) && [owner.apiVersion, owner.kind, owner.name, owner.uid].every(textOf);
+const isValidOwnerReference = (owner: Json): boolean =>
+  isObject(owner) && [owner.apiVersion, owner.kind, owner.name, owner.uid].every(asString);
 
-function isMetadata(metadata: JsonObject): boolean {
-  const { name, generateName, namespace, generation, labels, annotations, finalizers, ownerReferences } = metadata;
+function hasValidNames({ name, generateName, namespace }: JsonObject): boolean {
+  if (/^\.\.?$|[/%]/.test(asString(name)) || /[/%]/.test(asString(generateName))) return false;
+  return !namespace || isDns1123Label(asString(namespace));
+}
+
+function hasValidKeys({ labels, annotations, finalizers }: JsonObject): boolean {
   return (
-    !/^\.\.?$|[/%]/.test(textOf(name)) &&
-    !/[/%]/.test(textOf(generateName)) &&
-    (!namespace || isShortName(textOf(namespace))) &&
-    (toNumber(generation) ?? 0) >= 0 &&
-    entriesOf(labels).every(([key, value]) => isQualifiedName(key) && isLabelValue(textOf(value))) &&
+    entriesOf(labels).every(([key, value]) => isQualifiedName(key) && isLabelValue(asString(value))) &&
     entriesOf(annotations).every(([key]) => isQualifiedName(key.toLowerCase())) &&
-    names(finalizers).every(isQualifiedName) &&
-    list(ownerReferences).every(isOwner)
+    stringsIn(finalizers).every(isQualifiedName)
+  );
+}
+
+function isValidMetadata(metadata: JsonObject): boolean {
+  if ((toNumber(metadata.generation) ?? 0) < 0) return false;
+  return (
+    hasValidNames(metadata) && hasValidKeys(metadata) && list(metadata.ownerReferences).every(isValidOwnerReference)
   );
 }
 
 export const EMBEDDED_CHECKS: readonly Check[] = [
-  ofField('apiVersion', EMBEDDED, (value) => /^(?=.)[^/]*(\/[^/]*)?$/s.test(textOf(value))),
-  ofField('kind', EMBEDDED, (value) => isDns1035Label(textOf(value).toLowerCase())),
-  ofField(
+  fieldCheck('apiVersion', EMBEDDED, (value) => /^(?=.)[^/]*(\/[^/]*)?$/s.test(asString(value))),
+  fieldCheck('kind', EMBEDDED, (value) => isDns1035Label(asString(value).toLowerCase())),
+  fieldCheck(
     'metadata',
     EMBEDDED,
-    (value = null) => hasTypesOf(OBJECT_META, value) && (!isObject(value) || isMetadata(value)),
+    (value = null) => hasTypesOf(OBJECT_META, value) && (!isObject(value) || isValidMetadata(value)),
   ),
 ];

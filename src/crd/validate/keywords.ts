@@ -5,91 +5,122 @@ import { matches, PatternTooLarge } from '../../regex.ts';
 import { formatNamed } from './formats.ts';
 import { fits, LIST_MAP_KEYS, LIST_TYPE, typeOf } from '../schema.ts';
 import type { Schema } from '../types.ts';
-import { list, names } from '../validation.ts';
+import { list, stringsIn } from '../validation.ts';
+
+// Turns the validation keywords of one schema node, such as `maxLength` and `enum`, into checks of a value.
 
 /** One thing that a schema node asks of its value. */
 export interface Check {
+  /** Describes the check in words from the schema alone, as in `maxLength 5`. */
   readonly rule: string;
-  /** Undefined if that cannot be told. */
+  /** Returns undefined if the check cannot be evaluated here. */
   readonly passes: (value: Json) => boolean | undefined;
-  /** The field of the value that is at fault. */
+  /** The field to blame for a failure, if that is not the value as a whole. */
   readonly field?: string;
-  /** It is server-side apply that asks, and not validation. */
+  /** The check is one that server-side apply makes, and validation does not. */
   readonly forApply?: boolean;
   /** The text of a CEL rule. */
   readonly expression?: string;
 }
 
-const MAX_WORDS = 200;
+/** Identifies a check among those of one node. A CEL rule keeps its identity when only its message changes. */
+export const checkId = ({ rule, expression }: Check): string => expression ?? rule;
 
-/** A schema's text, fit for a finding. */
+const MAX_LINE_LENGTH = 200;
+
+/** Shortens a pattern, a rule or a message of a schema to one line for a report. */
 export function oneLine(text: string): string {
   const line = text.trim().replace(/\s+/g, ' ');
-  return line.length > MAX_WORDS ? `${line.slice(0, MAX_WORDS).toWellFormed()}…` : line;
+  return line.length > MAX_LINE_LENGTH ? `${line.slice(0, MAX_LINE_LENGTH).toWellFormed()}…` : line;
 }
 
-const ofStrings = (rule: string, test: (text: string) => boolean | undefined): Check => ({
+// Each of the next four functions makes a check for one type of value. A value of any other type passes.
+
+const stringCheck = (rule: string, test: (text: string) => boolean | undefined): Check => ({
   rule,
-  passes: (value) => typeof value !== 'string' || (spend(value.length / 4), test(value)),
+  passes: (value) => {
+    if (typeof value !== 'string') return true;
+    spend(value.length / 4);
+    return test(value);
+  },
 });
-const ofLists = (rule: string, test: (items: Json[]) => boolean): Check => ({
+
+const listCheck = (rule: string, test: (items: Json[]) => boolean): Check => ({
   rule,
-  passes: (value) => !Array.isArray(value) || (spend(value.length), test(value)),
+  passes: (value) => {
+    if (!Array.isArray(value)) return true;
+    spend(value.length);
+    return test(value);
+  },
 });
-/** JavaScript compares a BigInt with a double exactly. */
-const ofNumbers = (rule: string, test: (number: number | bigint) => boolean): Check => ({
+
+/** A 64-bit integer is tested as a BigInt, which JavaScript compares with a double exactly. */
+const numberCheck = (rule: string, test: (number: number | bigint) => boolean): Check => ({
   rule,
   passes: (value) => (isExactInteger(value) ? test(BigInt(value.rawJSON)) : typeof value !== 'number' || test(value)),
 });
-export const ofField = (field: string, rule: string, test: (value: Json | undefined) => boolean): Check => ({
+
+export const fieldCheck = (field: string, rule: string, test: (value: Json | undefined) => boolean): Check => ({
   rule,
   field,
   passes: (value) => !isObject(value) || test(own(value, field)),
 });
 
-/** The same text for equal values. */
-function identityOf(value: Json | undefined): string {
+/** Returns a text that is the same for equal values, whatever the order of their keys. */
+function canonicalText(value: Json | undefined): string {
   spend(1);
-  if (Array.isArray(value)) return `[${value.map(identityOf).join()}]`;
+  if (Array.isArray(value)) return `[${value.map(canonicalText).join()}]`;
   if (typeof value === 'string') spend(value.length / 10);
   if (!isObject(value)) return value === undefined ? '' : JSON.stringify(value);
   return `{${Object.keys(value)
     .sort()
-    .map((key) => JSON.stringify(key) + identityOf(value[key]))
+    .map((key) => JSON.stringify(key) + canonicalText(value[key]))
     .join()}}`;
+}
+
+/** Server-side apply knows only one kind of number, and does not look into an int-or-string. */
+function typeForApply(type: string): string {
+  if (type === 'integer') return 'number';
+  return type === 'int-or-string' ? 'any' : type;
 }
 
 function typeChecks(schema: Schema): Check[] {
   const type = typeOf(schema);
   if (type === 'any') return [];
   const passes = (value: Json): boolean => (value === null ? schema.nullable === true : fits(value, schema));
-  // Server-side apply takes null for anything, knows one kind of number, and does not look into an int-or-string.
-  const loose = { type: type === 'integer' ? 'number' : type === 'int-or-string' ? 'any' : type };
+  const applySchema = { type: typeForApply(type) };
   return [
     { rule: `type ${type}`, passes },
-    { rule: `type ${type}`, forApply: true, passes: (value) => value === null || fits(value, loose) },
+    // Server-side apply accepts null for every type.
+    { rule: `type ${type}`, forApply: true, passes: (value) => value === null || fits(value, applySchema) },
   ];
 }
 
 function enumChecks(schema: Schema): Check[] {
-  const allowed = new Set(list(schema.enum).map(identityOf));
-  // The server finds null in no enum.
+  const allowed = new Set(list(schema.enum).map(canonicalText));
+  // The API server rejects null even if the enum lists it.
   return allowed.size > 0
-    ? [{ rule: 'enum', passes: (value) => value !== null && allowed.has(identityOf(value)) }]
+    ? [{ rule: 'enum', passes: (value) => value !== null && allowed.has(canonicalText(value)) }]
     : [];
 }
 
-const paid = (size: number, perStep = 0.5): number => (spend(size / perStep), size);
+/** Charges the budget for measuring a value, and passes the size on. */
+function chargedSize(size: number, unitsPerStep: number): number {
+  spend(size / unitsPerStep);
+  return size;
+}
 
+/** Measures a value for `minLength`, `maxItems` and the like. A value of another type has no size. */
 const SIZES: Readonly<Record<string, (value: Json) => number | undefined>> = {
-  Length: (value) => (typeof value === 'string' ? paid(Array.from(value).length, 10) : undefined),
+  Length: (value) => (typeof value === 'string' ? chargedSize(Array.from(value).length, 10) : undefined),
   Items: (value) => (Array.isArray(value) ? value.length : undefined),
-  Properties: (value) => (isObject(value) ? paid(Object.keys(value).length) : undefined),
+  Properties: (value) => (isObject(value) ? chargedSize(Object.keys(value).length, 0.5) : undefined),
 };
 
 function* sizeChecks(schema: Schema): Generator<Check> {
   for (const [name, sizeOf] of Object.entries(SIZES)) {
-    const [min, max] = [toNumber(schema[`min${name}`]), toNumber(schema[`max${name}`])];
+    const min = toNumber(schema[`min${name}`]);
+    const max = toNumber(schema[`max${name}`]);
     if (min) yield { rule: `min${name} ${min}`, passes: (value) => (sizeOf(value) ?? min) >= min };
     if (max !== undefined) yield { rule: `max${name} ${max}`, passes: (value) => (sizeOf(value) ?? max) <= max };
   }
@@ -103,25 +134,28 @@ function isMultiple(number: number | bigint, factor: number): boolean {
 }
 
 function* numberChecks(schema: Schema): Generator<Check> {
-  const [min, max, factor] = [schema.minimum, schema.maximum, schema.multipleOf].map(toNumber);
-  // For a whole number, the server cuts the fraction off a bound.
-  const seen = (bound: number, n: number | bigint): number => (Number.isInteger(Number(n)) ? Math.trunc(bound) : bound);
+  const min = toNumber(schema.minimum);
+  const max = toNumber(schema.maximum);
+  const factor = toNumber(schema.multipleOf);
+  // When the value is a whole number, the API server cuts the fraction off the bound.
+  const effectiveBound = (bound: number, n: number | bigint): number =>
+    Number.isInteger(Number(n)) ? Math.trunc(bound) : bound;
   if (min !== undefined) {
     yield schema.exclusiveMinimum
-      ? ofNumbers(`exclusiveMinimum ${min}`, (n) => n > seen(min, n))
-      : ofNumbers(`minimum ${min}`, (n) => n >= seen(min, n));
+      ? numberCheck(`exclusiveMinimum ${min}`, (n) => n > effectiveBound(min, n))
+      : numberCheck(`minimum ${min}`, (n) => n >= effectiveBound(min, n));
   }
   if (max !== undefined) {
     yield schema.exclusiveMaximum
-      ? ofNumbers(`exclusiveMaximum ${max}`, (n) => n < seen(max, n))
-      : ofNumbers(`maximum ${max}`, (n) => n <= seen(max, n));
+      ? numberCheck(`exclusiveMaximum ${max}`, (n) => n < effectiveBound(max, n))
+      : numberCheck(`maximum ${max}`, (n) => n <= effectiveBound(max, n));
   }
-  if (factor !== undefined) yield ofNumbers(`multipleOf ${factor}`, (n) => isMultiple(n, factor));
+  if (factor !== undefined) yield numberCheck(`multipleOf ${factor}`, (n) => isMultiple(n, factor));
 }
 
 function patternCheck(pattern: string): Check {
   let isUsable = true;
-  return ofStrings(`pattern ${oneLine(pattern)}`, (text) => {
+  return stringCheck(`pattern ${oneLine(pattern)}`, (text) => {
     try {
       return isUsable ? matches(text, pattern) : undefined;
     } catch (error) {
@@ -134,32 +168,35 @@ function patternCheck(pattern: string): Check {
 
 function* stringChecks({ pattern, format, type }: Schema): Generator<Check> {
   if (typeof pattern === 'string' && pattern !== '') yield patternCheck(pattern);
-  const test = typeof format === 'string' && (!type || type === 'string') && formatNamed(format);
-  if (test) yield ofStrings(`format ${format}`, test);
+  if (typeof format !== 'string' || (type && type !== 'string')) return;
+  const test = formatNamed(format);
+  if (test) yield stringCheck(`format ${format}`, test);
 }
 
 function* listChecks(schema: Schema): Generator<Check> {
-  const [type, keys] = [schema[LIST_TYPE], names(schema[LIST_MAP_KEYS])];
+  const type = schema[LIST_TYPE];
+  const keys = stringsIn(schema[LIST_MAP_KEYS]);
   if (type !== 'set' && type !== 'map') return;
   const rule = `${LIST_TYPE} ${type}`;
   const keyOf = (item: Json): string =>
     type === 'set'
-      ? identityOf(item)
-      : keys.map((key) => identityOf(isObject(item) ? own(item, key) : undefined)).join();
-  yield ofLists(rule, (items) => new Set(items.map(keyOf)).size === items.length);
-  const isNameable = (item: Json): boolean =>
+      ? canonicalText(item)
+      : keys.map((key) => canonicalText(isObject(item) ? own(item, key) : undefined)).join();
+  yield listCheck(rule, (items) => new Set(items.map(keyOf)).size === items.length);
+  // Server-side apply tracks each item by a key: its scalar value in a set, and its key fields in a map.
+  const hasKey = (item: Json): boolean =>
     type === 'set'
       ? item !== null && !Array.isArray(item) && !isObject(item)
       : isObject(item) && keys.some((key) => Object.hasOwn(item, key));
-  yield { ...ofLists(rule, (items) => items.every(isNameable)), forApply: true };
+  yield { ...listCheck(rule, (items) => items.every(hasKey)), forApply: true };
 }
 
 function* objectChecks(schema: Schema): Generator<Check> {
-  for (const key of names(schema.required)) yield ofField(key, 'required', (value) => value !== undefined);
+  for (const key of stringsIn(schema.required)) yield fieldCheck(key, 'required', (value) => value !== undefined);
 }
 
-/** What a node asks of its own value, but for CEL and for the keywords that hold other schemas. */
-export const checksOf = (schema: Schema): Check[] =>
+/** Returns the checks of a node's own value. CEL rules and the keywords that hold other schemas are not among them. */
+export const keywordChecks = (schema: Schema): Check[] =>
   [typeChecks, enumChecks, sizeChecks, numberChecks, stringChecks, listChecks, objectChecks].flatMap((make) => [
     ...make(schema),
   ]);
