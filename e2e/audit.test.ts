@@ -195,7 +195,8 @@ test('a release that cannot be read, or hangs, stops no other', async () => {
 });
 
 test('-n reports on one namespace, and sees what it shares with the others', async () => {
-  const [world, other] = [await ownWorld(), await ownWorld()];
+  const world = await ownWorld();
+  const other = await ownWorld();
   const { kube, namespace } = world;
   const labels = { 'helm.toolkit.fluxcd.io/name': 'theirs', 'helm.toolkit.fluxcd.io/namespace': other.namespace };
   await Promise.all([
@@ -263,7 +264,8 @@ test('the shipped roles are enough to forward a port, and a terminal shows progr
   const kubelet = world.own(await startKubelet(world));
   await kubelet.addService('source');
   await kubelet.addPod('leader', 'source', { leadsTo: world.files.url });
-  const [path, app] = ['/app.tgz', chart('app', '1.0.0', { crds: [world.crd('Widget')] })];
+  const path = '/app.tgz';
+  const app = chart('app', '1.0.0', { crds: [world.crd('Widget')] });
   const url = `http://source.${world.namespace}.svc.cluster.local.${path}`;
   await world.release('app', await world.source('app', app, { path, url }));
   await world.grant(

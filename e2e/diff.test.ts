@@ -53,7 +53,7 @@ async function diff(pair, ...args) {
     stdout,
     ...view,
     byName,
-    gaps: view.notFollowed?.map((gap) => `${gap.subject}: ${gap.message}`),
+    problems: view.notFollowed?.map((problem) => `${problem.subject}: ${problem.message}`),
   };
 }
 
@@ -80,7 +80,8 @@ describe('two charts', () => {
   });
 
   test('take values, which may switch templated CRDs on', async () => {
-    const [pair, values] = [folders(...VERSIONS.map(optional)), join(folder(), 'values.yaml')];
+    const pair = folders(...VERSIONS.map(optional));
+    const values = join(folder(), 'values.yaml');
     writeFileSync(values, '\uFEFFinstall: true\r\n');
     expect(await diff(pair)).toMatchObject({ code: 0, releases: [{ crds: [] }] });
     expect(await diff(pair, '-f', values)).toMatchObject({
@@ -123,7 +124,8 @@ describe('two charts', () => {
   });
 
   test('bad arguments are named', async () => {
-    const [[one], checkout] = [folders(optional('1.0.0')), writeRepo(folder(), cluster())];
+    const [one] = folders(optional('1.0.0'));
+    const checkout = writeRepo(folder(), cluster());
     for (const [args, message] of [
       [[one, `${one}/absent`], /absent does not exist/],
       [[one, checkout], /give two charts or two checkouts/],
@@ -151,8 +153,8 @@ describe('two checkouts', () => {
       'apps/moved.yaml': widget('moved', at === '1.0.0' ? { color: 'red' } : { shape: 'round' }),
     }));
     files.downloads.length = 0;
-    const { code, result, releases, unchanged, gaps, stdout } = await diff(pair, '--path', './clusters/prod/');
-    expect([code, result, unchanged, gaps]).toEqual([3, 'refused', 1, []]);
+    const { code, result, releases, unchanged, problems, stdout } = await diff(pair, '--path', './clusters/prod/');
+    expect([code, result, unchanged, problems]).toEqual([3, 'refused', 1, []]);
     expect(releases).toMatchObject([{ release: 'shop/app', crds: [{ ...BUMPED, action: 'refused' }] }]);
     expect(releases[0].crds[0].risks).toContain('v1.spec.size has tighter validation (maximum)');
     expect(releases[0].crds[0].atRisk).toMatchObject([{ path: 'v1.spec.color', objects: ['shop/red'] }]);
@@ -189,7 +191,7 @@ describe('two checkouts', () => {
   test("follow patches, components, targetNamespace and variables, also the bootstrap Kustomization's", async () => {
     const patch = (value) => yaml([{ op: 'replace', path: '/spec/chart/spec/version', value }]);
     const bare = (object) => ({ ...object, metadata: { name: object.metadata.name } });
-    const { byName, gaps } = await bump((at) => ({
+    const { byName, problems } = await bump((at) => ({
       'clusters/prod/flux-system/sync.yaml': kustomization('flux-system', './clusters/prod', {
         postBuild: { substitute: { FOLDER: 'apps' } },
       }),
@@ -236,7 +238,7 @@ describe('two checkouts', () => {
         target: { name: 'transformed' },
       },
     }));
-    expect(gaps).toEqual([]);
+    expect(problems).toEqual([]);
     expect(bumped(byName)).toEqual(
       ['by-component', 'default', 'patched', 'substituted', 'transformed'].map((name) => `moved/${name}`),
     );
@@ -245,11 +247,11 @@ describe('two checkouts', () => {
   test("merge a built-in kind's lists as kustomize does, where a later patch relies on it", async () => {
     const pod = (...names) => core('Pod', 'pod', { spec: { containers: names.map((name) => ({ name })) } });
     const second = yaml([{ op: 'add', path: '/spec/containers/1/image', value: 'image' }]);
-    const { byName, gaps } = await bump((at) => ({
+    const { byName, problems } = await bump((at) => ({
       ...cluster({ patches: [{ patch: yaml(pod('b')) }, { target: { kind: 'Pod' }, patch: second }] }),
       'apps/all.yaml': [pod('a'), helmRelease('app', 'app', at)],
     }));
-    expect([gaps, bumped(byName)]).toEqual([[], ['shop/app']]);
+    expect([problems, bumped(byName)]).toEqual([[], ['shop/app']]);
   });
 
   test('resolve each kind of source', async () => {
@@ -393,7 +395,7 @@ describe('two checkouts', () => {
       ],
     }));
     files.downloads.length = 0;
-    const { code, byName, gaps, stdout } = await diff(pair);
+    const { code, byName, problems, stdout } = await diff(pair);
     expect([code, bumped(byName)]).toEqual([1, ['shop/app']]);
     const notes = Object.fromEntries(Object.entries(byName).map(([key, release]) => [key, release.notes.join()]));
     expect(notes).toEqual({
@@ -404,7 +406,7 @@ describe('two checkouts', () => {
       'shop/remote': `GitRepository flux-system/theirs is a remote source (${files.url}/theirs)`,
     });
     expect(byName['shop/switch'].crds).toEqual([]);
-    expect(gaps).toEqual([
+    expect(problems).toEqual([
       `Kustomization flux-system/apps: apps/kustomization.yaml: ${files.url}/remote.yaml is remote, and is not fetched`,
       'Kustomization flux-system/apps: Secret flux-system/settings is encrypted, so its variables are not known',
       `Kustomization flux-system/theirs: GitRepository flux-system/theirs is a remote source (${files.url}/theirs)`,
@@ -413,7 +415,7 @@ describe('two checkouts', () => {
     expect(files.downloads.filter(({ path }) => /remote|theirs/.test(path))).toEqual([]);
 
     const told = await diff(pair, '--substitute', 'HIDDEN=true', '--source', 'flux-system/theirs');
-    expect(told.gaps.join()).not.toContain('is a remote source');
+    expect(told.problems.join()).not.toContain('is a remote source');
     expect(told.byName['shop/version'].notes).toEqual([expect.stringMatching(/cannot pull app.*2\.0\.0-true/)]);
   });
 
@@ -441,14 +443,10 @@ describe('two checkouts', () => {
   test('follow a CRD into another release, and a release that comes, goes or goes back', async () => {
     const repo = (...objects) =>
       writeRepo(folder(), { ...cluster(), 'apps/all.yaml': [...objects, widget('red', { color: 'red' })] });
-    const [none, first, renamed, second] = [
-      repo(),
-      ...[
-        ['a', '1.0.0'],
-        ['b', '2.0.0'],
-        ['a', '2.0.0'],
-      ].map(([name, at]) => repo(helmRelease(name, 'app', at))),
-    ];
+    const none = repo();
+    const first = repo(helmRelease('a', 'app', '1.0.0'));
+    const renamed = repo(helmRelease('b', 'app', '2.0.0'));
+    const second = repo(helmRelease('a', 'app', '2.0.0'));
     expect((await diff([first, renamed])).releases).toMatchObject([
       { release: 'shop/a', to: null, notes: [] },
       { release: 'shop/b', from: null, crds: [{ removed: ['v1.spec.color'] }], objects: [{ object: 'shop/red' }] },
@@ -511,10 +509,14 @@ test('a pull request cannot read outside the checkout, fetch, run a program or h
     'leak.yaml': helmRelease('leaked', 'app', '1.0.0'),
     ...chartAt('chart', app('1.0.0')),
   });
-  const [leak, url, ran] = [join(outside, 'leak.yaml'), `${files.url}/never`, join(root, 'ran')];
+  const leak = join(outside, 'leak.yaml');
+  const url = `${files.url}/never`;
+  const ran = join(root, 'ran');
   const plugin = (kind, fields) => yaml({ apiVersion: 'builtin', kind, metadata: { name: 'p' }, ...fields });
   const exec = { 'config.kubernetes.io/function': 'exec: {path: ./run.sh}' };
-  const [OUTSIDE, REMOTE, LINK] = [/lies outside the checkout/, /is remote, and is not fetched/, /is a symlink/];
+  const OUTSIDE = /lies outside the checkout/;
+  const REMOTE = /is remote, and is not fetched/;
+  const LINK = /is a symlink/;
   const cases = {
     up: [{ resources: ['../../outside/leak.yaml'] }, OUTSIDE],
     absolute: [{ resources: [leak] }, OUTSIDE],

@@ -8,8 +8,10 @@ import { digestOf, startFileServer } from '../../e2e/harness/servers.ts';
 import { loadArchive } from './load.ts';
 import { pullChart, withoutCredentials } from './pull.ts';
 
-const [home, temporary] = [scratch(), scratch()];
-const [open, locked] = [await startFileServer(), await startFileServer()];
+const home = scratch();
+const temporary = scratch();
+const open = await startFileServer();
+const locked = await startFileServer();
 const registry = `oci://${new URL(open.url).host}/charts`;
 const withLogin = (password) => locked.url.replace('//', `//me:${password}@`);
 const versionOf = async (reference) => (await loadArchive(await pullChart(reference, 'helm'), '')).metadata.version;

@@ -6,14 +6,16 @@ import { promisify } from 'node:util';
 import { InputError } from '../errors.ts';
 import { MAX_CHART_BYTES, mebibytes } from './limits.ts';
 
+// Downloads a chart from an OCI registry or a Helm repository, by running `helm pull`.
+
 export const PULL_TIMEOUT_SECONDS = 120;
 
 export interface ChartReference {
-  /** An oci:// reference, with `:tag`, `@digest` or neither. With `repo`, a chart's name. */
+  /** An oci:// reference, with `:tag`, `@digest` or neither. If `repo` is set, this is the chart's name instead. */
   readonly ref: string;
   /** The URL of a Helm repository, HTTP or OCI. */
   readonly repo?: string;
-  /** A version or a range. Otherwise the reference's own, or the latest. */
+  /** A version or a range. Without one, Helm takes the reference's own version, or else the latest. */
   readonly version?: string;
   readonly plainHttp?: boolean;
 }
@@ -22,24 +24,24 @@ type Helm = (...args: string[]) => Promise<string>;
 
 export const isOci = (text: string): boolean => /^oci:\/\//i.test(text);
 
-const withoutSlash = (url: string): string => url.replace(/\/+$/, '');
+const withoutTrailingSlash = (url: string): string => url.replace(/\/+$/, '');
 
 /** Takes the user, the password and the query out of each URL in a text. */
 export const withoutCredentials = (text: string): string =>
   text.replace(/(?<=:\/\/)(?:[^/\s]*@|[^/\s]*:\S*@(?!sha\d+:))/g, '').replace(/(?<=:\/\/[^\s?"]*)\?[^\s"]*/g, '');
 
-function causeOf({ code, killed, message, stderr = '' }: ExecFileException, binary: string): string {
+function describeFailure({ code, killed, message, stderr = '' }: ExecFileException, binary: string): string {
   if (typeof code === 'string')
     return `that needs the helm program, and ${binary} cannot be run (${code}). Install it, or name it with --helm-binary`;
   if (killed) return `helm took longer than ${PULL_TIMEOUT_SECONDS} s`;
   return (/^Error: ([^]*)/m.exec(stderr)?.[1] ?? message).replace(/\s+/g, ' ').trim();
 }
 
-/** With --repo, Helm reads the index without the login that `helm repo add` stored. It uses that only by name. */
-async function locate(helm: Helm, name: string, repo: string): Promise<string[]> {
-  // Helm 3 fails if there are none.
+/** Names the repository by its alias if it has one. Only then does Helm use the login that `helm repo add` stored. */
+async function repositoryArguments(helm: Helm, name: string, repo: string): Promise<string[]> {
+  // Helm 3 fails if no repository has been added.
   const added = JSON.parse(await helm('repo', 'list', '--output=json').catch(() => '[]')) as Record<string, string>[];
-  const alias = added.find(({ url = '' }) => withoutSlash(url) === withoutSlash(repo))?.name;
+  const alias = added.find(({ url = '' }) => withoutTrailingSlash(url) === withoutTrailingSlash(repo))?.name;
   if (alias === undefined) return [`--repo=${repo}`, '--', name];
   await helm('repo', 'update', '--', alias);
   return ['--', `${alias}/${name}`];
@@ -48,10 +50,10 @@ async function locate(helm: Helm, name: string, repo: string): Promise<string[]>
 async function pullInto(folder: string, helm: Helm, { ref, repo, version, plainHttp }: ChartReference): Promise<void> {
   const pull = ['pull', `--destination=${folder}`, ...(version ? [`--version=${version}`] : [])];
   if (repo !== undefined && !isOci(repo)) {
-    await helm(...pull, ...(await locate(helm, ref, repo)));
+    await helm(...pull, ...(await repositoryArguments(helm, ref, repo)));
     return;
   }
-  const url = `oci${(repo === undefined ? ref : `${withoutSlash(repo)}/${ref}`).slice(3)}`;
+  const url = `oci${(repo === undefined ? ref : `${withoutTrailingSlash(repo)}/${ref}`).slice(3)}`;
   await helm(...pull, ...(plainHttp ? ['--plain-http'] : []), '--', url).catch((error: unknown) => {
     // As docker does.
     const isLocal = /^oci:\/\/(localhost|127(\.\d+){3}|\[::1\])(:\d+)?\//.test(url);
@@ -80,7 +82,7 @@ export async function pullChart(reference: ChartReference, helmBinary: string): 
     const running = promisify(execFile)(helmBinary, args, { env, timeout, killSignal: 'SIGKILL', maxBuffer: Infinity });
     running.child.stdin?.end();
     const { stdout } = await running.catch((error: unknown) => {
-      throw refusal(causeOf(error as ExecFileException, helmBinary));
+      throw refusal(describeFailure(error as ExecFileException, helmBinary));
     });
     return stdout;
   };

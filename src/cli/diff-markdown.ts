@@ -1,5 +1,5 @@
 import { counted } from '../report/wording.ts';
-import { byGravity, capped, changeLines, gapLines, notableCrds, objectLine } from './diff-view.ts';
+import { worstFirst, capped, changeLines, notFollowedLines, notableCrds, objectLine } from './diff-view.ts';
 import { titleOf, verdictOf, type DiffView, type ReleaseView } from './diff-view.ts';
 
 // A pull-request comment. Text from a chart or a checkout stands only in code, where it can neither format, link nor
@@ -65,7 +65,7 @@ function releaseBlock(release: ReleaseView, most: number): string[] {
 
 /** What a reviewer must see without unfolding anything. */
 function headline(view: DiffView): string[] {
-  const releases = byGravity(view.releases);
+  const releases = worstFirst(view.releases);
   const causes = [
     ...releases.flatMap(({ objects }) =>
       objects.map(
@@ -94,12 +94,12 @@ const bytesOf = (lines: readonly string[]): number => lines.reduce((sum, line) =
 
 export function diffMarkdown(view: DiffView): string[] {
   const head = headline(view);
-  const gaps = gapLines(view);
+  const gaps = notFollowedLines(view);
   const room = MOST_BYTES - bytesOf(head);
   let blocks: string[][] = [];
   for (const most of DETAIL) {
     blocks = [
-      ...byGravity(view.releases).map((release) => releaseBlock(release, most)),
+      ...worstFirst(view.releases).map((release) => releaseBlock(release, most)),
       ...(gaps.length > 0 ? [folded(`Not followed: ${gaps.length}`, fence('text', capped(gaps, most)))] : []),
     ];
     if (bytesOf(blocks.flat()) <= room) return [...head, ...blocks.flat()];

@@ -1,11 +1,11 @@
-import { newMisfits, type Misfit } from '../crd/misfits.ts';
+import { newManifestProblems, type ManifestProblem } from '../crd/misfits.ts';
 import type { CrdSpec } from '../crd/types.ts';
 import type { JsonObject } from '../json.ts';
 import { keyOf } from '../kube/objects.ts';
 import { versionIn } from '../crd/versions.ts';
 import type { Fit } from '../plan/fit.ts';
-import { mapOf, type Inventory, type RepoObject } from '../repo/objects.ts';
-import { unknownPaths, withVariables } from '../repo/unknown.ts';
+import { asObject, type ObjectIndex, type RepoObject } from '../repo/objects.ts';
+import { unknownPaths, restoreVariables } from '../repo/unknown.ts';
 import { listOf } from '../report/wording.ts';
 import type { ObjectView } from './diff-view.ts';
 
@@ -25,56 +25,58 @@ function leadsTo(schemaPath: string, objectPath: string): boolean {
 }
 
 /** The checkout's objects of a CRD, as the cluster would hold them. */
-export const manifestsOf = (inventory: Inventory, crd: CrdSpec): JsonObject[] =>
-  inventory.ofKind(crd.names.kind, crd.group).map((object) => ({
+export const manifestsOf = (objectIndex: ObjectIndex, crd: CrdSpec): JsonObject[] =>
+  objectIndex.ofKind(crd.names.kind, crd.group).map((object) => ({
     ...object.body,
     metadata: {
-      ...mapOf(object.body.metadata),
-      name: withVariables(object.name),
-      namespace: withVariables(namespaceOf(object, crd)),
+      ...asObject(object.body.metadata),
+      name: restoreVariables(object.name),
+      namespace: restoreVariables(namespaceOf(object, crd)),
     },
   }));
 
-function describe(misfit: Misfit): string {
-  switch (misfit.kind) {
+function describe(problem: ManifestProblem): string {
+  switch (problem.kind) {
     case 'pruned':
-      return `${misfit.path} would be pruned`;
+      return `${problem.path} would be pruned`;
     case 'unserved':
-      return `it would be rejected, as version ${misfit.path} is not served`;
+      return `it would be rejected, as version ${problem.path} is not served`;
     case 'invalid':
-      return `${misfit.path} would be rejected (${misfit.rule})`;
+      return `${problem.path} would be rejected (${problem.rule})`;
     case 'unappliable':
-      return `${misfit.path} could no longer be applied (${misfit.rule})`;
+      return `${problem.path} could no longer be applied (${problem.rule})`;
     case 'unchecked':
-      return `${misfit.path} (${misfit.rule})`;
+      return `${problem.path} (${problem.rule})`;
   }
 }
 
 /** The checkout's objects that a changed CRD would prune or reject, and in `notes` what could not be checked. */
 export function affectedObjects(
   { copy: { spec }, live, final }: Fit,
-  inventory: Inventory,
+  objectIndex: ObjectIndex,
 ): { objects: ObjectView[]; notes: string[] } {
   const objects: ObjectView[] = [];
   const unchecked: [cause: string, object: string][] = [];
-  const all = live && final.same ? [] : inventory.ofKind(spec.names.kind, spec.group);
+  const all = live && final.same ? [] : objectIndex.ofKind(spec.names.kind, spec.group);
   for (const [version, group] of Map.groupBy(all, ({ body }) => versionIn(body))) {
-    const misfitsOf = newMisfits(version, [live?.spec, spec], final.inspections);
+    const problemsOf = newManifestProblems(version, [live?.spec, spec], final.inspections);
     for (const object of group) {
-      const name = withVariables(keyOf({ namespace: namespaceOf(object, spec), name: object.name }));
+      const name = restoreVariables(keyOf({ namespace: namespaceOf(object, spec), name: object.name }));
       const unknown = unknownPaths(object.body);
-      const isOpen = (misfit: Misfit): boolean =>
-        'rule' in misfit &&
-        (misfit.kind === 'unchecked' || unknown.some((path) => leadsTo(misfit.path.slice(version.length), path)));
-      const { open = [], sure = [] } = Object.groupBy(misfitsOf(object.body), (one) => (isOpen(one) ? 'open' : 'sure'));
-      for (const misfit of open) {
-        const why = misfit.kind === 'unchecked' ? 'the rule cannot be evaluated here' : 'a value there is not known';
+      const isOpen = (problem: ManifestProblem): boolean =>
+        'rule' in problem &&
+        (problem.kind === 'unchecked' || unknown.some((path) => leadsTo(problem.path.slice(version.length), path)));
+      const { open = [], sure = [] } = Object.groupBy(problemsOf(object.body), (one) =>
+        isOpen(one) ? 'open' : 'sure',
+      );
+      for (const problem of open) {
+        const why = problem.kind === 'unchecked' ? 'the rule cannot be evaluated here' : 'a value there is not known';
         unchecked.push([
-          `${'rule' in misfit ? describe({ ...misfit, kind: 'unchecked' }) : ''} is not checked, as ${why}`,
+          `${'rule' in problem ? describe({ ...problem, kind: 'unchecked' }) : ''} is not checked, as ${why}`,
           name,
         ]);
       }
-      const message = withVariables(listOf(sure.map(describe), MOST_CAUSES, '; '));
+      const message = restoreVariables(listOf(sure.map(describe), MOST_CAUSES, '; '));
       if (sure.length > 0) objects.push({ object: name, kind: object.kind, file: object.file, message });
     }
   }

@@ -5,11 +5,11 @@ import type { ReleaseConfig } from '../flux/annotations.ts';
 import type { ChartJob, Collected } from '../observe/collector.ts';
 import { planOffline } from '../observe/offline.ts';
 import { isSkip } from '../plan/verdict.ts';
-import type { Inventory } from '../repo/objects.ts';
+import type { ObjectIndex } from '../repo/objects.ts';
 import { planOutcome } from '../report/outcome.ts';
 import { risksOf } from '../report/wording.ts';
 import { affectedObjects, manifestsOf } from './diff-objects.ts';
-import { gravest, type ReleaseView } from './diff-view.ts';
+import { worstResult, type ReleaseView } from './diff-view.ts';
 import { planView } from './plan-view.ts';
 
 /** A release's chart in OLD or in NEW, with its CRDs. */
@@ -27,7 +27,7 @@ export interface Comparing {
   /** The CRDs that any changed release has in OLD, and the names of those that one has in NEW. */
   readonly earlier: ReadonlyMap<string, Entry>;
   readonly later: ReadonlySet<string>;
-  readonly inventory: Inventory;
+  readonly objectIndex: ObjectIndex;
 }
 
 const isInstalled = ({ status }: Entry): boolean => status === 'included' || status === 'hook';
@@ -73,7 +73,7 @@ function unknownValues({ before, after }: Comparing): string[] {
 }
 
 export async function compareRelease(comparing: Comparing): Promise<ReleaseView> {
-  const { key, before, after, earlier, inventory } = comparing;
+  const { key, before, after, earlier, objectIndex } = comparing;
   // With one side unrendered, the other's templated CRDs would look added or removed.
   const failure = after?.renderFailure ?? before?.renderFailure;
   const { deleted, notes: gone } = leftBehind(comparing, !failure && after?.config.templates !== 'ignore');
@@ -98,17 +98,17 @@ export async function compareRelease(comparing: Comparing): Promise<ReleaseView>
     { ...after, entries },
     {
       live: (name) => own.get(name) ?? earlier.get(name),
-      manifests: (crd) => manifestsOf(inventory, crd),
+      manifests: (crd) => manifestsOf(objectIndex, crd),
       goesBack: key !== undefined && isOlder && after.identity.name === before?.identity.name,
     },
   );
   const { result, crds } = planView(key, planOutcome(plan, after.release, { ...after.config, problems: [] }), plan);
   const kept = new Set(plan.crds.filter(({ verdict }) => isSkip(verdict, 'older')).map(({ name }) => name));
-  const affected = fits.filter(({ copy }) => !kept.has(copy.name)).map((fit) => affectedObjects(fit, inventory));
+  const affected = fits.filter(({ copy }) => !kept.has(copy.name)).map((fit) => affectedObjects(fit, objectIndex));
   const objects = affected.flatMap((found) => found.objects);
   return {
     ...common,
-    result: objects.length > 0 ? 'refused' : gravest([result, least]),
+    result: objects.length > 0 ? 'refused' : worstResult([result, least]),
     // A plan has none for a change that it refuses, and a reviewer wants to see all of it.
     crds: crds.map((crd) => {
       const refused = crd.action === 'refused' && plan.crds.find(({ name }) => name === crd.name);

@@ -1,9 +1,20 @@
-import { byGravity, capped, changeLines, gapLines, notableCrds, objectLine, titleOf, verdictOf } from './diff-view.ts';
+import {
+  worstFirst,
+  capped,
+  changeLines,
+  notFollowedLines,
+  notableCrds,
+  objectLine,
+  titleOf,
+  verdictOf,
+} from './diff-view.ts';
 import type { DiffView, ReleaseView } from './diff-view.ts';
 import { table } from './terminal.ts';
 
-const MOST_LINES = 15;
-const MOST_OBJECTS = 50;
+// Writes a diff for the terminal. The worst release and the verdict come last, where they stay on the screen.
+
+const MAX_LIST_LINES = 15;
+const MAX_OBJECTS = 50;
 
 const indented = (lines: readonly string[]): string[] => lines.map((line) => line && `  ${line}`);
 const section = (title: string, lines: readonly string[]): string[] =>
@@ -17,17 +28,17 @@ function releaseText(release: ReleaseView): string[] {
     ...crds.flatMap((crd) =>
       section(
         crd.name,
-        changeLines(crd).flatMap((lines) => capped(lines, MOST_LINES)),
+        changeLines(crd).flatMap((lines) => capped(lines, MAX_LIST_LINES)),
       ),
     ),
-    ...section('Objects that would be pruned or rejected', capped(release.objects.map(objectLine), MOST_OBJECTS)),
-    ...section('Notes', capped(release.notes, MOST_LINES)),
+    ...section('Objects that would be pruned or rejected', capped(release.objects.map(objectLine), MAX_OBJECTS)),
+    ...section('Notes', capped(release.notes, MAX_LIST_LINES)),
   ];
   return body.length > 0 ? [titleOf(release), ...indented(body)] : [`${titleOf(release)}: no CRD changes`, ''];
 }
 
 export const diffText = (view: DiffView): string[] => [
-  ...byGravity(view.releases).toReversed().flatMap(releaseText),
-  ...section('Not followed', capped(gapLines(view), MOST_LINES)),
+  ...worstFirst(view.releases).toReversed().flatMap(releaseText),
+  ...section('Not followed', capped(notFollowedLines(view), MAX_LIST_LINES)),
   verdictOf(view),
 ];

@@ -1,22 +1,23 @@
-import { counted } from '../report/wording.ts';
-import { listOf } from '../report/wording.ts';
+import { counted, listOf } from '../report/wording.ts';
 import type { PlanView } from './plan-view.ts';
 
-/** The JSON form of a diff. It is public API: fields may be added, and none is removed or renamed. */
+// The result of `flux-crds diff` as data, and the wording that its text and Markdown forms share.
+
+/** The JSON form of a diff. This form is public API: fields may be added, and none is removed or renamed. */
 export interface DiffView {
   readonly result: PlanView['result'];
-  /** Those that changed. */
+  /** The releases that changed. */
   readonly releases: readonly ReleaseView[];
-  /** How many others there are. Null for two charts. */
+  /** The number of releases that did not change. Null when two charts are compared. */
   readonly unchanged: number | null;
-  /** What else could not be read or known. `error` if NEW has broken it. */
+  /** The other parts of the checkouts that could not be read or known. `error` is true if NEW has broken the part. */
   readonly notFollowed: readonly { readonly subject: string; readonly message: string; readonly error: boolean }[];
 }
 
 export interface ReleaseView extends Pick<PlanView, 'release' | 'result' | 'crds'> {
   readonly from: PlanView['chart'];
   readonly to: PlanView['chart'];
-  /** False if some or all of its CRDs could not be. `notes` says why. */
+  /** False if some or all of the release's CRDs could not be compared. `notes` says why. */
   readonly compared: boolean;
   readonly objects: readonly ObjectView[];
   /** The templated CRDs that Helm would delete. */
@@ -24,6 +25,7 @@ export interface ReleaseView extends Pick<PlanView, 'release' | 'result' | 'crds
   readonly notes: readonly string[];
 }
 
+/** An object in the checkout that a changed CRD would prune or reject. */
 export interface ObjectView {
   readonly object: string;
   readonly kind: string;
@@ -31,33 +33,33 @@ export interface ObjectView {
   readonly message: string;
 }
 
-const GRAVEST_FIRST = ['refused', 'error', 'changes', 'unchanged'] as const;
+const WORST_FIRST = ['refused', 'error', 'changes', 'unchanged'] as const;
 
-export const gravest = (results: readonly (DiffView['result'] | false)[]): DiffView['result'] =>
-  GRAVEST_FIRST.find((result) => results.includes(result)) ?? 'unchanged';
+export const worstResult = (results: readonly (DiffView['result'] | false)[]): DiffView['result'] =>
+  WORST_FIRST.find((result) => results.includes(result)) ?? 'unchanged';
 
-export const byGravity = (releases: readonly ReleaseView[]): ReleaseView[] =>
-  releases.toSorted((a, b) => GRAVEST_FIRST.indexOf(a.result) - GRAVEST_FIRST.indexOf(b.result));
+export const worstFirst = (releases: readonly ReleaseView[]): ReleaseView[] =>
+  releases.toSorted((a, b) => WORST_FIRST.indexOf(a.result) - WORST_FIRST.indexOf(b.result));
 
 export function diffView(view: Omit<DiffView, 'result'>): DiffView {
   const results = [
     ...view.releases.map(({ result }) => result),
     ...view.notFollowed.map(({ error }) => error && ('error' as const)),
   ];
-  return { result: gravest(results), ...view };
+  return { result: worstResult(results), ...view };
 }
 
-/** One sentence or a few, with no text from a chart or a checkout. */
+/** Sums up the diff. The verdict holds no text from a chart or a checkout, so it needs no escaping. */
 export function verdictOf({ result, releases, unchanged, notFollowed }: DiffView): string {
-  const crds = (action: string): number =>
-    releases.flatMap((one) => one.crds).filter((crd) => crd.action === action).length;
-  const objects = new Set(releases.flatMap((one) => one.objects.map(({ kind, object }) => `${kind} ${object}`))).size;
-  const parts: [number, string, string][] = [
-    [objects, 'object', 'would be pruned or rejected'],
-    [crds('refused'), 'CRD change', 'would be refused'],
+  const countCrds = (action: string): number =>
+    releases.flatMap(({ crds }) => crds).filter((crd) => crd.action === action).length;
+  const affected = new Set(releases.flatMap(({ objects }) => objects.map(({ kind, object }) => `${kind} ${object}`)));
+  const parts: [count: number, noun: string, verb: string][] = [
+    [affected.size, 'object', 'would be pruned or rejected'],
+    [countCrds('refused'), 'CRD change', 'would be refused'],
     [releases.flatMap(({ deleted }) => deleted).length, 'CRD', 'may be deleted by Helm'],
-    [crds('upgrade'), 'CRD', 'would be upgraded'],
-    [crds('create'), 'CRD', 'would be created'],
+    [countCrds('upgrade'), 'CRD', 'would be upgraded'],
+    [countCrds('create'), 'CRD', 'would be created'],
     [releases.filter(({ compared }) => !compared).length, 'release', 'could not be compared in full'],
     [notFollowed.filter(({ error }) => error).length, 'Kustomization', 'could not be built'],
   ];
@@ -68,24 +70,30 @@ export function verdictOf({ result, releases, unchanged, notFollowed }: DiffView
   return `${[head, facts.join(', ')].filter(Boolean).join(': ')}.${scope}`;
 }
 
-/** As in `shop/app: app 1.0.0 to 2.0.0`. */
-export function titleOf({ release, from, to, compared }: ReleaseView): string {
-  const full = (chart: PlanView['chart']): string => (chart ? `${chart.name} ${chart.version}` : '');
-  const both =
-    full(from) === full(to) ? full(to) : `${full(from)} to ${from?.name === to?.name ? (to?.version ?? '') : full(to)}`;
-  const charts =
-    from && to ? both : to ? `new, ${full(to)}` : from ? `removed, ${full(from)}` : compared ? '' : 'not compared';
-  return [release, charts].filter(Boolean).join(': ');
+const chartLabel = ({ name, version }: NonNullable<PlanView['chart']>): string => `${name} ${version}`;
+
+function describeChartChange({ from, to, compared }: ReleaseView): string {
+  if (from && to) {
+    if (chartLabel(from) === chartLabel(to)) return chartLabel(to);
+    return `${chartLabel(from)} to ${from.name === to.name ? to.version : chartLabel(to)}`;
+  }
+  if (to) return `new, ${chartLabel(to)}`;
+  if (from) return `removed, ${chartLabel(from)}`;
+  return compared ? '' : 'not compared';
 }
 
-/** The CRDs that are worth a line. */
+/** Returns a release's heading, as in `shop/app: app 1.0.0 to 2.0.0`. */
+export const titleOf = (view: ReleaseView): string =>
+  [view.release, describeChartChange(view)].filter(Boolean).join(': ');
+
+/** Leaves out the CRDs that are unchanged, and the skipped ones in which no field comes or goes. */
 export const notableCrds = ({ crds }: ReleaseView): PlanView['crds'] =>
   crds.filter(
     ({ action, added, removed }) =>
       action !== 'unchanged' && (action !== 'skipped' || added.length + removed.length > 0),
   );
 
-/** A CRD's changes, the gravest first. */
+/** Returns a CRD's changes as three lists of lines: the removed paths, the other risks, and the added paths. */
 export function changeLines({ added, removed, risks }: PlanView['crds'][number]): string[][] {
   const isRemoval = (risk: string): boolean => removed.some((path) => risk === `${path} is removed`);
   return [
@@ -98,20 +106,15 @@ export function changeLines({ added, removed, risks }: PlanView['crds'][number])
 export const objectLine = ({ object, kind, file, message }: ObjectView): string =>
   `${file}: ${kind} ${object}: ${message}`;
 
-/** One line for each cause, the errors first. */
-export const gapLines = ({ notFollowed }: DiffView): string[] =>
-  [
-    ...Map.groupBy(
-      notFollowed.toSorted((a, b) => Number(b.error) - Number(a.error)),
-      ({ message }) => message,
-    ),
-  ].map(
-    ([message, gaps]) =>
-      `${listOf(
-        gaps.map(({ subject }) => subject),
-        2,
-      )}: ${message}`,
-  );
+/** Returns one line for each reason why something was not followed, with the errors first. */
+export function notFollowedLines({ notFollowed }: DiffView): string[] {
+  const errorsFirst = notFollowed.toSorted((a, b) => Number(b.error) - Number(a.error));
+  return [...Map.groupBy(errorsFirst, ({ message }) => message)].map(([message, parts]) => {
+    const subjects = parts.map(({ subject }) => subject);
+    return `${listOf(subjects, 2)}: ${message}`;
+  });
+}
 
-export const capped = (lines: readonly string[], most: number): readonly string[] =>
-  lines.length > most ? [...lines.slice(0, most), `and ${lines.length - most} more (-o json has all)`] : lines;
+/** Cuts a list off after `max` lines, and says how many were left out. */
+export const capped = (lines: readonly string[], max: number): readonly string[] =>
+  lines.length > max ? [...lines.slice(0, max), `and ${lines.length - max} more (-o json has all)`] : lines;

@@ -9,14 +9,14 @@ import { InputError } from '../errors.ts';
 import { readConfig } from '../flux/annotations.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { apiVersionsOf, Collector, type Collected } from '../observe/collector.ts';
-import { Builder } from '../repo/build.ts';
+import { KustomizeBuilder } from '../repo/build.ts';
 import { changesBetween, isCheckout, type ChangedRelease, type Changes } from '../repo/changes.ts';
-import { gapOf, type Gap } from '../repo/checkout.ts';
+import { readProblemOf, type ReadProblem } from '../repo/checkout.ts';
 import { ChartFetcher } from '../repo/fetch.ts';
 import { endProcessAfter, MAX_DIFF_SECONDS } from '../repo/limits.ts';
-import { Inventory } from '../repo/objects.ts';
+import { ObjectIndex } from '../repo/objects.ts';
 import type { ReleaseInputs } from '../repo/releases.ts';
-import { withVariables } from '../repo/unknown.ts';
+import { restoreVariables } from '../repo/unknown.ts';
 import { chartFromArgument, exclusionFromFlags, valuesFromFlags, type ChartFlags } from './chart-flags.ts';
 import { diffMarkdown } from './diff-markdown.ts';
 import { compareRelease, crdsOf, type Side } from './diff-release.ts';
@@ -61,27 +61,30 @@ async function diffCharts(pair: Pair, flags: DiffFlags): Promise<DiffView> {
     collect({ ...(await chartFromArgument(argument, flags)), release, config, values }, i === 1),
   );
   const later = new Set(crdsOf(after).keys());
-  const view = await compareRelease({ before, after, earlier: new Map(), later, inventory: new Inventory() });
+  const view = await compareRelease({ before, after, earlier: new Map(), later, objectIndex: new ObjectIndex() });
   return diffView({ releases: [view], unchanged: null, notFollowed: [] });
 }
 
 /** What cannot be known may change CRDs, so it is never `unchanged`. */
-const notCompared = (key: string, { message, fault }: Gap): ReleaseView => ({
+const notCompared = (key: string, { message, isError }: ReadProblem): ReleaseView => ({
   release: key,
   from: null,
   to: null,
   compared: false,
-  result: fault ? 'error' : 'changes',
+  result: isError ? 'error' : 'changes',
   crds: [],
   objects: [],
   deleted: [],
-  notes: [withVariables(message)],
+  notes: [restoreVariables(message)],
 });
 
-const isGap = (side: object | undefined): side is Gap => side !== undefined && 'subject' in side;
+const isReadProblem = (side: object | undefined): side is ReadProblem => side !== undefined && 'subject' in side;
 
 /** Fetches both charts of each changed release. */
-function loadSides(releases: readonly ChangedRelease[], flags: DiffFlags): Promise<(Gap | (Side | undefined)[])[]> {
+function loadSides(
+  releases: readonly ChangedRelease[],
+  flags: DiffFlags,
+): Promise<(ReadProblem | (Side | undefined)[])[]> {
   const [fetcher, collect, progress] = [new ChartFetcher(flags.helmBinary), collecting(flags), new Progress()];
   const load = async ({ chart: source, ...inputs }: ReleaseInputs, isUpgrade: boolean): Promise<Side> => {
     const { origin, chart } = await fetcher.fetch(source);
@@ -93,30 +96,38 @@ function loadSides(releases: readonly ChangedRelease[], flags: DiffFlags): Promi
   return mapConcurrently(releases, async ({ key, before, after }) => {
     progress.show(key, done++, releases.length);
     // A pull request may well repair what OLD has broken.
-    const inOld = (gap: Gap): Gap => ({ ...gap, message: `in OLD: ${gap.message}`, fault: false });
-    if (isGap(after)) return after;
-    if (isGap(before)) return inOld(before);
+    const inOld = (problem: ReadProblem): ReadProblem => ({
+      ...problem,
+      message: `in OLD: ${problem.message}`,
+      isError: false,
+    });
+    if (isReadProblem(after)) return after;
+    if (isReadProblem(before)) return inOld(before);
     const sides = await Promise.all([
-      before && load(before, false).catch((error: unknown) => ({ ...inOld(gapOf(key, error)), fault: true })),
-      after && load(after, before !== undefined).catch((error: unknown) => gapOf(key, error)),
+      before && load(before, false).catch((error: unknown) => ({ ...inOld(readProblemOf(key, error)), isError: true })),
+      after && load(after, before !== undefined).catch((error: unknown) => readProblemOf(key, error)),
     ]);
-    return sides.findLast(isGap) ?? (sides as (Side | undefined)[]);
+    return sides.findLast(isReadProblem) ?? (sides as (Side | undefined)[]);
   }).finally(() => progress.clear());
 }
 
-async function compareChanges({ releases, inventory }: Changes, flags: DiffFlags): Promise<ReleaseView[]> {
+async function compareChanges({ releases, objectIndex }: Changes, flags: DiffFlags): Promise<ReleaseView[]> {
   const loaded = await loadSides(releases, flags);
-  const pairs = loaded.flatMap((sides, i) => (Array.isArray(sides) && !releases[i]?.elsewhere ? [sides] : []));
+  const pairs = loaded.flatMap((sides, i) =>
+    Array.isArray(sides) && !releases[i]?.targetsOtherCluster ? [sides] : [],
+  );
   // A CRD may move from one release to another, and a release may be renamed.
   const earlier = new Map(pairs.flatMap(([before]) => [...crdsOf(before)]));
   const later = new Set(loaded.flatMap((sides) => (Array.isArray(sides) ? [...crdsOf(sides[1]).keys()] : [])));
-  return mapConcurrently([...releases.entries()], async ([i, { key, elsewhere }]) => {
-    const [sides = [], name] = [loaded[i], withVariables(key)];
+  return mapConcurrently([...releases.entries()], async ([i, { key, targetsOtherCluster }]) => {
+    const [sides = [], name] = [loaded[i], restoreVariables(key)];
     if (!Array.isArray(sides)) return notCompared(name, sides);
     const [before, after] = sides;
-    const cluster = elsewhere ? { earlier: new Map(), inventory: new Inventory() } : { earlier, inventory };
+    const cluster = targetsOtherCluster
+      ? { earlier: new Map(), objectIndex: new ObjectIndex() }
+      : { earlier, objectIndex };
     return compareRelease({ key: name, before, after, later, ...cluster }).catch((error: unknown) =>
-      notCompared(name, gapOf(key, error)),
+      notCompared(name, readProblemOf(key, error)),
     );
   });
 }
@@ -127,13 +138,13 @@ async function diffCheckouts(pair: Pair, flags: DiffFlags): Promise<DiffView> {
   // Flux has no Helm plugins, and a repository's index could name the protocol of one.
   process.env.HELM_PLUGINS = join(scratch, 'no-plugins');
   try {
-    const builder = new Builder(flags.kustomizeBinary, scratch);
+    const builder = new KustomizeBuilder(flags.kustomizeBinary, scratch);
     const { path, source: sources = [], substitute } = flags;
     const changes = await changesBetween(pair, { path, sources, variables: new Map(substitute), builder });
-    const notFollowed = changes.gaps.map(({ subject, message, fault }) => ({
-      subject: withVariables(subject),
-      message: withVariables(message),
-      error: fault,
+    const notFollowed = changes.problems.map(({ subject, message, isError }) => ({
+      subject: restoreVariables(subject),
+      message: restoreVariables(message),
+      error: isError,
     }));
     return diffView({ releases: await compareChanges(changes, flags), unchanged: changes.unchanged, notFollowed });
   } finally {

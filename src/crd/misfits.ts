@@ -7,32 +7,41 @@ import { ANYTHING, EMBEDDED, rootSchema } from './schema.ts';
 import type { CrdSpec } from './types.ts';
 import { newViolations } from './violations.ts';
 
-/** Why a manifest does not go through a CRD as it is written. */
-export type Misfit =
+// Finds what a changed CRD would prune from, or reject in, the manifest of a custom resource.
+
+/** Says why the API server would not store a manifest as it is written. */
+export type ManifestProblem =
   | Violation
   | { readonly kind: 'pruned'; readonly path: string }
   /** `path` is the API version. */
   | { readonly kind: 'unserved'; readonly path: string };
 
 /**
- * Made once for an API version, and run for each manifest of it. Only what the change brings counts, which for a new
- * CRD or version is everything. `inspections` add what the storage version would prune.
+ * Returns a function that lists the problems of one manifest in this API version. Only problems that the change brings
+ * count, and for a new CRD or version all do. `inspections` add the fields that the storage version would prune.
  */
-export function newMisfits(
+export function newManifestProblems(
   version: string,
   [before, after]: readonly [CrdSpec | undefined, CrdSpec],
   inspections: readonly Inspection[],
-): (manifest: JsonObject) => Misfit[] {
-  const [old, next] = [before && versionOf(before, version), versionOf(after, version)];
-  if (!next?.served) return () => (before && !old?.served ? [] : [{ kind: 'unserved', path: version }]);
-  const [from, to] = [before && old?.served ? rootSchema(before, old) : undefined, rootSchema(after, next)];
-  const violations = newViolations(version, from, to);
-  const own = { version, via: version, before: from ?? { ...ANYTHING, [EMBEDDED]: true }, after: to };
-  const all = [own, ...inspections.filter((inspection) => inspection.version === version)];
+): (manifest: JsonObject) => ManifestProblem[] {
+  const oldVersion = before && versionOf(before, version);
+  const newVersion = versionOf(after, version);
+  if (!newVersion?.served) return () => (before && !oldVersion?.served ? [] : [{ kind: 'unserved', path: version }]);
+  const oldSchema = before && oldVersion?.served ? rootSchema(before, oldVersion) : undefined;
+  const newSchema = rootSchema(after, newVersion);
+  const violations = newViolations(version, oldSchema, newSchema);
+  const ownInspection = {
+    version,
+    via: version,
+    before: oldSchema ?? { ...ANYTHING, [EMBEDDED]: true },
+    after: newSchema,
+  };
+  const allInspections = [ownInspection, ...inspections.filter((inspection) => inspection.version === version)];
   return (manifest) => {
     const tally = new LossTally(() => false);
-    tally.add(manifest as unknown as StoredObject, all);
-    // An old default is no excuse here: an apply that names an unknown field fails.
+    tally.add(manifest as unknown as StoredObject, allInspections);
+    // A field counts even if it holds its old default, because an apply that names an unknown field fails.
     const pruned = tally.losses.filter(({ cause, exemption }) => cause === 'removed' && exemption !== 'status');
     return [
       ...[...new Set(pruned.map(({ path }) => path))].map((path) => ({ kind: 'pruned', path }) as const),

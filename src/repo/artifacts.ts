@@ -1,25 +1,27 @@
 import { posix } from 'node:path';
 import { mergeValues, parseValuesFile } from '../chart/values.ts';
 import { InputError } from '../errors.ts';
-import { escapeForYaml, type JsonObject } from '../json.ts';
-import { MAX_CHECKOUT_FILES, withGlobs } from './limits.ts';
-import { itemsIn, mapOf, textOf } from './objects.ts';
+import type { JsonObject } from '../json.ts';
+import { asYaml } from './copies.ts';
+import { MAX_CHECKOUT_FILES, withGlobTimeout } from './limits.ts';
+import { asArray, asObject, asString } from './objects.ts';
 import { goGlob } from './sourceignore.ts';
 import { fromRoot, Tree, type TreeFile } from './tree.ts';
-import { Unknowable } from './unknown.ts';
+import { UnknowableError } from './unknown.ts';
 
-// What an ArtifactGenerator copies into an ExternalArtifact (fluxcd/source-watcher: internal/builder/builder.go).
+// Builds the ExternalArtifact that an ArtifactGenerator would copy together from its sources.
+// This mirrors fluxcd/source-watcher: internal/builder/builder.go.
 
 const WILDCARD = /[*?[\]]/;
 
-/** Each file that `from` selects, with its path in the artifact. */
-function select(source: Tree, from: string, to: string, isFolder: boolean): [path: string, target: string][] {
+/** Lists each file that `from` selects, with the path that the file gets in the artifact. */
+function selectFiles(source: Tree, from: string, to: string, toIsFolder: boolean): [path: string, target: string][] {
   const below = (folder: string, target: string): [string, string][] =>
     [...source.below(folder).keys()].map((path) => [posix.join(folder, path), posix.join(target, path)]);
   if (!WILDCARD.test(from)) {
     if (source.isFolder(from)) return below(from, posix.join(to, posix.basename(from)));
     if (!source.files.has(from)) throw source.missing(from);
-    return [[from, isFolder ? posix.join(to, posix.basename(from)) : to]];
+    return [[from, toIsFolder ? posix.join(to, posix.basename(from)) : to]];
   }
   const folder = from.replace(/\/\*\*$/, '');
   if (source.isFolder(folder)) return below(folder, to);
@@ -29,31 +31,31 @@ function select(source: Tree, from: string, to: string, isFolder: boolean): [pat
   return [...source.files.keys()].filter((path) => matches(path)).map((path) => [path, posix.join(to, path)]);
 }
 
-function merged(base: TreeFile, top: TreeFile): TreeFile {
-  const [below, above] = [base, top].map(({ file, read }) => parseValuesFile(read(), file)) as [JsonObject, JsonObject];
-  const data = Buffer.from(escapeForYaml(JSON.stringify(mergeValues(below, above))));
+function mergeValuesFiles(base: TreeFile, top: TreeFile): TreeFile {
+  const data = asYaml(mergeValues(parseValuesFile(base.read(), base.file), parseValuesFile(top.read(), top.file)));
   return { file: top.file, read: () => data };
 }
 
+/** `artifact` is one item of the generator's `spec.artifacts`. */
 export function generateArtifact(artifact: JsonObject, sourceOf: (alias: string) => Tree): Tree {
   const files = new Map<string, TreeFile>();
-  const operations = itemsIn(artifact.copy)
-    .map(mapOf)
+  const operations = asArray(artifact.copy)
+    .map(asObject)
     .map((operation) => {
-      const [, alias = '', from = ''] = /^@([^/]*)\/(.*)$/s.exec(textOf(operation.from)) ?? [];
-      if (operation.strategy === 'Extract') throw new Unknowable('its ArtifactGenerator unpacks an archive');
+      const [, alias = '', from = ''] = /^@([^/]*)\/(.*)$/s.exec(asString(operation.from)) ?? [];
+      if (operation.strategy === 'Extract') throw new UnknowableError('its ArtifactGenerator unpacks an archive');
       return { operation, from: fromRoot(from), source: sourceOf(alias) };
     });
-  withGlobs('ArtifactGenerator', () => {
+  withGlobTimeout('ArtifactGenerator', () => {
     for (const { operation, from, source } of operations) {
-      const to = fromRoot(textOf(operation.to).replace(/^@artifact\//, ''));
-      const isFolder =
-        textOf(operation.to).endsWith('/') || [...files.keys()].some((path) => path.startsWith(`${to}/`));
-      const globs = itemsIn(operation.exclude).map(textOf).filter(Boolean);
-      const excludes = goGlob(...globs.flatMap((glob) => [`**/${glob}`, `**/${glob}/**`]));
-      for (const [path, target] of select(source, from, to, isFolder).filter(([name]) => !excludes(name))) {
+      const to = fromRoot(asString(operation.to).replace(/^@artifact\//, ''));
+      const toIsFolder =
+        asString(operation.to).endsWith('/') || [...files.keys()].some((path) => path.startsWith(`${to}/`));
+      const globs = asArray(operation.exclude).map(asString).filter(Boolean);
+      const isExcluded = goGlob(...globs.flatMap((glob) => [`**/${glob}`, `**/${glob}/**`]));
+      for (const [path, target] of selectFiles(source, from, to, toIsFolder).filter(([name]) => !isExcluded(name))) {
         const earlier = operation.strategy === 'Merge' && files.get(target);
-        files.set(target, earlier ? merged(earlier, source.get(path)) : source.get(path));
+        files.set(target, earlier ? mergeValuesFiles(earlier, source.get(path)) : source.get(path));
       }
       if (files.size > MAX_CHECKOUT_FILES)
         throw new InputError(`its artifact has more than ${MAX_CHECKOUT_FILES} files`);

@@ -8,36 +8,39 @@ import { parseYamlMap, splitDocuments } from '../chart/yaml.ts';
 import { InputError } from '../errors.ts';
 import type { JsonObject } from '../json.ts';
 import { MAX_BUILD_BYTES, MAX_READING_SECONDS } from './limits.ts';
-import { mapOf, textOf } from './objects.ts';
-import { withoutSchema, type Staged } from './staging.ts';
+import { asObject, asString } from './objects.ts';
+import { withoutSchema, type StagedFolder } from './staging.ts';
 
-const ORIGIN = 'config.kubernetes.io/origin';
-const STAGED_NAME = /[^\s'"]*?\b([fk][\da-f]{32})(?:\.yaml|\/kustomization\.yaml)?(?![\w/])/g;
+// Runs `kustomize build` on the staged copy of a folder, and traces each object and error back to the checkout's file.
+
+const ORIGIN_ANNOTATION = 'config.kubernetes.io/origin';
+/** Matches the path of a staged file or folder in kustomize's messages. `stagedName` in copies.ts makes these names. */
+const STAGED_PATH = /[^\s'"]*?\b([fk][\da-f]{32})(?:\.yaml|\/kustomization\.yaml)?(?![\w/])/g;
 
 /** One object of kustomize's output. */
-export interface Built {
-  /** Variables are substituted in this. */
+export interface BuiltObject {
+  /** The object's YAML, in which post-build variables have yet to be substituted. */
   readonly text: string;
   readonly body: JsonObject;
-  /** Its path in the checkout. */
+  /** The path in the checkout of the file that defines the object. */
   readonly file: string;
 }
 
-/** Reads an object without the annotation that we asked kustomize for. */
-export function readBuilt(text: string, file: string): { body: JsonObject; origin: string } {
+/** Parses an object, and takes off the origin annotation that kustomize was asked to add. */
+export function parseBuiltObject(text: string, file: string): { body: JsonObject; origin: string } {
   const body = parseYamlMap({ file, data: Buffer.from(text), line: 0 });
-  const metadata = mapOf(body.metadata);
-  const { [ORIGIN]: origin, ...annotations } = mapOf(metadata.annotations);
-  return { body: { ...body, metadata: { ...metadata, annotations } }, origin: textOf(origin) };
+  const metadata = asObject(body.metadata);
+  const { [ORIGIN_ANNOTATION]: origin, ...annotations } = asObject(metadata.annotations);
+  return { body: { ...body, metadata: { ...metadata, annotations } }, origin: asString(origin) };
 }
 
 /** Runs kustomize, once for each distinct input. */
-export class Builder {
+export class KustomizeBuilder {
   readonly #binary: string;
   readonly #scratch: string;
   readonly #queue = new PQueue({ concurrency: Math.min(availableParallelism(), 8) });
-  readonly #results = new Map<string, Promise<Built[]>>();
-  /** The checkout's path for each staged name that has been written. */
+  readonly #results = new Map<string, Promise<BuiltObject[]>>();
+  /** Maps each staged name that has been written to disk to its path in the checkout. */
   readonly #origins = new Map<string, string>();
   readonly #deadline = Date.now() + MAX_READING_SECONDS * 1000;
   readonly #task: Task = {
@@ -45,27 +48,27 @@ export class Builder {
     seconds: 60,
     outputBytes: MAX_BUILD_BYTES,
     memoryBytes: 2048 * 1024 * 1024,
-    refusal: (stderr) => new InputError(`kustomize build failed: ${this.#causeIn(stderr)}`),
+    refusal: (stderr) => new InputError(`kustomize build failed: ${this.#failureMessage(stderr)}`),
   };
 
-  /** `scratch` is an empty folder. */
+  /** `scratch` must be an empty folder. */
   constructor(binary: string, scratch: string) {
     this.#binary = binary;
     this.#scratch = scratch;
   }
 
-  checkTime(): void {
+  checkDeadline(): void {
     if (Date.now() > this.#deadline) throw new InputError(`reading took longer than ${MAX_READING_SECONDS} s`);
   }
 
-  build(staged: Staged): Promise<Built[]> {
-    const result = this.#results.get(staged.name) ?? this.#queue.add(() => this.#quickly(staged));
+  build(staged: StagedFolder): Promise<BuiltObject[]> {
+    const result = this.#results.get(staged.name) ?? this.#queue.add(() => this.#runWithFallback(staged));
     this.#results.set(staged.name, result);
     return result;
   }
 
-  /** A later patch may rely on a list that only the schema merges, and then fails without it. */
-  async #quickly(staged: Staged): Promise<Built[]> {
+  /** Tries the faster build first. That build fails if a patch relies on a list that only the schema merges. */
+  async #runWithFallback(staged: StagedFolder): Promise<BuiltObject[]> {
     if (staged.needsSchema) return this.#run(staged);
     return this.#run(withoutSchema(staged)).catch((error: unknown) => {
       if (!(error instanceof InputError)) throw error;
@@ -73,8 +76,8 @@ export class Builder {
     });
   }
 
-  async #run(staged: Staged): Promise<Built[]> {
-    this.checkTime();
+  async #run(staged: StagedFolder): Promise<BuiltObject[]> {
+    this.checkDeadline();
     this.#write(staged);
     const output = await runConfined({
       program: 'kustomize',
@@ -88,13 +91,13 @@ export class Builder {
       .filter(({ data }) => data.length > 0)
       .map(({ data }) => {
         const text = data.toString();
-        const { body, origin } = readBuilt(text, staged.origin);
+        const { body, origin } = parseBuiltObject(text, staged.origin);
         const [name = ''] = origin.match(/\b[fk][\da-f]{32}/g)?.slice(-1) ?? [];
         return { text, body, file: this.#origins.get(name) ?? staged.origin };
       });
   }
 
-  #write({ name, origin, files, bases }: Staged): void {
+  #write({ name, origin, files, bases }: StagedFolder): void {
     if (this.#origins.has(name)) return;
     this.#origins.set(name, origin);
     mkdirSync(join(this.#scratch, name));
@@ -105,17 +108,18 @@ export class Builder {
     for (const base of bases) this.#write(base);
   }
 
-  /** The innermost cause, with the checkout's paths, and cut off where kustomize begins to quote an object or a value. */
-  #causeIn(stderr: string): string {
+  /** Finds the innermost cause in kustomize's error, and puts the checkout's paths in place of the staged ones. */
+  #failureMessage(stderr: string): string {
     const [line = ''] = /(?<=^Error: ).*/m.exec(stderr) ?? [];
     const parts = line
       .slice(0, 20_000)
       .split(/(?=accumulation err=|accumulating resources from|recursed accumulation)/);
     // kustomize tries each resource as a file and then as a folder, and reports both failures.
     const cause = (parts.at(-1) ?? '').replace(/': (must build at directory|evalsymlink failure|new root).*/, '');
+    // The message is cut off where kustomize begins to quote an object or a value, which may be a Secret's.
     const unquoted = cause.replace(/ *(\{|`|map\[|\[patch|\[?"(?![\w./-]*\b[fk][\da-f]{32})|literal source).*/, ' ...');
     return withoutCredentials(
-      unquoted.slice(0, 1000).replace(STAGED_NAME, (whole, name: string) => this.#origins.get(name) ?? whole),
+      unquoted.slice(0, 1000).replace(STAGED_PATH, (whole, name: string) => this.#origins.get(name) ?? whole),
     );
   }
 }

@@ -1,69 +1,76 @@
 import { existsSync, statSync } from 'node:fs';
 import { isAbsolute, join, relative } from 'node:path';
 import { InputError, messageOf } from '../errors.ts';
-import { gapOf, readCheckout, type Checkout, type Gap, type Reading } from './checkout.ts';
-import { Inventory, labelOf } from './objects.ts';
+import { readProblemOf, readCheckout, type Checkout, type ReadProblem, type ReadOptions } from './checkout.ts';
+import { ObjectIndex, labelOf } from './objects.ts';
 import { releasesOf, type ReleaseInputs, type RepoRelease } from './releases.ts';
 import { Sources } from './sources.ts';
 import { fromFolder, listCheckout, Tree } from './tree.ts';
 
-/** A release whose CRDs may differ. It lacks a side where it is added or removed. */
+// Finds the HelmReleases whose CRDs may differ between two checkouts, which are called OLD and NEW.
+
+/** A release whose CRDs may differ. An added release has no `before`, and a removed one has no `after`. */
 export interface ChangedRelease {
   readonly key: string;
-  readonly before?: ReleaseInputs | Gap;
-  readonly after?: ReleaseInputs | Gap;
-  /** It installs into a cluster that the checkout's objects are not for. */
-  readonly elsewhere: boolean;
+  readonly before?: ReleaseInputs | ReadProblem;
+  readonly after?: ReleaseInputs | ReadProblem;
+  /** The release has `spec.kubeConfig`, so the checkout's objects are for another cluster than its CRDs. */
+  readonly targetsOtherCluster: boolean;
 }
 
 export interface Changes {
   readonly releases: readonly ChangedRelease[];
+  /** The number of releases that did not change. */
   readonly unchanged: number;
   /** The objects of NEW. */
-  readonly inventory: Inventory;
-  /** What could not be followed, apart from the changed releases. Only what NEW has broken is a fault. */
-  readonly gaps: readonly Gap[];
+  readonly objectIndex: ObjectIndex;
+  /** What could not be read, apart from the changed releases. A problem is an error only if NEW introduces it. */
+  readonly problems: readonly ReadProblem[];
 }
 
-/** The folder of the only cluster that `clusters/` has, or else the root. */
+/** Guesses `--path`: the folder of the only cluster in `clusters/`, or else the root. */
 function defaultPath(tree: Tree): string {
-  const entries = tree.list('clusters');
-  const folders = entries.filter((path) => tree.isFolder(path));
-  if (entries.length === 0 || tree.files.has('kustomization.yaml')) return '';
-  if (entries.some((path) => /\.ya?ml$/.test(path)) || tree.isFolder('clusters/flux-system')) return 'clusters';
+  const paths = tree.list('clusters');
+  if (paths.length === 0 || tree.files.has('kustomization.yaml')) return '';
+  if (paths.some((path) => /\.ya?ml$/.test(path)) || tree.isFolder('clusters/flux-system')) return 'clusters';
+  const folders = paths.filter((path) => tree.isFolder(path));
   if (folders.length > 1) throw new InputError(`name one cluster with --path: ${folders.slice(0, 10).join(', ')}`);
   return folders[0] ?? '';
 }
 
-const nothing = (gaps: readonly Gap[]): Checkout => ({
-  inventory: new Inventory(),
+const emptyCheckout = (problems: readonly ReadProblem[]): Checkout => ({
+  objectIndex: new ObjectIndex(),
   sources: new Sources(new Tree(new Map()), []),
-  gaps,
-  unread: new Set(gaps.map(({ subject }) => subject)),
+  problems,
+  unread: new Set(problems.map(({ subject }) => subject)),
 });
 
-const WHOLE = 'the checkout';
+const WHOLE_CHECKOUT = 'the checkout';
 
-/** Why a checkout may lack a release that it really has. */
-function hiddenIn(checkout: Checkout, side: string, { object }: RepoRelease): Gap | undefined {
-  const unread = [WHOLE, ...object.via].find((subject) => checkout.unread.has(subject));
+/** A checkout may only seem to lack a release, because a Kustomization that leads to the release could not be read. */
+function whyMayBeMissing(checkout: Checkout, side: string, { object }: RepoRelease): ReadProblem | undefined {
+  const unread = [WHOLE_CHECKOUT, ...object.appliedThrough].find((subject) => checkout.unread.has(subject));
   return unread
-    ? { subject: labelOf(object), message: `${unread} could not be read in ${side}`, fault: false }
+    ? { subject: labelOf(object), message: `${unread} could not be read in ${side}`, isError: false }
     : undefined;
 }
 
-function otherGaps(before: Checkout, after: Checkout, unchanged: readonly RepoRelease[]): Gap[] {
-  const keyOf = ({ subject, message }: Gap): string => `${subject} ${message}`;
-  const [old, current] = [new Set(before.gaps.map(keyOf)), new Set(after.gaps.map(keyOf))];
-  const ofRelease = ({ object, inputs }: RepoRelease): Gap[] =>
-    ('subject' in inputs ? [inputs.message] : inputs.unknownValues.filter((gap) => !gap.startsWith('${'))).map(
-      (message) => ({ subject: labelOf(object), message, fault: false }),
-    );
+/** Collects the problems that belong to no changed release. */
+function otherProblems(before: Checkout, after: Checkout, unchanged: readonly RepoRelease[]): ReadProblem[] {
+  const keyOf = ({ subject, message }: ReadProblem): string => `${subject} ${message}`;
+  const oldKeys = new Set(before.problems.map(keyOf));
+  const newKeys = new Set(after.problems.map(keyOf));
+  const ofRelease = ({ object, inputs }: RepoRelease): ReadProblem[] => {
+    // An unknown variable is left out here, because the problem of its Kustomization already covers it.
+    const messages =
+      'subject' in inputs ? [inputs.message] : inputs.unknownValues.filter((reason) => !reason.startsWith('${'));
+    return messages.map((message) => ({ subject: labelOf(object), message, isError: false }));
+  };
   return [
-    ...after.gaps.map((gap) => ({ ...gap, fault: gap.fault && !old.has(keyOf(gap)) })),
-    ...before.gaps
-      .filter((gap) => !current.has(keyOf(gap)))
-      .map(({ subject, message }) => ({ subject, message: `in OLD: ${message}`, fault: false })),
+    ...after.problems.map((problem) => ({ ...problem, isError: problem.isError && !oldKeys.has(keyOf(problem)) })),
+    ...before.problems
+      .filter((problem) => !newKeys.has(keyOf(problem)))
+      .map(({ subject, message }) => ({ subject, message: `in OLD: ${message}`, isError: false })),
     ...unchanged.flatMap(ofRelease),
   ];
 }
@@ -71,44 +78,43 @@ function otherGaps(before: Checkout, after: Checkout, unchanged: readonly RepoRe
 /** Reads two checkouts, and finds the releases that differ. No chart is fetched. */
 export async function changesBetween(
   [oldRoot, newRoot]: readonly [string, string],
-  settings: Omit<Reading, 'path'> & { readonly path?: string },
+  settings: Omit<ReadOptions, 'path'> & { readonly path?: string },
 ): Promise<Changes> {
-  const [oldTree, newTree] = [listCheckout(oldRoot), listCheckout(newRoot)];
-  const given = settings.path && isAbsolute(settings.path) ? relative(newRoot, settings.path) : settings.path;
-  const path = given === undefined ? defaultPath(newTree) : fromFolder('', given || '.');
+  const oldTree = listCheckout(oldRoot);
+  const newTree = listCheckout(newRoot);
+  const givenPath = settings.path && isAbsolute(settings.path) ? relative(newRoot, settings.path) : settings.path;
+  const path = givenPath === undefined ? defaultPath(newTree) : fromFolder('', givenPath || '.');
   if (!newTree.isFolder(path)) throw new InputError(`--path: in ${newRoot}, ${newTree.missing(path).message}`);
-  const reading = { ...settings, path };
+  const options = { ...settings, path };
   const [before, after] = await Promise.all([
-    // A pull request may add the cluster, or repair it.
+    // OLD may lack the cluster's folder or be unreadable, because a pull request may add the cluster or repair it.
     oldTree.isFolder(path)
-      ? readCheckout(oldTree, reading).catch((error: unknown) => nothing([gapOf(WHOLE, error)]))
-      : nothing([]),
-    readCheckout(newTree, reading).catch((error: unknown) => {
-      const hint = given === undefined ? ". Name the cluster's folder with --path" : '';
+      ? readCheckout(oldTree, options).catch((error: unknown) => emptyCheckout([readProblemOf(WHOLE_CHECKOUT, error)]))
+      : emptyCheckout([]),
+    readCheckout(newTree, options).catch((error: unknown) => {
+      const hint = givenPath === undefined ? ". Name the cluster's folder with --path" : '';
       throw new InputError(`${join(newRoot, path)}: ${messageOf(error)}${error instanceof InputError ? hint : ''}`);
     }),
   ]);
-  const [old, current] = [await releasesOf(before), await releasesOf(after)];
+  const oldReleases = await releasesOf(before);
+  const newReleases = await releasesOf(after);
 
-  const unchanged = [...current].filter(([key, { digest }]) => old.get(key)?.digest === digest);
-  const keys = [...new Set([...old.keys(), ...current.keys()]).difference(new Map(unchanged))].sort();
-  const releases = keys.map((key) => {
-    const [was, is] = [old.get(key), current.get(key)];
+  const unchanged = new Map([...newReleases].filter(([key, { digest }]) => oldReleases.get(key)?.digest === digest));
+  const changedKeys = new Set([...oldReleases.keys(), ...newReleases.keys()]).difference(unchanged);
+  const releases = [...changedKeys].sort().map((key) => {
+    const oldRelease = oldReleases.get(key);
+    const newRelease = newReleases.get(key);
     return {
       key,
-      before: was?.inputs ?? (is && hiddenIn(before, 'OLD', is)),
-      after: is?.inputs ?? (was && hiddenIn(after, 'NEW', was)),
-      elsewhere: Boolean(is?.object.spec.kubeConfig),
+      before: oldRelease?.inputs ?? (newRelease && whyMayBeMissing(before, 'OLD', newRelease)),
+      after: newRelease?.inputs ?? (oldRelease && whyMayBeMissing(after, 'NEW', oldRelease)),
+      targetsOtherCluster: Boolean(newRelease?.object.spec.kubeConfig),
     };
   });
-  const gaps = otherGaps(
-    before,
-    after,
-    unchanged.map(([, release]) => release),
-  );
-  return { releases, unchanged: unchanged.length, inventory: after.inventory, gaps };
+  const problems = otherProblems(before, after, [...unchanged.values()]);
+  return { releases, unchanged: unchanged.size, objectIndex: after.objectIndex, problems };
 }
 
-/** A folder that is not a chart, or any folder if a cluster's `path` in it is given. */
+/** A folder counts as a checkout unless it has a Chart.yaml. With `--path`, every folder does. */
 export const isCheckout = (folder: string, hasPath: boolean): boolean =>
   existsSync(folder) && statSync(folder).isDirectory() && (hasPath || !existsSync(join(folder, 'Chart.yaml')));

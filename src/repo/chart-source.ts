@@ -3,80 +3,91 @@ import type { ChartReference } from '../chart/pull.ts';
 import { InputError } from '../errors.ts';
 import type { JsonObject } from '../json.ts';
 import type { Checkout } from './checkout.ts';
-import { itemsIn, labelOf, mapOf, referenceIn, textOf, type Reference, type RepoObject } from './objects.ts';
+import {
+  asArray,
+  labelOf,
+  asObject,
+  readReference,
+  asString,
+  type ObjectReference,
+  type RepoObject,
+} from './objects.ts';
 import { readLocalChart, type LocalChart } from './local-chart.ts';
-import type { Selector } from './tags.ts';
+import type { TagSelector } from './tags.ts';
 import { fromRoot } from './tree.ts';
-import { Unknowable, variablesIn } from './unknown.ts';
+import { UnknowableError, unknownVariablesIn } from './unknown.ts';
 
-/** Where a release's chart comes from. */
+// Works out where a HelmRelease's chart comes from, by following its references through the checkout.
+
+/** A chart to pull from a repository, or a chart that lies in the checkout. */
 export type ChartSource =
   | {
       readonly pull: ChartReference;
       /** Files of the chart that replace its values.yaml. */
       readonly valuesFiles?: readonly string[];
       readonly ignoreMissing?: boolean;
-      /** With this, `pull` names only the repository. */
-      readonly selector?: Selector;
+      /** Selects the tag of an OCIRepository. If this is set, `pull` names only the repository. */
+      readonly selector?: TagSelector;
     }
   | { readonly local: LocalChart };
 
 const MAX_ADDRESS_LENGTH = 8192;
 
+/** Throws if a field of the chart's address is too long, or holds a post-build variable whose value is unknown. */
 function mustBeKnown(...fields: unknown[]): void {
   if (JSON.stringify(fields).length > MAX_ADDRESS_LENGTH)
     throw new InputError(`its chart's address has over ${MAX_ADDRESS_LENGTH} characters`);
-  const unknown = variablesIn(fields);
-  if (unknown.length > 0) throw new Unknowable(`its chart depends on ${unknown.join(', ')}, which is not known`);
+  const unknown = unknownVariablesIn(fields);
+  if (unknown.length > 0) throw new UnknowableError(`its chart depends on ${unknown.join(', ')}, which is not known`);
 }
 
-function find(reference: Reference, { inventory }: Checkout): RepoObject {
-  const source = inventory.find(reference);
-  if (!source) throw new Unknowable(`${labelOf(reference)} is not in the checkout`);
+function findSource(reference: ObjectReference, { objectIndex }: Checkout): RepoObject {
+  const source = objectIndex.find(reference);
+  if (!source) throw new UnknowableError(`${labelOf(reference)} is not in the checkout`);
   return source;
 }
 
 /** A version that was typed without quotes is a number. */
-const versionIn = (value: unknown): string =>
+const asVersion = (value: unknown): string =>
   typeof value === 'string' || typeof value === 'number' ? String(value).trim() : '';
 
 function fromOciRepository(source: RepoObject): ChartSource {
   const { url, ref, insecure } = source.spec;
-  const { digest, semver, semverFilter, tag } = mapOf(ref);
+  const { digest, semver, semverFilter, tag } = asObject(ref);
   mustBeKnown(url, ref);
-  const pull = { ref: textOf(url).replace(/\/+$/, ''), plainHttp: insecure === true };
-  if (digest) return { pull: { ...pull, ref: `${pull.ref}@${textOf(digest)}` } };
-  if (!semver) return { pull, selector: { tag: versionIn(tag) || 'latest' } };
-  return { pull, selector: { range: versionIn(semver), filter: textOf(semverFilter) } };
+  const pull = { ref: asString(url).replace(/\/+$/, ''), plainHttp: insecure === true };
+  if (digest) return { pull: { ...pull, ref: `${pull.ref}@${asString(digest)}` } };
+  if (!semver) return { pull, selector: { tag: asVersion(tag) || 'latest' } };
+  return { pull, selector: { range: asVersion(semver), filter: asString(semverFilter) } };
 }
 
-/** `spec` is a HelmChart's, or the template of one. */
-function fromChartSpec(holder: Reference, spec: JsonObject, checkout: Checkout): ChartSource {
+/** `spec` is that of a HelmChart, or a HelmRelease's `spec.chart.spec`. `referrer` is the object that has it. */
+function fromChartSpec(referrer: ObjectReference, spec: JsonObject, checkout: Checkout): ChartSource {
   mustBeKnown(spec.chart, spec.version, spec.sourceRef, spec.valuesFiles);
-  const reference = referenceIn(holder, spec.sourceRef);
-  const valuesFiles = [spec.valuesFile, ...itemsIn(spec.valuesFiles)].map(textOf).filter(Boolean);
+  const reference = readReference(referrer, spec.sourceRef);
+  const valuesFiles = [spec.valuesFile, ...asArray(spec.valuesFiles)].map(asString).filter(Boolean);
   const ignoreMissing = spec.ignoreMissingValuesFiles === true;
   if (reference.kind !== 'HelmRepository') {
-    const tree = checkout.sources.treeOf(reference, checkout.inventory);
+    const tree = checkout.sources.treeOf(reference, checkout.objectIndex);
     const paths = valuesFiles.map(fromRoot).filter((path) => !ignoreMissing || tree.files.has(path));
-    return { local: readLocalChart(tree, fromRoot(textOf(spec.chart)), paths) };
+    return { local: readLocalChart(tree, fromRoot(asString(spec.chart)), paths) };
   }
-  const { url, insecure } = find(reference, checkout).spec;
+  const { url, insecure } = findSource(reference, checkout).spec;
   mustBeKnown(url);
-  const pull = { ref: textOf(spec.chart), repo: textOf(url), version: versionIn(spec.version) || '*' };
+  const pull = { ref: asString(spec.chart), repo: asString(url), version: asVersion(spec.version) || '*' };
   return { pull: { ...pull, plainHttp: insecure === true }, valuesFiles, ignoreMissing };
 }
 
 export function chartSourceOf(release: RepoObject, checkout: Checkout): ChartSource {
   const { chart, chartRef } = release.spec;
   if (!chart === !chartRef) throw new InputError('it must have either spec.chart or spec.chartRef');
-  if (chart) return fromChartSpec(release, mapOf(mapOf(chart).spec), checkout);
+  if (chart) return fromChartSpec(release, asObject(asObject(chart).spec), checkout);
   mustBeKnown(chartRef);
-  const reference = referenceIn(release, chartRef);
-  if (reference.kind === 'OCIRepository') return fromOciRepository(find(reference, checkout));
-  if (reference.kind === 'HelmChart') return fromChartSpec(reference, find(reference, checkout).spec, checkout);
+  const reference = readReference(release, chartRef);
+  if (reference.kind === 'OCIRepository') return fromOciRepository(findSource(reference, checkout));
+  if (reference.kind === 'HelmChart') return fromChartSpec(reference, findSource(reference, checkout).spec, checkout);
   if (reference.kind !== 'ExternalArtifact') throw new InputError(`spec.chartRef cannot name a ${reference.kind}`);
-  const tree = checkout.sources.treeOf(reference, checkout.inventory);
+  const tree = checkout.sources.treeOf(reference, checkout.objectIndex);
   const folder = tree.list('').find((path) => tree.files.has(posix.join(path, 'Chart.yaml'))) ?? '';
   return { local: readLocalChart(tree, folder, []) };
 }

@@ -2,181 +2,217 @@ import { mebibytes, meter, type Meter } from '../chart/limits.ts';
 import { withoutCredentials } from '../chart/pull.ts';
 import { InputError, messageOf } from '../errors.ts';
 import { digestOf, type JsonObject } from '../json.ts';
-import { readBuilt, type Builder, type Built } from './build.ts';
+import { parseBuiltObject, type KustomizeBuilder, type BuiltObject } from './build.ts';
 import { SECRET_MAKERS } from './data.ts';
 import { MAX_CHECKOUT_BYTES, MAX_KUSTOMIZATIONS, MAX_NESTING } from './limits.ts';
-import { Inventory, isFlux, labelOf, mapOf, referenceIn, repoObject, textOf, type RepoObject } from './objects.ts';
+import {
+  ObjectIndex,
+  isFluxKind,
+  labelOf,
+  asObject,
+  readReference,
+  repoObject,
+  asString,
+  type RepoObject,
+} from './objects.ts';
 import { postBuildOf } from './post-build.ts';
 import { Sources } from './sources.ts';
-import { Stager, type Staged } from './staging.ts';
+import { Stager, type StagedFolder } from './staging.ts';
 import { substitute, type Variables } from './substitute.ts';
 import { fromRoot, type Tree } from './tree.ts';
-import { Unknowable, variablesIn } from './unknown.ts';
+import { UnknowableError, unknownVariablesIn } from './unknown.ts';
 
-/** Something that could not be read or known. */
-export interface Gap {
-  /** As in `Kustomization flux-system/apps`. */
+// Reads a checkout of a Flux repo into the objects that kustomize-controller would apply, by building the cluster's
+// folder and then every Kustomization that turns up.
+
+/** Says why a part of a checkout could not be read or known. */
+export interface ReadProblem {
+  /** Names the part, as in `Kustomization flux-system/apps`. */
   readonly subject: string;
   readonly message: string;
-  /** Flux or this machine fails on it. Otherwise only the cluster or another source has the answer. */
-  readonly fault: boolean;
+  /** True if Flux or this machine fails on the part. False if only the cluster or another source has the answer. */
+  readonly isError: boolean;
 }
 
 /** A cluster as a checkout describes it. */
 export interface Checkout {
-  readonly inventory: Inventory;
+  readonly objectIndex: ObjectIndex;
   readonly sources: Sources;
-  readonly gaps: readonly Gap[];
-  /** The Kustomizations whose objects are missing. */
+  readonly problems: readonly ReadProblem[];
+  /** The labels of the Kustomizations that could not be built, and whose objects are therefore missing. */
   readonly unread: ReadonlySet<string>;
 }
 
-export interface Reading {
-  /** The cluster's folder. */
+export interface ReadOptions {
+  /** The cluster's folder, from `--path`. */
   readonly path: string;
-  /** Further sources that are the checkout. */
+  /** The names of further Flux sources that stand for the checkout itself, from `--source`. */
   readonly sources: readonly string[];
+  /** Values for the post-build variables that the checkout does not define, from `--substitute`. */
   readonly variables: ReadonlyMap<string, string>;
-  readonly builder: Builder;
+  readonly builder: KustomizeBuilder;
 }
 
-/** A Kustomization may need a source or variables that a later one brings, so the checkout is read until it settles. */
-const MAX_PASSES = 10;
+/** A Kustomization may need a source or variables that a later one applies, so walks repeat until they agree. */
+const MAX_WALKS = 10;
 
-const LONGEST_MESSAGE = 4096;
-const SUBSTITUTE = 'kustomize.toolkit.fluxcd.io/substitute';
+const MAX_MESSAGE_LENGTH = 4096;
+const SUBSTITUTE_KEY = 'kustomize.toolkit.fluxcd.io/substitute';
 
-export const gapOf = (subject: string, error: unknown): Gap => ({
+export const readProblemOf = (subject: string, error: unknown): ReadProblem => ({
   subject,
-  message: withoutCredentials(messageOf(error).slice(0, LONGEST_MESSAGE)),
-  fault: !(error instanceof Unknowable),
+  message: withoutCredentials(messageOf(error).slice(0, MAX_MESSAGE_LENGTH)),
+  isError: !(error instanceof UnknowableError),
 });
 
-/** An object after substitution, with the Kustomization's common annotations. */
-function finish({ text, body, file }: Built, variables: Variables | undefined, spec: JsonObject): [JsonObject, number] {
-  const { labels, annotations } = mapOf(body.metadata);
-  const disabled = [labels, annotations].some((marks) => mapOf(marks)[SUBSTITUTE] === 'disabled');
-  let final = text;
+/** Does what kustomize-controller does after a build: substitutes variables, and adds the common annotations. */
+function afterBuild(
+  { text, body, file }: BuiltObject,
+  variables: Variables | undefined,
+  spec: JsonObject,
+): { body: JsonObject; bytes: number } {
+  const { labels, annotations } = asObject(body.metadata);
+  const isDisabled = [labels, annotations].some((map) => asObject(map)[SUBSTITUTE_KEY] === 'disabled');
+  let substituted = text;
   try {
-    if (variables && !disabled) final = substitute(text, variables);
+    if (variables && !isDisabled) substituted = substitute(text, variables);
   } catch (error) {
     throw new InputError(`${file}: ${messageOf(error)}`);
   }
-  const object = { ...(final === text ? body : readBuilt(final, `${file}, after substitution`).body) };
-  const metadata = mapOf(object.metadata);
-  const common = mapOf(mapOf(spec.commonMetadata).annotations);
-  object.metadata = { ...metadata, annotations: { ...mapOf(metadata.annotations), ...common } };
+  const object = {
+    ...(substituted === text ? body : parseBuiltObject(substituted, `${file}, after substitution`).body),
+  };
+  const metadata = asObject(object.metadata);
+  const common = asObject(asObject(spec.commonMetadata).annotations);
+  object.metadata = { ...metadata, annotations: { ...asObject(metadata.annotations), ...common } };
   delete object.sops;
-  return [object, final.length];
+  return { body: object, bytes: substituted.length };
+}
+
+/** Stages the folder that a Kustomization with this `spec` builds from the files of its source. */
+type Stage = (source: Tree, spec: JsonObject) => StagedFolder;
+
+/** Remembers what it has staged, because every walk asks for the same folders again. */
+function cachedStaging(): Stage {
+  const stagers = new Map<Tree, { stager: Stager; bySpec: Map<string, StagedFolder> }>();
+  return (source, spec) => {
+    const { stager, bySpec } = stagers.get(source) ?? {
+      stager: new Stager(source),
+      bySpec: new Map<string, StagedFolder>(),
+    };
+    stagers.set(source, { stager, bySpec });
+    const key = JSON.stringify(spec);
+    const staged = bySpec.get(key) ?? stager.stage(fromRoot(asString(spec.path)), spec);
+    bySpec.set(key, staged);
+    return staged;
+  };
 }
 
 /** One walk through the Kustomizations. */
-class Pass implements Checkout {
-  readonly inventory = new Inventory();
-  readonly gaps: Gap[] = [];
+class KustomizationWalk implements Checkout {
+  readonly objectIndex = new ObjectIndex();
+  readonly problems: ReadProblem[] = [];
   readonly unread = new Set<string>();
   readonly sources: Sources;
-  readonly #reading: Reading;
-  readonly #stage: (tree: Tree, spec: JsonObject) => Staged;
-  readonly #known: Inventory;
-  readonly #size: Meter = meter(MAX_CHECKOUT_BYTES, `takes the checkout over ${mebibytes(MAX_CHECKOUT_BYTES)}`);
+  readonly #options: ReadOptions;
+  readonly #stage: Stage;
+  readonly #known: ObjectIndex;
+  readonly #countBytes: Meter = meter(MAX_CHECKOUT_BYTES, `takes the checkout over ${mebibytes(MAX_CHECKOUT_BYTES)}`);
 
-  /** `known` is what the pass before has found. */
-  constructor(reading: Reading, sources: Sources, stage: (tree: Tree, spec: JsonObject) => Staged, known: Inventory) {
-    this.#reading = reading;
+  /** Sources and variables are looked up in `known`, which holds the objects that the previous walk found. */
+  constructor(options: ReadOptions, sources: Sources, stage: Stage, known: ObjectIndex) {
+    this.#options = options;
     this.sources = sources;
     this.#stage = stage;
     this.#known = known;
   }
 
-  async walk(first: RepoObject): Promise<void> {
-    const seen = new Set([labelOf(first)]);
-    for (let level = [first]; level.length > 0;) {
-      const objects = (await Promise.all(level.map((kustomization) => this.#apply(kustomization)))).flat();
-      for (const object of objects) this.inventory.add(object);
-      const children = objects.filter((object) => isFlux(object, 'Kustomization') && !seen.has(labelOf(object)));
+  async run(root: RepoObject): Promise<void> {
+    const seen = new Set([labelOf(root)]);
+    for (let level = [root]; level.length > 0;) {
+      const objects = (await Promise.all(level.map((kustomization) => this.#objectsOf(kustomization)))).flat();
+      for (const object of objects) this.objectIndex.add(object);
+      const children = objects.filter((object) => isFluxKind(object, 'Kustomization') && !seen.has(labelOf(object)));
       level = [...new Map(children.map((child) => [labelOf(child), child])).values()];
       for (const child of level) seen.add(labelOf(child));
       if (seen.size > MAX_KUSTOMIZATIONS) throw new InputError(`it has more than ${MAX_KUSTOMIZATIONS} Kustomizations`);
     }
-    this.gaps.sort((a, b) => a.subject.localeCompare(b.subject));
+    this.problems.sort((a, b) => a.subject.localeCompare(b.subject));
   }
 
-  async #apply(kustomization: RepoObject): Promise<RepoObject[]> {
-    const { spec, via } = kustomization;
-    const { builder } = this.#reading;
-    const subject = kustomization.name ? labelOf(kustomization) : `the folder ${this.#reading.path || '.'}`;
-    const note = (message: string): unknown => this.gaps.push(gapOf(subject, new Unknowable(message)));
+  /** Returns the objects that a Kustomization applies. A root without a name stands for the cluster's folder. */
+  async #objectsOf(kustomization: RepoObject): Promise<RepoObject[]> {
+    const { spec, appliedThrough } = kustomization;
+    const { builder } = this.#options;
+    const subject = kustomization.name ? labelOf(kustomization) : `the folder ${this.#options.path || '.'}`;
     try {
-      builder.checkTime();
-      const unknown = variablesIn([spec.path, spec.sourceRef, spec.components, spec.targetNamespace]);
-      if (unknown.length > 0) throw new Unknowable(`what it builds depends on ${unknown.join(', ')}`);
-      if (spec.kubeConfig) throw new Unknowable('it applies to another cluster; compare its folder with --path');
-      if (via.length > MAX_NESTING) throw new InputError(`Kustomizations nest deeper than ${MAX_NESTING} levels`);
+      builder.checkDeadline();
+      const unknown = unknownVariablesIn([spec.path, spec.sourceRef, spec.components, spec.targetNamespace]);
+      if (unknown.length > 0) throw new UnknowableError(`what it builds depends on ${unknown.join(', ')}`);
+      if (spec.kubeConfig) throw new UnknowableError('it applies to another cluster; compare its folder with --path');
+      if (appliedThrough.length > MAX_NESTING)
+        throw new InputError(`Kustomizations nest deeper than ${MAX_NESTING} levels`);
       const tree = kustomization.name
-        ? this.sources.treeOf(referenceIn(kustomization, spec.sourceRef), this.#known)
+        ? this.sources.treeOf(readReference(kustomization, spec.sourceRef), this.#known)
         : this.sources.checkout();
       const staged = this.#stage(tree, spec);
       const built = await builder.build(staged);
-      const { variables, gaps } = postBuildOf(kustomization, this.#known, this.#reading.variables);
-      for (const gap of [...staged.remote.map((url) => `${url} is remote, and is not fetched`), ...gaps]) note(gap);
+      const { variables, unknownReasons } = postBuildOf(kustomization, this.#known, this.#options.variables);
+      const remoteBases = staged.remoteBases.map((url) => `${url} is remote, and is not fetched`);
+      for (const reason of [...remoteBases, ...unknownReasons])
+        this.problems.push(readProblemOf(subject, new UnknowableError(reason)));
       return built.map((item) => {
-        builder.checkTime();
-        const [body, bytes] = finish(item, variables, spec);
-        this.#size(bytes, item.file);
-        return repoObject(body, item.file, [...via, subject]);
+        builder.checkDeadline();
+        const { body, bytes } = afterBuild(item, variables, spec);
+        this.#countBytes(bytes, item.file);
+        return repoObject(body, item.file, [...appliedThrough, subject]);
       });
     } catch (error) {
-      this.gaps.push(gapOf(subject, error));
+      this.problems.push(readProblemOf(subject, error));
       this.unread.add(subject);
       return [];
     }
   }
 }
 
-/** What Kustomizations look up in the cluster. */
-const lookedUp = (inventory: Inventory): string =>
+/** A digest of the objects that Kustomizations look up. Another walk can only find more if this digest has changed. */
+const digestOfLookups = (objectIndex: ObjectIndex): string =>
   digestOf([
     ...['ConfigMap', 'Secret', 'GitRepository', 'OCIRepository', 'Bucket', 'ArtifactGenerator'].map((kind) =>
-      inventory.ofKind(kind).map(({ body }) => body),
+      objectIndex.ofKind(kind).map(({ body }) => body),
     ),
-    SECRET_MAKERS.map(([kind, group]) => inventory.ofKind(kind, group).length),
+    SECRET_MAKERS.map(([kind, group]) => objectIndex.ofKind(kind, group).length),
   ]);
 
-/** Follows the Kustomizations from a cluster's folder, as kustomize-controller would. */
-export async function readCheckout(tree: Tree, reading: Reading): Promise<Checkout> {
-  const { path } = reading;
-  const sources = new Sources(tree, reading.sources);
-  const stagers = new Map<Tree, { stager: Stager; staged: Map<string, Staged> }>();
-  const stage = (source: Tree, spec: JsonObject): Staged => {
-    const { stager, staged } = stagers.get(source) ?? { stager: new Stager(source), staged: new Map<string, Staged>() };
-    stagers.set(source, { stager, staged });
-    const key = JSON.stringify(spec);
-    const result = staged.get(key) ?? stager.stage(fromRoot(textOf(spec.path)), spec);
-    staged.set(key, result);
-    return result;
-  };
-
-  let first = repoObject({ spec: { path } }, path, []);
-  let known = new Inventory();
-  for (const { body, file } of await reading.builder.build(stage(sources.checkout(), first.spec)))
-    known.add(repoObject(body, file, []));
-  // The Kustomization that `flux bootstrap` writes applies its own folder, with its own patches and variables.
-  const kustomizations = known.ofKind('Kustomization');
-  const bootstrapped = kustomizations.filter(({ spec }) => mapOf(spec.sourceRef).name === 'flux-system');
-  // Its source may have another name. But many a remote source is applied from its root too.
+/** Finds the Kustomization that applies the cluster's own folder, as the one that `flux bootstrap` writes does. */
+function findRootKustomization(objects: ObjectIndex, path: string): RepoObject | undefined {
+  const kustomizations = objects.ofKind('Kustomization');
+  const bootstrapped = kustomizations.filter(({ spec }) => asObject(spec.sourceRef).name === 'flux-system');
+  // The root's source may have another name than flux-system. An empty path is no evidence of that, though, because
+  // many remote sources are applied from their top folder too.
   const candidates = bootstrapped.length > 0 || path === '' ? bootstrapped : kustomizations;
-  const own = candidates.find(({ spec }) => fromRoot(textOf(spec.path)) === path);
-  if (own) {
-    first = own;
-    sources.adopt(referenceIn(own, own.spec.sourceRef));
-  }
+  return candidates.find(({ spec }) => fromRoot(asString(spec.path)) === path);
+}
 
-  for (let passes = 1; ; passes++) {
-    const pass = new Pass(reading, sources, stage, known);
-    await pass.walk(first);
-    if (lookedUp(pass.inventory) === lookedUp(known)) return pass;
-    if (passes === MAX_PASSES) throw new InputError("its Kustomizations keep changing each other's variables");
-    known = pass.inventory;
+/** Follows the Kustomizations from a cluster's folder, as kustomize-controller would. */
+export async function readCheckout(tree: Tree, options: ReadOptions): Promise<Checkout> {
+  const { path } = options;
+  const sources = new Sources(tree, options.sources);
+  const stage = cachedStaging();
+
+  const clusterFolder = repoObject({ spec: { path } }, path, []);
+  let known = new ObjectIndex();
+  for (const { body, file } of await options.builder.build(stage(sources.checkout(), clusterFolder.spec)))
+    known.add(repoObject(body, file, []));
+  // The walk starts from the root Kustomization if there is one, so that its patches and variables apply.
+  const root = findRootKustomization(known, path);
+  if (root) sources.markAsCheckout(readReference(root, root.spec.sourceRef));
+
+  for (let walks = 1; ; walks++) {
+    const walk = new KustomizationWalk(options, sources, stage, known);
+    await walk.run(root ?? clusterFolder);
+    if (digestOfLookups(walk.objectIndex) === digestOfLookups(known)) return walk;
+    if (walks === MAX_WALKS) throw new InputError("its Kustomizations keep changing each other's variables");
+    known = walk.objectIndex;
   }
 }

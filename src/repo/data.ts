@@ -1,41 +1,45 @@
-import { labelOf, mapOf, textOf, type Inventory, type Reference } from './objects.ts';
+import { labelOf, asObject, asString, type ObjectIndex, type ObjectReference, type RepoObject } from './objects.ts';
 import { isEncrypted } from './unknown.ts';
 
-/** What the checkout tells of a ConfigMap or a Secret. */
-export interface Data {
-  /** As plain text, which may be encrypted. Undefined if the checkout lacks the object. */
+// Looks up the ConfigMaps and Secrets that `valuesFrom` and `substituteFrom` name.
+
+/** What the checkout shows of a ConfigMap or a Secret. */
+export interface ConfigData {
+  /** The data without base64. A value may still be encrypted by SOPS. Undefined if the checkout lacks the object. */
   readonly entries?: Readonly<Record<string, string>>;
-  /** Why not all of it is known. */
-  readonly gap?: string;
+  /** Says why some or all of the data is not known. */
+  readonly unknownReason?: string;
 }
 
-/** Controllers make a Secret of each of these. */
+/** For an object of one of these kinds, a controller creates a Secret in the cluster. */
 export const SECRET_MAKERS = [
   ['SealedSecret', 'bitnami.com'],
   ['ExternalSecret', 'external-secrets.io'],
 ] as const;
 
-/** An `optional` one that nothing in the checkout makes counts as empty. */
-export function dataOf(inventory: Inventory, reference: Reference, optional: boolean): Data {
-  const object = inventory.find(reference);
+function findSecretMaker(objectIndex: ObjectIndex, secret: ObjectReference): RepoObject | undefined {
+  return SECRET_MAKERS.flatMap(([kind, group]) => objectIndex.ofKind(kind, group)).find(
+    ({ namespace, name, spec }) =>
+      namespace === secret.namespace && (asString(asObject(spec.target).name) || name) === secret.name,
+  );
+}
+
+/** An `optional` ConfigMap or Secret counts as empty if the checkout neither has it nor has an object that makes it. */
+export function readConfigData(objectIndex: ObjectIndex, reference: ObjectReference, optional: boolean): ConfigData {
+  const object = objectIndex.find(reference);
   const label = labelOf(reference);
   if (!object) {
-    const maker = SECRET_MAKERS.flatMap(([kind, group]) => inventory.ofKind(kind, group)).find(
-      ({ namespace, name, spec }) =>
-        reference.kind === 'Secret' &&
-        namespace === reference.namespace &&
-        (textOf(mapOf(spec.target).name) || name) === reference.name,
-    );
-    if (maker) return { gap: `${label} is made in the cluster, by ${labelOf(maker)}` };
+    const maker = reference.kind === 'Secret' && findSecretMaker(objectIndex, reference);
+    if (maker) return { unknownReason: `${label} is made in the cluster, by ${labelOf(maker)}` };
     return optional
-      ? { entries: {}, gap: `the optional ${label} is not in the checkout` }
-      : { gap: `${label} is not in the checkout` };
+      ? { entries: {}, unknownReason: `the optional ${label} is not in the checkout` }
+      : { unknownReason: `${label} is not in the checkout` };
   }
   const decode = (text: string): string =>
     object.kind === 'Secret' && !isEncrypted(text) ? Buffer.from(text, 'base64').toString() : text;
   const entries = Object.fromEntries([
-    ...Object.entries(mapOf(object.body.data)).map(([key, value]) => [key, decode(textOf(value))] as const),
-    ...Object.entries(mapOf(object.body.stringData)).map(([key, value]) => [key, textOf(value)] as const),
+    ...Object.entries(asObject(object.body.data)).map(([key, value]) => [key, decode(asString(value))] as const),
+    ...Object.entries(asObject(object.body.stringData)).map(([key, value]) => [key, asString(value)] as const),
   ]);
-  return { entries, gap: Object.values(entries).some(isEncrypted) ? `${label} is encrypted` : undefined };
+  return { entries, unknownReason: Object.values(entries).some(isEncrypted) ? `${label} is encrypted` : undefined };
 }

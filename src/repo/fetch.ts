@@ -8,11 +8,14 @@ import { loadArchive, type Chart } from '../chart/load.ts';
 import { pullChart, withoutCredentials, type ChartReference } from '../chart/pull.ts';
 import { mergeValues, parseValuesFile } from '../chart/values.ts';
 import { InputError } from '../errors.ts';
-import { digestOf, escapeForYaml } from '../json.ts';
+import { digestOf } from '../json.ts';
 import type { ChartSource } from './chart-source.ts';
+import { asYaml } from './copies.ts';
 import type { LocalChart } from './local-chart.ts';
 import { resolveSelector } from './tags.ts';
 import { fromRoot } from './tree.ts';
+
+// Pulls or packages a release's chart, to get the archive that source-controller would serve for it.
 
 const PULLS_AT_ONCE = 4;
 
@@ -26,8 +29,10 @@ async function archiveOf(files: Files): Promise<Buffer> {
 }
 
 async function unpack(archive: Buffer, label: string): Promise<Files> {
-  await loadArchive(archive, label); // It refuses what is past a limit.
-  const [files, entries] = [new Map<string, Buffer>(), extract()];
+  // Loading the chart first refuses an archive that is over one of the limits.
+  await loadArchive(archive, label);
+  const files: Files = new Map();
+  const entries = extract();
   const read = async (): Promise<void> => {
     for await (const entry of entries) {
       const data = await buffer(entry);
@@ -39,15 +44,16 @@ async function unpack(archive: Buffer, label: string): Promise<Files> {
 }
 
 /** source-controller merges `valuesFiles` into a new values.yaml. */
-function withDefaults(files: Files, valuesFiles: readonly (readonly [name: string, data: Buffer])[]): Files {
+function withValuesFiles(files: Files, valuesFiles: readonly (readonly [name: string, data: Buffer])[]): Files {
   if (valuesFiles.length === 0) return files;
   const values = valuesFiles.map(([name, data]) => parseValuesFile(data, name)).reduce(mergeValues);
-  return files.set('values.yaml', Buffer.from(escapeForYaml(JSON.stringify(values))));
+  return files.set('values.yaml', asYaml(values));
 }
 
-/** Flux knows only these, and Helm would hand any other address to a plugin or look it up by an alias. */
+/** Allows only the schemes that Flux knows. Helm would hand any other address to a plugin, or take it for an alias. */
 function checkAddress({ ref, repo }: ChartReference): void {
-  if (!(repo === undefined ? /^oci:\/\//i : /^(https?|oci):\/\//i).test(repo ?? ref))
+  const schemes = repo === undefined ? /^oci:\/\//i : /^(https?|oci):\/\//i;
+  if (!schemes.test(repo ?? ref))
     throw new InputError(
       `${withoutCredentials(repo ?? ref) || 'an empty URL'} is not an address that charts are pulled from`,
     );
@@ -55,7 +61,7 @@ function checkAddress({ ref, repo }: ChartReference): void {
     throw new InputError(`${JSON.stringify(ref)} is not a chart's name`);
 }
 
-/** Makes the artifact that source-controller would. Each address is pulled once. */
+/** Fetches charts, and pulls each address only once. */
 export class ChartFetcher {
   readonly #helmBinary: string;
   readonly #queue = new PQueue({ concurrency: PULLS_AT_ONCE });
@@ -65,35 +71,36 @@ export class ChartFetcher {
     this.#helmBinary = helmBinary;
   }
 
+  /** `origin` is the chart's archive. */
   async fetch(source: ChartSource): Promise<{ origin: Buffer; chart: Chart }> {
     const label = 'local' in source ? source.local.path || '.' : withoutCredentials(source.pull.ref);
-    const origin = await ('local' in source ? this.#package(source.local) : this.#remote(source, label));
+    const origin = await ('local' in source ? this.#package(source.local) : this.#fetchRemote(source, label));
     return { origin, chart: await loadArchive(origin, label) };
   }
 
-  async #remote(source: Extract<ChartSource, { pull: unknown }>, label: string): Promise<Buffer> {
+  async #fetchRemote(source: Extract<ChartSource, { pull: unknown }>, label: string): Promise<Buffer> {
     const { pull, valuesFiles = [], ignoreMissing, selector } = source;
     checkAddress(pull);
     const archive = await this.#pull(selector ? await resolveSelector(pull, selector) : pull);
     if (valuesFiles.length === 0) return archive;
     const files = await unpack(archive, label);
-    const named = valuesFiles.flatMap((name) => {
+    const valuesData = valuesFiles.flatMap((name) => {
       const data = files.get(fromRoot(name));
       if (!data && !ignoreMissing) throw new InputError(`valuesFiles: the chart ${label} has no ${name}`);
       return data ? [[name, data] as const] : [];
     });
-    return archiveOf(withDefaults(files, named));
+    return archiveOf(withValuesFiles(files, valuesData));
   }
 
-  async #package({ path, content, remote, valuesFiles }: LocalChart): Promise<Buffer> {
+  async #package({ path, content, remoteDependencies, valuesFiles }: LocalChart): Promise<Buffer> {
     const files =
       content instanceof Map
         ? new Map([...content].map(([name, { read }]) => [name, read()]))
         : await unpack(content.read(), path);
-    for (const [i, { folder, name, version, repository }] of remote.entries())
+    for (const [i, { folder, name, version, repository }] of remoteDependencies.entries())
       files.set(`${folder}/remote-${i}.tgz`, await this.#pull({ ref: name, repo: repository, version }));
-    const named = valuesFiles.map(({ file, read }) => [file, read()] as const);
-    return archiveOf(withDefaults(files, named));
+    const valuesData = valuesFiles.map(({ file, read }) => [file, read()] as const);
+    return archiveOf(withValuesFiles(files, valuesData));
   }
 
   #pull(reference: ChartReference): Promise<Buffer> {

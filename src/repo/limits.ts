@@ -2,13 +2,13 @@ import { createContext, Script } from 'node:vm';
 import { Worker } from 'node:worker_threads';
 import { InputError } from '../errors.ts';
 
-// A checkout may be a stranger's pull request. These keep it from taking the machine or all day.
+// A checkout may be a stranger's pull request. These limits bound the memory and the time that reading it can take.
 
 const MiB = 1024 * 1024;
 
 export const MAX_CHECKOUT_FILES = 500_000;
 export const MAX_MANIFEST_BYTES = 32 * MiB;
-/** What one Kustomization reads, counting a folder each time that it is named. */
+/** The most that one Kustomization may read. A folder counts again each time that it is named. */
 export const MAX_BUILD_BYTES = 128 * MiB;
 export const MAX_CHECKOUT_BYTES = 256 * MiB;
 export const MAX_KUSTOMIZATIONS = 5000;
@@ -17,19 +17,21 @@ export const MAX_READING_SECONDS = 600;
 export const MAX_DIFF_SECONDS = 1200;
 const MAX_MATCHING_SECONDS = 5;
 
-const [context, call] = [createContext(), new Script('work()')];
+// Only a script in a VM context can be interrupted in the middle of a regular expression.
+const context = createContext();
+const callWork = new Script('work()');
 
-/** Runs work that tries the checkout's globs, of which a crafted one backtracks for hours. */
-export function withGlobs<T>(file: string, work: () => T): T {
+/** Puts a time limit on work that matches the checkout's globs, because a crafted glob can backtrack for hours. */
+export function withGlobTimeout<T>(file: string, work: () => T): T {
   try {
-    return call.runInContext(Object.assign(context, { work }), { timeout: MAX_MATCHING_SECONDS * 1000 }) as T;
+    return callWork.runInContext(Object.assign(context, { work }), { timeout: MAX_MATCHING_SECONDS * 1000 }) as T;
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
     throw new InputError(`${file}: its patterns take longer than ${MAX_MATCHING_SECONDS} s to match`);
   }
 }
 
-/** The last resort, for work that no other limit has foreseen. It has a thread of its own, as this one may be stuck. */
+/** Ends work that no other limit has stopped. The timer has its own thread, because the main one may be stuck. */
 export function endProcessAfter(seconds: number): void {
   const message = JSON.stringify(`flux-crds: gave up after ${seconds} s\n`);
   const end = `process.getBuiltinModule('fs').writeSync(2, ${message}); process.kill(process.pid, 'SIGKILL')`;

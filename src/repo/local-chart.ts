@@ -5,12 +5,15 @@ import { MAX_SUBCHART_DEPTH } from '../chart/limits.ts';
 import { parseYamlMap } from '../chart/yaml.ts';
 import { InputError } from '../errors.ts';
 import { digestOf, sha256, type JsonObject } from '../json.ts';
-import { withGlobs } from './limits.ts';
-import { itemsIn, mapOf, textOf } from './objects.ts';
+import { withGlobTimeout } from './limits.ts';
+import { asArray, asObject, asString } from './objects.ts';
 import { fromFolder, type Tree, type TreeFile } from './tree.ts';
 
+// Gathers the files of a chart that lies in the checkout, with its dependencies.
+
+/** A dependency that is not in the chart's charts/ folder, and must be pulled. */
 export interface RemoteDependency {
-  /** The charts/ folder that lacks it, from the top chart's root. */
+  /** The charts/ folder that the dependency belongs in, as a path from the top chart's root. */
   readonly folder: string;
   readonly name: string;
   readonly version: string;
@@ -22,18 +25,20 @@ export interface LocalChart {
   readonly path: string;
   /** An archive, or the files by their paths from the chart's root. */
   readonly content: TreeFile | Map<string, TreeFile>;
-  readonly remote: readonly RemoteDependency[];
-  /** These replace its values.yaml. */
+  readonly remoteDependencies: readonly RemoteDependency[];
+  /** The files that replace the chart's values.yaml. */
   readonly valuesFiles: readonly TreeFile[];
   readonly digest: string;
 }
 
-function filesOf(tree: Tree, folder: string): Map<string, TreeFile> {
-  tree.get(posix.join(folder, 'Chart.yaml'));
+/** Lists a chart's files, without those that its .helmignore names. */
+function chartFiles(tree: Tree, folder: string): Map<string, TreeFile> {
+  const chartYaml = posix.join(folder, 'Chart.yaml');
+  if (!tree.files.has(chartYaml)) throw tree.missing(chartYaml);
   const files = tree.below(folder);
   const ignoreFile = files.get('.helmignore');
   if (!ignoreFile) return files;
-  return withGlobs(ignoreFile.file, () => {
+  return withGlobTimeout(ignoreFile.file, () => {
     const ignores = parseHelmignore(ignoreFile.read().toString());
     const isIgnored = (path: string, isFolder: boolean): boolean =>
       path !== '.' && (ignores(path, isFolder) || isIgnored(posix.dirname(path), true));
@@ -41,7 +46,7 @@ function filesOf(tree: Tree, folder: string): Map<string, TreeFile> {
   });
 }
 
-/** Those that charts/ lacks. A lock file's versions win. */
+/** Lists the dependencies that charts/ lacks. If the chart has a lock file, the versions come from there. */
 function missingDependencies(files: ReadonlyMap<string, TreeFile>): JsonObject[] {
   const read = (name: string): JsonObject => {
     const found = files.get(name);
@@ -52,49 +57,55 @@ function missingDependencies(files: ReadonlyMap<string, TreeFile>): JsonObject[]
   );
   const present = [...files.keys()].flatMap((path) =>
     /^charts\/[^/]+\/Chart\.yaml$/.test(path)
-      ? textOf(read(path).name)
+      ? asString(read(path).name)
       : (/^charts\/([^/]+?)-v?\d+\.\d[^/]*\.tgz$/.exec(path)?.[1] ?? []),
   );
-  const listed = itemsIn(lists.find(Boolean)).map(mapOf);
-  // Aliases share one copy.
-  const distinct = new Map(listed.map((entry) => [digestOf([entry.name, entry.version]), entry]));
-  return [...distinct.values()].filter(({ name }) => !present.includes(textOf(name)));
+  const listed = asArray(lists.find(Boolean)).map(asObject);
+  // Several aliases of one dependency share one copy.
+  const distinct = new Map(listed.map((dependency) => [digestOf([dependency.name, dependency.version]), dependency]));
+  return [...distinct.values()].filter(({ name }) => !present.includes(asString(name)));
 }
 
 export function readLocalChart(tree: Tree, path: string, valuesPaths: readonly string[]): LocalChart {
   const budget = new SizeBudget();
   const files = new Map<string, TreeFile>();
   const digests: string[][] = [];
-  const remote: RemoteDependency[] = [];
+  const remoteDependencies: RemoteDependency[] = [];
 
-  function add(folder: string, prefix: string, depth: number): void {
+  function addChart(folder: string, prefix: string, depth: number): void {
     if (depth > MAX_SUBCHART_DEPTH)
       throw new InputError(`${path}: subcharts nest deeper than ${MAX_SUBCHART_DEPTH} levels`);
     budget.subcharts(1, folder);
-    const own = filesOf(tree, folder);
-    for (const [name, file] of own) {
+    const ownFiles = chartFiles(tree, folder);
+    for (const [name, file] of ownFiles) {
       const data = file.read();
       budget.spend(file.file, data.length);
       files.set(prefix + name, file);
       digests.push([prefix + name, sha256(data)]);
     }
-    for (const [i, dependency] of missingDependencies(own).entries()) {
-      const [name, repository] = [textOf(dependency.name), textOf(dependency.repository)];
-      const version = typeof dependency.version === 'number' ? String(dependency.version) : textOf(dependency.version);
-      if (repository !== '' && !repository.startsWith('file://'))
-        remote.push({ folder: `${prefix}charts`, name, version, repository });
-      else
-        add(
-          fromFolder(folder, repository.slice('file://'.length) || `charts/${name}`),
-          `${prefix}charts/local-${i}/`,
-          depth + 1,
-        );
+    for (const [i, dependency] of missingDependencies(ownFiles).entries()) {
+      const name = asString(dependency.name);
+      const repository = asString(dependency.repository);
+      const version =
+        typeof dependency.version === 'number' ? String(dependency.version) : asString(dependency.version);
+      if (repository === '' || repository.startsWith('file://')) {
+        const subchart = fromFolder(folder, repository.slice('file://'.length) || `charts/${name}`);
+        addChart(subchart, `${prefix}charts/local-${i}/`, depth + 1);
+      } else {
+        remoteDependencies.push({ folder: `${prefix}charts`, name, version, repository });
+      }
     }
   }
 
   const archive = tree.files.get(path);
-  if (!archive) add(path, '', 0);
+  if (!archive) addChart(path, '', 0);
   const valuesFiles = valuesPaths.map((name) => tree.get(name));
-  const others = [...(archive ? [archive] : []), ...valuesFiles].map(({ read }) => sha256(read()));
-  return { path, content: archive ?? files, remote, valuesFiles, digest: digestOf([digests, others]) };
+  const otherDigests = [...(archive ? [archive] : []), ...valuesFiles].map(({ read }) => sha256(read()));
+  return {
+    path,
+    content: archive ?? files,
+    remoteDependencies,
+    valuesFiles,
+    digest: digestOf([digests, otherDigests]),
+  };
 }

@@ -1,77 +1,78 @@
 import { isObject, own, type Json, type JsonObject } from '../json.ts';
 
-// Nothing has validated a checkout's objects, so each field is read as what it should be, or as empty.
+// The objects of a checkout, and an index to look them up. No API server has validated these objects, so a field of
+// the wrong type is read as empty.
 
-export const textOf = (value: Json | undefined): string => (typeof value === 'string' ? value : '');
-export const mapOf = (value: Json | undefined): JsonObject => (isObject(value) ? value : {});
-export const itemsIn = (value: Json | undefined): Json[] => (Array.isArray(value) ? value : []);
+export const asString = (value: Json | undefined): string => (typeof value === 'string' ? value : '');
+export const asObject = (value: Json | undefined): JsonObject => (isObject(value) ? value : {});
+export const asArray = (value: Json | undefined): Json[] => (Array.isArray(value) ? value : []);
 
 /** An object as kustomize-controller would apply it. */
 export interface RepoObject {
   readonly group: string;
   readonly kind: string;
-  /** Empty if it has none. */
+  /** Empty if the object has no namespace. */
   readonly namespace: string;
   readonly name: string;
   readonly body: JsonObject;
   readonly spec: JsonObject;
-  /** Its path in the checkout. */
+  /** The path in the checkout of the file that defines the object. */
   readonly file: string;
-  /** The Kustomizations that lead to it. */
-  readonly via: readonly string[];
+  /** The labels of the Kustomizations that lead to the object, from the root down to the one that applies it. */
+  readonly appliedThrough: readonly string[];
 }
 
-export function repoObject(body: JsonObject, file: string, via: readonly string[]): RepoObject {
-  const { namespace, name } = mapOf(body.metadata);
-  const group = textOf(body.apiVersion).split('/').at(-2) ?? '';
-  const identity = { group, kind: textOf(body.kind), namespace: textOf(namespace), name: textOf(name) };
-  return { ...identity, body, spec: mapOf(body.spec), file, via };
+export function repoObject(body: JsonObject, file: string, appliedThrough: readonly string[]): RepoObject {
+  const { namespace, name } = asObject(body.metadata);
+  const group = asString(body.apiVersion).split('/').at(-2) ?? '';
+  const identity = { group, kind: asString(body.kind), namespace: asString(namespace), name: asString(name) };
+  return { ...identity, body, spec: asObject(body.spec), file, appliedThrough };
 }
 
-export type Reference = Pick<RepoObject, 'kind' | 'namespace' | 'name'>;
+export type ObjectReference = Pick<RepoObject, 'kind' | 'namespace' | 'name'>;
 
-const SOURCE = 'source.toolkit.fluxcd.io';
-const GROUPS: Readonly<Record<string, string>> = {
+const SOURCE_GROUP = 'source.toolkit.fluxcd.io';
+const FLUX_GROUPS: Readonly<Record<string, string>> = {
   Kustomization: 'kustomize.toolkit.fluxcd.io',
   HelmRelease: 'helm.toolkit.fluxcd.io',
   ArtifactGenerator: 'source.extensions.fluxcd.io',
-  GitRepository: SOURCE,
-  OCIRepository: SOURCE,
-  HelmRepository: SOURCE,
-  HelmChart: SOURCE,
-  Bucket: SOURCE,
-  ExternalArtifact: SOURCE,
+  GitRepository: SOURCE_GROUP,
+  OCIRepository: SOURCE_GROUP,
+  HelmRepository: SOURCE_GROUP,
+  HelmChart: SOURCE_GROUP,
+  Bucket: SOURCE_GROUP,
+  ExternalArtifact: SOURCE_GROUP,
 };
 
-export const nameOf = ({ namespace, name }: Reference): string => `${namespace || 'default'}/${name}`;
+export const namespacedName = ({ namespace, name }: ObjectReference): string => `${namespace || 'default'}/${name}`;
 
-/** As in `Secret shop/values`. */
-export const labelOf = (reference: Reference): string => `${reference.kind} ${nameOf(reference)}`;
+/** Names an object in a message, as in `Secret shop/values`. */
+export const labelOf = (reference: ObjectReference): string => `${reference.kind} ${namespacedName(reference)}`;
 
-/** What a `sourceRef` or the like names, in its holder's namespace unless it has its own. */
-export function referenceIn(holder: Reference, value: Json | undefined): Reference {
-  const { kind, namespace, name } = mapOf(value);
-  return { kind: textOf(kind), namespace: textOf(namespace) || holder.namespace, name: textOf(name) };
+/** Reads a `sourceRef` or the like. Without a namespace of its own, the reference is to the referrer's namespace. */
+export function readReference(referrer: ObjectReference, value: Json | undefined): ObjectReference {
+  const { kind, namespace, name } = asObject(value);
+  return { kind: asString(kind), namespace: asString(namespace) || referrer.namespace, name: asString(name) };
 }
 
-export const isFlux = (object: RepoObject, kind: string): boolean =>
-  object.kind === kind && object.group === own(GROUPS, kind);
+export const isFluxKind = (object: RepoObject, kind: string): boolean =>
+  object.kind === kind && object.group === own(FLUX_GROUPS, kind);
 
-/** The objects of one cluster. Of two with one name, the later stands. */
-export class Inventory {
+/** The objects of one cluster, by kind and name. Of two objects with the same name, the one added later is kept. */
+export class ObjectIndex {
   readonly #kinds = new Map<string, Map<string, RepoObject>>();
 
   add(object: RepoObject): void {
     const key = `${object.group}/${object.kind}`;
-    this.#kinds.set(key, (this.#kinds.get(key) ?? new Map<string, RepoObject>()).set(nameOf(object), object));
+    this.#kinds.set(key, (this.#kinds.get(key) ?? new Map<string, RepoObject>()).set(namespacedName(object), object));
   }
 
-  /** Without a group, the kind is Flux's or a core one. */
-  ofKind(kind: string, group = own(GROUPS, kind) ?? ''): RepoObject[] {
+  /** The group may be left out for a kind of Flux or of the core API. */
+  ofKind(kind: string, group = own(FLUX_GROUPS, kind) ?? ''): RepoObject[] {
     return [...(this.#kinds.get(`${group}/${kind}`)?.values() ?? [])];
   }
 
-  find(reference: Reference, group = own(GROUPS, reference.kind) ?? ''): RepoObject | undefined {
-    return this.#kinds.get(`${group}/${reference.kind}`)?.get(nameOf(reference));
+  find(reference: ObjectReference, group = own(FLUX_GROUPS, reference.kind) ?? ''): RepoObject | undefined {
+    return this.#kinds.get(`${group}/${reference.kind}`)?.get(namespacedName(reference));
   }
 }

@@ -1,16 +1,16 @@
 import { expect, test } from 'vitest';
 import { core, kustomization } from '../../e2e/harness/repos.ts';
-import { Inventory, repoObject } from './objects.ts';
+import { ObjectIndex, repoObject } from './objects.ts';
 import { postBuildOf } from './post-build.ts';
 
-const inventory = new Inventory();
+const objectIndex = new ObjectIndex();
 for (const object of [
   core('ConfigMap', 'settings', { data: { A: 'map\n' } }, 'flux-system'),
   core('Secret', 'plain', { data: { A: btoa('secret') } }, 'flux-system'),
   core('Secret', 'sops', { data: { A: 'ENC[AES256_GCM,data:aGk=]' } }, 'flux-system'),
   core('SealedSecret', 'sealed', { apiVersion: 'bitnami.com/v1alpha1' }, 'flux-system'),
 ])
-  inventory.add(repoObject(object, '', []));
+  objectIndex.add(repoObject(object, '', []));
 const settings = { kind: 'ConfigMap', name: 'settings' };
 const secret = (name, optional?) => ({ kind: 'Secret', name, optional });
 
@@ -25,10 +25,10 @@ test.for([
   [{ substituteFrom: [settings, secret('absent', true)] }, ['map', ''], 1],
   [{ substituteFrom: [secret('sealed', true)] }, [undefined, undefined], 1],
 ])('%j gives A and B as %j, and names %i sources', ([postBuild, values, named]) => {
-  const { variables, gaps } = postBuildOf(
+  const { variables, unknownReasons } = postBuildOf(
     repoObject(kustomization('k', '.', { postBuild }), '', []),
-    inventory,
+    objectIndex,
     new Map(),
   );
-  expect([variables ? ['A', 'B'].map(variables) : 'not substituted', gaps.length]).toEqual([values, named]);
+  expect([variables ? ['A', 'B'].map(variables) : 'not substituted', unknownReasons.length]).toEqual([values, named]);
 });

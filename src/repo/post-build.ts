@@ -1,27 +1,30 @@
-import { dataOf } from './data.ts';
-import { itemsIn, mapOf, textOf, type Inventory, type RepoObject } from './objects.ts';
+import { readConfigData } from './data.ts';
+import { asArray, asObject, asString, type ObjectIndex, type RepoObject } from './objects.ts';
 import type { Variables } from './substitute.ts';
 import { isEncrypted } from './unknown.ts';
+
+// Works out the variables of a Kustomization's `spec.postBuild`.
 
 export interface PostBuild {
   /** Undefined if Flux would substitute nothing. */
   readonly variables?: Variables;
-  readonly gaps: readonly string[];
+  /** Says why some variables are not known. */
+  readonly unknownReasons: readonly string[];
 }
 
-/** A Kustomization's variables. Those that the user has `given` fill in for what the checkout lacks. */
+/** `given` holds the values of `--substitute`, which fill in for variables that the checkout lacks or has encrypted. */
 export function postBuildOf(
   { namespace, spec }: RepoObject,
-  inventory: Inventory,
+  objectIndex: ObjectIndex,
   given: ReadonlyMap<string, string>,
 ): PostBuild {
-  const { substitute, substituteFrom, substituteStrategy } = mapOf(spec.postBuild);
-  const sources = itemsIn(substituteFrom)
-    .map(mapOf)
+  const { substitute, substituteFrom, substituteStrategy } = asObject(spec.postBuild);
+  const sources = asArray(substituteFrom)
+    .map(asObject)
     .map(({ kind, name, optional }) =>
-      dataOf(inventory, { kind: textOf(kind), namespace, name: textOf(name) }, optional === true),
+      readConfigData(objectIndex, { kind: asString(kind), namespace, name: asString(name) }, optional === true),
     );
-  const inline = Object.entries(mapOf(substitute)).map(
+  const inline = Object.entries(asObject(substitute)).map(
     ([name, value]) => [name, typeof value === 'string' ? value : JSON.stringify(value)] as const,
   );
   const known = new Map([...sources.flatMap(({ entries = {} }) => Object.entries(entries)), ...inline]);
@@ -29,11 +32,14 @@ export function postBuildOf(
   const variables: Variables = (name) => {
     const value = known.get(name);
     if (value !== undefined && !isEncrypted(value)) return value.replaceAll('\n', '');
+    // A variable that nothing defines is empty, unless a ConfigMap or Secret that the checkout lacks may define it.
     return given.get(name) ?? (value === undefined && !lacksSource ? '' : undefined);
   };
-  const applies = known.size + given.size > 0 || lacksSource || substituteStrategy === 'Always';
+  const fluxSubstitutes = known.size + given.size > 0 || lacksSource || substituteStrategy === 'Always';
   return {
-    variables: applies ? variables : undefined,
-    gaps: sources.flatMap(({ gap }) => (gap ? [`${gap}, so its variables are not known`] : [])),
+    variables: fluxSubstitutes ? variables : undefined,
+    unknownReasons: sources.flatMap(({ unknownReason }) =>
+      unknownReason ? [`${unknownReason}, so its variables are not known`] : [],
+    ),
   };
 }

@@ -1,30 +1,32 @@
 import type { ChartReference } from '../chart/pull.ts';
 import { parseJson, sha256, type Json, type JsonObject } from '../json.ts';
-import { itemsIn, mapOf, textOf } from './objects.ts';
+import { asArray, asObject, asString } from './objects.ts';
 
-// The two questions to an OCI registry that helm has no command for. They are asked as an anonymous user.
+// Lists the tags of an OCI repository, and finds the digest of a tag. Helm has no command for either. The requests are
+// anonymous.
 
 const TIMEOUT_MS = 30_000;
 const MAX_PAGES = 100;
 const MAX_ANSWER_BYTES = 4 * 1024 * 1024;
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
-async function dataOf(response: Response): Promise<Buffer> {
+async function readBody(response: Response): Promise<Buffer> {
   const chunks: Uint8Array[] = [];
   let size = 0;
   for await (const chunk of response.body ?? []) {
     chunks.push(chunk as Uint8Array);
-    if ((size += (chunk as Uint8Array).length) > MAX_ANSWER_BYTES) throw new Error('the answer is too large');
+    size += (chunk as Uint8Array).length;
+    if (size > MAX_ANSWER_BYTES) throw new Error('the answer is too large');
   }
   if (!response.ok) throw new Error(`the registry answers ${response.status}`);
   return Buffer.concat(chunks);
 }
 
-const jsonOf = async (response: Response): Promise<JsonObject> =>
-  mapOf(parseJson((await dataOf(response)).toString()) as Json);
+const readJson = async (response: Response): Promise<JsonObject> =>
+  asObject(parseJson((await readBody(response)).toString()) as Json);
 
-/** Gets paths below a repository's own. */
-function clientOf({ ref, plainHttp }: ChartReference): (path: string) => Promise<Response> {
+/** Returns a function that gets a path below the repository's URL, and fetches a token if the registry asks for one. */
+function anonymousClient({ ref, plainHttp }: ChartReference): (path: string) => Promise<Response> {
   const signal = AbortSignal.timeout(TIMEOUT_MS);
   const { host, hostname, pathname } = new URL(ref);
   const base = `${host === 'docker.io' ? 'registry-1.docker.io' : host}/v2${pathname}`;
@@ -42,24 +44,26 @@ function clientOf({ ref, plainHttp }: ChartReference): (path: string) => Promise
     const challenge = response.headers.get('www-authenticate') ?? '';
     const field = (name: string): string => new RegExp(`${name}="([^"]*)"`).exec(challenge)?.[1] ?? '';
     const query = new URLSearchParams({ service: field('service'), scope: `repository:${pathname.slice(1)}:pull` });
-    const grant = await jsonOf(await fetch(`${field('realm')}?${query.toString()}`, { signal }));
-    headers.set('Authorization', `Bearer ${textOf(grant.token ?? grant.access_token)}`);
+    const grant = await readJson(await fetch(`${field('realm')}?${query.toString()}`, { signal }));
+    headers.set('Authorization', `Bearer ${asString(grant.token ?? grant.access_token)}`);
     return get(path);
   };
 }
 
 export async function listTags(repository: ChartReference): Promise<string[]> {
-  const get = clientOf(repository);
+  const get = anonymousClient(repository);
   const tags: string[] = [];
-  for (let page = 0, query: string | undefined = ''; query !== undefined; page++) {
+  let query: string | undefined = '';
+  for (let page = 0; query !== undefined; page++) {
     if (page === MAX_PAGES) throw new Error('the list has no end');
     const response: Response = await get(`tags/list${query}`);
-    for (const tag of itemsIn((await jsonOf(response)).tags)) tags.push(textOf(tag));
+    for (const tag of asArray((await readJson(response)).tags)) tags.push(asString(tag));
     query = /(\?[^>]*)>; *rel="next"/.exec(response.headers.get('link') ?? '')?.[1];
   }
   return tags;
 }
 
 export async function digestOfTag(repository: ChartReference, tag: string): Promise<string> {
-  return `sha256:${sha256(await dataOf(await clientOf(repository)(`manifests/${encodeURIComponent(tag)}`)))}`;
+  const response = await anonymousClient(repository)(`manifests/${encodeURIComponent(tag)}`);
+  return `sha256:${sha256(await readBody(response))}`;
 }

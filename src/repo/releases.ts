@@ -4,83 +4,98 @@ import type { HelmRelease, ValuesReference } from '../flux/types.ts';
 import { composeValues } from '../flux/values.ts';
 import { digestOf, type JsonObject } from '../json.ts';
 import { chartSourceOf, type ChartSource } from './chart-source.ts';
-import { gapOf, type Checkout, type Gap } from './checkout.ts';
-import { dataOf } from './data.ts';
-import { itemsIn, labelOf, mapOf, nameOf, referenceIn, textOf, type RepoObject } from './objects.ts';
-import { isEncrypted, variablesIn, withoutUnknown } from './unknown.ts';
+import { readProblemOf, type Checkout, type ReadProblem } from './checkout.ts';
+import { readConfigData } from './data.ts';
+import { asArray, labelOf, asObject, namespacedName, readReference, asString, type RepoObject } from './objects.ts';
+import { isEncrypted, unknownVariablesIn, withoutUnknown } from './unknown.ts';
+
+// Reads each HelmRelease of a checkout into the chart and the values that decide its CRDs.
 
 /** All that decides a release's CRDs. */
 export interface ReleaseInputs {
   readonly release: HelmRelease;
   readonly chart: ChartSource;
-  /** Those that are known. */
+  /** The values, as far as the checkout shows them. */
   readonly values: JsonObject;
-  /** Why others are not. */
+  /** Says why further values are not known. */
   readonly unknownValues: readonly string[];
 }
 
 export interface RepoRelease {
   readonly object: RepoObject;
-  readonly inputs: ReleaseInputs | Gap;
-  /** Differs between two checkouts if the release's CRDs may. */
+  readonly inputs: ReleaseInputs | ReadProblem;
+  /** If this digest is the same in two checkouts, the release's CRDs are the same too. */
   readonly digest: string;
 }
 
-const textsOf = (map: JsonObject): Record<string, string> =>
+const asStringMap = (map: JsonObject): Record<string, string> =>
   Object.fromEntries(
     Object.entries(map).map(([key, value]) => [key, typeof value === 'string' ? value : JSON.stringify(value)]),
   );
 
-/** The fields that bear on CRDs, with the types that the API server would insist on. */
+/** Keeps the fields that bear on CRDs, and gives them the types that the API server would insist on. */
 function helmReleaseOf({ namespace, name, body, spec }: RepoObject): HelmRelease {
-  const annotations = textsOf(mapOf(mapOf(body.metadata).annotations));
-  const valuesFrom = itemsIn(spec.valuesFrom)
-    .map(mapOf)
+  const annotations = asStringMap(asObject(asObject(body.metadata).annotations));
+  const valuesFrom = asArray(spec.valuesFrom)
+    .map(asObject)
     .map(({ kind, name: object, valuesKey, targetPath, optional, literal }): ValuesReference => ({
       kind: kind === 'Secret' ? kind : 'ConfigMap',
-      name: textOf(object),
-      valuesKey: textOf(valuesKey),
-      targetPath: textOf(targetPath),
+      name: asString(object),
+      valuesKey: asString(valuesKey),
+      targetPath: asString(targetPath),
       optional: optional === true,
       literal: literal === true,
     }));
-  const postRenderers = itemsIn(spec.postRenderers).map((renderer) => ({
+  const postRenderers = asArray(spec.postRenderers).map((renderer) => ({
     kustomize: {
-      // Only these two, since a patch with a path would have kustomize read a file or a URL.
-      patches: itemsIn(mapOf(mapOf(renderer).kustomize).patches)
-        .map(mapOf)
-        .map(({ patch, target }) => ({ patch: textOf(patch), target: target ? textsOf(mapOf(target)) : undefined })),
+      // Only `patch` and `target` are kept, because a `path` would make kustomize read a file or a URL.
+      patches: asArray(asObject(asObject(renderer).kustomize).patches)
+        .map(asObject)
+        .map(({ patch, target }) => ({
+          patch: asString(patch),
+          target: target ? asStringMap(asObject(target)) : undefined,
+        })),
     },
   }));
   return {
-    apiVersion: textOf(body.apiVersion),
+    apiVersion: asString(body.apiVersion),
     metadata: { namespace: namespace || 'default', name, annotations, uid: '', resourceVersion: '' },
     spec: {
-      // Helm would refuse what stands for an unknown variable.
+      // Helm would refuse a release name with the placeholder of an unknown variable in it.
       releaseName:
-        variablesIn([name, spec.releaseName, spec.targetNamespace]).length > 0
+        unknownVariablesIn([name, spec.releaseName, spec.targetNamespace]).length > 0
           ? 'release-name'
-          : textOf(spec.releaseName),
-      targetNamespace: textOf(spec.targetNamespace),
-      upgrade: { disableHooks: mapOf(spec.upgrade).disableHooks === true },
-      values: mapOf(spec.values),
+          : asString(spec.releaseName),
+      targetNamespace: asString(spec.targetNamespace),
+      upgrade: { disableHooks: asObject(spec.upgrade).disableHooks === true },
+      values: asObject(spec.values),
       valuesFrom,
       postRenderers,
     },
   };
 }
 
-/** Composes the values from the references that can be read. `hidden` is the text of the others. */
+/** Composes the values from the references that can be read. `unreadable` holds the others, with any encrypted text. */
 async function valuesOf(
   release: HelmRelease,
-  { inventory }: Checkout,
-): Promise<{ values: JsonObject; unknownValues: string[]; hidden: unknown[] }> {
+  { objectIndex }: Checkout,
+): Promise<{ values: JsonObject; unknownValues: string[]; unreadable: unknown[] }> {
   const { namespace } = release.metadata;
   const reads = (release.spec.valuesFrom ?? []).map((reference) => {
-    const { entries, gap } = dataOf(inventory, { ...reference, namespace }, reference.optional === true);
+    const { entries, unknownReason } = readConfigData(
+      objectIndex,
+      { ...reference, namespace },
+      reference.optional === true,
+    );
     const text = entries?.[reference.valuesKey || 'values.yaml'];
     const isKnown = entries !== undefined && !isEncrypted(text ?? '');
-    return { reference, entries, text, isKnown, gap: isKnown && text !== undefined ? undefined : gap };
+    return {
+      reference,
+      entries,
+      text,
+      isKnown,
+      unknownReason: isKnown && text !== undefined ? undefined : unknownReason,
+    };
   });
   const known = reads.filter(({ isKnown }) => isKnown);
   const spec = { ...release.spec, valuesFrom: known.map(({ reference }) => reference) };
@@ -91,14 +106,14 @@ async function valuesOf(
       data: Object.fromEntries(Object.entries(entries).map(([key, text]) => [key, encode(text)])),
     });
   });
-  const variables = variablesIn(values);
+  const variables = unknownVariablesIn(values);
   const unknownValues = [
-    ...new Set(reads.flatMap(({ gap }) => gap ?? [])),
+    ...new Set(reads.flatMap(({ unknownReason }) => unknownReason ?? [])),
     ...(variables.length > 0 ? [`${variables.join(', ')} ${variables.length > 1 ? 'are' : 'is'} not known`] : []),
     ...(isEncrypted(JSON.stringify(values)) ? ['spec.values is encrypted'] : []),
   ];
-  const hidden = reads.filter(({ isKnown }) => !isKnown).map(({ reference, text }) => [reference, text]);
-  return { values, unknownValues, hidden };
+  const unreadable = reads.filter(({ isKnown }) => !isKnown).map(({ reference, text }) => [reference, text]);
+  return { values, unknownValues, unreadable };
 }
 
 async function readRelease(object: RepoObject, checkout: Checkout): Promise<RepoRelease> {
@@ -107,22 +122,24 @@ async function readRelease(object: RepoObject, checkout: Checkout): Promise<Repo
   const settings = [releaseName, targetNamespace, postRenderers, crdsAnnotations(release)];
   try {
     const chart = chartSourceOf(object, checkout);
-    const { values, unknownValues, hidden } = await valuesOf(release, checkout);
-    const digest = digestOf([settings, 'local' in chart ? chart.local.digest : chart, values, hidden]);
+    const { values, unknownValues, unreadable } = await valuesOf(release, checkout);
+    const digest = digestOf([settings, 'local' in chart ? chart.local.digest : chart, values, unreadable]);
     return { object, digest, inputs: { release, chart, values: withoutUnknown(values), unknownValues } };
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
     const { chart, chartRef, values, valuesFrom } = object.spec;
-    const source = checkout.inventory.find(referenceIn(object, chartRef ?? mapOf(mapOf(chart).spec).sourceRef));
+    const source = checkout.objectIndex.find(
+      readReference(object, chartRef ?? asObject(asObject(chart).spec).sourceRef),
+    );
     const digest = digestOf([settings, chart, chartRef, values, valuesFrom, source?.spec, error.message]);
-    return { object, digest, inputs: gapOf(labelOf(object), error) };
+    return { object, digest, inputs: readProblemOf(labelOf(object), error) };
   }
 }
 
-/** By `NAMESPACE/NAME`. Nothing is fetched. */
+/** Returns the checkout's HelmReleases by `NAMESPACE/NAME`. No chart is fetched. */
 export async function releasesOf(checkout: Checkout): Promise<Map<string, RepoRelease>> {
   const releases = new Map<string, RepoRelease>();
-  for (const object of checkout.inventory.ofKind('HelmRelease'))
-    releases.set(nameOf(object), await readRelease(object, checkout));
+  for (const object of checkout.objectIndex.ofKind('HelmRelease'))
+    releases.set(namespacedName(object), await readRelease(object, checkout));
   return releases;
 }

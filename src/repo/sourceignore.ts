@@ -1,18 +1,21 @@
 import { posix } from 'node:path';
 import picomatch from 'picomatch';
-import { withGlobs } from './limits.ts';
+import { withGlobTimeout } from './limits.ts';
 import { Tree } from './tree.ts';
 
-/** What source-controller leaves out unless told otherwise, as far as it may be YAML (fluxcd/pkg: sourceignore). */
-const DEFAULTS = `.github/ .circleci/ .travis.yml .gitlab-ci.yml appveyor.yml .drone.yml cloudbuild.yaml
+// Applies `.sourceignore` files and a GitRepository's `spec.ignore`, as fluxcd/pkg does in its package sourceignore.
+
+/** The patterns that source-controller ignores by default. Only those that can match a YAML file are listed. */
+const DEFAULT_PATTERNS = `.github/ .circleci/ .travis.yml .gitlab-ci.yml appveyor.yml .drone.yml cloudbuild.yaml
   codeship-services.yml codeship-steps.yml .goreleaser.yml .sops.yaml .flux.yaml`.replace(/\s+/g, '\n');
 
 interface Pattern {
-  readonly includes: boolean;
+  /** The pattern begins with `!`, and so brings back a file that an earlier pattern ignored. */
+  readonly isNegated: boolean;
   readonly matches: (path: string) => boolean;
 }
 
-/** Go has no braces, groups or negation in its globs. */
+/** Matches a path against any of the globs as Go does, whose globs have no braces, groups or negation. */
 export const goGlob = (...globs: string[]): ((path: string) => boolean) =>
   picomatch(
     globs.map((glob) => glob.replace(/[()|]/g, '\\$&')),
@@ -27,24 +30,27 @@ function patternsOf(text: string, folder: string): Pattern[] {
     if (line.startsWith('#') || name === '' || glob === '') return [];
     const test = goGlob(`${glob}/**/*`, ...(line.endsWith('/') ? [] : [glob]));
     const matches = (path: string): boolean => path.startsWith(folder) && test(path.slice(folder.length));
-    return [{ includes: line.startsWith('!'), matches }];
+    return [{ isNegated: line.startsWith('!'), matches }];
   });
 }
 
-/** A GitRepository's artifact. The last pattern that matches decides, and unlike in Git also inside an ignored folder. */
+/**
+ * Returns the files of a GitRepository's artifact. The last pattern that matches a file decides. Unlike in Git, a
+ * pattern can bring back a file inside an ignored folder.
+ */
 export function withoutIgnored(checkout: Tree, specIgnore?: string): Tree {
   const ignoreFiles = [...checkout.files.keys()]
     .filter((path) => posix.basename(path) === '.sourceignore')
     .sort((a, b) => a.length - b.length);
-  const ignored = withGlobs('.sourceignore', () => {
+  const ignored = withGlobTimeout('.sourceignore', () => {
     const patterns = [
-      ...patternsOf(DEFAULTS, ''),
+      ...patternsOf(DEFAULT_PATTERNS, ''),
       ...ignoreFiles.flatMap((path) => patternsOf(checkout.get(path).read().toString(), path.replace(/[^/]+$/, ''))),
       ...patternsOf(specIgnore ?? '', ''),
     ];
     return new Set(
       [...checkout.files.keys()].filter(
-        (path) => patterns.findLast(({ matches }) => matches(path))?.includes === false,
+        (path) => patterns.findLast(({ matches }) => matches(path))?.isNegated === false,
       ),
     );
   });

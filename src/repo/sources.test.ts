@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { flux } from '../../e2e/harness/repos.ts';
 import { generateArtifact } from './artifacts.ts';
-import { Inventory, repoObject } from './objects.ts';
+import { ObjectIndex, repoObject } from './objects.ts';
 import { withoutIgnored } from './sourceignore.ts';
 import { Sources } from './sources.ts';
 import { Tree } from './tree.ts';
@@ -46,12 +46,12 @@ test.for([
   ['apps', 'undefined', undefined, false],
   ['apps', 'named', undefined, true],
 ])('the GitRepository %s/%s (%j) is the checkout: %s', ([namespace, name, spec, isCheckout]) => {
-  const inventory = new Inventory();
+  const objectIndex = new ObjectIndex();
   const bootstrap = { url: 'ssh://git@git.example.com:22/acme/fleet', ref: { branch: 'main' } };
-  inventory.add(repoObject(flux('GitRepository', 'flux-system', bootstrap), '', []));
-  if (spec) inventory.add(repoObject(flux('GitRepository', name, spec, namespace), '', []));
+  objectIndex.add(repoObject(flux('GitRepository', 'flux-system', bootstrap), '', []));
+  if (spec) objectIndex.add(repoObject(flux('GitRepository', name, spec, namespace), '', []));
   const read = () =>
-    new Sources(treeOf(FILES), ['named']).treeOf({ kind: 'GitRepository', namespace, name }, inventory);
+    new Sources(treeOf(FILES), ['named']).treeOf({ kind: 'GitRepository', namespace, name }, objectIndex);
   if (isCheckout) expect(read().isFolder('a')).toBe(true);
   else expect(read).toThrow(/is a remote source|is not in the checkout/);
 });

@@ -2,17 +2,17 @@ import { InputError } from '../errors.ts';
 import { digestOf, sameJson } from '../json.ts';
 import { generateArtifact } from './artifacts.ts';
 import { MAX_NESTING } from './limits.ts';
-import { itemsIn, labelOf, mapOf, nameOf, referenceIn, textOf } from './objects.ts';
-import type { Inventory, Reference, RepoObject } from './objects.ts';
+import { asArray, labelOf, asObject, namespacedName, readReference, asString } from './objects.ts';
+import type { ObjectIndex, ObjectReference, RepoObject } from './objects.ts';
 import { withoutIgnored } from './sourceignore.ts';
 import type { Tree } from './tree.ts';
-import { Unknowable } from './unknown.ts';
+import { UnknowableError } from './unknown.ts';
 
-const BOOTSTRAP: Reference = { kind: 'GitRepository', namespace: 'flux-system', name: 'flux-system' };
+const BOOTSTRAP_SOURCE: ObjectReference = { kind: 'GitRepository', namespace: 'flux-system', name: 'flux-system' };
 
-/** The same for a repository's HTTPS and SSH addresses. */
-const repositoryOf = ({ spec }: RepoObject): string =>
-  textOf(spec.url)
+/** Normalizes a source's URL, so that the HTTPS and SSH addresses of one repository are equal. */
+const normalizedUrl = ({ spec }: RepoObject): string =>
+  asString(spec.url)
     .toLowerCase()
     .replace(/^\w+:\/\/([^/@]*@)?([^/:]*)(:\d+)?/, '$2')
     .replace(/(\.git)?\/?$/, '');
@@ -20,75 +20,87 @@ const repositoryOf = ({ spec }: RepoObject): string =>
 /** Tells which of Flux's sources are the checkout, and what files they have. */
 export class Sources {
   readonly #checkout: Tree;
-  /** Sources that are known to be the checkout, as `NAME` or `NAMESPACE/NAME`. */
-  readonly #own: Set<string>;
+  /** The sources that are known to be the checkout, as `NAME` or `NAMESPACE/NAME`. */
+  readonly #checkoutNames: Set<string>;
+  /** Each tree that was made, or the error from making it, by a digest of its inputs. */
   readonly #trees = new Map<string, Tree | InputError>();
-  readonly #keys = new WeakMap<Tree, string>();
+  readonly #inputDigests = new WeakMap<Tree, string>();
 
-  constructor(checkout: Tree, own: readonly string[]) {
+  constructor(checkout: Tree, checkoutNames: readonly string[]) {
     this.#checkout = checkout;
-    this.#own = new Set(own);
+    this.#checkoutNames = new Set(checkoutNames);
   }
 
-  /** Notes a source through which Flux reads the cluster's own folder. */
-  adopt(reference: Reference): void {
-    this.#own.add(nameOf(reference));
+  /** Records that a source is the checkout, because Flux reads the cluster's own folder through it. */
+  markAsCheckout(reference: ObjectReference): void {
+    this.#checkoutNames.add(namespacedName(reference));
   }
 
-  /** The checkout as a GitRepository has it. */
+  /** Returns the files that a GitRepository with this `spec.ignore` would take from the checkout. */
   checkout(ignore = ''): Tree {
-    return this.#once(['checkout', ignore], () => withoutIgnored(this.#checkout, ignore));
+    return this.#cached(['checkout', ignore], () => withoutIgnored(this.#checkout, ignore));
   }
 
-  treeOf(reference: Reference, inventory: Inventory, above: readonly string[] = []): Tree {
+  /** Returns a source's files. `ancestors` holds the labels of the artifacts that are being generated from it. */
+  treeOf(reference: ObjectReference, objectIndex: ObjectIndex, ancestors: readonly string[] = []): Tree {
     const label = labelOf(reference);
-    if (above.includes(label) || above.length > MAX_NESTING) throw new InputError(`${label} is made from itself`);
+    if (ancestors.includes(label) || ancestors.length > MAX_NESTING)
+      throw new InputError(`${label} is made from itself`);
     if (reference.kind === 'ExternalArtifact') {
-      const generated = this.#generated(reference, inventory, [...above, label]);
+      const generated = this.#generated(reference, objectIndex, [...ancestors, label]);
       if (generated) return generated;
     }
-    const source = inventory.find(reference);
-    if (this.#isCheckout(reference, source, inventory)) return this.checkout(textOf(source?.spec.ignore));
-    const url = textOf(source?.spec.url);
-    throw new Unknowable(
+    const source = objectIndex.find(reference);
+    if (this.#isCheckout(reference, source, objectIndex)) return this.checkout(asString(source?.spec.ignore));
+    const url = asString(source?.spec.url);
+    throw new UnknowableError(
       source ? `${label} is a remote source${url && ` (${url})`}` : `${label} is not in the checkout`,
     );
   }
 
-  #isCheckout(reference: Reference, source: RepoObject | undefined, inventory: Inventory): boolean {
-    if (this.#own.has(reference.name) || this.#own.has(nameOf(reference))) return true;
+  #isCheckout(reference: ObjectReference, source: RepoObject | undefined, objectIndex: ObjectIndex): boolean {
+    if (this.#checkoutNames.has(reference.name) || this.#checkoutNames.has(namespacedName(reference))) return true;
     if (reference.kind !== 'GitRepository') return false;
-    const bootstrap = inventory.find(BOOTSTRAP);
-    if (!source || !bootstrap) return reference.name === BOOTSTRAP.name;
+    const bootstrap = objectIndex.find(BOOTSTRAP_SOURCE);
+    if (!source || !bootstrap) return reference.name === BOOTSTRAP_SOURCE.name;
     return (
-      repositoryOf(source) === repositoryOf(bootstrap) && sameJson(mapOf(source.spec.ref), mapOf(bootstrap.spec.ref))
+      normalizedUrl(source) === normalizedUrl(bootstrap) &&
+      sameJson(asObject(source.spec.ref), asObject(bootstrap.spec.ref))
     );
   }
 
-  #generated({ namespace, name }: Reference, inventory: Inventory, above: readonly string[]): Tree | undefined {
-    for (const generator of inventory.ofKind('ArtifactGenerator').filter((other) => other.namespace === namespace)) {
-      const artifact = itemsIn(generator.spec.artifacts)
-        .map(mapOf)
+  /** Returns undefined if no ArtifactGenerator in the checkout makes this ExternalArtifact. */
+  #generated(
+    { namespace, name }: ObjectReference,
+    objectIndex: ObjectIndex,
+    ancestors: readonly string[],
+  ): Tree | undefined {
+    for (const generator of objectIndex.ofKind('ArtifactGenerator').filter((other) => other.namespace === namespace)) {
+      const artifact = asArray(generator.spec.artifacts)
+        .map(asObject)
         .find((candidate) => candidate.name === name);
       if (!artifact) continue;
-      const used = itemsIn(generator.spec.sources)
-        .map(mapOf)
-        .filter(({ alias }) => JSON.stringify(artifact.copy ?? []).includes(`"@${textOf(alias)}/`));
+      const used = asArray(generator.spec.sources)
+        .map(asObject)
+        .filter(({ alias }) => JSON.stringify(artifact.copy ?? []).includes(`"@${asString(alias)}/`));
       const trees = new Map(
-        used.map((source) => [textOf(source.alias), this.treeOf(referenceIn(generator, source), inventory, above)]),
+        used.map((source) => [
+          asString(source.alias),
+          this.treeOf(readReference(generator, source), objectIndex, ancestors),
+        ]),
       );
       const sourceOf = (alias: string): Tree => {
         const tree = trees.get(alias);
         if (!tree) throw new InputError(`${labelOf(generator)} has no source with the alias ${alias}`);
         return tree;
       };
-      const inputs = [...trees].map(([alias, tree]) => [alias, this.#keys.get(tree)]);
-      return this.#once([artifact, inputs], () => generateArtifact(artifact, sourceOf));
+      const inputs = [...trees].map(([alias, tree]) => [alias, this.#inputDigests.get(tree)]);
+      return this.#cached([artifact, inputs], () => generateArtifact(artifact, sourceOf));
     }
     return undefined;
   }
 
-  #once(inputs: unknown, make: () => Tree): Tree {
+  #cached(inputs: unknown, make: () => Tree): Tree {
     const key = digestOf(inputs);
     let tree = this.#trees.get(key);
     try {
@@ -99,7 +111,7 @@ export class Sources {
     }
     this.#trees.set(key, tree);
     if (tree instanceof InputError) throw tree;
-    this.#keys.set(tree, key);
+    this.#inputDigests.set(tree, key);
     return tree;
   }
 }

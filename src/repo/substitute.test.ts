@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { run } from '../../e2e/harness/process.ts';
 import { substitute } from './substitute.ts';
-import { withVariables } from './unknown.ts';
+import { restoreVariables } from './unknown.ts';
 
 const env = { V: 'v1.20.3-rc.1', WORD: 'helloWorld', PATHS: 'a/b/c', EMPTY: '' };
 const variables = (name) => (name === 'HIDDEN' ? undefined : (env[name] ?? ''));
@@ -21,5 +21,5 @@ test.for(['${', '${}', '${a b}', '${a.b}', '${V', '${V:=x', '${V-x}', '${V/x}', 
 );
 
 test.for(['${HIDDEN}', '${HIDDEN:=1.0}', '${HIDDEN^^}', '${NONE:=${HIDDEN}}'])('%s stays unknown', (text) => {
-  expect(withVariables(substitute(text, variables))).toBe('${HIDDEN}');
+  expect(restoreVariables(substitute(text, variables))).toBe('${HIDDEN}');
 });

@@ -1,21 +1,27 @@
 import { mebibytes } from '../chart/limits.ts';
 import { InputError } from '../errors.ts';
-import { MAX_MANIFEST_BYTES, MAX_NESTING, withGlobs } from './limits.ts';
-import { isUnknown, unknownVariable } from './unknown.ts';
+import { MAX_MANIFEST_BYTES, MAX_NESTING, withGlobTimeout } from './limits.ts';
+import { isUnknown, placeholderFor } from './unknown.ts';
 
-// Flux's post-build substitution, which differs from a shell's (fluxcd/pkg: envsubst).
+// Substitutes post-build variables as Flux does (fluxcd/pkg: envsubst), which is not quite as a shell does.
 
-/** A variable's value, which is empty if it is unset. Undefined if it cannot be known. */
+/** Returns a variable's value: an empty string if the variable is unset, and undefined if its value cannot be known. */
 export type Variables = (name: string) => string | undefined;
 
-const HEAD = /(#?)([\p{L}\p{Nd}_]+)(:[-=?+]|[=:]|[,^]{1,2}|\/[/#%]?|##?|%%?|(?=\}))/uy;
+/** Matches what follows `${`: an optional `#` that asks for the length, the variable's name, and the operator. */
+const EXPRESSION_HEAD = /(#?)([\p{L}\p{Nd}_]+)(:[-=?+]|[=:]|[,^]{1,2}|\/[/#%]?|##?|%%?|(?=\}))/uy;
 
-/** Cuts off the shortest or the longest end that the glob matches. */
+/** Translates a wildcard, a character class or a character of a glob. Here a star also matches a slash. */
+function globPartToRegex(part: string): string {
+  if (part === '*') return '.*';
+  if (part === '?') return '.';
+  const isClass = part.length > 2;
+  return isClass ? part : part.replace(/[$()+.[\\\]^{|}]/, '\\$&');
+}
+
+/** Cuts off the prefix (`#`) or suffix (`%`) that the glob matches: the shortest, or the longest for `##` and `%%`. */
 function trim(value: string, operator: string, glob: string): string {
-  // Here a star also matches a slash.
-  const source = glob.replace(/\[\^?[\w-]+\]|[^]/gu, (part) =>
-    part === '*' ? '.*' : part === '?' ? '.' : part.length > 2 ? part : part.replace(/[$()+.[\\\]^{|}]/, '\\$&'),
-  );
+  const source = glob.replace(/\[\^?[\w-]+\]|[^]/gu, globPartToRegex);
   const pattern = new RegExp(`^${source}$`, 's');
   const lengths = Array.from({ length: value.length }, (_, i) => (operator.length > 1 ? value.length - i : i + 1));
   const atStart = operator.startsWith('#');
@@ -55,21 +61,36 @@ function evaluate(value: string, operator: string, args: readonly string[]): str
   }
 }
 
+/** Only a substring (`:`) and a replacement (`/`) take two arguments. */
+function argumentSeparator(operator: string): string {
+  if (operator === ':') return ':';
+  return operator.startsWith('/') ? '/' : '';
+}
+
+/** Replaces each `${...}` in a text. A variable whose value cannot be known becomes a placeholder. */
 export function substitute(text: string, variables: Variables): string {
-  let at = 0;
+  let position = 0;
   const fail = (): never => {
     throw new InputError('a ${...} is no valid substitution; write $${...} to keep it as text');
   };
 
-  /** Reads up to one of `ends`, or to the end of the text. A character of `escapes` may be doubled. */
+  /** Reads up to one of `ends`, or to the end of the text. A doubled character of `escapes` stands for itself. */
   function readText(ends: string, escapes: string, depth: number): string {
     let result = '';
-    while (at < text.length && !ends.includes(text.charAt(at))) {
-      const [char, next] = [text.charAt(at), text.charAt(at + 1)];
-      const isEscape = escapes.includes(char) && (next === char || (char === '\\' && next === '/'));
-      const opens = char === '$' && next === '{';
-      at += isEscape || opens ? 2 : 1;
-      result += isEscape ? next : opens ? readExpression(depth + 1) : char;
+    while (position < text.length && !ends.includes(text.charAt(position))) {
+      const char = text.charAt(position);
+      const next = text.charAt(position + 1);
+      const isEscapedSlash = char === '\\' && next === '/';
+      if (escapes.includes(char) && (next === char || isEscapedSlash)) {
+        position += 2;
+        result += next;
+      } else if (char === '$' && next === '{') {
+        position += 2;
+        result += readExpression(depth + 1);
+      } else {
+        position += 1;
+        result += char;
+      }
       if (result.length > MAX_MANIFEST_BYTES)
         throw new InputError(`its variables take an object over the limit of ${mebibytes(MAX_MANIFEST_BYTES)}`);
     }
@@ -78,26 +99,26 @@ export function substitute(text: string, variables: Variables): string {
 
   function readArguments(operator: string, depth: number): string[] {
     if (/^[,^]|^$/.test(operator)) return [];
-    const separator = operator === ':' ? ':' : operator.startsWith('/') ? '/' : '';
+    const separator = argumentSeparator(operator);
     const escapes = separator === '/' ? '$\\' : '';
     const first = readText(separator === '/' ? '/' : `${separator}}`, escapes, depth);
-    if (text[at] !== separator) return [first];
-    while (text[at] === separator) at++;
+    if (text[position] !== separator) return [first];
+    while (text[position] === separator) position++;
     return [first, readText('}', escapes, depth)];
   }
 
   function readExpression(depth: number): string {
-    HEAD.lastIndex = at;
-    const [head, wantsLength, name = '', operator = ''] = HEAD.exec(text) ?? fail();
+    EXPRESSION_HEAD.lastIndex = position;
+    const [head, wantsLength, name = '', operator = ''] = EXPRESSION_HEAD.exec(text) ?? fail();
     if (depth > MAX_NESTING || (wantsLength && operator)) fail();
-    at += head.length;
+    position += head.length;
     const args = readArguments(operator, depth);
-    if (text[at++] !== '}') fail();
+    if (text[position++] !== '}') fail();
     const value = variables(name);
-    if (value === undefined || (operator !== '' && isUnknown(value))) return unknownVariable(name.replace(/\W/g, '_'));
+    if (value === undefined || (operator !== '' && isUnknown(value))) return placeholderFor(name.replace(/\W/g, '_'));
     if (operator === '//' && value.length * (args[1]?.length ?? 0) > MAX_MANIFEST_BYTES) fail();
     return wantsLength ? String(Buffer.byteLength(value)) : evaluate(value, operator, args);
   }
 
-  return text.includes('${') ? withGlobs('postBuild', () => readText('', '$', 0)) : text.split('$$').join('$');
+  return text.includes('${') ? withGlobTimeout('postBuild', () => readText('', '$', 0)) : text.split('$$').join('$');
 }

@@ -4,39 +4,48 @@ import { mebibytes } from '../chart/limits.ts';
 import { InputError } from '../errors.ts';
 import { MAX_CHECKOUT_FILES, MAX_MANIFEST_BYTES } from './limits.ts';
 
+// Lists the files of a checkout, and resolves paths so that none leads out of it.
+
 export interface TreeFile {
-  /** Its path in the checkout. */
+  /** The file's path in the checkout. In a generated artifact, the file may lie under another path. */
   readonly file: string;
   readonly read: () => Buffer;
 }
 
-/** A path from a source's root. As in Flux, `..` cannot go above that. */
+/** Normalizes a path from a source's root. As in Flux, `..` cannot go above the root. */
 export const fromRoot = (path: string): string => posix.join('/', path).replace(/^\/|\/$/g, '');
 
-/** A path that a file in `folder` names. */
+/** Resolves a path that a file in `folder` names, and throws if the path leads out of the checkout. */
 export function fromFolder(folder: string, path: string): string {
   const joined = posix.join(folder, path).replace(/\/$/, '');
   if (posix.isAbsolute(path) || /^\.\.(\/|$)/.test(joined)) throw new InputError(`${path} lies outside the checkout`);
   return joined === '.' ? '' : joined;
 }
 
-/** The files of a source. All reading of a checkout goes through one, so no name can lead out of it. */
+/** The files of a source. Every file of a checkout is read through a Tree, so no name can lead out of the checkout. */
 export class Tree {
   readonly files: ReadonlyMap<string, TreeFile>;
   /** Paths that the checkout has and the source lacks, with the reason. */
   readonly leftOut: ReadonlyMap<string, string>;
+  /** The paths that lie directly in each folder. */
   readonly #folders = new Map<string, Set<string>>([['', new Set()]]);
 
   constructor(files: ReadonlyMap<string, TreeFile>, leftOut: ReadonlyMap<string, string> = new Map()) {
     this.files = files;
     this.leftOut = leftOut;
-    for (const file of files.keys()) {
-      for (let path = file, isNew = true; isNew;) {
-        const parent = path.slice(0, Math.max(path.lastIndexOf('/'), 0));
-        isNew = !this.#folders.has(parent);
-        this.#folders.set(parent, (this.#folders.get(parent) ?? new Set<string>()).add(path));
-        path = parent;
+    for (const file of files.keys()) this.#addToParent(file);
+  }
+
+  #addToParent(file: string): void {
+    for (let path = file; ;) {
+      const parent = path.slice(0, Math.max(path.lastIndexOf('/'), 0));
+      const siblings = this.#folders.get(parent);
+      if (siblings) {
+        siblings.add(path);
+        return;
       }
+      this.#folders.set(parent, new Set([path]));
+      path = parent;
     }
   }
 
@@ -44,12 +53,12 @@ export class Tree {
     return this.#folders.has(path);
   }
 
-  /** The paths in a folder, sorted. */
+  /** Lists the files and folders that lie directly in a folder, sorted. */
   list(folder: string): string[] {
     return [...(this.#folders.get(folder) ?? [])].sort();
   }
 
-  /** The files at any depth, by their paths from the folder. */
+  /** Returns a folder's files at any depth, by their paths from that folder. */
   below(folder: string): Map<string, TreeFile> {
     const walk = (path: string): string[] => (this.isFolder(path) ? this.list(path).flatMap(walk) : [path]);
     return new Map(walk(folder).map((path) => [path.slice(folder ? folder.length + 1 : 0), this.get(path)]));
@@ -61,9 +70,10 @@ export class Tree {
     return found;
   }
 
+  /** Makes the error that says why the source has no file at this path. */
   missing(path: string): InputError {
-    const [cause, why] = [...this.leftOut].find(([other]) => `${path}/`.startsWith(`${other}/`)) ?? [];
-    if (cause) return new InputError(`${cause} ${why ?? ''}`);
+    const [leftOutPath, reason] = [...this.leftOut].find(([other]) => `${path}/`.startsWith(`${other}/`)) ?? [];
+    if (leftOutPath) return new InputError(`${leftOutPath} ${reason ?? ''}`);
     return new InputError(`${path || '.'} ${this.isFolder(path) ? 'is a folder' : 'does not exist'}`);
   }
 }
@@ -77,7 +87,7 @@ function onDisk(root: string, file: string): TreeFile {
   return { file, read };
 }
 
-/** Lists a checkout. Like source-controller's archive, it has only regular files, and follows no symlink. */
+/** Lists a checkout. Like source-controller's archive, the tree has only regular files, and follows no symlink. */
 export function listCheckout(root: string): Tree {
   const files = new Map<string, TreeFile>();
   const leftOut = new Map<string, string>();

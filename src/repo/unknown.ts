@@ -1,27 +1,31 @@
 import { InputError } from '../errors.ts';
 import { isObject, type Json } from '../json.ts';
 
-/** The checkout may well be right, and only the cluster or another source has the answer. */
-export class Unknowable extends InputError {}
+// A checkout does not show every value: a post-build variable may come from the cluster, and SOPS encrypts others.
+// An unknown variable is replaced by a placeholder, which the functions here find again.
 
-const VARIABLE = /__unknown_(\w{1,256}?)_variable__/g;
-const ENCRYPTED = 'ENC[AES256_GCM,';
+/** The checkout may well be right, but only the cluster or another source has the answer. */
+export class UnknowableError extends InputError {}
 
-/** Stands for a variable's value. It is plain text wherever YAML has it. */
-export const unknownVariable = (name: string): string => `__unknown_${name.slice(0, 256)}_variable__`;
+const PLACEHOLDER = /__unknown_(\w{1,256}?)_variable__/g;
+const SOPS_PREFIX = 'ENC[AES256_GCM,';
 
-export const variablesIn = (value: unknown): string[] => [
-  ...new Set([...JSON.stringify(value ?? null).matchAll(VARIABLE)].map(([, name]) => `\${${name ?? ''}}`)),
+/** Stands in for a variable's value. The placeholder is a plain string wherever it lands in YAML. */
+export const placeholderFor = (name: string): string => `__unknown_${name.slice(0, 256)}_variable__`;
+
+/** Lists the variables whose placeholders are in a value, each as `${NAME}`. */
+export const unknownVariablesIn = (value: unknown): string[] => [
+  ...new Set([...JSON.stringify(value ?? null).matchAll(PLACEHOLDER)].map(([, name]) => `\${${name ?? ''}}`)),
 ];
 
-/** Writes each unknown variable as the checkout does. */
-export const withVariables = (text: string): string => text.replace(VARIABLE, '${$1}');
+/** Turns each placeholder back into `${NAME}`, as the checkout writes it. */
+export const restoreVariables = (text: string): string => text.replace(PLACEHOLDER, '${$1}');
 
-export const isEncrypted = (text: string): boolean => text.includes(ENCRYPTED);
+export const isEncrypted = (text: string): boolean => text.includes(SOPS_PREFIX);
 
-export const isUnknown = (text: string): boolean => isEncrypted(text) || text.search(VARIABLE) >= 0;
+export const isUnknown = (text: string): boolean => isEncrypted(text) || text.search(PLACEHOLDER) >= 0;
 
-/** Where a value holds something unknown, as in `.spec.hosts[]`. */
+/** Lists the paths at which a value holds something unknown, as in `.spec.hosts[]`. */
 export function unknownPaths(value: Json, path = ''): string[] {
   if (Array.isArray(value)) return value.flatMap((item) => unknownPaths(item, `${path}[]`));
   if (isObject(value))
@@ -31,13 +35,13 @@ export function unknownPaths(value: Json, path = ''): string[] {
   return typeof value === 'string' && isUnknown(value) ? [path] : [];
 }
 
-/** Leaves out each key whose whole value is unknown. As text, it would switch on whatever it guards. */
+/** Leaves out each key whose whole value is unknown. A template would take the placeholder or ciphertext for true. */
 export function withoutUnknown<T extends Json>(value: T): T {
   if (Array.isArray(value)) return value.map(withoutUnknown) as T;
   if (!isObject(value)) return value;
-  const isBlank = (child: Json): boolean =>
-    typeof child === 'string' && isUnknown(child) && (isEncrypted(child) || child.replace(VARIABLE, '') === '');
+  const isWhollyUnknown = (child: Json): boolean =>
+    typeof child === 'string' && isUnknown(child) && (isEncrypted(child) || child.replace(PLACEHOLDER, '') === '');
   return Object.fromEntries(
-    Object.entries(value).flatMap(([key, child]) => (isBlank(child) ? [] : [[key, withoutUnknown(child)]])),
+    Object.entries(value).flatMap(([key, child]) => (isWhollyUnknown(child) ? [] : [[key, withoutUnknown(child)]])),
   ) as T;
 }
