@@ -35,6 +35,25 @@ test('a sound release takes no room, and what releases have in common is said on
   ]);
 });
 
+test('a release with many CRDs does not crowd out the next, and the rest is counted', () => {
+  const missing = (release, count) => ({
+    release,
+    findings: times(count, (i) => finding('missing', `c${i}.${release}`)),
+  });
+  expect(auditText([missing('large', 40)]).join('\n')).not.toMatch(/more like these|-o json/);
+  const lines = auditText([missing('large', 100), missing('small', 2)]);
+  expect(lines.slice(-7)).toEqual([
+    '  small',
+    '    c0.small   lacks a',
+    '    c1.small   lacks a',
+    '  -> Do it',
+    '  and 61 more like these',
+    '',
+    'Findings in 2 of 2 HelmReleases. -o json lists them all.',
+  ]);
+  expect(lines).toHaveLength(48);
+});
+
 test.for([
   [1, 100],
   [5, 10],
