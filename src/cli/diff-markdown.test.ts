@@ -69,8 +69,14 @@ test('a comment is within the limit, closes what it opens, and has their text on
   );
 });
 
+test('a release with more CRDs than fit keeps its section, and counts the rest', () => {
+  const comment = diffMarkdown(viewOf('a'.repeat(80), 1, 300, 30)).join('\n');
+  expect(comment).toMatch(/\*\*refused\*\*[^]*And \d+ more CRDs/);
+  expect(comment).not.toContain('No room');
+});
+
 test('a small report is whole, and a large one says what it leaves out', () => {
   expect(diffMarkdown(viewOf('a', 2, 2, 3)).join('\n')).not.toMatch(/more \(-o json|No room/);
-  expect(diffMarkdown(viewOf('a', 1, 1, 5000)).join('\n')).toContain('and 4800 more (-o json has all)');
+  expect(diffMarkdown(viewOf('a', 1, 1, 5000)).join('\n')).toContain('and 4975 more (-o json has all)');
   expect(diffMarkdown(viewOf('a', 2000, 1, 1)).at(-1)).toMatch(/No room is left for \d+ more sections/);
 });

@@ -2,30 +2,32 @@ import { counted } from '../report/wording.ts';
 import { worstFirst, capped, changeLines, notFollowedLines, notableCrds, objectLine } from './diff-view.ts';
 import { titleOf, verdictOf, type DiffView, type ReleaseView } from './diff-view.ts';
 
-// A pull-request comment. Text from a chart or a checkout stands only in code, where it can neither format, link nor
-// mention.
+// Writes a diff as a pull-request comment. Text from a chart or a checkout appears only inside code, where it cannot
+// format anything, add a link or mention anyone.
 
-/** GitHub takes 65,536 characters. This is in bytes, and leaves room for a marker or a footer. */
-const MOST_BYTES = 60_000;
-const LONGEST_LINE = 400;
-const MOST_SHOWN = 10;
-/** How many lines each list gets. The first with which the comment fits is taken. */
-const DETAIL = [200, 50, 15, 5, 1];
+/** GitHub allows a comment 65,536 characters. This limit is in bytes, and leaves room for a marker or a footer. */
+const MAX_COMMENT_BYTES = 60_000;
+/** The CRDs of one release may take half of the comment, so that even a very large release has a section. */
+const MAX_CRD_BYTES_PER_RELEASE = MAX_COMMENT_BYTES / 2;
+const MAX_LIST_LINES = 25;
+const MAX_LINE_LENGTH = 400;
+const MAX_HEADLINE_CAUSES = 10;
 
-/** Nothing in it can end a code span or a fence, or pass for a tag with a reader that is not CommonMark. */
-function plain(text: string): string {
-  const clipped = text.length > LONGEST_LINE ? `${text.slice(0, LONGEST_LINE).toWellFormed()}...` : text;
+/** Keeps a text from ending a code span or a fence, and from passing for a tag in a renderer that is not CommonMark. */
+function sanitized(text: string): string {
+  const clipped = text.length > MAX_LINE_LENGTH ? `${text.slice(0, MAX_LINE_LENGTH).toWellFormed()}...` : text;
   return clipped
     .replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, '?')
     .replaceAll('`', "'")
     .replace(/<(?=[A-Za-z/!?])/g, '< ');
 }
 
-const code = (text: string): string => `\`${plain(text) || ' '}\``;
-const html = (text: string): string =>
-  `<code>${plain(text).replace(/[^\w ./:,+-]/gu, (char) => `&#${char.codePointAt(0) ?? 0};`)}</code>`;
+const code = (text: string): string => `\`${sanitized(text) || ' '}\``;
+/** Writes code inside a `<summary>`, where Markdown does not apply. */
+const htmlCode = (text: string): string =>
+  `<code>${sanitized(text).replace(/[^\w ./:,+-]/gu, (char) => `&#${char.codePointAt(0) ?? 0};`)}</code>`;
 const fence = (language: string, lines: readonly string[]): string[] =>
-  lines.length > 0 ? [`\`\`\`${language}`, ...lines.map(plain), '```', ''] : [];
+  lines.length > 0 ? [`\`\`\`${language}`, ...lines.map(sanitized), '```', ''] : [];
 const folded = (summary: string, lines: readonly string[]): string[] => [
   `<details><summary>${summary}</summary>`,
   '',
@@ -34,36 +36,52 @@ const folded = (summary: string, lines: readonly string[]): string[] => [
   '',
 ];
 
-function releaseBlock(release: ReleaseView, most: number): string[] {
-  const { objects, notes, compared } = release;
-  const crds = notableCrds(release);
-  const counts = [...Map.groupBy(crds, ({ action }) => action)].map(([action, { length }]) => `${length} ${action}`);
-  const summary = [...counts.sort(), ...(notes.length > 0 ? [counted(notes.length, 'note')] : [])].join(', ');
-  const shown = crds
-    .toSorted((a, b) => Number(b.action === 'refused') - Number(a.action === 'refused'))
-    .slice(0, most * 10);
-  const lines = [
-    ...fence('text', capped(objects.map(objectLine), most)),
-    ...shown.flatMap((crd) => [
-      `${code(crd.name)}: **${crd.action}**${crd.reason && ` ${code(crd.reason)}`}`,
-      '',
-      ...fence(
-        'diff',
-        changeLines(crd).flatMap((changes) => capped(changes, most)),
-      ),
-    ]),
-    ...(shown.length < crds.length ? [`And ${crds.length - shown.length} more.`, ''] : []),
-    ...fence('text', capped(notes, most)),
-  ];
-  const title = html(titleOf(release));
-  return lines.length > 0
-    ? folded(`${title}: ${summary || counted(objects.length, 'object')}`, lines)
-    : compared
-      ? [`${code(titleOf(release))}: no CRD changes`, '']
-      : [];
+const bytesOf = (lines: readonly string[]): number => lines.reduce((sum, line) => sum + Buffer.byteLength(line) + 1, 0);
+
+/** Takes blocks of lines in order, and skips each block for which too few bytes are left. */
+function blocksThatFit(blocks: readonly string[][], maxBytes: number): { lines: string[]; leftOut: number } {
+  const kept: string[][] = [];
+  let bytesLeft = maxBytes;
+  for (const block of blocks) {
+    const bytes = bytesOf(block);
+    if (bytes > bytesLeft) continue;
+    kept.push(block);
+    bytesLeft -= bytes;
+  }
+  return { lines: kept.flat(), leftOut: blocks.length - kept.length };
 }
 
-/** What a reviewer must see without unfolding anything. */
+const textList = (lines: readonly string[]): string[] => fence('text', capped(lines, MAX_LIST_LINES));
+
+function crdBlock(crd: ReleaseView['crds'][number]): string[] {
+  const changes = changeLines(crd).flatMap((lines) => capped(lines, MAX_LIST_LINES));
+  return [`${code(crd.name)}: **${crd.action}**${crd.reason && ` ${code(crd.reason)}`}`, '', ...fence('diff', changes)];
+}
+
+/** Says what a release's folded section holds, as in `1 refused, 3 upgrade, 2 notes`. */
+function summaryOf(release: ReleaseView): string {
+  const byAction = Map.groupBy(notableCrds(release), ({ action }) => action);
+  const counts = [...byAction].map(([action, crds]) => `${crds.length} ${action}`).sort();
+  if (release.notes.length > 0) counts.push(counted(release.notes.length, 'note'));
+  return counts.join(', ') || counted(release.objects.length, 'object');
+}
+
+function releaseSection(release: ReleaseView): string[] {
+  const refusedFirst = notableCrds(release).toSorted(
+    (a, b) => Number(b.action === 'refused') - Number(a.action === 'refused'),
+  );
+  const crds = blocksThatFit(refusedFirst.map(crdBlock), MAX_CRD_BYTES_PER_RELEASE);
+  const lines = [
+    ...textList(release.objects.map(objectLine)),
+    ...crds.lines,
+    ...(crds.leftOut > 0 ? [`And ${counted(crds.leftOut, 'more CRD')}. \`-o json\` has all.`, ''] : []),
+    ...textList(release.notes),
+  ];
+  if (lines.length > 0) return folded(`${htmlCode(titleOf(release))}: ${summaryOf(release)}`, lines);
+  return release.compared ? [`${code(titleOf(release))}: no CRD changes`, ''] : [];
+}
+
+/** The verdict and its first causes, which a reviewer must see without unfolding anything. */
 function headline(view: DiffView): string[] {
   const releases = worstFirst(view.releases);
   const causes = [
@@ -85,27 +103,17 @@ function headline(view: DiffView): string[] {
       .filter(({ error }) => error)
       .map(({ subject, message }) => `- ${code(subject)}: ${code(message)}`),
   ];
-  const more = causes.length > MOST_SHOWN ? [`- And ${causes.length - MOST_SHOWN} more.`] : [];
-  const list = causes.length > 0 ? [...causes.slice(0, MOST_SHOWN), ...more, ''] : [];
+  const more = causes.length > MAX_HEADLINE_CAUSES ? [`- And ${causes.length - MAX_HEADLINE_CAUSES} more.`] : [];
+  const list = causes.length > 0 ? [...causes.slice(0, MAX_HEADLINE_CAUSES), ...more, ''] : [];
   return [`### ${verdictOf(view)}`, '', ...list];
 }
 
-const bytesOf = (lines: readonly string[]): number => lines.reduce((sum, line) => sum + Buffer.byteLength(line) + 1, 0);
-
 export function diffMarkdown(view: DiffView): string[] {
   const head = headline(view);
-  const gaps = notFollowedLines(view);
-  const room = MOST_BYTES - bytesOf(head);
-  let blocks: string[][] = [];
-  for (const most of DETAIL) {
-    blocks = [
-      ...worstFirst(view.releases).map((release) => releaseBlock(release, most)),
-      ...(gaps.length > 0 ? [folded(`Not followed: ${gaps.length}`, fence('text', capped(gaps, most)))] : []),
-    ];
-    if (bytesOf(blocks.flat()) <= room) return [...head, ...blocks.flat()];
-  }
-  let used = 0;
-  const fitting = blocks.filter((block) => (used += bytesOf(block)) <= room);
-  const rest = `No room is left for ${counted(blocks.length - fitting.length, 'more section')}. \`-o json\` has all.`;
-  return [...head, ...fitting.flat(), rest];
+  const sections = worstFirst(view.releases).map(releaseSection);
+  const notFollowed = notFollowedLines(view);
+  if (notFollowed.length > 0) sections.push(folded(`Not followed: ${notFollowed.length}`, textList(notFollowed)));
+  const { lines, leftOut } = blocksThatFit(sections, MAX_COMMENT_BYTES - bytesOf(head));
+  const footer = leftOut > 0 ? [`No room is left for ${counted(leftOut, 'more section')}. \`-o json\` has all.`] : [];
+  return [...head, ...lines, ...footer];
 }
