@@ -1,12 +1,14 @@
+import { once } from 'node:events';
 import { readdirSync, rmSync } from 'node:fs';
+import { createServer } from 'node:https';
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { chart } from '../../e2e/harness/charts.ts';
 import { must, scratch } from '../../e2e/harness/process.ts';
 import { pushChart } from '../../e2e/harness/registry.ts';
 import { digestOf, startFileServer } from '../../e2e/harness/servers.ts';
 import { loadArchive } from './load.ts';
-import { pullChart, withoutCredentials } from './pull.ts';
+import { pullChart, usesPlainHttp, withoutCredentials } from './pull.ts';
 
 const home = scratch();
 const temporary = scratch();
@@ -45,6 +47,15 @@ test('a chart is pulled by tag, digest, range or name, and no file is left', asy
   ];
   expect(await Promise.all(references.map(versionOf))).toEqual(['1.0.0', '1.1.0', '2.0.0', '1.1.0', '1.1.0']);
   expect(readdirSync(temporary)).toEqual([]);
+});
+
+test('a registry on loopback gets plain HTTP only if it does not speak TLS', async () => {
+  // Without a certificate this server fails every handshake, which is no reason to drop TLS.
+  const secure = createServer().listen(0, '127.0.0.1');
+  onTestFinished(() => secure.close());
+  await once(secure, 'listening');
+  expect(await usesPlainHttp({ ref: `oci://127.0.0.1:${secure.address().port}/app` })).toBe(false);
+  expect(await usesPlainHttp({ ref: `${registry}/app` })).toBe(true);
 });
 
 test('the login that helm repo add stored is used, with a fresh index', async () => {

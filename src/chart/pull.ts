@@ -8,7 +8,11 @@ import { MAX_CHART_BYTES, mebibytes } from './limits.ts';
 
 // Downloads a chart from an OCI registry or a Helm repository, by running `helm pull`.
 
-export const PULL_TIMEOUT_SECONDS = 120;
+const PULL_TIMEOUT_SECONDS = 120;
+const PROBE_TIMEOUT_MS = 10_000;
+const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
+/** OpenSSL gives one of these codes, depending on its version, when a server answers a TLS handshake in plain HTTP. */
+const NOT_TLS = new Set(['ERR_SSL_WRONG_VERSION_NUMBER', 'ERR_SSL_PACKET_LENGTH_TOO_LONG']);
 
 export interface ChartReference {
   /** An oci:// reference, with `:tag`, `@digest` or neither. If `repo` is set, this is the chart's name instead. */
@@ -30,6 +34,18 @@ const withoutTrailingSlash = (url: string): string => url.replace(/\/+$/, '');
 export const withoutCredentials = (text: string): string =>
   text.replace(/(?<=:\/\/)(?:[^/\s]*@|[^/\s]*:\S*@(?!sha\d+:))/g, '').replace(/(?<=:\/\/[^\s?"]*)\?[^\s"]*/g, '');
 
+/** Decides how to reach an OCI registry. As with docker, a registry on loopback that has no TLS needs no flag. */
+export async function usesPlainHttp({ ref, repo, plainHttp }: ChartReference): Promise<boolean> {
+  if (plainHttp) return true;
+  const { host, hostname } = new URL(repo ?? ref);
+  if (!LOOPBACK.test(hostname)) return false;
+  const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
+  return fetch(`https://${host}/v2/`, { method: 'HEAD', redirect: 'manual', signal }).then(
+    () => false,
+    (error: unknown) => NOT_TLS.has((error as { cause?: { code?: string } }).cause?.code ?? ''),
+  );
+}
+
 function describeFailure({ code, killed, message, stderr = '' }: ExecFileException, binary: string): string {
   if (typeof code === 'string')
     return `that needs the helm program, and ${binary} cannot be run (${code}). Install it, or name it with --helm-binary`;
@@ -47,19 +63,16 @@ async function repositoryArguments(helm: Helm, name: string, repo: string): Prom
   return ['--', `${alias}/${name}`];
 }
 
-async function pullInto(folder: string, helm: Helm, { ref, repo, version, plainHttp }: ChartReference): Promise<void> {
+async function pullInto(folder: string, helm: Helm, reference: ChartReference): Promise<void> {
+  const { ref, repo, version } = reference;
   const pull = ['pull', `--destination=${folder}`, ...(version ? [`--version=${version}`] : [])];
   if (repo !== undefined && !isOci(repo)) {
     await helm(...pull, ...(await repositoryArguments(helm, ref, repo)));
     return;
   }
   const url = `oci${(repo === undefined ? ref : `${withoutTrailingSlash(repo)}/${ref}`).slice(3)}`;
-  await helm(...pull, ...(plainHttp ? ['--plain-http'] : []), '--', url).catch((error: unknown) => {
-    // As docker does.
-    const isLocal = /^oci:\/\/(localhost|127(\.\d+){3}|\[::1\])(:\d+)?\//.test(url);
-    if (!isLocal || !String(error).includes('HTTP response to HTTPS client')) throw error;
-    return helm(...pull, '--plain-http', '--', url);
-  });
+  if (await usesPlainHttp(reference)) pull.push('--plain-http');
+  await helm(...pull, '--', url);
 }
 
 /** Downloads a chart's archive with the user's own Helm settings and logins. */

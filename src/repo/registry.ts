@@ -1,4 +1,4 @@
-import type { ChartReference } from '../chart/pull.ts';
+import { usesPlainHttp, type ChartReference } from '../chart/pull.ts';
 import { parseJson, sha256, type Json, type JsonObject } from '../json.ts';
 import { asArray, asObject, asString } from './objects.ts';
 
@@ -8,7 +8,6 @@ import { asArray, asObject, asString } from './objects.ts';
 const TIMEOUT_MS = 30_000;
 const MAX_PAGES = 100;
 const MAX_ANSWER_BYTES = 4 * 1024 * 1024;
-const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
 async function readBody(response: Response): Promise<Buffer> {
   const chunks: Uint8Array[] = [];
@@ -26,17 +25,13 @@ const readJson = async (response: Response): Promise<JsonObject> =>
   asObject(parseJson((await readBody(response)).toString()) as Json);
 
 /** Returns a function that gets a path below the repository's URL, and fetches a token if the registry asks for one. */
-function anonymousClient({ ref, plainHttp }: ChartReference): (path: string) => Promise<Response> {
+async function anonymousClient(repository: ChartReference): Promise<(path: string) => Promise<Response>> {
   const signal = AbortSignal.timeout(TIMEOUT_MS);
-  const { host, hostname, pathname } = new URL(ref);
-  const base = `${host === 'docker.io' ? 'registry-1.docker.io' : host}/v2${pathname}`;
+  const { host, pathname } = new URL(repository.ref);
+  const scheme = (await usesPlainHttp(repository)) ? 'http' : 'https';
+  const base = `${scheme}://${host === 'docker.io' ? 'registry-1.docker.io' : host}/v2${pathname}`;
   const headers = new Headers({ Accept: 'application/vnd.oci.image.manifest.v1+json, application/json' });
-  const get = (path: string): Promise<Response> =>
-    fetch(`${plainHttp ? 'http' : 'https'}://${base}/${path}`, { headers, signal }).catch((error: unknown) => {
-      // As for a pull, a registry on this machine may do without TLS.
-      if (!LOOPBACK.test(hostname)) throw error;
-      return fetch(`http://${base}/${path}`, { headers, signal });
-    });
+  const get = (path: string): Promise<Response> => fetch(`${base}/${path}`, { headers, signal });
   return async (path) => {
     const response = await get(path);
     if (response.status !== 401) return response;
@@ -51,7 +46,7 @@ function anonymousClient({ ref, plainHttp }: ChartReference): (path: string) => 
 }
 
 export async function listTags(repository: ChartReference): Promise<string[]> {
-  const get = anonymousClient(repository);
+  const get = await anonymousClient(repository);
   const tags: string[] = [];
   let query: string | undefined = '';
   for (let page = 0; query !== undefined; page++) {
@@ -64,6 +59,7 @@ export async function listTags(repository: ChartReference): Promise<string[]> {
 }
 
 export async function digestOfTag(repository: ChartReference, tag: string): Promise<string> {
-  const response = await anonymousClient(repository)(`manifests/${encodeURIComponent(tag)}`);
+  const get = await anonymousClient(repository);
+  const response = await get(`manifests/${encodeURIComponent(tag)}`);
   return `sha256:${sha256(await readBody(response))}`;
 }
