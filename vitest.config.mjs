@@ -9,7 +9,7 @@ export default defineConfig({
     maxWorkers: 3,
     projects: [
       { test: { ...timeouts, name: 'unit', include: ['src/**/*.test.ts'] } },
-      { test: { ...timeouts, name: 'e2e', include: ['e2e/**/*.test.ts'], globalSetup: 'e2e/harness/global-setup.ts' } },
+      { test: { ...timeouts, name: 'e2e', include: ['e2e/**/*.test.ts'], globalSetup: 'testing/global-setup.ts' } },
     ],
   },
 });

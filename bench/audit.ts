@@ -4,10 +4,10 @@ import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { loadAll } from 'js-yaml';
 import PQueue from 'p-queue';
-import { bulk, chart, hasRealCharts, realChart, text, yaml } from '../e2e/harness/charts.ts';
-import { startCluster } from '../e2e/harness/cluster.ts';
-import { cli, must, ROOT } from '../e2e/harness/process.ts';
-import { createWorld, rule } from '../e2e/harness/world.ts';
+import { bulk, chart, hasRealCharts, realChart, text, yaml } from '../testing/charts.ts';
+import { startCluster } from '../testing/cluster.ts';
+import { cli, must, ROOT } from '../testing/process.ts';
+import { createWorld, rule } from '../testing/world.ts';
 import { median, milliseconds, ROUNDS, row, seconds } from './measure.ts';
 
 const RELEASES = 200;

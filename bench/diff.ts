@@ -1,10 +1,10 @@
 // `flux-crds diff` on a pull request that bumps one release of 100, in the two common layouts of a repo.
 import assert from 'node:assert/strict';
 import { rmSync } from 'node:fs';
-import { bulk, chart, crd, hasRealCharts, realChart, text, yaml } from '../e2e/harness/charts.ts';
-import { cli, scratch } from '../e2e/harness/process.ts';
-import { helmRelease, helmRepository, kustomization, widget, writeBump } from '../e2e/harness/repos.ts';
-import { startFileServer } from '../e2e/harness/servers.ts';
+import { bulk, chart, crd, hasRealCharts, realChart, text, yaml } from '../testing/charts.ts';
+import { cli, scratch } from '../testing/process.ts';
+import { helmRelease, helmRepository, kustomization, widget, writeBump } from '../testing/repos.ts';
+import { startFileServer } from '../testing/servers.ts';
 import { median, milliseconds, ROUNDS, row, seconds } from './measure.ts';
 
 const RELEASES = 100;

@@ -2,11 +2,11 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import PQueue from 'p-queue';
-import { bulk, chart } from '../e2e/harness/charts.ts';
-import { startCluster } from '../e2e/harness/cluster.ts';
-import { until } from '../e2e/harness/process.ts';
-import { condition } from '../e2e/harness/stand-in.ts';
-import { createWorld } from '../e2e/harness/world.ts';
+import { bulk, chart } from '../testing/charts.ts';
+import { startCluster } from '../testing/cluster.ts';
+import { until } from '../testing/process.ts';
+import { condition } from '../testing/stand-in.ts';
+import { createWorld } from '../testing/world.ts';
 import {
   containerEnv,
   crdWrites,

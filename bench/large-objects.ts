@@ -1,7 +1,7 @@
 // The sidecar's peak memory while it checks stored objects of up to 1 MB, in the order that is worst for paging.
 import PQueue from 'p-queue';
-import { chart, integer, object, text } from '../e2e/harness/charts.ts';
-import { until } from '../e2e/harness/process.ts';
+import { chart, integer, object, text } from '../testing/charts.ts';
+import { until } from '../testing/process.ts';
 import { inWorld, memoryOf, milliseconds, row, seconds } from './measure.ts';
 
 const LIMIT_MIB = 256;

@@ -3,11 +3,11 @@ import assert from 'node:assert/strict';
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { archiveOf, chart } from '../e2e/harness/charts.ts';
-import { startCluster } from '../e2e/harness/cluster.ts';
-import { cli, scratch, until } from '../e2e/harness/process.ts';
-import { createWorld } from '../e2e/harness/world.ts';
-import { PAST_A_LIMIT, releaseAll, WITHIN_THE_LIMITS } from '../e2e/large-charts.ts';
+import { archiveOf, chart } from '../testing/charts.ts';
+import { startCluster } from '../testing/cluster.ts';
+import { cli, scratch, until } from '../testing/process.ts';
+import { createWorld } from '../testing/world.ts';
+import { PAST_A_LIMIT, releaseAll, WITHIN_THE_LIMITS } from '../testing/large-charts.ts';
 import { containerEnv, median, memoryOf, milliseconds, ROUNDS, row, seconds } from './measure.ts';
 
 const CHARTS = { ...PAST_A_LIMIT, ...WITHIN_THE_LIMITS };

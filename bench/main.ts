@@ -1,7 +1,7 @@
 // `make bench`, or `make bench ONLY="upgrades fleet"`. docs/benchmark.md explains the method.
 import { availableParallelism, cpus } from 'node:os';
-import { hasRealCharts, NO_REAL_CHARTS } from '../e2e/harness/charts.ts';
-import { FLUX_BIN_DIR } from '../e2e/harness/real-flux.ts';
+import { hasRealCharts, NO_REAL_CHARTS } from '../testing/charts.ts';
+import { FLUX_BIN_DIR } from '../testing/real-flux.ts';
 import { audit } from './audit.ts';
 import { diff } from './diff.ts';
 import { fleet } from './fleet.ts';

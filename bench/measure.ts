@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { load } from 'js-yaml';
-import { startCluster } from '../e2e/harness/cluster.ts';
-import { ROOT } from '../e2e/harness/process.ts';
-import { createWorld } from '../e2e/harness/world.ts';
+import { startCluster } from '../testing/cluster.ts';
+import { ROOT } from '../testing/process.ts';
+import { createWorld } from '../testing/world.ts';
 
 export const ROUNDS = Number(process.env.ROUNDS ?? 7);
 

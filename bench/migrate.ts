@@ -2,9 +2,9 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import PQueue from 'p-queue';
-import { integer, text } from '../e2e/harness/charts.ts';
-import { CLI, must, start, until } from '../e2e/harness/process.ts';
-import { app, MIGRATE, served, stored, storedVersions } from '../e2e/harness/versions.ts';
+import { integer, text } from '../testing/charts.ts';
+import { CLI, must, start, until } from '../testing/process.ts';
+import { app, MIGRATE, served, stored, storedVersions } from '../testing/versions.ts';
 import { inWorld, memoryOf, milliseconds, row, seconds } from './measure.ts';
 
 const COUNT = Number(process.env.OBJECTS ?? 50_000);

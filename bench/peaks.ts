@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import PQueue from 'p-queue';
-import { chart, integer, realChart, text } from '../e2e/harness/charts.ts';
-import { until } from '../e2e/harness/process.ts';
+import { chart, integer, realChart, text } from '../testing/charts.ts';
+import { until } from '../testing/process.ts';
 import { crdWrites, inWorld, median, memoryOf, milliseconds, ROUNDS, row, seconds } from './measure.ts';
 
 const answered = (world, name, status) =>

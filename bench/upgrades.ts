@@ -3,11 +3,11 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { prometheusObjects, realChart } from '../e2e/harness/charts.ts';
-import { startCluster } from '../e2e/harness/cluster.ts';
-import { must, until } from '../e2e/harness/process.ts';
-import { FLUX_BIN_DIR } from '../e2e/harness/real-flux.ts';
-import { createWorld } from '../e2e/harness/world.ts';
+import { prometheusObjects, realChart } from '../testing/charts.ts';
+import { startCluster } from '../testing/cluster.ts';
+import { must, until } from '../testing/process.ts';
+import { FLUX_BIN_DIR } from '../testing/real-flux.ts';
+import { createWorld } from '../testing/world.ts';
 import { containerEnv, crdWrites, median, milliseconds, ROUNDS, row, seconds } from './measure.ts';
 
 const NAME = 'kube-prometheus-stack';

@@ -3,10 +3,10 @@ import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { load } from 'js-yaml';
 import { expect, onTestFinished, test } from 'vitest';
-import { chart, crd, text } from './harness/charts.ts';
-import { ROOT, run, scratch } from './harness/process.ts';
-import { chartAt, CHECKOUT, helmRelease, widget, writeBump } from './harness/repos.ts';
-import { serve } from './harness/servers.ts';
+import { chart, crd, text } from '../testing/charts.ts';
+import { ROOT, run, scratch } from '../testing/process.ts';
+import { chartAt, CHECKOUT, helmRelease, widget, writeBump } from '../testing/repos.ts';
+import { serve } from '../testing/servers.ts';
 
 const action = load(readFileSync(join(ROOT, 'action.yml'), 'utf8'));
 const [BOT, PERSON] = [

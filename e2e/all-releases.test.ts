@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { load, loadAll } from 'js-yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { readConfig } from '../src/flux/annotations.ts';
-import { VALUES } from './harness/blank-values.ts';
-import { NOTE, writeFolder, yaml } from './harness/charts.ts';
-import { must, ROOT, scratch } from './harness/process.ts';
+import { VALUES } from '../testing/blank-values.ts';
+import { NOTE, writeFolder, yaml } from '../testing/charts.ts';
+import { must, ROOT, scratch } from '../testing/process.ts';
 
 const folder = scratch();
 beforeAll(() => cpSync(join(ROOT, 'kustomize'), join(folder, 'kustomize'), { recursive: true }));

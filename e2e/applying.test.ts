@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { bulk, chart, fieldsOf, integer, object, text, version, yaml } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { CRDS, pathOf } from './harness/kube.ts';
-import { must, until } from './harness/process.ts';
-import { crdRule } from './harness/world.ts';
+import { bulk, chart, fieldsOf, integer, object, text, version, yaml } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { CRDS, pathOf } from '../testing/kube.ts';
+import { must, until } from '../testing/process.ts';
+import { crdRule } from '../testing/world.ts';
 
 const widgets = (world, number, fields?, more?) =>
   chart('widgets', number, { crds: [world.crd('Widget', fields, more)] });

@@ -2,13 +2,13 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { load, loadAll } from 'js-yaml';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { chart, integer, INVALID_SERVICE, text, version } from './harness/charts.ts';
-import { installFluxCrds, kubeconfigText, startCluster } from './harness/cluster.ts';
-import { setUp } from './harness/fixture.ts';
-import { startKubelet } from './harness/kubelet.ts';
-import { CLI, cli, ROOT, run } from './harness/process.ts';
-import { startProxy } from './harness/proxy.ts';
-import { EVERYTHING, rule } from './harness/world.ts';
+import { chart, integer, INVALID_SERVICE, text, version } from '../testing/charts.ts';
+import { installFluxCrds, kubeconfigText, startCluster } from '../testing/cluster.ts';
+import { setUp } from '../testing/fixture.ts';
+import { startKubelet } from '../testing/kubelet.ts';
+import { CLI, cli, ROOT, run } from '../testing/process.ts';
+import { startProxy } from '../testing/proxy.ts';
+import { EVERYTHING, rule } from '../testing/world.ts';
 
 // An audit reads every release of a cluster, which other tests' servers would notice.
 let cluster, withoutFlux;

@@ -1,10 +1,10 @@
 // Large objects and failing requests cost a release no more than they must.
 import { expect, test } from 'vitest';
 import { containerEnv, memoryOf } from '../bench/measure.ts';
-import { chart, integer, NOTE, text } from './harness/charts.ts';
-import { startCluster } from './harness/cluster.ts';
-import { setUp } from './harness/fixture.ts';
-import { until } from './harness/process.ts';
+import { chart, integer, NOTE, text } from '../testing/charts.ts';
+import { startCluster } from '../testing/cluster.ts';
+import { setUp } from '../testing/fixture.ts';
+import { until } from '../testing/process.ts';
 
 const LOOSE = { size: integer, note: text };
 const STRICT = { size: integer, note: { ...text, maxLength: 200_000 } };

@@ -1,11 +1,11 @@
 // While an object stands in the way of a change, the sidecar reads that object again, and does not list its kind.
 import { expect, test } from 'vitest';
-import { chart, fieldsOf, integer, NOTE, object, text } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { pathOf } from './harness/kube.ts';
-import { until } from './harness/process.ts';
-import { app, served, stored, untilVersions, versionsOf } from './harness/versions.ts';
-import { crdRule, rule } from './harness/world.ts';
+import { chart, fieldsOf, integer, NOTE, object, text } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { pathOf } from '../testing/kube.ts';
+import { until } from '../testing/process.ts';
+import { app, served, stored, untilVersions, versionsOf } from '../testing/versions.ts';
+import { crdRule, rule } from '../testing/world.ts';
 
 function widgets(world, number, fields, subresources?) {
   const schema = { openAPIV3Schema: object({ spec: object(fields), status: object({ beat: integer }) }) };

@@ -1,10 +1,10 @@
 // Which changes are refused, and which only reported. oracle.test.ts tries the same rule on random schemas.
 import { expect, test } from 'vitest';
-import { chart, fieldsOf, integer, object, text, version } from './harness/charts.ts';
-import { etcdPut } from './harness/etcd.ts';
-import { setUp } from './harness/fixture.ts';
-import { CRDS, pathOf } from './harness/kube.ts';
-import { until } from './harness/process.ts';
+import { chart, fieldsOf, integer, object, text, version } from '../testing/charts.ts';
+import { etcdPut } from '../testing/etcd.ts';
+import { setUp } from '../testing/fixture.ts';
+import { CRDS, pathOf } from '../testing/kube.ts';
+import { until } from '../testing/process.ts';
 
 const PRESERVE = { 'x-kubernetes-preserve-unknown-fields': true };
 const list = (items) => ({ type: 'array', items });

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { rmSync } from 'node:fs';
-import { chart, crd, integer, text } from './harness/charts.ts';
-import { cli, scratch } from './harness/process.ts';
-import { helmRelease, helmRepository, kustomization, widget, writeBump } from './harness/repos.ts';
-import { startFileServer } from './harness/servers.ts';
+import { chart, crd, integer, text } from '../testing/charts.ts';
+import { cli, scratch } from '../testing/process.ts';
+import { helmRelease, helmRepository, kustomization, widget, writeBump } from '../testing/repos.ts';
+import { startFileServer } from '../testing/servers.ts';
 
 const FIELDS = {
   '1.0.0': { size: integer, color: text },

@@ -1,8 +1,8 @@
 import { demoDiff } from './demo-diff.ts';
-import { hasRealCharts, NO_REAL_CHARTS } from './harness/charts.ts';
-import { startCluster } from './harness/cluster.ts';
-import { FLUX_BIN_DIR } from './harness/real-flux.ts';
-import { createWorld } from './harness/world.ts';
+import { hasRealCharts, NO_REAL_CHARTS } from '../testing/charts.ts';
+import { startCluster } from '../testing/cluster.ts';
+import { FLUX_BIN_DIR } from '../testing/real-flux.ts';
+import { createWorld } from '../testing/world.ts';
 import { scenarios } from './scenarios.ts';
 
 const WIDTH = 112;

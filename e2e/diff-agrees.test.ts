@@ -1,9 +1,9 @@
 import { rmSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
-import { chart, integer, text } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { cli, scratch } from './harness/process.ts';
-import { chartAt, CHECKOUT, helmRelease, writeBump } from './harness/repos.ts';
+import { chart, integer, text } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { cli, scratch } from '../testing/process.ts';
+import { chartAt, CHECKOUT, helmRelease, writeBump } from '../testing/repos.ts';
 
 test('diff says what plan says of a cluster that has the same CRDs and objects', async () => {
   const world = await setUp({ sidecar: false });

@@ -1,8 +1,8 @@
 // Events are best effort. They cost few patches of the HelmRelease, and a retry or a restart never doubles one.
 import { expect, test } from 'vitest';
-import { chart, integer, text } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { until } from './harness/process.ts';
+import { chart, integer, text } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { until } from '../testing/process.ts';
 
 const PLAIN = { size: integer };
 const COLORED = { size: integer, color: text };

@@ -1,11 +1,11 @@
 import { expect, test } from 'vitest';
-import { chart, fieldsOf, integer, text } from './harness/charts.ts';
-import { startCluster } from './harness/cluster.ts';
-import { setUp } from './harness/fixture.ts';
-import { CRDS } from './harness/kube.ts';
-import { until } from './harness/process.ts';
-import { startReceiver } from './harness/servers.ts';
-import { EVERYTHING } from './harness/world.ts';
+import { chart, fieldsOf, integer, text } from '../testing/charts.ts';
+import { startCluster } from '../testing/cluster.ts';
+import { setUp } from '../testing/fixture.ts';
+import { CRDS } from '../testing/kube.ts';
+import { until } from '../testing/process.ts';
+import { startReceiver } from '../testing/servers.ts';
+import { EVERYTHING } from '../testing/world.ts';
 
 const KINDS = ['Widget', 'Gadget', 'Gizmo', 'Sprocket', 'Cog'];
 const app = (world, number, fields?) => chart('app', number, { crds: KINDS.map((kind) => world.crd(kind, fields)) });

@@ -2,12 +2,12 @@
 // cluster is opened. format-2.test.ts has fences that the released build wrote; the ones here imitate them.
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { chart, fieldsOf, integer, text, version } from './harness/charts.ts';
-import { startCluster } from './harness/cluster.ts';
-import { setUp } from './harness/fixture.ts';
-import { CRDS, pathOf } from './harness/kube.ts';
-import { until } from './harness/process.ts';
-import { crdRule, EVERYTHING, rule } from './harness/world.ts';
+import { chart, fieldsOf, integer, text, version } from '../testing/charts.ts';
+import { startCluster } from '../testing/cluster.ts';
+import { setUp } from '../testing/fixture.ts';
+import { CRDS, pathOf } from '../testing/kube.ts';
+import { until } from '../testing/process.ts';
+import { crdRule, EVERYTHING, rule } from '../testing/world.ts';
 
 const PLAIN = { size: integer };
 const COLORED = { size: integer, color: text };

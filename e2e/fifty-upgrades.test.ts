@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { bulk, chart, object, text } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
+import { bulk, chart, object, text } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
 
 // With client-side apply a field that the served schema lacks is dropped for good, and the upgrade succeeds.
 const clientSide = { install: { serverSideApply: false } };

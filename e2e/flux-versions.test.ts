@@ -1,7 +1,7 @@
 // What depends on helm-controller's version and on how it applies.
 import { expect, test } from 'vitest';
-import { chart, fieldsOf, integer, NOTE, text } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
+import { chart, fieldsOf, integer, NOTE, text } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
 
 const widgets = (world, number, fields?) =>
   chart('widgets', number, { crds: [world.crd('Widget', fields)], templates: [NOTE] });

@@ -1,11 +1,11 @@
 // Starts from what version 0.1.0 left in a cluster. format-1.yaml is what it stored for the releases below. Its digests
 // and ids rest on their charts, the namespace and the group, so none of these may change.
 import { expect, test } from 'vitest';
-import { chart, fieldsOf, integer, INVALID_SERVICE, NOTE, text, version } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { pathOf } from './harness/kube.ts';
-import { until } from './harness/process.ts';
-import { readFixture, restore } from './harness/stored-format.ts';
+import { chart, fieldsOf, integer, INVALID_SERVICE, NOTE, text, version } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { pathOf } from '../testing/kube.ts';
+import { until } from '../testing/process.ts';
+import { readFixture, restore } from '../testing/stored-format.ts';
 
 const NAMESPACE = 'format-1';
 const COLORED = { size: integer, color: text };

@@ -4,13 +4,13 @@
 // and `upgrade` below. A proxy held back one request of each unfinished release, which the comments name, and then the
 // sidecar got SIGKILL. The fixture's digests and ids rest on the charts, the namespace and the group, so none may change.
 import { expect, test } from 'vitest';
-import { chart, fieldsOf, integer, NOTE, text } from './harness/charts.ts';
-import { versionsInEtcd } from './harness/etcd.ts';
-import { setUp } from './harness/fixture.ts';
-import { pathOf } from './harness/kube.ts';
-import { until } from './harness/process.ts';
-import { readFixture, restore } from './harness/stored-format.ts';
-import { app, MIGRATE, stored, storedVersions, untilVersions } from './harness/versions.ts';
+import { chart, fieldsOf, integer, NOTE, text } from '../testing/charts.ts';
+import { versionsInEtcd } from '../testing/etcd.ts';
+import { setUp } from '../testing/fixture.ts';
+import { pathOf } from '../testing/kube.ts';
+import { until } from '../testing/process.ts';
+import { readFixture, restore } from '../testing/stored-format.ts';
+import { app, MIGRATE, stored, storedVersions, untilVersions } from '../testing/versions.ts';
 
 const PLAIN = { size: integer };
 const COLORED = { size: integer, color: text };

@@ -1,8 +1,8 @@
 // The gate's answers, asked for by the test itself. holds.test.ts has helm-controller ask.
 import { expect, test } from 'vitest';
-import { chart, fieldsOf, integer, text } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { until } from './harness/process.ts';
+import { chart, fieldsOf, integer, text } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { until } from '../testing/process.ts';
 
 const widgets = (world, number = '1.0.0', fields?) => chart('widgets', number, { crds: [world.crd('Widget', fields)] });
 

@@ -1,9 +1,9 @@
 // What Helm does to CRDs by itself: with an excluded one, in a hook, and in a remediation.
 import { describe, expect, test } from 'vitest';
-import { fieldsOf, INVALID_SERVICE, text } from './harness/charts.ts';
-import { pathOf } from './harness/kube.ts';
-import { until } from './harness/process.ts';
-import { COLOURED, KEPT, patchOfCrds, PLAIN, shareWorld } from './harness/shared-world.ts';
+import { fieldsOf, INVALID_SERVICE, text } from '../testing/charts.ts';
+import { pathOf } from '../testing/kube.ts';
+import { until } from '../testing/process.ts';
+import { COLOURED, KEPT, patchOfCrds, PLAIN, shareWorld } from '../testing/shared-world.ts';
 
 const newApp = shareWorld();
 const RED = { colour: 'red' };

@@ -1,9 +1,9 @@
 // One test for each row of the table in docs/safety.md, with helm-controller or its stand-in at the gate.
 import { expect, test } from 'vitest';
-import { chart, fieldsOf, integer, text } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { pathOf } from './harness/kube.ts';
-import { crdRule, rule } from './harness/world.ts';
+import { chart, fieldsOf, integer, text } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { pathOf } from '../testing/kube.ts';
+import { crdRule, rule } from '../testing/world.ts';
 
 const widgets = (world, number, fields?, more = {}) =>
   chart('widgets', number, { crds: [world.crd('Widget', fields)], ...more });

@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { load, loadAll } from 'js-yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { manifests } from '../scripts/manifests.ts';
-import { chart, integer, text, writeFolder, yaml } from './harness/charts.ts';
-import { startCluster } from './harness/cluster.ts';
-import { setUp } from './harness/fixture.ts';
+import { chart, integer, text, writeFolder, yaml } from '../testing/charts.ts';
+import { startCluster } from '../testing/cluster.ts';
+import { setUp } from '../testing/fixture.ts';
 import {
   admitted,
   apply,
@@ -24,9 +24,9 @@ import {
   shipped,
   smallChart,
   SOURCES,
-} from './harness/installs.ts';
-import { must, scratch, until } from './harness/process.ts';
-import { rule } from './harness/world.ts';
+} from '../testing/installs.ts';
+import { must, scratch, until } from '../testing/process.ts';
+import { rule } from '../testing/world.ts';
 
 const root = scratch();
 let cluster;

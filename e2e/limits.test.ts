@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
 import { containerEnv } from '../bench/measure.ts';
-import { chart } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { until } from './harness/process.ts';
-import { PAST_A_LIMIT, releaseAll, WITHIN_THE_LIMITS } from './large-charts.ts';
+import { chart } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { until } from '../testing/process.ts';
+import { PAST_A_LIMIT, releaseAll, WITHIN_THE_LIMITS } from '../testing/large-charts.ts';
 
 const six = (name) => Array(6).fill(name);
 

@@ -1,9 +1,9 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
-import { archiveOf, chart, crd, integer, text, writeFolder, yaml } from './harness/charts.ts';
-import { sharedKube } from './harness/fixture.ts';
-import { cli, scratch } from './harness/process.ts';
+import { archiveOf, chart, crd, integer, text, writeFolder, yaml } from '../testing/charts.ts';
+import { sharedKube } from '../testing/fixture.ts';
+import { cli, scratch } from '../testing/process.ts';
 
 const folder = scratch();
 afterAll(() => rmSync(folder, { recursive: true }));

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { integer, text } from './harness/charts.ts';
-import { versionsInEtcd, widgetsInEtcd } from './harness/etcd.ts';
-import { setUp } from './harness/fixture.ts';
-import { cli, until } from './harness/process.ts';
-import { app, served, stored, storedVersions, untilVersions, versionsOf } from './harness/versions.ts';
+import { integer, text } from '../testing/charts.ts';
+import { versionsInEtcd, widgetsInEtcd } from '../testing/etcd.ts';
+import { setUp } from '../testing/fixture.ts';
+import { cli, until } from '../testing/process.ts';
+import { app, served, stored, storedVersions, untilVersions, versionsOf } from '../testing/versions.ts';
 
 const migrate = (world, ...args) =>
   cli(['migrate', `--kubeconfig=${world.kubeconfig()}`, '--storage-wait-ms=0', ...args]);

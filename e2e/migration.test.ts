@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
-import { chart, integer, INVALID_SERVICE, text } from './harness/charts.ts';
-import { versionsInEtcd } from './harness/etcd.ts';
-import { setUp } from './harness/fixture.ts';
-import { pathOf } from './harness/kube.ts';
-import { until } from './harness/process.ts';
+import { chart, integer, INVALID_SERVICE, text } from '../testing/charts.ts';
+import { versionsInEtcd } from '../testing/etcd.ts';
+import { setUp } from '../testing/fixture.ts';
+import { pathOf } from '../testing/kube.ts';
+import { until } from '../testing/process.ts';
 import {
   app,
   MIGRATE,
@@ -13,9 +13,9 @@ import {
   untilVersions,
   versionsOf,
   warnings,
-} from './harness/versions.ts';
-import { admissionWebhook, conversionWebhook } from './harness/webhook.ts';
-import { crdRule, rule } from './harness/world.ts';
+} from '../testing/versions.ts';
+import { admissionWebhook, conversionWebhook } from '../testing/webhook.ts';
+import { crdRule, rule } from '../testing/world.ts';
 
 const BOTH = [stored('v1alpha1'), served('v1')];
 const OLD = [stored('v1alpha1')];

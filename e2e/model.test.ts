@@ -1,10 +1,10 @@
 // Random histories against the real API server and Helm. The model is what each writer has stored and not removed.
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { chart, integer, INVALID_SERVICE, NOTE, object, text } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { pathOf } from './harness/kube.ts';
-import { until } from './harness/process.ts';
+import { chart, integer, INVALID_SERVICE, NOTE, object, text } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { pathOf } from '../testing/kube.ts';
+import { until } from '../testing/process.ts';
 
 const SEED = Number(process.env.SEED ?? 20_260_101);
 const HISTORIES = Number(process.env.HISTORIES ?? 2);

@@ -3,11 +3,11 @@ import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { load, loadAll } from 'js-yaml';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { chart, integer, text, writeFolder, yaml } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { NO_SOURCES, shardedBootstrap, shipped, SOURCES } from './harness/installs.ts';
-import { pathOf } from './harness/kube.ts';
-import { freePort, must, ROOT, scratch, start, until } from './harness/process.ts';
+import { chart, integer, text, writeFolder, yaml } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { NO_SOURCES, shardedBootstrap, shipped, SOURCES } from '../testing/installs.ts';
+import { pathOf } from '../testing/kube.ts';
+import { freePort, must, ROOT, scratch, start, until } from '../testing/process.ts';
 
 const lacks = (program) => spawnSync(program, ['--version']).error !== undefined;
 

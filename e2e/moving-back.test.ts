@@ -1,11 +1,11 @@
 // A migration proves, moves, and moves back. Each case runs through the sidecar and through `flux-crds migrate`.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { chart, integer, NOTE, text } from './harness/charts.ts';
-import { versionsInEtcd, widgetsInEtcd } from './harness/etcd.ts';
-import { setUp } from './harness/fixture.ts';
-import { pathOf } from './harness/kube.ts';
-import { CLI, cli, run, start, until } from './harness/process.ts';
+import { chart, integer, NOTE, text } from '../testing/charts.ts';
+import { versionsInEtcd, widgetsInEtcd } from '../testing/etcd.ts';
+import { setUp } from '../testing/fixture.ts';
+import { pathOf } from '../testing/kube.ts';
+import { CLI, cli, run, start, until } from '../testing/process.ts';
 import {
   app,
   MIGRATE,
@@ -15,8 +15,8 @@ import {
   untilVersions,
   versionsOf,
   warnings,
-} from './harness/versions.ts';
-import { admissionWebhook, conversionWebhook } from './harness/webhook.ts';
+} from '../testing/versions.ts';
+import { admissionWebhook, conversionWebhook } from '../testing/webhook.ts';
 
 const COLORED = { size: integer, color: text };
 const NO_WAIT = '--storage-wait-ms=0';

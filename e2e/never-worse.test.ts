@@ -1,10 +1,10 @@
 // What helm-controller would deploy without harm is deployed, whatever our bookkeeping, repairs or other releases do.
 import { expect, test } from 'vitest';
-import { deny, hasAnnotation } from './harness/admission.ts';
-import { chart, fieldsOf, integer, NOTE, text, version } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { freePort, until } from './harness/process.ts';
-import { crdRule, rule } from './harness/world.ts';
+import { deny, hasAnnotation } from '../testing/admission.ts';
+import { chart, fieldsOf, integer, NOTE, text, version } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { freePort, until } from '../testing/process.ts';
+import { crdRule, rule } from '../testing/world.ts';
 
 const COLORED = { size: integer, color: text };
 const widgets = (world, number, fields?, more?) => chart('app', number, { crds: [world.crd('Widget', fields, more)] });

@@ -1,9 +1,9 @@
 // Routes on which Flux alone loses a stored value. A value counts as lost if it is gone after its object is written.
 import { expect, test } from 'vitest';
-import { chart, fieldsOf, integer, INVALID_SERVICE, NOTE, object, text, version, yaml } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { CRDS, pathOf } from './harness/kube.ts';
-import { until } from './harness/process.ts';
+import { chart, fieldsOf, integer, INVALID_SERVICE, NOTE, object, text, version, yaml } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { CRDS, pathOf } from '../testing/kube.ts';
+import { until } from '../testing/process.ts';
 
 const [PLAIN, COLORED] = [{ size: integer }, { size: integer, color: text }];
 const ROLLBACK = { upgrade: { remediation: { remediateLastFailure: true } } };

@@ -3,10 +3,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { chart, object } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { CRDS, pathOf } from './harness/kube.ts';
-import { until } from './harness/process.ts';
+import { chart, object } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { CRDS, pathOf } from '../testing/kube.ts';
+import { until } from '../testing/process.ts';
 
 const SEED = Number(process.env.SEED ?? 20_260_101);
 const RUNS = Number(process.env.RUNS ?? 120);

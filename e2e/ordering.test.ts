@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { bulk, chart, integer, INVALID_SERVICE, NOTE, object, text } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { until } from './harness/process.ts';
+import { bulk, chart, integer, INVALID_SERVICE, NOTE, object, text } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { until } from '../testing/process.ts';
 
 const clientSide = { install: { serverSideApply: false } };
 const options = { flux: true, args: ['--served-margin-ms=0'] };

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { chart, fieldsOf, integer, text } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { until } from './harness/process.ts';
+import { chart, fieldsOf, integer, text } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { until } from '../testing/process.ts';
 
 const OLD = { size: integer };
 const NEW = { size: integer, color: text };

@@ -2,11 +2,11 @@
 import { expect, test } from 'vitest';
 import { KubeClient, METADATA_LIST } from '../src/kube/client.ts';
 import { connect } from '../src/kube/connection.ts';
-import { integer, text } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { until } from './harness/process.ts';
-import { served, stored } from './harness/versions.ts';
-import { webhook } from './harness/webhook.ts';
+import { integer, text } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { until } from '../testing/process.ts';
+import { served, stored } from '../testing/versions.ts';
+import { webhook } from '../testing/webhook.ts';
 
 const MIB = 1024 * 1024;
 const namesOf = (prefix, count) => Array.from({ length: count }, (_, i) => `${prefix}${String(i).padStart(3, '0')}`);

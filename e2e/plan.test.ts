@@ -12,14 +12,14 @@ import {
   realChart,
   text,
   yaml,
-} from './harness/charts.ts';
-import { startCluster } from './harness/cluster.ts';
-import { setUp } from './harness/fixture.ts';
-import { pathOf } from './harness/kube.ts';
-import { startKubelet } from './harness/kubelet.ts';
-import { cli, freePort, ROOT, until } from './harness/process.ts';
-import { pushChart } from './harness/registry.ts';
-import { rule } from './harness/world.ts';
+} from '../testing/charts.ts';
+import { startCluster } from '../testing/cluster.ts';
+import { setUp } from '../testing/fixture.ts';
+import { pathOf } from '../testing/kube.ts';
+import { startKubelet } from '../testing/kubelet.ts';
+import { cli, freePort, ROOT, until } from '../testing/process.ts';
+import { pushChart } from '../testing/registry.ts';
+import { rule } from '../testing/world.ts';
 
 const COLORED = { size: integer, color: text };
 

@@ -2,10 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Artifacts } from '../src/flux/artifacts.ts';
 import { connect } from '../src/kube/connection.ts';
-import { setUp } from './harness/fixture.ts';
-import { startKubelet } from './harness/kubelet.ts';
-import { digestOf, serve } from './harness/servers.ts';
-import { rule } from './harness/world.ts';
+import { setUp } from '../testing/fixture.ts';
+import { startKubelet } from '../testing/kubelet.ts';
+import { digestOf, serve } from '../testing/servers.ts';
+import { rule } from '../testing/world.ts';
 
 const DATA = randomBytes(3_000_000);
 

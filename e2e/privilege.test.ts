@@ -1,11 +1,11 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { chart, integer, text } from './harness/charts.ts';
-import { kubeconfigText, startCluster } from './harness/cluster.ts';
-import { setUp } from './harness/fixture.ts';
-import { until } from './harness/process.ts';
-import { crdRule, EVERYTHING } from './harness/world.ts';
+import { chart, integer, text } from '../testing/charts.ts';
+import { kubeconfigText, startCluster } from '../testing/cluster.ts';
+import { setUp } from '../testing/fixture.ts';
+import { until } from '../testing/process.ts';
+import { crdRule, EVERYTHING } from '../testing/world.ts';
 
 const single = (world, kind, number = '1.0.0', fields?) =>
   chart(kind.toLowerCase(), number, { crds: [world.crd(kind, fields)] });

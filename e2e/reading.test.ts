@@ -1,12 +1,12 @@
 import { gzipSync } from 'node:zlib';
 import { blake3 } from '@noble/hashes/blake3.js';
 import { expect, test } from 'vitest';
-import { archiveOf, chart, tarball, yaml } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { pathOf } from './harness/kube.ts';
-import { until } from './harness/process.ts';
-import { digestOf, startReceiver } from './harness/servers.ts';
-import { condition, setArtifact } from './harness/stand-in.ts';
+import { archiveOf, chart, tarball, yaml } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { pathOf } from '../testing/kube.ts';
+import { until } from '../testing/process.ts';
+import { digestOf, startReceiver } from '../testing/servers.ts';
+import { condition, setArtifact } from '../testing/stand-in.ts';
 
 const single = (world, kind) => chart(kind.toLowerCase(), '1.0.0', { crds: [world.crd(kind)] });
 const appears = (world, kind) => until(`the CRD of ${kind}`, () => world.live(kind));

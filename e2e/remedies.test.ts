@@ -4,10 +4,10 @@ import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { load } from 'js-yaml';
 import { describe, test } from 'vitest';
-import { chart, fieldsOf, text, version, writeFolder, yaml } from './harness/charts.ts';
-import { must, ROOT, until } from './harness/process.ts';
-import { COLOURED, KEPT, patchOfCrds, PLAIN, shareWorld } from './harness/shared-world.ts';
-import { crdRule, rule } from './harness/world.ts';
+import { chart, fieldsOf, text, version, writeFolder, yaml } from '../testing/charts.ts';
+import { must, ROOT, until } from '../testing/process.ts';
+import { COLOURED, KEPT, patchOfCrds, PLAIN, shareWorld } from '../testing/shared-world.ts';
+import { crdRule, rule } from '../testing/world.ts';
 
 const newApp = shareWorld();
 const FOR_HELM = rule('', ['*'], ['*']);

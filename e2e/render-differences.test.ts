@@ -2,9 +2,9 @@
 import { chmodSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { chart, fieldsOf, integer, NOTE, text, version, yaml } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { freePort, until } from './harness/process.ts';
+import { chart, fieldsOf, integer, NOTE, text, version, yaml } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { freePort, until } from '../testing/process.ts';
 
 const annotations = { 'crds.templates': 'true' };
 const COLORED = { size: integer, color: text };

@@ -1,8 +1,8 @@
 import { chmodSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { chart, NOTE, text, yaml } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
+import { chart, NOTE, text, yaml } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
 
 const annotations = { 'crds.templates': 'true' };
 

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { chart, integer, NOTE, text } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { pathOf } from './harness/kube.ts';
-import { until } from './harness/process.ts';
+import { chart, integer, NOTE, text } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { pathOf } from '../testing/kube.ts';
+import { until } from '../testing/process.ts';
 
 const KEYS = ['requestedAt', 'forceAt', 'resetAt'].map((key) => `reconcile.fluxcd.io/${key}`);
 /** What `flux reconcile helmrelease --force --reset` writes. */

@@ -1,7 +1,7 @@
 // A release hears of each state once, in few words, however many chart versions follow.
 import { expect, test } from 'vitest';
-import { chart, fieldsOf, text } from './harness/charts.ts';
-import { COLOURED, PLAIN, shareWorld } from './harness/shared-world.ts';
+import { chart, fieldsOf, text } from '../testing/charts.ts';
+import { COLOURED, PLAIN, shareWorld } from '../testing/shared-world.ts';
 
 const newApp = shareWorld();
 

@@ -1,7 +1,7 @@
 import { onTestFinished, test } from 'vitest';
-import { hasRealCharts, NO_REAL_CHARTS } from './harness/charts.ts';
-import { startCluster } from './harness/cluster.ts';
-import { setUp } from './harness/fixture.ts';
+import { hasRealCharts, NO_REAL_CHARTS } from '../testing/charts.ts';
+import { startCluster } from '../testing/cluster.ts';
+import { setUp } from '../testing/fixture.ts';
 import { scenarios } from './scenarios.ts';
 
 test.for(scenarios)('$title', async ({ run, real, alone }, { skip }) => {

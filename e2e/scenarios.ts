@@ -1,11 +1,11 @@
 // The headline scenarios. scenarios.test.ts runs them as tests, here and on kind, and demo.ts shows them.
 import assert from 'node:assert/strict';
 import { loadAll } from 'js-yaml';
-import { chart, integer, NOTE, realChart, text } from './harness/charts.ts';
-import { CRDS, pathOf } from './harness/kube.ts';
-import { cli, must, until } from './harness/process.ts';
-import { app, MIGRATE, stored, versionsOf } from './harness/versions.ts';
-import { crdRule, rule } from './harness/world.ts';
+import { chart, integer, NOTE, realChart, text } from '../testing/charts.ts';
+import { CRDS, pathOf } from '../testing/kube.ts';
+import { cli, must, until } from '../testing/process.ts';
+import { app, MIGRATE, stored, versionsOf } from '../testing/versions.ts';
+import { crdRule, rule } from '../testing/world.ts';
 
 async function subcharts(world, say) {
   const shop = chart('shop', '1.0.0', {

@@ -2,10 +2,10 @@ import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadAll } from 'js-yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { chart, crd, hasRealCharts, NO_REAL_CHARTS, NOTE, realChart, writeFolder, yaml } from './harness/charts.ts';
-import { fluxManifests, startCluster } from './harness/cluster.ts';
-import { admitted, apply, gateVariables, isHelmController } from './harness/installs.ts';
-import { cli, must, ROOT, scratch } from './harness/process.ts';
+import { chart, crd, hasRealCharts, NO_REAL_CHARTS, NOTE, realChart, writeFolder, yaml } from '../testing/charts.ts';
+import { fluxManifests, startCluster } from '../testing/cluster.ts';
+import { admitted, apply, gateVariables, isHelmController } from '../testing/installs.ts';
+import { cli, must, ROOT, scratch } from '../testing/process.ts';
 
 const folder = scratch();
 const DEPLOYMENT = '/apis/apps/v1/namespaces/flux-system/deployments/helm-controller';

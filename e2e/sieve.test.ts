@@ -1,8 +1,8 @@
 // Fault testing as Sieve does it: a flow runs undisturbed, then once for each fault, and must always end the same.
 import PQueue from 'p-queue';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { chart, integer, text, version } from './harness/charts.ts';
-import { comparable, stateOf } from './harness/end-state.ts';
+import { chart, integer, text, version } from '../testing/charts.ts';
+import { comparable, stateOf } from '../testing/end-state.ts';
 import {
   killAfterWrite,
   kindOfRead,
@@ -11,12 +11,12 @@ import {
   refuseRead,
   refuseWrite,
   staleReads,
-} from './harness/faults.ts';
-import { sharedKube } from './harness/fixture.ts';
-import { CRDS, pathOf } from './harness/kube.ts';
-import { until } from './harness/process.ts';
-import { app, MIGRATE, stored } from './harness/versions.ts';
-import { createWorld } from './harness/world.ts';
+} from '../testing/faults.ts';
+import { sharedKube } from '../testing/fixture.ts';
+import { CRDS, pathOf } from '../testing/kube.ts';
+import { until } from '../testing/process.ts';
+import { app, MIGRATE, stored } from '../testing/versions.ts';
+import { createWorld } from '../testing/world.ts';
 
 const release = (world, number, ...crds) => world.release('app', chart('app', number, { crds }));
 

@@ -1,10 +1,10 @@
 // What the other tests take the stand-in's word for. With FLUX_BIN_DIR the same is asked of the real controllers.
 import { expect, test } from 'vitest';
-import { chart, INVALID_SERVICE, NOTE } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { pathOf } from './harness/kube.ts';
-import { until } from './harness/process.ts';
-import { digestOf } from './harness/servers.ts';
+import { chart, INVALID_SERVICE, NOTE } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { pathOf } from '../testing/kube.ts';
+import { until } from '../testing/process.ts';
+import { digestOf } from '../testing/servers.ts';
 
 const ALONE = { flux: true, gate: false, sidecar: false };
 const app = (number, ...more) => chart('app', number, { templates: [NOTE, ...more] });

@@ -4,8 +4,8 @@ import { expect, test } from 'vitest';
 import { KubeClient } from '../src/kube/client.ts';
 import { connect } from '../src/kube/connection.ts';
 import { Store } from '../src/kube/store.ts';
-import { setUp } from './harness/fixture.ts';
-import { until } from './harness/process.ts';
+import { setUp } from '../testing/fixture.ts';
+import { until } from '../testing/process.ts';
 
 /** A cache of the world's ConfigMaps, which stand for sources and HelmReleases. */
 async function watched() {

@@ -1,6 +1,6 @@
 import { expect, describe, test } from 'vitest';
-import { chart, fieldsOf, integer, INVALID_SERVICE, NOTE, text, yaml } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
+import { chart, fieldsOf, integer, INVALID_SERVICE, NOTE, text, yaml } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
 
 const TEMPLATES = { 'crds.templates': 'true' };
 const COLORED = { size: integer, color: text };

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { chart, NOTE, yaml } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { until } from './harness/process.ts';
+import { chart, NOTE, yaml } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { until } from '../testing/process.ts';
 
 const keep = [{ op: 'add', path: '/metadata/annotations', value: { 'helm.sh/resource-policy': 'keep' } }];
 const KEEP = {

@@ -5,11 +5,11 @@ import { expect, test } from 'vitest';
 import { diffSchemas, mayInvalidate } from '../src/crd/diff.ts';
 import { newViolations } from '../src/crd/violations.ts';
 import { rootSchema } from '../src/crd/schema.ts';
-import { CEL_SAMPLES, FORMAT_SAMPLES, SAMPLE_FIELDS, SAMPLE_SPEC } from './harness/validation-samples.ts';
-import { object } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { CRDS, pathOf } from './harness/kube.ts';
-import { until } from './harness/process.ts';
+import { CEL_SAMPLES, FORMAT_SAMPLES, SAMPLE_FIELDS, SAMPLE_SPEC } from '../testing/validation-samples.ts';
+import { object } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { CRDS, pathOf } from '../testing/kube.ts';
+import { until } from '../testing/process.ts';
 
 const SEED = Number(process.env.SEED ?? 20_260_101);
 const RUNS = Number(process.env.RUNS ?? 50);

@@ -1,8 +1,8 @@
 // What is said of a stricter schema. validation-oracle.test.ts tries the rules themselves against the API server.
 import { expect, test } from 'vitest';
-import { chart, integer, NOTE, object, text } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { warnings } from './harness/versions.ts';
+import { chart, integer, NOTE, object, text } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { warnings } from '../testing/versions.ts';
 
 const list = (items, more = {}) => ({ type: 'array', items, ...more });
 const SET = { 'x-kubernetes-list-type': 'set' };

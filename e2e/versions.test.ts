@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { chart, INVALID_SERVICE } from './harness/charts.ts';
-import { versionsInEtcd } from './harness/etcd.ts';
-import { setUp } from './harness/fixture.ts';
-import { until } from './harness/process.ts';
-import { app, MIGRATE, served, stored, unserved, untilVersions, versionsOf, warnings } from './harness/versions.ts';
+import { chart, INVALID_SERVICE } from '../testing/charts.ts';
+import { versionsInEtcd } from '../testing/etcd.ts';
+import { setUp } from '../testing/fixture.ts';
+import { until } from '../testing/process.ts';
+import { app, MIGRATE, served, stored, unserved, untilVersions, versionsOf, warnings } from '../testing/versions.ts';
 
 const serves = async (world) =>
   (await world.live('Widget')).spec.versions.filter((entry) => entry.served).map(({ name }) => name);

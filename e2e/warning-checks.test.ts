@@ -1,7 +1,7 @@
 // A check that only feeds a warning lets helm-controller through at its first request, even if it never ends.
 import { expect, test } from 'vitest';
-import { chart, integer, NOTE, text } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
+import { chart, integer, NOTE, text } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
 
 const FIELDS = { size: integer, color: text };
 

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { chart, fieldsOf, integer, text, version } from './harness/charts.ts';
-import { setUp } from './harness/fixture.ts';
-import { freePort, until } from './harness/process.ts';
+import { chart, fieldsOf, integer, text, version } from '../testing/charts.ts';
+import { setUp } from '../testing/fixture.ts';
+import { freePort, until } from '../testing/process.ts';
 
 /** A CRD of two versions, with a conversion webhook at a loopback port where nothing listens. */
 async function converted(world, fields, clientConfig = {}) {

@@ -2,7 +2,7 @@ import { existsSync, globSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { load } from 'js-yaml';
 import { expect, test } from 'vitest';
-import { ROOT } from '../e2e/harness/process.ts';
+import { ROOT } from '../testing/process.ts';
 import { EXIT } from './cli/exit-codes.ts';
 import { buildProgram } from './cli/program.ts';
 import { ANNOTATIONS } from './flux/annotations.ts';

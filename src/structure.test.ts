@@ -1,6 +1,6 @@
 import { ESLint } from 'eslint';
 import { expect, test } from 'vitest';
-import { ROOT } from '../e2e/harness/process.ts';
+import { ROOT } from '../testing/process.ts';
 import tseslint from 'typescript-eslint';
 
 const linter = new ESLint({ cwd: ROOT, overrideConfig: tseslint.configs.disableTypeChecked });

@@ -11,8 +11,8 @@ import {
   REAL_CHARTS,
   writeFolder,
   yaml,
-} from '../../e2e/harness/charts.ts';
-import { run, scratch } from '../../e2e/harness/process.ts';
+} from '../../testing/charts.ts';
+import { run, scratch } from '../../testing/process.ts';
 import { selectCrds, shippedInCrds } from './collect.ts';
 import { missingDependencies } from './dependencies.ts';
 import { parseExclusion } from './exclusion.ts';

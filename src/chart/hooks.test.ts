@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { yaml } from '../../e2e/harness/charts.ts';
+import { yaml } from '../../testing/charts.ts';
 import { mayWriteCrds } from './hooks.ts';
 
 const annotations = { 'helm.sh/hook': 'pre-upgrade' };

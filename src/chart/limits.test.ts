@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { archiveOf, chart, crd } from '../../e2e/harness/charts.ts';
-import { PAST_A_LIMIT, WITHIN_THE_LIMITS } from '../../e2e/large-charts.ts';
+import { archiveOf, chart, crd } from '../../testing/charts.ts';
+import { PAST_A_LIMIT, WITHIN_THE_LIMITS } from '../../testing/large-charts.ts';
 import { InputError } from '../errors.ts';
 import { shippedInCrds } from './collect.ts';
 import { loadArchive } from './load.ts';

@@ -3,10 +3,10 @@ import { readdirSync, rmSync } from 'node:fs';
 import { createServer } from 'node:https';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
-import { chart } from '../../e2e/harness/charts.ts';
-import { must, scratch } from '../../e2e/harness/process.ts';
-import { pushChart } from '../../e2e/harness/registry.ts';
-import { digestOf, startFileServer } from '../../e2e/harness/servers.ts';
+import { chart } from '../../testing/charts.ts';
+import { must, scratch } from '../../testing/process.ts';
+import { pushChart } from '../../testing/registry.ts';
+import { digestOf, startFileServer } from '../../testing/servers.ts';
 import { loadArchive } from './load.ts';
 import { pullChart, usesPlainHttp, withoutCredentials } from './pull.ts';
 

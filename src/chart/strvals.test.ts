@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 import { afterAll, expect, test } from 'vitest';
-import { chart, writeFolder } from '../../e2e/harness/charts.ts';
-import { run, scratch } from '../../e2e/harness/process.ts';
+import { chart, writeFolder } from '../../testing/charts.ts';
+import { run, scratch } from '../../testing/process.ts';
 import { setValues } from './strvals.ts';
 
 const base = { text: 'x', map: { a: 1 }, list: [1, { a: 1 }, [2]] };

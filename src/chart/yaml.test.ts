@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { chart, writeFolder } from '../../e2e/harness/charts.ts';
-import { must, scratch } from '../../e2e/harness/process.ts';
+import { chart, writeFolder } from '../../testing/charts.ts';
+import { must, scratch } from '../../testing/process.ts';
 import { parseValuesFile } from './values.ts';
 
 const read = (text) => parseValuesFile(Buffer.from(text), 'values.yaml');

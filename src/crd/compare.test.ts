@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { integer, object, text, version } from '../../e2e/harness/charts.ts';
-import { liveOf, RELEASE, specOf } from '../../e2e/harness/facts.ts';
+import { integer, object, text, version } from '../../testing/charts.ts';
+import { liveOf, RELEASE, specOf } from '../../testing/facts.ts';
 import { compare } from './compare.ts';
 import { pathOf } from './diff.ts';
 import { belongsTo, LossTally } from './losses.ts';

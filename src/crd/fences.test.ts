@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { crd, object, text } from '../../e2e/harness/charts.ts';
+import { crd, object, text } from '../../testing/charts.ts';
 import { mayBeFenced, withoutFences } from './fences.ts';
 import { ownedPart } from './versions-owner.ts';
 

@@ -1,7 +1,7 @@
 import { globSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { hasRealCharts, NO_REAL_CHARTS, prometheusObjects, REAL_CHARTS, realChart } from '../../e2e/harness/charts.ts';
+import { hasRealCharts, NO_REAL_CHARTS, prometheusObjects, REAL_CHARTS, realChart } from '../../testing/charts.ts';
 import { loadPath } from '../chart/load.ts';
 import { parseYaml, splitDocuments } from '../chart/yaml.ts';
 import { diffSchemas, mayInvalidate } from './diff.ts';

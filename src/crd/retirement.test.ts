@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { integer, text, version } from '../../e2e/harness/charts.ts';
-import { specOf } from '../../e2e/harness/facts.ts';
+import { integer, text, version } from '../../testing/charts.ts';
+import { specOf } from '../../testing/facts.ts';
 import { helmsVersion, movedOwners } from './object-owners.ts';
 import { retirementOf } from './retirement.ts';
 import { byAge } from './versions.ts';

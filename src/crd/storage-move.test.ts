@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { integer, object, text, version } from '../../e2e/harness/charts.ts';
-import { liveOf, specOf } from '../../e2e/harness/facts.ts';
+import { integer, object, text, version } from '../../testing/charts.ts';
+import { liveOf, specOf } from '../../testing/facts.ts';
 import { restorePatch, storageUnchangedSince, unnotedMove, versionsBefore } from './storage-move.ts';
 import { withStorage } from './widen.ts';
 

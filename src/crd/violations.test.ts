@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { integer, object, text } from '../../e2e/harness/charts.ts';
+import { integer, object, text } from '../../testing/charts.ts';
 import { integer as exact } from '../json.ts';
 import { diffSchemas, mayInvalidate } from './diff.ts';
 import { ViolationTally } from './findings.ts';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { integer, text, version } from '../../e2e/harness/charts.ts';
-import { intent, liveOf, REPAIR, specOf, stamped } from '../../e2e/harness/facts.ts';
+import { integer, text, version } from '../../testing/charts.ts';
+import { intent, liveOf, REPAIR, specOf, stamped } from '../../testing/facts.ts';
 import { servedVersions } from '../crd/versions.ts';
 import { contentOf, fit } from './fit.ts';
 

@@ -1,6 +1,6 @@
 // One table for each rule, through the real lists, so that their order is tested too.
 import { describe, expect, test } from 'vitest';
-import { answered, BACK, helms, intent, inUse, origin, REPAIR, RETYPED, stamped } from '../../e2e/harness/facts.ts';
+import { answered, BACK, helms, intent, inUse, origin, REPAIR, RETYPED, stamped } from '../../testing/facts.ts';
 import { judge } from './judge.ts';
 
 function inShort(facts, why) {

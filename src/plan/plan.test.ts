@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { helms, inUse, KEPT, origin, planFor, REPAIR, RETYPED, stamped } from '../../e2e/harness/facts.ts';
+import { helms, inUse, KEPT, origin, planFor, REPAIR, RETYPED, stamped } from '../../testing/facts.ts';
 import { intentOf } from './intent.ts';
 
 function inShort({ kind, needs, undercut, steps }) {

@@ -1,6 +1,6 @@
 // The rules storedVersion, migrating, migrateFirst and migrateLast, and what narrowing leaves of a retired version.
 import { describe, expect, test } from 'vitest';
-import { answered, BACK, helms, intent, inUse, stamped } from '../../e2e/harness/facts.ts';
+import { answered, BACK, helms, intent, inUse, stamped } from '../../testing/facts.ts';
 import { judge } from './judge.ts';
 import { keptBy } from './shape.ts';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { answered, BACK, helms, intent, inUse, REPAIR, stamped } from '../../e2e/harness/facts.ts';
+import { answered, BACK, helms, intent, inUse, REPAIR, stamped } from '../../testing/facts.ts';
 import { judge } from './judge.ts';
 
 const NARROWING = { kind: 'narrowing', newVersion: false };

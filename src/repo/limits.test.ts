@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { run } from '../../e2e/harness/process.ts';
+import { run } from '../../testing/process.ts';
 
 test('a process that is stuck is ended, and one that is done does not wait', async () => {
   const script = (seconds, work) =>

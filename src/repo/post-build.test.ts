@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { core, kustomization } from '../../e2e/harness/repos.ts';
+import { core, kustomization } from '../../testing/repos.ts';
 import { ObjectIndex, repoObject } from './objects.ts';
 import { postBuildOf } from './post-build.ts';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { flux } from '../../e2e/harness/repos.ts';
+import { flux } from '../../testing/repos.ts';
 import { generateArtifact } from './artifacts.ts';
 import { ObjectIndex, repoObject } from './objects.ts';
 import { withoutIgnored } from './sourceignore.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { run } from '../../e2e/harness/process.ts';
+import { run } from '../../testing/process.ts';
 import { substitute } from './substitute.ts';
 import { restoreVariables } from './unknown.ts';
 

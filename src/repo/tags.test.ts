@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { serve } from '../../e2e/harness/servers.ts';
+import { serve } from '../../testing/servers.ts';
 import { highestTag, resolveSelector } from './tags.ts';
 
 test.for([

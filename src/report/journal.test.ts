@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { NAME, planFor, stamped } from '../../e2e/harness/facts.ts';
+import { NAME, planFor, stamped } from '../../testing/facts.ts';
 import { decode, encode, record, unsaid } from './journal.ts';
 import { newsOf } from './news.ts';
 import { report } from './report.ts';

@@ -1,6 +1,6 @@
 // A warning is short, and is said once. Each case is a series of plans for one release.
 import { expect, test } from 'vitest';
-import { intent } from '../../e2e/harness/facts.ts';
+import { intent } from '../../testing/facts.ts';
 import { digestOf } from '../json.ts';
 import { isUnsaid } from './report.ts';
 import { contestReport, nativePolicyReport, refusedStepsReport, standingReports } from './standing.ts';

@@ -1,6 +1,6 @@
 // Literals for the tables that test decisions without a cluster. A case shows only what differs from these.
-import { judge } from '../../src/plan/judge.ts';
-import { plan } from '../../src/plan/plan.ts';
+import { judge } from '../src/plan/judge.ts';
+import { plan } from '../src/plan/plan.ts';
 import { crd } from './charts.ts';
 
 export const NAME = 'widgets.example.com';

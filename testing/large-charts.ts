@@ -1,6 +1,6 @@
 // Charts at the limits of src/chart/limits.ts, for the tests and the benchmark.
 import { gzipSync, gunzipSync } from 'node:zlib';
-import { archiveOf, bulk, chart, crd, yaml } from './harness/charts.ts';
+import { archiveOf, bulk, chart, crd, yaml } from './charts.ts';
 
 const MiB = 1024 * 1024;
 const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
