@@ -20,7 +20,7 @@ test-unit: build
 	$(RUN) npx --no-install vitest run --project unit
 
 demo: build
-	@$(RUN) node e2e/demo.ts
+	@$(RUN) node e2e/demo/demo.ts
 
 bench: build
 	@$(RUN) node bench/main.ts $(ONLY)

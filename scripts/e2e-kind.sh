@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs e2e/scenarios.test.ts on kind, with real Flux and the image given as $1 as its sidecar.
+# Runs e2e/demo/scenarios.test.ts on kind, with real Flux and the image given as $1 as its sidecar.
 set -euo pipefail
 image=$1
 cluster=flux-crds-e2e
@@ -31,4 +31,4 @@ kubectl -n flux-system wait --for=condition=Available --timeout=5m deployment --
 
 # source-controller fetches the tests' charts from this machine, at its address on kind's network. That needs Linux.
 E2E_KIND_HOST=$(docker inspect --format '{{.NetworkSettings.Networks.kind.Gateway}}' "$cluster-control-plane") \
-  E2E_KIND_KUBECONFIG=$KUBECONFIG npx vitest run e2e/scenarios.test.ts
+  E2E_KIND_KUBECONFIG=$KUBECONFIG npx vitest run e2e/demo/scenarios.test.ts

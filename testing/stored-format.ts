@@ -7,7 +7,7 @@ import { pathOf } from './kube.ts';
 import { ROOT } from './process.ts';
 import { serve } from './servers.ts';
 
-export const readFixture = (name) => load(readFileSync(join(ROOT, 'e2e', name), 'utf8'));
+export const readFixture = (name) => load(readFileSync(join(ROOT, 'e2e', 'sidecar', name), 'utf8'));
 
 /** Answers helm-controller as that build's gate did. `refusals` has a status and a phrase for each archive's name. */
 function replayGate(world, refusals) {

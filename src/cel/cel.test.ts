@@ -1,4 +1,4 @@
-// e2e/validation-oracle.test.ts tries the functions that the tests' API server has.
+// e2e/oracles/validation-oracle.test.ts tries the functions that the tests' API server has.
 import { expect, test } from 'vitest';
 import { Cel } from './cel.ts';
 

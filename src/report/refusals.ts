@@ -1,4 +1,4 @@
-// The words for changes that are not made, with the ways out. e2e/remedies.test.ts tries each of those.
+// The words for changes that are not made, with the ways out. e2e/sidecar/remedies.test.ts tries each of those.
 import type { Intent } from '../plan/intent.ts';
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
 import type { Refusal } from '../plan/verdict.ts';

@@ -1,4 +1,4 @@
-// The words for what stays true of a release until something changes. e2e/remedies.test.ts tries each remedy.
+// The words for what stays true of a release until something changes. e2e/sidecar/remedies.test.ts tries each remedy.
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
 import { isSkip, isWrite, skip, type SkipCause } from '../plan/verdict.ts';
 import { refusalReports } from './refusals.ts';

@@ -1,0 +1,50 @@
+// What depends on helm-controller's version and on how it applies.
+import { expect, test } from 'vitest';
+import { chart, fieldsOf, integer, NOTE, text } from '../../testing/charts.ts';
+import { setUp } from '../../testing/fixture.ts';
+
+const widgets = (world, number, fields?) =>
+  chart('widgets', number, { crds: [world.crd('Widget', fields)], templates: [NOTE] });
+
+test("Flux's own Create is no reason to hold when it applies client-side", async () => {
+  const world = await setUp({ flux: true });
+  const native = {
+    policy: 'Create',
+    install: { crds: undefined, serverSideApply: false },
+    upgrade: { crds: 'Create' },
+  };
+  await world.release('app', widgets(world, '1.0.0'), native);
+  await world.ready('app');
+  const next = widgets(world, '1.1.0', { size: integer, color: text });
+  await world.release('app', next, native);
+  await world.ready('app', '1.1.0');
+  await world.event('app', 'CRDOutdated');
+  expect(fieldsOf(await world.live('Widget'))).toEqual(['size']);
+
+  await world.release('app', next, { ...native, upgrade: { crds: 'Create', serverSideApply: 'enabled' } });
+  await world.notReady('app', /would overwrite what flux-crds withholds/);
+});
+
+test('the image of Flux 2.3 lets spec.values beat a targetPath, and its Create never overwrites', async () => {
+  const world = await setUp({ gate: true, sidecar: false, env: { POD_NAME: 'pod' } });
+  const env = [{ name: 'RUNTIME_NAMESPACE', value: world.namespace }];
+  const containers = [
+    { name: 'manager', image: 'helm-controller:v1.0.1', env, args: ['--watch-all-namespaces=false'] },
+  ];
+  await world.kube.apply({ apiVersion: 'v1', kind: 'Pod', metadata: world.meta('pod'), spec: { containers } });
+  await world.startSidecar();
+  await world.configMap('switch', { 'values.yaml': 'false' });
+  const app = chart('app', '1.0.0', {
+    crds: [world.crd('Gadget')],
+    dependencies: [{ name: 'widgets', version: '1.0.0', condition: 'widgets.enabled' }],
+    subcharts: [widgets(world, '1.0.0')],
+  });
+  await world.release('app', app, {
+    annotations: { 'crds.exclude': 'gadgets.*' },
+    install: { crds: 'Create' },
+    values: { widgets: { enabled: true } },
+    valuesFrom: [{ kind: 'ConfigMap', name: 'switch', targetPath: 'widgets.enabled' }],
+  });
+  expect((await world.ask('app')).status).toBe(307);
+  expect(await world.live('Widget')).toBeDefined();
+});
