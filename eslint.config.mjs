@@ -4,22 +4,25 @@ import { defineConfig } from 'eslint/config';
 import tseslint from 'typescript-eslint';
 
 /** The other folders of src/ that each may import. docs/architecture.md has the reasons. */
-const below = ['chart', 'crd', 'kube', 'flux', 'plan', 'observe', 'apply', 'migrate', 'report', 'repo'];
+const below = ['chart', 'crd', 'validate', 'kube', 'flux', 'repo', 'plan', 'observe', 'apply', 'migrate', 'report'];
 const allowed = {
-  cel: [],
   chart: [],
-  crd: ['cel'],
+  crd: [],
   kube: [],
-  flux: ['cel', 'chart', 'kube'],
-  plan: ['crd', 'type chart', 'type kube', 'type flux'],
-  observe: ['chart', 'crd', 'kube', 'flux', 'plan'],
-  apply: ['plan', 'crd', 'kube'],
-  migrate: ['crd', 'kube', 'plan', 'observe', 'apply'],
-  report: ['plan', 'flux'],
+  validate: ['crd'],
+  flux: ['chart', 'kube', 'validate'],
   repo: ['chart', 'flux'],
+  plan: ['crd', 'type chart', 'type kube', 'type flux'],
+  observe: ['chart', 'crd', 'validate', 'kube', 'flux', 'plan'],
+  apply: ['crd', 'kube', 'plan'],
+  migrate: ['crd', 'kube', 'plan', 'observe', 'apply'],
+  audit: ['chart', 'crd', 'kube', 'flux', 'plan', 'observe', 'report'],
+  diff: [...below, 'cli'],
+  report: ['plan', 'flux', 'type audit'],
   sidecar: below,
-  cli: below,
-  'cli/run.ts': [...below, 'sidecar'],
+  cli: [...below, 'audit', 'diff'],
+  'cli/migrate/command.ts': [...below, 'sidecar'],
+  'cli/run/command.ts': [...below, 'sidecar'],
 };
 
 /** Resolves each relative import, so that no spelling of a path gets round the table. */

@@ -11,10 +11,10 @@ test.for([
   ['plan/rules/x.ts', "import type { A } from '../../flux/api.ts';", true],
   ['report/x.ts', "export * from '../kube/client.ts';", false],
   ['cli/plan.ts', "await import('../sidecar/sidecar.ts');", false],
-  ['cli/run.ts', "import '../sidecar/sidecar.ts';", true],
+  ['cli/run/command.ts', "import '../../sidecar/sidecar.ts';", true],
   ['json.ts', "import './kube/client.ts';", false],
   ['crd/x.ts', "import '../json.ts';", true],
-  ['cel/x.ts', "import '../crd/schema.ts';", false],
+  ['kube/x.ts', "import '../crd/schema.ts';", false],
 ])('in %s the linter takes %s: %s', async ([file, code, allowed]) => {
   const [{ messages, fatalErrorCount }] = await linter.lintText(code, { filePath: `src/${file}` });
   expect([fatalErrorCount, messages.some(({ ruleId }) => ruleId === 'structure/imports')]).toEqual([0, !allowed]);

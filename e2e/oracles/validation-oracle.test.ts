@@ -3,7 +3,7 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { diffSchemas, mayInvalidate } from '../../src/crd/diff.ts';
-import { newViolations } from '../../src/crd/violations.ts';
+import { newViolations } from '../../src/validate/violations.ts';
 import { rootSchema } from '../../src/crd/schema.ts';
 import { CEL_SAMPLES, FORMAT_SAMPLES, SAMPLE_FIELDS, SAMPLE_SPEC } from '../../testing/validation-samples.ts';
 import { object } from '../../testing/charts.ts';

@@ -2,7 +2,7 @@ import { InputError } from '../errors.ts';
 import type { JsonObject } from '../json.ts';
 import { resolveCharts, sizeOf } from './dependencies.ts';
 import type { Exclusion } from './exclusion.ts';
-import { HOOK_ANNOTATION } from './hooks.ts';
+import { HOOK_ANNOTATION } from './render/hooks.ts';
 import type { Chart } from './load.ts';
 import { crdMeter, estimateBytes, type Manifest, type ManifestReader } from './manifests.ts';
 import { Turns } from './turns.ts';

@@ -4,7 +4,7 @@ import { loadArchive, loadPath } from '../chart/load.ts';
 import { isOci, pullChart, withoutCredentials } from '../chart/pull.ts';
 import { InputError } from '../errors.ts';
 import type { JsonObject } from '../json.ts';
-import type { LoadedChart } from '../observe/charts.ts';
+import type { LoadedChart } from '../observe/cluster/charts.ts';
 import { readValuesFlags, type ValuesFlags } from './values-flags.ts';
 
 export interface PullFlags {

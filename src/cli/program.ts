@@ -1,11 +1,11 @@
 import { Command } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
-import { defineAudit } from './commands/audit.ts';
-import { defineList } from './commands/list.ts';
-import { defineDiff } from './commands/diff.ts';
-import { defineMigrate } from './commands/migrate.ts';
-import { definePlan } from './commands/plan.ts';
-import { defineRun } from './commands/run.ts';
+import { defineAudit } from './audit/flags.ts';
+import { defineList } from './list/flags.ts';
+import { defineDiff } from './diff/flags.ts';
+import { defineMigrate } from './migrate/flags.ts';
+import { definePlan } from './plan/flags.ts';
+import { defineRun } from './run/flags.ts';
 
 /** Each command is loaded when it runs, so that `list` does not pay for the Kubernetes client. */
 export function buildProgram(): Command {

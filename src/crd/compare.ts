@@ -4,7 +4,7 @@ import { convertsByWebhook, retirementOf, type Retirement } from './retirement.t
 import { rootSchema } from './schema.ts';
 import type { CrdSpec, CrdVersion, LiveCrd, Schema } from './types.ts';
 import { hasWebhook, nearestServed, servedVersions, storageOf, versionOf } from './versions.ts';
-import { isBlank } from './validation.ts';
+import { isBlank } from './compare-keywords.ts';
 
 /** Stored objects must be read, to see what they lose between two schemas. */
 export interface Inspection {

@@ -15,7 +15,7 @@ import {
   type Path,
 } from './schema.ts';
 import type { Schema } from './types.ts';
-import { compareEnums, compareValidation, stringsIn, validatesWholeValue } from './validation.ts';
+import { compareEnums, compareValidation, stringsIn, validatesWholeValue } from './compare-keywords.ts';
 
 // Lists the changes between two schemas of one API version.
 

@@ -6,8 +6,8 @@ import { loadPath } from '../chart/load.ts';
 import { parseYaml, splitDocuments } from '../chart/yaml.ts';
 import { diffSchemas, mayInvalidate } from './diff.ts';
 import { CEL_RULES, rootSchema } from './schema.ts';
-import { rulesOf } from './validate/rules.ts';
-import { newViolations } from './violations.ts';
+import { rulesOf } from '../validate/rules.ts';
+import { newViolations } from '../validate/violations.ts';
 
 /** Of every subchart, enabled or not. */
 const crdsOf = ({ crdFiles, subcharts }) => [

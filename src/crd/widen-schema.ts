@@ -17,7 +17,7 @@ import {
   type Path,
 } from './schema.ts';
 import type { Schema } from './types.ts';
-import { compareEnums, list } from './validation.ts';
+import { compareEnums, list } from './compare-keywords.ts';
 
 /** Decides whether a path that only the live schema has stays in the CRD. */
 export type Keep = (path: Path) => boolean;

@@ -1,5 +1,5 @@
-import { toCel } from '../cel/values.ts';
-import { Cel } from '../cel/cel.ts';
+import { toCel } from '../validate/cel/values.ts';
+import { Cel } from '../validate/cel/cel.ts';
 import type { Json } from '../json.ts';
 import type { HelmRelease } from './types.ts';
 

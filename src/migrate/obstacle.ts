@@ -1,6 +1,6 @@
 import { CEL_RULES, rootSchema } from '../crd/schema.ts';
 import type { CrdSpec } from '../crd/types.ts';
-import { list } from '../crd/validation.ts';
+import { list } from '../crd/compare-keywords.ts';
 import { versionOf } from '../crd/versions.ts';
 import { ApiError, hasStatus, isRefusal } from '../errors.ts';
 import { isObject, type JsonObject } from '../json.ts';

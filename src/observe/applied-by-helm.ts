@@ -1,11 +1,11 @@
 // Selects the copies of CRDs that Helm, its hooks or helm-controller are about to apply, whatever the sidecar writes.
 import type { Entry } from '../chart/collect.ts';
-import { HOOK_ANNOTATION } from '../chart/hooks.ts';
+import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
 import type { Manifest } from '../chart/manifests.ts';
 import { isInstalled } from '../flux/release.ts';
 import type { CrdFacts } from '../plan/facts.ts';
 import { helmWillAct, type Intent } from '../plan/intent.ts';
-import type { Job } from './charts.ts';
+import type { Job } from './cluster/charts.ts';
 import type { NeedContext } from './needs.ts';
 
 function runsAsHook({ annotations }: Manifest, { release }: Job): boolean {

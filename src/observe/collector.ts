@@ -1,10 +1,10 @@
 import { selectCrds, shippedInCrds, type Entry, type Shipped } from '../chart/collect.ts';
-import { HOOK_ANNOTATION } from '../chart/hooks.ts';
+import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
 import type { Chart } from '../chart/load.ts';
 import type { ManifestReader } from '../chart/manifests.ts';
-import { TemplateError } from '../chart/process.ts';
-import { Renderer, type Programs, type Rendered, type RenderInput } from '../chart/render.ts';
-import { mayHaveHooks, mayTemplateCrds } from '../chart/rendered.ts';
+import { TemplateError } from '../chart/render/process.ts';
+import { Renderer, type Programs, type Rendered, type RenderInput } from '../chart/render/render.ts';
+import { mayHaveHooks, mayTemplateCrds } from '../chart/render/rendered.ts';
 import { isTransient, messageOf } from '../errors.ts';
 import type { ReleaseConfig } from '../flux/annotations.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';

@@ -1,19 +1,19 @@
-import { objectsOfKind } from '../chart/rendered.ts';
+import { objectsOfKind } from '../chart/render/rendered.ts';
 import { retiredBy } from '../crd/retirement.ts';
 import { hasWebhook, versionIn } from '../crd/versions.ts';
 import { keyOf } from '../kube/objects.ts';
 import type { CrdFacts, Need } from '../plan/facts.ts';
-import { contentOf } from '../plan/fit.ts';
+import { contentOf } from '../plan/crd-pair.ts';
 import { helmWillAct } from '../plan/intent.ts';
-import type { Collected, Job } from './charts.ts';
-import { tryConversion } from './conversion.ts';
-import type { CrdContext, CrdReading } from './crds.ts';
-import { dryRun } from './dry-run.ts';
+import type { Collected, Job } from './cluster/charts.ts';
+import { tryConversion } from './cluster/conversion.ts';
+import type { CrdContext, CrdReading } from './cluster/crds.ts';
+import { dryRun } from './cluster/dry-run.ts';
 import { ownCheck, ownCopies } from './own-objects.ts';
-import type { Claimants } from './owners.ts';
-import { inspectObjects, type Findings } from './stored-objects.ts';
-import { readUsage, type UsageSources } from './usage.ts';
-import { readValidity } from './validity.ts';
+import type { Claimants } from './cluster/other-owners.ts';
+import { inspectObjects, type Findings } from './cluster/stored-objects.ts';
+import { readUsage, type UsageSources } from './cluster/usage.ts';
+import { readValidity } from './cluster/validity.ts';
 import type { WarningChecks } from './warning-checks.ts';
 
 export interface NeedContext extends CrdContext, Pick<Collected, 'render'>, Omit<UsageSources, 'moving'> {

@@ -1,4 +1,4 @@
-import { objectsOfKind } from '../chart/rendered.ts';
+import { objectsOfKind } from '../chart/render/rendered.ts';
 import { splitDocuments } from '../chart/yaml.ts';
 import { belongsTo, pathsLost, type OwnCheck, type StoredObject } from '../crd/losses.ts';
 import type { CrdSpec } from '../crd/types.ts';
@@ -6,11 +6,11 @@ import { hasStatus } from '../errors.ts';
 import { readStored } from '../flux/helm-storage.ts';
 import { isObject, type JsonObject } from '../json.ts';
 import type { OwnObjects } from '../plan/facts.ts';
-import type { Fit } from '../plan/fit.ts';
+import type { Fit } from '../plan/crd-pair.ts';
 import { helmWillAct } from '../plan/intent.ts';
-import type { Collected } from './charts.ts';
-import type { CrdContext } from './crds.ts';
-import type { OwnCopies } from './validity.ts';
+import type { Collected } from './cluster/charts.ts';
+import type { CrdContext } from './cluster/crds.ts';
+import type { OwnCopies } from './cluster/validity.ts';
 
 // The release's own objects change with its upgrade, so what they hold now may not last.
 

@@ -2,7 +2,7 @@ import type { Entry } from '../chart/collect.ts';
 import type { Comparison } from '../crd/compare.ts';
 import type { Change } from '../crd/diff.ts';
 import type { Expectation } from '../crd/expectation.ts';
-import type { Finding } from '../crd/findings.ts';
+import type { Finding } from '../crd/violation-counts.ts';
 import type { Loss } from '../crd/losses.ts';
 import type { CrdMetadata, Marks } from '../crd/types.ts';
 import type { Narrowing } from '../crd/widen.ts';

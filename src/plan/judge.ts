@@ -22,7 +22,7 @@ import { terminating } from './rules/terminating.ts';
 import { unchanged } from './rules/unchanged.ts';
 import { uninstalling } from './rules/uninstalling.ts';
 import { isNarrowing } from './shape.ts';
-import { isRescue, subjectOf, type Rule, type Subject } from './subject.ts';
+import { isRescue, subjectOf, type Rule, type Subject } from './crd-under-review.ts';
 import { isSkip, isWrite, type Verdict } from './verdict.ts';
 
 // The first rule that answers decides. A CRD that passes them all is written.

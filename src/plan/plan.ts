@@ -7,7 +7,7 @@ import { judge, type Judged } from './judge.ts';
 import { usageOf } from './retiring.ts';
 import { isNarrowing, keptBy } from './shape.ts';
 import { stepsOf, type Step } from './steps.ts';
-import { isRescue } from './subject.ts';
+import { isRescue } from './crd-under-review.ts';
 import { uninstallHold, type UninstallCause } from './uninstall.ts';
 import { isObjection, type Refusal } from './verdict.ts';
 

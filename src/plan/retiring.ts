@@ -2,7 +2,7 @@ import { retiredBy } from '../crd/retirement.ts';
 import type { Staying } from '../crd/widen.ts';
 import type { Depth, Need, Usage } from './facts.ts';
 import type { Intent } from './intent.ts';
-import { managerOf, type Subject } from './subject.ts';
+import { managerOf, type Subject } from './crd-under-review.ts';
 import type { Migration, Refusal } from './verdict.ts';
 
 // What keeps an API version in a CRD after the chart has given it up, and the migration that frees it.

@@ -3,7 +3,7 @@ import { sameJson } from '../json.ts';
 import type { Need, OwnObjects, Shape } from './facts.ts';
 import { helmWillAct, type Intent } from './intent.ts';
 import { needsUsage, storedAndRemoved, versionsKept } from './retiring.ts';
-import type { Subject } from './subject.ts';
+import type { Subject } from './crd-under-review.ts';
 import type { Refusal } from './verdict.ts';
 
 // Widen first, narrow last: which form of a CRD a write sends.

@@ -14,7 +14,7 @@ import type { Write } from '../crd/write.ts';
 import type { Facts } from './facts.ts';
 import { helmWillAct, type Intent } from './intent.ts';
 import type { Judged } from './judge.ts';
-import { rejectionHolds, writeOf } from './subject.ts';
+import { rejectionHolds, writeOf } from './crd-under-review.ts';
 import { isSkip, isWrite, type Migration } from './verdict.ts';
 
 export interface MetadataPatch {

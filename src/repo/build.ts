@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import PQueue from 'p-queue';
-import { runConfined, type Task } from '../chart/process.ts';
+import { runConfined, type Task } from '../chart/render/process.ts';
 import { withoutCredentials } from '../chart/pull.ts';
 import { parseYamlMap, splitDocuments } from '../chart/yaml.ts';
 import { InputError } from '../errors.ts';

@@ -3,7 +3,7 @@ import { withoutCredentials } from '../chart/pull.ts';
 import { InputError, messageOf } from '../errors.ts';
 import { digestOf, type JsonObject } from '../json.ts';
 import { parseBuiltObject, type KustomizeBuilder, type BuiltObject } from './build.ts';
-import { SECRET_MAKERS } from './data.ts';
+import { SECRET_MAKERS } from './config-data.ts';
 import { MAX_CHECKOUT_BYTES, MAX_KUSTOMIZATIONS, MAX_NESTING } from './limits.ts';
 import {
   ObjectIndex,

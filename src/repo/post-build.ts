@@ -1,4 +1,4 @@
-import { readConfigData } from './data.ts';
+import { readConfigData } from './config-data.ts';
 import { asArray, asObject, asString, type ObjectIndex, type RepoObject } from './objects.ts';
 import type { Variables } from './substitute.ts';
 import { isEncrypted } from './unknown.ts';

@@ -5,7 +5,7 @@ import { composeValues } from '../flux/values.ts';
 import { digestOf, type JsonObject } from '../json.ts';
 import { chartSourceOf, type ChartSource } from './chart-source.ts';
 import { readProblemOf, type Checkout, type ReadProblem } from './checkout.ts';
-import { readConfigData } from './data.ts';
+import { readConfigData } from './config-data.ts';
 import { asArray, labelOf, asObject, namespacedName, readReference, asString, type RepoObject } from './objects.ts';
 import { isEncrypted, unknownVariablesIn, withoutUnknown } from './unknown.ts';
 

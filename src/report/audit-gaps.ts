@@ -1,4 +1,4 @@
-import type { Gap } from '../plan/audited.ts';
+import type { Gap } from '../audit/audited.ts';
 
 const SECRETS = "Run the audit as a user who may get Helm's Secrets";
 const GRANT = 'Run the audit as a user who may (docs/audit.md lists the permissions)';

@@ -7,7 +7,7 @@ import type { Plan } from '../plan/plan.ts';
 import { isObjection, isSkip, type Refusal } from '../plan/verdict.ts';
 import { obstacleReports, type Underway } from './migrated.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
-import { contestReport, nativePolicyReport, refusedStepsReport, standingReports } from './standing.ts';
+import { contestReport, nativePolicyReport, refusedStepsReport, standingReports } from './warnings.ts';
 import { uninstallReports } from './uninstall.ts';
 import { brief, IN_GIT, listOf, missingGrant } from './wording.ts';
 

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { intent } from '../../testing/facts.ts';
 import { digestOf } from '../json.ts';
 import { isUnsaid } from './report.ts';
-import { contestReport, nativePolicyReport, refusedStepsReport, standingReports } from './standing.ts';
+import { contestReport, nativePolicyReport, refusedStepsReport, standingReports } from './warnings.ts';
 import { uninstallReports } from './uninstall.ts';
 
 const NAMES = Array.from({ length: 21 }, (_, i) => `widget${i}s.monitoring.example.com`);

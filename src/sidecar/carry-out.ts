@@ -2,8 +2,8 @@ import { apply, type Result } from '../apply/apply.ts';
 import { releaseLogger } from '../flux/events.ts';
 import type { Plan } from '../plan/plan.ts';
 import { isWrite } from '../plan/verdict.ts';
-import { newsOf, newsReports } from '../report/news.ts';
-import type { ConvergeParts, Look } from './look.ts';
+import { newsOf, newsReports } from '../report/applied.ts';
+import type { ConvergeParts, Look } from './reconcile.ts';
 
 /** Takes what was written into the metrics and the caches. */
 function remember(

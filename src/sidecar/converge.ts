@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { rendersNothing } from '../chart/rendered.ts';
+import { rendersNothing } from '../chart/render/rendered.ts';
 import { withRoomFor } from '../chart/turns.ts';
 import { within } from '../concurrency.ts';
 import { hasStatus, isRefusal } from '../errors.ts';
@@ -13,16 +13,16 @@ import {
   isForced,
   releaseKey,
 } from '../flux/release.ts';
-import type { Basis } from '../observe/memo.ts';
-import type { Observed } from '../observe/observer.ts';
+import type { Basis } from '../observe/cluster/outcome-cache.ts';
+import type { Observed } from '../observe/cluster/observer.ts';
 import type { Policy } from '../plan/intent.ts';
 import { writesOf } from '../plan/plan.ts';
 import { isSkip } from '../plan/verdict.ts';
 import { failureOutcome, invalidOutcome, planOutcome, waitingOutcome, type Outcome } from '../report/outcome.ts';
-import { standingOf } from './attempts.ts';
+import { standingOf } from './state/attempts.ts';
 import { carryOut } from './carry-out.ts';
-import { licenceFor } from './licence.ts';
-import type { ConvergeParts, Look } from './look.ts';
+import { licenceFor } from '../plan/write-permission.ts';
+import type { ConvergeParts, Look } from './reconcile.ts';
 
 interface Conclusion {
   readonly outcome: Outcome;

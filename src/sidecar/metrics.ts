@@ -1,8 +1,8 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { getHeapStatistics } from 'node:v8';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import type { Releases } from './releases.ts';
-import type { Finding } from './tracked.ts';
+import type { Releases } from './state/releases.ts';
+import type { Finding } from './state/tracked.ts';
 
 /** Read at each scrape, so the series of a release that is gone go with it. */
 export interface Readings {

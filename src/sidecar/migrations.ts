@@ -11,9 +11,9 @@ import type { CrdFacts } from '../plan/facts.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Migration } from '../plan/verdict.ts';
 import { concluding, type Migrated } from '../report/migrated.ts';
-import type { ConvergeParts, Look } from './look.ts';
+import type { ConvergeParts, Look } from './reconcile.ts';
 import { MigrationJob, moveBack, type JobContext } from './migration-job.ts';
-import type { Followed } from './releases.ts';
+import type { Followed } from './state/releases.ts';
 import type { Scheduler } from './watch/scheduler.ts';
 
 type Parts = Pick<ConvergeParts, 'observer' | 'reporter' | 'leadership' | 'log'> & {

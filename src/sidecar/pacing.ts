@@ -1,5 +1,5 @@
 import { holdOf, type Outcome } from '../report/outcome.ts';
-import type { Tracked } from './tracked.ts';
+import type { Tracked } from './state/tracked.ts';
 
 /** No watch shows a mended object, and checking on one costs a single small request. */
 const POLL_MS = 2000;

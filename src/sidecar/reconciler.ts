@@ -5,13 +5,13 @@ import { readConfig } from '../flux/annotations.ts';
 import { releaseLogger } from '../flux/events.ts';
 import { awaitsRequests, isDormant, releaseKey, sourceKeyOf } from '../flux/release.ts';
 import { conditionOf, type HelmRelease } from '../flux/types.ts';
-import type { Inputs, Reading } from '../observe/inputs.ts';
-import type { Ledger } from '../report/ledger.ts';
+import type { Inputs, Reading } from '../observe/cluster/inputs.ts';
+import type { Ledger } from './events/annotation-writer.ts';
 import { configReports, failureOutcome, holdOf, isComplete, waitingOutcome, type Outcome } from '../report/outcome.ts';
 import { converge, recall } from './converge.ts';
-import type { ConvergeParts } from './look.ts';
+import type { ConvergeParts } from './reconcile.ts';
 import { recheckDelayMs, wakeAfter } from './pacing.ts';
-import type { Followed, Releases } from './releases.ts';
+import type { Followed, Releases } from './state/releases.ts';
 import type { Scheduler } from './watch/scheduler.ts';
 
 export interface ReconcilerParts extends ConvergeParts {

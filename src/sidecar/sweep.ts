@@ -14,7 +14,7 @@ import { LOCAL_CLUSTER, type Target, type Targets } from '../flux/targets.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
 import { crdPath, keyOf } from '../kube/objects.ts';
-import { shippedCopies, type ChartSources } from '../observe/shipped-copies.ts';
+import { shippedCopies, type ChartSources } from '../observe/cluster/shipped-copies.ts';
 import { backoffMs } from './pacing.ts';
 import type { Leadership } from './watch/leadership.ts';
 import type { Scheduler } from './watch/scheduler.ts';

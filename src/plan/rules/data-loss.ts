@@ -1,5 +1,5 @@
 import { ownObjectsFor, shapeOf } from '../shape.ts';
-import { refusalHolds, type Rule } from '../subject.ts';
+import { refusalHolds, type Rule } from '../crd-under-review.ts';
 import type { Refusal } from '../verdict.ts';
 
 /** A wide CRD loses nothing, but the new operator would drop others' data on its first update. So that holds too. */

@@ -1,5 +1,5 @@
 import { needsContent, shapeOf } from '../shape.ts';
-import { isMarked, rejectionHolds, writeOf, type Rule } from '../subject.ts';
+import { isMarked, rejectionHolds, writeOf, type Rule } from '../crd-under-review.ts';
 import { UNCHANGED } from '../verdict.ts';
 
 /** The API server has the last word on whether a write is valid, and on whether it changes anything. */

@@ -1,4 +1,4 @@
-import type { Rule } from '../subject.ts';
+import type { Rule } from '../crd-under-review.ts';
 import { skip, UNCHANGED } from '../verdict.ts';
 
 /** Drift is Helm's to correct. But Helm takes a CRD that is being deleted for applied, and never creates it again. */

@@ -1,4 +1,4 @@
-import type { Rule } from '../subject.ts';
+import type { Rule } from '../crd-under-review.ts';
 import { skip, UNCHANGED } from '../verdict.ts';
 
 /** Only `crds.templates: "true"` serves a templated CRD ahead of Helm, and a second copy is never written. */

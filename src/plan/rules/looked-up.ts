@@ -1,4 +1,4 @@
-import type { Rule } from '../subject.ts';
+import type { Rule } from '../crd-under-review.ts';
 import { skip, UNCHANGED } from '../verdict.ts';
 
 /** Our render found no CRD, and Helm's will find this one. So ours says nothing about what Helm will apply. */

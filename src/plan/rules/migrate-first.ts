@@ -3,7 +3,7 @@ import type { Need, Shape } from '../facts.ts';
 import type { Intent } from '../intent.ts';
 import { mayMigrate, migrationOf, needsUsage, ownersOf, storedAndRemoved, usageOf, usersOf } from '../retiring.ts';
 import { isNarrowing, needsContent, shapeOf } from '../shape.ts';
-import { refusalHolds, type Rule, type Subject } from '../subject.ts';
+import { refusalHolds, type Rule, type Subject } from '../crd-under-review.ts';
 import type { Migration, Refusal, Verdict } from '../verdict.ts';
 
 type Going = Pick<Retirement, 'removed' | 'unserved'>;

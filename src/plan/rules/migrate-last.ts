@@ -1,6 +1,6 @@
 import { migrationOf, needsUsage, ownersOf, storedAndRemoved, usageOf } from '../retiring.ts';
 import { isNarrowing } from '../shape.ts';
-import type { Rule } from '../subject.ts';
+import type { Rule } from '../crd-under-review.ts';
 
 /** Once Helm has succeeded, objects leave the versions that narrowing is to remove. */
 export const migrateLast: Rule = (crd, intent) => {

@@ -1,4 +1,4 @@
-import type { Rule } from '../subject.ts';
+import type { Rule } from '../crd-under-review.ts';
 
 /** A write to the CRD would start the migration over. */
 export const migrating: Rule = ({ migration }) =>

@@ -1,6 +1,6 @@
 import { FIELD_MANAGER, owns } from '../../crd/field-owners.ts';
 import type { CrdMetadata } from '../../crd/types.ts';
-import type { Rule } from '../subject.ts';
+import type { Rule } from '../crd-under-review.ts';
 import { skip, UNCHANGED } from '../verdict.ts';
 
 /** `spec.versions` is an atomic list, so any edit of a schema takes the whole list from our field manager. */

@@ -1,4 +1,4 @@
-import type { Rule } from '../subject.ts';
+import type { Rule } from '../crd-under-review.ts';
 import { skip } from '../verdict.ts';
 
 /** Once we had established the CRD, the API server would refuse Helm's copy for its caBundle. */

@@ -1,4 +1,4 @@
-import type { Rule } from '../subject.ts';
+import type { Rule } from '../crd-under-review.ts';
 import { skip } from '../verdict.ts';
 
 /** Skip is the way out of any hold, so it comes before the checks. */

@@ -1,6 +1,6 @@
 import { mayMigrate, needsUsage, storedAndRemoved, usageOf } from '../retiring.ts';
 import { isNarrowing } from '../shape.ts';
-import { refusalHolds, type Rule } from '../subject.ts';
+import { refusalHolds, type Rule } from '../crd-under-review.ts';
 
 /** The API server rejects this too, so `crds.force` cannot lift it. It takes a migration, or no objects to migrate. */
 export const storedVersion: Rule = (crd, intent) => {

@@ -1,4 +1,4 @@
-import type { Rule } from '../subject.ts';
+import type { Rule } from '../crd-under-review.ts';
 import { skip } from '../verdict.ts';
 
 /** It may be this release's operator that clears the finalizers, so waiting for the CRD to go could last for ever. */

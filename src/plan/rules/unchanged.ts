@@ -1,4 +1,4 @@
-import { isMarked, type Rule } from '../subject.ts';
+import { isMarked, type Rule } from '../crd-under-review.ts';
 import { UNCHANGED } from '../verdict.ts';
 
 export const unchanged: Rule = (crd, intent) =>

@@ -1,4 +1,4 @@
-import type { Rule } from '../subject.ts';
+import type { Rule } from '../crd-under-review.ts';
 import { skip } from '../verdict.ts';
 
 /** An uninstall waits until its CRDs are gone, so one that we created again would keep Helm waiting until its timeout. */

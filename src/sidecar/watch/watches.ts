@@ -7,7 +7,7 @@ import { METADATA_LIST } from '../../kube/client.ts';
 import { crdPath, keyOf, resourcePath, type KubeList, type KubeObject } from '../../kube/objects.ts';
 import { Store } from '../../kube/store.ts';
 import { Watch, type WatchTarget } from '../../kube/watch.ts';
-import type { Releases } from '../releases.ts';
+import type { Releases } from '../state/releases.ts';
 import { Topics, type Interests } from './interests.ts';
 import type { Leadership } from './leadership.ts';
 import type { Scheduler } from './scheduler.ts';

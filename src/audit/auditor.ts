@@ -1,0 +1,118 @@
+import { selectCrds, type Entry } from '../chart/collect.ts';
+import type { Programs } from '../chart/render/render.ts';
+import { mapConcurrently } from '../concurrency.ts';
+import { storageOf } from '../crd/versions.ts';
+import { isKept, originOf } from '../crd/marks.ts';
+import type { LiveCrd } from '../crd/types.ts';
+import { readConfig } from '../flux/annotations.ts';
+import type { FluxApi } from '../flux/api.ts';
+import type { Artifacts } from '../flux/artifacts.ts';
+import { readRecord } from '../flux/helm-record.ts';
+import type { ManagerSettings } from '../flux/manager-settings.ts';
+import { historyOf, isInstalled, releaseKey } from '../flux/release.ts';
+import { Targets } from '../flux/targets.ts';
+import type { HelmRelease } from '../flux/types.ts';
+import { crdPath, keyOf } from '../kube/objects.ts';
+import { gapOf, type Audited, type AuditedCrd, type Gap } from './audited.ts';
+import type { PlannedCrd } from '../plan/plan.ts';
+import type { Job } from '../observe/cluster/charts.ts';
+import { deployedSnapshot, readDeployed, type Deployed } from './deployed.ts';
+import { Observer } from '../observe/cluster/observer.ts';
+import { OfferedCharts } from '../observe/cluster/source-charts.ts';
+import { firstInUse, unkept } from '../observe/cluster/uninstall.ts';
+
+/** Excluding a templated CRD does not stop Helm from applying it. */
+const isShipped = ({ status, templated }: Entry): boolean =>
+  status === 'included' || (status === 'excluded' && templated);
+
+async function readLive({ target }: Job, name: string): Promise<AuditedCrd['live']> {
+  const live = await target.client.find<LiveCrd>(crdPath(name));
+  if (!live) return undefined;
+  const { metadata, spec, status } = live;
+  const origin = originOf(metadata);
+  const storedVersions = status?.storedVersions ?? [];
+  return { uid: metadata.uid, origin: origin && keyOf(origin), storage: storageOf(spec), storedVersions };
+}
+
+/** Holds what releases have deployed against the cluster. It only reads. */
+export class Auditor {
+  readonly #observer: Observer;
+  readonly #settings: ManagerSettings;
+  readonly #targets: Targets;
+  readonly #offered: OfferedCharts;
+
+  constructor(api: FluxApi, settings: ManagerSettings, artifacts: Artifacts, programs: Programs) {
+    this.#observer = new Observer(api, settings, artifacts, programs);
+    this.#settings = settings;
+    this.#targets = new Targets(api.client, settings);
+    this.#offered = new OfferedCharts(this.#observer, artifacts);
+  }
+
+  /** Whatever goes wrong is a gap. */
+  async audit(release: HelmRelease): Promise<Audited> {
+    const found = await this.#read(release).catch((error: unknown) => ({ gaps: [gapOf('error', error)] }));
+    return { release: releaseKey(release), ...found };
+  }
+
+  async #read(release: HelmRelease): Promise<Omit<Audited, 'release'>> {
+    const target = await this.#targets.of(release);
+    const offered = await this.#offered.of(release);
+    const deployed = await readDeployed(this.#observer, this.#settings, release, target, offered);
+    if ('cause' in deployed) return { gaps: [deployed] };
+
+    const { job, known, likely } = deployed;
+    const gaps = [...deployed.gaps];
+    const planned = await this.#plan(job, selectCrds(known, job.config.exclusion), gaps);
+    const endangered = await this.#endangered(deployed, gaps);
+    const shipped = selectCrds([...known, ...likely], job.config.exclusion).filter(isShipped);
+    const templated = new Map(shipped.map((entry) => [entry.manifest.name, entry.templated]));
+    const crds = await mapConcurrently(
+      [...new Set([...templated.keys(), ...endangered.keys()])].sort(),
+      async (name) => ({
+        name,
+        templated: templated.get(name) ?? true,
+        planned: planned.find((crd) => crd.name === name),
+        live: await readLive(job, name),
+        endangered: endangered.get(name),
+      }),
+    );
+    const { name, version } = job.identity;
+    const guarded = readConfig(release).policy === 'CreateReplace';
+    const isDeployed = deployedSnapshot(release) !== undefined;
+    return { gaps, chart: { name, version, cluster: target.cluster, deployed: isDeployed, guarded, crds } };
+  }
+
+  /** Under `Skip` a plan only compares, so it asks for no dry run and no stored object. */
+  async #plan(job: Job, entries: readonly Entry[], gaps: Gap[]): Promise<readonly PlannedCrd[]> {
+    if (entries.length === 0) return [];
+    const collected = { entries, mayTemplate: false, render: () => Promise.resolve(undefined) };
+    const occasion = { policy: 'Skip', deployed: true, templatesAreHelms: true, gated: false } as const;
+    const { plan } = await this.#observer.observe(job, collected, occasion);
+    gaps.push(...plan.renderFailures.map(({ message }) => gapOf('render', message)));
+    return plan.crds;
+  }
+
+  /** For each CRD that an uninstall would delete, one of its objects. Helm goes by its latest revision, even a failed one. */
+  async #endangered({ job, known }: Deployed, gaps: Gap[]): Promise<Map<string, string>> {
+    const { release, target, config } = job;
+    const found = new Map<string, string>();
+    if (!isInstalled(release) || config.templates === 'ignore') return found;
+    const [latest] = historyOf(release);
+    const failed = latest === deployedSnapshot(release) ? undefined : await readRecord(target.client, release, latest);
+    const templated = failed
+      ? await this.#observer.charts.inManifest(failed.manifest)
+      : known.flatMap(({ templated, manifest }) =>
+          templated && !manifest.annotations['helm.sh/hook'] ? [manifest] : [],
+        );
+    const keepsAll = !failed && isKept(release.spec.commonMetadata ?? {});
+    await mapConcurrently(keepsAll ? [] : unkept(templated, job), async (crd) => {
+      try {
+        const inUse = await firstInUse(job, [crd], []);
+        if (inUse) found.set(crd.name, inUse.object);
+      } catch (error) {
+        gaps.push({ ...gapOf('objects', error), crd: crd.name });
+      }
+    });
+    return found;
+  }
+}

@@ -1,0 +1,112 @@
+import type { Shipped } from '../chart/collect.ts';
+import { mayTemplateCrds } from '../chart/render/rendered.ts';
+import { readConfig } from '../flux/annotations.ts';
+import { readRecord, type HelmRecord } from '../flux/helm-record.ts';
+import type { ManagerSettings } from '../flux/manager-settings.ts';
+import { isInstalled, lastDeployed, progressOf } from '../flux/release.ts';
+import type { Target } from '../flux/targets.ts';
+import type { HelmRelease, Snapshot } from '../flux/types.ts';
+import { readValues } from '../flux/values.ts';
+import { gapOf, type Gap } from './audited.ts';
+import type { ChartReader, Job } from '../observe/cluster/charts.ts';
+import type { Observer } from '../observe/cluster/observer.ts';
+import type { Offered } from '../observe/cluster/source-charts.ts';
+
+/** The CRDs of the chart that Helm has deployed, or is to install if it has deployed none. */
+export interface Deployed {
+  readonly job: Job;
+  /** Templated ones first, since Helm applies those last. */
+  readonly known: readonly Shipped[];
+  /** The release seems to ship these too, but its copies are not at hand. */
+  readonly likely: readonly Shipped[];
+  readonly gaps: readonly Gap[];
+}
+
+type Subject = Pick<Job, 'release' | 'target' | 'config'>;
+
+export const deployedSnapshot = (release: HelmRelease): Snapshot | undefined =>
+  isInstalled(release) ? lastDeployed(release) : undefined;
+
+const isInSubchart = ({ chart }: Shipped): boolean => chart.includes('/');
+
+function hasMoved(release: HelmRelease, { identity }: Offered): boolean {
+  return deployedSnapshot(release) !== undefined && progressOf(release, identity) !== 'deployed';
+}
+
+function moved(release: HelmRelease, { identity }: Offered, likely: readonly Shipped[], hasRecord: boolean): Gap[] {
+  const { chartName = '', chartVersion = '' } = lastDeployed(release) ?? {};
+  const version = chartVersion.startsWith(`${identity.version}+`) ? identity.trackedVersion : identity.version;
+  const [deployed, offered] = [`${chartName} ${chartVersion}`, `${identity.name} ${version}`];
+  return likely.some(({ enabled }) => enabled) ? [{ cause: 'moved', deployed, offered, hasRecord }] : [];
+}
+
+/** Helm's record has the values and the templated CRDs as they were deployed, so nothing is rendered. */
+async function fromRecord(
+  charts: ChartReader,
+  subject: Subject,
+  { chart, values, manifest }: HelmRecord,
+  offered: Offered | Gap,
+): Promise<Deployed> {
+  const { release, config } = subject;
+  const { name, version } = chart.metadata;
+  const identity = { name, version, trackedVersion: version, revisionDigest: undefined };
+  const job = { ...subject, origin: '', chart, identity, values };
+  const place = { chart: name, file: "Helm's manifest", templated: true, enabled: true, reason: '' };
+  const manifests = config.templates === 'ignore' ? [] : await charts.inManifest(manifest);
+  const templated = manifests.map((crd) => ({ ...place, manifest: crd }));
+  if (!('cause' in offered) && !hasMoved(release, offered))
+    return { job, known: [...templated, ...(await offered.inCrds(values))], likely: [], gaps: [] };
+
+  const known = [...templated, ...(await charts.inCrds(chart, values))];
+  if ('cause' in offered) return { job, known, likely: [], gaps: [offered] };
+  const likely = (await offered.inCrds(values)).filter(isInSubchart);
+  return { job, known, likely, gaps: moved(release, offered, likely, true) };
+}
+
+async function rendered(charts: ChartReader, job: Job): Promise<Omit<Deployed, 'job'>> {
+  if (job.config.templates === 'ignore' || !mayTemplateCrds(job.chart, job.values))
+    return { known: [], likely: [], gaps: [] };
+  const { entries, renderFailure } = await charts.collect({ ...job, config: { ...job.config, templates: 'check' } });
+  const templated = entries.filter((entry) => entry.templated).map((entry) => ({ ...entry, enabled: true }));
+  const likely = templated.filter(({ lookedUp, postRendered }) => lookedUp || postRendered);
+  const gaps = likely.map(({ manifest, lookedUp }): Gap => {
+    const message = lookedUp ? 'its template looks it up in the cluster' : 'a post-renderer could not be run';
+    return { cause: 'render', crd: manifest.name, message };
+  });
+  if (renderFailure) gaps.push({ cause: 'render', message: renderFailure.message });
+  return { known: templated.filter((crd) => !likely.includes(crd)), likely, gaps };
+}
+
+async function fromSource(
+  { api, charts }: Observer,
+  settings: ManagerSettings,
+  subject: Subject,
+  offered: Offered,
+): Promise<Deployed> {
+  const { release } = subject;
+  const gaps: Gap[] = [];
+  const values = await readValues(api.client, release, settings).catch(
+    (error: unknown) => void gaps.push(gapOf('values', error)),
+  );
+  const job = { ...subject, ...offered, values: values ?? {} };
+  const inCrds = await offered.inCrds(job.values);
+  const templated = values ? await rendered(charts, job) : { known: [], likely: [], gaps };
+  const known = [...templated.known, ...inCrds.filter((crd) => values !== undefined || !isInSubchart(crd))];
+  if (!hasMoved(release, offered)) return { ...templated, job, known };
+  const likely = [...known, ...templated.likely];
+  return { job, known: [], likely, gaps: [...moved(release, offered, likely, false), ...templated.gaps] };
+}
+
+/** Takes what it can from Helm's record, and the rest from the source. A gap alone means that neither is at hand. */
+export async function readDeployed(
+  observer: Observer,
+  settings: ManagerSettings,
+  release: HelmRelease,
+  target: Target,
+  offered: Offered | Gap,
+): Promise<Deployed | Gap> {
+  const subject = { release, target, config: { ...readConfig(release), force: undefined } };
+  const record = await readRecord(target.client, release, deployedSnapshot(release));
+  if (record) return fromRecord(observer.charts, subject, record, offered);
+  return 'cause' in offered ? offered : fromSource(observer, settings, subject, offered);
+}

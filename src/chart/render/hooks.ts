@@ -1,0 +1,46 @@
+// Decides whether a rendered Helm hook may apply CRDs. A hook's program cannot be read, so a mention of CRDs counts.
+import { InputError } from '../../errors.ts';
+import { isObject, type Json, type JsonObject } from '../../json.ts';
+import { parseYamlMap, type YamlDocument } from '../yaml.ts';
+
+export const HOOK_ANNOTATION = 'helm.sh/hook';
+
+const MENTIONS_CRDS = /crds?\b|customresourcedefinition/i;
+const KINDS_THAT_ACT: readonly Json[] = ['Job', 'Pod', 'ClusterRole'];
+/** Charts fill these fields, and all below them, with the names of the chart, the release and the namespace. */
+const NAMING_FIELD = /^(metadata|name|namespace|selector|labelSelector)$|Names?$/;
+const SCRIPT_COMMENT = /^\s*#.*$/gm;
+
+/** A test on the text alone, which spares the parsing of most documents. */
+export const isHookThatMentionsCrds = (text: string): boolean =>
+  text.includes(HOOK_ANNOTATION) && MENTIONS_CRDS.test(text);
+
+function actsOnInstallOrUpgrade({ kind = null, metadata }: JsonObject): boolean {
+  const events = isObject(metadata) && isObject(metadata.annotations) && metadata.annotations[HOOK_ANNOTATION];
+  return KINDS_THAT_ACT.includes(kind) && typeof events === 'string' && /install|upgrade/.test(events);
+}
+
+function mentionsCrds(node: Json, ownNames: readonly string[], isName = false): boolean {
+  if (Array.isArray(node)) return node.some((item) => mentionsCrds(item, ownNames, isName));
+  if (isObject(node))
+    return Object.entries(node).some(([key, value]) =>
+      mentionsCrds([key, value], ownNames, isName || NAMING_FIELD.test(key)),
+    );
+  if (typeof node !== 'string') return false;
+  const text = node.replace(SCRIPT_COMMENT, '');
+  return MENTIONS_CRDS.test(isName ? ownNames.reduce((rest, name) => rest.replaceAll(name, ' '), text) : text);
+}
+
+/** Comments do not count as a mention, and neither do `ownNames` where they occur in labels and names. */
+export function mayWriteCrds(document: YamlDocument, ownNames: readonly string[]): boolean {
+  if (!isHookThatMentionsCrds(document.data.toString())) return false;
+  const misleading = ownNames.filter((name) => MENTIONS_CRDS.test(name)).sort((a, b) => b.length - a.length);
+  try {
+    const object = parseYamlMap(document);
+    return actsOnInstallOrUpgrade(object) && mentionsCrds(object, misleading);
+  } catch (error) {
+    // A hook that is too large for our parser may do anything.
+    if (error instanceof InputError) return true;
+    throw error;
+  }
+}

@@ -1,0 +1,166 @@
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { gunzip, gzip } from 'node:zlib';
+import { LRUCache } from 'lru-cache';
+import PQueue from 'p-queue';
+import { digestOf, escapeForYaml, sha256, type JsonObject } from '../../json.ts';
+import { CRD_KIND, type Shipped } from '../collect.ts';
+import { runConfined } from './process.ts';
+import { mayWriteCrds } from './hooks.ts';
+import type { Chart } from '../load.ts';
+import { lookupFinder } from './lookups.ts';
+import type { Manifest, ManifestReader } from '../manifests.ts';
+import { bearsOnCrds, chartsOf } from './rendered.ts';
+import { stage, type Staging } from './stage.ts';
+import { splitDocuments, type YamlDocument } from '../yaml.ts';
+
+export interface Capabilities {
+  /** Helm's own, if absent. */
+  readonly kubeVersion?: string;
+  readonly apiVersions: readonly string[];
+}
+
+export interface RenderInput extends Staging {
+  readonly releaseName: string;
+  readonly namespace: string;
+  readonly values: JsonObject;
+  readonly isUpgrade: boolean;
+  /** Helm's built-in ones, if absent. */
+  readonly capabilities?: Capabilities;
+}
+
+export interface Programs {
+  readonly helmBinary: string;
+  readonly kustomizeBinary?: string;
+}
+
+export interface Rendered {
+  readonly crds: Shipped[];
+  /** Those that may be custom resources, among others. */
+  readonly documents: readonly YamlDocument[];
+  readonly hookMayWrite: boolean;
+}
+
+/** Runs a program in an empty folder, and returns what to keep of its output. */
+type Run = (home: string) => Promise<Buffer>;
+
+const CONCURRENCY = 2;
+const SEPARATOR = Buffer.from('---\n');
+
+function helmArguments(chart: string, { releaseName, namespace, isUpgrade, capabilities }: RenderInput): string[] {
+  return [
+    'template',
+    `--namespace=${namespace}`,
+    '--values=-',
+    // A values schema can refer to URLs, which Helm would fetch.
+    '--skip-schema-validation',
+    ...(isUpgrade ? ['--is-upgrade'] : []),
+    ...(capabilities?.kubeVersion ? [`--kube-version=${capabilities.kubeVersion}`] : []),
+    ...(capabilities?.apiVersions.map((api) => `--api-versions=${api}`) ?? []),
+    '--',
+    releaseName,
+    chart,
+  ];
+}
+
+/** A subchart that has an alias renders with that as its name. */
+const chartNamesOf = (root: Chart): string[] =>
+  [...chartsOf(root)].flatMap(({ metadata: { name, dependencies = [] } }) => [
+    name,
+    ...dependencies.flatMap(({ alias }) => alias || []),
+  ]);
+
+async function inScratch(run: Run): Promise<Buffer> {
+  const home = await mkdtemp(join(tmpdir(), 'flux-crds-'));
+  try {
+    return await promisify(gzip)(await run(home));
+  } finally {
+    await rm(home, { recursive: true, force: true });
+  }
+}
+
+/** Renders with the real Helm and kustomize, once for each distinct input that succeeds. */
+export class Renderer {
+  readonly #programs: Programs;
+  readonly #reader: ManifestReader;
+  readonly #queue = new PQueue({ concurrency: CONCURRENCY });
+  readonly #results = new LRUCache<string, Buffer, Run>({
+    maxSize: 8 * 1024 * 1024,
+    sizeCalculation: (result) => 1024 + result.length,
+    ignoreFetchAbort: true,
+    fetchMethod: (_key, _stale, { context }) => this.#queue.add(() => inScratch(context)),
+  });
+
+  constructor(programs: Programs, reader: ManifestReader) {
+    this.#programs = programs;
+    this.#reader = reader;
+  }
+
+  async render(chart: Chart, input: RenderInput): Promise<Rendered> {
+    const documents = await this.#documents({ ...input, origin: sha256(input.origin) }, async (home) => {
+      const output = await runConfined({
+        program: 'helm',
+        binary: this.#programs.helmBinary,
+        args: helmArguments(await stage(input, home), input),
+        stdin: escapeForYaml(JSON.stringify(input.values)),
+        home,
+      });
+      const kept = splitDocuments(output, 'rendered templates').filter(bearsOnCrds);
+      return Buffer.concat(kept.flatMap(({ data }) => [data, SEPARATOR]));
+    });
+    const looksUp = lookupFinder(chart);
+    const crds: Shipped[] = [];
+    const read = this.#reader.forChart();
+    for (const { data } of documents.filter((document) => document.data.includes(CRD_KIND))) {
+      const source = /^# Source: (.+)$/m.exec(data.toString('utf8', 0, 1024))?.[1] ?? 'rendered templates';
+      const file = source.replaceAll('/charts/', '/');
+      for (const manifest of await read({ file, data, line: 0 })) {
+        if (manifest.kind !== CRD_KIND) continue;
+        crds.push({
+          manifest,
+          file,
+          chart: file.replace(/\/templates\/.*/, ''),
+          templated: true,
+          lookedUp: looksUp(file.slice(file.indexOf('/templates/') + 1), manifest.name),
+          enabled: true,
+          reason: 'rendered from templates/',
+        });
+      }
+    }
+    const ownNames = [input.releaseName, input.namespace, ...chartNamesOf(chart)];
+    return { crds, documents, hookMayWrite: documents.some((document) => mayWriteCrds(document, ownNames)) };
+  }
+
+  /** Applies one kustomize post-renderer's patches. They are inline, so kustomize reads no other file. */
+  async patch(manifests: readonly Manifest[], patches: readonly object[]): Promise<Manifest[]> {
+    const documents = await this.#documents(
+      [manifests.map(({ name, digest }) => [name, digest]), patches],
+      async (home) => {
+        const texts = manifests.map((manifest) => {
+          const { apiVersion, kind, name, labels, annotations } = manifest;
+          return JSON.stringify({
+            apiVersion,
+            kind,
+            metadata: { name, labels, annotations },
+            spec: manifest.readSpec(),
+          });
+        });
+        await writeFile(join(home, 'crds.yaml'), escapeForYaml(texts.join('\n---\n')));
+        await writeFile(
+          join(home, 'kustomization.yaml'),
+          escapeForYaml(JSON.stringify({ resources: ['crds.yaml'], patches })),
+        );
+        const binary = this.#programs.kustomizeBinary ?? 'kustomize';
+        return runConfined({ program: 'kustomize', binary, args: ['build', home], stdin: '', home });
+      },
+    );
+    return this.#reader.readAll(documents);
+  }
+
+  async #documents(key: unknown, run: Run): Promise<YamlDocument[]> {
+    const packed = await this.#results.forceFetch(digestOf(key), { context: run });
+    return splitDocuments(await promisify(gunzip)(packed), 'rendered templates');
+  }
+}

@@ -1,0 +1,42 @@
+import { InvalidArgumentError, type Command } from 'commander';
+import type { DiffFlags } from './command.ts';
+import { helmBinary, kustomizeBinary, output, plainHttp, repeated } from '../options.ts';
+
+function variable(text: string, earlier: [string, string][] = []): [string, string][] {
+  const [, name, value = ''] = /^([A-Za-z_]\w*)=(.*)$/s.exec(text) ?? [];
+  if (name === undefined) throw new InvalidArgumentError('It must be NAME=VALUE.');
+  return [...earlier, [name, value]];
+}
+
+export function defineDiff(program: Command): void {
+  program
+    .command('diff')
+    .description('compare the CRDs of two charts, or of two checkouts of a Flux repo, without a cluster')
+    .argument('<old>', 'a checkout, or a chart: an archive, a folder or an oci:// reference')
+    .argument('<new>', 'the same, after the change')
+    .option(
+      '--path <folder>',
+      "the cluster's folder in the checkouts; otherwise the only one in clusters/, or the root",
+    )
+    .option(
+      '--source <name>',
+      'a further Flux source that is the checkout, as NAME or NAMESPACE/NAME; may be repeated',
+      repeated,
+    )
+    .option(
+      '--substitute <name=value>',
+      'a postBuild variable that the checkouts do not tell; may be repeated',
+      variable,
+    )
+    .option('-f, --values <file>', 'a values file for both charts, or - for standard input; may be repeated', repeated)
+    .option('--set <key=value>', 'values for both charts, as in helm --set; may be repeated', repeated)
+    .option('--exclude <names>', 'CRD names or globs to leave out of both charts; may be repeated', repeated)
+    .option('--kube-version <version>', "the Kubernetes version for templates; otherwise Helm's own")
+    .addOption(plainHttp())
+    .addOption(helmBinary())
+    .addOption(kustomizeBinary())
+    .addOption(output('table', 'markdown', 'json'))
+    .action(async (before: string, after: string, flags: DiffFlags) =>
+      (await import('./command.ts')).diff([before, after], flags),
+    );
+}

@@ -1,0 +1,82 @@
+import * as fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { diffMarkdown } from './markdown.ts';
+import { diffView } from './view.ts';
+
+function viewOf(text, releases, crds, lines) {
+  const many = (count, make) => Array.from({ length: count }, (_, i) => make(`${text}${i}`));
+  const list = many(lines, (line) => line);
+  const crd = (name) => ({
+    name,
+    action: 'refused',
+    reason: text,
+    added: list,
+    removed: list,
+    risks: list,
+    atRisk: [],
+  });
+  const chart = { name: text, version: text };
+  const objects = many(lines, (object) => ({ object, kind: text, file: text, message: text }));
+  const common = {
+    from: chart,
+    to: chart,
+    result: 'refused',
+    compared: false,
+    crds: many(crds, crd),
+    objects,
+    deleted: list,
+    notes: list,
+  };
+  return diffView({
+    releases: many(releases, (release) => ({ release, ...common })),
+    unchanged: 0,
+    notFollowed: many(lines, (message) => ({ subject: text, message, error: true })),
+  });
+}
+
+const PIECES = [
+  '```',
+  '`',
+  '\n',
+  '\r',
+  '~~~',
+  '</details>',
+  '</code>',
+  '<!--',
+  '<img src=x>',
+  '@team',
+  '[a](b)',
+  '\\',
+  '\u202e',
+  '😀'.repeat(150),
+];
+const hostile = fc
+  .array(fc.constantFrom(...PIECES), { maxLength: 8 })
+  .map((pieces) => `THEIRS${pieces.join('THEIRS')}`);
+const count = (...choices) => fc.constantFrom(...choices);
+
+test('a comment is within the limit, closes what it opens, and has their text only in code', () => {
+  fc.assert(
+    fc.property(hostile, count(1, 3, 120), count(0, 1, 12), count(0, 1, 30), (...shape) => {
+      const comment = diffMarkdown(viewOf(...shape)).join('\n');
+      expect(Buffer.byteLength(comment)).toBeLessThan(65_000);
+      expect(comment).toMatch(/^### Refused: /);
+      const prose = comment.replace(/^```\w+\n[^`]*\n```$|`[^`\n]+`|<code>[^<>*_`@[\n]*<\/code>/gm, '');
+      expect(prose).not.toMatch(/THEIRS|[`@]/);
+      expect(comment.split('<details>').length).toBe(comment.split('</details>').length);
+    }),
+    { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 30) },
+  );
+});
+
+test('a release with more CRDs than fit keeps its section, and counts the rest', () => {
+  const comment = diffMarkdown(viewOf('a'.repeat(80), 1, 300, 30)).join('\n');
+  expect(comment).toMatch(/\*\*refused\*\*[^]*And \d+ more CRDs/);
+  expect(comment).not.toContain('No room');
+});
+
+test('a small report is whole, and a large one says what it leaves out', () => {
+  expect(diffMarkdown(viewOf('a', 2, 2, 3)).join('\n')).not.toMatch(/more \(-o json|No room/);
+  expect(diffMarkdown(viewOf('a', 1, 1, 5000)).join('\n')).toContain('and 4975 more (-o json has all)');
+  expect(diffMarkdown(viewOf('a', 2000, 1, 1)).at(-1)).toMatch(/No room is left for \d+ more sections/);
+});

@@ -1,0 +1,44 @@
+import {
+  worstFirst,
+  capped,
+  changeLines,
+  notFollowedLines,
+  notableCrds,
+  objectLine,
+  titleOf,
+  verdictOf,
+} from './view.ts';
+import type { DiffView, ReleaseView } from './view.ts';
+import { table } from '../terminal.ts';
+
+// Writes a diff for the terminal. The worst release and the verdict come last, where they stay on the screen.
+
+const MAX_LIST_LINES = 15;
+const MAX_OBJECTS = 50;
+
+const indented = (lines: readonly string[]): string[] => lines.map((line) => line && `  ${line}`);
+const section = (title: string, lines: readonly string[]): string[] =>
+  lines.length > 0 ? [title, ...indented(lines), ''] : [];
+
+function releaseText(release: ReleaseView): string[] {
+  const crds = notableCrds(release);
+  const rows = crds.map(({ name, action, reason }) => [name, action, reason]);
+  const body = [
+    ...(rows.length > 0 ? [...table([['NAME', 'ACTION', 'REASON'], ...rows]), ''] : []),
+    ...crds.flatMap((crd) =>
+      section(
+        crd.name,
+        changeLines(crd).flatMap((lines) => capped(lines, MAX_LIST_LINES)),
+      ),
+    ),
+    ...section('Objects that would be pruned or rejected', capped(release.objects.map(objectLine), MAX_OBJECTS)),
+    ...section('Notes', capped(release.notes, MAX_LIST_LINES)),
+  ];
+  return body.length > 0 ? [titleOf(release), ...indented(body)] : [`${titleOf(release)}: no CRD changes`, ''];
+}
+
+export const diffText = (view: DiffView): string[] => [
+  ...worstFirst(view.releases).toReversed().flatMap(releaseText),
+  ...section('Not followed', capped(notFollowedLines(view), MAX_LIST_LINES)),
+  verdictOf(view),
+];

@@ -1,0 +1,15 @@
+import type { Command } from 'commander';
+import type { MigrateFlags } from './command.ts';
+import { storageWaitMs, withConnectionOptions } from '../options.ts';
+
+export function defineMigrate(program: Command): void {
+  const migrate = program
+    .command('migrate')
+    .description("rewrite a CRD's objects, unchanged, so that its old API versions can be removed")
+    .argument('<crd...>', 'names such as widgets.example.com');
+  withConnectionOptions(migrate)
+    .option('--to <version>', 'the version to store the objects in; otherwise the storage version')
+    .option('--dry-run', 'check and count, and write nothing')
+    .addOption(storageWaitMs())
+    .action(async (crds: string[], flags: MigrateFlags) => (await import('./command.ts')).migrate(crds, flags));
+}

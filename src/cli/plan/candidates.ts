@@ -1,0 +1,47 @@
+import type { Entry } from '../../chart/collect.ts';
+import { mapConcurrently } from '../../concurrency.ts';
+import { hasStatus } from '../../errors.ts';
+import { withSpec, type FluxApi } from '../../flux/api.ts';
+import { releaseKey } from '../../flux/release.ts';
+import type { HelmRelease } from '../../flux/types.ts';
+import { METADATA } from '../../kube/client.ts';
+import { crdPath, type KubeObject } from '../../kube/objects.ts';
+import { unlessForbidden } from '../cluster-flags.ts';
+import { ownersOf, type Candidate } from './likely-release.ts';
+
+/** The HelmReleases that deploy to this cluster. None if they may not be listed. */
+export async function readOthers(api: FluxApi): Promise<Candidate[]> {
+  const path = await api.path('HelmRelease');
+  const pages = path && (await Array.fromAsync(api.client.pages<HelmRelease>(path)).catch(unlessForbidden));
+  return (pages || [])
+    .flatMap(({ items }) => items ?? [])
+    .map(withSpec)
+    .filter(({ spec }) => !spec.kubeConfig)
+    .map((release) => ({ release, crds: [] }));
+}
+
+/** The releases that own one of the chart's CRDs. */
+export async function readOwners(api: FluxApi, entries: readonly Entry[]): Promise<Candidate[]> {
+  const crds = await mapConcurrently(
+    entries.filter(({ status }) => status === 'included' || status === 'excluded'),
+    async ({ manifest, templated }) => {
+      const live = await api.client.find<KubeObject>(crdPath(manifest.name), { accept: METADATA });
+      return live ? [{ marks: live.metadata, templated }] : [];
+    },
+  );
+  const owners = await mapConcurrently(ownersOf(crds.flat()), async (owner) => {
+    if (!owner.isFlux) return [owner];
+    if (!(await api.path('HelmRelease'))) return [];
+    const release = await api.release(releaseKey(owner.release)).catch((error: unknown) => {
+      if (!hasStatus(error, 403)) throw error;
+      return owner.release;
+    });
+    return release ? [{ ...owner, release }] : [];
+  });
+  return owners.flat();
+}
+
+/** Undefined if it does not exist, or may not be read. */
+export async function findRelease(api: FluxApi, key: string): Promise<HelmRelease | undefined> {
+  return (await api.path('HelmRelease')) ? api.release(key).catch(unlessForbidden) : undefined;
+}

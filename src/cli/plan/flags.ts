@@ -1,0 +1,24 @@
+import type { Command } from 'commander';
+import type { PlanFlags } from './context.ts';
+import { kustomizeBinary, output, withChartOptions, withClusterOptions } from '../options.ts';
+
+export function definePlan(program: Command): void {
+  const plan = program
+    .command('plan')
+    .description('show what would happen to the CRDs, and write nothing')
+    .argument('[chart]', 'an archive, a folder or an oci:// reference');
+  withClusterOptions(withChartOptions(plan))
+    .option('--release <[namespace/]name>', 'take the chart, values, annotations and identity from this HelmRelease')
+    .option('--release-name <name>', 'plan the chart for the release of this name; otherwise for the one that runs it')
+    .option('-n, --namespace <name>', "the release's namespace; for --release NAME, otherwise the context's")
+    .option(
+      '--flux-namespace <name>',
+      'where the helm-controller Deployment is, whose flags win if it can be read',
+      'flux-system',
+    )
+    .addOption(kustomizeBinary())
+    .option('--source-addr <host:port>', 'download the artifacts from here, and forward no port')
+    .option('--skip-dry-run', "leave out the API server's own check, which needs permission to write CRDs")
+    .addOption(output('table', 'json'))
+    .action(async (chart: string | undefined, flags: PlanFlags) => (await import('./command.ts')).plan(chart, flags));
+}

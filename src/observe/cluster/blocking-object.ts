@@ -1,0 +1,56 @@
+// While one stored object stands in the way of a change, the others need not be listed again. An operator may write
+// that object every second, so the object is judged again: a new resourceVersion or generation would prove nothing.
+import { posix } from 'node:path';
+import type { StoredObject } from '../../crd/losses.ts';
+import type { CrdSpec, FieldOwner } from '../../crd/types.ts';
+import { hasStatus } from '../../errors.ts';
+import { METADATA, METADATA_LIST, type KubeClient } from '../../kube/client.ts';
+import { resourcePath, type KubeList } from '../../kube/objects.ts';
+
+export type ManagedObject = StoredObject & { readonly metadata: { readonly managedFields?: readonly FieldOwner[] } };
+
+/** Why an object stands in the way. */
+export interface Obstruction {
+  readonly metadataOnly: boolean;
+  readonly appliesTo: (object: ManagedObject) => boolean;
+}
+
+export interface BlockingObject {
+  /** The object's URL path. */
+  readonly path: string;
+  readonly obstruction: Obstruction;
+}
+
+/** The object stands in the way for as long as it exists. */
+export const EXISTS: Obstruction = { metadataOnly: true, appliesTo: () => true };
+
+export function blockingObject(
+  { group, names }: CrdSpec,
+  version: string,
+  { metadata: { namespace, name } }: StoredObject,
+  obstruction: Obstruction,
+): BlockingObject {
+  return { path: resourcePath(`${group}/${version}`, names.plural, namespace, name), obstruction };
+}
+
+async function readAgain(client: KubeClient, blocking: BlockingObject): Promise<ManagedObject | undefined> {
+  const { path } = blocking;
+  const { metadataOnly } = blocking.obstruction;
+  try {
+    return await client.find<ManagedObject>(path, { accept: metadataOnly ? METADATA : undefined });
+  } catch (error) {
+    if (!hasStatus(error, 403)) throw error;
+    // The checks ask a tenant only for the verb `list`, which can fetch one object by its name too.
+    const list = await client.find<KubeList<ManagedObject>>(posix.dirname(path), {
+      accept: metadataOnly ? METADATA_LIST : undefined,
+      query: { fieldSelector: `metadata.name=${decodeURIComponent(posix.basename(path))}` },
+    });
+    return list?.items?.[0];
+  }
+}
+
+/** False once the object has been corrected or deleted. */
+export async function stillBlocks(client: KubeClient, blocking: BlockingObject): Promise<boolean> {
+  const object = await readAgain(client, blocking);
+  return object !== undefined && blocking.obstruction.appliesTo(object);
+}

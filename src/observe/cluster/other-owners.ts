@@ -1,0 +1,92 @@
+import { helmReleaseOf, originOf } from '../../crd/marks.ts';
+import type { CrdMetadata } from '../../crd/types.ts';
+import { hasStatus, InputError } from '../../errors.ts';
+import { readConfig } from '../../flux/annotations.ts';
+import { withSpec, type FluxApi } from '../../flux/api.ts';
+import { readStored } from '../../flux/helm-storage.ts';
+import { hasDeployed, isReady } from '../../flux/release.ts';
+import { LOCAL_CLUSTER, type Target } from '../../flux/targets.ts';
+import type { HelmRelease } from '../../flux/types.ts';
+import { keyOf } from '../../kube/objects.ts';
+import type { CrdFacts } from '../../plan/facts.ts';
+import type { ChartReader } from './charts.ts';
+import type { InputReader } from './inputs.ts';
+
+export interface ClaimantSources {
+  readonly api: FluxApi;
+  readonly inputs: InputReader;
+  readonly charts: ChartReader;
+  readonly target: Target;
+  /** Called before another HelmRelease is read, so that no later change to it is missed. */
+  readonly onClaimant?: (key: string) => void;
+}
+
+type Claimant = HelmRelease | 'hidden' | undefined;
+
+function once<T>(reads: Map<string, T>, key: string, read: () => T): T {
+  const result = reads.get(key) ?? read();
+  reads.set(key, result);
+  return result;
+}
+
+/** Reads the other HelmReleases that live CRDs name as their owner, each of them once. */
+export class Claimants {
+  readonly #sources: ClaimantSources;
+  readonly #releases = new Map<string, Promise<Claimant>>();
+  readonly #crds = new Map<string, Promise<string[] | undefined>>();
+  /** What one of them ships could not be read, so it counts as the owner for now. */
+  unreachable = false;
+
+  constructor(sources: ClaimantSources) {
+    this.#sources = sources;
+  }
+
+  /** `ships` takes a download, so it is read only `withChart`. */
+  async of(live: CrdMetadata, withChart: boolean): Promise<CrdFacts['claimant']> {
+    const { namespace = '', name = '' } = originOf(live) ?? {};
+    const key = keyOf({ namespace, name });
+    const other = await once(this.#releases, key, () => this.#read(namespace, name));
+    if (!other || other === 'hidden') return { exists: other !== undefined, excludes: false, ships: true };
+    const found = { exists: true, excludes: readConfig(other).exclusion.match(live.name) !== undefined };
+    if (!withChart) return found;
+    const templated = helmReleaseOf(live) !== undefined || live.annotations?.['helm.sh/hook'] !== undefined;
+    const names = await once(this.#crds, `${key} ${String(templated)}`, () => this.#shippedBy(other, templated));
+    return { ...found, ships: names?.includes(live.name) ?? true };
+  }
+
+  async #read(namespace: string, name: string): Promise<Claimant> {
+    const { api, target, onClaimant } = this.#sources;
+    onClaimant?.(keyOf({ namespace, name }));
+    try {
+      const path = await api.path('HelmRelease', namespace, name);
+      if (!path) return undefined;
+      const local = await api.client.find<HelmRelease>(path);
+      if (local || target.cluster === LOCAL_CLUSTER) return local && withSpec(local);
+      // A remote cluster may run a Flux of its own, whose charts are out of our reach.
+      return (await target.client.find(path)) ? 'hidden' : undefined;
+    } catch (error) {
+      if (hasStatus(error, 403)) return 'hidden';
+      throw error;
+    }
+  }
+
+  /** Undefined unless the release has succeeded with its current chart: until then it may go back to an earlier one. */
+  async #shippedBy(release: HelmRelease, templated: boolean): Promise<string[] | undefined> {
+    const { inputs: reader, charts } = this.#sources;
+    try {
+      const inputs = isReady(release) ? await reader.read(release, { isCaller: true }) : undefined;
+      if (!inputs || 'waiting' in inputs) return undefined;
+      const { chart, identity } = await charts.load(inputs);
+      if (!hasDeployed(release, identity)) return undefined;
+      const inCrds = (await charts.inCrds(chart, inputs.values)).filter(({ enabled }) => enabled);
+      const stored = templated ? await readStored(inputs.target.client, release, 'deployed') : {};
+      if (!stored) return undefined;
+      const rendered = [...(await charts.inManifest(stored.manifest ?? '')), ...(stored.hooks ?? [])];
+      return [...rendered, ...inCrds.map(({ manifest }) => manifest)].map(({ name }) => name);
+    } catch (error) {
+      // The faults of another release are not this one's.
+      this.unreachable ||= !(error instanceof InputError);
+      return undefined;
+    }
+  }
+}

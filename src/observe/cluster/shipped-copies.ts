@@ -1,0 +1,58 @@
+import type { Manifest } from '../../chart/manifests.ts';
+import { readSpec, type CrdSpec } from '../../crd/types.ts';
+import { hasStatus, isTransient, TransientError } from '../../errors.ts';
+import { readRecord } from '../../flux/helm-record.ts';
+import { historyOf, lastDeployed } from '../../flux/release.ts';
+import type { HelmRelease, Snapshot } from '../../flux/types.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import type { ChartReader } from './charts.ts';
+import type { OfferedCharts } from './source-charts.ts';
+
+export interface ChartSources {
+  readonly charts: ChartReader;
+  readonly offered: OfferedCharts;
+}
+
+/** A chart or a record that is broken for good has nothing to tell, and the others are still read. */
+function noneUnlessTransient(error: unknown): Manifest[] {
+  if (isTransient(error) || hasStatus(error, 500)) throw error;
+  return [];
+}
+
+/**
+ * Every copy of a CRD that the live one may have come from, whatever state the release is in. Helm's records have the
+ * chart that is deployed and the one that was tried last. Only the source has the crds/ of subcharts.
+ */
+export async function shippedCopies(
+  { charts, offered }: ChartSources,
+  client: KubeClient,
+  release: HelmRelease,
+  crd: string,
+): Promise<CrdSpec[]> {
+  async function inRecord(snapshot: Snapshot | undefined): Promise<Manifest[]> {
+    const record = await readRecord(client, release, snapshot);
+    if (!record) return [];
+    const inCrds = await charts.inCrds(record.chart, record.values);
+    return [...inCrds.map(({ manifest }) => manifest), ...(await charts.inManifest(record.manifest))];
+  }
+  const isCopy = ({ name }: Manifest): boolean => name === crd;
+  const copies: Manifest[] = [];
+  for (const snapshot of new Set([lastDeployed(release), historyOf(release)[0]]))
+    copies.push(...(await inRecord(snapshot).catch(noneUnlessTransient)).filter(isCopy));
+
+  const source = await offered.of(release);
+  if (!('cause' in source)) {
+    // The values do not matter, because the CRDs of a disabled subchart are listed too.
+    const manifests = source.inCrds({}).then((shipped) => shipped.map(({ manifest }) => manifest));
+    copies.push(...(await manifests.catch(noneUnlessTransient)).filter(isCopy));
+  } else if (source.cause === 'download' && copies.length === 0) {
+    throw new TransientError(`the chart that ships ${crd} cannot be downloaded`);
+  }
+  return copies.flatMap((manifest) => {
+    try {
+      return [readSpec(manifest.readSpec(), crd)];
+    } catch {
+      return []; // The cluster cannot have a copy that is malformed.
+    }
+  });
+}

@@ -1,0 +1,145 @@
+import { objectsOfKind } from '../../chart/render/rendered.ts';
+import { splitDocuments } from '../../chart/yaml.ts';
+import { originOf } from '../../crd/marks.ts';
+import { helmsVersion, namesAny } from '../../crd/object-owners.ts';
+import type { CrdSpec } from '../../crd/types.ts';
+import { nearestServed, versionIn } from '../../crd/versions.ts';
+import { ApiError, isTransient } from '../../errors.ts';
+import type { FluxApi } from '../../flux/api.ts';
+import { readStored } from '../../flux/helm-storage.ts';
+import type { Target, Targets } from '../../flux/targets.ts';
+import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
+import { keyOf, resourcePath, type KubeList } from '../../kube/objects.ts';
+import type { CrdFacts, Depth, Usage } from '../../plan/facts.ts';
+import {
+  blockingObject,
+  EXISTS,
+  type BlockingObject,
+  type ManagedObject,
+  type Obstruction,
+} from './blocking-object.ts';
+import type { Observation } from './outcome-cache.ts';
+import { describeListing } from './stored-objects.ts';
+
+export interface UsageSources {
+  readonly api: FluxApi;
+  readonly targets: Targets;
+  readonly target: Target;
+  /** The HelmRelease that Helm is about to move off the old versions, as `namespace/name`. */
+  readonly moving: string | undefined;
+  readonly onClaimant?: (key: string) => void;
+  /** Collects the objects that stand in the way. */
+  readonly witnesses: Observation[];
+}
+
+const EXAMPLES = 3;
+
+/**
+ * The versions in which a HelmRelease has deployed objects of this kind. Its next upgrade starts from Helm's record, so
+ * the objects' managedFields, which give `written`, count only where that cannot be read.
+ */
+async function versionsDeployed(
+  key: string,
+  written: string[],
+  live: CrdSpec,
+  sources: UsageSources,
+): Promise<string[]> {
+  sources.onClaimant?.(key);
+  try {
+    const release = await sources.api.release(key);
+    if (!release) return [];
+    const stored = await readStored((await sources.targets.of(release)).client, release, 'deployed');
+    if (!stored) return written;
+    const documents = splitDocuments(Buffer.from(stored.manifest ?? ''), "Helm's manifest");
+    return objectsOfKind(documents, live.group, live.names.kind).map(versionIn);
+  } catch (error) {
+    if (isTransient(error)) throw error;
+    return written;
+  }
+}
+
+/** What the metadata of all objects of a CRD shows. */
+export interface Census extends Omit<Usage, 'users'> {
+  /** For each HelmRelease, the versions through which it last wrote its objects. */
+  readonly releases: ReadonlyMap<string, ReadonlySet<string>>;
+  /** The first object, and the first that names each version. */
+  readonly firsts: ReadonlyMap<string | undefined, BlockingObject>;
+}
+
+const namesVersion = (version: string): Obstruction => ({
+  metadataOnly: true,
+  appliesTo: ({ metadata }) => namesAny(metadata.managedFields, [version]),
+});
+
+export async function takeCensus(client: KubeClient, live: CrdSpec, via: string): Promise<Census> {
+  const path = resourcePath(`${live.group}/${via}`, live.names.plural);
+  const named = new Map<string, { version: string; count: number; objects: string[] }>();
+  const releases = new Map<string, Set<string>>();
+  const firsts = new Map<string | undefined, BlockingObject>();
+  let count = 0;
+  for await (const { items } of client.pages<ManagedObject>(path, { accept: METADATA_LIST })) {
+    for (const object of items ?? []) {
+      const { metadata } = object;
+      const { managedFields } = metadata;
+      if (count++ === 0) firsts.set(undefined, blockingObject(live, via, object, EXISTS));
+      for (const version of new Set(managedFields?.map(versionIn))) {
+        const use = named.get(version) ?? { version, count: 0, objects: [] };
+        named.set(version, use);
+        if (use.count === 0) firsts.set(version, blockingObject(live, via, object, namesVersion(version)));
+        if (use.count++ < EXAMPLES) use.objects.push(keyOf(metadata));
+      }
+      const origin = originOf(metadata);
+      if (origin)
+        releases.set(
+          keyOf(origin),
+          (releases.get(keyOf(origin)) ?? new Set<string>()).add(helmsVersion(managedFields) ?? ''),
+        );
+    }
+  }
+  return { count, named: [...named.values()], releases, firsts };
+}
+
+async function scan(live: CrdSpec, via: string, retired: readonly string[], sources: UsageSources): Promise<Usage> {
+  const { target, moving, witnesses } = sources;
+  const { count, named, releases, firsts } = await takeCensus(target.client, live, via);
+  // Helm is let through because no object stands in the way, which one that does not cannot witness.
+  witnesses.push(...[...retired, ...(moving ? [] : [undefined])].flatMap((version) => firsts.get(version) ?? []));
+  const users = retired.map((version) => ({ version, releases: [] as string[] }));
+  for (const [key, written] of releases) {
+    const deployed = key === moving ? [] : await versionsDeployed(key, [...written], live, sources);
+    for (const use of users) if (deployed.includes(use.version)) use.releases.push(key);
+  }
+  return {
+    count,
+    named: named.filter(({ version }) => retired.includes(version)),
+    users: users.filter((use) => use.releases.length > 0),
+  };
+}
+
+async function peek(live: CrdSpec, via: string, { target, witnesses }: UsageSources): Promise<Usage> {
+  const apiVersion = `${live.group}/${via}`;
+  const request = { accept: METADATA_LIST, query: { limit: 1 } };
+  const list = await target.client.request<KubeList<ManagedObject>>(
+    resourcePath(apiVersion, live.names.plural),
+    request,
+  );
+  for (const object of list.items ?? []) witnesses.push(blockingObject(live, via, object, EXISTS));
+  return { count: (list.items?.length ?? 0) + (list.metadata.remainingItemCount ?? 0), named: [], users: [] };
+}
+
+/** Reads who depends on the `retired` versions of the live CRD. It takes only the objects' metadata. */
+export async function readUsage(
+  live: CrdSpec,
+  retired: readonly string[],
+  depth: Depth,
+  sources: UsageSources,
+): Promise<CrdFacts['usage']> {
+  const via = nearestServed(live);
+  if (!via) return { depth, failure: 'its objects cannot be listed, since no version is served' };
+  try {
+    return { depth, ...(await (depth === 'any' ? peek(live, via, sources) : scan(live, via, retired, sources))) };
+  } catch (error) {
+    if (error instanceof ApiError) return { depth, failure: describeListing(error, live, sources.target.client) };
+    throw error;
+  }
+}
