@@ -56,7 +56,7 @@ export interface Basis {
 function worthPolling(planned: Plan, witnesses: readonly Observation[]): readonly Observation[] {
   const isHeldByChange =
     planned.kind === 'hold' &&
-    !planned.reinstall &&
+    !planned.uninstallCause &&
     planned.crds.some(({ verdict }) => isObjection(verdict) && verdict.holds);
   return isHeldByChange ? witnesses.filter(({ names }) => names === undefined) : witnesses;
 }
