@@ -42,7 +42,7 @@ export class KeyedLock {
 }
 
 /** The result of `work`, or undefined if it takes too long. The work goes on. */
-export async function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
+export async function withTimeout<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
   const expiry = Promise.withResolvers<undefined>();
   const timer = setTimeout(() => expiry.resolve(undefined), ms);
   try {

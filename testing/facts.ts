@@ -29,7 +29,7 @@ export const intent = (more = {}) => ({
   policy: 'CreateReplace',
   release: RELEASE,
   chart: { name: 'app', version: '2.0.0' },
-  forced: false,
+  lossAccepted: false,
   migrates: false,
   templatesAreHelms: false,
   servesTemplates: true,
@@ -44,7 +44,7 @@ const GROWS = {
   same: false,
   needed: true,
   older: false,
-  suspect: false,
+  mayLoseData: false,
   leavesNoneServed: false,
   changes: [],
   storedVersionsRemoved: [],
@@ -82,7 +82,7 @@ export function answered({ wide = {}, stored, ...given }, why) {
 }
 
 export const inUse = (exemption?) => ({
-  differs: { suspect: true },
+  differs: { mayLoseData: true },
   stored: { exist: false, losses: [{ path: 'v1.spec.color', cause: 'removed', exemption, count: 1, objects: ['a'] }] },
 });
 
@@ -108,6 +108,6 @@ export const liveOf = (
 });
 
 export const RETYPED = {
-  differs: { suspect: true, retypes: true },
+  differs: { mayLoseData: true, retypes: true },
   stored: { losses: [{ path: 'v1.spec.size', cause: 'retyped' }] },
 };

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { compare } from '../crd/compare.ts';
 import { servedVersions } from '../crd/versions.ts';
-import { diffSchemas, pathOf } from '../crd/diff.ts';
+import { diffSchemas, formatChangePath } from '../crd/diff.ts';
 import type { Expectation, Probe } from '../crd/expectation.ts';
 import { rootSchema } from '../crd/schema.ts';
 import type { CrdMetadata, CrdSpec, LiveCrd, Schema } from '../crd/types.ts';
@@ -117,7 +117,7 @@ async function awaitOpenApi(client: KubeClient, update: Update): Promise<void> {
   const spec = parseJson(json) as CrdSpec;
   const version = spec.versions.find(({ name }) => name === expectation.changes[0]?.version);
   if (!version) return;
-  const changed = new Set(expectation.changes.map((change) => `${change.kind} ${pathOf(change)}`));
+  const changed = new Set(expectation.changes.map((change) => `${change.kind} ${formatChangePath(change)}`));
   const describesKind = ({ 'x-kubernetes-group-version-kind': kinds }: Schema): boolean =>
     Array.isArray(kinds) &&
     kinds.some((entry) => isObject(entry) && entry.kind === spec.names.kind && entry.group === spec.group);
@@ -133,7 +133,7 @@ async function awaitOpenApi(client: KubeClient, update: Update): Promise<void> {
         rootSchema(spec, { ...version, schema: { openAPIV3Schema: published } }),
         rootSchema(spec, version),
       );
-    return pending?.every((change) => !changed.has(`${change.kind} ${pathOf(change)}`)) ?? false;
+    return pending?.every((change) => !changed.has(`${change.kind} ${formatChangePath(change)}`)) ?? false;
   });
 }
 

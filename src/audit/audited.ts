@@ -2,7 +2,7 @@ import { hasStatus, messageOf } from '../errors.ts';
 import type { PlannedCrd } from '../plan/plan.ts';
 
 /** Something that an audit could not check. */
-export type Gap = { readonly crd?: string } & (
+export type AuditGap = { readonly crd?: string } & (
   | { readonly cause: 'no-chart' }
   | { readonly cause: 'timeout'; readonly seconds: number }
   | { readonly cause: 'no-artifact'; readonly source: string }
@@ -15,7 +15,7 @@ export type Gap = { readonly crd?: string } & (
     }
 );
 
-export const gapOf = (cause: Extract<Gap, { message: string }>['cause'], error: unknown): Gap => ({
+export const gapOf = (cause: Extract<AuditGap, { message: string }>['cause'], error: unknown): AuditGap => ({
   cause,
   message: messageOf(error),
   forbidden: hasStatus(error, 403),
@@ -41,7 +41,7 @@ export interface AuditedCrd {
 export interface Audited {
   /** As `namespace/name`. */
   readonly release: string;
-  readonly gaps: readonly Gap[];
+  readonly gaps: readonly AuditGap[];
   /** Absent if nothing could be compared. */
   readonly chart?: AuditedChart;
 }

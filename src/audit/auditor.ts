@@ -1,4 +1,4 @@
-import { selectCrds, type Entry } from '../chart/collect.ts';
+import { selectCrds, type ChartObject } from '../chart/collect.ts';
 import type { Programs } from '../chart/render/render.ts';
 import { mapConcurrently } from '../concurrency.ts';
 import { storageOf } from '../crd/versions.ts';
@@ -13,19 +13,19 @@ import { historyOf, isInstalled, releaseKey } from '../flux/release.ts';
 import { Targets } from '../flux/targets.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { crdPath, keyOf } from '../kube/objects.ts';
-import { gapOf, type Audited, type AuditedCrd, type Gap } from './audited.ts';
+import { gapOf, type Audited, type AuditedCrd, type AuditGap } from './audited.ts';
 import type { PlannedCrd } from '../plan/plan.ts';
-import type { Job } from '../observe/cluster/charts.ts';
+import type { ClusterChart } from '../observe/cluster/charts.ts';
 import { deployedSnapshot, readDeployed, type Deployed } from './deployed.ts';
 import { Observer } from '../observe/cluster/observer.ts';
-import { OfferedCharts } from '../observe/cluster/source-charts.ts';
+import { SourceCharts } from '../observe/cluster/source-charts.ts';
 import { firstInUse, unkept } from '../observe/cluster/uninstall.ts';
 
 /** Excluding a templated CRD does not stop Helm from applying it. */
-const isShipped = ({ status, templated }: Entry): boolean =>
+const isShipped = ({ status, templated }: ChartObject): boolean =>
   status === 'included' || (status === 'excluded' && templated);
 
-async function readLive({ target }: Job, name: string): Promise<AuditedCrd['live']> {
+async function readLive({ target }: ClusterChart, name: string): Promise<AuditedCrd['live']> {
   const live = await target.client.find<LiveCrd>(crdPath(name));
   if (!live) return undefined;
   const { metadata, spec, status } = live;
@@ -39,13 +39,13 @@ export class Auditor {
   readonly #observer: Observer;
   readonly #settings: ManagerSettings;
   readonly #targets: Targets;
-  readonly #offered: OfferedCharts;
+  readonly #offered: SourceCharts;
 
   constructor(api: FluxApi, settings: ManagerSettings, artifacts: Artifacts, programs: Programs) {
     this.#observer = new Observer(api, settings, artifacts, programs);
     this.#settings = settings;
     this.#targets = new Targets(api.client, settings);
-    this.#offered = new OfferedCharts(this.#observer, artifacts);
+    this.#offered = new SourceCharts(this.#observer, artifacts);
   }
 
   /** Whatever goes wrong is a gap. */
@@ -83,7 +83,7 @@ export class Auditor {
   }
 
   /** Under `Skip` a plan only compares, so it asks for no dry run and no stored object. */
-  async #plan(job: Job, entries: readonly Entry[], gaps: Gap[]): Promise<readonly PlannedCrd[]> {
+  async #plan(job: ClusterChart, entries: readonly ChartObject[], gaps: AuditGap[]): Promise<readonly PlannedCrd[]> {
     if (entries.length === 0) return [];
     const collected = { entries, mayTemplate: false, render: () => Promise.resolve(undefined) };
     const occasion = { policy: 'Skip', deployed: true, templatesAreHelms: true, gated: false } as const;
@@ -93,7 +93,7 @@ export class Auditor {
   }
 
   /** For each CRD that an uninstall would delete, one of its objects. Helm goes by its latest revision, even a failed one. */
-  async #endangered({ job, known }: Deployed, gaps: Gap[]): Promise<Map<string, string>> {
+  async #endangered({ job, known }: Deployed, gaps: AuditGap[]): Promise<Map<string, string>> {
     const { release, target, config } = job;
     const found = new Map<string, string>();
     if (!isInstalled(release) || config.templates === 'ignore') return found;

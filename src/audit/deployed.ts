@@ -1,4 +1,4 @@
-import type { Shipped } from '../chart/collect.ts';
+import type { ShippedObject } from '../chart/collect.ts';
 import { mayTemplateCrds } from '../chart/render/rendered.ts';
 import { readConfig } from '../flux/annotations.ts';
 import { readRecord, type HelmRecord } from '../flux/helm-record.ts';
@@ -7,33 +7,38 @@ import { isInstalled, lastDeployed, progressOf } from '../flux/release.ts';
 import type { Target } from '../flux/targets.ts';
 import type { HelmRelease, Snapshot } from '../flux/types.ts';
 import { readValues } from '../flux/values.ts';
-import { gapOf, type Gap } from './audited.ts';
-import type { ChartReader, Job } from '../observe/cluster/charts.ts';
+import { gapOf, type AuditGap } from './audited.ts';
+import type { ChartReader, ClusterChart } from '../observe/cluster/charts.ts';
 import type { Observer } from '../observe/cluster/observer.ts';
-import type { Offered } from '../observe/cluster/source-charts.ts';
+import type { SourceChart } from '../observe/cluster/source-charts.ts';
 
 /** The CRDs of the chart that Helm has deployed, or is to install if it has deployed none. */
 export interface Deployed {
-  readonly job: Job;
+  readonly job: ClusterChart;
   /** Templated ones first, since Helm applies those last. */
-  readonly known: readonly Shipped[];
+  readonly known: readonly ShippedObject[];
   /** The release seems to ship these too, but its copies are not at hand. */
-  readonly likely: readonly Shipped[];
-  readonly gaps: readonly Gap[];
+  readonly likely: readonly ShippedObject[];
+  readonly gaps: readonly AuditGap[];
 }
 
-type Subject = Pick<Job, 'release' | 'target' | 'config'>;
+type Subject = Pick<ClusterChart, 'release' | 'target' | 'config'>;
 
 export const deployedSnapshot = (release: HelmRelease): Snapshot | undefined =>
   isInstalled(release) ? lastDeployed(release) : undefined;
 
-const isInSubchart = ({ chart }: Shipped): boolean => chart.includes('/');
+const isInSubchart = ({ chart }: ShippedObject): boolean => chart.includes('/');
 
-function hasMoved(release: HelmRelease, { identity }: Offered): boolean {
+function hasMoved(release: HelmRelease, { identity }: SourceChart): boolean {
   return deployedSnapshot(release) !== undefined && progressOf(release, identity) !== 'deployed';
 }
 
-function moved(release: HelmRelease, { identity }: Offered, likely: readonly Shipped[], hasRecord: boolean): Gap[] {
+function moved(
+  release: HelmRelease,
+  { identity }: SourceChart,
+  likely: readonly ShippedObject[],
+  hasRecord: boolean,
+): AuditGap[] {
   const { chartName = '', chartVersion = '' } = lastDeployed(release) ?? {};
   const version = chartVersion.startsWith(`${identity.version}+`) ? identity.trackedVersion : identity.version;
   const [deployed, offered] = [`${chartName} ${chartVersion}`, `${identity.name} ${version}`];
@@ -45,7 +50,7 @@ async function fromRecord(
   charts: ChartReader,
   subject: Subject,
   { chart, values, manifest }: HelmRecord,
-  offered: Offered | Gap,
+  offered: SourceChart | AuditGap,
 ): Promise<Deployed> {
   const { release, config } = subject;
   const { name, version } = chart.metadata;
@@ -63,13 +68,13 @@ async function fromRecord(
   return { job, known, likely, gaps: moved(release, offered, likely, true) };
 }
 
-async function rendered(charts: ChartReader, job: Job): Promise<Omit<Deployed, 'job'>> {
+async function rendered(charts: ChartReader, job: ClusterChart): Promise<Omit<Deployed, 'job'>> {
   if (job.config.templates === 'ignore' || !mayTemplateCrds(job.chart, job.values))
     return { known: [], likely: [], gaps: [] };
   const { entries, renderFailure } = await charts.collect({ ...job, config: { ...job.config, templates: 'check' } });
   const templated = entries.filter((entry) => entry.templated).map((entry) => ({ ...entry, enabled: true }));
   const likely = templated.filter(({ lookedUp, postRendered }) => lookedUp || postRendered);
-  const gaps = likely.map(({ manifest, lookedUp }): Gap => {
+  const gaps = likely.map(({ manifest, lookedUp }): AuditGap => {
     const message = lookedUp ? 'its template looks it up in the cluster' : 'a post-renderer could not be run';
     return { cause: 'render', crd: manifest.name, message };
   });
@@ -81,10 +86,10 @@ async function fromSource(
   { api, charts }: Observer,
   settings: ManagerSettings,
   subject: Subject,
-  offered: Offered,
+  offered: SourceChart,
 ): Promise<Deployed> {
   const { release } = subject;
-  const gaps: Gap[] = [];
+  const gaps: AuditGap[] = [];
   const values = await readValues(api.client, release, settings).catch(
     (error: unknown) => void gaps.push(gapOf('values', error)),
   );
@@ -103,8 +108,8 @@ export async function readDeployed(
   settings: ManagerSettings,
   release: HelmRelease,
   target: Target,
-  offered: Offered | Gap,
-): Promise<Deployed | Gap> {
+  offered: SourceChart | AuditGap,
+): Promise<Deployed | AuditGap> {
   const subject = { release, target, config: { ...readConfig(release), force: undefined } };
   const record = await readRecord(target.client, release, deployedSnapshot(release));
   if (record) return fromRecord(observer.charts, subject, record, offered);

@@ -1,4 +1,4 @@
-import type { Audited, AuditedChart, AuditedCrd, Gap } from './audited.ts';
+import type { Audited, AuditedChart, AuditedCrd, AuditGap } from './audited.ts';
 import { describeGap } from '../report/audit-gaps.ts';
 import { lackingOf, listOf, MOST_CRDS, MOST_NAMES } from '../report/wording.ts';
 
@@ -113,7 +113,7 @@ const oldVersion: Check = ({ crd: { live } }) => {
 
 const CHECKS = [unprotected, outdated, missing, shared, oldVersion];
 
-function notCompared(gap: Gap): Finding {
+function notCompared(gap: AuditGap): Finding {
   const [cause, remedy] = describeGap(gap);
   return { kind: 'not-compared', crd: gap.crd ?? null, problem: `Not compared: ${cause}`, brief: cause, remedy };
 }

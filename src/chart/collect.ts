@@ -12,7 +12,7 @@ export const CRD_KIND = 'CustomResourceDefinition';
 export const CRD_API_VERSION = 'apiextensions.k8s.io/v1';
 
 /** An object that a chart ships, with where it was found. */
-export interface Shipped {
+export interface ShippedObject {
   readonly manifest: Manifest;
   readonly chart: string;
   readonly file: string;
@@ -28,7 +28,7 @@ export interface Shipped {
 export type Status =
   'included' | 'disabled' | 'excluded' | 'duplicate' | 'conflicting' | 'other-kind' | 'hook' | 'unsupported';
 
-export interface Entry extends Omit<Shipped, 'enabled'> {
+export interface ChartObject extends Omit<ShippedObject, 'enabled'> {
   readonly status: Status;
 }
 
@@ -36,7 +36,7 @@ export interface Entry extends Omit<Shipped, 'enabled'> {
 const MAX_BROKEN_FILES = 10;
 
 /** Every object under crds/, in Helm's order. */
-export async function shippedInCrds(root: Chart, values: JsonObject, reader: ManifestReader): Promise<Shipped[]> {
+export async function shippedInCrds(root: Chart, values: JsonObject, reader: ManifestReader): Promise<ShippedObject[]> {
   const turns = new Turns();
   const charts = await turns.take(
     () =>
@@ -44,7 +44,7 @@ export async function shippedInCrds(root: Chart, values: JsonObject, reader: Man
       resolveCharts(root, values).map(({ chart, ...place }) => ({
         ...place,
         crdFiles: chart.crdFiles,
-        shipped: [] as Shipped[],
+        shipped: [] as ShippedObject[],
       })),
     sizeOf(root), // About a millisecond for each subchart.
   );
@@ -81,7 +81,7 @@ export async function shippedInCrds(root: Chart, values: JsonObject, reader: Man
 }
 
 function objection(
-  { manifest, templated, enabled, reason }: Shipped,
+  { manifest, templated, enabled, reason }: ShippedObject,
   exclusion: Exclusion,
 ): [Status, string] | undefined {
   const pattern = exclusion.match(manifest.name);
@@ -102,9 +102,9 @@ function objection(
 }
 
 /** Decides which objects are applied. Of several copies the first wins, so list templated ones first: Helm applies those. */
-export function selectCrds(shipped: readonly Shipped[], exclusion: Exclusion): Entry[] {
-  const chosen = new Map<string, Shipped>();
-  return shipped.map((item): Entry => {
+export function selectCrds(shipped: readonly ShippedObject[], exclusion: Exclusion): ChartObject[] {
+  const chosen = new Map<string, ShippedObject>();
+  return shipped.map((item): ChartObject => {
     const [status, reason] = objection(item, exclusion) ?? [];
     if (status && reason) return { ...item, status, reason };
     const first = chosen.get(item.manifest.name);

@@ -47,7 +47,7 @@ const KEYWORDS: Readonly<Record<string, Tightens>> = {
 };
 
 /** Tells whether Go leaves this value out when it stores a CRD. */
-export function isBlank(value: unknown): boolean {
+export function isOmittedByGo(value: unknown): boolean {
   if (Array.isArray(value)) return value.length === 0;
   return value == null || value === false || value === '';
 }
@@ -55,7 +55,7 @@ export function isBlank(value: unknown): boolean {
 function keywordValue(schema: Schema, name: string): Json | undefined {
   // On an int-or-string, anyOf only spells that type out.
   const implied = name === 'anyOf' && schema['x-kubernetes-int-or-string'] === true;
-  return implied || isBlank(schema[name]) ? undefined : schema[name];
+  return implied || isOmittedByGo(schema[name]) ? undefined : schema[name];
 }
 
 const WHOLE_VALUE_KEYWORDS = ['allOf', 'anyOf', 'oneOf', 'not', 'enum', 'maxProperties', CEL_RULES];

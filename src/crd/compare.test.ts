@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { integer, object, text, version } from '../../testing/charts.ts';
 import { liveOf, RELEASE, specOf } from '../../testing/facts.ts';
 import { compare } from './compare.ts';
-import { pathOf } from './diff.ts';
+import { formatChangePath } from './diff.ts';
 import { belongsTo, LossTally } from './losses.ts';
 
 const OPEN = object({}, { 'x-kubernetes-preserve-unknown-fields': true });
@@ -28,7 +28,7 @@ test.for([
   ['others', { a: oneOf('x', 'y') }, { a: oneOf('x', 'z') }, 'tightened v1.spec.a', 'needed'],
 ])('%s', ([, before, after, changes, traits]) => {
   const { same, older, needed, inspections, ...found } = between(before, after);
-  expect(found.changes.map((change) => `${change.kind} ${pathOf(change)}`).join(', ')).toBe(changes);
+  expect(found.changes.map((change) => `${change.kind} ${formatChangePath(change)}`).join(', ')).toBe(changes);
   const flags = Object.entries({ same, older, needed, suspect: inspections.length > 0 });
   expect(flags.flatMap(([name, set]) => (set ? [name] : [])).join(' ')).toBe(traits);
 });

@@ -1,10 +1,10 @@
 import { isObject, own, sameJson } from '../json.ts';
-import { diffSchemas, isSuspect, mayInvalidate, type Change, type ChangeKind } from './diff.ts';
+import { diffSchemas, mayLoseData, mayInvalidate, type Change, type ChangeKind } from './diff.ts';
 import { convertsByWebhook, retirementOf, type Retirement } from './retirement.ts';
 import { rootSchema } from './schema.ts';
 import type { CrdSpec, CrdVersion, LiveCrd, Schema } from './types.ts';
 import { hasWebhook, nearestServed, servedVersions, storageOf, versionOf } from './versions.ts';
-import { isBlank } from './compare-keywords.ts';
+import { isOmittedByGo } from './compare-keywords.ts';
 
 /** Stored objects must be read, to see what they lose between two schemas. */
 export interface Inspection {
@@ -83,7 +83,7 @@ function equivalent(a: unknown, b: unknown, key = ''): boolean {
     );
   }
   const unset = (value: unknown): boolean =>
-    isBlank(value) || (key === 'priority' && value === 0) || (key === 'properties' && sameJson(value, {}));
+    isOmittedByGo(value) || (key === 'priority' && value === 0) || (key === 'properties' && sameJson(value, {}));
   return (unset(a) && unset(b)) || sameJson(a, b);
 }
 
@@ -137,7 +137,7 @@ function findInspections(
   enums: boolean,
 ): Inspection[] {
   const stored = status?.storedVersions ?? [];
-  const loses = (before: Schema, after: Schema): boolean => diffSchemas('', before, after).some(isSuspect);
+  const loses = (before: Schema, after: Schema): boolean => diffSchemas('', before, after).some(mayLoseData);
   const storage = desired.versions.find((version) => version.storage);
   // With no webhook, the next write of an object is pruned by the storage version, whichever version it came from.
   const repacks = storage && !hasWebhook(desired) && (hasWebhook(live) || !versionOf(live, storage.name)?.storage);
@@ -150,7 +150,7 @@ function findInspections(
     if (
       next &&
       (isStored || (old.served && next.served)) &&
-      changes.some((change) => change.version === old.name && (isSuspect(change) || (enums && losesValues(change))))
+      changes.some((change) => change.version === old.name && (mayLoseData(change) || (enums && losesValues(change))))
     ) {
       targets.push(rootSchema(desired, next));
     }
@@ -201,7 +201,7 @@ export function compare(live: LiveCrd, desired: CrdSpec, enums = false): Compari
     leavesNoneServed: servedVersions(live.spec).length > 0 && servedVersions(desired).length === 0,
     narrows:
       inspections.length > 0 ||
-      changes.some((change) => change.kind === 'unserved' || isSuspect(change) || losesValues(change)),
+      changes.some((change) => change.kind === 'unserved' || mayLoseData(change) || losesValues(change)),
     retypes: changes.some(({ kind, path }) => kind === 'retyped' || (kind === 'pruned' && path.length === 0)),
     newStorage: hasWebhook(desired) && storage !== storageOf(live.spec) ? storage : undefined,
     retirement,

@@ -1,7 +1,7 @@
 import { sameJson } from '../json.ts';
 import {
-  ANYTHING,
-  covers,
+  KEEP_EVERYTHING,
+  typeIncludes,
   formatPath,
   isResource,
   ITEMS,
@@ -51,7 +51,7 @@ export interface Change {
 const MAY_LOSE_DATA: ReadonlySet<ChangeKind> = new Set(['declared', 'removed', 'pruned', 'retyped', 'not-nullable']);
 
 /** Tells whether the change can lose data. Only the stored objects can show whether it does. */
-export const isSuspect = (change: Change): boolean => MAY_LOSE_DATA.has(change.kind);
+export const mayLoseData = (change: Change): boolean => MAY_LOSE_DATA.has(change.kind);
 
 const KEEPS_OBJECTS_VALID: ReadonlySet<ChangeKind> = new Set(['added', 'unserved', 'relaxed']);
 
@@ -63,7 +63,7 @@ function mayInvalidateObjects({ kind, path, isSeenByRule }: Change): boolean {
 /** Returns false only if no stored object can newly fail validation, so that no object needs to be listed. */
 export const mayInvalidate = (changes: readonly Change[]): boolean => changes.some(mayInvalidateObjects);
 
-export const pathOf = ({ version, path }: Change): string => formatPath(version, path);
+export const formatChangePath = ({ version, path }: Change): string => formatPath(version, path);
 
 /** The only fields of `metadata` that a CRD may restrict. */
 const NAME_FIELDS = ['name', 'generateName'];
@@ -84,8 +84,9 @@ export function diffSchemas(version: string, from: Schema, to: Schema): Change[]
     const oldType = typeOf(before);
     const newType = typeOf(after);
     if (before === after) return;
-    if (after === ANYTHING) return record('relaxed', path);
-    if (oldType !== newType) record(covers(newType, oldType) ? 'relaxed' : 'retyped', path, `${oldType} to ${newType}`);
+    if (after === KEEP_EVERYTHING) return record('relaxed', path);
+    if (oldType !== newType)
+      record(typeIncludes(newType, oldType) ? 'relaxed' : 'retyped', path, `${oldType} to ${newType}`);
     if (!before.nullable !== !after.nullable) record(after.nullable ? 'relaxed' : 'not-nullable', path);
     if (!sameJson(before.default ?? null, after.default ?? null))
       record((after.default ?? null) === null ? 'default-removed' : 'default', path);
@@ -94,7 +95,7 @@ export function diffSchemas(version: string, from: Schema, to: Schema): Change[]
       changes.push({ kind: tighter ? 'tightened' : 'relaxed', version, path, detail: keyword, values });
     }
 
-    const bothAllow = (type: string): boolean => covers(oldType, type) && covers(newType, type);
+    const bothAllow = (type: string): boolean => typeIncludes(oldType, type) && typeIncludes(newType, type);
     const ownCount = Number(validatesWholeValue(after));
     wholeValueAncestors += ownCount;
     if (bothAllow('array')) compareNode(itemsOf(before), itemsOf(after), [...path, ITEMS]);
@@ -137,7 +138,7 @@ export function diffSchemas(version: string, from: Schema, to: Schema): Change[]
     const next = otherKeysOf(after);
     if (old === next) return;
     if (!old) record('added', [...path, VALUES]);
-    else if (old === ANYTHING) record('pruned', [...path, VALUES]);
+    else if (old === KEEP_EVERYTHING) record('pruned', [...path, VALUES]);
     else if (!next) record('removed', [...path, VALUES]);
     else compareNode(old, next, [...path, VALUES]);
   }

@@ -2,9 +2,9 @@ import { isObject, sameJson, type Json, type JsonObject } from '../json.ts';
 import type { Inspection } from './compare.ts';
 import { helmReleaseOf } from './marks.ts';
 import {
-  ANYTHING,
+  KEEP_EVERYTHING,
   childOf,
-  fits,
+  hasSchemaType,
   formatPath,
   isResource,
   ITEMS,
@@ -54,7 +54,7 @@ export const OBJECT_META: Schema = {
     ...typed('name generateName namespace selfLink uid resourceVersion creationTimestamp deletionTimestamp', TEXT),
     ...typed('generation deletionGracePeriodSeconds', { type: 'integer', nullable: true }),
     ...typed('labels annotations', { type: 'object', nullable: true, additionalProperties: TEXT }),
-    ...typed('ownerReferences managedFields', { type: 'array', nullable: true, items: ANYTHING }),
+    ...typed('ownerReferences managedFields', { type: 'array', nullable: true, items: KEEP_EVERYTHING }),
     finalizers: { type: 'array', nullable: true, items: TEXT },
   },
 };
@@ -66,7 +66,7 @@ export function withNestedDefaults(value: Json, schema: Schema): Json {
   const keys = new Set([...Object.keys(value), ...Object.keys(propertiesOf(schema))]);
   return Object.fromEntries(
     [...keys].flatMap((key) => {
-      const child = childOf(schema, key) ?? ANYTHING;
+      const child = childOf(schema, key) ?? KEEP_EVERYTHING;
       const filled = Object.hasOwn(value, key) ? value[key] : (child.default ?? undefined);
       return filled === undefined ? [] : [[key, withNestedDefaults(filled, child)]];
     }),
@@ -90,12 +90,12 @@ function walk(
   inDefault: boolean,
   report: Report,
 ): void {
-  if (after === ANYTHING) return;
+  if (after === KEEP_EVERYTHING) return;
   const isDefault = inDefault || holdsDefault(value, before);
   if (!after) return report('removed', path, isDefault);
   if (value === null) {
     if (before.nullable && !after.nullable) report('removed', path, isDefault);
-  } else if (!fits(value, after) && fits(value, before)) {
+  } else if (!hasSchemaType(value, after) && hasSchemaType(value, before)) {
     report('retyped', path, isDefault);
   } else if (allows(before, value) && Array.isArray(after.enum) && !allows(after, value)) {
     report('disallowed', path, isDefault);
@@ -105,14 +105,15 @@ function walk(
     for (const [key, child] of Object.entries(value)) {
       const [old, next] = [keptBy(before, key), keptBy(after, key)];
       const isMapKey = next && !propertyOf(before, key) && !propertyOf(after, key) && !RESOURCE_FIELDS.has(key);
-      if (old !== next) walk(child, [old ?? ANYTHING, next], [...path, isMapKey ? VALUES : key], isDefault, report);
+      if (old !== next)
+        walk(child, [old ?? KEEP_EVERYTHING, next], [...path, isMapKey ? VALUES : key], isDefault, report);
     }
   }
 }
 
 function keptBy(schema: Schema, key: string): Schema | undefined {
   if (!isResource(schema) || !RESOURCE_FIELDS.has(key)) return childOf(schema, key);
-  return key === 'metadata' ? OBJECT_META : ANYTHING;
+  return key === 'metadata' ? OBJECT_META : KEEP_EVERYTHING;
 }
 
 /** Operators copy annotations to the objects that they create, so one with a controller is not Helm's. */

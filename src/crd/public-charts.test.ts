@@ -6,7 +6,7 @@ import { loadPath } from '../chart/load.ts';
 import { parseYaml, splitDocuments } from '../chart/yaml.ts';
 import { diffSchemas, mayInvalidate } from './diff.ts';
 import { CEL_RULES, rootSchema } from './schema.ts';
-import { rulesOf } from '../validate/rules.ts';
+import { celChecks } from '../validate/rules.ts';
 import { newViolations } from '../validate/violations.ts';
 
 /** Of every subchart, enabled or not. */
@@ -69,7 +69,7 @@ test('at least 95% of the CEL rules in the public charts can be evaluated', asyn
     }
   }
   const rules = [...uses].map(([rule, nodes]) => {
-    const checks = nodes.map((node) => [rulesOf(node).find(({ expression }) => expression === rule), node]);
+    const checks = nodes.map((node) => [celChecks(node).find(({ expression }) => expression === rule), node]);
     const applicable = checks.filter(([check]) => check);
     return { rule, verdicts: applicable.map(([check, node]) => check.passes(sampleOf(node))) };
   });

@@ -1,4 +1,4 @@
-import { diffSchemas, isSuspect } from './diff.ts';
+import { diffSchemas, mayLoseData } from './diff.ts';
 import { rootSchema } from './schema.ts';
 import type { CrdSpec } from './types.ts';
 import { byAge, hasWebhook, servedVersions, storageOf, versionOf } from './versions.ts';
@@ -39,7 +39,7 @@ function routeFor(live: CrdSpec, chart: CrdSpec, removed: readonly string[]): Ro
     (old) =>
       target &&
       removed.includes(old.name) &&
-      diffSchemas('', rootSchema(live, old), rootSchema(home, target)).some(isSuspect),
+      diffSchemas('', rootSchema(live, old), rootSchema(home, target)).some(mayLoseData),
   );
   const added = common ? undefined : JSON.stringify(target);
   if (!hasWebhook(live)) return { to, added, webhook: reshapes && hasWebhook(chart) ? 'missing' : 'none' };

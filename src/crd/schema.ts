@@ -11,7 +11,7 @@ export const LIST_MAP_KEYS = 'x-kubernetes-list-map-keys';
 export const CEL_RULES = 'x-kubernetes-validations';
 
 /** The schema that keeps every value. */
-export const ANYTHING: Schema = { [PRESERVE]: true, nullable: true };
+export const KEEP_EVERYTHING: Schema = { [PRESERVE]: true, nullable: true };
 /** Stands in where the API server has no schema. The server then keeps scalars, and empties maps. */
 const UNSPECIFIED: Schema = { nullable: true };
 
@@ -36,10 +36,10 @@ const STATUS_SUBRESOURCE = Symbol('status is written apart from the object');
 
 /** Returns the schema of a whole object in one version, marked as a resource and with its status subresource noted. */
 export function rootSchema(spec: CrdSpec, version: CrdVersion): Schema {
-  const schema = spec.preserveUnknownFields ? ANYTHING : version.schema?.openAPIV3Schema;
+  const schema = spec.preserveUnknownFields ? KEEP_EVERYTHING : version.schema?.openAPIV3Schema;
   const hasStatus = isObject(version.subresources) && isObject(version.subresources.status);
   return {
-    ...(isObject(schema) ? schema : ANYTHING),
+    ...(isObject(schema) ? schema : KEEP_EVERYTHING),
     [EMBEDDED]: true,
     ...(hasStatus && { [STATUS_SUBRESOURCE]: true }),
   };
@@ -47,7 +47,7 @@ export function rootSchema(spec: CrdSpec, version: CrdVersion): Schema {
 
 export const hasStatusSubresource = (root: Schema): boolean => STATUS_SUBRESOURCE in root;
 
-export const preserves = (schema: Schema): boolean => schema[PRESERVE] === true;
+export const preservesUnknownFields = (schema: Schema): boolean => schema[PRESERVE] === true;
 export const isResource = (schema: Schema): boolean => schema[EMBEDDED] === true;
 export const propertiesOf = (schema: Schema): JsonObject => (isObject(schema.properties) ? schema.properties : {});
 
@@ -61,7 +61,7 @@ export function otherKeysOf(schema: Schema): Schema | undefined {
   const { additionalProperties } = schema;
   if (isObject(additionalProperties)) return additionalProperties;
   if (typeof additionalProperties === 'boolean') return UNSPECIFIED;
-  return preserves(schema) ? ANYTHING : undefined;
+  return preservesUnknownFields(schema) ? KEEP_EVERYTHING : undefined;
 }
 
 export const childOf = (schema: Schema, key: string): Schema | undefined =>
@@ -70,8 +70,8 @@ export const childOf = (schema: Schema, key: string): Schema | undefined =>
 /** Returns the schema of a list's items. A list that preserves unknown fields does so for its items too. */
 export function itemsOf(schema: Schema): Schema {
   const { items } = schema;
-  if (!isObject(items)) return preserves(schema) ? ANYTHING : UNSPECIFIED;
-  return preserves(schema) ? { ...items, [PRESERVE]: true } : items;
+  if (!isObject(items)) return preservesUnknownFields(schema) ? KEEP_EVERYTHING : UNSPECIFIED;
+  return preservesUnknownFields(schema) ? { ...items, [PRESERVE]: true } : items;
 }
 
 export function typeOf(schema: Schema): string {
@@ -80,7 +80,7 @@ export function typeOf(schema: Schema): string {
 }
 
 /** Tells whether every value of type `narrow` is also of type `wide`. */
-export function covers(wide: string, narrow: string): boolean {
+export function typeIncludes(wide: string, narrow: string): boolean {
   if (wide === narrow || wide === 'any') return true;
   if (wide === 'number') return narrow === 'integer';
   return wide === 'int-or-string' && (narrow === 'integer' || narrow === 'string');
@@ -94,6 +94,6 @@ function typeOfValue(value: Json): string {
 }
 
 /** Tells whether a value has the type that the schema asks for. No other keyword is checked. */
-export function fits(value: Json, schema: Schema): boolean {
-  return covers(typeOf(schema), typeOfValue(value));
+export function hasSchemaType(value: Json, schema: Schema): boolean {
+  return typeIncludes(typeOf(schema), typeOfValue(value));
 }

@@ -9,7 +9,7 @@ export interface Violation {
   readonly kind: 'invalid' | 'unappliable' | 'unchecked';
 }
 
-export interface Finding extends Violation {
+export interface ViolationCount extends Violation {
   readonly count: number;
   /** The first few, as `namespace/name`. */
   readonly objects: readonly string[];
@@ -27,7 +27,7 @@ export const distinct = (violations: readonly Violation[]): Violation[] => [
 export class ViolationTally {
   readonly #findings = new Map<string, Violation & { count: number; objects: string[] }>();
 
-  get findings(): Finding[] {
+  get findings(): ViolationCount[] {
     return [...this.#findings.values()].sort((a, b) => keyOf(a).localeCompare(keyOf(b)));
   }
 

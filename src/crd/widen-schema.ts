@@ -1,14 +1,14 @@
 import { isObject, sameJson, type Json, type JsonObject } from '../json.ts';
 import {
-  ANYTHING,
-  covers,
+  KEEP_EVERYTHING,
+  typeIncludes,
   EMBEDDED,
   isResource,
   ITEMS,
   itemsOf,
   otherKeysOf,
   PRESERVE,
-  preserves,
+  preservesUnknownFields,
   propertiesOf,
   propertyOf,
   RESOURCE_FIELDS,
@@ -52,7 +52,7 @@ export function widenSchema(root: Schema, liveRoot: Schema, keep: Keep): Schema 
   function wanted(path: Path, field?: Schema): Schema | undefined {
     if (!keep(path)) return undefined;
     kept++;
-    return field ?? ANYTHING;
+    return field ?? KEEP_EVERYTHING;
   }
 
   function fields(chart: Schema, live: Schema, path: Path): JsonObject {
@@ -79,15 +79,15 @@ export function widenSchema(root: Schema, liveRoot: Schema, keep: Keep): Schema 
   }
 
   function node(chart: Schema, live: Schema, path: Path, listKeys: readonly Json[] = []): Schema {
-    if (chart === ANYTHING) return chart;
+    if (chart === KEEP_EVERYTHING) return chart;
     const before = kept;
-    const bothHold = (type: string): boolean => covers(typeOf(chart), type) && covers(typeOf(live), type);
+    const bothHold = (type: string): boolean => typeIncludes(typeOf(chart), type) && typeIncludes(typeOf(live), type);
     const patch = bothHold('object') ? fields(chart, live, path) : {};
-    if (bothHold('array') && isObject(chart.items) && !preserves(chart)) {
+    if (bothHold('array') && isObject(chart.items) && !preservesUnknownFields(chart)) {
       const items = node(chart.items, itemsOf(live), [...path, ITEMS], list(chart['x-kubernetes-list-map-keys']));
       if (items !== chart.items) patch.items = items;
     }
-    if (live.nullable && !chart.nullable && live !== ANYTHING && keep(path)) patch.nullable = true;
+    if (live.nullable && !chart.nullable && live !== KEEP_EVERYTHING && keep(path)) patch.nullable = true;
     const lostValues = /fewer|other/.test(compareEnums(live, chart) ?? '') && typeOf(chart) === typeOf(live);
     if (lostValues && keep(path)) {
       const values = list(chart.enum);

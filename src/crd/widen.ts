@@ -1,6 +1,6 @@
 import { isObject } from '../json.ts';
 import { hasWebhook, servedVersions, storageOf, versionOf } from './versions.ts';
-import { diffSchemas, isSuspect } from './diff.ts';
+import { diffSchemas, mayLoseData } from './diff.ts';
 import { formatPath, rootSchema, VALUES, type Path } from './schema.ts';
 import { fitToLive } from './target-spec.ts';
 import type { CrdSpec, CrdVersion, LiveCrd } from './types.ts';
@@ -29,7 +29,7 @@ function haveOneShape(spec: CrdSpec, names: readonly string[]): boolean {
     .filter(({ name, storage }) => storage || names.includes(name))
     .map((version) => rootSchema(spec, version));
   const changes = others.flatMap((other) => diffSchemas('', first ?? other, other));
-  return !changes.some((change) => change.kind === 'added' || isSuspect(change));
+  return !changes.some((change) => change.kind === 'added' || mayLoseData(change));
 }
 
 /** Retired versions are not served on if they need a dropped webhook, which cannot know the chart's new versions. */

@@ -3,7 +3,7 @@ import type { CrdSpec } from '../crd/types.ts';
 import type { JsonObject } from '../json.ts';
 import { keyOf } from '../kube/objects.ts';
 import { versionIn } from '../crd/versions.ts';
-import type { Fit } from '../plan/crd-pair.ts';
+import type { CrdPair } from '../plan/crd-pair.ts';
 import { asObject, type ObjectIndex, type RepoObject } from '../repo/objects.ts';
 import { unknownPaths, restoreVariables } from '../repo/unknown.ts';
 import { listOf } from '../report/wording.ts';
@@ -52,7 +52,7 @@ function describe(problem: ManifestProblem): string {
 
 /** The checkout's objects that a changed CRD would prune or reject, and in `notes` what could not be checked. */
 export function affectedObjects(
-  { copy: { spec }, live, final }: Fit,
+  { copy: { spec }, live, final }: CrdPair,
   objectIndex: ObjectIndex,
 ): { objects: ObjectView[]; notes: string[] } {
   const objects: ObjectView[] = [];

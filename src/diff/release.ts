@@ -1,8 +1,8 @@
-import type { Entry } from '../chart/collect.ts';
+import type { ChartObject } from '../chart/collect.ts';
 import { compareVersions } from '../chart/versions.ts';
 import { isKept } from '../crd/marks.ts';
 import type { ReleaseConfig } from '../flux/annotations.ts';
-import type { ChartJob, Collected } from '../observe/collector.ts';
+import type { ReleaseChart, CollectedCrds } from '../observe/collector.ts';
 import { planOffline } from '../observe/checkout/checkout-source.ts';
 import { isSkip } from '../plan/verdict.ts';
 import type { ObjectIndex } from '../repo/objects.ts';
@@ -13,7 +13,7 @@ import { worstResult, type ReleaseView } from '../cli/diff/view.ts';
 import { planView } from '../cli/plan/view.ts';
 
 /** A release's chart in OLD or in NEW, with its CRDs. */
-export interface Side extends ChartJob, Collected {
+export interface Side extends ReleaseChart, CollectedCrds {
   readonly config: ReleaseConfig;
   /** Why some of its values are not known. */
   readonly unknownValues?: readonly string[];
@@ -25,15 +25,15 @@ export interface Comparing {
   readonly before?: Side;
   readonly after?: Side;
   /** The CRDs that any changed release has in OLD, and the names of those that one has in NEW. */
-  readonly earlier: ReadonlyMap<string, Entry>;
+  readonly earlier: ReadonlyMap<string, ChartObject>;
   readonly later: ReadonlySet<string>;
   readonly objectIndex: ObjectIndex;
 }
 
-const isInstalled = ({ status }: Entry): boolean => status === 'included' || status === 'hook';
+const isInstalled = ({ status }: ChartObject): boolean => status === 'included' || status === 'hook';
 
 /** By name. Of two copies, the one that is written. */
-export const crdsOf = (side: Side | undefined): Map<string, Entry> =>
+export const crdsOf = (side: Side | undefined): Map<string, ChartObject> =>
   new Map(
     side?.entries
       .filter(isInstalled)

@@ -2,7 +2,7 @@ import type { Chart } from '../chart/load.ts';
 import { hasStatus } from '../errors.ts';
 import type { JsonObject } from '../json.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { readStored } from './helm-storage.ts';
+import { readHelmRecord } from './helm-storage.ts';
 import type { HelmRelease, Snapshot } from './types.ts';
 
 /** What Helm has kept of one revision. */
@@ -21,7 +21,7 @@ export async function readRecord(
 ): Promise<HelmRecord | undefined> {
   if (!snapshot) return undefined;
   const revision = { ...release, status: { ...release.status, history: [snapshot] } };
-  const stored = await readStored(client, revision, 'latest').catch((error: unknown) => {
+  const stored = await readHelmRecord(client, revision, 'latest').catch((error: unknown) => {
     if (!hasStatus(error, 403)) throw error;
   });
   if (!stored) return undefined;

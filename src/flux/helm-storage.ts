@@ -30,7 +30,7 @@ interface StoredRelease {
 }
 
 /** An upgrade starts from the deployed revision, and an uninstall goes by the latest. */
-export async function readStored(
+export async function readHelmRecord(
   client: KubeClient,
   release: HelmRelease,
   which: 'deployed' | 'latest',
@@ -68,7 +68,7 @@ export async function preservedValues(
   values: JsonObject,
 ): Promise<{ values: JsonObject; defaults?: JsonObject }> {
   const stored =
-    release.spec.upgrade?.preserveValues && isInstalled(release) && (await readStored(client, release, 'deployed'));
+    release.spec.upgrade?.preserveValues && isInstalled(release) && (await readHelmRecord(client, release, 'deployed'));
   return stored ? reuseValues(values, stored.config ?? {}, stored.chart?.values ?? {}) : { values };
 }
 
@@ -82,7 +82,7 @@ export async function isInSync(
   const [latest] = historyOf(release);
   const sameChart = latest?.status === 'deployed' && isVersionOf(chart, latest.chartVersion);
   if (!sameChart || reinstallCause(release, chart.name) || !hasSamePostRenderers(release)) return false;
-  const stored = await readStored(client, release, 'latest');
+  const stored = await readHelmRecord(client, release, 'latest');
   return stored !== undefined && sameJson(stored.config ?? {}, values);
 }
 
@@ -99,7 +99,7 @@ export async function overwritesCrds(
   );
   if (!ifLost && !ifServerSide) return false;
   if (ifClientSide) return true;
-  const stored = await readStored(client, release, 'latest').catch((error: unknown) => {
+  const stored = await readHelmRecord(client, release, 'latest').catch((error: unknown) => {
     if (isTransient(error)) throw error;
   });
   // Without its record Helm installs anew.

@@ -210,7 +210,7 @@ export const awaitsRequests = (release: HelmRelease): boolean =>
   openRequests(release).length > 0 && !dropsRequests(release);
 
 /** `--force` has asked for an upgrade, whatever is deployed. */
-export const isForced = (release: HelmRelease): boolean => openRequests(release).includes(FORCE_AT);
+export const isForceRequested = (release: HelmRelease): boolean => openRequests(release).includes(FORCE_AT);
 
 /** Whether Flux's drift correction applies the schemas of templated CRDs again. */
 export function correctsDrift({ spec: { driftDetection } }: HelmRelease): boolean {

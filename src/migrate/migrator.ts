@@ -149,8 +149,8 @@ export class Migrator {
   }
 
   #roundTripVersions(crd: LiveCrd): string[] {
-    const { storage, forced, writesObjects } = this.#migration;
-    return storage && writesObjects && !forced && hasWebhook(crd.spec) ? servedSources(crd, this.#migration) : [];
+    const { storage, lossAccepted, writesObjects } = this.#migration;
+    return storage && writesObjects && !lossAccepted && hasWebhook(crd.spec) ? servedSources(crd, this.#migration) : [];
   }
 
   /** Returns what stands in the way, as soon as anything does. */

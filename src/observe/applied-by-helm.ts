@@ -1,20 +1,24 @@
 // Selects the copies of CRDs that Helm, its hooks or helm-controller are about to apply, whatever the sidecar writes.
-import type { Entry } from '../chart/collect.ts';
+import type { ChartObject } from '../chart/collect.ts';
 import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
 import type { Manifest } from '../chart/manifests.ts';
 import { isInstalled } from '../flux/release.ts';
 import type { CrdFacts } from '../plan/facts.ts';
 import { helmWillAct, type Intent } from '../plan/intent.ts';
-import type { Job } from './cluster/charts.ts';
+import type { ClusterChart } from './cluster/charts.ts';
 import type { NeedContext } from './needs.ts';
 
-function runsAsHook({ annotations }: Manifest, { release }: Job): boolean {
+function runsAsHook({ annotations }: Manifest, { release }: ClusterChart): boolean {
   const action = isInstalled(release) ? 'upgrade' : 'install';
   return !release.spec[action]?.disableHooks && (annotations[HOOK_ANNOTATION]?.includes(action) ?? false);
 }
 
 /** The existing CRDs that Helm is about to put in its manifest. A CRD whose render we cannot trust is left out. */
-export function enteringManifest(entries: readonly Entry[], crds: readonly CrdFacts[], intent: Intent): Manifest[] {
+export function enteringManifest(
+  entries: readonly ChartObject[],
+  crds: readonly CrdFacts[],
+  intent: Intent,
+): Manifest[] {
   if (!helmWillAct(intent) || intent.templatesAreHelms || intent.policy === 'Skip') return [];
   const existing = crds.filter(({ live }) => live && !live.metadata.deletionTimestamp).map(({ name }) => name);
   return entries
@@ -25,9 +29,9 @@ export function enteringManifest(entries: readonly Entry[], crds: readonly CrdFa
 
 /** The excluded CRDs that Helm, or a hook of the chart, is about to apply all the same. */
 export async function appliedDespiteExclusion(
-  entries: readonly Entry[],
+  entries: readonly ChartObject[],
   { job, intent, render }: NeedContext,
-): Promise<Entry[]> {
+): Promise<ChartObject[]> {
   if (intent.policy === 'Skip' || (intent.templatesAreHelms && !intent.newVersion)) return [];
   const excluded = entries.filter(({ status }) => status === 'excluded');
   const hookMayWrite =
@@ -39,7 +43,11 @@ export async function appliedDespiteExclusion(
 }
 
 /** Whether Helm or helm-controller will apply this copy too, although it is not the one that we write. */
-export function isAppliedByOthers({ status, templated, manifest }: Entry, job: Job, intent: Intent): boolean {
+export function isAppliedByOthers(
+  { status, templated, manifest }: ChartObject,
+  job: ClusterChart,
+  intent: Intent,
+): boolean {
   if (!helmWillAct(intent) || intent.templatesAreHelms) return false;
   if (status === 'hook') return runsAsHook(manifest, job);
   return templated

@@ -1,4 +1,4 @@
-import { selectCrds, shippedInCrds, type Entry, type Shipped } from '../chart/collect.ts';
+import { selectCrds, shippedInCrds, type ChartObject, type ShippedObject } from '../chart/collect.ts';
 import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
 import type { Chart } from '../chart/load.ts';
 import type { ManifestReader } from '../chart/manifests.ts';
@@ -22,14 +22,14 @@ export interface LoadedChart {
 }
 
 /** A chart with the release and the settings that it is planned for. */
-export interface ChartJob extends LoadedChart {
+export interface ReleaseChart extends LoadedChart {
   readonly release: HelmRelease;
   readonly values: JsonObject;
   readonly config: Pick<ReleaseConfig, 'exclusion' | 'templates' | 'force' | 'migrate'>;
 }
 
-export interface Collected {
-  readonly entries: readonly Entry[];
+export interface CollectedCrds {
+  readonly entries: readonly ChartObject[];
   /** The chart may hold templated CRDs, and they are not ignored. */
   readonly mayTemplate: boolean;
   readonly renderFailure?: Failure;
@@ -49,7 +49,7 @@ interface Api {
 export const apiVersionsOf = (apis: readonly Api[]): string[] =>
   [...new Set(apis.flatMap(({ apiVersion, kind }) => [apiVersion, `${apiVersion}/${kind}`]))].sort();
 
-export const leftOutOf = (entries: readonly Entry[]): LeftOut[] =>
+export const leftOutOf = (entries: readonly ChartObject[]): LeftOut[] =>
   entries
     .filter(({ status }) => status !== 'included')
     .map(({ manifest: { kind, name }, status, reason, file, templated }) => ({
@@ -77,7 +77,7 @@ export class Collector {
     this.#renderer = new Renderer(programs, manifests);
   }
 
-  async collect(job: ChartJob, surroundings: Surroundings): Promise<Collected> {
+  async collect(job: ReleaseChart, surroundings: Surroundings): Promise<CollectedCrds> {
     const { chart, values, config } = job;
     const shipped = await shippedInCrds(chart, values, this.#manifests);
     const entries = selectCrds(shipped, config.exclusion);
@@ -107,14 +107,14 @@ export class Collector {
   }
 
   /** Runs `spec.postRenderers` over the CRDs. A CRD that a patch deletes or renames is no longer the chart's. */
-  async #postRender({ release }: ChartJob, rendered: readonly Shipped[]): Promise<Shipped[]> {
+  async #postRender({ release }: ReleaseChart, rendered: readonly ShippedObject[]): Promise<ShippedObject[]> {
     // Helm sets the hooks aside before the first post-renderer, if at all.
     const setAside = postRendersHooks(release, this.#settings)
       ? []
       : rendered.filter(({ manifest }) => HOOK_ANNOTATION in manifest.annotations);
     let crds = [...rendered];
     for (const all of postRenderersOf(release)) {
-      const reaches = (crd: Shipped, patches = all): boolean =>
+      const reaches = (crd: ShippedObject, patches = all): boolean =>
         !setAside.includes(crd) && patches.some((patch) => mayPatch(patch, crd.manifest.name));
       const targets = crds.filter((crd) => reaches(crd));
       if (targets.length === 0) continue;
@@ -134,7 +134,7 @@ export class Collector {
     return crds;
   }
 
-  async #render(job: ChartJob, entries: readonly Entry[], surroundings: Surroundings): Promise<Rendered> {
+  async #render(job: ReleaseChart, entries: readonly ChartObject[], surroundings: Surroundings): Promise<Rendered> {
     const { release, origin, chart, values } = job;
     const { helmName: releaseName, helmNamespace: namespace } = helmNamesOf(release);
     const coming = entries.flatMap(({ status, manifest }) => (status === 'included' ? manifest.serves : []));

@@ -5,21 +5,21 @@ import { keyOf } from '../kube/objects.ts';
 import type { CrdFacts, Need } from '../plan/facts.ts';
 import { contentOf } from '../plan/crd-pair.ts';
 import { helmWillAct } from '../plan/intent.ts';
-import type { Collected, Job } from './cluster/charts.ts';
+import type { CollectedCrds, ClusterChart } from './cluster/charts.ts';
 import { tryConversion } from './cluster/conversion.ts';
 import type { CrdContext, CrdReading } from './cluster/crds.ts';
 import { dryRun } from './cluster/dry-run.ts';
 import { ownCheck, ownCopies } from './own-objects.ts';
-import type { Claimants } from './cluster/other-owners.ts';
+import type { OtherOwners } from './cluster/other-owners.ts';
 import { inspectObjects, type Findings } from './cluster/stored-objects.ts';
 import { readUsage, type UsageSources } from './cluster/usage.ts';
 import { readValidity } from './cluster/validity.ts';
 import type { WarningChecks } from './warning-checks.ts';
 
-export interface NeedContext extends CrdContext, Pick<Collected, 'render'>, Omit<UsageSources, 'moving'> {
-  readonly job: Job;
+export interface NeedContext extends CrdContext, Pick<CollectedCrds, 'render'>, Omit<UsageSources, 'moving'> {
+  readonly job: ClusterChart;
   readonly skipDryRun?: boolean;
-  readonly claimants: Claimants;
+  readonly otherOwners: OtherOwners;
   readonly warningChecks: WarningChecks;
 }
 
@@ -37,7 +37,7 @@ async function fromParsed(
       const inspect = async (signal?: AbortSignal): Promise<Findings> =>
         inspectObjects(client, spec, final, await ownCheck(wanted.own, parsed, context), signal);
       // With crds.force the loss is accepted, and the objects are read only to name it.
-      const { objects, witnesses } = await (context.intent.forced
+      const { objects, witnesses } = await (context.intent.lossAccepted
         ? context.warningChecks.run(inspect, (failure) => ({ objects: { failure }, witnesses: [] }))
         : inspect());
       // One object is enough for a hold, while narrowing goes path by path.
@@ -84,7 +84,9 @@ export async function supply(
   { facts, parsed }: CrdReading,
   context: NeedContext,
 ): Promise<Partial<CrdFacts> | undefined> {
-  if (wanted.need === 'claimant' || wanted.need === 'claimant-chart')
-    return facts.live && { claimant: await context.claimants.of(facts.live.metadata, wanted.need !== 'claimant') };
+  if (wanted.need === 'other-owner' || wanted.need === 'other-owner-chart')
+    return (
+      facts.live && { otherOwner: await context.otherOwners.of(facts.live.metadata, wanted.need !== 'other-owner') }
+    );
   return parsed && fromParsed(wanted, facts, parsed, context);
 }

@@ -3,23 +3,23 @@ import { splitDocuments } from '../chart/yaml.ts';
 import { belongsTo, pathsLost, type OwnCheck, type StoredObject } from '../crd/losses.ts';
 import type { CrdSpec } from '../crd/types.ts';
 import { hasStatus } from '../errors.ts';
-import { readStored } from '../flux/helm-storage.ts';
+import { readHelmRecord } from '../flux/helm-storage.ts';
 import { isObject, type JsonObject } from '../json.ts';
 import type { OwnObjects } from '../plan/facts.ts';
-import type { Fit } from '../plan/crd-pair.ts';
+import type { CrdPair } from '../plan/crd-pair.ts';
 import { helmWillAct } from '../plan/intent.ts';
-import type { Collected } from './cluster/charts.ts';
+import type { CollectedCrds } from './cluster/charts.ts';
 import type { CrdContext } from './cluster/crds.ts';
 import type { OwnCopies } from './cluster/validity.ts';
 
 // The release's own objects change with its upgrade, so what they hold now may not last.
 
-type Context = CrdContext & Pick<Collected, 'render'>;
+type Context = CrdContext & Pick<CollectedCrds, 'render'>;
 type Manifests = Record<'before' | 'after', JsonObject[] | undefined>;
 
 /** The objects of this kind that Helm has deployed, and that it is about to. Each is undefined if it cannot be read. */
 async function manifests({ group, names }: CrdSpec, { target, release, render }: Context): Promise<Manifests> {
-  const stored = await readStored(target.client, release, 'deployed').catch((error: unknown) => {
+  const stored = await readHelmRecord(target.client, release, 'deployed').catch((error: unknown) => {
     if (!hasStatus(error, 403)) throw error;
     return undefined;
   });
@@ -33,7 +33,7 @@ async function manifests({ group, names }: CrdSpec, { target, release, render }:
 const copiesIn = (objects: JsonObject[], { metadata: { name } }: StoredObject): JsonObject[] =>
   objects.filter(({ metadata }) => isObject(metadata) && metadata.name === name);
 
-export async function ownCheck(own: OwnObjects, { copy, final }: Fit, context: Context): Promise<OwnCheck> {
+export async function ownCheck(own: OwnObjects, { copy, final }: CrdPair, context: Context): Promise<OwnCheck> {
   const { release } = context.intent;
   if (own !== 'exempt-if-dropped') return (object) => own === 'exempt' && belongsTo(release, object);
   const { before, after } = await manifests(copy.spec, context);

@@ -1,6 +1,6 @@
 // Some checks only feed a warning, and never change the verdict. This file keeps them from holding a release with an
 // error, and from keeping helm-controller waiting for a slow server or a very long list.
-import { within } from '../concurrency.ts';
+import { withTimeout } from '../concurrency.ts';
 import { ApiError, TransientError } from '../errors.ts';
 
 /** A check that starts after the time has run out still gets this long, which is enough for a CRD with few objects. */
@@ -35,7 +35,7 @@ export class WarningChecks {
     try {
       const work = check(controller.signal);
       if (this.#allowanceMs === undefined) return await work;
-      const result = await within(Math.max(this.#allowanceMs - this.#spentMs, LEAST_MS), work);
+      const result = await withTimeout(Math.max(this.#allowanceMs - this.#spentMs, LEAST_MS), work);
       return result ?? unchecked('its objects were not all checked, because the release would have had to wait');
     } catch (error) {
       return unchecked(describeUnchecked(error));

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { integer, text, version } from '../../testing/charts.ts';
 import { intent, liveOf, REPAIR, specOf, stamped } from '../../testing/facts.ts';
 import { servedVersions } from '../crd/versions.ts';
-import { contentOf, fit } from './crd-pair.ts';
+import { contentOf, pairOf } from './crd-pair.ts';
 
 const NONE = { strategy: 'None' };
 const hook = (url) => ({ strategy: 'Webhook', webhook: { conversionReviewVersions: ['v1'], clientConfig: { url } } });
@@ -15,7 +15,7 @@ const URL = setBy('operator', { 'f:webhook': { 'f:clientConfig': { 'f:url': {} }
 /** The spec after a write, in which what is left out of an apply and owned by others stays. */
 function written(spec, live, why) {
   const shape = why.kind === 'narrowing' ? { kind: 'narrow', used: [], versions: [] } : { kind: 'wide' };
-  const content = contentOf(fit({ spec, digest: 'new', templated: false }, live, intent(why)), shape);
+  const content = contentOf(pairOf({ spec, digest: 'new', templated: false }, live, intent(why)), shape);
   return { conversion: content.dropsWebhook ? NONE : live.spec.conversion, ...JSON.parse(content.spec) };
 }
 

@@ -9,7 +9,7 @@ import { asTheyAre, keepAll, narrow, widen } from '../crd/widen.ts';
 import type { Content, Difference, Shape } from './facts.ts';
 import { helmWillAct, type Intent } from './intent.ts';
 
-export interface Copy {
+export interface ChartCrd {
   readonly name: string;
   readonly spec: CrdSpec;
   readonly digest: string;
@@ -17,21 +17,21 @@ export interface Copy {
 }
 
 /** The chart's copy as it is wanted in the end, against the live CRD. */
-export interface Fit {
-  readonly copy: Copy;
+export interface CrdPair {
+  readonly copy: ChartCrd;
   readonly live: LiveCrd | undefined;
   readonly final: Comparison;
 }
 
 /** Only a new copy of a CRD may change a conversion that was set at run time. */
-function keepsConversion({ digest, templated }: Copy, live: LiveCrd, intent: Intent): boolean {
+function keepsConversion({ digest, templated }: ChartCrd, live: LiveCrd, intent: Intent): boolean {
   const written = stampOf(live.metadata)?.digest;
   if (templated) return false;
   if (written === digest && hasWebhook(live.spec)) return true;
   return (baseDigest(written ?? '') === digest || !helmWillAct(intent)) && hasRunTimeConversion(live.metadata);
 }
 
-export function fit(shipped: Copy, live: LiveCrd | undefined, intent: Intent): Fit {
+export function pairOf(shipped: ChartCrd, live: LiveCrd | undefined, intent: Intent): CrdPair {
   if (!live) return { copy: shipped, live, final: SAME };
   const keeps = keepsConversion(shipped, live, intent);
   const copy = keeps ? { ...shipped, spec: { ...shipped.spec, conversion: live.spec.conversion } } : shipped;
@@ -42,12 +42,12 @@ export function fit(shipped: Copy, live: LiveCrd | undefined, intent: Intent): F
 
 export const differenceOf = ({ inspections, validations, ...rest }: Comparison): Difference => ({
   ...rest,
-  suspect: inspections.length > 0,
+  mayLoseData: inspections.length > 0,
   stricter: validations.length > 0,
 });
 
 function specFor(
-  { copy, live, final }: Fit,
+  { copy, live, final }: CrdPair,
   shape: Shape,
   earlier: CrdSpec | undefined,
 ): { spec: CrdSpec; onlyUnserves?: boolean } {
@@ -64,7 +64,7 @@ function specFor(
 }
 
 /** What a write in this shape sends. `earlier` is the CRD as it was before someone else took paths out of it. */
-export function contentOf(fitted: Fit, shape: Shape, earlier?: CrdSpec): Content {
+export function contentOf(fitted: CrdPair, shape: Shape, earlier?: CrdSpec): Content {
   const { copy, live, final } = fitted;
   const { spec, onlyUnserves = false } = specFor(fitted, shape, earlier);
   const { applied, result, dropsWebhook } = fitToLive(spec, live, copy.templated);

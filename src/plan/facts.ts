@@ -1,8 +1,8 @@
-import type { Entry } from '../chart/collect.ts';
+import type { ChartObject } from '../chart/collect.ts';
 import type { Comparison } from '../crd/compare.ts';
 import type { Change } from '../crd/diff.ts';
 import type { Expectation } from '../crd/expectation.ts';
-import type { Finding } from '../crd/violation-counts.ts';
+import type { ViolationCount } from '../crd/violation-counts.ts';
 import type { Loss } from '../crd/losses.ts';
 import type { CrdMetadata, Marks } from '../crd/types.ts';
 import type { Narrowing } from '../crd/widen.ts';
@@ -47,7 +47,7 @@ export interface Remediation extends Deletion {
   readonly action: 'install' | 'upgrade';
 }
 
-export interface LeftOut extends Pick<Entry, 'status' | 'reason' | 'file' | 'templated'> {
+export interface LeftOut extends Pick<ChartObject, 'status' | 'reason' | 'file' | 'templated'> {
   readonly kind: string;
   readonly name: string;
 }
@@ -61,7 +61,7 @@ export interface Failure {
 /** A comparison without its schemas, so that the facts hold no parsed CRD. */
 export interface Difference extends Omit<Comparison, 'inspections' | 'validations'> {
   /** Only the stored objects can tell whether it costs data. */
-  readonly suspect: boolean;
+  readonly mayLoseData: boolean;
   /** Or whether it makes one of them invalid. */
   readonly stricter: boolean;
 }
@@ -91,8 +91,8 @@ export interface CrdFacts {
 
   // These are read only when a rule needs them.
   /** The other HelmRelease that the live CRD's labels name. */
-  readonly claimant?: { readonly exists: boolean; readonly excludes: boolean; readonly ships?: boolean };
-  readonly objects?: Evidence & { readonly own: OwnObjects };
+  readonly otherOwner?: { readonly exists: boolean; readonly excludes: boolean; readonly ships?: boolean };
+  readonly objects?: ObjectLosses & { readonly own: OwnObjects };
   readonly usage?: { readonly depth: Depth } & (Usage | { readonly failure: string });
   readonly validity?: Validity;
   /** From the chart's templates: whether a hook may write CRDs, and the versions of its objects of this kind. */
@@ -104,10 +104,10 @@ export interface CrdFacts {
   readonly dryRun?: { readonly changesSpec: boolean } | { readonly rejection: string };
 }
 
-export type Evidence = { readonly losses: readonly Loss[]; readonly exist: boolean } | { readonly failure: string };
+export type ObjectLosses = { readonly losses: readonly Loss[]; readonly exist: boolean } | { readonly failure: string };
 
 /** The stored objects that a change makes invalid. */
-export type Validity = { readonly findings: readonly Finding[] } | { readonly failure: string };
+export type Validity = { readonly findings: readonly ViolationCount[] } | { readonly failure: string };
 
 /** `any` only asks whether there is an object, and leaves the lists of `Usage` empty. */
 export type Depth = 'any' | 'all';
@@ -159,9 +159,9 @@ export interface LiveFacts {
   /** The chart that wrote it is later than the one that Helm has deployed. */
   readonly awaitsSuccess?: boolean;
   /** Someone else has just taken paths out of it. */
-  readonly hidden?: boolean;
+  readonly narrowedByOthers?: boolean;
   /** Those paths are back in a templated CRD, and `final` is against what it was narrowed to. */
-  readonly lettingGo?: boolean;
+  readonly fieldsPutBack?: boolean;
   /** Set while it is not established. Without a valid bundle it never will be, until an injector runs. */
   readonly unserved?: { readonly expectation: Expectation; readonly lacksBundle: boolean };
   /** Against the chart's copy. */
@@ -170,7 +170,7 @@ export interface LiveFacts {
 
 /** A costly fact that is yet to be read. */
 export type Need =
-  | { readonly need: 'claimant' | 'claimant-chart' | 'rendered' | 'validity' }
+  | { readonly need: 'other-owner' | 'other-owner-chart' | 'rendered' | 'validity' }
   /** Whether the webhook converts the stored objects to this version. */
   | { readonly need: 'conversion'; readonly to: string }
   | { readonly need: 'usage'; readonly depth: Depth }

@@ -14,7 +14,7 @@ export interface Intent {
   readonly policy: Policy;
   readonly release: ReleaseId;
   readonly chart: { readonly name: string; readonly version: string };
-  readonly forced: boolean;
+  readonly lossAccepted: boolean;
   /** Objects may be rewritten, unchanged, so that an old API version can go. */
   readonly migrates: boolean;
   /** Helm has acted on these inputs or is about to, so its templated CRDs are not ours to write. */

@@ -22,7 +22,7 @@ import { terminating } from './rules/terminating.ts';
 import { unchanged } from './rules/unchanged.ts';
 import { uninstalling } from './rules/uninstalling.ts';
 import { isNarrowing } from './shape.ts';
-import { isRescue, subjectOf, type Rule, type Subject } from './crd-under-review.ts';
+import { isPutBack, underReview, type Rule, type CrdUnderReview } from './crd-under-review.ts';
 import { isSkip, isWrite, type Verdict } from './verdict.ts';
 
 // The first rule that answers decides. A CRD that passes them all is written.
@@ -68,37 +68,37 @@ const FOR_RESCUE: readonly Rule[] = [terminating, contested, dryRun];
 
 const FOR_EXCLUDED: readonly Rule[] = [terminating, reportOnly, lookedUp, excluded];
 
-function rulesFor(crd: Subject, intent: Intent): readonly Rule[] {
+function rulesFor(crd: CrdUnderReview, intent: Intent): readonly Rule[] {
   if (crd.excluded) return FOR_EXCLUDED;
   if (!crd.templated) return FOR_CRDS;
-  return isRescue(crd) && (crd.live?.hidden || isNarrowing(crd, intent)) ? FOR_RESCUE : FOR_TEMPLATES;
+  return isPutBack(crd) && (crd.live?.narrowedByOthers || isNarrowing(crd, intent)) ? FOR_RESCUE : FOR_TEMPLATES;
 }
 
-export interface Judged extends Subject {
+export interface Judged extends CrdUnderReview {
   readonly verdict: Verdict;
 }
 
-function written({ live, templated, move, objects, content, dryRun: answer }: Subject): Verdict {
+function written({ live, templated, move, objects, content, dryRun: answer }: CrdUnderReview): Verdict {
   const sameSpec = content?.same || (answer && 'changesSpec' in answer && !answer.changesSpec);
   return {
     action: !live ? 'create' : sameSpec ? 'relabel' : 'upgrade',
     drift: templated
-      ? live?.hidden === true
+      ? live?.narrowedByOthers === true
       : move === 'drift' || (move === 'pending' && content?.shape.kind === 'wide'),
     losses: objects && 'losses' in objects ? objects.losses : [],
   };
 }
 
 /** Whether the chart's rules are about to apply to the stored objects, through our write or through Helm's. */
-function bringsRules(crd: Subject, verdict: Verdict, intent: Intent): boolean {
+function bringsRules(crd: CrdUnderReview, verdict: Verdict, intent: Intent): boolean {
   if (crd.excluded) return false;
   if (verdict.action === 'migrate') return verdict.first && !crd.migration;
   if (!crd.templated) return isWrite(verdict) && crd.move !== 'pending' && crd.move !== 'drift';
   const helmApplies = verdict.action === 'unchanged' || isSkip(verdict, 'checked', 'owner', 'policy', 'bundle');
-  return (isWrite(verdict) || helmApplies) && !isRescue(crd) && !intent.templatesAreHelms && intent.policy !== 'Skip';
+  return (isWrite(verdict) || helmApplies) && !isPutBack(crd) && !intent.templatesAreHelms && intent.policy !== 'Skip';
 }
 
-function verdictOn(crd: Subject, intent: Intent): Verdict | Need {
+function verdictOn(crd: CrdUnderReview, intent: Intent): Verdict | Need {
   for (const rule of rulesFor(crd, intent)) {
     const answer = rule(crd, intent);
     if (answer) return answer;
@@ -109,7 +109,7 @@ function verdictOn(crd: Subject, intent: Intent): Verdict | Need {
 export function judge(intent: Intent, facts: CrdFacts): Judged | Need {
   const owner = ownerOf(facts, intent);
   if ('need' in owner) return owner;
-  const crd = subjectOf(facts, owner, intent);
+  const crd = underReview(facts, owner, intent);
   const verdict = verdictOn(crd, intent);
   if ('need' in verdict) return verdict;
   // A refusal offers `crds.exclude` only if no hook would apply the CRD anyway.

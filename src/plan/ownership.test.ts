@@ -22,7 +22,7 @@ test.for([
   ["of Flux Operator's instance", named('fluxcd.controlplane.io', 'flux'), 'FluxInstance ns/flux'],
   ['of a ResourceSet', named('resourceset.fluxcd.controlplane.io', 'infra'), 'ResourceSet ns/infra'],
 ])('a CRD %s', ([, metadata, expected]) => {
-  const claimant = { exists: metadata.labels?.['helm.toolkit.fluxcd.io/name'] !== 'gone', ships: true };
-  const owner = ownerOf({ live: { metadata }, copy: {}, claimant }, { release });
+  const otherOwner = { exists: metadata.labels?.['helm.toolkit.fluxcd.io/name'] !== 'gone', ships: true };
+  const owner = ownerOf({ live: { metadata }, copy: {}, otherOwner }, { release });
   expect(owner.description ?? owner.kind).toBe(expected);
 });

@@ -64,14 +64,15 @@ function claimOn(live: CrdMetadata, shipped: Marks, release: ReleaseId): Claim {
 }
 
 /** Marks outlive the HelmRelease that set them, and its interest in the CRD. */
-export function ownerOf({ live, copy, claimant }: CrdFacts, { release }: Intent): Owner | Need {
+export function ownerOf({ live, copy, otherOwner }: CrdFacts, { release }: Intent): Owner | Need {
   if (!live) return { kind: 'nobody' };
   const claim = claimOn(live.metadata, copy, release);
   const isHelms = helmReleaseOf(live.metadata) !== undefined;
   if (claim.kind !== 'helm-release') return claim;
-  if (!claimant) return { need: 'claimant' };
+  if (!otherOwner) return { need: 'other-owner' };
   // Excluding a templated CRD does not stop Helm from applying it.
-  if (!claimant.exists || (claimant.excludes && !isHelms) || claimant.ships === false) return unclaimed(live.metadata);
-  if (claimant.ships === undefined && !live.final.same) return { need: 'claimant-chart' };
+  if (!otherOwner.exists || (otherOwner.excludes && !isHelms) || otherOwner.ships === false)
+    return unclaimed(live.metadata);
+  if (otherOwner.ships === undefined && !live.final.same) return { need: 'other-owner-chart' };
   return { kind: 'other', description: `HelmRelease ${claim.namespace}/${claim.name}` };
 }

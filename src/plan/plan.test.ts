@@ -2,9 +2,9 @@ import { expect, test } from 'vitest';
 import { helms, inUse, KEPT, origin, planFor, REPAIR, RETYPED, stamped } from '../../testing/facts.ts';
 import { intentOf } from './intent.ts';
 
-function inShort({ kind, needs, undercut, steps }) {
+function inShort({ kind, needs, overwrittenByFlux, steps }) {
   if (kind === 'needs') return needs.map(({ crd, need }) => `need ${need} of ${crd}`);
-  if (kind === 'hold') return ['hold', ...undercut];
+  if (kind === 'hold') return ['hold', ...overwrittenByFlux];
   return steps.map((step) => `${step.patch?.labels ? 'adopt' : step.kind} ${step.name}${step.essential ? '!' : ''}`);
 }
 
@@ -20,7 +20,7 @@ test.for([
   ['nothing to do', [a(IN_PLACE)], {}, {}, []],
   [
     'the needs of all CRDs',
-    [a({ dryRun: undefined }), b({ differs: { suspect: true } })],
+    [a({ dryRun: undefined }), b({ differs: { mayLoseData: true } })],
     {},
     {},
     ['need dry-run of a', 'need objects of b'],
@@ -52,11 +52,11 @@ test.for([
   ['a reinstall that deletes objects', [], {}, { uninstall: { reinstall: 'name', inUse: {} } }, ['hold']],
   ['one that cannot be checked', [], {}, { uninstall: { reinstall: 'name', failure: {} } }, ['hold']],
   ['one that deletes none', [], {}, { uninstall: { reinstall: 'name' } }, []],
-  ['one that is forced', [], { forced: true }, { uninstall: { reinstall: 'name', inUse: {} } }, []],
+  ['one that is forced', [], { lossAccepted: true }, { uninstall: { reinstall: 'name', inUse: {} } }, []],
   ['a remediation that deletes objects', [], {}, { remediation: { inUse: {} } }, ['hold']],
   ['a remediation that cannot be checked', [], {}, { remediation: { failure: {} } }, ['hold']],
   ['a remediation that deletes none', [], {}, { remediation: {} }, []],
-  ['a remediation that is forced', [], { forced: true }, { remediation: { inUse: {} } }, []],
+  ['a remediation that is forced', [], { lossAccepted: true }, { remediation: { inUse: {} } }, []],
   [
     'an excluded CRD that loses data',
     [a({ ...inUse(), templated: true, excluded: true, appliedBy: 'helm' })],

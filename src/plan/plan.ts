@@ -1,4 +1,4 @@
-import { pathOf, type Change } from '../crd/diff.ts';
+import { formatChangePath, type Change } from '../crd/diff.ts';
 import { stampOf } from '../crd/marks.ts';
 import { excludedLosses, isSafeToExclude, type ExcludedLoss } from './exclusion.ts';
 import type { Facts, Need } from './facts.ts';
@@ -7,7 +7,7 @@ import { judge, type Judged } from './judge.ts';
 import { usageOf } from './retiring.ts';
 import { isNarrowing, keptBy } from './shape.ts';
 import { stepsOf, type Step } from './steps.ts';
-import { isRescue } from './crd-under-review.ts';
+import { isPutBack } from './crd-under-review.ts';
 import { uninstallHold, type UninstallCause } from './uninstall.ts';
 import { isObjection, type Refusal } from './verdict.ts';
 
@@ -44,7 +44,7 @@ export interface PlannedCrd extends Pick<Judged, 'name' | 'templated' | 'verdict
   /** Set for a refused CRD that `crds.exclude` would leave as it is. */
   readonly excludable: boolean;
   /** It undoes or redoes someone else's narrowing of a templated CRD. */
-  readonly rescue: boolean;
+  readonly putsBack: boolean;
   readonly onlyUnserves: boolean;
 }
 
@@ -55,10 +55,10 @@ export type Plan = Pick<Facts, 'leftOut' | 'renderFailures' | 'uninstall' | 'rem
   readonly excludedLosses: readonly ExcludedLoss[];
 } & (
     | {
-        /** The cause is a verdict that holds, `undercut` or `uninstallCause`. */
+        /** The cause is a verdict that holds, `overwrittenByFlux` or `uninstallCause`. */
         readonly kind: 'hold';
         /** What helm-controller's own CRD handling would overwrite. */
-        readonly undercut: readonly string[];
+        readonly overwrittenByFlux: readonly string[];
         readonly uninstallCause: UninstallCause | undefined;
       }
     | { readonly kind: 'steps'; readonly steps: readonly Step[] }
@@ -76,7 +76,7 @@ function isWithheld({ templated, live, verdict, content }: Judged): boolean {
   return content?.isWide === true || staysWide || verdict.action === 'skip' || isObjection(verdict);
 }
 
-function undercutOf(crds: readonly Judged[], { leftOut }: Facts, { nativeApplies, policy }: Intent): string[] {
+function overwrittenByFluxOf(crds: readonly Judged[], { leftOut }: Facts, { nativeApplies, policy }: Intent): string[] {
   if (!nativeApplies || policy === 'Skip') return [];
   const excluded = leftOut.filter(({ status, templated }) => status === 'excluded' && !templated);
   return [...new Set([...excluded, ...crds.filter(isWithheld)].map(({ name }) => name))];
@@ -85,9 +85,9 @@ function undercutOf(crds: readonly Judged[], { leftOut }: Facts, { nativeApplies
 function summarize(crd: Judged, facts: Facts, intent: Intent): PlannedCrd {
   const { name, templated, verdict, owner, digest, copy, live, content, validity, objects } = crd;
   const { isWide = false, retiring = [], onlyUnserves = false } = content ?? {};
-  const rescue = isRescue(crd);
+  const putsBack = isPutBack(crd);
   const named = (changes: readonly Change[] = []): PlannedChange[] =>
-    changes.map((change) => ({ ...change, path: pathOf(change), depth: change.path.length }));
+    changes.map((change) => ({ ...change, path: formatChangePath(change), depth: change.path.length }));
   return {
     name,
     templated,
@@ -97,14 +97,14 @@ function summarize(crd: Judged, facts: Facts, intent: Intent): PlannedCrd {
     digest,
     isWide,
     onlyUnserves,
-    rescue,
+    putsBack,
     validity,
     removing: live?.final.retirement?.removed ?? [],
     objectCount: usageOf(crd)?.count,
     copyDigest: copy.digest,
-    pending: (templated ? rescue : digest !== copy.digest) && !isNarrowing(crd, intent),
+    pending: (templated ? putsBack : digest !== copy.digest) && !isNarrowing(crd, intent),
     kept: keptBy(crd, intent),
-    keptIsUnknown: isNarrowing(crd, intent) && live?.final.suspect === true && (!objects || 'failure' in objects),
+    keptIsUnknown: isNarrowing(crd, intent) && live?.final.mayLoseData === true && (!objects || 'failure' in objects),
     excludable: verdict.action === 'refuse' && isSafeToExclude(crd, facts, intent),
     liveDigest: live && stampOf(live.metadata)?.digest,
     exists: live !== undefined,
@@ -134,10 +134,12 @@ export function plan(intent: Intent, facts: Facts): Plan | Needs {
     uninstall,
     remediation,
   };
-  const undercut = undercutOf(crds, facts, intent);
+  const overwrittenByFlux = overwrittenByFluxOf(crds, facts, intent);
   const uninstallCause = uninstallHold(facts, intent);
-  return undercut.length > 0 || uninstallCause || crds.some(({ verdict }) => isObjection(verdict) && verdict.holds)
-    ? { ...findings, kind: 'hold', undercut, uninstallCause }
+  return overwrittenByFlux.length > 0 ||
+    uninstallCause ||
+    crds.some(({ verdict }) => isObjection(verdict) && verdict.holds)
+    ? { ...findings, kind: 'hold', overwrittenByFlux, uninstallCause }
     : { ...findings, kind: 'steps', steps: stepsOf(crds, facts, intent) };
 }
 

@@ -63,6 +63,6 @@ export function requestedMigration(
     storage: stored.length > 0 ? { to, by: 'command', manager: FIELD_MANAGER } : undefined,
     disown: from,
     writesObjects: true,
-    forced: false,
+    lossAccepted: false,
   };
 }

@@ -2,38 +2,40 @@ import { retiredBy } from '../crd/retirement.ts';
 import type { Staying } from '../crd/widen.ts';
 import type { Depth, Need, Usage } from './facts.ts';
 import type { Intent } from './intent.ts';
-import { managerOf, type Subject } from './crd-under-review.ts';
+import { managerOf, type CrdUnderReview } from './crd-under-review.ts';
 import type { Migration, Refusal } from './verdict.ts';
 
 // What keeps an API version in a CRD after the chart has given it up, and the migration that frees it.
 
-export const storedAndRemoved = ({ live }: Subject): readonly string[] => live?.final.storedVersionsRemoved ?? [];
+export const storedAndRemoved = ({ live }: CrdUnderReview): readonly string[] =>
+  live?.final.storedVersionsRemoved ?? [];
 
-export const usageOf = ({ usage }: Subject): Usage | undefined => (usage && 'count' in usage ? usage : undefined);
+export const usageOf = ({ usage }: CrdUnderReview): Usage | undefined =>
+  usage && 'count' in usage ? usage : undefined;
 
-export function needsUsage({ usage }: Subject, depth: Depth): Need | undefined {
+export function needsUsage({ usage }: CrdUnderReview, depth: Depth): Need | undefined {
   const known = usage && (usage.depth === 'all' || depth === 'any');
   return known ? undefined : { need: 'usage', depth };
 }
 
 /** Whether the versions that the chart removes are this release's to migrate. */
-export function mayMigrate({ live, templated, appliedBy, owner, move }: Subject): boolean {
+export function mayMigrate({ live, templated, appliedBy, owner, move }: CrdUnderReview): boolean {
   if (templated) return owner.kind !== 'other' && appliedBy !== 'helm';
   return move === 'forward' || move === 'pending' || (move !== 'back' && live?.final.retirement?.ahead === true);
 }
 
-export function usersOf(crd: Subject, versions: readonly string[]): Refusal[] {
+export function usersOf(crd: CrdUnderReview, versions: readonly string[]): Refusal[] {
   const users = usageOf(crd)?.users.filter(({ version }) => versions.includes(version)) ?? [];
   return users.map((use) => ({ kind: 'version-in-use', ...use }));
 }
 
-export function ownersOf(crd: Subject, versions: readonly string[]): Refusal[] {
+export function ownersOf(crd: CrdUnderReview, versions: readonly string[]): Refusal[] {
   const named = usageOf(crd)?.named.filter(({ version }) => versions.includes(version)) ?? [];
   return named.map((use) => ({ kind: 'field-owners', ...use }));
 }
 
 /** `storage` is where the stored objects go, if any must. */
-export function migrationOf(crd: Subject, intent: Intent, storage?: { to: string; added?: string }): Migration {
+export function migrationOf(crd: CrdUnderReview, intent: Intent, storage?: { to: string; added?: string }): Migration {
   const from = crd.live?.final.retirement?.removed ?? [];
   const { count = 0, named = [] } = usageOf(crd) ?? {};
   return {
@@ -44,24 +46,27 @@ export function migrationOf(crd: Subject, intent: Intent, storage?: { to: string
     from,
     storage: storage && { to: storage.to, added: storage.added, by: 'sidecar', manager: managerOf(crd) },
     // Whoever still writes through a version owns fields of its shape.
-    disown: from.filter((version) => intent.forced || usersOf(crd, [version]).length === 0),
+    disown: from.filter((version) => intent.lossAccepted || usersOf(crd, [version]).length === 0),
     writesObjects: intent.migrates,
-    forced: intent.forced,
+    lossAccepted: intent.lossAccepted,
   };
 }
 
 /** The versions that narrowing leaves, each with why. A version is looked for in managedFields once it is not served. */
-export function versionsKept(crd: Subject, { forced, migrates }: Intent): { versions: Staying[]; kept: Refusal[] } {
+export function versionsKept(
+  crd: CrdUnderReview,
+  { lossAccepted, migrates }: Intent,
+): { versions: Staying[]; kept: Refusal[] } {
   const retirement = crd.templated ? undefined : crd.live?.final.retirement;
   const { removed = [], unserved = [] } = retirement ?? {};
   const { usage } = crd;
   const stored = storedAndRemoved(crd);
   const closed = removed.filter((name) => !unserved.includes(name) && !stored.includes(name));
   const failure: Refusal[] =
-    usage && 'failure' in usage && (!forced || stored.length > 0)
+    usage && 'failure' in usage && (!lossAccepted || stored.length > 0)
       ? [{ kind: 'unchecked', message: usage.failure }]
       : [];
-  const inUse = forced ? [] : [...usersOf(crd, unserved), ...ownersOf(crd, closed)];
+  const inUse = lossAccepted ? [] : [...usersOf(crd, unserved), ...ownersOf(crd, closed)];
   const stays = (name: string): boolean =>
     failure.length > 0 || stored.includes(name) || inUse.some((kept) => 'version' in kept && kept.version === name);
   // What a migration is about to clear is not worth a warning.

@@ -29,7 +29,7 @@ test.for([
     'narrow v1.spec.color unserveFirst new+wide',
   ],
   ['with one under status', { ...PENDING, ...inUse('status') }, NARROWING, 'narrow unserveFirst new'],
-  ['forced', { ...PENDING, ...inUse() }, { ...NARROWING, forced: true }, 'narrow new'],
+  ['forced', { ...PENDING, ...inUse() }, { ...NARROWING, lossAccepted: true }, 'narrow new'],
   ['with the webhook untried', { ...PENDING, ...MOVES }, NARROWING, 'need conversion'],
   [
     'and dead',

@@ -3,36 +3,36 @@ import { sameJson } from '../json.ts';
 import type { Need, OwnObjects, Shape } from './facts.ts';
 import { helmWillAct, type Intent } from './intent.ts';
 import { needsUsage, storedAndRemoved, versionsKept } from './retiring.ts';
-import type { Subject } from './crd-under-review.ts';
+import type { CrdUnderReview } from './crd-under-review.ts';
 import type { Refusal } from './verdict.ts';
 
 // Widen first, narrow last: which form of a CRD a write sends.
 
 /** Whether what only the earlier release needed may go now. It never does after an adoption or a step back. */
-export function isNarrowing({ templated, live, move }: Subject, intent: Intent): boolean {
-  if (!live || live.hidden) return false;
-  if (templated) return live.lettingGo === true && !intent.helmIsBusy;
+export function isNarrowing({ templated, live, move }: CrdUnderReview, intent: Intent): boolean {
+  if (!live || live.narrowedByOthers) return false;
+  if (templated) return live.fieldsPutBack === true && !intent.helmIsBusy;
   return intent.kind === 'narrowing' && (move === 'forward' || move === 'pending');
 }
 
-function pathsKept({ objects }: Subject, { forced }: Intent): Refusal[] {
-  if (!objects || forced) return [];
+function pathsKept({ objects }: CrdUnderReview, { lossAccepted }: Intent): Refusal[] {
+  if (!objects || lossAccepted) return [];
   if ('failure' in objects) return [{ kind: 'unchecked', message: objects.failure }];
   return objects.losses.flatMap((loss) => (loss.exemption ? [] : [{ kind: 'loss', loss } as const]));
 }
 
 /** What stands in the way of narrowing all the way. */
-export function keptBy(crd: Subject, intent: Intent): Refusal[] {
+export function keptBy(crd: CrdUnderReview, intent: Intent): Refusal[] {
   const { conversion } = crd;
   if (!isNarrowing(crd, intent)) return [];
   const storage: Refusal[] = conversion?.failure ? [{ kind: 'conversion', message: conversion.failure }] : [];
   return [...storage, ...pathsKept(crd, intent), ...versionsKept(crd, intent).kept];
 }
 
-function narrowShape(crd: Subject, intent: Intent): Shape | Need {
+function narrowShape(crd: CrdUnderReview, intent: Intent): Shape | Need {
   const { live, objects, conversion, templated } = crd;
-  const { suspect, newStorage, retirement } = live?.final ?? {};
-  if (suspect && !objects) return { need: 'objects', own: 'count' };
+  const { mayLoseData, newStorage, retirement } = live?.final ?? {};
+  if (mayLoseData && !objects) return { need: 'objects', own: 'count' };
   if (newStorage && !conversion) return { need: 'conversion', to: newStorage };
   const usage = retirement && !templated ? needsUsage(crd, 'all') : undefined;
   if (usage) return usage;
@@ -43,13 +43,13 @@ function narrowShape(crd: Subject, intent: Intent): Shape | Need {
   return {
     kind: 'narrow',
     used,
-    unserveFirst: !intent.forced,
+    unserveFirst: !intent.lossAccepted,
     versions: versionsKept(crd, intent).versions,
     holdStorage,
   };
 }
 
-function upgradeShape({ live, move, rendered, wideRejected }: Subject, intent: Intent): Shape | Need {
+function upgradeShape({ live, move, rendered, wideRejected }: CrdUnderReview, intent: Intent): Shape | Need {
   const { narrows, newStorage } = live?.final ?? {};
   if (move === 'pending' && !helmWillAct(intent)) return { kind: 'wide', holdStorage: newStorage !== undefined };
   if (!narrows && !newStorage) return { kind: 'wide', holdStorage: false };
@@ -61,26 +61,26 @@ function upgradeShape({ live, move, rendered, wideRejected }: Subject, intent: I
   return { kind: 'wide', holdStorage: newStorage !== undefined && !rendered.versions.includes(newStorage) };
 }
 
-export function shapeOf(crd: Subject, intent: Intent): Shape | Need {
+export function shapeOf(crd: CrdUnderReview, intent: Intent): Shape | Need {
   const { live, templated, move } = crd;
   if (!live) return { kind: 'chart' };
   if (isNarrowing(crd, intent)) return narrowShape(crd, intent);
-  if (templated && live.hidden) return { kind: 'put-back' };
+  if (templated && live.narrowedByOthers) return { kind: 'put-back' };
   if (templated && crd.wideRejected) return { kind: 'chart' };
   // A rollback could not remove a version that has been the storage version.
   if (templated)
     return { kind: 'wide', holdStorage: intent.kind !== 'install' && helmReleaseOf(live.metadata) !== undefined };
   if (move === 'forward' || move === 'pending') return upgradeShape(crd, intent);
   // Nothing narrows after an adoption or a step back, so what is forced goes now.
-  return intent.forced ? { kind: 'chart' } : { kind: 'wide', holdStorage: false };
+  return intent.lossAccepted ? { kind: 'chart' } : { kind: 'wide', holdStorage: false };
 }
 
 /** Asks for the content of a write in this shape, unless it is there. */
-export const needsContent = ({ content }: Subject, shape: Shape): Need | undefined =>
+export const needsContent = ({ content }: CrdUnderReview, shape: Shape): Need | undefined =>
   content && sameJson(content.shape, shape) ? undefined : { need: 'content', shape };
 
 /** That only the release's own objects use a field lifts a hold. Where the field really goes, they must drop it too. */
-export function ownObjectsFor(crd: Subject, shape: Shape): OwnObjects {
+export function ownObjectsFor(crd: CrdUnderReview, shape: Shape): OwnObjects {
   if (shape.kind === 'narrow') return 'count';
   return shape.kind === 'wide' && !crd.templated ? 'exempt' : 'exempt-if-dropped';
 }

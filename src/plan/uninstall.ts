@@ -10,9 +10,9 @@ const mayDeleteObjects = (deletion: Deletion | undefined): boolean =>
 /** The uninstall for which the release is held, if any. No gate request comes between a failure and its remediation. */
 export function uninstallHold(
   { uninstall, remediation }: Facts,
-  { forced, policy }: Intent,
+  { lossAccepted, policy }: Intent,
 ): UninstallCause | undefined {
-  if (forced || policy === 'Skip') return undefined;
+  if (lossAccepted || policy === 'Skip') return undefined;
   if (uninstall?.reinstall && mayDeleteObjects(uninstall)) return 'reinstall';
   return mayDeleteObjects(remediation) ? 'remediation' : undefined;
 }

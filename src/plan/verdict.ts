@@ -62,7 +62,7 @@ export interface Migration {
   /** If not, finding an object ends the migration. */
   readonly writesObjects: boolean;
   /** An object is rewritten although its conversion loses a value. */
-  readonly forced: boolean;
+  readonly lossAccepted: boolean;
 }
 
 /** What is to happen to one CRD. */

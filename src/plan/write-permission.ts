@@ -1,4 +1,4 @@
-import type { Standing } from '../sidecar/state/attempts.ts';
+import type { AttemptStatus } from '../sidecar/state/attempts.ts';
 
 /** Who wants the look. `turned-away` is the watch, asking whether the gate would now let helm-controller through. */
 export type Trigger = 'gate' | 'watch' | 'turned-away';
@@ -6,21 +6,21 @@ export type Trigger = 'gate' | 'watch' | 'turned-away';
 export interface Position {
   readonly trigger: Trigger;
   readonly gated: boolean;
-  readonly standing: Standing;
+  readonly attemptStatus: AttemptStatus;
   /** The CRDs were found in place under these very inputs. */
   readonly settled: boolean;
   /** What the release's status says: that Helm has deployed this spec and chart, and that it has ever run. */
   readonly statusDeployed: boolean;
   readonly hasHistory: boolean;
   /** A forced reconcile is an upgrade, whatever is deployed. */
-  readonly forced?: boolean;
+  readonly forceRequested?: boolean;
   readonly correctsDrift?: boolean;
   /** The spec has changed, and yet helm-controller will leave Helm alone. */
   readonly inSync?: boolean;
 }
 
 /** How far one look may go. */
-export interface Licence {
+export interface WritePermission {
   readonly mayWrite: boolean;
   /** There is no point in a plan, since helm-controller has yet to come with these inputs. */
   readonly tooEarly: boolean;
@@ -29,15 +29,16 @@ export interface Licence {
 }
 
 /** With a gate, CRDs move to a new revision only while helm-controller waits at it. */
-export function licenceFor(position: Position): Licence {
-  const { trigger, gated, standing, settled, statusDeployed, hasHistory, forced, correctsDrift, inSync } = position;
-  const mayWrite = trigger === 'gate' || !gated || (trigger === 'watch' && (standing === 'reached' || settled));
-  const helmHasInputs = standing === 'reached' || (standing === 'unsure' && !gated);
-  const deployed = helmHasInputs && statusDeployed && (!forced || trigger === 'watch');
-  const appliesNothing = (deployed || (inSync === true && !forced)) && !correctsDrift;
+export function writePermissionFor(position: Position): WritePermission {
+  const { trigger, gated, attemptStatus, settled, statusDeployed, hasHistory, forceRequested, correctsDrift, inSync } =
+    position;
+  const mayWrite = trigger === 'gate' || !gated || (trigger === 'watch' && (attemptStatus === 'reached' || settled));
+  const helmHasInputs = attemptStatus === 'reached' || (attemptStatus === 'unsure' && !gated);
+  const deployed = helmHasInputs && statusDeployed && (!forceRequested || trigger === 'watch');
+  const appliesNothing = (deployed || (inSync === true && !forceRequested)) && !correctsDrift;
   return {
     mayWrite,
-    tooEarly: !mayWrite && trigger === 'watch' && standing === 'behind',
+    tooEarly: !mayWrite && trigger === 'watch' && attemptStatus === 'behind',
     deployed,
     templatesAreHelms: gated ? appliesNothing || trigger === 'watch' : helmHasInputs && hasHistory,
   };

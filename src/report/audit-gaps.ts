@@ -1,10 +1,10 @@
-import type { Gap } from '../audit/audited.ts';
+import type { AuditGap } from '../audit/audited.ts';
 
 const SECRETS = "Run the audit as a user who may get Helm's Secrets";
 const GRANT = 'Run the audit as a user who may (docs/audit.md lists the permissions)';
 
 /** Why a check could not run, and what would let it. One cause reads the same for every release, so that it is said once. */
-export function describeGap(gap: Gap): [cause: string, remedy: string] {
+export function describeGap(gap: AuditGap): [cause: string, remedy: string] {
   switch (gap.cause) {
     case 'no-chart':
       return ['it names no chart', 'Give it either spec.chart or spec.chartRef'];

@@ -7,7 +7,7 @@ import type { Plan } from '../plan/plan.ts';
 import { isObjection, isSkip, type Refusal } from '../plan/verdict.ts';
 import { obstacleReports, type Underway } from './migrated.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
-import { contestReport, nativePolicyReport, refusedStepsReport, standingReports } from './warnings.ts';
+import { contestReport, nativePolicyReport, refusedStepsReport, lastingReports } from './warnings.ts';
 import { uninstallReports } from './uninstall.ts';
 import { brief, IN_GIT, listOf, missingGrant } from './wording.ts';
 
@@ -100,7 +100,7 @@ function isVolatile(plan: Plan): boolean {
 }
 
 export function planOutcome(plan: Plan, release: HelmRelease, config: ReleaseConfig, mishaps: Mishaps = {}): Outcome {
-  const undercut = plan.kind === 'hold' ? plan.undercut : [];
+  const overwrittenByFlux = plan.kind === 'hold' ? plan.overwrittenByFlux : [];
   const { refused = [], foughtOver = [], migrations = [] } = mishaps;
   const obstacles = obstacleReports(migrations, plan.intent.chart.version);
   const isStuck = obstacles.some(({ holds }) => holds);
@@ -111,8 +111,8 @@ export function planOutcome(plan: Plan, release: HelmRelease, config: ReleaseCon
   const failures = [...refusedStepsReport(refused), ...contestReport(foughtOver), ...obstacles];
   const reports = [
     ...uninstallReports(plan),
-    ...standingReports(plan),
-    ...nativePolicyReport(nativePolicies(release), undercut),
+    ...lastingReports(plan),
+    ...nativePolicyReport(nativePolicies(release), overwrittenByFlux),
     ...configReports(config),
     ...failures,
   ];
@@ -126,7 +126,7 @@ export function planOutcome(plan: Plan, release: HelmRelease, config: ReleaseCon
     inconclusive: plan.uninstall?.failure?.lasting === false || plan.crds.some(({ keptIsUnknown }) => keptIsUnknown),
     partial: plan.crds.some(({ pending }) => pending),
     kind: plan.kind === 'hold' || isStuck ? 'hold' : 'pass',
-    state: undercut.length > 0 ? 'refused' : state,
+    state: overwrittenByFlux.length > 0 ? 'refused' : state,
     reports,
     dependsOnObjects: objections.length + kept.length > 0 || uninstallCause !== undefined,
     volatile: failures.length > 0 || mishaps.incomplete === true || isVolatile(plan),

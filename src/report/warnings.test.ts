@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { intent } from '../../testing/facts.ts';
 import { digestOf } from '../json.ts';
 import { isUnsaid } from './report.ts';
-import { contestReport, nativePolicyReport, refusedStepsReport, standingReports } from './warnings.ts';
+import { contestReport, nativePolicyReport, refusedStepsReport, lastingReports } from './warnings.ts';
 import { uninstallReports } from './uninstall.ts';
 
 const NAMES = Array.from({ length: 21 }, (_, i) => `widget${i}s.monitoring.example.com`);
@@ -33,7 +33,7 @@ const planOf = (more) => ({
   excludedLosses: [],
   ...more,
 });
-const reportsOf = (plan) => [...uninstallReports(plan), ...standingReports(plan)];
+const reportsOf = (plan) => [...uninstallReports(plan), ...lastingReports(plan)];
 const all = (more) => reportsOf(planOf({ crds: NAMES.map((name) => crd(more, name)) }));
 const skipped = (why) => ({ verdict: { action: 'skip', why } });
 const changed = (kind) => ({ changes: NAMES.map((_, i) => ({ kind, path: `v1.spec.field${i}`, depth: 2 })) });

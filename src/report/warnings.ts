@@ -167,11 +167,11 @@ function chartOddities({ leftOut }: Plan): Report[] {
   ];
 }
 
-export function nativePolicyReport(fields: readonly string[], undercut: readonly string[]): Report[] {
-  const holds = undercut.length > 0;
+export function nativePolicyReport(fields: readonly string[], overwrittenByFlux: readonly string[]): Report[] {
+  const holds = overwrittenByFlux.length > 0;
   const write = (most: number): string => {
     const effect = holds
-      ? `it would overwrite what flux-crds withholds (${listOf(undercut, most)})`
+      ? `it would overwrite what flux-crds withholds (${listOf(overwrittenByFlux, most)})`
       : 'it applies crds/ too, without these checks';
     return `Set ${fields.join(' and ')} to Skip, as the component kustomize/releases does. helm-controller's own CRD handling is on, and ${effect}.`;
   };
@@ -179,7 +179,7 @@ export function nativePolicyReport(fields: readonly string[], undercut: readonly
 }
 
 /** What stays true until something changes. Each is said once. */
-export function standingReports(plan: Plan): Report[] {
+export function lastingReports(plan: Plan): Report[] {
   return [
     refusalReports,
     downgraded,

@@ -3,12 +3,12 @@ import { releaseLogger } from '../flux/events.ts';
 import type { Plan } from '../plan/plan.ts';
 import { isWrite } from '../plan/verdict.ts';
 import { newsOf, newsReports } from '../report/applied.ts';
-import type { ConvergeParts, Look } from './reconcile.ts';
+import type { ReconcileParts, Reconcile } from './reconcile.ts';
 
 /** Takes what was written into the metrics and the caches. */
 function remember(
-  parts: ConvergeParts,
-  { inputs: { release, target }, followed: { drift } }: Look,
+  parts: ReconcileParts,
+  { inputs: { release, target }, followed: { drift } }: Reconcile,
   plan: Plan,
   result: Result,
 ): void {
@@ -22,7 +22,7 @@ function remember(
     metrics.writes.inc({ action: restores ? 'restore' : verdict.action });
     drift[restores ? 'wrote' : 'saw'](name, copyDigest);
     observer.crds.rememberWrite(target, crd, written, step.write.spec);
-    if (result.error === undefined && !crd.isWide && !crd.rescue)
+    if (result.error === undefined && !crd.isWide && !crd.putsBack)
       observer.crds.rememberMatch(target, copyDigest, written);
   }
   for (const crd of result.marked) {
@@ -32,7 +32,7 @@ function remember(
 }
 
 /** Applies the plan's steps, and reports the writes that have landed, also if a later step has failed. */
-export async function carryOut(parts: ConvergeParts, look: Look, plan: Plan): Promise<Result> {
+export async function carryOut(parts: ReconcileParts, look: Reconcile, plan: Plan): Promise<Result> {
   const { reporter, servedMarginMs } = parts;
   const { release, target, artifact } = look.inputs;
   await reporter.closeWriting(release, plan, artifact.revision);

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { rendersNothing } from '../chart/render/rendered.ts';
 import { withRoomFor } from '../chart/turns.ts';
-import { within } from '../concurrency.ts';
+import { withTimeout } from '../concurrency.ts';
 import { hasStatus, isRefusal } from '../errors.ts';
 import { isInSync } from '../flux/helm-storage.ts';
 import {
@@ -10,24 +10,24 @@ import {
   hasAttempted,
   hasDeployed,
   historyOf,
-  isForced,
+  isForceRequested,
   releaseKey,
 } from '../flux/release.ts';
-import type { Basis } from '../observe/cluster/outcome-cache.ts';
+import type { CacheValidators } from '../observe/cluster/outcome-cache.ts';
 import type { Observed } from '../observe/cluster/observer.ts';
 import type { Policy } from '../plan/intent.ts';
 import { writesOf } from '../plan/plan.ts';
 import { isSkip } from '../plan/verdict.ts';
 import { failureOutcome, invalidOutcome, planOutcome, waitingOutcome, type Outcome } from '../report/outcome.ts';
-import { standingOf } from './state/attempts.ts';
+import { attemptStatusOf } from './state/attempts.ts';
 import { carryOut } from './carry-out.ts';
-import { licenceFor } from '../plan/write-permission.ts';
-import type { ConvergeParts, Look } from './reconcile.ts';
+import { writePermissionFor } from '../plan/write-permission.ts';
+import type { ReconcileParts, Reconcile } from './reconcile.ts';
 
 interface Conclusion {
   readonly outcome: Outcome;
   /** Set if the gate would conclude the same for as long as this stays as it is. */
-  readonly basis?: Basis;
+  readonly basis?: CacheValidators;
   /** Settles when the migrations that Helm waits for have news. */
   readonly migrated?: Promise<unknown>;
 }
@@ -40,7 +40,12 @@ const SLOW_MS = 5000;
 /** A migration of a few objects is over by then, and helm-controller need not come again. */
 const MIGRATION_PATIENCE_MS = 4000;
 
-async function conclude(parts: ConvergeParts, look: Look, observed: Observed, mayWrite: boolean): Promise<Conclusion> {
+async function conclude(
+  parts: ReconcileParts,
+  look: Reconcile,
+  observed: Observed,
+  mayWrite: boolean,
+): Promise<Conclusion> {
   const { inputs, followed, trigger } = look;
   const { plan, basis, incomplete } = observed;
   const { drift } = followed;
@@ -76,7 +81,7 @@ async function conclude(parts: ConvergeParts, look: Look, observed: Observed, ma
   return { outcome: { ...outcome, needsGate: unfinished && !mayWrite }, basis: unfinished ? undefined : basis };
 }
 
-async function attempt(parts: ConvergeParts, look: Look, policy: Policy): Promise<Conclusion> {
+async function attempt(parts: ReconcileParts, look: Reconcile, policy: Policy): Promise<Conclusion> {
   const { observer, interests, gated } = parts;
   const { inputs, followed, trigger } = look;
   const { release, target } = inputs;
@@ -92,14 +97,14 @@ async function attempt(parts: ConvergeParts, look: Look, policy: Policy): Promis
   const position = {
     trigger,
     gated,
-    standing: standingOf(known.attempts, inputs, job.identity),
+    attemptStatus: attemptStatusOf(known.attempts, inputs, job.identity),
     settled: known.settledInputs === inputs.key,
     statusDeployed: hasDeployed(release, job.identity),
     hasHistory: historyOf(release).length > 0,
-    forced: isForced(release),
+    forceRequested: isForceRequested(release),
     correctsDrift: correctsDrift(release),
   };
-  let licence = licenceFor(position);
+  let licence = writePermissionFor(position);
   if (licence.tooEarly && policy !== 'Skip') {
     const outcome = waitingOutcome({ waiting: 'helm-controller has yet to attempt this revision' }, inputs.config);
     // Only the referenced values are ahead, and helm-controller may not notice for a whole interval.
@@ -113,7 +118,7 @@ async function attempt(parts: ConvergeParts, look: Look, policy: Policy): Promis
   const hasTemplated = collected.entries.some(({ templated }) => templated);
   if (hasTemplated && !licence.templatesAreHelms && !licence.deployed) {
     const inSync = await isInSync(target.client, release, job.identity, inputs.values).catch(() => false);
-    licence = licenceFor({ ...position, inSync });
+    licence = writePermissionFor({ ...position, inSync });
   }
   const occasion = {
     ...licence,
@@ -123,7 +128,7 @@ async function attempt(parts: ConvergeParts, look: Look, policy: Policy): Promis
     warningChecksMs: trigger === 'watch' && gated ? undefined : WARNING_CHECKS_MS,
     recollect: followed.drift.recollection(trigger !== 'watch'),
     migrationOf: (crd: string) => parts.migrations.factOf(look, crd),
-    onClaimant: (owner: string): void => interests.addOwner(releaseKey(release), owner),
+    onOtherRelease: (owner: string): void => interests.addOwner(releaseKey(release), owner),
   };
   // The margin is for the objects that Helm writes.
   const servedMarginMs = rendersNothing(job.chart) ? 0 : parts.servedMarginMs;
@@ -143,19 +148,19 @@ async function attempt(parts: ConvergeParts, look: Look, policy: Policy): Promis
   const locks = names.map((name) => `${target.cluster} ${name}`);
   const decide = (): Promise<Conclusion> => parts.crdLocks.run(locks, () => withRoomFor(manifests, untilNoConflict));
   const first = await decide();
-  const isOver = trigger === 'gate' && first.migrated && (await within(MIGRATION_PATIENCE_MS, first.migrated));
+  const isOver = trigger === 'gate' && first.migrated && (await withTimeout(MIGRATION_PATIENCE_MS, first.migrated));
   const { outcome, basis } = isOver ? await decide() : first;
-  const atGate = licenceFor({ ...position, trigger: 'gate' });
+  const atGate = writePermissionFor({ ...position, trigger: 'gate' });
   const asTheGateWould = trigger !== 'watch' || !hasTemplated || atGate.templatesAreHelms;
   return { outcome, basis: asTheGateWould ? basis : undefined };
 }
 
 /** The last outcome, if nothing that it rests on has changed. */
-export const recall = ({ inputs, followed, trigger }: Look): Promise<Outcome | undefined> =>
+export const recall = ({ inputs, followed, trigger }: Reconcile): Promise<Outcome | undefined> =>
   followed.memo.recall(inputs, ({ volatile }) => !volatile || trigger === 'gate');
 
 /** Takes one release from its inputs to served CRDs, as far as the trigger allows. */
-export async function converge(parts: ConvergeParts, look: Look): Promise<Outcome> {
+export async function converge(parts: ReconcileParts, look: Reconcile): Promise<Outcome> {
   const { config } = look.inputs;
   if (config.policy === 'invalid' || config.policy === undefined) return invalidOutcome(config);
   const known = await recall(look);

@@ -1,12 +1,12 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { getHeapStatistics } from 'node:v8';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import type { Releases } from './state/releases.ts';
+import type { TrackedReleases } from './state/releases.ts';
 import type { Finding } from './state/tracked.ts';
 
 /** Read at each scrape, so the series of a release that is gone go with it. */
 export interface Readings {
-  readonly releases: Releases;
+  readonly releases: TrackedReleases;
   readonly queueDepth: number;
   readonly busy: number;
   readonly watches: readonly { name: string; state: string; resourceVersion: string | undefined }[];

@@ -11,12 +11,12 @@ import type { CrdFacts } from '../plan/facts.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Migration } from '../plan/verdict.ts';
 import { concluding, type Migrated } from '../report/migrated.ts';
-import type { ConvergeParts, Look } from './reconcile.ts';
+import type { ReconcileParts, Reconcile } from './reconcile.ts';
 import { MigrationJob, moveBack, type JobContext } from './migration-job.ts';
-import type { Followed } from './state/releases.ts';
+import type { TrackedRelease } from './state/releases.ts';
 import type { Scheduler } from './watch/scheduler.ts';
 
-type Parts = Pick<ConvergeParts, 'observer' | 'reporter' | 'leadership' | 'log'> & {
+type Parts = Pick<ReconcileParts, 'observer' | 'reporter' | 'leadership' | 'log'> & {
   readonly scheduler: Scheduler;
   readonly storageWaitMs: number;
   readonly signal: AbortSignal;
@@ -34,7 +34,7 @@ interface StartedJob {
 export class Migrations {
   readonly #parts: Parts;
   /** For each release, the latest job on each of its CRDs. */
-  readonly #jobs = new WeakMap<Followed, Map<string, StartedJob>>();
+  readonly #jobs = new WeakMap<TrackedRelease, Map<string, StartedJob>>();
   /** For each CRD's uid, what aborts the work on it. Later work waits until the earlier has stopped. */
   readonly #running = new Map<string, AbortController>();
   readonly #turns = new KeyedLock();
@@ -45,14 +45,14 @@ export class Migrations {
     this.#parts = parts;
   }
 
-  factOf(look: Look, crd: string): CrdFacts['migration'] {
+  factOf(look: Reconcile, crd: string): CrdFacts['migration'] {
     const { job, isLastPass } = this.#startedFor(look, crd) ?? {};
     if (!job || isLastPass || job.ending === 'overtaken') return undefined;
     return job.ending ? { ended: true } : { running: job.migration, first: job.first };
   }
 
   /** Starts what the plan calls for, if the reconcile may write, and returns all that is at work for the release. */
-  async follow(look: Look, plan: Plan, mayWrite: boolean): Promise<MigrationJob[]> {
+  async follow(look: Reconcile, plan: Plan, mayWrite: boolean): Promise<MigrationJob[]> {
     if (plan.kind === 'steps' && mayWrite) await this.#startPlanned(look, plan);
     const planned = new Set(
       plan.crds.flatMap(({ verdict }) => (verdict.action === 'migrate' ? verdict.migration : [])),
@@ -77,12 +77,12 @@ export class Migrations {
     return this.#turns.idle();
   }
 
-  #startedFor({ followed, inputs }: Look, crd: string): StartedJob | undefined {
+  #startedFor({ followed, inputs }: Reconcile, crd: string): StartedJob | undefined {
     const started = this.#jobs.get(followed)?.get(crd);
     return started?.inputs === inputs.key ? started : undefined;
   }
 
-  async #startPlanned(look: Look, plan: Plan & { kind: 'steps' }): Promise<void> {
+  async #startPlanned(look: Reconcile, plan: Plan & { kind: 'steps' }): Promise<void> {
     const { reporter } = this.#parts;
     const { release } = look.inputs;
     for (const step of plan.steps) {
@@ -98,21 +98,30 @@ export class Migrations {
   }
 
   /** Until the versions were gone, a client could write through them. So managedFields get one more pass. */
-  async #conclude(look: Look, { crd, from }: Migrated, { intent }: Plan): Promise<void> {
+  async #conclude(look: Reconcile, { crd, from }: Migrated, { intent }: Plan): Promise<void> {
     const { release, target, artifact } = look.inputs;
     const live = await target.client.find<LiveCrd>(crdPath(crd));
     const gone = live !== undefined && !from.some((version) => versionOf(live.spec, version));
     const isPassDone = this.#startedFor(look, crd)?.isLastPass && this.#startedFor(look, crd)?.job.ending === 'done';
     if (gone && intent.migrates && !isPassDone) {
       const { uid, generation } = live.metadata;
-      const migration = { crd, uid, generation, from, disown: from, objects: 0, writesObjects: true, forced: false };
+      const migration = {
+        crd,
+        uid,
+        generation,
+        from,
+        disown: from,
+        objects: 0,
+        writesObjects: true,
+        lossAccepted: false,
+      };
       this.#start(look, migration, { first: false, isLastPass: true });
     } else if (gone || !live || intent.kind === 'narrowing') {
       await this.#parts.reporter.closeMigration(release, crd, gone, artifact.revision);
     }
   }
 
-  #start(look: Look, migration: Migration, { first, isLastPass }: { first: boolean; isLastPass: boolean }): void {
+  #start(look: Reconcile, migration: Migration, { first, isLastPass }: { first: boolean; isLastPass: boolean }): void {
     const { observer, leadership, scheduler } = this.#parts;
     const { inputs, followed } = look;
     const { crd, uid, from, storage } = migration;

@@ -1,5 +1,5 @@
 import { holdOf, type Outcome } from '../report/outcome.ts';
-import type { Tracked } from './state/tracked.ts';
+import type { TrackingState } from './state/tracked.ts';
 
 /** No watch shows a mended object, and checking on one costs a single small request. */
 const POLL_MS = 2000;
@@ -34,7 +34,11 @@ interface Circumstances {
 }
 
 /** Whether a look by the watch wakes helm-controller. */
-export function wakeAfter(tracked: Tracked, outcome: Outcome, { inputs, canCome, isAsked, now }: Circumstances): Wake {
+export function wakeAfter(
+  tracked: TrackingState,
+  outcome: Outcome,
+  { inputs, canCome, isAsked, now }: Circumstances,
+): Wake {
   const { changed, requestedInputs } = tracked.known;
   if (isAsked) return { why: undefined, pauseMs: POLL_MS };
   if (tracked.phase === 'turned-away' && outcome.kind === 'pass') {

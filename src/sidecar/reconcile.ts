@@ -1,16 +1,16 @@
 import type { Logger } from 'pino';
 import type { KeyedLock } from '../concurrency.ts';
-import type { Inputs } from '../observe/cluster/inputs.ts';
+import type { ReleaseInputs } from '../observe/cluster/inputs.ts';
 import type { Observer } from '../observe/cluster/observer.ts';
 import type { Reporter } from './events/reporter.ts';
 import type { Trigger } from '../plan/write-permission.ts';
 import type { Metrics } from './metrics.ts';
 import type { Migrations } from './migrations.ts';
-import type { Followed } from './state/releases.ts';
+import type { TrackedRelease } from './state/releases.ts';
 import type { Interests } from './watch/interests.ts';
 import type { Leadership } from './watch/leadership.ts';
 
-export interface ConvergeParts {
+export interface ReconcileParts {
   readonly observer: Observer;
   readonly reporter: Reporter;
   readonly metrics: Metrics;
@@ -25,8 +25,8 @@ export interface ConvergeParts {
 }
 
 /** One look at a release. */
-export interface Look {
-  readonly inputs: Inputs;
-  readonly followed: Followed;
+export interface Reconcile {
+  readonly inputs: ReleaseInputs;
+  readonly followed: TrackedRelease;
   readonly trigger: Trigger;
 }

@@ -5,18 +5,18 @@ import { readConfig } from '../flux/annotations.ts';
 import { releaseLogger } from '../flux/events.ts';
 import { awaitsRequests, isDormant, releaseKey, sourceKeyOf } from '../flux/release.ts';
 import { conditionOf, type HelmRelease } from '../flux/types.ts';
-import type { Inputs, Reading } from '../observe/cluster/inputs.ts';
-import type { Ledger } from './events/annotation-writer.ts';
+import type { ReleaseInputs, ReadOptions } from '../observe/cluster/inputs.ts';
+import type { AnnotationWriter } from './events/annotation-writer.ts';
 import { configReports, failureOutcome, holdOf, isComplete, waitingOutcome, type Outcome } from '../report/outcome.ts';
 import { converge, recall } from './converge.ts';
-import type { ConvergeParts } from './reconcile.ts';
+import type { ReconcileParts } from './reconcile.ts';
 import { recheckDelayMs, wakeAfter } from './pacing.ts';
-import type { Followed, Releases } from './state/releases.ts';
+import type { TrackedRelease, TrackedReleases } from './state/releases.ts';
 import type { Scheduler } from './watch/scheduler.ts';
 
-export interface ReconcilerParts extends ConvergeParts {
-  readonly ledger: Ledger;
-  readonly releases: Releases;
+export interface ReconcilerParts extends ReconcileParts {
+  readonly ledger: AnnotationWriter;
+  readonly releases: TrackedReleases;
   readonly scheduler: Scheduler;
   readonly isStale: (release: HelmRelease) => boolean;
   readonly isInScope: (release: HelmRelease) => boolean;
@@ -27,7 +27,7 @@ const STALE_RETRY_MS = 250;
 interface Looked {
   readonly release: HelmRelease;
   readonly outcome: Outcome;
-  readonly inputs?: Inputs;
+  readonly inputs?: ReleaseInputs;
   readonly start: number;
 }
 
@@ -45,7 +45,7 @@ export class Reconciler {
   }
 
   /** helm-controller may be about to act on this release. */
-  async fromGate(release: HelmRelease, reading: Reading): Promise<Outcome> {
+  async fromGate(release: HelmRelease, reading: ReadOptions): Promise<Outcome> {
     const { releases, observer, reporter, scheduler, log } = this.#parts;
     const [key, source] = [releaseKey(release), sourceKeyOf(release)];
     const followed = releases.ensure(key, release.metadata.uid);
@@ -109,7 +109,11 @@ export class Reconciler {
     });
   }
 
-  async #look(release: HelmRelease, reading: Reading, work: (inputs: Inputs) => Promise<Outcome>): Promise<Looked> {
+  async #look(
+    release: HelmRelease,
+    reading: ReadOptions,
+    work: (inputs: ReleaseInputs) => Promise<Outcome>,
+  ): Promise<Looked> {
     const base = { release, start: Date.now() };
     try {
       const inputs = await this.#parts.observer.inputs.read(release, reading);
@@ -121,7 +125,7 @@ export class Reconciler {
     }
   }
 
-  async #follow(release: HelmRelease, followed: Followed): Promise<void> {
+  async #follow(release: HelmRelease, followed: TrackedRelease): Promise<void> {
     const before = followed.tracked;
     const trigger = before.phase === 'turned-away' ? 'turned-away' : 'watch';
     // Skip is the way out of any hold, so the wake-up must not wait for a comparison.
@@ -154,7 +158,7 @@ export class Reconciler {
   }
 
   /** Logs and says what is new, and schedules the next look. `passing`: helm-controller is being let through. */
-  async #publish(followed: Followed, looked: Looked, { wake = false, passing = false }): Promise<void> {
+  async #publish(followed: TrackedRelease, looked: Looked, { wake = false, passing = false }): Promise<void> {
     const { reporter, scheduler } = this.#parts;
     const { release, outcome, inputs, start } = looked;
     const { kind, waiting, reports } = outcome;
@@ -180,7 +184,7 @@ export class Reconciler {
   }
 
   /** The release has no policy, or none any more. Only a mistyped key is still reported. */
-  async #letGo(release: HelmRelease, { tracked }: Followed): Promise<void> {
+  async #letGo(release: HelmRelease, { tracked }: TrackedRelease): Promise<void> {
     const { reporter } = this.#parts;
     const entry = { reports: configReports(readConfig(release)), complete: true, turnedAway: false, bypassed: false };
     await reporter.publish(release, entry, undefined, tracked.phase === 'turned-away');

@@ -8,17 +8,17 @@ import { Targets } from '../flux/targets.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { parseSelector } from '../kube/selector.ts';
-import { KeyedLock, within } from '../concurrency.ts';
+import { KeyedLock, withTimeout } from '../concurrency.ts';
 import { Observer } from '../observe/cluster/observer.ts';
-import { OfferedCharts } from '../observe/cluster/source-charts.ts';
-import { Ledger } from './events/annotation-writer.ts';
+import { SourceCharts } from '../observe/cluster/source-charts.ts';
+import { AnnotationWriter } from './events/annotation-writer.ts';
 import { Reporter } from './events/reporter.ts';
 import { Gate } from './gate/gate.ts';
 import { Lookup } from './gate/lookup.ts';
 import type { Metrics, Readings } from './metrics.ts';
 import { Migrations } from './migrations.ts';
 import { Reconciler } from './reconciler.ts';
-import { Releases } from './state/releases.ts';
+import { TrackedReleases } from './state/releases.ts';
 import { Sweep } from './sweep.ts';
 import { Interests } from './watch/interests.ts';
 import { fixedLeadership, followLease } from './watch/leadership.ts';
@@ -61,8 +61,8 @@ export function startRuntime(options: RuntimeOptions): Runtime {
   const isInScope = ({ metadata }: HelmRelease): boolean => selects(metadata.labels);
 
   const api = new FluxApi(client);
-  const releases = new Releases();
-  const ledger = new Ledger(api, log);
+  const releases = new TrackedReleases();
+  const ledger = new AnnotationWriter(api, log);
   const reporter = new Reporter(ledger, new EventRecorder(client, settings.eventsAddr, log));
   const scheduler = new Scheduler(options.concurrent, (key) => reconciler.fromWatch(key), log);
   const interests = new Interests((target, released) => watches.watchCrds(target, AbortSignal.any([signal, released])));
@@ -103,7 +103,7 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     watches,
     targets: new Targets(client, settings),
     charts: observer.charts,
-    offered: new OfferedCharts(observer, artifacts),
+    offered: new SourceCharts(observer, artifacts),
     onAbandonedMigration: (crd, identity, release) =>
       migrations.moveBackAbandoned(crd, identity, release !== undefined),
     signal,
@@ -123,8 +123,8 @@ export function startRuntime(options: RuntimeOptions): Runtime {
       scheduler.stop();
       controller.abort();
       await reconciler.idle();
-      await within(FLUSH_MS, migrations.idle());
-      await within(FLUSH_MS, reporter.flush());
+      await withTimeout(FLUSH_MS, migrations.idle());
+      await withTimeout(FLUSH_MS, reporter.flush());
     },
   };
 }

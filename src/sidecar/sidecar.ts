@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isTransient, messageOf } from '../errors.ts';
 import { settingsFromPod, type ManagerSettings, type Pod } from '../flux/manager-settings.ts';
 import { resourcePath } from '../kube/objects.ts';
-import { within } from '../concurrency.ts';
+import { withTimeout } from '../concurrency.ts';
 import { gateServer } from './gate/server.ts';
 import { Metrics } from './metrics.ts';
 import { probeServer } from './probes.ts';
@@ -67,7 +67,7 @@ export async function runSidecar(options: SidecarOptions, signal: AbortSignal): 
     { gatePort: await listen(gate, options.gateAddr), httpPort: await listen(probes, options.httpAddr) },
     'listening',
   );
-  void within(
+  void withTimeout(
     READY_AFTER_MS,
     first.promise.then(({ started }) => started),
   ).then(() => (ready = true));

@@ -1,6 +1,6 @@
 import { spend } from './budget.ts';
 import { isObject, setOwn, type Json, type JsonObject } from '../json.ts';
-import { ANYTHING, childOf, isResource, itemsOf, propertiesOf, RESOURCE_FIELDS } from '../crd/schema.ts';
+import { KEEP_EVERYTHING, childOf, isResource, itemsOf, propertiesOf, RESOURCE_FIELDS } from '../crd/schema.ts';
 import type { Schema } from '../crd/types.ts';
 
 // Prunes and defaults an object as the API server does before it validates the object.
@@ -21,7 +21,7 @@ function propertiesWithDefault(schema: Schema): [string, Schema][] {
 /** Returns a copy of the value that is pruned, has no null where the schema allows none, and has its defaults. */
 export function decode(value: Json, schema: Schema): Json {
   spend(1);
-  if (schema === ANYTHING) return value;
+  if (schema === KEEP_EVERYTHING) return value;
   if (value === null) return schema.nullable || schema.default == null ? null : decode(schema.default, schema);
   if (Array.isArray(value)) {
     const items = itemsOf(schema);
@@ -30,7 +30,7 @@ export function decode(value: Json, schema: Schema): Json {
   if (!isObject(value)) return value;
   const decoded: JsonObject = {};
   for (const [key, given] of Object.entries(value)) {
-    const child = isResource(schema) && RESOURCE_FIELDS.has(key) ? ANYTHING : childOf(schema, key);
+    const child = isResource(schema) && RESOURCE_FIELDS.has(key) ? KEEP_EVERYTHING : childOf(schema, key);
     if (!child) continue;
     const kept = decode(given, child);
     if (kept !== null || child.nullable) setOwn(decoded, key, kept);

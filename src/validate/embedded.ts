@@ -1,7 +1,7 @@
 import { spend } from './budget.ts';
 import { isObject, toNumber, type Json, type JsonObject } from '../json.ts';
 import { OBJECT_META } from '../crd/losses.ts';
-import { childOf, EMBEDDED, fits, itemsOf } from '../crd/schema.ts';
+import { childOf, EMBEDDED, hasSchemaType, itemsOf } from '../crd/schema.ts';
 import type { Schema } from '../crd/types.ts';
 import { list, stringsIn } from '../crd/compare-keywords.ts';
 import { isDns1035Label, isLabelValue, isQualifiedName, isDns1123Label } from './formats.ts';
@@ -13,7 +13,7 @@ import { fieldCheck, type Check } from './keywords.ts';
 function hasTypesOf(schema: Schema | undefined, value: Json): boolean {
   spend(1);
   if (!schema || value === null) return true;
-  if (!fits(value, schema)) return false;
+  if (!hasSchemaType(value, schema)) return false;
   if (Array.isArray(value)) return value.every((item) => hasTypesOf(itemsOf(schema), item));
   return !isObject(value) || Object.entries(value).every(([key, child]) => hasTypesOf(childOf(schema, key), child));
 }

@@ -3,7 +3,7 @@ import { spend } from './budget.ts';
 import { isExactInteger, isObject, own, toNumber, type Json } from '../json.ts';
 import { matches, PatternTooLarge } from './regex.ts';
 import { formatNamed } from './formats.ts';
-import { fits, LIST_MAP_KEYS, LIST_TYPE, typeOf } from '../crd/schema.ts';
+import { hasSchemaType, LIST_MAP_KEYS, LIST_TYPE, typeOf } from '../crd/schema.ts';
 import type { Schema } from '../crd/types.ts';
 import { list, stringsIn } from '../crd/compare-keywords.ts';
 
@@ -87,12 +87,12 @@ function typeForApply(type: string): string {
 function typeChecks(schema: Schema): Check[] {
   const type = typeOf(schema);
   if (type === 'any') return [];
-  const passes = (value: Json): boolean => (value === null ? schema.nullable === true : fits(value, schema));
+  const passes = (value: Json): boolean => (value === null ? schema.nullable === true : hasSchemaType(value, schema));
   const applySchema = { type: typeForApply(type) };
   return [
     { rule: `type ${type}`, passes },
     // Server-side apply accepts null for every type.
-    { rule: `type ${type}`, forApply: true, passes: (value) => value === null || fits(value, applySchema) },
+    { rule: `type ${type}`, forApply: true, passes: (value) => value === null || hasSchemaType(value, applySchema) },
   ];
 }
 

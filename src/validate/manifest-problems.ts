@@ -3,7 +3,7 @@ import type { Inspection } from '../crd/compare.ts';
 import { versionOf } from '../crd/versions.ts';
 import type { Violation } from '../crd/violation-counts.ts';
 import { LossTally, type StoredObject } from '../crd/losses.ts';
-import { ANYTHING, EMBEDDED, rootSchema } from '../crd/schema.ts';
+import { KEEP_EVERYTHING, EMBEDDED, rootSchema } from '../crd/schema.ts';
 import type { CrdSpec } from '../crd/types.ts';
 import { newViolations } from './violations.ts';
 
@@ -34,7 +34,7 @@ export function newManifestProblems(
   const ownInspection = {
     version,
     via: version,
-    before: oldSchema ?? { ...ANYTHING, [EMBEDDED]: true },
+    before: oldSchema ?? { ...KEEP_EVERYTHING, [EMBEDDED]: true },
     after: newSchema,
   };
   const allInspections = [ownInspection, ...inspections.filter((inspection) => inspection.version === version)];

@@ -10,7 +10,7 @@ import { TEXT } from './cel/text.ts';
 import { parseLaxDuration } from './formats.ts';
 import { oneLine, type Check } from './keywords.ts';
 import {
-  ANYTHING,
+  KEEP_EVERYTHING,
   CEL_RULES,
   childOf,
   isResource,
@@ -63,7 +63,7 @@ function typedObject(object: JsonObject, schema: Schema): Map<string, unknown> {
     const property = propertyOf(schema, key);
     // To a rule, a property that is null is absent.
     if (property && value === null) continue;
-    result.set(key, typedValue(value, property ?? childOf(schema, key) ?? ANYTHING));
+    result.set(key, typedValue(value, property ?? childOf(schema, key) ?? KEEP_EVERYTHING));
     if (property) result.set(escapeProperty(key), result.get(key));
   }
   return result;
@@ -91,7 +91,7 @@ const isTransitionRule = (rule: string): boolean =>
   rule.includes('oldSelf') && /(?<![\w.])oldSelf\b/.test(rule.slice(0, 20_000).replace(NOT_CODE, ''));
 
 /** Returns the node's CEL rules that apply to a new object. A transition rule applies only with `optionalOldSelf`. */
-export function rulesOf(schema: Schema): Check[] {
+export function celChecks(schema: Schema): Check[] {
   return list(schema[CEL_RULES]).flatMap((entry): Check[] => {
     const { rule, message, optionalOldSelf } = isObject(entry) ? entry : {};
     if (typeof rule !== 'string' || rule.trim() === '') return [];

@@ -1,7 +1,7 @@
 import { spend } from './budget.ts';
 import { isObject, own, sameJson, type Json } from '../json.ts';
 import {
-  ANYTHING,
+  KEEP_EVERYTHING,
   childOf,
   isResource,
   ITEMS,
@@ -15,7 +15,7 @@ import type { Schema } from '../crd/types.ts';
 import { list } from '../crd/compare-keywords.ts';
 import { EMBEDDED_CHECKS } from './embedded.ts';
 import { checkId, keywordChecks, type Check } from './keywords.ts';
-import { rulesOf } from './rules.ts';
+import { celChecks } from './rules.ts';
 
 // Walks a value along its schema, and collects the checks that fail. Unchanged parts of the schema are skipped.
 
@@ -62,7 +62,7 @@ export class Validator {
     this.#schema = schema;
     this.#other = other;
     this.#path = path;
-    this.#isSkipped = schema === ANYTHING || sameSchema(schema, other);
+    this.#isSkipped = schema === KEEP_EVERYTHING || sameSchema(schema, other);
     this.#checks = this.#isSkipped ? [] : this.#checksOf(schema);
   }
 
@@ -112,7 +112,7 @@ export class Validator {
       ...keywordChecks(schema),
       ...(isEmbedded ? EMBEDDED_CHECKS : []),
       ...combinatorChecks(schema),
-      ...rulesOf(schema),
+      ...celChecks(schema),
     ];
   }
 

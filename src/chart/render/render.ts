@@ -6,7 +6,7 @@ import { gunzip, gzip } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
 import PQueue from 'p-queue';
 import { digestOf, escapeForYaml, sha256, type JsonObject } from '../../json.ts';
-import { CRD_KIND, type Shipped } from '../collect.ts';
+import { CRD_KIND, type ShippedObject } from '../collect.ts';
 import { runConfined } from './process.ts';
 import { mayWriteCrds } from './hooks.ts';
 import type { Chart } from '../load.ts';
@@ -37,7 +37,7 @@ export interface Programs {
 }
 
 export interface Rendered {
-  readonly crds: Shipped[];
+  readonly crds: ShippedObject[];
   /** Those that may be custom resources, among others. */
   readonly documents: readonly YamlDocument[];
   readonly hookMayWrite: boolean;
@@ -111,7 +111,7 @@ export class Renderer {
       return Buffer.concat(kept.flatMap(({ data }) => [data, SEPARATOR]));
     });
     const looksUp = lookupFinder(chart);
-    const crds: Shipped[] = [];
+    const crds: ShippedObject[] = [];
     const read = this.#reader.forChart();
     for (const { data } of documents.filter((document) => document.data.includes(CRD_KIND))) {
       const source = /^# Source: (.+)$/m.exec(data.toString('utf8', 0, 1024))?.[1] ?? 'rendered templates';

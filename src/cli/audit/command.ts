@@ -1,5 +1,5 @@
 import PQueue from 'p-queue';
-import { within } from '../../concurrency.ts';
+import { withTimeout } from '../../concurrency.ts';
 import { hasStatus, InputError } from '../../errors.ts';
 import { FluxApi, withSpec } from '../../flux/api.ts';
 import { Artifacts } from '../../flux/artifacts.ts';
@@ -42,7 +42,7 @@ async function auditAll(auditor: Auditor, releases: readonly HelmRelease[], seco
   progress.show('HelmReleases', done, releases.length);
   const audited = await new PQueue({ concurrency: RELEASES_AT_ONCE }).addAll(
     releases.map((release) => async (): Promise<Audited> => {
-      const result = await within(Math.min(seconds * 1000, LONGEST_TIMER_MS), auditor.audit(release));
+      const result = await withTimeout(Math.min(seconds * 1000, LONGEST_TIMER_MS), auditor.audit(release));
       progress.show('HelmReleases', ++done, releases.length);
       return result ?? { release: releaseKey(release), gaps: [{ cause: 'timeout', seconds }] };
     }),

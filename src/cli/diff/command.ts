@@ -8,7 +8,7 @@ import { mapConcurrently } from '../../concurrency.ts';
 import { InputError } from '../../errors.ts';
 import { readConfig } from '../../flux/annotations.ts';
 import type { HelmRelease } from '../../flux/types.ts';
-import { apiVersionsOf, Collector, type Collected } from '../../observe/collector.ts';
+import { apiVersionsOf, Collector, type CollectedCrds } from '../../observe/collector.ts';
 import { KustomizeBuilder } from '../../repo/build.ts';
 import { changesBetween, isCheckout, type ChangedRelease, type Changes } from '../../repo/changes.ts';
 import { readProblemOf, type ReadProblem } from '../../repo/checkout.ts';
@@ -36,7 +36,7 @@ export interface DiffFlags extends ChartFlags {
 }
 
 type Pair = readonly [before: string, after: string];
-type Collect = (job: Omit<Side, keyof Collected>, isUpgrade: boolean) => Promise<Side>;
+type Collect = (job: Omit<Side, keyof CollectedCrds>, isUpgrade: boolean) => Promise<Side>;
 
 function collecting(flags: DiffFlags): Collect {
   const collector = new Collector(flags, new ManifestReader());

@@ -1,5 +1,5 @@
 import { DEFAULT_SCHEMA, dump, Type } from 'js-yaml';
-import { selectCrds, shippedInCrds, type Entry } from '../../chart/collect.ts';
+import { selectCrds, shippedInCrds, type ChartObject } from '../../chart/collect.ts';
 import { ManifestReader } from '../../chart/manifests.ts';
 import { Renderer } from '../../chart/render/render.ts';
 import { readConfig } from '../../flux/annotations.ts';
@@ -27,17 +27,18 @@ const KUBECTL_SCHEMA = DEFAULT_SCHEMA.extend({
   ],
 });
 
-function toYaml({ manifest }: Entry): string {
+function toYaml({ manifest }: ChartObject): string {
   const { apiVersion, kind, name, labels, annotations } = manifest;
   const unlessEmpty = (map: object): object | undefined => (Object.keys(map).length > 0 ? map : undefined);
   const metadata = { name, labels: unlessEmpty(labels), annotations: unlessEmpty(annotations) };
   return `---\n${dump({ apiVersion, kind, metadata, spec: manifest.readSpec() }, { schema: KUBECTL_SCHEMA, lineWidth: -1, noRefs: true })}`;
 }
 
-const verdictOf = ({ status, reason }: Entry): string => `${status === 'included' ? 'included' : 'skipped'}: ${reason}`;
+const verdictOf = ({ status, reason }: ChartObject): string =>
+  `${status === 'included' ? 'included' : 'skipped'}: ${reason}`;
 
 /** A HelmRelease among the values files stands in for the flags that are not given. */
-async function entriesOf(path: string, flags: ListFlags): Promise<{ entries: Entry[]; templates: boolean }> {
+async function entriesOf(path: string, flags: ListFlags): Promise<{ entries: ChartObject[]; templates: boolean }> {
   const { chart, origin } = await chartFromArgument(path, flags);
   const { releaseName, namespace, kubeVersion } = flags;
   const given = await readValuesFlags(flags, { name: releaseName, namespace, chart: chart.metadata.name });

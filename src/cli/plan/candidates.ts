@@ -1,4 +1,4 @@
-import type { Entry } from '../../chart/collect.ts';
+import type { ChartObject } from '../../chart/collect.ts';
 import { mapConcurrently } from '../../concurrency.ts';
 import { hasStatus } from '../../errors.ts';
 import { withSpec, type FluxApi } from '../../flux/api.ts';
@@ -21,7 +21,7 @@ export async function readOthers(api: FluxApi): Promise<Candidate[]> {
 }
 
 /** The releases that own one of the chart's CRDs. */
-export async function readOwners(api: FluxApi, entries: readonly Entry[]): Promise<Candidate[]> {
+export async function readOwners(api: FluxApi, entries: readonly ChartObject[]): Promise<Candidate[]> {
   const crds = await mapConcurrently(
     entries.filter(({ status }) => status === 'included' || status === 'excluded'),
     async ({ manifest, templated }) => {

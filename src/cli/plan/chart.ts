@@ -3,7 +3,7 @@ import { readConfig } from '../../flux/annotations.ts';
 import { releaseKey } from '../../flux/release.ts';
 import { LOCAL_CLUSTER } from '../../flux/targets.ts';
 import type { HelmRelease } from '../../flux/types.ts';
-import type { Job } from '../../observe/cluster/charts.ts';
+import type { ClusterChart } from '../../observe/cluster/charts.ts';
 import { invalidOutcome } from '../../report/outcome.ts';
 import { findRelease, readOthers, readOwners } from './candidates.ts';
 import { chartFromArgument } from '../chart-flags.ts';
@@ -17,7 +17,7 @@ import { readValuesFlags } from '../values-flags.ts';
 /** The release that the chart is planned for. Its names, its history and its own objects bear on the verdicts. */
 async function releaseFor(
   { api, observer, flags, namespace }: Context,
-  job: Omit<Job, 'release'>,
+  job: Omit<ClusterChart, 'release'>,
   file: HelmRelease | undefined,
 ): Promise<{ release: HelmRelease; asOwner: boolean }> {
   const { name = flags.releaseName, namespace: stated } = file?.metadata ?? {};

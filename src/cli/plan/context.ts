@@ -5,8 +5,8 @@ import { releaseKey } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { findInCluster } from '../../flux/values.ts';
 import type { JsonObject } from '../../json.ts';
-import type { Job } from '../../observe/cluster/charts.ts';
-import { Observer, type Occasion } from '../../observe/cluster/observer.ts';
+import type { ClusterChart } from '../../observe/cluster/charts.ts';
+import { Observer, type PlanOptions } from '../../observe/cluster/observer.ts';
 import { planOutcome } from '../../report/outcome.ts';
 import { grantFor } from '../../report/refusals.ts';
 import { exclusionFromFlags, type ChartFlags } from '../chart-flags.ts';
@@ -39,8 +39,8 @@ export interface Context {
 /** A plan that could not be made in full is an error, although the sidecar would let the release go on. */
 export async function viewOf(
   { observer, flags }: Context,
-  job: Job & { config: ReleaseConfig },
-  occasion: Omit<Occasion, 'gated'>,
+  job: ClusterChart & { config: ReleaseConfig },
+  occasion: Omit<PlanOptions, 'gated'>,
 ): Promise<PlanView> {
   const collected = await observer.charts.collect(job);
   const { plan: made, incomplete } = await observer.observe(job, collected, {

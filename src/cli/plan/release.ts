@@ -5,7 +5,7 @@ import { Targets } from '../../flux/targets.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { readValues } from '../../flux/values.ts';
 import { keyOf } from '../../kube/objects.ts';
-import type { Job, LoadedChart } from '../../observe/cluster/charts.ts';
+import type { ClusterChart, LoadedChart } from '../../observe/cluster/charts.ts';
 import { failureOutcome, invalidOutcome, waitingOutcome } from '../../report/outcome.ts';
 import { chartFromArgument } from '../chart-flags.ts';
 import { afterApply, configFor, renamed, valuesFor, viewOf, type Context } from './context.ts';
@@ -19,7 +19,7 @@ async function releaseInputs(
   context: Context,
   release: HelmRelease,
   path: string | undefined,
-): Promise<Pick<Job, keyof LoadedChart | 'values' | 'target'> | Waiting> {
+): Promise<Pick<ClusterChart, keyof LoadedChart | 'values' | 'target'> | Waiting> {
   const { api, settings, observer } = context;
   if (path)
     return {

@@ -1,5 +1,5 @@
 import type { ChangeKind } from '../../crd/diff.ts';
-import type { Finding } from '../../crd/violation-counts.ts';
+import type { ViolationCount } from '../../crd/violation-counts.ts';
 import type { LeftOut } from '../../plan/facts.ts';
 import type { Plan, PlannedCrd } from '../../plan/plan.ts';
 import { isSkip } from '../../plan/verdict.ts';
@@ -31,7 +31,7 @@ interface CrdView {
   readonly risks: readonly string[];
   readonly atRisk: readonly { path: string; count: number; objects: readonly string[]; exemption: string | null }[];
   /** The stored objects that the change makes invalid. */
-  readonly invalid: readonly Finding[];
+  readonly invalid: readonly ViolationCount[];
 }
 
 function actionOf(crd: PlannedCrd, { intent, kind }: Plan): Pick<CrdView, 'action' | 'reason'> {

@@ -1,4 +1,4 @@
-import type { Entry } from '../../chart/collect.ts';
+import type { ChartObject } from '../../chart/collect.ts';
 import { objectsOfKind } from '../../chart/render/rendered.ts';
 import { withoutDescriptions } from '../../crd/descriptions.ts';
 import { LossTally, type StoredObject } from '../../crd/losses.ts';
@@ -10,28 +10,28 @@ import { baseVersion } from '../../flux/annotations.ts';
 import { helmNamesOf } from '../../flux/release.ts';
 import type { JsonObject } from '../../json.ts';
 import type { CrdFacts, Facts, Need } from '../../plan/facts.ts';
-import { contentOf, differenceOf, fit, type Fit } from '../../plan/crd-pair.ts';
+import { contentOf, differenceOf, pairOf, type CrdPair } from '../../plan/crd-pair.ts';
 import { intentOf, type Intent } from '../../plan/intent.ts';
 import { judge } from '../../plan/judge.ts';
 import { plan, type Plan } from '../../plan/plan.ts';
-import { leftOutOf, type ChartJob, type Collected } from '../collector.ts';
+import { leftOutOf, type ReleaseChart, type CollectedCrds } from '../collector.ts';
 
 // The facts of a cluster that is not there: an earlier chart's CRDs are live, and manifests are its stored objects.
 
 export interface Offline {
   /** The earlier copy of a CRD. */
-  readonly live: (name: string) => Entry | undefined;
+  readonly live: (name: string) => ChartObject | undefined;
   readonly manifests: (crd: CrdSpec) => readonly JsonObject[];
   /** The earlier chart is a later version of this one. */
   readonly goesBack: boolean;
 }
 
-interface Context extends Offline, Pick<Collected, 'render'> {
+interface Context extends Offline, Pick<CollectedCrds, 'render'> {
   readonly intent: Intent;
 }
 
 /** Where each need of a plan is met. */
-async function supply(wanted: Need, fitted: Fit, context: Context): Promise<Partial<CrdFacts>> {
+async function supply(wanted: Need, fitted: CrdPair, context: Context): Promise<Partial<CrdFacts>> {
   const { copy, live, final } = fitted;
   const manifests = context.manifests(live?.spec ?? copy.spec);
   switch (wanted.need) {
@@ -59,17 +59,17 @@ async function supply(wanted: Need, fitted: Fit, context: Context): Promise<Part
     case 'validity':
       // Each manifest is tried by itself afterwards, to be named with its file.
       return { validity: { findings: [] } };
-    case 'claimant':
-    case 'claimant-chart':
-      return { claimant: { exists: false, excludes: false } };
+    case 'other-owner':
+    case 'other-owner-chart':
+      return { otherOwner: { exists: false, excludes: false } };
   }
 }
 
-const specOf = ({ manifest, file }: Entry): CrdSpec =>
+const specOf = ({ manifest, file }: ChartObject): CrdSpec =>
   withoutDescriptions(readSpec(manifest.readSpec(), `${file}: CRD ${manifest.name}`));
 
 /** As this release would have left it. */
-function liveOf(entry: Entry, { release, chart }: Intent): LiveCrd {
+function liveOf(entry: ChartObject, { release, chart }: Intent): LiveCrd {
   const { manifest, templated } = entry;
   const stamp = { chart: chart.name, version: chart.version, digest: `earlier-${manifest.digest}` };
   const marks = templated ? helmMarks(manifest, release) : ownMarks(manifest, release, stamp);
@@ -78,12 +78,12 @@ function liveOf(entry: Entry, { release, chart }: Intent): LiveCrd {
   return { metadata, spec, status: { storedVersions: [storageOf(spec)] } };
 }
 
-async function complete(entry: Entry, context: Context): Promise<{ facts: CrdFacts; fitted: Fit }> {
+async function complete(entry: ChartObject, context: Context): Promise<{ facts: CrdFacts; fitted: CrdPair }> {
   const { manifest, lookedUp, postRendered, status } = entry;
   const { name, labels, annotations, digest } = manifest;
   const earlier = context.live(name);
   const live = earlier && liveOf(earlier, context.intent);
-  const fitted = fit({ name, spec: specOf(entry), digest, templated: entry.templated }, live, context.intent);
+  const fitted = pairOf({ name, spec: specOf(entry), digest, templated: entry.templated }, live, context.intent);
   let facts: CrdFacts = {
     name,
     templated: entry.templated,
@@ -100,7 +100,7 @@ async function complete(entry: Entry, context: Context): Promise<{ facts: CrdFac
   }
 }
 
-function intentFor({ release, identity, config }: ChartJob, goesBack: boolean): Intent {
+function intentFor({ release, identity, config }: ReleaseChart, goesBack: boolean): Intent {
   const { namespace, name } = release.metadata;
   return intentOf(
     { hasHistory: true, version: goesBack ? 'back' : 'new', deployed: false, atRest: true },
@@ -108,7 +108,7 @@ function intentFor({ release, identity, config }: ChartJob, goesBack: boolean): 
       policy: 'CreateReplace',
       release: { namespace, name, ...helmNamesOf(release) },
       chart: { name: identity.name, version: identity.version },
-      forced: config.force === baseVersion(identity.version),
+      lossAccepted: config.force === baseVersion(identity.version),
       migrates: config.migrate === true,
       templatesAreHelms: false,
       servesTemplates: config.templates === 'serve',
@@ -122,17 +122,17 @@ function intentFor({ release, identity, config }: ChartJob, goesBack: boolean): 
 
 /** Plans an upgrade to this chart under CreateReplace. `fits` has each CRD before and after it. */
 export async function planOffline(
-  job: ChartJob,
-  { entries, render }: Pick<Collected, 'entries' | 'render'>,
+  job: ReleaseChart,
+  { entries, render }: Pick<CollectedCrds, 'entries' | 'render'>,
   offline: Offline,
-): Promise<{ plan: Plan; fits: Fit[] }> {
+): Promise<{ plan: Plan; fits: CrdPair[] }> {
   const unsupported = entries.find(({ status, templated }) => status === 'unsupported' && !templated);
   if (unsupported)
     throw new InputError(
       `${unsupported.file}: CRD ${unsupported.manifest.name} cannot be applied: ${unsupported.reason}`,
     );
   const context = { ...offline, render, intent: intentFor(job, offline.goesBack) };
-  const isApplied = ({ status, manifest }: Entry): boolean =>
+  const isApplied = ({ status, manifest }: ChartObject): boolean =>
     status === 'included' ||
     (status === 'hook' &&
       !job.release.spec.upgrade?.disableHooks &&

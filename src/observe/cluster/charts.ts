@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { CRD_KIND, shippedInCrds, type Shipped } from '../../chart/collect.ts';
+import { CRD_KIND, shippedInCrds, type ShippedObject } from '../../chart/collect.ts';
 import { loadArchive, type Chart } from '../../chart/load.ts';
 import { ManifestReader, type Manifest } from '../../chart/manifests.ts';
 import type { Capabilities, Programs } from '../../chart/render/render.ts';
@@ -12,13 +12,13 @@ import { identifyChart } from '../../flux/sources.ts';
 import type { JsonObject } from '../../json.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { discover } from '../../kube/discovery.ts';
-import { apiVersionsOf, Collector, type ChartJob, type Collected, type LoadedChart } from '../collector.ts';
-import type { Inputs } from './inputs.ts';
+import { apiVersionsOf, Collector, type ReleaseChart, type CollectedCrds, type LoadedChart } from '../collector.ts';
+import type { ReleaseInputs } from './inputs.ts';
 
-export type { Collected, LoadedChart };
+export type { CollectedCrds, LoadedChart };
 
 /** A chart with the release, settings and cluster that it is planned for. */
-export interface Job extends ChartJob, Pick<Inputs, 'target'> {}
+export interface ClusterChart extends ReleaseChart, Pick<ReleaseInputs, 'target'> {}
 
 /** The cluster's APIs, and those that it will have when Helm runs. */
 async function capabilitiesOf(client: KubeClient, coming: Manifest['serves']): Promise<Capabilities> {
@@ -56,7 +56,7 @@ export class ChartReader {
     this.#collector = new Collector(programs, this.#manifests, settings);
   }
 
-  async load({ artifact, source }: Inputs): Promise<LoadedChart> {
+  async load({ artifact, source }: ReleaseInputs): Promise<LoadedChart> {
     const origin = await this.#artifacts.get(artifact);
     const { digest = '', url } = artifact;
     const chart = this.#recent.get(digest) ?? (await loadArchive(origin, displayUrl(url)));
@@ -64,7 +64,7 @@ export class ChartReader {
     return { origin, chart, identity: identifyChart(chart.metadata, source.kind, artifact) };
   }
 
-  inCrds(chart: Chart, values: JsonObject): Promise<Shipped[]> {
+  inCrds(chart: Chart, values: JsonObject): Promise<ShippedObject[]> {
     return shippedInCrds(chart, values, this.#manifests);
   }
 
@@ -76,7 +76,7 @@ export class ChartReader {
     return (await this.#manifests.readAll(documents)).filter(({ kind }) => kind === CRD_KIND);
   }
 
-  collect(job: Job): Promise<Collected> {
+  collect(job: ClusterChart): Promise<CollectedCrds> {
     const { release, identity, values, target } = job;
     const tracked = this.#settings.chartDigestTracking && identity.trackedVersion !== identity.version;
     return this.#collector.collect(job, async (coming) => ({

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import type { Entry } from '../../chart/collect.ts';
+import type { ChartObject } from '../../chart/collect.ts';
 import { compareVersions } from '../../chart/versions.ts';
 import { SAME, type Comparison } from '../../crd/compare.ts';
 import { expectationFor } from '../../crd/expectation.ts';
@@ -12,11 +12,11 @@ import type { HelmRelease } from '../../flux/types.ts';
 import { METADATA, METADATA_LIST, type KubeClient } from '../../kube/client.ts';
 import { crdPath, type KubeList } from '../../kube/objects.ts';
 import type { CrdFacts, LiveFacts } from '../../plan/facts.ts';
-import { differenceOf, fit, type Fit } from '../../plan/crd-pair.ts';
+import { differenceOf, pairOf, type CrdPair } from '../../plan/crd-pair.ts';
 import type { Intent } from '../../plan/intent.ts';
 import type { PlannedCrd } from '../../plan/plan.ts';
 import type { Recollection } from './drift.ts';
-import { SeenCrds } from './schema-history.ts';
+import { SchemaHistory } from './schema-history.ts';
 
 const USUAL_DELETION_MS = 10_000;
 
@@ -34,7 +34,7 @@ export interface CrdContext {
 /** A CRD's first facts, with the parsed copies that further ones are read from. */
 export interface CrdReading {
   readonly facts: CrdFacts;
-  readonly parsed?: Fit & { readonly earlier?: CrdSpec };
+  readonly parsed?: CrdPair & { readonly earlier?: CrdSpec };
 }
 
 /** Served from the API server's cache. From etcd, a list by label would decode every CRD of the cluster. */
@@ -56,7 +56,7 @@ function unservedOf({ metadata, spec, status }: LiveCrd): LiveFacts['unserved'] 
 const isBefore = (version = '', other = ''): boolean => (compareVersions(version, other) ?? 0) < 0;
 
 function factsOf(
-  { manifest, templated, lookedUp, postRendered, status }: Entry,
+  { manifest, templated, lookedUp, postRendered, status }: ChartObject,
   live: Omit<LiveFacts, 'final'> | undefined,
   final: Comparison,
   { intent, release, recollect, migrationOf }: CrdContext,
@@ -92,10 +92,10 @@ function factsOf(
 export class CrdReader {
   /** For each identity, CRD and copy, the generation at which the live spec was that copy. */
   readonly #matches = new LRUCache<string, string>({ max: 10_000 });
-  readonly #seen = new SeenCrds();
+  readonly #seen = new SchemaHistory();
 
   rememberWrite(target: Target, crd: PlannedCrd, written: CrdMetadata, spec: string): void {
-    this.#seen.wrote(`${target.key} ${crd.name}`, written, spec, crd.rescue && crd.isWide);
+    this.#seen.wrote(`${target.key} ${crd.name}`, written, spec, crd.putsBack && crd.isWide);
   }
 
   /** Only once it is served. */
@@ -104,7 +104,7 @@ export class CrdReader {
   }
 
   /** A CRD that is known to match is neither parsed nor fetched whole. */
-  async read(entry: Entry, context: CrdContext): Promise<CrdReading> {
+  async read(entry: ChartObject, context: CrdContext): Promise<CrdReading> {
     const { name, digest } = entry.manifest;
     const { client, key } = context.target;
     const match = this.#matches.get(`${key} ${name} ${digest}`);
@@ -117,19 +117,24 @@ export class CrdReader {
       : this.readWhole(entry, context);
   }
 
-  async readWhole(entry: Entry, context: CrdContext): Promise<CrdReading> {
+  async readWhole(entry: ChartObject, context: CrdContext): Promise<CrdReading> {
     const { manifest, templated, file } = entry;
     const { name, digest } = manifest;
     const { intent, target } = context;
     const live = await target.client.find<LiveCrd>(crdPath(name));
     const { earlier, narrowed } = live && entry.status === 'included' ? this.#sighting(live, context) : {};
-    const lettingGo = templated && intent.templatesAreHelms && narrowed !== undefined;
-    const spec = lettingGo ? narrowed : readSpec(manifest.readSpec(), `${file}: CRD ${name}`);
-    const fitted = fit({ name, spec, digest, templated }, live, intent);
+    const fieldsPutBack = templated && intent.templatesAreHelms && narrowed !== undefined;
+    const spec = fieldsPutBack ? narrowed : readSpec(manifest.readSpec(), `${file}: CRD ${name}`);
+    const fitted = pairOf({ name, spec, digest, templated }, live, intent);
     const unserved = live && unservedOf(live);
-    if (live && fitted.final.same && !unserved && !earlier && !lettingGo)
+    if (live && fitted.final.same && !unserved && !earlier && !fieldsPutBack)
       this.rememberMatch(target, digest, live.metadata);
-    const liveFacts = live && { metadata: live.metadata, unserved, hidden: earlier !== undefined, lettingGo };
+    const liveFacts = live && {
+      metadata: live.metadata,
+      unserved,
+      narrowedByOthers: earlier !== undefined,
+      fieldsPutBack,
+    };
     const facts = {
       ...factsOf(entry, liveFacts, fitted.final, context),
       placeholderBundle: hasPlaceholderBundle(spec),
@@ -137,10 +142,10 @@ export class CrdReader {
     return { facts, parsed: { ...fitted, earlier } };
   }
 
-  #sighting(live: LiveCrd, { intent, target, recollect }: CrdContext): ReturnType<SeenCrds['saw']> {
+  #sighting(live: LiveCrd, { intent, target, recollect }: CrdContext): ReturnType<SchemaHistory['saw']> {
     const key = `${target.key} ${live.metadata.name}`;
     if (!recollect || intent.policy !== 'CreateReplace') return {};
-    if (intent.forced) this.#seen.forget(key);
+    if (intent.lossAccepted) this.#seen.forget(key);
     return this.#seen.saw(key, live);
   }
 }

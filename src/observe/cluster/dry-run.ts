@@ -1,4 +1,4 @@
-import type { Entry } from '../../chart/collect.ts';
+import type { ChartObject } from '../../chart/collect.ts';
 import { mapConcurrently } from '../../concurrency.ts';
 import type { CrdSpec, LiveCrd } from '../../crd/types.ts';
 import { manifestOf, MUST_NOT_EXIST, webhookRemoval, type Write } from '../../crd/write.ts';
@@ -52,7 +52,11 @@ export function dryRun(client: KubeClient, write: Write): Promise<Answer> {
 const LARGE_SET_BYTES = 500_000;
 
 /** A CRD that is created changes no object, so such a set loses nothing if the API server rejects a part of it. */
-export async function isLargeNewSet(entries: readonly Entry[], intent: Intent, { client }: Target): Promise<boolean> {
+export async function isLargeNewSet(
+  entries: readonly ChartObject[],
+  intent: Intent,
+  { client }: Target,
+): Promise<boolean> {
   const bytes = entries.reduce((sum, { manifest }) => sum + manifest.bytes, 0);
   if (bytes < LARGE_SET_BYTES || !helmWillAct(intent)) return false;
   const live = await mapConcurrently(entries, ({ manifest }) =>

@@ -11,7 +11,7 @@ import { readValues } from '../../flux/values.ts';
 import { digestOf, type JsonObject } from '../../json.ts';
 
 /** All that helm-controller has in hand when it asks for the chart. */
-export interface Inputs {
+export interface ReleaseInputs {
   readonly release: HelmRelease;
   readonly config: ReleaseConfig;
   readonly source: SourceRef;
@@ -23,7 +23,7 @@ export interface Inputs {
   readonly key: string;
 }
 
-export interface Reading {
+export interface ReadOptions {
   /** The source, if it has just been read. */
   readonly source?: Source;
   /** helm-controller is known to be asking for this release, so it has checked the dependencies. */
@@ -42,7 +42,7 @@ export class InputReader {
     this.#targets = new Targets(api.client, settings);
   }
 
-  async read(release: HelmRelease, reading: Reading = {}): Promise<Inputs | Waiting> {
+  async read(release: HelmRelease, reading: ReadOptions = {}): Promise<ReleaseInputs | Waiting> {
     const admitted = await this.#admit(release, reading).catch((error: unknown): Waiting => {
       if (error instanceof InputError) return { waiting: error.message, fault: true };
       throw error;
@@ -58,7 +58,7 @@ export class InputReader {
   }
 
   /** Reads everything again, and tells whether it is still the same. */
-  async areCurrent({ release: { metadata }, key }: Inputs): Promise<boolean> {
+  async areCurrent({ release: { metadata }, key }: ReleaseInputs): Promise<boolean> {
     const release = await this.#api.release(`${metadata.namespace}/${metadata.name}`);
     const inputs = release && (await this.read(release, { isCaller: true }));
     return inputs !== undefined && 'key' in inputs && inputs.key === key;
@@ -77,8 +77,8 @@ export class InputReader {
 
   async #admit(
     release: HelmRelease,
-    reading: Reading,
-  ): Promise<Pick<Inputs, 'source' | 'artifact' | 'values'> | Waiting> {
+    reading: ReadOptions,
+  ): Promise<Pick<ReleaseInputs, 'source' | 'artifact' | 'values'> | Waiting> {
     if (isDormant(release))
       return { waiting: release.metadata.deletionTimestamp ? 'it is being deleted' : 'it is suspended' };
     const ref = sourceRefOf(release);

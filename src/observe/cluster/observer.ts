@@ -1,4 +1,4 @@
-import type { Entry } from '../../chart/collect.ts';
+import type { ChartObject } from '../../chart/collect.ts';
 import type { Programs } from '../../chart/render/render.ts';
 import { mapConcurrently } from '../../concurrency.ts';
 import { helmReleaseOf } from '../../crd/marks.ts';
@@ -24,19 +24,19 @@ import { intentOf, type Intent } from '../../plan/intent.ts';
 import { judge } from '../../plan/judge.ts';
 import { plan, type Plan } from '../../plan/plan.ts';
 import { appliedDespiteExclusion, enteringManifest, isAppliedByOthers } from '../applied-by-helm.ts';
-import { ChartReader, type Collected, type Job } from './charts.ts';
+import { ChartReader, type CollectedCrds, type ClusterChart } from './charts.ts';
 import { leftOutOf } from '../collector.ts';
 import { CrdReader, listOwned, type CrdContext } from './crds.ts';
 import { isLargeNewSet } from './dry-run.ts';
 import { InputReader } from './inputs.ts';
-import { basisOf, type Basis } from './outcome-cache.ts';
+import { cacheValidatorsOf, type CacheValidators } from './outcome-cache.ts';
 import { supply, type NeedContext } from '../needs.ts';
-import { Claimants, type ClaimantSources } from './other-owners.ts';
+import { OtherOwners, type OtherOwnerSources } from './other-owners.ts';
 import { readRemediation, readUninstall } from './uninstall.ts';
 import { WarningChecks } from '../warning-checks.ts';
 
 /** What the caller knows, and the HelmRelease does not tell. */
-export interface Occasion extends Pick<Intent, 'policy' | 'templatesAreHelms'> {
+export interface PlanOptions extends Pick<Intent, 'policy' | 'templatesAreHelms'> {
   /** Helm has deployed this very chart with these values. */
   readonly deployed: boolean;
   /** The gate is there to stop helm-controller. */
@@ -51,20 +51,20 @@ export interface Occasion extends Pick<Intent, 'policy' | 'templatesAreHelms'> {
   readonly warningChecksMs?: number;
   readonly recollect?: CrdContext['recollect'];
   readonly migrationOf?: CrdContext['migrationOf'];
-  readonly onClaimant?: ClaimantSources['onClaimant'];
+  readonly onOtherRelease?: OtherOwnerSources['onOtherRelease'];
 }
 
 export interface Observed {
   readonly plan: Plan;
   /** Undefined if the plan rests on there being no object in the way, which nothing cheap can confirm. */
-  readonly basis: Basis | undefined;
+  readonly basis: CacheValidators | undefined;
   /** Its writes have had no dry run. */
   readonly untried: boolean;
   /** A fact could not be read, and the plan has done without it. */
   readonly incomplete: boolean;
 }
 
-function intentFor({ release, config, identity }: Job, occasion: Occasion, nativeApplies: boolean): Intent {
+function intentFor({ release, config, identity }: ClusterChart, occasion: PlanOptions, nativeApplies: boolean): Intent {
   const { policy, templatesAreHelms, deployed, asOwner = false } = occasion;
   const { namespace, name } = release.metadata;
   const hasHistory = historyOf(release).length > 0;
@@ -77,7 +77,7 @@ function intentFor({ release, config, identity }: Job, occasion: Occasion, nativ
       policy,
       release: { namespace, name, ...helmNamesOf(release) },
       chart: { name: identity.name, version: identity.version },
-      forced: config.force === baseVersion(identity.version),
+      lossAccepted: config.force === baseVersion(identity.version),
       migrates: config.migrate === true,
       templatesAreHelms,
       servesTemplates: config.templates === 'serve' && !deployed,
@@ -108,21 +108,27 @@ export class Observer {
 
   /** Nothing is written. */
   async observe(
-    job: Job,
-    { entries, mayTemplate, renderFailure, render }: Collected,
-    occasion: Occasion,
+    job: ClusterChart,
+    { entries, mayTemplate, renderFailure, render }: CollectedCrds,
+    occasion: PlanOptions,
   ): Promise<Observed> {
     const { release, target, config } = job;
     const overwrites =
       occasion.gated && (await overwritesCrds(target.client, release, job.identity.name, this.#settings));
     const intent = intentFor(job, occasion, overwrites);
-    const claimants = new Claimants({ ...occasion, api: this.api, inputs: this.inputs, charts: this.charts, target });
+    const otherOwners = new OtherOwners({
+      ...occasion,
+      api: this.api,
+      inputs: this.inputs,
+      charts: this.charts,
+      target,
+    });
     const warningChecks = new WarningChecks(occasion.warningChecksMs);
-    const sources = { api: this.api, targets: this.#targets, target, claimants, warningChecks };
+    const sources = { api: this.api, targets: this.#targets, target, otherOwners, warningChecks };
     const context: NeedContext = { ...occasion, ...sources, job, render, intent, release, witnesses: [] };
     const renderFailures: Failure[] = renderFailure ? [renderFailure] : [];
     // A fault of a templated CRD may be one of our render. If it is not, Helm fails too.
-    const excuse = ({ templated }: Entry, error: unknown): [] => {
+    const excuse = ({ templated }: ChartObject, error: unknown): [] => {
       if (!templated || !(error instanceof InputError)) throw error;
       renderFailures.push({ message: error.message, lasting: true });
       return [];
@@ -163,12 +169,12 @@ export class Observer {
     const planned = plan(intent, facts);
     if (planned.kind === 'needs') throw new Error(`the plan lacks facts on ${planned.needs[0]?.crd ?? ''}`);
 
-    const incomplete = claimants.unreachable || uninstall?.failure?.lasting === false;
-    return { plan: planned, basis: basisOf(planned, facts, owned, context.witnesses), untried, incomplete };
+    const incomplete = otherOwners.unreachable || uninstall?.failure?.lasting === false;
+    return { plan: planned, basis: cacheValidatorsOf(planned, facts, owned, context.witnesses), untried, incomplete };
   }
 
   /** These facts only feed a warning, and the release may have no right to read them. So no failure stops it. */
-  async #readExcluded(entries: readonly Entry[], context: NeedContext): Promise<CrdFacts[]> {
+  async #readExcluded(entries: readonly ChartObject[], context: NeedContext): Promise<CrdFacts[]> {
     const applied = await appliedDespiteExclusion(entries, context).catch(() => []);
     // A loss that holds nothing is no part of what the plan rests on.
     const aside = { ...context, witnesses: [] };
@@ -176,7 +182,7 @@ export class Observer {
   }
 
   /** Meets the needs of one CRD while it is parsed, so that few are in memory at once. */
-  async #complete(entry: Entry, context: NeedContext): Promise<CrdFacts> {
+  async #complete(entry: ChartObject, context: NeedContext): Promise<CrdFacts> {
     let reading = await this.crds.read(entry, context);
     for (;;) {
       const answer = judge(context.intent, reading.facts);

@@ -3,7 +3,7 @@ import type { CrdMetadata } from '../../crd/types.ts';
 import { hasStatus, InputError } from '../../errors.ts';
 import { readConfig } from '../../flux/annotations.ts';
 import { withSpec, type FluxApi } from '../../flux/api.ts';
-import { readStored } from '../../flux/helm-storage.ts';
+import { readHelmRecord } from '../../flux/helm-storage.ts';
 import { hasDeployed, isReady } from '../../flux/release.ts';
 import { LOCAL_CLUSTER, type Target } from '../../flux/targets.ts';
 import type { HelmRelease } from '../../flux/types.ts';
@@ -12,16 +12,16 @@ import type { CrdFacts } from '../../plan/facts.ts';
 import type { ChartReader } from './charts.ts';
 import type { InputReader } from './inputs.ts';
 
-export interface ClaimantSources {
+export interface OtherOwnerSources {
   readonly api: FluxApi;
   readonly inputs: InputReader;
   readonly charts: ChartReader;
   readonly target: Target;
   /** Called before another HelmRelease is read, so that no later change to it is missed. */
-  readonly onClaimant?: (key: string) => void;
+  readonly onOtherRelease?: (key: string) => void;
 }
 
-type Claimant = HelmRelease | 'hidden' | undefined;
+type OtherOwner = HelmRelease | 'hidden' | undefined;
 
 function once<T>(reads: Map<string, T>, key: string, read: () => T): T {
   const result = reads.get(key) ?? read();
@@ -30,19 +30,19 @@ function once<T>(reads: Map<string, T>, key: string, read: () => T): T {
 }
 
 /** Reads the other HelmReleases that live CRDs name as their owner, each of them once. */
-export class Claimants {
-  readonly #sources: ClaimantSources;
-  readonly #releases = new Map<string, Promise<Claimant>>();
+export class OtherOwners {
+  readonly #sources: OtherOwnerSources;
+  readonly #releases = new Map<string, Promise<OtherOwner>>();
   readonly #crds = new Map<string, Promise<string[] | undefined>>();
   /** What one of them ships could not be read, so it counts as the owner for now. */
   unreachable = false;
 
-  constructor(sources: ClaimantSources) {
+  constructor(sources: OtherOwnerSources) {
     this.#sources = sources;
   }
 
   /** `ships` takes a download, so it is read only `withChart`. */
-  async of(live: CrdMetadata, withChart: boolean): Promise<CrdFacts['claimant']> {
+  async of(live: CrdMetadata, withChart: boolean): Promise<CrdFacts['otherOwner']> {
     const { namespace = '', name = '' } = originOf(live) ?? {};
     const key = keyOf({ namespace, name });
     const other = await once(this.#releases, key, () => this.#read(namespace, name));
@@ -54,9 +54,9 @@ export class Claimants {
     return { ...found, ships: names?.includes(live.name) ?? true };
   }
 
-  async #read(namespace: string, name: string): Promise<Claimant> {
-    const { api, target, onClaimant } = this.#sources;
-    onClaimant?.(keyOf({ namespace, name }));
+  async #read(namespace: string, name: string): Promise<OtherOwner> {
+    const { api, target, onOtherRelease } = this.#sources;
+    onOtherRelease?.(keyOf({ namespace, name }));
     try {
       const path = await api.path('HelmRelease', namespace, name);
       if (!path) return undefined;
@@ -79,7 +79,7 @@ export class Claimants {
       const { chart, identity } = await charts.load(inputs);
       if (!hasDeployed(release, identity)) return undefined;
       const inCrds = (await charts.inCrds(chart, inputs.values)).filter(({ enabled }) => enabled);
-      const stored = templated ? await readStored(inputs.target.client, release, 'deployed') : {};
+      const stored = templated ? await readHelmRecord(inputs.target.client, release, 'deployed') : {};
       if (!stored) return undefined;
       const rendered = [...(await charts.inManifest(stored.manifest ?? '')), ...(stored.hooks ?? [])];
       return [...rendered, ...inCrds.map(({ manifest }) => manifest)].map(({ name }) => name);

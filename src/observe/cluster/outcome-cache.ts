@@ -1,5 +1,5 @@
 import { hasStatus } from '../../errors.ts';
-import { attemptOf, historyOf, isForced } from '../../flux/release.ts';
+import { attemptOf, historyOf, isForceRequested } from '../../flux/release.ts';
 import { digestOf } from '../../json.ts';
 import { METADATA, METADATA_LIST, type KubeClient } from '../../kube/client.ts';
 import { crdPath, type KubeObject } from '../../kube/objects.ts';
@@ -9,7 +9,7 @@ import type { Plan } from '../../plan/plan.ts';
 import { isObjection } from '../../plan/verdict.ts';
 import { stillBlocks, type Obstruction } from './blocking-object.ts';
 import { listOwned } from './crds.ts';
-import type { Inputs } from './inputs.ts';
+import type { ReleaseInputs } from './inputs.ts';
 
 /** An object as it was read. While it stays that way, so does what was concluded from it. */
 export interface Observation {
@@ -46,7 +46,7 @@ async function isStillTrue(client: KubeClient, observation: Observation): Promis
 }
 
 /** What a plan has read of the cluster. */
-export interface Basis {
+export interface CacheValidators {
   /** The CRDs that the release owns, if they were listed. */
   readonly owned?: readonly KubeObject['metadata'][];
   readonly observations: readonly Observation[];
@@ -61,12 +61,12 @@ function worthPolling(planned: Plan, witnesses: readonly Observation[]): readonl
   return isHeldByChange ? witnesses.filter(({ names }) => names === undefined) : witnesses;
 }
 
-export function basisOf(
+export function cacheValidatorsOf(
   planned: Plan,
   { crds }: Facts,
-  owned: Basis['owned'],
+  owned: CacheValidators['owned'],
   witnesses: Observation[],
-): Basis | undefined {
+): CacheValidators | undefined {
   const restsOnAbsence =
     crds.some(({ objects, usage }) => objects ?? usage) && witnesses.every(({ names }) => names !== undefined);
   if (restsOnAbsence && planned.kind === 'steps') return undefined;
@@ -79,11 +79,11 @@ export function basisOf(
   return { owned: hasNone ? undefined : owned, observations: [...others, ...worthPolling(planned, witnesses)] };
 }
 
-const keyOf = ({ key, release }: Inputs): string =>
+const keyOf = ({ key, release }: ReleaseInputs): string =>
   digestOf([
     key,
     attemptOf(release),
-    isForced(release),
+    isForceRequested(release),
     historyOf(release).map(({ version, status }) => [version, status]),
   ]);
 
@@ -91,7 +91,7 @@ const digestOwned = (owned: readonly KubeObject['metadata'][]): string =>
   digestOf(owned.map(({ name, resourceVersion }) => `${name} ${resourceVersion}`).sort());
 
 /** One release's last conclusion, with what it rests on. Checking that costs a request or two, and no download. */
-export class Memo<T> {
+export class OutcomeCache<T> {
   #kept: { value: T; key: string; owned: string | undefined; observations: readonly Observation[] } | undefined;
   #invalidations = 0;
 
@@ -101,7 +101,7 @@ export class Memo<T> {
   }
 
   /** Returns what replaces the conclusion when the work is done. Without a basis, or if invalidated since, none is kept. */
-  begin(inputs: Inputs): (value: T, basis: Basis | undefined) => void {
+  begin(inputs: ReleaseInputs): (value: T, basis: CacheValidators | undefined) => void {
     const start = this.#invalidations;
     return (value, basis) => {
       this.#kept =
@@ -112,7 +112,7 @@ export class Memo<T> {
   }
 
   /** Checks with the release's own identity, so an answer never outlives the permission that it was read with. */
-  async recall(inputs: Inputs, usable: (value: T) => boolean): Promise<T | undefined> {
+  async recall(inputs: ReleaseInputs, usable: (value: T) => boolean): Promise<T | undefined> {
     const kept = this.#kept;
     if (kept?.key !== keyOf(inputs) || !usable(kept.value)) return undefined;
     const { client } = inputs.target;

@@ -37,7 +37,7 @@ function hidesPaths(earlier: CrdSpec, live: LiveCrd): boolean {
 }
 
 /** Each CRD as it was last seen. A path that leaves it hides values, which stay in etcd until their object is written. */
-export class SeenCrds {
+export class SchemaHistory {
   readonly #compressions = new PQueue({ concurrency: 1 });
   readonly #crds = new LRUCache<string, Sighting>({
     maxSize: 32 * 1024 * 1024,

@@ -6,11 +6,11 @@ import { historyOf, lastDeployed } from '../../flux/release.ts';
 import type { HelmRelease, Snapshot } from '../../flux/types.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { ChartReader } from './charts.ts';
-import type { OfferedCharts } from './source-charts.ts';
+import type { SourceCharts } from './source-charts.ts';
 
 export interface ChartSources {
   readonly charts: ChartReader;
-  readonly offered: OfferedCharts;
+  readonly offered: SourceCharts;
 }
 
 /** A chart or a record that is broken for good has nothing to tell, and the others are still read. */

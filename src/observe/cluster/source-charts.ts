@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import type { Shipped } from '../../chart/collect.ts';
+import type { ShippedObject } from '../../chart/collect.ts';
 import { loadArchive } from '../../chart/load.ts';
 import { TransientError } from '../../errors.ts';
 import { displayUrl, type Artifacts } from '../../flux/artifacts.ts';
@@ -7,20 +7,20 @@ import { sourceKey, sourceRefOf } from '../../flux/release.ts';
 import { identifyChart } from '../../flux/sources.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { digestOf, type JsonObject } from '../../json.ts';
-import { gapOf, type Gap } from '../../audit/audited.ts';
+import { gapOf, type AuditGap } from '../../audit/audited.ts';
 import type { LoadedChart } from './charts.ts';
 import type { Observer } from './observer.ts';
 
 /** The chart that a release's source has now. */
-export interface Offered extends LoadedChart {
-  inCrds(values: JsonObject): Promise<Shipped[]>;
+export interface SourceChart extends LoadedChart {
+  inCrds(values: JsonObject): Promise<ShippedObject[]>;
 }
 
 /** Reads the sources of many releases, and parses a chart once for all that use it. */
-export class OfferedCharts {
+export class SourceCharts {
   readonly #observer: Observer;
   readonly #artifacts: Artifacts;
-  readonly #charts = new LRUCache<string, Omit<Offered, 'identity'>, { origin: Buffer; label: string }>({
+  readonly #charts = new LRUCache<string, Omit<SourceChart, 'identity'>, { origin: Buffer; label: string }>({
     max: 32,
     ignoreFetchAbort: true,
     fetchMethod: (_digest, _stale, { context }) => this.#parse(context.origin, context.label),
@@ -32,7 +32,7 @@ export class OfferedCharts {
   }
 
   /** Whether helm-controller would take the artifact now does not matter, so a suspended release is read too. */
-  async of(release: HelmRelease): Promise<Offered | Gap> {
+  async of(release: HelmRelease): Promise<SourceChart | AuditGap> {
     const ref = sourceRefOf(release);
     if (!ref) return { cause: 'no-chart' };
     try {
@@ -46,10 +46,10 @@ export class OfferedCharts {
     }
   }
 
-  async #parse(origin: Buffer, label: string): Promise<Omit<Offered, 'identity'>> {
+  async #parse(origin: Buffer, label: string): Promise<Omit<SourceChart, 'identity'>> {
     const chart = await loadArchive(origin, label);
-    const readings = new Map<string, Promise<Shipped[]>>();
-    const inCrds = (values: JsonObject): Promise<Shipped[]> => {
+    const readings = new Map<string, Promise<ShippedObject[]>>();
+    const inCrds = (values: JsonObject): Promise<ShippedObject[]> => {
       const key = chart.subcharts.length > 0 ? digestOf(values) : '';
       const reading = readings.get(key) ?? this.#observer.charts.inCrds(chart, values);
       readings.set(key, reading);

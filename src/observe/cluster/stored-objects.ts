@@ -5,11 +5,11 @@ import type { CrdSpec } from '../../crd/types.ts';
 import { ApiError } from '../../errors.ts';
 import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
 import { resourcePath, type KubeList } from '../../kube/objects.ts';
-import type { Evidence } from '../../plan/facts.ts';
+import type { ObjectLosses } from '../../plan/facts.ts';
 import { blockingObject, EXISTS, type BlockingObject, type Obstruction } from './blocking-object.ts';
 
 export interface Findings {
-  readonly objects: Evidence;
+  readonly objects: ObjectLosses;
   /** For each path, one object that stands in the way. Checking on it is far cheaper than listing them all again. */
   readonly witnesses: readonly BlockingObject[];
 }

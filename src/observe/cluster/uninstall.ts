@@ -4,18 +4,18 @@ import { isKept } from '../../crd/marks.ts';
 import type { LiveCrd } from '../../crd/types.ts';
 import { nearestServed } from '../../crd/versions.ts';
 import { ApiError, hasStatus, isTransient } from '../../errors.ts';
-import { isInStorage, readStored } from '../../flux/helm-storage.ts';
+import { isInStorage, readHelmRecord } from '../../flux/helm-storage.ts';
 import type { ManagerSettings } from '../../flux/manager-settings.ts';
 import { helmNamesOf, historyOf, isInstalled, reinstallCause, uninstallsOnFailure } from '../../flux/release.ts';
 import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
 import { crdPath, keyOf, resourcePath } from '../../kube/objects.ts';
 import type { Remediation, Uninstall } from '../../plan/facts.ts';
-import type { ChartReader, Job } from './charts.ts';
+import type { ChartReader, ClusterChart } from './charts.ts';
 import { namesAt, type Observation } from './outcome-cache.ts';
 import type { NeedContext } from '../needs.ts';
 
 /** The first object that the release would not create again. */
-async function firstStranger({ target, release }: Job, path: string): Promise<StoredObject | undefined> {
+async function firstStranger({ target, release }: ClusterChart, path: string): Promise<StoredObject | undefined> {
   const [latest] = historyOf(release);
   const names = latest ? { helmName: latest.name ?? '', helmNamespace: latest.namespace ?? '' } : helmNamesOf(release);
   for await (const { items } of target.client.pages<StoredObject>(path, { accept: METADATA_LIST })) {
@@ -39,7 +39,7 @@ async function firstPage(client: KubeClient, { name, serves }: Manifest): Promis
 }
 
 export async function firstInUse(
-  job: Job,
+  job: ClusterChart,
   crds: readonly Manifest[],
   observations: Observation[],
 ): Promise<Uninstall['inUse']> {
@@ -57,15 +57,15 @@ export async function firstInUse(
   return undefined;
 }
 
-export const unkept = (templated: readonly Manifest[], { config }: Job): Manifest[] =>
+export const unkept = (templated: readonly Manifest[], { config }: ClusterChart): Manifest[] =>
   templated.filter((crd) => !isKept(crd) && !config.exclusion.match(crd.name));
 
 /** What an uninstall would delete. Helm goes by its stored manifest there, whatever the live CRD says. */
-async function checkUninstall(job: Job, charts: ChartReader, observations: Observation[]): Promise<Uninstall> {
+async function checkUninstall(job: ClusterChart, charts: ChartReader, observations: Observation[]): Promise<Uninstall> {
   const { release, target, identity } = job;
   const reinstall = reinstallCause(release, identity.name);
   try {
-    const stored = await readStored(target.client, release, 'latest');
+    const stored = await readHelmRecord(target.client, release, 'latest');
     const crds = unkept(await charts.inManifest(stored?.manifest ?? ''), job);
     return {
       reinstall,
@@ -82,7 +82,7 @@ async function checkUninstall(job: Job, charts: ChartReader, observations: Obser
 
 /** helm-controller's next action, if it would answer a failure of that action with an uninstall. */
 async function remediatedAction(
-  { release, target }: Job,
+  { release, target }: ClusterChart,
   settings: ManagerSettings,
 ): Promise<Remediation['action'] | undefined> {
   const actions = (['install', 'upgrade'] as const).filter((action) => uninstallsOnFailure(release, action, settings));
@@ -96,7 +96,7 @@ async function remediatedAction(
  * manifest before it acts, so protection that comes with this very change counts.
  */
 export async function readRemediation(
-  job: Job,
+  job: ClusterChart,
   templated: readonly Manifest[],
   settings: ManagerSettings,
   observations: Observation[],
@@ -119,12 +119,12 @@ export async function readRemediation(
 
 /** The answer only feeds a warning, unless helm-controller is about to uninstall and no loss has been accepted. */
 export function readUninstall(
-  job: Job,
+  job: ClusterChart,
   charts: ChartReader,
   { intent, witnesses, warningChecks }: NeedContext,
 ): Promise<Uninstall> {
   const reinstall = reinstallCause(job.release, job.identity.name);
   const check = (): Promise<Uninstall> => checkUninstall(job, charts, witnesses);
-  if (reinstall && !intent.forced) return check();
+  if (reinstall && !intent.lossAccepted) return check();
   return warningChecks.run(check, (message) => ({ reinstall, unprotected: [], failure: { message, lasting: false } }));
 }

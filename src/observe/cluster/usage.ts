@@ -6,7 +6,7 @@ import type { CrdSpec } from '../../crd/types.ts';
 import { nearestServed, versionIn } from '../../crd/versions.ts';
 import { ApiError, isTransient } from '../../errors.ts';
 import type { FluxApi } from '../../flux/api.ts';
-import { readStored } from '../../flux/helm-storage.ts';
+import { readHelmRecord } from '../../flux/helm-storage.ts';
 import type { Target, Targets } from '../../flux/targets.ts';
 import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
 import { keyOf, resourcePath, type KubeList } from '../../kube/objects.ts';
@@ -27,7 +27,7 @@ export interface UsageSources {
   readonly target: Target;
   /** The HelmRelease that Helm is about to move off the old versions, as `namespace/name`. */
   readonly moving: string | undefined;
-  readonly onClaimant?: (key: string) => void;
+  readonly onOtherRelease?: (key: string) => void;
   /** Collects the objects that stand in the way. */
   readonly witnesses: Observation[];
 }
@@ -44,11 +44,11 @@ async function versionsDeployed(
   live: CrdSpec,
   sources: UsageSources,
 ): Promise<string[]> {
-  sources.onClaimant?.(key);
+  sources.onOtherRelease?.(key);
   try {
     const release = await sources.api.release(key);
     if (!release) return [];
-    const stored = await readStored((await sources.targets.of(release)).client, release, 'deployed');
+    const stored = await readHelmRecord((await sources.targets.of(release)).client, release, 'deployed');
     if (!stored) return written;
     const documents = splitDocuments(Buffer.from(stored.manifest ?? ''), "Helm's manifest");
     return objectsOfKind(documents, live.group, live.names.kind).map(versionIn);

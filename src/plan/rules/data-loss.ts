@@ -5,7 +5,7 @@ import type { Refusal } from '../verdict.ts';
 /** A wide CRD loses nothing, but the new operator would drop others' data on its first update. So that holds too. */
 export const dataLoss: Rule = (crd, intent) => {
   const { live, objects } = crd;
-  if (!live?.final.suspect && !live?.final.leavesNoneServed) return undefined;
+  if (!live?.final.mayLoseData && !live?.final.leavesNoneServed) return undefined;
   const shape = shapeOf(crd, intent);
   if ('need' in shape) return shape;
   const holds = refusalHolds(crd, intent);
@@ -16,7 +16,7 @@ export const dataLoss: Rule = (crd, intent) => {
   // Also when forced, so that the loss can be named.
   const own = ownObjectsFor(crd, shape);
   if (objects?.own !== own) return { need: 'objects', own };
-  if (intent.forced) return undefined;
+  if (intent.lossAccepted) return undefined;
   if ('failure' in objects) return { action: 'unchecked', holds, failure: objects.failure };
 
   const refusals: Refusal[] = live.final.leavesNoneServed && objects.exist ? [{ kind: 'none-served' }] : [];

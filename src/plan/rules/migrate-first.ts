@@ -3,36 +3,36 @@ import type { Need, Shape } from '../facts.ts';
 import type { Intent } from '../intent.ts';
 import { mayMigrate, migrationOf, needsUsage, ownersOf, storedAndRemoved, usageOf, usersOf } from '../retiring.ts';
 import { isNarrowing, needsContent, shapeOf } from '../shape.ts';
-import { refusalHolds, type Rule, type Subject } from '../crd-under-review.ts';
+import { refusalHolds, type Rule, type CrdUnderReview } from '../crd-under-review.ts';
 import type { Migration, Refusal, Verdict } from '../verdict.ts';
 
 type Going = Pick<Retirement, 'removed' | 'unserved'>;
 
-const refuse = (crd: Subject, intent: Intent, refusals: readonly Refusal[]): Verdict => ({
+const refuse = (crd: CrdUnderReview, intent: Intent, refusals: readonly Refusal[]): Verdict => ({
   action: 'refuse',
   holds: refusalHolds(crd, intent),
   refusals,
 });
 
-const migrate = (crd: Subject, intent: Intent, migration: Migration): Verdict => ({
+const migrate = (crd: CrdUnderReview, intent: Intent, migration: Migration): Verdict => ({
   action: 'migrate',
   migration,
   first: refusalHolds(crd, intent),
 });
 
 /** The versions that go with Helm's write or our next, and do not wait for narrowing. */
-function goingNow(crd: Subject, shape: Shape, retirement: Retirement): Going | Need {
+function goingNow(crd: CrdUnderReview, shape: Shape, retirement: Retirement): Going | Need {
   if (crd.templated || shape.kind === 'chart') return retirement;
   const unserved = retirement.unserved.filter((name) => !crd.content?.retiring.includes(name));
   return needsContent(crd, shape) ?? { removed: [], unserved };
 }
 
 /** Nothing can keep these versions, so whoever depends on them stands in the way. */
-function dependents(crd: Subject, intent: Intent, { removed, unserved }: Going): Verdict | Need | undefined {
+function dependents(crd: CrdUnderReview, intent: Intent, { removed, unserved }: Going): Verdict | Need | undefined {
   const { usage } = crd;
   if (removed.length + unserved.length === 0) return undefined;
   const need = needsUsage(crd, 'all');
-  if (need || intent.forced) return need;
+  if (need || intent.lossAccepted) return need;
   if (usage && 'failure' in usage)
     return { action: 'unchecked', holds: refusalHolds(crd, intent), failure: usage.failure };
   const refusals = [...usersOf(crd, unserved), ...(intent.migrates && mayMigrate(crd) ? [] : ownersOf(crd, removed))];
@@ -40,7 +40,12 @@ function dependents(crd: Subject, intent: Intent, { removed, unserved }: Going):
 }
 
 /** `must`: the stored version cannot stay until Helm has succeeded. Otherwise it goes early only where that is safer. */
-function fromStorage(crd: Subject, intent: Intent, { route }: Retirement, must: boolean): Verdict | Need | undefined {
+function fromStorage(
+  crd: CrdUnderReview,
+  intent: Intent,
+  { route }: Retirement,
+  must: boolean,
+): Verdict | Need | undefined {
   const { conversion } = crd;
   const migration = migrate(crd, intent, migrationOf(crd, intent, route));
   if (usageOf(crd)?.count === 0) return migration;

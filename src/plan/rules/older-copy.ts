@@ -11,7 +11,8 @@ const hasOurSchemas = ({ managedFields = [] }: CrdMetadata): boolean =>
  * Only a forward upgrade by its owner takes something out of a CRD. After an adoption or a step back, the live CRD may
  * be our own wide form of this very copy. The copy is not older then, and there is nothing to report.
  */
-export const olderCopy: Rule = ({ live, move }, { forced }) => {
-  if (!live?.final.older || live.hidden || move === 'forward' || move === 'pending' || forced) return undefined;
+export const olderCopy: Rule = ({ live, move }, { lossAccepted }) => {
+  if (!live?.final.older || live.narrowedByOthers || move === 'forward' || move === 'pending' || lossAccepted)
+    return undefined;
   return move === 'drift' && hasOurSchemas(live.metadata) ? UNCHANGED : skip('older');
 };

@@ -39,7 +39,7 @@ function wakeUp({ requests }: Page): Record<string, string> {
 }
 
 /** Writes all that is ever written to a HelmRelease: the journal and the wake-up, both of them annotations. */
-export class Ledger {
+export class AnnotationWriter {
   readonly #api: FluxApi;
   readonly #log: Logger;
   readonly #locks = new KeyedLock();

@@ -1,11 +1,11 @@
-import { within } from '../../concurrency.ts';
+import { withTimeout } from '../../concurrency.ts';
 import type { EventRecorder } from '../../flux/events.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { digestOf } from '../../json.ts';
 import type { Plan } from '../../plan/plan.ts';
 import type { Migration } from '../../plan/verdict.ts';
 import { record, unsaid, type Entry, type Journal } from './journal.ts';
-import type { Ledger } from './annotation-writer.ts';
+import type { AnnotationWriter } from './annotation-writer.ts';
 import { migratedReport, withBegun } from '../../report/migrated.ts';
 import type { Report } from '../../report/report.ts';
 import { landedReports } from './unsent.ts';
@@ -26,13 +26,13 @@ interface Update {
  * two loses the event, and nothing sends it twice.
  */
 export class Reporter {
-  readonly #ledger: Ledger;
+  readonly #ledger: AnnotationWriter;
   readonly #events: EventRecorder;
   /** The uids of the releases whose `owed` events are being sent. */
   readonly #sendingOwed = new Set<string>();
   readonly #unfinished = new Set<Promise<unknown>>();
 
-  constructor(ledger: Ledger, events: EventRecorder) {
+  constructor(ledger: AnnotationWriter, events: EventRecorder) {
     this.#ledger = ledger;
     this.#events = events;
   }
@@ -107,7 +107,7 @@ export class Reporter {
     const onChanged = (before: Journal, resourceVersion: string): void =>
       this.send(release, reports?.(before) ?? [], resourceVersion, revision);
     const work = this.#track(this.#ledger.update(release, change, { wake, onChanged }));
-    await (wake ? work : within(PATIENCE_MS, work));
+    await (wake ? work : withTimeout(PATIENCE_MS, work));
   }
 
   /** Sends format 2's `owed` events under their stored ids, and then drops the key. */

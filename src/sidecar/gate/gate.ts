@@ -5,7 +5,7 @@ import { sourceKey } from '../../flux/release.ts';
 import { readyArtifact } from '../../flux/sources.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { keyOf } from '../../kube/objects.ts';
-import { mapConcurrently, within } from '../../concurrency.ts';
+import { mapConcurrently, withTimeout } from '../../concurrency.ts';
 import { holdOf } from '../../report/outcome.ts';
 import type { Reconciler } from '../reconciler.ts';
 import type { Lookup, Match } from './lookup.ts';
@@ -64,7 +64,7 @@ export class Gate {
       turnAway();
       return notYet('the cluster cannot be reached');
     });
-    const answer = await within(
+    const answer = await withTimeout(
       WORK_DEADLINE_MS,
       work.then((objection) => objection ?? pass),
     );

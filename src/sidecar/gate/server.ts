@@ -1,7 +1,7 @@
 import { createServer, type Server, type ServerResponse } from 'node:http';
 import type { Logger } from 'pino';
 import { messageOf } from '../../errors.ts';
-import { within } from '../../concurrency.ts';
+import { withTimeout } from '../../concurrency.ts';
 import type { Metrics } from '../metrics.ts';
 import { requestPathOf } from '../watch/summaries.ts';
 import { notYet, type Answer } from './gate.ts';
@@ -29,7 +29,7 @@ export function gateServer(answer: (path: string) => Promise<Answer>, metrics: M
   async function decide(method: string | undefined, path: string | undefined): Promise<Answer> {
     if (method !== 'GET' || path === undefined) return notYet('the gate serves only GET');
     try {
-      return (await within(ANSWER_DEADLINE_MS, answer(path))) ?? notYet('the cluster is slow to answer');
+      return (await withTimeout(ANSWER_DEADLINE_MS, answer(path))) ?? notYet('the cluster is slow to answer');
     } catch (error) {
       return notYet(messageOf(error));
     }

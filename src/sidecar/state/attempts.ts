@@ -1,5 +1,5 @@
 import { attemptOf, hasAttempted, type ChartIdentity } from '../../flux/release.ts';
-import type { Inputs } from '../../observe/cluster/inputs.ts';
+import type { ReleaseInputs } from '../../observe/cluster/inputs.ts';
 
 /**
  * How far helm-controller has come with a release's inputs. The status tells of the spec and the chart. Its digest of
@@ -13,14 +13,14 @@ export interface Attempts {
   readonly pass?: { readonly revision: string; readonly values: string };
 }
 
-export type Standing =
+export type AttemptStatus =
   /** It has attempted the inputs, or the gate has let it through with them. */
   | 'reached'
   /** It has attempted this spec and chart, with referenced values that may have changed since. */
   | 'unsure'
   | 'behind';
 
-export type Seen = Pick<Inputs, 'valuesDigest' | 'artifact' | 'release'>;
+export type Seen = Pick<ReleaseInputs, 'valuesDigest' | 'artifact' | 'release'>;
 
 const revisionOf = ({ release, artifact }: Seen): string =>
   `${release.metadata.generation ?? 0} ${artifact.digest ?? ''}`;
@@ -49,7 +49,7 @@ export function afterStatus(
   return { attempts: { ...before, last, values: pass?.values ?? inputs.valuesDigest }, unseen: !pass };
 }
 
-export function standingOf({ pass, values }: Attempts, inputs: Seen, chart: ChartIdentity): Standing {
+export function attemptStatusOf({ pass, values }: Attempts, inputs: Seen, chart: ChartIdentity): AttemptStatus {
   const { release, valuesDigest } = inputs;
   if (pass?.revision === revisionOf(inputs) && pass.values === valuesDigest) return 'reached';
   if (!hasAttempted(release, chart)) return 'behind';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { licenceFor } from '../../plan/write-permission.ts';
+import { writePermissionFor } from '../../plan/write-permission.ts';
 import { recheckDelayMs, wakeAfter } from '../pacing.ts';
 import { next, UNTRACKED } from './tracked.ts';
 
@@ -76,18 +76,18 @@ test.for([
 );
 
 test.for([
-  [{ trigger: 'gate', standing: 'behind' }, 'mayWrite'],
-  [{ trigger: 'gate', standing: 'reached', statusDeployed: true }, 'mayWrite deployed templatesAreHelms'],
-  [{ trigger: 'gate', standing: 'unsure', statusDeployed: true }, 'mayWrite'],
-  [{ trigger: 'gate', standing: 'reached', statusDeployed: true, forced: true }, 'mayWrite'],
-  [{ trigger: 'gate', standing: 'reached', statusDeployed: true, correctsDrift: true }, 'mayWrite deployed'],
-  [{ trigger: 'gate', standing: 'behind', inSync: true }, 'mayWrite templatesAreHelms'],
-  [{ trigger: 'watch', standing: 'behind' }, 'tooEarly templatesAreHelms'],
-  [{ trigger: 'watch', standing: 'unsure' }, 'templatesAreHelms'],
-  [{ trigger: 'watch', standing: 'unsure', settled: true }, 'mayWrite templatesAreHelms'],
-  [{ trigger: 'turned-away', standing: 'reached' }, ''],
-  [{ trigger: 'watch', standing: 'behind', gated: false }, 'mayWrite'],
+  [{ trigger: 'gate', attemptStatus: 'behind' }, 'mayWrite'],
+  [{ trigger: 'gate', attemptStatus: 'reached', statusDeployed: true }, 'mayWrite deployed templatesAreHelms'],
+  [{ trigger: 'gate', attemptStatus: 'unsure', statusDeployed: true }, 'mayWrite'],
+  [{ trigger: 'gate', attemptStatus: 'reached', statusDeployed: true, forceRequested: true }, 'mayWrite'],
+  [{ trigger: 'gate', attemptStatus: 'reached', statusDeployed: true, correctsDrift: true }, 'mayWrite deployed'],
+  [{ trigger: 'gate', attemptStatus: 'behind', inSync: true }, 'mayWrite templatesAreHelms'],
+  [{ trigger: 'watch', attemptStatus: 'behind' }, 'tooEarly templatesAreHelms'],
+  [{ trigger: 'watch', attemptStatus: 'unsure' }, 'templatesAreHelms'],
+  [{ trigger: 'watch', attemptStatus: 'unsure', settled: true }, 'mayWrite templatesAreHelms'],
+  [{ trigger: 'turned-away', attemptStatus: 'reached' }, ''],
+  [{ trigger: 'watch', attemptStatus: 'behind', gated: false }, 'mayWrite'],
 ])('%j allows %s', ([position, expected]) => {
-  const granted = Object.entries(licenceFor({ gated: true, ...position })).filter(([, value]) => value);
+  const granted = Object.entries(writePermissionFor({ gated: true, ...position })).filter(([, value]) => value);
   expect(granted.map(([name]) => name).join(' ')).toBe(expected);
 });

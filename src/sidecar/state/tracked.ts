@@ -52,9 +52,9 @@ interface Known {
 }
 
 /** What is remembered of one annotated release. After a restart it is rebuilt from the cluster. */
-export type Tracked = Phase & { readonly known: Known };
+export type TrackingState = Phase & { readonly known: Known };
 
-export const UNTRACKED: Tracked = { phase: 'free', known: { attempts: {}, visits: 0, changed: {} } };
+export const UNTRACKED: TrackingState = { phase: 'free', known: { attempts: {}, visits: 0, changed: {} } };
 
 export type TrackedEvent =
   | { readonly type: 'changed'; readonly what: keyof Known['changed'] }
@@ -139,6 +139,6 @@ function phaseAfter(now: Phase, event: TrackedEvent): Phase {
   }
 }
 
-export function next(tracked: Tracked, event: TrackedEvent): Tracked {
+export function next(tracked: TrackingState, event: TrackedEvent): TrackingState {
   return { ...phaseAfter(tracked, event), known: { ...tracked.known, ...knownAfter(tracked.known, event) } };
 }

@@ -7,7 +7,7 @@ import { METADATA_LIST } from '../../kube/client.ts';
 import { crdPath, keyOf, resourcePath, type KubeList, type KubeObject } from '../../kube/objects.ts';
 import { Store } from '../../kube/store.ts';
 import { Watch, type WatchTarget } from '../../kube/watch.ts';
-import type { Releases } from '../state/releases.ts';
+import type { TrackedReleases } from '../state/releases.ts';
 import { Topics, type Interests } from './interests.ts';
 import type { Leadership } from './leadership.ts';
 import type { Scheduler } from './scheduler.ts';
@@ -23,7 +23,7 @@ export interface WatchesParts {
   readonly api: FluxApi;
   readonly namespace: string | undefined;
   readonly isInScope: (release: HelmRelease) => boolean;
-  readonly releases: Releases;
+  readonly releases: TrackedReleases;
   readonly interests: Interests;
   readonly scheduler: Scheduler;
   readonly leadership: Leadership;
