@@ -1,26 +1,30 @@
 import type { CrdFacts, Need } from './facts.ts';
 import type { Intent } from './intent.ts';
 import { ownerOf } from './ownership.ts';
-import { contested } from './rules/contested.ts';
-import { createOnly } from './rules/create-only.ts';
 import { dataLoss } from './rules/data-loss.ts';
 import { dryRun } from './rules/dry-run.ts';
-import { excluded } from './rules/excluded.ts';
-import { helmHasIt } from './rules/helm-has-it.ts';
-import { leftToHelm } from './rules/left-to-helm.ts';
-import { lookedUp } from './rules/looked-up.ts';
+import {
+  contested,
+  createOnly,
+  migrating,
+  olderCopy,
+  otherOwner,
+  reportOnly,
+  terminating,
+  unchanged,
+} from './rules/leave-alone.ts';
 import { migrateFirst } from './rules/migrate-first.ts';
 import { migrateLast } from './rules/migrate-last.ts';
-import { migrating } from './rules/migrating.ts';
-import { olderCopy } from './rules/older-copy.ts';
-import { otherOwner } from './rules/other-owner.ts';
-import { placeholderBundle } from './rules/placeholder-bundle.ts';
-import { postRenderer } from './rules/post-renderer.ts';
-import { reportOnly } from './rules/report-only.ts';
 import { storedVersion } from './rules/stored-version.ts';
-import { terminating } from './rules/terminating.ts';
-import { unchanged } from './rules/unchanged.ts';
-import { uninstalling } from './rules/uninstalling.ts';
+import {
+  excluded,
+  helmHasIt,
+  leftToHelm,
+  lookedUp,
+  placeholderBundle,
+  postRenderer,
+  uninstalling,
+} from './rules/templated.ts';
 import { isNarrowing } from './shape.ts';
 import { isPutBack, underReview, type Rule, type CrdUnderReview } from './crd-under-review.ts';
 import { isSkip, isWrite, type Verdict } from './verdict.ts';
