@@ -1,6 +1,7 @@
 import { posix } from 'node:path';
 import * as z from 'zod/mini';
 import { InputError } from '../errors.ts';
+import { parseHelmReleaseManifest, parseObject, StringMap, withoutNulls } from '../flux/parse-release.ts';
 import { helmNamesOf } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { DataObject, FindData } from '../flux/values.ts';
@@ -22,80 +23,7 @@ export interface Wanted {
   readonly chart?: string;
 }
 
-const text = z.optional(z.string());
-const map = z.record(z.string(), z.unknown());
-/** kustomize quotes an annotation that is typed as a number or a boolean. */
-const texts = z.optional(z.record(z.string(), z.coerce.string()));
-const named = z.object({ name: z.string(), namespace: text, annotations: texts });
-
-const dataSchema = z.object({ metadata: named, data: texts, stringData: texts });
-const releaseSchema = z.object({
-  apiVersion: z._default(z.string(), ''),
-  metadata: named,
-  spec: z.looseObject({
-    chart: z.optional(z.object({ spec: z.looseObject({ chart: text, valuesFiles: z.optional(z.array(z.string())) }) })),
-    chartRef: z.optional(z.object({ kind: z.string(), name: z.string(), namespace: text })),
-    releaseName: text,
-    targetNamespace: text,
-    storageNamespace: text,
-    serviceAccountName: text,
-    install: z.optional(map),
-    upgrade: z.optional(map),
-    values: z.optional(map),
-    valuesFrom: z.optional(
-      z.array(
-        z.strictObject({
-          kind: z.enum(['ConfigMap', 'Secret']),
-          name: z.string(),
-          valuesKey: text,
-          targetPath: text,
-          literal: z.optional(z.boolean()),
-          optional: z.optional(z.boolean()),
-        }),
-      ),
-    ),
-    postRenderers: z.optional(
-      z.array(z.object({ kustomize: z.optional(z.looseObject({ patches: z.optional(z.array(map)) })) })),
-    ),
-  }),
-});
-
-/** The fields of a spec that bear on CRDs. The API server would reject another spelling, so it must not pass for none. */
-const FIELDS = Object.keys(releaseSchema.shape.spec.shape);
-
-/** As the API server does, but for the values, where null means something. */
-function withoutNulls(node: Json): Json {
-  if (Array.isArray(node)) return node.map(withoutNulls);
-  if (!isObject(node)) return node;
-  const entries = Object.entries(node).filter(([, value]) => value !== null);
-  return Object.fromEntries(entries.map(([key, value]) => [key, key === 'values' ? value : withoutNulls(value)]));
-}
-
-function parse<T>(schema: z.ZodMiniType<T>, { file, object }: FileObject, kind: string): T {
-  const { data, error } = schema.safeParse(withoutNulls(object));
-  if (!error) return data;
-  const [issue] = error.issues;
-  const path = issue?.path.join('.') ?? '';
-  const expected = issue?.code === 'invalid_type' && issue.expected.replace(/record|object/, 'map');
-  const fault =
-    issue?.code === 'unrecognized_keys'
-      ? `has the unknown field ${issue.keys.join(', ')}`
-      : issue?.code === 'invalid_value'
-        ? `must be ${issue.values.join(' or ')}`
-        : `must be a ${String(expected).replace('array', 'list')}`;
-  throw new InputError(`${file}: the ${kind}'s ${path} ${fault}`);
-}
-
-/** It has no status, and its namespace is empty if the file leaves that to a kustomization. */
-function releaseOf(found: FileObject): HelmRelease {
-  const { apiVersion, metadata, spec } = parse(releaseSchema, found, 'HelmRelease');
-  for (const key of Object.keys(spec).filter((given) => !FIELDS.includes(given))) {
-    const meant = FIELDS.find((field) => field.toLowerCase() === key.trim().toLowerCase());
-    if (meant) throw new InputError(`${found.file}: the HelmRelease's spec.${key} must be spelled ${meant}`);
-  }
-  const { namespace = '' } = metadata;
-  return { apiVersion, metadata: { ...metadata, namespace, uid: '', resourceVersion: '' }, spec } as HelmRelease;
-}
+const ConfigData = z.object({ data: StringMap, stringData: StringMap });
 
 const sameNamespace = (a: string | undefined, b: string | undefined): boolean => !a || !b || a === b;
 
@@ -125,7 +53,9 @@ export const isIn = (release: HelmRelease, namespace: string | undefined): boole
 
 /** The only HelmRelease among the objects, or else the only one that is wanted. */
 export function releaseAmong(objects: readonly FileObject[], { name, namespace, chart }: Wanted): HelmRelease {
-  const all = objects.filter(({ object }) => object.kind === 'HelmRelease').map(releaseOf);
+  const all = objects
+    .filter(({ object }) => object.kind === 'HelmRelease')
+    .map(({ object, file }) => parseHelmReleaseManifest(object, file));
   const named = all.length > 1 ? all.filter((release) => isNamed(release, name) && isIn(release, namespace)) : all;
   const [only, other] = named.length > 1 ? named.filter((release) => chartOf(release, objects) === chart) : named;
   if (only && !other) return only;
@@ -143,7 +73,7 @@ export function findAmong(objects: readonly FileObject[], { metadata }: HelmRele
   return async (kind, name): Promise<DataObject | undefined> => {
     const found = lookUp(objects, kind, name, metadata.namespace);
     if (!found || found.object.sops) return elsewhere(kind, name);
-    const { data, stringData = {} } = parse(dataSchema, found, kind);
+    const { data, stringData = {} } = parseObject(ConfigData, withoutNulls(found.object), `${found.file}: the ${kind}`);
     const encoded = Object.entries(stringData).map(([key, value]) => [key, Buffer.from(value).toString('base64')]);
     return { data: { ...data, ...(Object.fromEntries(encoded) as Record<string, string>) } };
   };

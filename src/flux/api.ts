@@ -2,14 +2,12 @@ import { TransientError } from '../errors.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { discover } from '../kube/discovery.ts';
 import { resourcePath, type KubeObject } from '../kube/objects.ts';
+import { parseHelmRelease } from './parse-release.ts';
 import type { HelmRelease, Source, SourceKind, SourceRef } from './types.ts';
 
 export type FluxKind = 'HelmRelease' | SourceKind;
 
 const GROUPS = ['helm.toolkit.fluxcd.io', 'source.toolkit.fluxcd.io'];
-
-/** The API server accepts a HelmRelease with no spec. */
-export const withSpec = (release: Omit<HelmRelease, 'spec'>): HelmRelease => ({ spec: {}, ...release });
 
 /** Flux's objects, at whichever API version the cluster prefers, read with the pod's identity. */
 export class FluxApi {
@@ -53,7 +51,7 @@ export class FluxApi {
   async release(key: string): Promise<HelmRelease | undefined> {
     const [namespace, name = ''] = key.split('/');
     const release = await this.client.find<HelmRelease>(await this.releasePath(namespace, name));
-    return release && withSpec(release);
+    return release && parseHelmRelease(release);
   }
 
   /** Returns the new resourceVersion. If one is given, the release must still have it. */

@@ -1,13 +1,13 @@
 import { InputError } from '../errors.ts';
-import { crdsAnnotations } from '../flux/annotations.ts';
-import type { HelmRelease, ValuesReference } from '../flux/types.ts';
+import { parseHelmReleaseManifest } from '../flux/parse-release.ts';
+import type { HelmRelease } from '../flux/types.ts';
 import { composeValues } from '../flux/values.ts';
 import { digestOf, type JsonObject } from '../json.ts';
 import { chartSourceOf, type ChartSource } from './chart-source.ts';
 import { readProblemOf, type Checkout, type ReadProblem } from './checkout.ts';
 import { readConfigData } from './config-data.ts';
-import { asArray, labelOf, asObject, namespacedName, readReference, asString, type RepoObject } from './objects.ts';
-import { isEncrypted, unknownVariablesIn, withoutUnknown } from './unknown.ts';
+import { asObject, labelOf, namespacedName, readReference, type RepoObject } from './objects.ts';
+import { isEncrypted, isUnknown, unknownVariablesIn, withoutUnknown } from './unknown.ts';
 
 // Reads each HelmRelease of a checkout into the chart and the values that decide its CRDs.
 
@@ -28,51 +28,32 @@ export interface RepoRelease {
   readonly digest: string;
 }
 
-const asStringMap = (map: JsonObject): Record<string, string> =>
-  Object.fromEntries(
-    Object.entries(map).map(([key, value]) => [key, typeof value === 'string' ? value : JSON.stringify(value)]),
-  );
-
-/** Keeps the fields that bear on CRDs, and gives them the types that the API server would insist on. */
-function helmReleaseOf({ namespace, name, body, spec }: RepoObject): HelmRelease {
-  const annotations = asStringMap(asObject(asObject(body.metadata).annotations));
-  const valuesFrom = asArray(spec.valuesFrom)
-    .map(asObject)
-    .map(({ kind, name: object, valuesKey, targetPath, optional, literal }): ValuesReference => ({
-      kind: kind === 'Secret' ? kind : 'ConfigMap',
-      name: asString(object),
-      valuesKey: asString(valuesKey),
-      targetPath: asString(targetPath),
-      optional: optional === true,
-      literal: literal === true,
-    }));
-  const postRenderers = asArray(spec.postRenderers).map((renderer) => ({
-    kustomize: {
-      // Only `patch` and `target` are kept, because a `path` would make kustomize read a file or a URL.
-      patches: asArray(asObject(asObject(renderer).kustomize).patches)
-        .map(asObject)
-        .map(({ patch, target }) => ({
-          patch: asString(patch),
-          target: target ? asStringMap(asObject(target)) : undefined,
-        })),
-    },
-  }));
-  return {
-    apiVersion: asString(body.apiVersion),
-    metadata: { namespace: namespace || 'default', name, annotations, uid: '', resourceVersion: '' },
-    spec: {
-      // Helm would refuse a release name with the placeholder of an unknown variable in it.
-      releaseName:
-        unknownVariablesIn([name, spec.releaseName, spec.targetNamespace]).length > 0
-          ? 'release-name'
-          : asString(spec.releaseName),
-      targetNamespace: asString(spec.targetNamespace),
-      upgrade: { disableHooks: asObject(spec.upgrade).disableHooks === true },
-      values: asObject(spec.values),
-      valuesFrom,
-      postRenderers,
-    },
+/** Parses the release without the settings whose value is not known, since a placeholder is no boolean and no map. */
+function helmReleaseOf({ name, body, spec, file }: RepoObject): HelmRelease {
+  const { install = null, upgrade = null, values = null } = spec;
+  const known = {
+    ...spec,
+    ...withoutUnknown({ install, upgrade }),
+    values: typeof values === 'string' && isUnknown(values) ? null : values,
+    // Helm would refuse a release name with the placeholder of an unknown variable in it.
+    ...(unknownVariablesIn([name, spec.releaseName, spec.targetNamespace]).length > 0 && {
+      releaseName: 'release-name',
+    }),
   };
+  const release = parseHelmReleaseManifest({ ...body, spec: known }, file);
+  return { ...release, metadata: { ...release.metadata, namespace: release.metadata.namespace || 'default' } };
+}
+
+/** The settings, apart from the chart and the values, that can change what happens to a release's CRDs. */
+function settingsOf({ body, spec }: RepoObject): unknown[] {
+  const actions = [spec.install, spec.upgrade]
+    .map(asObject)
+    .map(({ crds, disableHooks, remediation, strategy }) => [crds, disableHooks, remediation, strategy]);
+  const annotations = Object.entries(asObject(asObject(body.metadata).annotations)).filter(([key]) =>
+    /^crds\./i.test(key),
+  );
+  const { releaseName, targetNamespace, storageNamespace, postRenderers, commonMetadata } = spec;
+  return [releaseName, targetNamespace, storageNamespace, postRenderers, commonMetadata, actions, annotations.sort()];
 }
 
 /** Composes the values from the references that can be read. `unreadable` holds the others, with any encrypted text. */
@@ -117,10 +98,9 @@ async function valuesOf(
 }
 
 async function readRelease(object: RepoObject, checkout: Checkout): Promise<RepoRelease> {
-  const release = helmReleaseOf(object);
-  const { releaseName, targetNamespace, postRenderers } = release.spec;
-  const settings = [releaseName, targetNamespace, postRenderers, crdsAnnotations(release)];
+  const settings = settingsOf(object);
   try {
+    const release = helmReleaseOf(object);
     const chart = chartSourceOf(object, checkout);
     const { values, unknownValues, unreadable } = await valuesOf(release, checkout);
     const digest = digestOf([settings, 'local' in chart ? chart.local.digest : chart, values, unreadable]);

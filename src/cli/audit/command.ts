@@ -1,7 +1,8 @@
 import PQueue from 'p-queue';
 import { withTimeout } from '../../concurrency.ts';
 import { hasStatus, InputError } from '../../errors.ts';
-import { FluxApi, withSpec } from '../../flux/api.ts';
+import { FluxApi } from '../../flux/api.ts';
+import { parseHelmRelease } from '../../flux/parse-release.ts';
 import { Artifacts } from '../../flux/artifacts.ts';
 import { releaseKey } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
@@ -33,7 +34,7 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 async function listReleases(api: FluxApi, namespace?: string): Promise<HelmRelease[]> {
   const pages = await Array.fromAsync(api.client.pages<HelmRelease>(await api.releasePath(namespace)));
-  return pages.flatMap(({ items }) => items ?? []).map(withSpec);
+  return pages.flatMap(({ items }) => items ?? []).map((release) => parseHelmRelease(release));
 }
 
 async function auditAll(auditor: Auditor, releases: readonly HelmRelease[], seconds: number): Promise<Audited[]> {

@@ -1,7 +1,8 @@
 import type { ChartObject } from '../../chart/collect.ts';
 import { mapConcurrently } from '../../concurrency.ts';
 import { hasStatus } from '../../errors.ts';
-import { withSpec, type FluxApi } from '../../flux/api.ts';
+import type { FluxApi } from '../../flux/api.ts';
+import { parseHelmRelease } from '../../flux/parse-release.ts';
 import { releaseKey } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { METADATA } from '../../kube/client.ts';
@@ -15,7 +16,7 @@ export async function readOthers(api: FluxApi): Promise<Candidate[]> {
   const pages = path && (await Array.fromAsync(api.client.pages<HelmRelease>(path)).catch(unlessForbidden));
   return (pages || [])
     .flatMap(({ items }) => items ?? [])
-    .map(withSpec)
+    .map((release) => parseHelmRelease(release))
     .filter(({ spec }) => !spec.kubeConfig)
     .map((release) => ({ release, crds: [] }));
 }

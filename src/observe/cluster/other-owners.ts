@@ -2,7 +2,8 @@ import { helmReleaseOf, originOf } from '../../crd/marks.ts';
 import type { CrdMetadata } from '../../crd/types.ts';
 import { hasStatus, InputError } from '../../errors.ts';
 import { readConfig } from '../../flux/annotations.ts';
-import { withSpec, type FluxApi } from '../../flux/api.ts';
+import type { FluxApi } from '../../flux/api.ts';
+import { parseHelmRelease } from '../../flux/parse-release.ts';
 import { readHelmRecord } from '../../flux/helm-storage.ts';
 import { hasDeployed, isReady } from '../../flux/release.ts';
 import { LOCAL_CLUSTER, type Target } from '../../flux/targets.ts';
@@ -61,7 +62,7 @@ export class OtherOwners {
       const path = await api.path('HelmRelease', namespace, name);
       if (!path) return undefined;
       const local = await api.client.find<HelmRelease>(path);
-      if (local || target.cluster === LOCAL_CLUSTER) return local && withSpec(local);
+      if (local || target.cluster === LOCAL_CLUSTER) return local && parseHelmRelease(local);
       // A remote cluster may run a Flux of its own, whose charts are out of our reach.
       return (await target.client.find(path)) ? 'hidden' : undefined;
     } catch (error) {

@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import { originOf } from '../../crd/marks.ts';
-import { withSpec, type FluxApi, type FluxKind } from '../../flux/api.ts';
+import type { FluxApi, FluxKind } from '../../flux/api.ts';
+import { parseHelmRelease } from '../../flux/parse-release.ts';
 import { LOCAL_CLUSTER, type Target } from '../../flux/targets.ts';
 import { SOURCE_KINDS, type HelmRelease, type Source, type SourceKind } from '../../flux/types.ts';
 import { METADATA_LIST } from '../../kube/client.ts';
@@ -44,7 +45,7 @@ export class Watches {
   constructor(parts: WatchesParts) {
     this.#parts = parts;
     this.releases = new Store(this.#fluxTarget('HelmRelease'), {
-      summarize: (release) => summarizeRelease(withSpec(release), parts.isInScope(release)),
+      summarize: (release) => summarizeRelease(parseHelmRelease(release), parts.isInScope(release)),
       onChange: (key, before, after) => this.#releaseChanged(key, before, after),
     });
     this.sources = new Map(SOURCE_KINDS.map((kind) => [kind, this.#watchSources(kind)]));
