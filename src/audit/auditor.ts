@@ -19,7 +19,7 @@ import type { ClusterChart } from '../observe/cluster/charts.ts';
 import { deployedSnapshot, readDeployed, type Deployed } from './deployed.ts';
 import { Observer } from '../observe/cluster/observer.ts';
 import { SourceCharts } from '../observe/cluster/source-charts.ts';
-import { firstInUse, unkept } from '../observe/cluster/uninstall.ts';
+import { firstInUse, unkept } from '../observe/cluster/foreign-objects.ts';
 
 /** Excluding a templated CRD does not stop Helm from applying it. */
 const isShipped = ({ status, templated }: ChartObject): boolean =>

@@ -10,7 +10,7 @@ import { planOutcome } from '../report/outcome.ts';
 import { risksOf } from '../report/wording.ts';
 import { affectedObjects, manifestsOf } from './objects.ts';
 import { worstResult, type ReleaseView } from '../cli/diff/view.ts';
-import { planView } from '../cli/plan/view.ts';
+import { planView } from '../report/plan-view.ts';
 
 /** A release's chart in OLD or in NEW, with its CRDs. */
 export interface Side extends ReleaseChart, CollectedCrds {

@@ -7,7 +7,7 @@ import { contentOf } from '../plan/crd-pair.ts';
 import { helmWillAct } from '../plan/intent.ts';
 import type { CollectedCrds, ClusterChart } from './cluster/charts.ts';
 import { tryConversion } from './cluster/conversion.ts';
-import type { CrdContext, CrdReading } from './cluster/crds.ts';
+import type { CrdContext, CrdReading } from './cluster/live-crds.ts';
 import { dryRun } from './cluster/dry-run.ts';
 import { ownCheck, ownCopies } from './own-objects.ts';
 import type { OtherOwners } from './cluster/other-owners.ts';

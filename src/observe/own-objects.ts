@@ -9,7 +9,7 @@ import type { OwnObjects } from '../plan/facts.ts';
 import type { CrdPair } from '../plan/crd-pair.ts';
 import { helmWillAct } from '../plan/intent.ts';
 import type { CollectedCrds } from './cluster/charts.ts';
-import type { CrdContext } from './cluster/crds.ts';
+import type { CrdContext } from './cluster/live-crds.ts';
 import type { OwnCopies } from './cluster/validity.ts';
 
 // The release's own objects change with its upgrade, so what they hold now may not last.

@@ -10,7 +10,7 @@ import { connect } from '../../kube/connection.ts';
 import { SnapshotClient } from '../../kube/snapshot-client.ts';
 import { Auditor } from '../../audit/auditor.ts';
 import type { Audited } from '../../audit/audited.ts';
-import { findingsOf } from '../../audit/findings.ts';
+import { findingsOf } from '../../audit/rules.ts';
 import { listOf } from '../../report/wording.ts';
 import { auditText, auditView } from './view.ts';
 import { managerSettings, settingsFromFlags, unlessForbidden, type ClusterFlags } from '../cluster-flags.ts';

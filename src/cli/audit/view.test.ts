@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { KINDS } from '../../audit/findings.ts';
+import { KINDS } from '../../audit/rules.ts';
 import { auditText, auditView } from './view.ts';
 
 const finding = (kind, crd, more = {}) => ({ kind, crd, problem: 'Bad', brief: 'lacks a', remedy: 'Do it', ...more });

@@ -1,4 +1,4 @@
-import { KINDS, type Finding, type ReleaseFindings } from '../../audit/findings.ts';
+import { KINDS, type Finding, type ReleaseFindings } from '../../audit/rules.ts';
 import { counted, listOf } from '../../report/wording.ts';
 import { table } from '../terminal.ts';
 

@@ -1,5 +1,5 @@
 import { counted, listOf } from '../../report/wording.ts';
-import type { PlanView } from '../plan/view.ts';
+import type { PlanView } from '../../report/plan-view.ts';
 
 // The result of `flux-crds diff` as data, and the wording that its text and Markdown forms share.
 

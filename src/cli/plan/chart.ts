@@ -9,7 +9,7 @@ import { findRelease, readOthers, readOwners } from './candidates.ts';
 import { chartFromArgument } from '../chart-flags.ts';
 import { bareRelease, likelyRelease } from './likely-release.ts';
 import { afterApply, configFor, renamed, valuesFor, viewOf, withNativeSkip, type Context } from './context.ts';
-import { planView, type PlanView } from './view.ts';
+import { planView, type PlanView } from '../../report/plan-view.ts';
 import { isIn } from '../release-file.ts';
 import { warn } from '../terminal.ts';
 import { readValuesFlags } from '../values-flags.ts';

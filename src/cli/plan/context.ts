@@ -11,7 +11,7 @@ import { planOutcome } from '../../report/outcome.ts';
 import { grantFor } from '../../report/refusals.ts';
 import { exclusionFromFlags, type ChartFlags } from '../chart-flags.ts';
 import type { ClusterFlags } from '../cluster-flags.ts';
-import { planView, type PlanView } from './view.ts';
+import { planView, type PlanView } from '../../report/plan-view.ts';
 import { isNamed } from '../release-file.ts';
 import { warn } from '../terminal.ts';
 import type { Given } from '../values-flags.ts';

@@ -9,7 +9,7 @@ import type { ClusterChart, LoadedChart } from '../../observe/cluster/charts.ts'
 import { failureOutcome, invalidOutcome, waitingOutcome } from '../../report/outcome.ts';
 import { chartFromArgument } from '../chart-flags.ts';
 import { afterApply, configFor, renamed, valuesFor, viewOf, type Context } from './context.ts';
-import { planView, type PlanView } from './view.ts';
+import { planView, type PlanView } from '../../report/plan-view.ts';
 import { isIn } from '../release-file.ts';
 import { warn } from '../terminal.ts';
 import { readValuesFlags } from '../values-flags.ts';

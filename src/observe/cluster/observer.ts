@@ -26,13 +26,13 @@ import { plan, type Plan } from '../../plan/plan.ts';
 import { appliedDespiteExclusion, enteringManifest, isAppliedByOthers } from '../applied-by-helm.ts';
 import { ChartReader, type CollectedCrds, type ClusterChart } from './charts.ts';
 import { leftOutOf } from '../collector.ts';
-import { CrdReader, listOwned, type CrdContext } from './crds.ts';
+import { CrdReader, listOwned, type CrdContext } from './live-crds.ts';
 import { isLargeNewSet } from './dry-run.ts';
 import { InputReader } from './inputs.ts';
 import { cacheValidatorsOf, type CacheValidators } from './outcome-cache.ts';
 import { supply, type NeedContext } from '../needs.ts';
 import { OtherOwners, type OtherOwnerSources } from './other-owners.ts';
-import { readRemediation, readUninstall } from './uninstall.ts';
+import { readRemediation, readUninstall } from './foreign-objects.ts';
 import { WarningChecks } from '../warning-checks.ts';
 
 /** What the caller knows, and the HelmRelease does not tell. */

@@ -8,7 +8,7 @@ import { helmWillAct } from '../../plan/intent.ts';
 import type { Plan } from '../../plan/plan.ts';
 import { isObjection } from '../../plan/verdict.ts';
 import { stillBlocks, type Obstruction } from './blocking-object.ts';
-import { listOwned } from './crds.ts';
+import { listOwned } from './live-crds.ts';
 import type { ReleaseInputs } from './inputs.ts';
 
 /** An object as it was read. While it stays that way, so does what was concluded from it. */

@@ -1,12 +1,12 @@
-import type { ChangeKind } from '../../crd/diff.ts';
-import type { ViolationCount } from '../../crd/violation-counts.ts';
-import type { LeftOut } from '../../plan/facts.ts';
-import type { Plan, PlannedCrd } from '../../plan/plan.ts';
-import { isSkip } from '../../plan/verdict.ts';
-import { holdOf, type Outcome } from '../../report/outcome.ts';
-import { counted, describeRefusal, describeSkip, describeValidity, listOf, risksOf } from '../../report/wording.ts';
-import { EXIT } from '../exit-codes.ts';
-import { table } from '../terminal.ts';
+import type { ChangeKind } from '../crd/diff.ts';
+import type { ViolationCount } from '../crd/violation-counts.ts';
+import type { LeftOut } from '../plan/facts.ts';
+import type { Plan, PlannedCrd } from '../plan/plan.ts';
+import { isSkip } from '../plan/verdict.ts';
+import { holdOf, type Outcome } from './outcome.ts';
+import { counted, describeRefusal, describeSkip, describeValidity, listOf, risksOf } from './wording.ts';
+import { EXIT } from '../cli/exit-codes.ts';
+import { table } from '../cli/terminal.ts';
 
 /** The JSON form of a plan. It is public API: fields may be added, and none is removed or renamed. */
 export interface PlanView {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { findingsOf } from './findings.ts';
+import { findingsOf } from './rules.ts';
 
 const NAME = 'widgets.example.com';
 const change = (kind, path, depth = 2) => ({ kind, path, depth });
