@@ -16,12 +16,11 @@ const allowed = {
   observe: ['chart', 'crd', 'validate', 'kube', 'flux', 'plan'],
   apply: ['crd', 'kube', 'plan'],
   migrate: ['crd', 'kube', 'plan', 'observe', 'apply'],
-  audit: ['chart', 'crd', 'kube', 'flux', 'plan', 'observe', 'report'],
-  diff: [...below, 'cli'],
-  report: ['plan', 'flux', 'type audit'],
+  audit: ['chart', 'crd', 'kube', 'flux', 'plan', 'observe'],
+  diff: ['chart', 'crd', 'validate', 'kube', 'flux', 'repo', 'plan', 'observe', 'report'],
+  report: ['flux', 'plan', 'type crd', 'type audit'],
   sidecar: below,
   cli: [...below, 'audit', 'diff'],
-  'cli/migrate/command.ts': [...below, 'sidecar'],
   'cli/run/command.ts': [...below, 'sidecar'],
 };
 

@@ -1,6 +1,9 @@
 /** Input that is wrong as it stands. Trying again cannot help, and the message is safe to show. */
 export class InputError extends Error {}
 
+/** An artifact does not match its digest. Its server may yet be repaired, so the download is tried again. */
+export class DigestMismatch extends InputError {}
+
 /** A fault that is expected to pass, such as a server that is restarting. */
 export class TransientError extends Error {}
 

@@ -2,7 +2,7 @@ import { selectCrds, type ChartObject } from '../chart/collect.ts';
 import type { Programs } from '../chart/render/render.ts';
 import { mapConcurrently } from '../concurrency.ts';
 import { storageOf } from '../crd/versions.ts';
-import { isKept, originOf } from '../crd/marks.ts';
+import { originOf } from '../crd/marks.ts';
 import type { LiveCrd } from '../crd/types.ts';
 import { readConfig } from '../flux/annotations.ts';
 import type { FluxApi } from '../flux/api.ts';
@@ -10,7 +10,6 @@ import type { Artifacts } from '../flux/artifacts.ts';
 import { readRecord } from '../flux/helm-record.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
 import { historyOf, isInstalled, releaseKey } from '../flux/release.ts';
-import { Targets } from '../flux/targets.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { crdPath, keyOf } from '../kube/objects.ts';
 import { gapOf, type Audited, type AuditedCrd, type AuditGap } from './audited.ts';
@@ -19,7 +18,8 @@ import type { ClusterChart } from '../observe/cluster/charts.ts';
 import { deployedSnapshot, readDeployed, type Deployed } from './deployed.ts';
 import { Observer } from '../observe/cluster/observer.ts';
 import { SourceCharts } from '../observe/cluster/source-charts.ts';
-import { firstInUse, unkept } from '../observe/cluster/foreign-objects.ts';
+import { findForeignObject } from '../observe/cluster/foreign-objects.ts';
+import { deletedByUninstall } from '../plan/uninstall.ts';
 
 /** Excluding a templated CRD does not stop Helm from applying it. */
 const isShipped = ({ status, templated }: ChartObject): boolean =>
@@ -37,14 +37,10 @@ async function readLive({ target }: ClusterChart, name: string): Promise<Audited
 /** Holds what releases have deployed against the cluster. It only reads. */
 export class Auditor {
   readonly #observer: Observer;
-  readonly #settings: ManagerSettings;
-  readonly #targets: Targets;
   readonly #offered: SourceCharts;
 
   constructor(api: FluxApi, settings: ManagerSettings, artifacts: Artifacts, programs: Programs) {
     this.#observer = new Observer(api, settings, artifacts, programs);
-    this.#settings = settings;
-    this.#targets = new Targets(api.client, settings);
     this.#offered = new SourceCharts(this.#observer, artifacts);
   }
 
@@ -55,9 +51,9 @@ export class Auditor {
   }
 
   async #read(release: HelmRelease): Promise<Omit<Audited, 'release'>> {
-    const target = await this.#targets.of(release);
+    const target = await this.#observer.targets.of(release);
     const offered = await this.#offered.of(release);
-    const deployed = await readDeployed(this.#observer, this.#settings, release, target, offered);
+    const deployed = await readDeployed(this.#observer, release, target, offered);
     if ('cause' in deployed) return { gaps: [deployed] };
 
     const { job, known, likely } = deployed;
@@ -86,8 +82,8 @@ export class Auditor {
   async #plan(job: ClusterChart, entries: readonly ChartObject[], gaps: AuditGap[]): Promise<readonly PlannedCrd[]> {
     if (entries.length === 0) return [];
     const collected = { entries, mayTemplate: false, render: () => Promise.resolve(undefined) };
-    const occasion = { policy: 'Skip', deployed: true, templatesAreHelms: true, gated: false } as const;
-    const { plan } = await this.#observer.observe(job, collected, occasion);
+    const situation = { trigger: 'watch', gated: true, attemptStatus: 'reached' } as const;
+    const { plan } = await this.#observer.plan(job, collected, { policy: 'Skip', situation });
     gaps.push(...plan.renderFailures.map(({ message }) => gapOf('render', message)));
     return plan.crds;
   }
@@ -101,13 +97,10 @@ export class Auditor {
     const failed = latest === deployedSnapshot(release) ? undefined : await readRecord(target.client, release, latest);
     const templated = failed
       ? await this.#observer.charts.inManifest(failed.manifest)
-      : known.flatMap(({ templated, manifest }) =>
-          templated && !manifest.annotations['helm.sh/hook'] ? [manifest] : [],
-        );
-    const keepsAll = !failed && isKept(release.spec.commonMetadata ?? {});
-    await mapConcurrently(keepsAll ? [] : unkept(templated, job), async (crd) => {
+      : known.filter((crd) => crd.templated).map(({ manifest }) => manifest);
+    await mapConcurrently(deletedByUninstall(templated, config.exclusion), async (crd) => {
       try {
-        const inUse = await firstInUse(job, [crd], []);
+        const { inUse } = await findForeignObject(target.client, release, [crd]);
         if (inUse) found.set(crd.name, inUse.object);
       } catch (error) {
         gaps.push({ ...gapOf('objects', error), crd: crd.name });

@@ -2,8 +2,7 @@ import type { ShippedObject } from '../chart/collect.ts';
 import { mayTemplateCrds } from '../chart/render/rendered.ts';
 import { readConfig } from '../flux/annotations.ts';
 import { readRecord, type HelmRecord } from '../flux/helm-record.ts';
-import type { ManagerSettings } from '../flux/manager-settings.ts';
-import { isInstalled, lastDeployed, progressOf } from '../flux/release.ts';
+import { isInstalled, lastDeployed, plainIdentity, progressOf } from '../flux/release.ts';
 import type { Target } from '../flux/targets.ts';
 import type { HelmRelease, Snapshot } from '../flux/types.ts';
 import { readValues } from '../flux/values.ts';
@@ -53,10 +52,9 @@ async function fromRecord(
   offered: SourceChart | AuditGap,
 ): Promise<Deployed> {
   const { release, config } = subject;
-  const { name, version } = chart.metadata;
-  const identity = { name, version, trackedVersion: version, revisionDigest: undefined };
+  const identity = plainIdentity(chart.metadata);
   const job = { ...subject, origin: '', chart, identity, values };
-  const place = { chart: name, file: "Helm's manifest", templated: true, enabled: true, reason: '' };
+  const place = { chart: identity.name, file: "Helm's manifest", templated: true, enabled: true, reason: '' };
   const manifests = config.templates === 'ignore' ? [] : await charts.inManifest(manifest);
   const templated = manifests.map((crd) => ({ ...place, manifest: crd }));
   if (!('cause' in offered) && !hasMoved(release, offered))
@@ -83,8 +81,7 @@ async function rendered(charts: ChartReader, job: ClusterChart): Promise<Omit<De
 }
 
 async function fromSource(
-  { api, charts }: Observer,
-  settings: ManagerSettings,
+  { api, charts, settings }: Observer,
   subject: Subject,
   offered: SourceChart,
 ): Promise<Deployed> {
@@ -105,7 +102,6 @@ async function fromSource(
 /** Takes what it can from Helm's record, and the rest from the source. A gap alone means that neither is at hand. */
 export async function readDeployed(
   observer: Observer,
-  settings: ManagerSettings,
   release: HelmRelease,
   target: Target,
   offered: SourceChart | AuditGap,
@@ -113,5 +109,5 @@ export async function readDeployed(
   const subject = { release, target, config: { ...readConfig(release), force: undefined } };
   const record = await readRecord(target.client, release, deployedSnapshot(release));
   if (record) return fromRecord(observer.charts, subject, record, offered);
-  return 'cause' in offered ? offered : fromSource(observer, settings, subject, offered);
+  return 'cause' in offered ? offered : fromSource(observer, subject, offered);
 }

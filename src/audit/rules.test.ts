@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { describeFindings } from '../report/audit.ts';
 import { findingsOf } from './rules.ts';
 
 const NAME = 'widgets.example.com';
@@ -93,7 +94,7 @@ test.for([
   [gap('objects', { forbidden: true }), 'may not list its objects', 'permissions'],
   [gap('error', { forbidden: true }), 'it broke', 'permissions'],
 ])('the problem and the remedy of %j', ([release, problem, remedy]) => {
-  const [{ findings }] = findingsOf([audited(release)]);
+  const [{ findings }] = findingsOf([audited(release)]).map(describeFindings);
   expect(findings).toHaveLength(1);
   expect(findings[0].problem).toContain(problem);
   expect(findings[0].remedy).toMatch(remedy);

@@ -1,34 +1,30 @@
+// The rules of `flux-crds audit`, one for each kind of finding. src/report/audit.ts has the words for what they find.
+import type { PlannedChange } from '../plan/plan.ts';
 import type { Audited, AuditedChart, AuditedCrd, AuditGap } from './audited.ts';
-import { describeGap } from '../report/audit-gaps.ts';
-import { lackingOf, listOf, MOST_CRDS, MOST_NAMES } from '../report/wording.ts';
 
-/** The kinds of finding, the gravest first. */
-export const KINDS = {
-  unprotected: 'an uninstall would delete the CRD with all its objects',
-  outdated: 'the CRD lacks fields or versions that the deployed chart has',
-  missing: 'the chart has the CRD, and the cluster does not',
-  shared: 'several releases ship the CRD',
-  'old-version': 'objects may still be stored in an old version',
-  'not-compared': 'a check could not run',
-} as const;
+/** Who can bring a CRD up to the chart's copy. */
+export type CatchUp =
+  { readonly by: 'install' | 'helm' | 'sidecar' | 'nobody' } | { readonly by: 'other-owner'; readonly owner: string };
 
-export interface Finding {
-  readonly kind: keyof typeof KINDS;
-  readonly crd: string | null;
-  readonly problem: string;
-  /** What is left to say beside the kind, the releases and the CRD. */
-  readonly brief: string;
-  readonly remedy: string;
-  /** The remedy is a command that ends in the CRD's name, and takes several. */
-  readonly takesCrd?: boolean;
-}
+export type Finding =
+  | { readonly kind: 'unprotected'; readonly crd: string; readonly object: string }
+  | {
+      readonly kind: 'outdated';
+      readonly crd: string;
+      readonly lacks: readonly PlannedChange[];
+      readonly catchUp: CatchUp;
+    }
+  | { readonly kind: 'missing'; readonly crd: string; readonly catchUp: CatchUp }
+  | { readonly kind: 'shared'; readonly crd: string; readonly others: readonly string[]; readonly templated: boolean }
+  | { readonly kind: 'old-version'; readonly crd: string; readonly old: readonly string[]; readonly storage: string }
+  | { readonly kind: 'not-compared'; readonly gap: AuditGap };
 
-export interface ReleaseFindings {
-  readonly release: string;
+export interface ReleaseFindings extends Pick<Audited, 'release' | 'chart'> {
   readonly findings: readonly Finding[];
 }
 
-interface Subject {
+/** One release's copy of a CRD. */
+interface ShippedCrd {
   readonly release: string;
   readonly chart: AuditedChart;
   readonly crd: AuditedCrd;
@@ -38,99 +34,63 @@ interface Subject {
   readonly complete: ReadonlySet<string>;
 }
 
-type Check = (subject: Subject) => Omit<Finding, 'crd'> | undefined;
+type AuditRule = (shipped: ShippedCrd) => Finding | undefined;
 
-function catchUp({ release, chart, crd }: Subject): string {
-  const [namespace, name] = release.split('/');
+function catchUpOf({ chart, crd }: ShippedCrd): CatchUp {
   const owner = crd.planned?.owner;
-  if (!chart.deployed && !crd.live) return 'The release is not installed. See why with: flux get helmreleases -A';
-  if (owner?.kind === 'other') return `Upgrade it through ${owner.description}, which manages it`;
-  if (crd.templated)
-    return `Have Helm apply it: flux reconcile helmrelease ${name ?? ''} -n ${namespace ?? ''} --force`;
-  if (chart.guarded) return `See what the sidecar would do, and why: flux-crds plan --release ${release}`;
-  return 'Install flux-crds with kustomize/releases, and set the annotation crds.policy: CreateReplace';
+  if (!chart.deployed && !crd.live) return { by: 'install' };
+  if (owner?.kind === 'other') return { by: 'other-owner', owner: owner.description };
+  if (crd.templated) return { by: 'helm' };
+  return { by: chart.guarded ? 'sidecar' : 'nobody' };
 }
 
-const unprotected: Check = ({ crd: { endangered } }) =>
-  endangered === undefined
-    ? undefined
-    : {
-        kind: 'unprotected',
-        problem: `An uninstall would delete this templated CRD with all its objects, such as ${endangered}`,
-        brief: `such as ${endangered}`,
-        remedy: "Set the chart's own value that keeps CRDs, or set crds.policy and add kustomize/keep-crds",
-      };
+const unprotected: AuditRule = ({ crd: { name, endangered } }) =>
+  endangered === undefined ? undefined : { kind: 'unprotected', crd: name, object: endangered };
 
-const outdated: Check = (subject) => {
-  const { chart, crd } = subject;
-  const { planned } = crd;
-  const lacking = planned
-    ? lackingOf({ ...planned, changes: planned.changes.filter(({ kind }) => kind === 'added') })
-    : [];
-  if (lacking.length === 0) return undefined;
-  return {
-    kind: 'outdated',
-    problem: `The CRD is behind chart ${chart.name} ${chart.version}, and lacks ${listOf(lacking, MOST_NAMES)}`,
-    brief: `lacks ${listOf(lacking, 1, ' ')}`,
-    remedy: catchUp(subject),
-  };
+const outdated: AuditRule = (shipped) => {
+  const lacks = shipped.crd.planned?.changes.filter(({ kind }) => kind === 'added') ?? [];
+  return lacks.length > 0 ? { kind: 'outdated', crd: shipped.crd.name, lacks, catchUp: catchUpOf(shipped) } : undefined;
 };
 
-const missing: Check = (subject) => {
-  const { chart, crd } = subject;
-  if (crd.planned?.exists !== false) return undefined;
-  const problem = `Chart ${chart.name} ${chart.version} has this CRD, and the cluster does not`;
-  return { kind: 'missing', problem, brief: '', remedy: catchUp(subject) };
-};
+const missing: AuditRule = (shipped) =>
+  shipped.crd.planned?.exists === false
+    ? { kind: 'missing', crd: shipped.crd.name, catchUp: catchUpOf(shipped) }
+    : undefined;
 
-const shared: Check = ({ release, crd, others, complete }) => {
+const shared: AuditRule = ({ release, crd, others, complete }) => {
   const names = others.map((other) => other.release);
-  // Of a release that could not be read, the CRD's labels still tell.
+  // The CRD's labels still tell of an owner whose own chart could not be read.
   const { origin = release } = crd.live ?? {};
-  const unread = crd.planned?.owner.kind === 'other' && ![release, ...names].includes(origin) && !complete.has(origin);
-  if (unread) names.push(origin);
-  if (names.length === 0) return undefined;
-  const templated = [crd, ...others.map((other) => other.crd)].some((copy) => copy.templated);
-  return {
-    kind: 'shared',
-    problem: `The CRD is also shipped by HelmRelease ${listOf(names, MOST_CRDS)}`,
-    brief: `shipped by ${listOf([release, ...names].sort(), 4)}`,
-    remedy: `Leave it to one release: switch it off in the others' values${templated ? '' : ', or name it in their crds.exclude'}`,
-  };
+  const isUnread =
+    crd.planned?.owner.kind === 'other' && ![release, ...names].includes(origin) && !complete.has(origin);
+  if (isUnread) names.push(origin);
+  const templated = crd.templated || others.some((other) => other.crd.templated);
+  return names.length > 0 ? { kind: 'shared', crd: crd.name, others: names, templated } : undefined;
 };
 
-const oldVersion: Check = ({ crd: { live } }) => {
-  const old = live?.storedVersions.filter((version) => version !== live.storage).join(', ');
-  if (!live || !old) return undefined;
-  return {
-    kind: 'old-version',
-    problem: `status.storedVersions lists ${old} beside the storage version ${live.storage}, so no chart can drop ${old}`,
-    brief: `${old} beside ${live.storage}`,
-    remedy: 'Set crds.migrate: "true" before a chart drops the version, or migrate now: flux-crds migrate',
-    takesCrd: true,
-  };
+const oldVersion: AuditRule = ({ crd: { name, live } }) => {
+  const old = live?.storedVersions.filter((version) => version !== live.storage) ?? [];
+  return live && old.length > 0 ? { kind: 'old-version', crd: name, old, storage: live.storage } : undefined;
 };
 
-const CHECKS = [unprotected, outdated, missing, shared, oldVersion];
+const RULES = [unprotected, outdated, missing, shared, oldVersion];
 
-function notCompared(gap: AuditGap): Finding {
-  const [cause, remedy] = describeGap(gap);
-  return { kind: 'not-compared', crd: gap.crd ?? null, problem: `Not compared: ${cause}`, brief: cause, remedy };
-}
-
-/** Two kubeconfigs may name one cluster differently. */
-const placeOf = ({ cluster }: AuditedChart, { name, live }: AuditedCrd): string => live?.uid ?? `${cluster} ${name}`;
+/** Two kubeconfigs may name one cluster differently, so a CRD that exists is known by its uid. */
+const identityOf = ({ cluster }: AuditedChart, { name, live }: AuditedCrd): string => live?.uid ?? `${cluster} ${name}`;
 
 export function findingsOf(audited: readonly Audited[]): ReleaseFindings[] {
   const copies = audited.flatMap(({ release, chart }) => chart?.crds.map((crd) => ({ release, chart, crd })) ?? []);
-  const shippers = Map.groupBy(copies, ({ chart, crd }) => placeOf(chart, crd));
+  const shippers = Map.groupBy(copies, ({ chart, crd }) => identityOf(chart, crd));
   const complete = new Set(audited.filter(({ gaps }) => gaps.length === 0).map(({ release }) => release));
   return audited.map(({ release, chart, gaps }) => {
     const found = chart?.crds.flatMap((crd) => {
-      const others = shippers.get(placeOf(chart, crd))?.filter((other) => other.release !== release) ?? [];
-      const findings = CHECKS.flatMap((check) => check({ release, chart, crd, others, complete }) ?? []);
-      return findings.map((finding) => ({ ...finding, crd: crd.name }));
+      const others = shippers.get(identityOf(chart, crd))?.filter((other) => other.release !== release) ?? [];
+      return RULES.flatMap((rule) => rule({ release, chart, crd, others, complete }) ?? []);
     });
-    return { release, findings: [...(found ?? []), ...gaps.map(notCompared)] };
+    return {
+      release,
+      chart,
+      findings: [...(found ?? []), ...gaps.map((gap) => ({ kind: 'not-compared', gap }) as const)],
+    };
   });
 }

@@ -3,6 +3,7 @@ import { parseExclusion, type Exclusion } from '../chart/exclusion.ts';
 import { loadArchive, loadPath } from '../chart/load.ts';
 import { isOci, pullChart, withoutCredentials } from '../chart/pull.ts';
 import { InputError } from '../errors.ts';
+import { plainIdentity } from '../flux/release.ts';
 import type { JsonObject } from '../json.ts';
 import type { LoadedChart } from '../observe/cluster/charts.ts';
 import { readValuesFlags, type ValuesFlags } from './values-flags.ts';
@@ -35,8 +36,7 @@ export async function chartFromArgument(argument: string, flags: PullFlags): Pro
     throw new InputError(
       `${label}: charts/ lacks ${missing.join(', ')}, which Chart.yaml lists; run helm dependency build`,
     );
-  const { name, version } = chart.metadata;
-  return { origin, chart, identity: { name, version, trackedVersion: version, revisionDigest: undefined } };
+  return { origin, chart, identity: plainIdentity(chart.metadata) };
 }
 
 /** The values of `-f` and `--set`, for a command that has no cluster and no release. */

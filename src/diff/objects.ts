@@ -7,7 +7,7 @@ import type { CrdPair } from '../plan/crd-pair.ts';
 import { asObject, type ObjectIndex, type RepoObject } from '../repo/objects.ts';
 import { unknownPaths, restoreVariables } from '../repo/unknown.ts';
 import { listOf } from '../report/wording.ts';
-import type { ObjectView } from '../cli/diff/view.ts';
+import type { ObjectView } from './types.ts';
 
 const MOST_CAUSES = 10;
 
@@ -33,6 +33,16 @@ export const manifestsOf = (objectIndex: ObjectIndex, crd: CrdSpec): JsonObject[
       name: restoreVariables(object.name),
       namespace: restoreVariables(namespaceOf(object, crd)),
     },
+  }));
+
+/** The checkout's objects that go when their CRD is deleted. */
+export const deletedObjects = (crd: CrdSpec, objectIndex: ObjectIndex): ObjectView[] =>
+  objectIndex.ofKind(crd.names.kind, crd.group).map((object) => ({
+    object: restoreVariables(keyOf({ namespace: namespaceOf(object, crd), name: object.name })),
+    kind: object.kind,
+    file: object.file,
+    message: 'it would be deleted with its CRD',
+    deleted: true,
   }));
 
 function describe(problem: ManifestProblem): string {

@@ -1,25 +1,26 @@
+// Compares one release in OLD and in NEW, by planning NEW against a checkout in which OLD is deployed.
 import type { ChartObject } from '../chart/collect.ts';
-import { compareVersions } from '../chart/versions.ts';
-import { isKept } from '../crd/marks.ts';
-import type { ReleaseConfig } from '../flux/annotations.ts';
-import type { ReleaseChart, CollectedCrds } from '../observe/collector.ts';
-import { planOffline } from '../observe/checkout/checkout-source.ts';
+import type { Manifest } from '../chart/manifests.ts';
+import { readSpec } from '../crd/types.ts';
+import { withNativeSkip, helmNamesOf } from '../flux/release.ts';
+import type { HelmRelease } from '../flux/types.ts';
+import { CheckoutSource } from '../observe/checkout/checkout-source.ts';
+import { observe, planFrom } from '../observe/observe.ts';
+import type { CrdPair } from '../plan/crd-pair.ts';
+import type { Plan } from '../plan/plan.ts';
+import { diffResultOf } from '../plan/result.ts';
+import { deletedByUninstall } from '../plan/uninstall.ts';
 import { isSkip } from '../plan/verdict.ts';
+import { NEXT_UPGRADE } from '../plan/write-permission.ts';
 import type { ObjectIndex } from '../repo/objects.ts';
-import { planOutcome } from '../report/outcome.ts';
-import { risksOf } from '../report/wording.ts';
-import { affectedObjects, manifestsOf } from './objects.ts';
-import { worstResult, type ReleaseView } from '../cli/diff/view.ts';
+import { invalidOutcome, planOutcome } from '../report/outcome.ts';
 import { planView } from '../report/plan-view.ts';
+import { risksOf } from '../report/wording.ts';
+import { affectedObjects, deletedObjects, manifestsOf } from './objects.ts';
+import { crdsOf, type Side } from './sides.ts';
+import type { ObjectView, ReleaseView } from './types.ts';
 
-/** A release's chart in OLD or in NEW, with its CRDs. */
-export interface Side extends ReleaseChart, CollectedCrds {
-  readonly config: ReleaseConfig;
-  /** Why some of its values are not known. */
-  readonly unknownValues?: readonly string[];
-}
-
-export interface Comparing {
+export interface ReleaseChange {
   /** Undefined for two charts, of which NEW then counts as the next version. */
   readonly key?: string;
   readonly before?: Side;
@@ -30,37 +31,27 @@ export interface Comparing {
   readonly objectIndex: ObjectIndex;
 }
 
-const isInstalled = ({ status }: ChartObject): boolean => status === 'included' || status === 'hook';
-
-/** By name. Of two copies, the one that is written. */
-export const crdsOf = (side: Side | undefined): Map<string, ChartObject> =>
-  new Map(
-    side?.entries
-      .filter(isInstalled)
-      .toSorted((a, b) => Number(a.status === 'included') - Number(b.status === 'included'))
-      .map((entry) => [entry.manifest.name, entry]),
-  );
-
 const chartOf = (side: Side | undefined): ReleaseView['from'] =>
   side ? { name: side.identity.name, version: side.identity.version } : null;
 
 /** What becomes of the CRDs that the release no longer brings. */
-function leftBehind({ before, after, later }: Comparing, templates: boolean): { deleted: string[]; notes: string[] } {
-  const isExcluded = (name: string): boolean => after?.config.exclusion.match(name) !== undefined;
-  const gone = [...crdsOf(before)].filter(
-    ([name, { templated }]) => !later.has(name) && !isExcluded(name) && (templates || !templated),
-  );
-  const deleted = gone.flatMap(([name, { templated, status, manifest }]) =>
-    templated && status === 'included' && !isKept(manifest) ? [name] : [],
-  );
+function leftBehind(
+  { before, after, later }: ReleaseChange,
+  comparesTemplates: boolean,
+): { deleted: string[]; notes: string[] } {
+  const isGone = ({ manifest: { name }, templated }: ChartObject): boolean =>
+    !later.has(name) && after?.config.exclusion.match(name) === undefined && (comparesTemplates || !templated);
+  const gone = [...crdsOf(before).values()].filter(isGone);
+  const templated = gone.flatMap((crd) => (crd.templated ? [crd.manifest] : []));
+  const deleted = deletedByUninstall(templated).map(({ name }) => name);
   const deletion = after
     ? '. Helm deletes it with all its objects, unless the sidecar runs and the release has crds.policy'
     : '. The uninstall deletes it with all its objects. To keep it, deploy helm.sh/resource-policy: keep on it first';
   const fate = (name: string): string => (deleted.includes(name) ? deletion : ', and stays in the cluster');
-  return { deleted, notes: gone.map(([name]) => `${name} is no longer installed${fate(name)}`) };
+  return { deleted, notes: gone.map(({ manifest: { name } }) => `${name} is no longer installed${fate(name)}`) };
 }
 
-function unknownValues({ before, after }: Comparing): string[] {
+function unknownValues({ before, after }: ReleaseChange): string[] {
   const sides = [before, after].flatMap((side) => side ?? []);
   const mayMatter = sides.some(
     ({ mayTemplate, entries, chart }) =>
@@ -72,50 +63,96 @@ function unknownValues({ before, after }: Comparing): string[] {
   );
 }
 
-export async function compareRelease(comparing: Comparing): Promise<ReleaseView> {
-  const { key, before, after, earlier, objectIndex } = comparing;
+/** The status that the HelmRelease has once Helm has deployed OLD. */
+function statusAfter(before: Side, after: Side, isNextVersion: boolean): HelmRelease['status'] {
+  const { release, identity, origin } = before;
+  const { helmName: name, helmNamespace: namespace } = helmNamesOf(release);
+  // A chart in the repo may change without a new version in its Chart.yaml.
+  const isEdited =
+    identity.version === after.identity.version && !Buffer.from(origin).equals(Buffer.from(after.origin));
+  const chartVersion = isNextVersion || isEdited ? '' : identity.version;
+  return {
+    storageNamespace: release.spec.storageNamespace || release.metadata.namespace,
+    history: [{ name, namespace, version: 1, status: 'deployed', chartName: identity.name, chartVersion }],
+  };
+}
+
+/** Every release counts as under CreateReplace. One without a policy also counts as if `kustomize/releases` had built it. */
+async function planChange(
+  change: ReleaseChange,
+  after: Side,
+): Promise<{ plan: Plan; release: HelmRelease; pairs: CrdPair[] }> {
+  const { key, before, earlier, objectIndex } = change;
+  const given = after.config.policy === 'CreateReplace' ? after.release : withNativeSkip(after.release);
+  const release = { ...given, status: before && statusAfter(before, after, key === undefined) };
+  const chart = { ...after, release };
+  const own = crdsOf(before);
+  const source = new CheckoutSource(chart, {
+    earlier: before,
+    earlierCrd: (name) => own.get(name) ?? earlier.get(name),
+    manifestsOf: (crd) => manifestsOf(objectIndex, crd),
+  });
+  const pairs: CrdPair[] = [];
+  const onCrdPair = (pair: CrdPair): void => void pairs.push(pair);
+  const plan = planFrom(
+    await observe(source, chart, after, { policy: 'CreateReplace', situation: NEXT_UPGRADE, onCrdPair }),
+  );
+  return { plan, release, pairs: pairs.sort((a, b) => a.copy.name.localeCompare(b.copy.name)) };
+}
+
+/** The CRDs that the uninstall of a reinstall deletes, if the release is held for that. */
+function deletedByReinstall(plan: Plan, before: Side | undefined): Manifest[] {
+  const names = plan.kind === 'hold' && plan.uninstallCause === 'reinstall' ? (plan.uninstall?.unprotected ?? []) : [];
+  return names.flatMap((name) => crdsOf(before).get(name)?.manifest ?? []);
+}
+
+export async function compareRelease(change: ReleaseChange): Promise<ReleaseView> {
+  const { key, before, after, objectIndex } = change;
   // With one side unrendered, the other's templated CRDs would look added or removed.
-  const failure = after?.renderFailure ?? before?.renderFailure;
-  const { deleted, notes: gone } = leftBehind(comparing, !failure && after?.config.templates !== 'ignore');
-  // Such a failure is not known to be the chart's, as when helm is missing.
-  const least = failure?.lasting === false ? 'error' : deleted.length > 0 ? 'changes' : 'unchanged';
+  const renderFailure = after?.renderFailure ?? before?.renderFailure;
+  const { deleted, notes: gone } = leftBehind(change, !renderFailure && after?.config.templates !== 'ignore');
+  const failedSide = after?.renderFailure ? 'NEW' : 'OLD';
   const notes = [
-    ...(failure
-      ? [`Templated CRDs are not compared. In ${after?.renderFailure ? 'NEW' : 'OLD'}, ${failure.message}`]
-      : []),
+    ...(renderFailure ? [`Templated CRDs are not compared. In ${failedSide}, ${renderFailure.message}`] : []),
     ...gone,
-    ...unknownValues(comparing),
+    ...unknownValues(change),
     ...(after?.config.problems ?? []),
   ];
-  const common = { release: key ?? null, from: chartOf(before), to: chartOf(after), compared: !failure };
-  if (!after) return { ...common, result: least, crds: [], objects: [], deleted, notes };
+  const findings = { deletedCrds: deleted.length, renderFailure };
+  const view = { release: key ?? null, from: chartOf(before), to: chartOf(after), compared: !renderFailure };
+  if (!after) {
+    const result = diffResultOf({ ...findings, planResult: 'unchanged', affectedObjects: 0, unreadCrds: 0 });
+    return { ...view, result, crds: [], objects: [], deleted, notes, held: null, unknown: [] };
+  }
 
-  const own = crdsOf(before);
-  const entries = after.entries.filter(({ templated }) => !failure || !templated);
-  const isOlder = (compareVersions(after.identity.version, before?.identity.version ?? '') ?? 0) < 0;
-  const { plan, fits } = await planOffline(
-    after,
-    { ...after, entries },
-    {
-      live: (name) => own.get(name) ?? earlier.get(name),
-      manifests: (crd) => manifestsOf(objectIndex, crd),
-      goesBack: key !== undefined && isOlder && after.identity.name === before?.identity.name,
-    },
-  );
-  const { result, crds } = planView(key, planOutcome(plan, after.release, { ...after.config, problems: [] }), plan);
+  const entries = after.entries.filter(({ templated }) => !renderFailure || !templated);
+  const { plan, release, pairs } = await planChange(change, { ...after, entries });
+  const { config } = after;
+  const outcome =
+    config.policy === 'invalid' ? invalidOutcome(config) : planOutcome(plan, release, { ...config, problems: [] });
+  const { result: planResult, crds, held, unknown } = planView(key, outcome, plan);
   const kept = new Set(plan.crds.filter(({ verdict }) => isSkip(verdict, 'older')).map(({ name }) => name));
-  const affected = fits.filter(({ copy }) => !kept.has(copy.name)).map((fit) => affectedObjects(fit, objectIndex));
-  const objects = affected.flatMap((found) => found.objects);
+  const affected = pairs.filter(({ copy }) => !kept.has(copy.name)).map((pair) => affectedObjects(pair, objectIndex));
+  const reinstalled = deletedByReinstall(plan, before);
+  const objects: ObjectView[] = [
+    ...reinstalled.flatMap((crd) => deletedObjects(readSpec(crd.readSpec(), `CRD ${crd.name}`), objectIndex)),
+    ...affected.flatMap((found) => found.objects),
+  ];
+  // A fault of a templated CRD leaves it out of the plan.
+  const unread = plan.renderFailures.filter(({ message }) => message !== renderFailure?.message);
   return {
-    ...common,
-    result: objects.length > 0 ? 'refused' : worstResult([result, least]),
-    // A plan has none for a change that it refuses, and a reviewer wants to see all of it.
+    ...view,
+    compared: view.compared && unread.length === 0,
+    result: diffResultOf({ ...findings, planResult, affectedObjects: objects.length, unreadCrds: unread.length }),
+    // A plan lists no risks for a change that it refuses, and a reviewer wants to see all of them.
     crds: crds.map((crd) => {
       const refused = crd.action === 'refused' && plan.crds.find(({ name }) => name === crd.name);
       return refused ? { ...crd, risks: risksOf(refused) } : crd;
     }),
     objects,
-    deleted,
-    notes: [...notes, ...affected.flatMap((found) => found.notes)],
+    deleted: [...new Set([...deleted, ...reinstalled.map(({ name }) => name)])],
+    notes: [...unread.map(({ message }) => message), ...notes, ...affected.flatMap((found) => found.notes)],
+    held,
+    unknown,
   };
 }

@@ -3,7 +3,7 @@ import type { Agent } from 'node:http';
 import { LRUCache } from 'lru-cache';
 import fetch from 'node-fetch';
 import { MAX_CHART_BYTES, mebibytes } from '../chart/limits.ts';
-import { InputError, messageOf, TransientError } from '../errors.ts';
+import { DigestMismatch, InputError, messageOf, TransientError } from '../errors.ts';
 import { agentFor, type Connection } from '../kube/connection.ts';
 import { serviceNamed } from '../kube/services.ts';
 import type { Artifact } from './types.ts';
@@ -11,9 +11,6 @@ import type { Artifact } from './types.ts';
 export const ARTIFACT_CACHE_BYTES = 8 * 1024 * 1024;
 const SILENCE_MS = 15_000;
 const TOTAL_MS = 120_000;
-
-/** The server may yet be repaired while the source stays the same, so this one is tried again. */
-export class DigestMismatch extends InputError {}
 
 async function hash(algorithm: string, data: Buffer): Promise<string> {
   if (algorithm !== 'blake3') return createHash(algorithm).update(data).digest('hex');

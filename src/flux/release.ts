@@ -44,6 +44,14 @@ export function nativePolicies({ spec }: HelmRelease): string[] {
     .map((action) => `spec.${action}.crds`);
 }
 
+/** The release as the component kustomize/releases leaves it. */
+export function withNativeSkip({ spec, ...release }: HelmRelease): HelmRelease {
+  return {
+    ...release,
+    spec: { ...spec, install: { ...spec.install, crds: 'Skip' }, upgrade: { ...spec.upgrade, crds: 'Skip' } },
+  };
+}
+
 /**
  * Whether that handling overwrites a CRD that exists. `Create` does so only under server-side apply
  * (helm-controller: internal/action/crds.go). `previous` is how Helm applied the release last, unless it is to install it.
@@ -70,6 +78,14 @@ export interface ChartIdentity {
   readonly trackedVersion: string;
   readonly revisionDigest: string | undefined;
 }
+
+/** The identity of a chart that comes from no OCI artifact, and so has only the version of its Chart.yaml. */
+export const plainIdentity = ({ name, version }: Pick<ChartIdentity, 'name' | 'version'>): ChartIdentity => ({
+  name,
+  version,
+  trackedVersion: version,
+  revisionDigest: undefined,
+});
 
 /** Newest first. */
 export function historyOf({ status }: HelmRelease): Snapshot[] {

@@ -3,12 +3,12 @@ import type { ChartObject } from '../chart/collect.ts';
 import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
 import type { Manifest } from '../chart/manifests.ts';
 import { isInstalled } from '../flux/release.ts';
+import type { HelmRelease } from '../flux/types.ts';
 import type { CrdFacts } from '../plan/facts.ts';
 import { helmWillAct, type Intent } from '../plan/intent.ts';
-import type { ClusterChart } from './cluster/charts.ts';
-import type { NeedContext } from './needs.ts';
+import type { ObserveContext } from './context.ts';
 
-function runsAsHook({ annotations }: Manifest, { release }: ClusterChart): boolean {
+function runsAsHook({ annotations }: Manifest, release: HelmRelease): boolean {
   const action = isInstalled(release) ? 'upgrade' : 'install';
   return !release.spec[action]?.disableHooks && (annotations[HOOK_ANNOTATION]?.includes(action) ?? false);
 }
@@ -30,7 +30,7 @@ export function enteringManifest(
 /** The excluded CRDs that Helm, or a hook of the chart, is about to apply all the same. */
 export async function appliedDespiteExclusion(
   entries: readonly ChartObject[],
-  { job, intent, render }: NeedContext,
+  { chart, intent, render }: ObserveContext,
 ): Promise<ChartObject[]> {
   if (intent.policy === 'Skip' || (intent.templatesAreHelms && !intent.newVersion)) return [];
   const excluded = entries.filter(({ status }) => status === 'excluded');
@@ -38,18 +38,18 @@ export async function appliedDespiteExclusion(
     helmWillAct(intent) && excluded.some(({ templated }) => !templated) && (await render(true))?.hookMayWrite;
   return excluded.filter(({ templated, manifest }) => {
     if (!templated) return hookMayWrite;
-    return !(HOOK_ANNOTATION in manifest.annotations) || (helmWillAct(intent) && runsAsHook(manifest, job));
+    return !(HOOK_ANNOTATION in manifest.annotations) || (helmWillAct(intent) && runsAsHook(manifest, chart.release));
   });
 }
 
 /** Whether Helm or helm-controller will apply this copy too, although it is not the one that we write. */
 export function isAppliedByOthers(
   { status, templated, manifest }: ChartObject,
-  job: ClusterChart,
+  release: HelmRelease,
   intent: Intent,
 ): boolean {
   if (!helmWillAct(intent) || intent.templatesAreHelms) return false;
-  if (status === 'hook') return runsAsHook(manifest, job);
+  if (status === 'hook') return runsAsHook(manifest, release);
   return templated
     ? status === 'conflicting' || status === 'duplicate'
     : status === 'conflicting' && intent.nativeApplies;

@@ -61,6 +61,13 @@ export const leftOutOf = (entries: readonly ChartObject[]): LeftOut[] =>
       templated,
     }));
 
+/** helm-controller adds `spec.commonMetadata` to what the templates render, so Helm's manifest has it too. */
+function withCommonMetadata(crd: ShippedObject, { spec: { commonMetadata } }: HelmRelease): ShippedObject {
+  const labels = { ...crd.manifest.labels, ...commonMetadata?.labels };
+  const annotations = { ...crd.manifest.annotations, ...commonMetadata?.annotations };
+  return { ...crd, manifest: { ...crd.manifest, labels, annotations } };
+}
+
 /** From a chart to the CRDs that it brings. It needs no cluster. */
 export class Collector {
   readonly #manifests: ManifestReader;
@@ -95,7 +102,9 @@ export class Collector {
     if (!mayTemplate) return { entries, mayTemplate, render };
 
     try {
-      const templated = await this.#postRender(job, (await rendered()).crds);
+      const templated = (await this.#postRender(job, (await rendered()).crds)).map((crd) =>
+        withCommonMetadata(crd, job.release),
+      );
       // The first copy is the one that is written.
       const all = config.templates === 'serve' ? [...templated, ...shipped] : [...shipped, ...templated];
       return { entries: selectCrds(all, config.exclusion), mayTemplate, render };

@@ -1,39 +1,28 @@
+// The release's own objects change with its upgrade, so what they hold now may not last.
 import { objectsOfKind } from '../chart/render/rendered.ts';
-import { splitDocuments } from '../chart/yaml.ts';
+import type { YamlDocument } from '../chart/yaml.ts';
 import { belongsTo, pathsLost, type OwnCheck, type StoredObject } from '../crd/losses.ts';
 import type { CrdSpec } from '../crd/types.ts';
-import { hasStatus } from '../errors.ts';
-import { readHelmRecord } from '../flux/helm-storage.ts';
 import { isObject, type JsonObject } from '../json.ts';
-import type { OwnObjects } from '../plan/facts.ts';
 import type { CrdPair } from '../plan/crd-pair.ts';
+import type { OwnObjects } from '../plan/facts.ts';
 import { helmWillAct } from '../plan/intent.ts';
-import type { CollectedCrds } from './cluster/charts.ts';
-import type { CrdContext } from './cluster/live-crds.ts';
-import type { OwnCopies } from './cluster/validity.ts';
+import type { ObserveContext } from './context.ts';
+import type { OwnCopies } from './fact-source.ts';
 
-// The release's own objects change with its upgrade, so what they hold now may not last.
-
-type Context = CrdContext & Pick<CollectedCrds, 'render'>;
 type Manifests = Record<'before' | 'after', JsonObject[] | undefined>;
 
 /** The objects of this kind that Helm has deployed, and that it is about to. Each is undefined if it cannot be read. */
-async function manifests({ group, names }: CrdSpec, { target, release, render }: Context): Promise<Manifests> {
-  const stored = await readHelmRecord(target.client, release, 'deployed').catch((error: unknown) => {
-    if (!hasStatus(error, 403)) throw error;
-    return undefined;
-  });
-  const deployed = stored && splitDocuments(Buffer.from(stored.manifest ?? ''), "Helm's manifest");
-  const [before, after] = [deployed, (await render())?.documents].map(
-    (documents) => documents && objectsOfKind(documents, group, names.kind),
-  );
-  return { before, after };
+async function manifests({ group, names }: CrdSpec, { source, render }: ObserveContext): Promise<Manifests> {
+  const ofKind = (documents: readonly YamlDocument[] | undefined): JsonObject[] | undefined =>
+    documents && objectsOfKind(documents, group, names.kind);
+  return { before: ofKind(await source.deployedObjects()), after: ofKind((await render())?.documents) };
 }
 
 const copiesIn = (objects: JsonObject[], { metadata: { name } }: StoredObject): JsonObject[] =>
   objects.filter(({ metadata }) => isObject(metadata) && metadata.name === name);
 
-export async function ownCheck(own: OwnObjects, { copy, final }: CrdPair, context: Context): Promise<OwnCheck> {
+export async function ownCheck(own: OwnObjects, { copy, final }: CrdPair, context: ObserveContext): Promise<OwnCheck> {
   const { release } = context.intent;
   if (own !== 'exempt-if-dropped') return (object) => own === 'exempt' && belongsTo(release, object);
   const { before, after } = await manifests(copy.spec, context);
@@ -44,7 +33,7 @@ export async function ownCheck(own: OwnObjects, { copy, final }: CrdPair, contex
     belongsTo(release, object) && !!after && !sets(after, object, path) && (!before || sets(before, object, path));
 }
 
-export function ownCopies(spec: CrdSpec, context: Context): OwnCopies {
+export function ownCopies(spec: CrdSpec, context: ObserveContext): OwnCopies {
   let reading: Promise<Manifests | undefined> | undefined;
   return async (object) => {
     if (!helmWillAct(context.intent) || !belongsTo(context.intent.release, object)) return undefined;

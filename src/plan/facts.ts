@@ -28,7 +28,7 @@ export interface Facts {
 }
 
 /** What an uninstall would delete. */
-export interface Deletion {
+export interface Deletion extends MaybeUnknown {
   /** The CRDs that Helm's manifest does not say to keep. */
   readonly unprotected: readonly string[];
   /** One object that would go with them. */
@@ -66,6 +66,12 @@ export interface Difference extends Omit<Comparison, 'inspections' | 'validation
   readonly stricter: boolean;
 }
 
+/** A source that cannot give a fact, or only a part of it, says so. What is unknown is no evidence of harm. */
+export interface MaybeUnknown {
+  /** What is not known, as in "whether the API server accepts the CRDs". */
+  readonly unknown?: string;
+}
+
 export interface CrdFacts {
   readonly name: string;
   readonly templated: boolean;
@@ -91,17 +97,21 @@ export interface CrdFacts {
 
   // These are read only when a rule needs them.
   /** The other HelmRelease that the live CRD's labels name. */
-  readonly otherOwner?: { readonly exists: boolean; readonly excludes: boolean; readonly ships?: boolean };
-  readonly objects?: ObjectLosses & { readonly own: OwnObjects };
-  readonly usage?: { readonly depth: Depth } & (Usage | { readonly failure: string });
+  readonly otherOwner?: MaybeUnknown & {
+    readonly exists: boolean;
+    readonly excludes: boolean;
+    readonly ships?: boolean;
+  };
+  readonly objects?: MaybeUnknown & ObjectLosses & { readonly own: OwnObjects };
+  readonly usage?: MaybeUnknown & { readonly depth: Depth } & (Usage | { readonly failure: string });
   readonly validity?: Validity;
   /** From the chart's templates: whether a hook may write CRDs, and the versions of its objects of this kind. */
   readonly rendered?: { readonly hookMayWrite: boolean; readonly versions: readonly string[] };
-  readonly conversion?: { readonly failure?: string };
+  readonly conversion?: MaybeUnknown & { readonly failure?: string };
   readonly content?: Content;
   /** The API server has rejected a wide form, as invalid or too large. */
   readonly wideRejected?: boolean;
-  readonly dryRun?: { readonly changesSpec: boolean } | { readonly rejection: string };
+  readonly dryRun?: MaybeUnknown & ({ readonly changesSpec: boolean } | { readonly rejection: string });
 }
 
 export type ObjectLosses = { readonly losses: readonly Loss[]; readonly exist: boolean } | { readonly failure: string };

@@ -53,6 +53,8 @@ export type Plan = Pick<Facts, 'leftOut' | 'renderFailures' | 'uninstall' | 'rem
   readonly intent: Intent;
   readonly crds: readonly PlannedCrd[];
   readonly excludedLosses: readonly ExcludedLoss[];
+  /** What the rules asked for, and the source of the facts could not tell. */
+  readonly unknown: readonly string[];
 } & (
     | {
         /** The cause is a verdict that holds, `overwrittenByFlux` or `uninstallCause`. */
@@ -114,6 +116,18 @@ function summarize(crd: Judged, facts: Facts, intent: Intent): PlannedCrd {
   };
 }
 
+function unknownIn({ crds, uninstall, remediation }: Facts): string[] {
+  const asked = crds.flatMap(({ otherOwner, objects, usage, conversion, dryRun }) => [
+    otherOwner,
+    objects,
+    usage,
+    conversion,
+    dryRun,
+  ]);
+  const deletions = [uninstall?.reinstall ? uninstall : undefined, remediation];
+  return [...new Set([...asked, ...deletions].flatMap((fact) => fact?.unknown ?? []))].sort();
+}
+
 /** Decides on the whole set of CRDs, or says which further facts that takes. */
 export function plan(intent: Intent, facts: Facts): Plan | Needs {
   const answers = facts.crds.map((crd) => ({ crd: crd.name, ...judge(intent, crd) }));
@@ -129,6 +143,7 @@ export function plan(intent: Intent, facts: Facts): Plan | Needs {
     intent,
     crds: listed.map((crd) => summarize(crd, facts, intent)),
     excludedLosses: excludedLosses(crds),
+    unknown: unknownIn(facts),
     leftOut,
     renderFailures,
     uninstall,

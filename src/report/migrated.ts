@@ -1,6 +1,6 @@
 import * as z from 'zod/mini';
 import { baseVersion } from '../flux/annotations.ts';
-import type { Plan } from '../plan/plan.ts';
+import type { RunningMigration } from '../plan/migration-progress.ts';
 import type { Migration, Refusal } from '../plan/verdict.ts';
 import { report, type Report } from './report.ts';
 import { counted, describeRefusal, listOf, stateOf } from './wording.ts';
@@ -28,42 +28,21 @@ export function withBegun(records: readonly Migrated[], { crd, from, storage, ob
   return [...records.filter((record) => record !== earlier), ...(next.objects > 0 ? [next] : [])];
 }
 
-/** The records whose versions the plan does not find left to remove. */
-export const concluding = (records: readonly Migrated[], { crds }: Plan): Migrated[] =>
-  records.filter(
-    ({ crd, from }) =>
-      !crds.some(
-        ({ name, removing, verdict }) =>
-          name === crd && (verdict.action === 'migrate' || removing.some((version) => from.includes(version))),
-      ),
-  );
-
 export function migratedReport({ crd, from, to, objects }: Migrated): Report {
   const [old, some] = [from.join(', '), counted(objects, 'object')];
   const work = to ? `rewrote ${some} from ${old} to ${to}` : `took ${old} out of the managedFields of ${some}`;
   return report('CRDMigrated', `${crd}: ${work}. The CRD no longer lists ${old}.`);
 }
 
-/** A migration that is at work. */
-export interface Underway {
-  readonly migration: Migration;
-  /** Helm waits for it. */
-  readonly first: boolean;
-  /** What it cannot get past so far. */
-  readonly obstacles: readonly Refusal[];
-  /** Set if the obstacles make the new storage version unsafe. */
-  readonly refused?: { readonly movedBefore: boolean };
-}
-
 /** What a migration that cannot go on means for the stored values. */
-export function describeStorage({ storage }: Migration, refused: Underway['refused']): string {
+export function describeStorage({ storage }: Migration, refused: RunningMigration['refused']): string {
   if (!refused) return 'Nothing is lost';
   return refused.movedBefore
     ? `The storage version was ${storage?.to ?? ''} already, so the next write of those objects may lose data`
     : 'The storage version is back where it was';
 }
 
-export function obstacleReports(migrations: readonly Underway[], chartVersion: string): Report[] {
+export function obstacleReports(migrations: readonly RunningMigration[], chartVersion: string): Report[] {
   return migrations
     .filter(({ obstacles }) => obstacles.length > 0)
     .map(({ migration, first, obstacles, refused }) => {

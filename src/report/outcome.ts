@@ -1,11 +1,11 @@
-import { hasStatus, InputError, isTransient, messageOf } from '../errors.ts';
+// Puts the words to a decision on a release.
+import { hasStatus, messageOf } from '../errors.ts';
 import type { ReleaseConfig } from '../flux/annotations.ts';
-import { DigestMismatch } from '../flux/artifacts.ts';
 import { nativePolicies, type Waiting } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
+import { decide, decideOnError, INVALID_POLICY, type Decision, type Execution } from '../plan/decision.ts';
 import type { Plan } from '../plan/plan.ts';
-import { isObjection, isSkip, type Refusal } from '../plan/verdict.ts';
-import { obstacleReports, type Underway } from './migrated.ts';
+import { obstacleReports } from './migrated.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
 import { contestReport, nativePolicyReport, refusedStepsReport, lastingReports } from './warnings.ts';
 import { uninstallReports } from './uninstall.ts';
@@ -14,25 +14,12 @@ import { brief, IN_GIT, listOf, missingGrant } from './wording.ts';
 export const RELEASE_STATES = ['current', 'outdated', 'refused', 'not_compared', 'failed', 'waiting'] as const;
 export type ReleaseState = (typeof RELEASE_STATES)[number];
 
-/** What one look at a release has concluded. */
-export interface Outcome {
-  /** `retry` is a passing fault. `wait` means that it is not the release's turn, and nothing was compared. */
-  readonly kind: 'pass' | 'hold' | 'retry' | 'wait';
-  /** Undefined if the last known state still stands. */
+/** A decision with its reports. */
+export interface Outcome extends Decision {
+  /** The release's label in the metrics. Undefined if the last known one still stands. */
   readonly state: ReleaseState | undefined;
   readonly reports: readonly Report[];
-  /** It may change without a sign from any watch, as when a permission is granted. */
-  readonly volatile?: boolean;
-  /** It may change when a stored object does, which no watch shows either. */
-  readonly dependsOnObjects?: boolean;
-  /** There is work that only a request at the gate may start. */
-  readonly needsGate?: boolean;
-  /** Narrowing is still to come, so what was said of it stands. */
-  readonly partial?: boolean;
-  /** A check could not run, so a warning that is missing from `reports` may still apply. */
-  readonly inconclusive?: boolean;
-  /** The hold keeps helm-controller from uninstalling. */
-  readonly reinstall?: boolean;
+  /** Why the release waits. */
   readonly waiting?: string;
   /** The release is suspended or being deleted. */
   readonly dormant?: boolean;
@@ -46,7 +33,7 @@ export function configReports({ problems, policy }: ReleaseConfig): Report[] {
 }
 
 export const invalidOutcome = (config: ReleaseConfig): Outcome => ({
-  kind: 'hold',
+  ...INVALID_POLICY,
   state: 'failed',
   reports: configReports(config),
 });
@@ -64,15 +51,6 @@ export function waitingOutcome({ waiting, fault }: Waiting, config: ReleaseConfi
   };
 }
 
-/** What went wrong around a plan, and does not stop the release. */
-export interface Mishaps {
-  readonly refused?: readonly { name: string; message: string }[];
-  readonly foughtOver?: readonly string[];
-  /** A fact could not be read. */
-  readonly incomplete?: boolean;
-  readonly migrations?: readonly Underway[];
-}
-
 /** The first of these that is reported gives the state. */
 const STATE_BY_REASON: readonly (readonly [Report['reason'], ReleaseState])[] = [
   ['CRDApplyFailed', 'failed'],
@@ -82,77 +60,47 @@ const STATE_BY_REASON: readonly (readonly [Report['reason'], ReleaseState])[] = 
   ['CRDOwnedElsewhere', 'outdated'],
 ];
 
-/** Whether a fact that the plan rests on could not be read, or may change without a sign from any watch. */
-function isVolatile(plan: Plan): boolean {
-  const uninstallCause = plan.kind === 'hold' ? plan.uninstallCause : undefined;
-  const deletion = uninstallCause === 'reinstall' ? plan.uninstall : uninstallCause && plan.remediation;
-  const quotesTheCluster = (refusals: readonly Refusal[]): boolean => refusals.some((entry) => 'message' in entry);
-  return (
-    deletion?.failure !== undefined ||
-    plan.renderFailures.some(({ lasting }) => !lasting) ||
-    plan.crds.some(
-      ({ verdict, kept }) =>
-        isSkip(verdict, 'terminating') ||
-        verdict.action === 'unchecked' ||
-        quotesTheCluster(verdict.action === 'refuse' ? [...verdict.refusals, ...kept] : kept),
-    )
-  );
-}
-
-export function planOutcome(plan: Plan, release: HelmRelease, config: ReleaseConfig, mishaps: Mishaps = {}): Outcome {
-  const overwrittenByFlux = plan.kind === 'hold' ? plan.overwrittenByFlux : [];
-  const { refused = [], foughtOver = [], migrations = [] } = mishaps;
-  const obstacles = obstacleReports(migrations, plan.intent.chart.version);
-  const isStuck = obstacles.some(({ holds }) => holds);
-  const awaited = migrations.filter(({ first }) => first).map(({ migration }) => migration.crd);
-  if (plan.kind === 'steps' && awaited.length > 0 && !isStuck)
+export function planOutcome(
+  plan: Plan,
+  release: HelmRelease,
+  config: ReleaseConfig,
+  execution: Execution = {},
+): Outcome {
+  const decision = decide(plan, execution);
+  const { refused = [], foughtOver = [], migrations = [] } = execution;
+  if (decision.kind === 'wait') {
+    const awaited = migrations.filter(({ first }) => first).map(({ migration }) => migration.crd);
     return waitingOutcome({ waiting: `the objects of ${awaited.join(', ')} are being migrated` }, config);
-
-  const failures = [...refusedStepsReport(refused), ...contestReport(foughtOver), ...obstacles];
+  }
+  const overwrittenByFlux = plan.kind === 'hold' ? plan.overwrittenByFlux : [];
   const reports = [
     ...uninstallReports(plan),
     ...lastingReports(plan),
     ...nativePolicyReport(nativePolicies(release), overwrittenByFlux),
     ...configReports(config),
-    ...failures,
+    ...refusedStepsReport(refused),
+    ...contestReport(foughtOver),
+    ...obstacleReports(migrations, plan.intent.chart.version),
   ];
   const [, state = 'current'] =
     STATE_BY_REASON.find(([reason]) => reports.some((entry) => entry.reason === reason)) ?? [];
-  const objections = plan.crds.map(({ verdict }) => verdict).filter(isObjection);
-  const kept = plan.crds.flatMap((crd) => crd.kept);
-  const uninstallCause = plan.kind === 'hold' ? plan.uninstallCause : undefined;
-  return {
-    reinstall: uninstallCause === 'reinstall',
-    inconclusive: plan.uninstall?.failure?.lasting === false || plan.crds.some(({ keptIsUnknown }) => keptIsUnknown),
-    partial: plan.crds.some(({ pending }) => pending),
-    kind: plan.kind === 'hold' || isStuck ? 'hold' : 'pass',
-    state: overwrittenByFlux.length > 0 ? 'refused' : state,
-    reports,
-    dependsOnObjects: objections.length + kept.length > 0 || uninstallCause !== undefined,
-    volatile: failures.length > 0 || mishaps.incomplete === true || isVolatile(plan),
-  };
+  return { ...decision, state: overwrittenByFlux.length > 0 ? 'refused' : state, reports };
 }
 
 export function failureOutcome(error: unknown, config: ReleaseConfig): Outcome {
-  const transient = isTransient(error) || hasStatus(error, 409);
+  const decision = decideOnError(error, config.policy);
   const grant = hasStatus(error, 403) ? missingGrant(error.message) : undefined;
-  const uncompared = grant?.reads === true || config.policy === 'Skip';
-  const holds = !transient && config.policy !== 'Skip';
-  // The cause of a passing fault varies from one attempt to the next, and it is one state all the same.
-  const failure = report(uncompared ? 'CRDNotCompared' : 'CRDApplyFailed', grant?.message ?? messageOf(error), {
-    holds,
-    state: transient ? 'transient' : undefined,
+  const isNotCompared = grant?.reads === true || config.policy === 'Skip';
+  const failure = report(isNotCompared ? 'CRDNotCompared' : 'CRDApplyFailed', grant?.message ?? messageOf(error), {
+    holds: decision.kind === 'hold',
+    // The cause of a passing fault varies from one attempt to the next, and it is one state all the same.
+    state: decision.kind === 'retry' ? 'transient' : undefined,
   });
   return {
-    kind: transient ? 'retry' : holds ? 'hold' : 'pass',
-    state: uncompared ? 'not_compared' : 'failed',
+    ...decision,
+    state: isNotCompared ? 'not_compared' : 'failed',
     reports: [failure, ...configReports(config)],
-    volatile: !(error instanceof InputError) || error instanceof DigestMismatch,
   };
 }
 
 export const holdOf = ({ reports }: Outcome): Report | undefined => reports.find(({ holds }) => holds);
-
-/** Whether it has all that there is to say of the release. */
-export const isComplete = ({ kind, needsGate, partial, inconclusive }: Outcome): boolean =>
-  kind === 'hold' || (kind === 'pass' && !needsGate && !partial && !inconclusive);

@@ -1,16 +1,15 @@
+// A plan as `flux-crds plan` and `flux-crds diff` show it.
 import type { ChangeKind } from '../crd/diff.ts';
 import type { ViolationCount } from '../crd/violation-counts.ts';
 import type { LeftOut } from '../plan/facts.ts';
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
-import { isSkip } from '../plan/verdict.ts';
+import { actionOf, resultOf, type CommandResult, type CrdAction } from '../plan/result.ts';
 import { holdOf, type Outcome } from './outcome.ts';
 import { counted, describeRefusal, describeSkip, describeValidity, listOf, risksOf } from './wording.ts';
-import { EXIT } from '../cli/exit-codes.ts';
-import { table } from '../cli/terminal.ts';
 
 /** The JSON form of a plan. It is public API: fields may be added, and none is removed or renamed. */
 export interface PlanView {
-  readonly result: keyof typeof EXIT;
+  readonly result: CommandResult;
   readonly release: string | null;
   readonly chart: { readonly name: string; readonly version: string } | null;
   /** Why the gate would hold the release. */
@@ -19,11 +18,13 @@ export interface PlanView {
   readonly waiting: string | null;
   readonly crds: readonly CrdView[];
   readonly reports: readonly { readonly reason: string; readonly message: string }[];
+  /** The checks that could not be made, and that might hold the release. */
+  readonly unknown: readonly string[];
 }
 
-interface CrdView {
+export interface CrdView {
   readonly name: string;
-  readonly action: 'create' | 'upgrade' | 'unchanged' | 'skipped' | 'refused';
+  readonly action: CrdAction;
   readonly reason: string;
   readonly templated: boolean;
   readonly added: readonly string[];
@@ -34,41 +35,30 @@ interface CrdView {
   readonly invalid: readonly ViolationCount[];
 }
 
-function actionOf(crd: PlannedCrd, { intent, kind }: Plan): Pick<CrdView, 'action' | 'reason'> {
-  const { verdict, same, exists, retiring, pending, kept } = crd;
-  if (kept.length > 0) return { action: 'refused', reason: listOf(kept.map(describeRefusal), 3, '; ') };
-  if (isSkip(verdict, 'checked'))
-    return { action: exists ? 'upgrade' : 'create', reason: describeSkip(crd, intent.policy) };
+function reasonOf(crd: PlannedCrd, { intent, kind }: Plan): string {
+  const { verdict, retiring, pending, kept } = crd;
+  if (kept.length > 0) return listOf(kept.map(describeRefusal), 3, '; ');
   const later = pending ? 'what it drops goes once the upgrade has succeeded' : '';
   switch (verdict.action) {
     case 'create':
-    case 'upgrade': {
-      const note =
-        retiring.length > 0
-          ? `${retiring.join(', ')} stays served until the upgrade has succeeded`
-          : verdict.drift
-            ? 'it has drifted'
-            : later;
-      return { action: verdict.action, reason: kind === 'steps' ? note : 'not while another change is refused' };
-    }
+    case 'upgrade':
+      if (kind === 'hold') return 'not while another change is refused';
+      if (retiring.length > 0) return `${retiring.join(', ')} stays served until the upgrade has succeeded`;
+      return verdict.drift ? 'it has drifted' : later;
     case 'migrate': {
       const { from, objects } = verdict.migration;
-      return {
-        action: 'upgrade',
-        reason: `${from.join(', ')} goes${objects > 0 ? ` after a migration of ${counted(objects, 'object')}` : ' if it has no stored objects'}`,
-      };
+      const when = objects > 0 ? `after a migration of ${counted(objects, 'object')}` : 'if it has no stored objects';
+      return `${from.join(', ')} goes ${when}`;
     }
     case 'relabel':
     case 'unchanged':
-      return { action: pending || (crd.templated && crd.isWide) ? 'upgrade' : 'unchanged', reason: later };
+      return later;
     case 'skip':
-      return verdict.why === 'policy' && same
-        ? { action: 'unchanged', reason: '' }
-        : { action: 'skipped', reason: describeSkip(crd, intent.policy) };
+      return actionOf(crd) === 'unchanged' ? '' : describeSkip(crd, intent.policy);
     case 'refuse':
-      return { action: 'refused', reason: listOf(verdict.refusals.map(describeRefusal), 3, '; ') };
+      return listOf(verdict.refusals.map(describeRefusal), 3, '; ');
     case 'unchecked':
-      return { action: 'refused', reason: `the check cannot run: ${verdict.failure}` };
+      return `the check cannot run: ${verdict.failure}`;
   }
 }
 
@@ -81,15 +71,16 @@ function viewOf(crd: PlannedCrd, plan: Plan): CrdView {
     'losses' in verdict
       ? verdict.losses
       : refusals.flatMap((refusal) => (refusal.kind === 'loss' ? [refusal.loss] : []));
-  const planned = actionOf(crd, plan);
+  const action = actionOf(crd);
   const unread = validity && 'failure' in validity ? describeValidity(validity) : [];
   return {
     name,
-    ...planned,
+    action,
+    reason: reasonOf(crd, plan),
     templated,
     added: paths('added', 'declared'),
     removed: paths('removed', 'pruned', 'unserved'),
-    risks: planned.action === 'upgrade' ? [...unread, ...risksOf(crd)] : [],
+    risks: action === 'upgrade' ? [...unread, ...risksOf(crd)] : [],
     invalid: validity && 'findings' in validity ? validity.findings : [],
     atRisk: losses.map(({ path, count, objects, exemption }) => ({
       path,
@@ -112,62 +103,14 @@ export function planView(release: string | undefined, outcome: Outcome, plan?: P
       .map((entry) => [entry.name, leftOut(entry)]),
   );
   const crds = [...planned, ...others.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
-  const has = (...actions: CrdView['action'][]): boolean => crds.some(({ action }) => actions.includes(action));
-  const refused = outcome.kind === 'hold' || has('refused');
   return {
-    result: refused ? 'refused' : !plan ? 'error' : has('create', 'upgrade') ? 'changes' : 'unchanged',
+    result: resultOf(outcome, plan),
     release: release ?? null,
     chart: plan?.intent.chart ?? null,
     held: outcome.kind === 'hold' ? (holdOf(outcome)?.message ?? '') : null,
     waiting: outcome.waiting ?? null,
     crds,
     reports: outcome.reports.map(({ reason, message }) => ({ reason, message })),
+    unknown: plan?.unknown ?? [],
   };
-}
-
-const MOST_LINES = 15;
-
-function details({ name, added, removed, risks, atRisk, invalid }: CrdView): string[] {
-  const capped = (lines: string[]): string[] =>
-    lines.length > MOST_LINES
-      ? [...lines.slice(0, MOST_LINES), `  and ${lines.length - MOST_LINES} more (-o json has all)`]
-      : lines;
-  const lines = [
-    ...capped(added.map((path) => `  + ${path}`)),
-    ...capped(removed.map((path) => `  - ${path}`)),
-    ...capped(risks.map((risk) => `  ~ ${risk}`)),
-    ...capped(
-      atRisk
-        .filter(({ exemption }) => !exemption)
-        .map(({ path, count, objects }) => `  ! ${path} is in use by ${count}: ${objects.join(', ')}`),
-    ),
-    ...capped(describeValidity({ findings: invalid }).map((finding) => `  ! ${finding}`)),
-  ];
-  return lines.length > 0 ? ['', name, ...lines] : [];
-}
-
-export function planText({ release, crds, held, waiting, reports }: PlanView): string[] {
-  const subject = release ? `HelmRelease ${release}` : 'The release';
-  const counts = [...Map.groupBy(crds, ({ action }) => action)]
-    .map(([action, group]) => `${group.length} ${action}`)
-    .sort();
-  return [
-    ...(crds.length > 0
-      ? [
-          ...table([['NAME', 'ACTION', 'REASON'], ...crds.map(({ name, action, reason }) => [name, action, reason])]),
-          ...crds.flatMap(details),
-          '',
-        ]
-      : []),
-    ...reports
-      .filter(({ message }) => message !== held && message !== waiting)
-      .map(({ reason, message }) => `${reason}: ${message}`),
-    ...(waiting === null ? [] : [`${subject} is waiting: ${waiting}`]),
-    ...(held === null ? [] : [`${subject} ${release ? 'is' : 'would be'} held: ${held}`]),
-    ...(counts.length > 0
-      ? [`Plan: ${counts.join(', ')}.`]
-      : held === null && waiting === null && reports.length === 0
-        ? ['The chart has no CRDs.']
-        : []),
-  ];
 }

@@ -32,7 +32,7 @@ export function brief(write: (most: number) => string): string {
 }
 
 /** The fields, versions and defaults that the cluster lacks. The shallowest first, since people know those. */
-export function lackingOf({ changes }: PlannedCrd): string[] {
+export function lackingOf({ changes }: Pick<PlannedCrd, 'changes'>): string[] {
   return changes
     .filter(({ kind }) => kind === 'added' || kind === 'default')
     .sort((a, b) => a.depth - b.depth)

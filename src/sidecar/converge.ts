@@ -3,18 +3,10 @@ import { rendersNothing } from '../chart/render/rendered.ts';
 import { withRoomFor } from '../chart/turns.ts';
 import { withTimeout } from '../concurrency.ts';
 import { hasStatus, isRefusal } from '../errors.ts';
-import { isInSync } from '../flux/helm-storage.ts';
-import {
-  attemptOf,
-  correctsDrift,
-  hasAttempted,
-  hasDeployed,
-  historyOf,
-  isForceRequested,
-  releaseKey,
-} from '../flux/release.ts';
+import { attemptOf, hasAttempted, releaseKey } from '../flux/release.ts';
 import type { CacheValidators } from '../observe/cluster/outcome-cache.ts';
-import type { Observed } from '../observe/cluster/observer.ts';
+import type { ClusterPlan, PlanOptions } from '../observe/cluster/observer.ts';
+import { positionOf } from '../observe/intent.ts';
 import type { Policy } from '../plan/intent.ts';
 import { writesOf } from '../plan/plan.ts';
 import { isSkip } from '../plan/verdict.ts';
@@ -27,7 +19,7 @@ import type { ReconcileParts, Reconcile } from './reconcile.ts';
 interface Conclusion {
   readonly outcome: Outcome;
   /** Set if the gate would conclude the same for as long as this stays as it is. */
-  readonly basis?: CacheValidators;
+  readonly validators?: CacheValidators;
   /** Settles when the migrations that Helm waits for have news. */
   readonly migrated?: Promise<unknown>;
 }
@@ -43,11 +35,11 @@ const MIGRATION_PATIENCE_MS = 4000;
 async function conclude(
   parts: ReconcileParts,
   look: Reconcile,
-  observed: Observed,
+  observed: ClusterPlan,
   mayWrite: boolean,
 ): Promise<Conclusion> {
   const { inputs, followed, trigger } = look;
-  const { plan, basis, incomplete } = observed;
+  const { plan, validators, incomplete } = observed;
   const { drift } = followed;
   for (const { name, copyDigest, verdict } of plan.crds) {
     if (verdict.action === 'unchanged') drift.saw(name, copyDigest);
@@ -78,7 +70,10 @@ async function conclude(
   const awaited = migrations.filter(({ first }) => first).map(({ news }) => news);
   if (outcome.kind === 'wait') return { outcome, migrated: Promise.all(awaited) };
   const unfinished = hasWork || migrations.length > 0 || (goesOn && outcome.partial === true);
-  return { outcome: { ...outcome, needsGate: unfinished && !mayWrite }, basis: unfinished ? undefined : basis };
+  return {
+    outcome: { ...outcome, needsGate: unfinished && !mayWrite },
+    validators: unfinished ? undefined : validators,
+  };
 }
 
 async function attempt(parts: ReconcileParts, look: Reconcile, policy: Policy): Promise<Conclusion> {
@@ -94,18 +89,15 @@ async function attempt(parts: ReconcileParts, look: Reconcile, policy: Policy): 
       ? { type: 'attempt-given', attempt: attemptOf(release) }
       : { type: 'status-read', inputs, chart: job.identity, gated },
   );
-  const position = {
+  const situation = {
     trigger,
     gated,
     attemptStatus: attemptStatusOf(known.attempts, inputs, job.identity),
     settled: known.settledInputs === inputs.key,
-    statusDeployed: hasDeployed(release, job.identity),
-    hasHistory: historyOf(release).length > 0,
-    forceRequested: isForceRequested(release),
-    correctsDrift: correctsDrift(release),
   };
-  let licence = writePermissionFor(position);
-  if (licence.tooEarly && policy !== 'Skip') {
+  const position = positionOf(job, situation);
+  const { mayWrite, tooEarly } = writePermissionFor(position);
+  if (tooEarly && policy !== 'Skip') {
     const outcome = waitingOutcome({ waiting: 'helm-controller has yet to attempt this revision' }, inputs.config);
     // Only the referenced values are ahead, and helm-controller may not notice for a whole interval.
     return { outcome: { ...outcome, needsGate: known.changed.crd && hasAttempted(release, job.identity) } };
@@ -115,31 +107,29 @@ async function attempt(parts: ReconcileParts, look: Reconcile, policy: Policy): 
   const manifests = collected.entries.filter(({ status }) => status === 'included').map(({ manifest }) => manifest);
   const names = manifests.map(({ name }) => name);
   interests.setCrds(releaseKey(release), target, names);
-  const hasTemplated = collected.entries.some(({ templated }) => templated);
-  if (hasTemplated && !licence.templatesAreHelms && !licence.deployed) {
-    const inSync = await isInSync(target.client, release, job.identity, inputs.values).catch(() => false);
-    licence = writePermissionFor({ ...position, inSync });
-  }
-  const occasion = {
-    ...licence,
+  const recollect = followed.drift.recollection(trigger !== 'watch');
+  const nobodyWaits = trigger === 'watch' && gated;
+  const options: PlanOptions = {
     policy,
-    gated,
-    mayLag: trigger === 'watch' && gated,
-    warningChecksMs: trigger === 'watch' && gated ? undefined : WARNING_CHECKS_MS,
-    recollect: followed.drift.recollection(trigger !== 'watch'),
-    migrationOf: (crd: string) => parts.migrations.factOf(look, crd),
-    onOtherRelease: (owner: string): void => interests.addOwner(releaseKey(release), owner),
+    situation,
+    mayLag: nobodyWaits,
+    warningChecksMs: nobodyWaits ? undefined : WARNING_CHECKS_MS,
+    history: (crd, digest, exists) => ({
+      ...recollect(crd, digest, exists),
+      migration: parts.migrations.factOf(look, crd),
+    }),
+    onOtherRelease: (owner) => interests.addOwner(releaseKey(release), owner),
   };
   // The margin is for the objects that Helm writes.
   const servedMarginMs = rendersNothing(job.chart) ? 0 : parts.servedMarginMs;
   // Plans again when a CRD has changed between the check and the write, or a write without a dry run has failed.
   const untilNoConflict = async (conflicts = 0): Promise<Conclusion> => {
-    const mayJustTry = licence.mayWrite && conflicts === 0 && !known.finding?.held;
-    const observed = observer.observe(job, collected, { ...occasion, mayJustTry });
+    const mayJustTry = mayWrite && conflicts === 0 && !known.finding?.held;
+    const observed = observer.plan(job, collected, { ...options, dryRun: mayJustTry ? 'unless-new' : 'always' });
     try {
-      return await conclude({ ...parts, servedMarginMs }, look, await observed, licence.mayWrite);
+      return await conclude({ ...parts, servedMarginMs }, look, await observed, mayWrite);
     } catch (error) {
-      const needsDryRun = (isRefusal(error) || hasStatus(error, 500)) && (await observed).untried;
+      const needsDryRun = (isRefusal(error) || hasStatus(error, 500)) && (await observed).skippedDryRun;
       if (!(needsDryRun || hasStatus(error, 409)) || conflicts === CONFLICT_RETRIES) throw error;
       await sleep(250 + 250 * Math.random());
       return untilNoConflict(conflicts + 1);
@@ -149,10 +139,11 @@ async function attempt(parts: ReconcileParts, look: Reconcile, policy: Policy): 
   const decide = (): Promise<Conclusion> => parts.crdLocks.run(locks, () => withRoomFor(manifests, untilNoConflict));
   const first = await decide();
   const isOver = trigger === 'gate' && first.migrated && (await withTimeout(MIGRATION_PATIENCE_MS, first.migrated));
-  const { outcome, basis } = isOver ? await decide() : first;
+  const { outcome, validators } = isOver ? await decide() : first;
+  const hasTemplated = collected.entries.some(({ templated }) => templated);
   const atGate = writePermissionFor({ ...position, trigger: 'gate' });
   const asTheGateWould = trigger !== 'watch' || !hasTemplated || atGate.templatesAreHelms;
-  return { outcome, basis: asTheGateWould ? basis : undefined };
+  return { outcome, validators: asTheGateWould ? validators : undefined };
 }
 
 /** The last outcome, if nothing that it rests on has changed. */
@@ -167,11 +158,11 @@ export async function converge(parts: ReconcileParts, look: Reconcile): Promise<
   if (known) return known;
   const start = Date.now();
   const keep = look.followed.memo.begin(look.inputs);
-  const { outcome, basis } = await attempt(parts, look, config.policy).catch((error: unknown): Conclusion => ({
+  const { outcome, validators } = await attempt(parts, look, config.policy).catch((error: unknown): Conclusion => ({
     outcome: failureOutcome(error, config),
-    basis: { observations: [] },
+    validators: { observations: [] },
   }));
   const worthKeeping = !outcome.volatile || (outcome.kind === 'hold' && Date.now() - start > SLOW_MS);
-  keep(outcome, worthKeeping ? basis : undefined);
+  keep(outcome, worthKeeping ? validators : undefined);
   return outcome;
 }

@@ -10,7 +10,7 @@ import { Migrator, type MigrationState } from '../migrate/migrator.ts';
 import { MoveBack } from '../migrate/move-back.ts';
 import { ObjectWriter, type ConversionDigests } from '../migrate/object-writer.ts';
 import type { Migration, Refusal } from '../plan/verdict.ts';
-import type { Underway } from '../report/migrated.ts';
+import type { RunningMigration } from '../plan/migration-progress.ts';
 import { backoffMs } from './pacing.ts';
 
 /** What the background work on one CRD needs from the sidecar. */
@@ -26,7 +26,7 @@ export interface JobContext {
   readonly inFlight: <T>(work: Promise<T>) => Promise<T>;
 }
 
-export interface JobOptions extends Pick<Underway, 'migration' | 'first'> {
+export interface JobOptions extends Pick<RunningMigration, 'migration' | 'first'> {
   /** Whether the release still has the inputs for which the migration was planned, and this pod still leads. */
   readonly isWanted: () => Promise<boolean>;
   /** Called when the job has ended, or its obstacles have changed. */
@@ -72,11 +72,11 @@ export async function moveBack(context: JobContext, crd: string, mayWriteObjects
 }
 
 /** One migration in the background, which tries again by itself until it is done or no longer wanted. */
-export class MigrationJob implements Underway {
+export class MigrationJob implements RunningMigration {
   readonly migration: Migration;
   readonly first: boolean;
   obstacles: readonly Refusal[];
-  refused: Underway['refused'];
+  refused: RunningMigration['refused'];
   ending: 'done' | 'overtaken' | undefined;
   readonly #context: JobContext;
   readonly #options: Omit<JobOptions, 'predecessor'>;
@@ -179,7 +179,7 @@ export class MigrationJob implements Underway {
     return () => read().catch(() => undefined);
   }
 
-  #meet(obstacles: readonly Refusal[], refused: Underway['refused']): void {
+  #meet(obstacles: readonly Refusal[], refused: RunningMigration['refused']): void {
     if (sameJson(obstacles, this.obstacles)) return;
     this.obstacles = obstacles;
     this.refused = refused;

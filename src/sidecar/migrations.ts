@@ -8,9 +8,10 @@ import { releaseKey } from '../flux/release.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { crdPath } from '../kube/objects.ts';
 import type { CrdFacts } from '../plan/facts.ts';
+import { afterMigration, isStillRemoving, type MigratedCrd } from '../plan/migration-progress.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Migration } from '../plan/verdict.ts';
-import { concluding, type Migrated } from '../report/migrated.ts';
+import type { Migrated } from '../report/migrated.ts';
 import type { ReconcileParts, Reconcile } from './reconcile.ts';
 import { MigrationJob, moveBack, type JobContext } from './migration-job.ts';
 import type { TrackedRelease } from './state/releases.ts';
@@ -28,6 +29,11 @@ interface StartedJob {
   readonly inputs: string;
   /** The job follows the removal of the versions, and does not stand in the way of any write. */
   readonly isLastPass: boolean;
+}
+
+function stateOf(live: LiveCrd | undefined, oldVersions: readonly string[]): MigratedCrd {
+  if (!live) return 'deleted';
+  return oldVersions.some((version) => versionOf(live.spec, version)) ? 'has-old-versions' : 'old-versions-gone';
 }
 
 /** Runs migrations beside the reconciles of releases, so that no other work waits for them. */
@@ -91,19 +97,23 @@ export class Migrations {
       await reporter.noteMigration(release, step.migration);
       this.#start(look, step.migration, { first: step.essential, isLastPass: false });
     }
-    for (const record of concluding(reporter.journalOf(release).migrating, plan)) {
+    for (const record of reporter.journalOf(release).migrating) {
       const started = this.#startedFor(look, record.crd);
-      if (!started || started.job.ending) await this.#conclude(look, record, plan);
+      const isRunning = started !== undefined && !started.job.ending;
+      if (!isRunning && !isStillRemoving(plan, record)) await this.#conclude(look, record, plan);
     }
   }
 
-  /** Until the versions were gone, a client could write through them. So managedFields get one more pass. */
   async #conclude(look: Reconcile, { crd, from }: Migrated, { intent }: Plan): Promise<void> {
     const { release, target, artifact } = look.inputs;
     const live = await target.client.find<LiveCrd>(crdPath(crd));
-    const gone = live !== undefined && !from.some((version) => versionOf(live.spec, version));
-    const isPassDone = this.#startedFor(look, crd)?.isLastPass && this.#startedFor(look, crd)?.job.ending === 'done';
-    if (gone && intent.migrates && !isPassDone) {
+    const started = this.#startedFor(look, crd);
+    const next = afterMigration(
+      stateOf(live, from),
+      started?.isLastPass === true && started.job.ending === 'done',
+      intent,
+    );
+    if (live && next === 'last-pass') {
       const { uid, generation } = live.metadata;
       const migration = {
         crd,
@@ -116,8 +126,8 @@ export class Migrations {
         lossAccepted: false,
       };
       this.#start(look, migration, { first: false, isLastPass: true });
-    } else if (gone || !live || intent.kind === 'narrowing') {
-      await this.#parts.reporter.closeMigration(release, crd, gone, artifact.revision);
+    } else if (next !== 'wait') {
+      await this.#parts.reporter.closeMigration(release, crd, next === 'report', artifact.revision);
     }
   }
 

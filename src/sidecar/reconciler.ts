@@ -7,7 +7,8 @@ import { awaitsRequests, isDormant, releaseKey, sourceKeyOf } from '../flux/rele
 import { conditionOf, type HelmRelease } from '../flux/types.ts';
 import type { ReleaseInputs, ReadOptions } from '../observe/cluster/inputs.ts';
 import type { AnnotationWriter } from './events/annotation-writer.ts';
-import { configReports, failureOutcome, holdOf, isComplete, waitingOutcome, type Outcome } from '../report/outcome.ts';
+import { isComplete } from '../plan/decision.ts';
+import { configReports, failureOutcome, holdOf, waitingOutcome, type Outcome } from '../report/outcome.ts';
 import { converge, recall } from './converge.ts';
 import type { ReconcileParts } from './reconcile.ts';
 import { recheckDelayMs, wakeAfter } from './pacing.ts';

@@ -4,7 +4,6 @@ import { FluxApi } from '../flux/api.ts';
 import { Artifacts } from '../flux/artifacts.ts';
 import { EventRecorder } from '../flux/events.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
-import { Targets } from '../flux/targets.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { parseSelector } from '../kube/selector.ts';
@@ -101,7 +100,7 @@ export function startRuntime(options: RuntimeOptions): Runtime {
   const sweep: Sweep = new Sweep({
     ...shared,
     watches,
-    targets: new Targets(client, settings),
+    targets: observer.targets,
     charts: observer.charts,
     offered: new SourceCharts(observer, artifacts),
     onAbandonedMigration: (crd, identity, release) =>

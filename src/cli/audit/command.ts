@@ -11,6 +11,7 @@ import { SnapshotClient } from '../../kube/snapshot-client.ts';
 import { Auditor } from '../../audit/auditor.ts';
 import type { Audited } from '../../audit/audited.ts';
 import { findingsOf } from '../../audit/rules.ts';
+import { describeFindings } from '../../report/audit.ts';
 import { listOf } from '../../report/wording.ts';
 import { auditText, auditView } from './view.ts';
 import { managerSettings, settingsFromFlags, unlessForbidden, type ClusterFlags } from '../cluster-flags.ts';
@@ -85,7 +86,9 @@ export async function audit(flags: AuditFlags): Promise<void> {
   const mayShare = namespace !== undefined && audited.some(({ chart }) => chart?.crds.length);
   const others = mayShare ? await auditOthers(api, auditor, flags) : [];
 
-  const all = findingsOf([...audited, ...others]).slice(0, audited.length);
+  const all = findingsOf([...audited, ...others])
+    .slice(0, audited.length)
+    .map(describeFindings);
   print(flags.output === 'json' ? JSON.stringify(auditView(all), null, 2).split('\n') : auditText(all));
   process.exitCode = all.some(({ findings }) => findings.length > 0) ? 1 : 0;
   // The requests of a release that ran out of time are still open.

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { KINDS } from '../../audit/rules.ts';
+import { KINDS } from '../../report/audit.ts';
 import { auditText, auditView } from './view.ts';
 
 const finding = (kind, crd, more = {}) => ({ kind, crd, problem: 'Bad', brief: 'lacks a', remedy: 'Do it', ...more });

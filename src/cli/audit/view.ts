@@ -1,4 +1,4 @@
-import { KINDS, type Finding, type ReleaseFindings } from '../../audit/rules.ts';
+import { KINDS, type DescribedFinding, type DescribedRelease } from '../../report/audit.ts';
 import { counted, listOf } from '../../report/wording.ts';
 import { table } from '../terminal.ts';
 
@@ -13,18 +13,18 @@ export interface AuditView {
 }
 
 /** A finding with the names of the releases that have it. */
-type Row = Finding & { readonly releases: string };
+type Row = DescribedFinding & { readonly releases: string };
 
 const SCREEN_LINES = 48;
 /** Besides its rows, a section has a heading, a count of the rows that are left out, and a blank line. */
 const SECTION_FRAME_LINES = 3;
 const MAX_RELEASE_NAMES = 4;
 
-const remedyFor = ({ remedy, takesCrd }: Finding, crds: readonly (string | null)[]): string =>
+const remedyFor = ({ remedy, takesCrd }: DescribedFinding, crds: readonly (string | null)[]): string =>
   takesCrd ? [remedy, ...crds].join(' ') : remedy;
 
-export function auditView(all: readonly ReleaseFindings[]): AuditView {
-  const viewOf = (finding: Finding): AuditView['releases'][number]['findings'][number] => {
+export function auditView(all: readonly DescribedRelease[]): AuditView {
+  const viewOf = (finding: DescribedFinding): AuditView['releases'][number]['findings'][number] => {
     const { kind, crd, problem } = finding;
     return { kind, crd, message: `${problem}. ${remedyFor(finding, [crd])}` };
   };
@@ -37,7 +37,7 @@ const groupsOf = <T>(items: readonly T[], keyOf: (item: T) => string): Group<T>[
   [...Map.groupBy(items, keyOf).values()] as [T, ...T[]][];
 
 /** A finding that several releases have in common becomes one row. */
-function rowsOf(all: readonly ReleaseFindings[]): Row[] {
+function rowsOf(all: readonly DescribedRelease[]): Row[] {
   const withRelease = all.flatMap(({ release, findings }) => findings.map((finding) => ({ ...finding, release })));
   return groupsOf(withRelease, ({ kind, crd, brief, remedy }) => JSON.stringify([kind, crd, brief, remedy])).map(
     (same) => {
@@ -83,7 +83,7 @@ function rowsThatFit(rows: readonly Row[], maxLines: number): Row[] {
   return shown;
 }
 
-export function auditText(all: readonly ReleaseFindings[]): string[] {
+export function auditText(all: readonly DescribedRelease[]): string[] {
   const total = counted(all.length, 'HelmRelease');
   const withFindings = all.filter(({ findings }) => findings.length > 0).length;
   if (withFindings === 0) return [`No findings in ${total}.`];

@@ -2,29 +2,27 @@ import { existsSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { ManifestReader } from '../../chart/manifests.ts';
 import { withoutCredentials } from '../../chart/pull.ts';
 import { mapConcurrently } from '../../concurrency.ts';
+import { compareCheckouts } from '../../diff/checkouts.ts';
+import { compareRelease } from '../../diff/release.ts';
+import { crdsOf, sideCollector } from '../../diff/sides.ts';
+import type { DiffView } from '../../diff/types.ts';
 import { InputError } from '../../errors.ts';
 import { readConfig } from '../../flux/annotations.ts';
-import type { HelmRelease } from '../../flux/types.ts';
-import { apiVersionsOf, Collector, type CollectedCrds } from '../../observe/collector.ts';
+import { parseHelmRelease } from '../../flux/parse-release.ts';
 import { KustomizeBuilder } from '../../repo/build.ts';
-import { changesBetween, isCheckout, type ChangedRelease, type Changes } from '../../repo/changes.ts';
-import { readProblemOf, type ReadProblem } from '../../repo/checkout.ts';
-import { ChartFetcher } from '../../repo/fetch.ts';
+import { changesBetween, isCheckout } from '../../repo/changes.ts';
 import { endProcessAfter, MAX_DIFF_SECONDS } from '../../repo/limits.ts';
 import { ObjectIndex } from '../../repo/objects.ts';
-import type { ReleaseInputs } from '../../repo/releases.ts';
 import { restoreVariables } from '../../repo/unknown.ts';
 import { chartFromArgument, exclusionFromFlags, valuesFromFlags, type ChartFlags } from '../chart-flags.ts';
-import { diffMarkdown } from './markdown.ts';
-import { compareRelease, crdsOf, type Side } from '../../diff/release.ts';
-import { diffText } from './text.ts';
-import { diffView, type DiffView, type ReleaseView } from './view.ts';
 import { EXIT } from '../exit-codes.ts';
 import { Progress } from '../progress.ts';
 import { print } from '../terminal.ts';
+import { diffMarkdown } from './markdown.ts';
+import { diffText } from './text.ts';
+import { diffView } from './view.ts';
 
 export interface DiffFlags extends ChartFlags {
   readonly path?: string;
@@ -36,100 +34,18 @@ export interface DiffFlags extends ChartFlags {
 }
 
 type Pair = readonly [before: string, after: string];
-type Collect = (job: Omit<Side, keyof CollectedCrds>, isUpgrade: boolean) => Promise<Side>;
-
-function collecting(flags: DiffFlags): Collect {
-  const collector = new Collector(flags, new ManifestReader());
-  return async (job, isUpgrade) => {
-    const collected = await collector.collect(job, (coming) =>
-      Promise.resolve({
-        isUpgrade,
-        capabilities: { kubeVersion: flags.kubeVersion, apiVersions: apiVersionsOf(coming) },
-      }),
-    );
-
-    return { ...job, ...collected };
-  };
-}
 
 async function diffCharts(pair: Pair, flags: DiffFlags): Promise<DiffView> {
-  const metadata = { name: 'release-name', namespace: 'default', uid: '', resourceVersion: '' };
-  const release: HelmRelease = { apiVersion: '', metadata, spec: {} };
+  const release = parseHelmRelease({ metadata: { name: 'release-name', namespace: 'default' } });
   const config = { ...readConfig(release), exclusion: exclusionFromFlags(flags) };
-  const [values, collect] = [await valuesFromFlags(flags), collecting(flags)];
+  const values = await valuesFromFlags(flags);
+  const collect = sideCollector(flags);
   const [before, after] = await mapConcurrently([...pair.entries()], async ([i, argument]) =>
     collect({ ...(await chartFromArgument(argument, flags)), release, config, values }, i === 1),
   );
   const later = new Set(crdsOf(after).keys());
   const view = await compareRelease({ before, after, earlier: new Map(), later, objectIndex: new ObjectIndex() });
   return diffView({ releases: [view], unchanged: null, notFollowed: [] });
-}
-
-/** What cannot be known may change CRDs, so it is never `unchanged`. */
-const notCompared = (key: string, { message, isError }: ReadProblem): ReleaseView => ({
-  release: key,
-  from: null,
-  to: null,
-  compared: false,
-  result: isError ? 'error' : 'changes',
-  crds: [],
-  objects: [],
-  deleted: [],
-  notes: [restoreVariables(message)],
-});
-
-const isReadProblem = (side: object | undefined): side is ReadProblem => side !== undefined && 'subject' in side;
-
-/** Fetches both charts of each changed release. */
-function loadSides(
-  releases: readonly ChangedRelease[],
-  flags: DiffFlags,
-): Promise<(ReadProblem | (Side | undefined)[])[]> {
-  const [fetcher, collect, progress] = [new ChartFetcher(flags.helmBinary), collecting(flags), new Progress()];
-  const load = async ({ chart: source, ...inputs }: ReleaseInputs, isUpgrade: boolean): Promise<Side> => {
-    const { origin, chart } = await fetcher.fetch(source);
-    const { name, version } = chart.metadata;
-    const identity = { name, version, trackedVersion: version, revisionDigest: undefined };
-    return collect({ ...inputs, origin, chart, identity, config: readConfig(inputs.release) }, isUpgrade);
-  };
-  let done = 0;
-  return mapConcurrently(releases, async ({ key, before, after }) => {
-    progress.show(key, done++, releases.length);
-    // A pull request may well repair what OLD has broken.
-    const inOld = (problem: ReadProblem): ReadProblem => ({
-      ...problem,
-      message: `in OLD: ${problem.message}`,
-      isError: false,
-    });
-    if (isReadProblem(after)) return after;
-    if (isReadProblem(before)) return inOld(before);
-    const sides = await Promise.all([
-      before && load(before, false).catch((error: unknown) => ({ ...inOld(readProblemOf(key, error)), isError: true })),
-      after && load(after, before !== undefined).catch((error: unknown) => readProblemOf(key, error)),
-    ]);
-    return sides.findLast(isReadProblem) ?? (sides as (Side | undefined)[]);
-  }).finally(() => progress.clear());
-}
-
-async function compareChanges({ releases, objectIndex }: Changes, flags: DiffFlags): Promise<ReleaseView[]> {
-  const loaded = await loadSides(releases, flags);
-  const pairs = loaded.flatMap((sides, i) =>
-    Array.isArray(sides) && !releases[i]?.targetsOtherCluster ? [sides] : [],
-  );
-  // A CRD may move from one release to another, and a release may be renamed.
-  const earlier = new Map(pairs.flatMap(([before]) => [...crdsOf(before)]));
-  const later = new Set(loaded.flatMap((sides) => (Array.isArray(sides) ? [...crdsOf(sides[1]).keys()] : [])));
-  return mapConcurrently([...releases.entries()], async ([i, { key, targetsOtherCluster }]) => {
-    const [sides = [], name] = [loaded[i], restoreVariables(key)];
-    if (!Array.isArray(sides)) return notCompared(name, sides);
-    const [before, after] = sides;
-    const cluster = targetsOtherCluster
-      ? { earlier: new Map(), objectIndex: new ObjectIndex() }
-      : { earlier, objectIndex };
-    return compareRelease({ key: name, before, after, later, ...cluster }).catch((error: unknown) =>
-      notCompared(name, readProblemOf(key, error)),
-    );
-  });
 }
 
 async function diffCheckouts(pair: Pair, flags: DiffFlags): Promise<DiffView> {
@@ -146,7 +62,11 @@ async function diffCheckouts(pair: Pair, flags: DiffFlags): Promise<DiffView> {
       message: restoreVariables(message),
       error: isError,
     }));
-    return diffView({ releases: await compareChanges(changes, flags), unchanged: changes.unchanged, notFollowed });
+    const progress = new Progress();
+    let begun = 0;
+    const onRelease = (key: string): void => progress.show(key, begun++, changes.releases.length);
+    const releases = await compareCheckouts(changes, flags, onRelease).finally(() => progress.clear());
+    return diffView({ releases, unchanged: changes.unchanged, notFollowed });
   } finally {
     await rm(scratch, { recursive: true, force: true, maxRetries: 3 });
   }

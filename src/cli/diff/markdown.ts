@@ -1,6 +1,7 @@
 import { counted } from '../../report/wording.ts';
 import { worstFirst, capped, changeLines, notFollowedLines, notableCrds, objectLine } from './view.ts';
-import { titleOf, verdictOf, type DiffView, type ReleaseView } from './view.ts';
+import { titleOf, unexplainedHold, unknownLines, verdictOf } from './view.ts';
+import type { DiffView, ReleaseView } from '../../diff/types.ts';
 
 // Writes a diff as a pull-request comment. Text from a chart or a checkout appears only inside code, where it cannot
 // format anything, add a link or mention anyone.
@@ -95,6 +96,7 @@ function headline(view: DiffView): string[] {
         .filter(({ action }) => action === 'refused' && objects.length === 0)
         .map(({ name, reason }) => `- ${code(name)}: ${code(reason)}`),
     ),
+    ...releases.flatMap(unexplainedHold).map((hold) => `- ${code(hold)}`),
     ...releases.flatMap(({ deleted }) => deleted.map((name) => `- ${code(name)} may be deleted with its objects`)),
     ...releases
       .filter(({ compared }) => !compared)
@@ -105,7 +107,7 @@ function headline(view: DiffView): string[] {
   ];
   const more = causes.length > MAX_HEADLINE_CAUSES ? [`- And ${causes.length - MAX_HEADLINE_CAUSES} more.`] : [];
   const list = causes.length > 0 ? [...causes.slice(0, MAX_HEADLINE_CAUSES), ...more, ''] : [];
-  return [`### ${verdictOf(view)}`, '', ...list];
+  return [`### ${verdictOf(view)}`, '', ...list, ...unknownLines(view)];
 }
 
 export function diffMarkdown(view: DiffView): string[] {

@@ -6,9 +6,11 @@ import {
   notableCrds,
   objectLine,
   titleOf,
+  unexplainedHold,
+  unknownLines,
   verdictOf,
 } from './view.ts';
-import type { DiffView, ReleaseView } from './view.ts';
+import type { DiffView, ReleaseView } from '../../diff/types.ts';
 import { table } from '../terminal.ts';
 
 // Writes a diff for the terminal. The worst release and the verdict come last, where they stay on the screen.
@@ -23,6 +25,8 @@ const section = (title: string, lines: readonly string[]): string[] =>
 function releaseText(release: ReleaseView): string[] {
   const crds = notableCrds(release);
   const rows = crds.map(({ name, action, reason }) => [name, action, reason]);
+  const objectLines = (isDeleted: boolean): readonly string[] =>
+    capped(release.objects.filter(({ deleted = false }) => deleted === isDeleted).map(objectLine), MAX_OBJECTS);
   const body = [
     ...(rows.length > 0 ? [...table([['NAME', 'ACTION', 'REASON'], ...rows]), ''] : []),
     ...crds.flatMap((crd) =>
@@ -31,8 +35,9 @@ function releaseText(release: ReleaseView): string[] {
         changeLines(crd).flatMap((lines) => capped(lines, MAX_LIST_LINES)),
       ),
     ),
-    ...section('Objects that would be pruned or rejected', capped(release.objects.map(objectLine), MAX_OBJECTS)),
-    ...section('Notes', capped(release.notes, MAX_LIST_LINES)),
+    ...section('Objects that would be deleted', objectLines(true)),
+    ...section('Objects that would be pruned or rejected', objectLines(false)),
+    ...section('Notes', capped([...unexplainedHold(release), ...release.notes], MAX_LIST_LINES)),
   ];
   return body.length > 0 ? [titleOf(release), ...indented(body)] : [`${titleOf(release)}: no CRD changes`, ''];
 }
@@ -40,5 +45,6 @@ function releaseText(release: ReleaseView): string[] {
 export const diffText = (view: DiffView): string[] => [
   ...worstFirst(view.releases).toReversed().flatMap(releaseText),
   ...section('Not followed', capped(notFollowedLines(view), MAX_LIST_LINES)),
+  ...unknownLines(view),
   verdictOf(view),
 ];

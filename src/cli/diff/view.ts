@@ -1,61 +1,43 @@
-import { counted, listOf } from '../../report/wording.ts';
+// The wording that the text and the Markdown form of a diff share.
+import type { DiffView, ObjectView, ReleaseView } from '../../diff/types.ts';
+import { byWorstResult, worstResult } from '../../plan/result.ts';
 import type { PlanView } from '../../report/plan-view.ts';
+import { counted, listOf } from '../../report/wording.ts';
 
-// The result of `flux-crds diff` as data, and the wording that its text and Markdown forms share.
-
-/** The JSON form of a diff. This form is public API: fields may be added, and none is removed or renamed. */
-export interface DiffView {
-  readonly result: PlanView['result'];
-  /** The releases that changed. */
-  readonly releases: readonly ReleaseView[];
-  /** The number of releases that did not change. Null when two charts are compared. */
-  readonly unchanged: number | null;
-  /** The other parts of the checkouts that could not be read or known. `error` is true if NEW has broken the part. */
-  readonly notFollowed: readonly { readonly subject: string; readonly message: string; readonly error: boolean }[];
-}
-
-export interface ReleaseView extends Pick<PlanView, 'release' | 'result' | 'crds'> {
-  readonly from: PlanView['chart'];
-  readonly to: PlanView['chart'];
-  /** False if some or all of the release's CRDs could not be compared. `notes` says why. */
-  readonly compared: boolean;
-  readonly objects: readonly ObjectView[];
-  /** The templated CRDs that Helm would delete. */
-  readonly deleted: readonly string[];
-  readonly notes: readonly string[];
-}
-
-/** An object in the checkout that a changed CRD would prune or reject. */
-export interface ObjectView {
-  readonly object: string;
-  readonly kind: string;
-  readonly file: string;
-  readonly message: string;
-}
-
-const WORST_FIRST = ['refused', 'error', 'changes', 'unchanged'] as const;
-
-export const worstResult = (results: readonly (DiffView['result'] | false)[]): DiffView['result'] =>
-  WORST_FIRST.find((result) => results.includes(result)) ?? 'unchanged';
-
-export const worstFirst = (releases: readonly ReleaseView[]): ReleaseView[] =>
-  releases.toSorted((a, b) => WORST_FIRST.indexOf(a.result) - WORST_FIRST.indexOf(b.result));
+export const worstFirst = (releases: readonly ReleaseView[]): ReleaseView[] => releases.toSorted(byWorstResult);
 
 export function diffView(view: Omit<DiffView, 'result'>): DiffView {
-  const results = [
-    ...view.releases.map(({ result }) => result),
-    ...view.notFollowed.map(({ error }) => error && ('error' as const)),
-  ];
-  return { result: worstResult(results), ...view };
+  const hasError = view.notFollowed.some(({ error }) => error);
+  return {
+    result: worstResult([...view.releases.map(({ result }) => result), hasError ? 'error' : 'unchanged']),
+    ...view,
+  };
+}
+
+/** The hold of a release, where no refused CRD shows its cause already. */
+export const unexplainedHold = ({ held, crds }: ReleaseView): string[] =>
+  held && !crds.some(({ action }) => action === 'refused') ? [`The sidecar would hold this release. ${held}`] : [];
+
+/** Says what only a cluster could tell. The sentence holds no text from a chart or a checkout. */
+export function unknownLines({ releases }: DiffView): string[] {
+  const unknown = [...new Set(releases.flatMap((release) => release.unknown))].sort();
+  return unknown.length > 0 ? [`Not known without a cluster: ${unknown.join('; ')}.`, ''] : [];
 }
 
 /** Sums up the diff. The verdict holds no text from a chart or a checkout, so it needs no escaping. */
 export function verdictOf({ result, releases, unchanged, notFollowed }: DiffView): string {
   const countCrds = (action: string): number =>
     releases.flatMap(({ crds }) => crds).filter((crd) => crd.action === action).length;
-  const affected = new Set(releases.flatMap(({ objects }) => objects.map(({ kind, object }) => `${kind} ${object}`)));
+  const countObjects = (isDeleted: boolean): number => {
+    const objects = releases
+      .flatMap((release) => release.objects)
+      .filter(({ deleted = false }) => deleted === isDeleted);
+    return new Set(objects.map(({ kind, object }) => `${kind} ${object}`)).size;
+  };
   const parts: [count: number, noun: string, verb: string][] = [
-    [affected.size, 'object', 'would be pruned or rejected'],
+    [countObjects(true), 'object', 'would be deleted'],
+    [countObjects(false), 'object', 'would be pruned or rejected'],
+    [releases.flatMap(unexplainedHold).length, 'release', 'would be held'],
     [countCrds('refused'), 'CRD change', 'would be refused'],
     [releases.flatMap(({ deleted }) => deleted).length, 'CRD', 'may be deleted by Helm'],
     [countCrds('upgrade'), 'CRD', 'would be upgraded'],

@@ -6,6 +6,7 @@ import type { LiveCrd } from '../../crd/types.ts';
 import { nearestServed, storageOf } from '../../crd/versions.ts';
 import { ApiError, InputError, messageOf } from '../../errors.ts';
 import { FluxApi } from '../../flux/api.ts';
+import { isNotedAsHeld } from '../../flux/state-annotation.ts';
 import { conditionOf, type HelmRelease } from '../../flux/types.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { connect, type ConnectionFlags } from '../../kube/connection.ts';
@@ -17,7 +18,6 @@ import { describeListing } from '../../observe/cluster/stored-objects.ts';
 import { takeCensus } from '../../observe/cluster/usage.ts';
 import { requestedMigration } from '../../plan/requested-migration.ts';
 import type { Migration, Refusal } from '../../plan/verdict.ts';
-import { decode, STATE_ANNOTATION } from '../../sidecar/events/journal.ts';
 import { describeRefusal } from '../../report/wording.ts';
 import { unlessForbidden } from '../cluster-flags.ts';
 import { EXIT } from '../exit-codes.ts';
@@ -47,10 +47,10 @@ const PAUSE_MS = 1000;
 
 /** helm-controller shows the cause of a hold only once it has asked the gate, so the sidecar's last event counts too. */
 async function holdOn({ client }: FluxApi, release: HelmRelease): Promise<string> {
-  const { namespace, uid, annotations } = release.metadata;
+  const { namespace, uid } = release.metadata;
   const shown = conditionOf(release, 'Ready')?.message ?? '';
   if (shown.includes('409 flux-crds:')) return shown;
-  if (!decode(annotations?.[STATE_ANNOTATION] ?? null).held) return '';
+  if (!isNotedAsHeld(release)) return '';
   const query = { fieldSelector: `involvedObject.uid=${uid},reason=CRDChangeRefused` };
   const events = await client
     .request<KubeList<{ message: string; lastTimestamp: string }>>(resourcePath('v1', 'events', namespace), { query })

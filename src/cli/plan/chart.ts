@@ -1,14 +1,15 @@
 import { InputError } from '../../errors.ts';
 import { readConfig } from '../../flux/annotations.ts';
-import { releaseKey } from '../../flux/release.ts';
+import { releaseKey, withNativeSkip } from '../../flux/release.ts';
 import { LOCAL_CLUSTER } from '../../flux/targets.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import type { ClusterChart } from '../../observe/cluster/charts.ts';
+import { NEXT_UPGRADE } from '../../plan/write-permission.ts';
 import { invalidOutcome } from '../../report/outcome.ts';
 import { findRelease, readOthers, readOwners } from './candidates.ts';
 import { chartFromArgument } from '../chart-flags.ts';
 import { bareRelease, likelyRelease } from './likely-release.ts';
-import { afterApply, configFor, renamed, valuesFor, viewOf, withNativeSkip, type Context } from './context.ts';
+import { afterApply, configFor, renamed, valuesFor, viewOf, type Context } from './context.ts';
 import { planView, type PlanView } from '../../report/plan-view.ts';
 import { isIn } from '../release-file.ts';
 import { warn } from '../terminal.ts';
@@ -62,6 +63,5 @@ export async function planChart(context: Context, path: string): Promise<PlanVie
   const { release: found, asOwner } = await releaseFor(context, { ...partial, values: early }, file);
   const release = file ? renamed(afterApply(found, file), flags.releaseName) : withNativeSkip(found);
   const values = file ? await valuesFor(context, given, release) : early;
-  const occasion = { policy, deployed: false, templatesAreHelms: false, asOwner };
-  return viewOf(context, { ...partial, release, values }, occasion);
+  return viewOf(context, { ...partial, release, values }, { policy, situation: NEXT_UPGRADE, asOwner });
 }

@@ -9,7 +9,7 @@ import { EXIT } from '../exit-codes.ts';
 import { planChart } from './chart.ts';
 import type { PlanFlags } from './context.ts';
 import { planRelease } from './release.ts';
-import { planText } from '../../report/plan-view.ts';
+import { planText } from './view.ts';
 import { print } from '../terminal.ts';
 
 export async function plan(path: string | undefined, flags: PlanFlags): Promise<void> {

@@ -1,12 +1,13 @@
 import type { ReleaseConfig } from '../../flux/annotations.ts';
 import { FluxApi } from '../../flux/api.ts';
 import type { ManagerSettings } from '../../flux/manager-settings.ts';
-import { releaseKey } from '../../flux/release.ts';
+import { releaseKey, withNativeSkip } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { findInCluster } from '../../flux/values.ts';
 import type { JsonObject } from '../../json.ts';
 import type { ClusterChart } from '../../observe/cluster/charts.ts';
-import { Observer, type PlanOptions } from '../../observe/cluster/observer.ts';
+import type { Observer } from '../../observe/cluster/observer.ts';
+import type { ObserveOptions } from '../../observe/context.ts';
 import { planOutcome } from '../../report/outcome.ts';
 import { grantFor } from '../../report/refusals.ts';
 import { exclusionFromFlags, type ChartFlags } from '../chart-flags.ts';
@@ -40,14 +41,11 @@ export interface Context {
 export async function viewOf(
   { observer, flags }: Context,
   job: ClusterChart & { config: ReleaseConfig },
-  occasion: Omit<PlanOptions, 'gated'>,
+  options: ObserveOptions,
 ): Promise<PlanView> {
   const collected = await observer.charts.collect(job);
-  const { plan: made, incomplete } = await observer.observe(job, collected, {
-    ...occasion,
-    gated: true,
-    skipDryRun: flags.skipDryRun,
-  });
+  const dryRun = flags.skipDryRun ? 'never' : 'always';
+  const { plan: made, incomplete } = await observer.plan(job, collected, { ...options, dryRun });
   if (incomplete && made.crds.some(({ owner }) => owner.kind === 'other'))
     warn("another release's chart cannot be read, so it counts as the owner of its CRDs even if it has dropped them");
   const key = flags.release === undefined ? undefined : releaseKey(job.release);
@@ -64,12 +62,6 @@ export function configFor(own: ReleaseConfig, flags: PlanFlags): ReleaseConfig {
     templates: flags.templates ? 'serve' : own.templates,
     exclusion: flags.exclude ? exclusionFromFlags(flags) : own.exclusion,
   };
-}
-
-/** As the component kustomize/releases leaves it. */
-export function withNativeSkip({ spec, ...release }: HelmRelease): HelmRelease {
-  const [install, upgrade] = [spec.install, spec.upgrade].map((action) => ({ ...action, crds: 'Skip' }));
-  return { ...release, spec: { ...spec, install, upgrade } as HelmRelease['spec'] };
 }
 
 /** The release once the file is applied. It keeps its history. */

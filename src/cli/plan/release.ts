@@ -1,11 +1,11 @@
 import { InputError, messageOf, TransientError } from '../../errors.ts';
 import { readConfig } from '../../flux/annotations.ts';
-import { hasDeployed, isAtRest, type Waiting } from '../../flux/release.ts';
-import { Targets } from '../../flux/targets.ts';
+import { hasAttempted, isAtRest, type Waiting } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { readValues } from '../../flux/values.ts';
 import { keyOf } from '../../kube/objects.ts';
 import type { ClusterChart, LoadedChart } from '../../observe/cluster/charts.ts';
+import { NEXT_UPGRADE, type Situation } from '../../plan/write-permission.ts';
 import { failureOutcome, invalidOutcome, waitingOutcome } from '../../report/outcome.ts';
 import { chartFromArgument } from '../chart-flags.ts';
 import { afterApply, configFor, renamed, valuesFor, viewOf, type Context } from './context.ts';
@@ -25,7 +25,7 @@ async function releaseInputs(
     return {
       ...(await chartFromArgument(path, context.flags)),
       values: await readValues(api.client, release, settings),
-      target: await new Targets(api.client, settings).of(release),
+      target: await observer.targets.of(release),
     };
   const inputs = await observer.inputs.read(release);
   if ('waiting' in inputs) return inputs;
@@ -48,6 +48,13 @@ function releaseNamed({ flags, namespace: fallback }: Context, text: string): { 
 /** The cluster has an artifact only of the chart that the release names now. */
 function chartNamedBy({ spec: { chart, chartRef } }: HelmRelease): string {
   return chart ? `${chart.spec.chart} ${chart.spec.version ?? '*'}` : `${chartRef?.kind ?? ''} ${chartRef?.name ?? ''}`;
+}
+
+/** Whether Helm has the referenced values cannot be told from outside, except that a held release is not at rest. */
+function atGate({ release, identity }: ClusterChart, isEdited: boolean): Situation {
+  const hasValues = !release.spec.valuesFrom?.length || isAtRest(release);
+  const isReached = !isEdited && hasValues && hasAttempted(release, identity);
+  return { trigger: 'gate', gated: true, attemptStatus: isReached ? 'reached' : 'behind' };
 }
 
 /** Plans a HelmRelease as the gate would now, or once the one among the values files is applied. */
@@ -79,10 +86,8 @@ export async function planRelease(context: Context, text: string, path: string |
     const inputs = await releaseInputs(context, { ...release, spec }, path);
     if ('waiting' in inputs) return planView(key, waitingOutcome(inputs, config));
     const job = { ...inputs, release, config, values: await valuesFor(context, given, release, inputs.values) };
-    // Whether Helm has the referenced values cannot be told from outside, except that a held release is not at rest.
-    const asItIs = !path && !flags.values && !flags.set && release === live;
-    const deployed = asItIs && hasDeployed(release, job.identity) && isAtRest(release);
-    return await viewOf(context, job, { policy, deployed, templatesAreHelms: deployed });
+    const isEdited = flags.values !== undefined || flags.set !== undefined || release !== live;
+    return await viewOf(context, job, { policy, situation: path ? NEXT_UPGRADE : atGate(job, isEdited) });
   } catch (error) {
     const outcome = failureOutcome(error, config);
     if (outcome.kind !== 'hold') throw error;

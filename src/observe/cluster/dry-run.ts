@@ -7,23 +7,17 @@ import type { Target } from '../../flux/targets.ts';
 import { parseJson } from '../../json.ts';
 import { METADATA, type KubeClient } from '../../kube/client.ts';
 import { crdPath } from '../../kube/objects.ts';
-import type { CrdFacts } from '../../plan/facts.ts';
 import { helmWillAct, type Intent } from '../../plan/intent.ts';
-
-/** With the spec in a form that the server takes. */
-interface Answer {
-  readonly spec: string;
-  readonly dryRun: CrdFacts['dryRun'];
-}
+import type { DryRunAnswer } from '../fact-source.ts';
 
 /** Takes the spec from a dry run that is not an apply, and so has dropped the keys that the server does not know. */
 const cleaned = (write: Write, { spec }: LiveCrd): string =>
   JSON.stringify({ ...spec, conversion: (parseJson(write.spec) as CrdSpec).conversion });
 
-async function ask(client: KubeClient, write: Write): Promise<Answer> {
+async function ask(client: KubeClient, write: Write): Promise<DryRunAnswer> {
   const { name, live, manager } = write;
   const [path, query] = [crdPath(name), { fieldManager: manager, dryRun: 'All' }];
-  const apply = async (spec: string): Promise<Answer> => {
+  const apply = async (spec: string): Promise<DryRunAnswer> => {
     const { metadata } = await client.apply<LiveCrd>(path, manifestOf({ ...write, spec }, MUST_NOT_EXIST), query);
     return { spec, dryRun: { changesSpec: metadata.generation !== live?.generation } };
   };
@@ -41,7 +35,7 @@ async function ask(client: KubeClient, write: Write): Promise<Answer> {
 }
 
 /** Has the API server check a write. */
-export function dryRun(client: KubeClient, write: Write): Promise<Answer> {
+export function dryRun(client: KubeClient, write: Write): Promise<DryRunAnswer> {
   return ask(client, write).catch((error: unknown) => {
     if (!isRefusal(error)) throw error;
     return { spec: write.spec, dryRun: { rejection: error.message } };

@@ -5,7 +5,7 @@ import { blockingDependency } from '../../flux/depends-on.ts';
 import type { ManagerSettings } from '../../flux/manager-settings.ts';
 import { isDormant, sourceKey, sourceRefOf, type Waiting } from '../../flux/release.ts';
 import { lagsTemplate, readyArtifact } from '../../flux/sources.ts';
-import { Targets, type Target } from '../../flux/targets.ts';
+import type { Target, Targets } from '../../flux/targets.ts';
 import type { Artifact, HelmRelease, Source, SourceRef } from '../../flux/types.ts';
 import { readValues } from '../../flux/values.ts';
 import { digestOf, type JsonObject } from '../../json.ts';
@@ -36,10 +36,10 @@ export class InputReader {
   readonly #settings: ManagerSettings;
   readonly #targets: Targets;
 
-  constructor(api: FluxApi, settings: ManagerSettings) {
+  constructor(api: FluxApi, settings: ManagerSettings, targets: Targets) {
     this.#api = api;
     this.#settings = settings;
-    this.#targets = new Targets(api.client, settings);
+    this.#targets = targets;
   }
 
   async read(release: HelmRelease, reading: ReadOptions = {}): Promise<ReleaseInputs | Waiting> {

@@ -52,31 +52,35 @@ export interface CacheValidators {
   readonly observations: readonly Observation[];
 }
 
-/** While a CRD's change holds the release, the lists that only feed a warning are not worth a request at each poll. */
-function worthPolling(planned: Plan, witnesses: readonly Observation[]): readonly Observation[] {
+/** What a cluster has answered for one plan, as far as a later request can confirm it. */
+export interface ClusterReads {
+  owned?: readonly KubeObject['metadata'][];
+  /** The objects that stand in the way of a change to a CRD. */
+  readonly blockingObjects: Observation[];
+  /** What the check of an uninstall rests on. */
+  readonly uninstall: Observation[];
+}
+
+/** Undefined if the plan rests on there being no object in the way, which nothing cheap can confirm. */
+export function cacheValidatorsOf(planned: Plan, { crds }: Facts, reads: ClusterReads): CacheValidators | undefined {
+  const { owned, blockingObjects } = reads;
+  const restsOnAbsence = crds.some(({ objects, usage }) => objects ?? usage) && blockingObjects.length === 0;
+  if (restsOnAbsence && planned.kind === 'steps') return undefined;
+  // While a CRD's change holds the release, the check of an uninstall only feeds a warning, and is not worth polling.
   const isHeldByChange =
     planned.kind === 'hold' &&
     !planned.uninstallCause &&
     planned.crds.some(({ verdict }) => isObjection(verdict) && verdict.holds);
-  return isHeldByChange ? witnesses.filter(({ names }) => names === undefined) : witnesses;
-}
-
-export function cacheValidatorsOf(
-  planned: Plan,
-  { crds }: Facts,
-  owned: CacheValidators['owned'],
-  witnesses: Observation[],
-): CacheValidators | undefined {
-  const restsOnAbsence =
-    crds.some(({ objects, usage }) => objects ?? usage) && witnesses.every(({ names }) => names !== undefined);
-  if (restsOnAbsence && planned.kind === 'steps') return undefined;
   const listed = new Set(owned?.map(({ resourceVersion }) => resourceVersion));
   const others = crds
     .map(({ name, live }) => ({ path: crdPath(name), resourceVersion: live?.metadata.resourceVersion }))
     .filter(({ resourceVersion = '' }) => !listed.has(resourceVersion));
   // A CRD that turns up with this release's labels is in no danger before Helm's next upgrade, which has other inputs.
   const hasNone = crds.length === 0 && owned?.length === 0 && !helmWillAct(planned.intent);
-  return { owned: hasNone ? undefined : owned, observations: [...others, ...worthPolling(planned, witnesses)] };
+  return {
+    owned: hasNone ? undefined : owned,
+    observations: [...others, ...blockingObjects, ...(isHeldByChange ? [] : reads.uninstall)],
+  };
 }
 
 const keyOf = ({ key, release }: ReleaseInputs): string =>

@@ -11,7 +11,7 @@ import { blockingObject, EXISTS, type BlockingObject, type Obstruction } from '.
 export interface Findings {
   readonly objects: ObjectLosses;
   /** For each path, one object that stands in the way. Checking on it is far cheaper than listing them all again. */
-  readonly witnesses: readonly BlockingObject[];
+  readonly blockingObjects: readonly BlockingObject[];
 }
 
 export function describeListing(error: ApiError, { group, names }: CrdSpec, client: KubeClient): string {
@@ -46,7 +46,7 @@ export async function inspectObjects(
 ): Promise<Findings> {
   const path = (version: string): string => resourcePath(`${live.group}/${version}`, live.names.plural);
   const tally = new LossTally(isOwn);
-  const witnesses: BlockingObject[] = [];
+  const blockingObjects: BlockingObject[] = [];
 
   async function firstObject(): Promise<BlockingObject | undefined> {
     const [version = ''] = servedVersions(live);
@@ -65,8 +65,8 @@ export async function inspectObjects(
         const losses = unexemptLosses(object, inspections, isOwn);
         const witness = blockingObject(live, version, object, wouldLose(losses, inspections, isOwn));
         // A caller may keep only the first object, and a changed type blocks even where a removed field can stay.
-        if (losses.some(({ cause }) => cause === 'retyped')) witnesses.unshift(witness);
-        else witnesses.push(witness);
+        if (losses.some(({ cause }) => cause === 'retyped')) blockingObjects.unshift(witness);
+        else blockingObjects.push(witness);
       }
     }
   }
@@ -75,7 +75,7 @@ export async function inspectObjects(
     const hidden = comparison.inspections.find(({ via }) => via === undefined);
     if (hidden && (servedVersions(live).length === 0 || (await firstObject()))) {
       return {
-        witnesses,
+        blockingObjects,
         objects: {
           failure: `objects may be stored as ${hidden.version}, and no served version shows all of their fields`,
         },
@@ -84,10 +84,14 @@ export async function inspectObjects(
     for (const [version, inspections] of Map.groupBy(comparison.inspections, ({ via }) => via))
       if (version) await scan(version, inspections);
     const first = comparison.leavesNoneServed ? await firstObject() : undefined;
-    return { objects: { losses: tally.losses, exist: first !== undefined }, witnesses: first ? [first] : witnesses };
+    return {
+      objects: { losses: tally.losses, exist: first !== undefined },
+      blockingObjects: first ? [first] : blockingObjects,
+    };
   } catch (error) {
     // A 429 that lasts counts too: that is how the API server answers while a conversion webhook is dead.
-    if (error instanceof ApiError) return { objects: { failure: describeListing(error, live, client) }, witnesses };
+    if (error instanceof ApiError)
+      return { objects: { failure: describeListing(error, live, client) }, blockingObjects };
     throw error;
   }
 }

@@ -9,12 +9,10 @@ import type { KubeClient } from '../../kube/client.ts';
 import { resourcePath } from '../../kube/objects.ts';
 import type { Validity } from '../../plan/facts.ts';
 import { describeListing } from './stored-objects.ts';
+import type { OwnCopies } from '../fact-source.ts';
 import { describeUnchecked } from '../warning-checks.ts';
 
 type Check = (object: JsonObject) => Violation[];
-
-/** An object as Helm has deployed it, and as it is about to. Undefined if the object is not the release's own. */
-export type OwnCopies = (object: StoredObject) => Promise<{ before: JsonObject[]; after: JsonObject[] } | undefined>;
 
 /** What the release's own upgrade corrects is no news. */
 async function lasting(

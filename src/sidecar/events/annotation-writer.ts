@@ -5,8 +5,9 @@ import { hasStatus, isRefusal, messageOf } from '../../errors.ts';
 import type { FluxApi } from '../../flux/api.ts';
 import { releaseLogger } from '../../flux/events.ts';
 import { dropsRequests, openRequests, releaseKey, REQUESTED_AT } from '../../flux/release.ts';
+import { STATE_ANNOTATION } from '../../flux/state-annotation.ts';
 import type { HelmRelease } from '../../flux/types.ts';
-import { decode, encode, STATE_ANNOTATION, type Journal } from './journal.ts';
+import { decode, encode, type Journal } from './journal.ts';
 
 const CONFLICT_RETRIES = 5;
 const MAX_RETRY_MS = 600_000;

@@ -3,9 +3,6 @@ import { Migrated } from '../../report/migrated.ts';
 import { isUnsaid, report, type Report } from '../../report/report.ts';
 import { Owed, Writing } from './unsent.ts';
 
-/** Events expire, so what has been said of a release is kept on it. A release with nothing to note has no annotation. */
-export const STATE_ANNOTATION = 'flux-crds/state';
-
 const MOST_SAID = 100;
 
 const Journal = z.object({

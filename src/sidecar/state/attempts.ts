@@ -1,5 +1,6 @@
 import { attemptOf, hasAttempted, type ChartIdentity } from '../../flux/release.ts';
 import type { ReleaseInputs } from '../../observe/cluster/inputs.ts';
+import type { AttemptStatus } from '../../plan/write-permission.ts';
 
 /**
  * How far helm-controller has come with a release's inputs. The status tells of the spec and the chart. Its digest of
@@ -12,13 +13,6 @@ export interface Attempts {
   /** What the gate last let through. */
   readonly pass?: { readonly revision: string; readonly values: string };
 }
-
-export type AttemptStatus =
-  /** It has attempted the inputs, or the gate has let it through with them. */
-  | 'reached'
-  /** It has attempted this spec and chart, with referenced values that may have changed since. */
-  | 'unsure'
-  | 'behind';
 
 export type Seen = Pick<ReleaseInputs, 'valuesDigest' | 'artifact' | 'release'>;
 

@@ -4,7 +4,7 @@ import { dependenciesOf } from '../../flux/depends-on.ts';
 import { attemptOf, historyOf, isAtRest, isReady, sourceKeyOf } from '../../flux/release.ts';
 import { conditionOf, type HelmRelease, type Source } from '../../flux/types.ts';
 import { digestOf } from '../../json.ts';
-import { STATE_ANNOTATION } from '../events/journal.ts';
+import { STATE_ANNOTATION } from '../../flux/state-annotation.ts';
 
 // The little that the watches keep of each object.
 

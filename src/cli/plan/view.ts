@@ -1,0 +1,51 @@
+// Writes a plan for the terminal.
+import type { CrdView, PlanView } from '../../report/plan-view.ts';
+import { describeValidity } from '../../report/wording.ts';
+import { table } from '../terminal.ts';
+
+const MOST_LINES = 15;
+
+function details({ name, added, removed, risks, atRisk, invalid }: CrdView): string[] {
+  const capped = (lines: string[]): string[] =>
+    lines.length > MOST_LINES
+      ? [...lines.slice(0, MOST_LINES), `  and ${lines.length - MOST_LINES} more (-o json has all)`]
+      : lines;
+  const lines = [
+    ...capped(added.map((path) => `  + ${path}`)),
+    ...capped(removed.map((path) => `  - ${path}`)),
+    ...capped(risks.map((risk) => `  ~ ${risk}`)),
+    ...capped(
+      atRisk
+        .filter(({ exemption }) => !exemption)
+        .map(({ path, count, objects }) => `  ! ${path} is in use by ${count}: ${objects.join(', ')}`),
+    ),
+    ...capped(describeValidity({ findings: invalid }).map((finding) => `  ! ${finding}`)),
+  ];
+  return lines.length > 0 ? ['', name, ...lines] : [];
+}
+
+export function planText({ release, crds, held, waiting, reports }: PlanView): string[] {
+  const subject = release ? `HelmRelease ${release}` : 'The release';
+  const counts = [...Map.groupBy(crds, ({ action }) => action)]
+    .map(([action, group]) => `${group.length} ${action}`)
+    .sort();
+  return [
+    ...(crds.length > 0
+      ? [
+          ...table([['NAME', 'ACTION', 'REASON'], ...crds.map(({ name, action, reason }) => [name, action, reason])]),
+          ...crds.flatMap(details),
+          '',
+        ]
+      : []),
+    ...reports
+      .filter(({ message }) => message !== held && message !== waiting)
+      .map(({ reason, message }) => `${reason}: ${message}`),
+    ...(waiting === null ? [] : [`${subject} is waiting: ${waiting}`]),
+    ...(held === null ? [] : [`${subject} ${release ? 'is' : 'would be'} held: ${held}`]),
+    ...(counts.length > 0
+      ? [`Plan: ${counts.join(', ')}.`]
+      : held === null && waiting === null && reports.length === 0
+        ? ['The chart has no CRDs.']
+        : []),
+  ];
+}

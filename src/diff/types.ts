@@ -1,0 +1,34 @@
+// The result of `flux-crds diff`. Its JSON form is public API: fields may be added, and none is removed or renamed.
+import type { CommandResult } from '../plan/result.ts';
+import type { PlanView } from '../report/plan-view.ts';
+
+export interface DiffView {
+  readonly result: CommandResult;
+  /** The releases that changed. */
+  readonly releases: readonly ReleaseView[];
+  /** The number of releases that did not change. Null when two charts are compared. */
+  readonly unchanged: number | null;
+  /** The other parts of the checkouts that could not be read or known. `error` is true if NEW has broken the part. */
+  readonly notFollowed: readonly { readonly subject: string; readonly message: string; readonly error: boolean }[];
+}
+
+export interface ReleaseView extends Pick<PlanView, 'release' | 'result' | 'crds' | 'held' | 'unknown'> {
+  readonly from: PlanView['chart'];
+  readonly to: PlanView['chart'];
+  /** False if some or all of the release's CRDs could not be compared. `notes` says why. */
+  readonly compared: boolean;
+  readonly objects: readonly ObjectView[];
+  /** The templated CRDs that Helm would delete. */
+  readonly deleted: readonly string[];
+  readonly notes: readonly string[];
+}
+
+/** An object in the checkout that the change would prune, reject or delete. */
+export interface ObjectView {
+  readonly object: string;
+  readonly kind: string;
+  readonly file: string;
+  readonly message: string;
+  /** Set if the object would be deleted with its CRD. */
+  readonly deleted?: true;
+}

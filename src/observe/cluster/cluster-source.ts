@@ -1,0 +1,181 @@
+import type { ChartObject } from '../../chart/collect.ts';
+import type { Manifest } from '../../chart/manifests.ts';
+import { splitDocuments, type YamlDocument } from '../../chart/yaml.ts';
+import type { Validation } from '../../crd/compare.ts';
+import type { CrdMetadata, CrdSpec, LiveCrd } from '../../crd/types.ts';
+import type { Write } from '../../crd/write.ts';
+import { hasStatus } from '../../errors.ts';
+import type { FluxApi } from '../../flux/api.ts';
+import { isInStorage, isInSync, overwritesCrds, readHelmRecord } from '../../flux/helm-storage.ts';
+import type { ManagerSettings } from '../../flux/manager-settings.ts';
+import type { Targets } from '../../flux/targets.ts';
+import { METADATA, type KubeClient } from '../../kube/client.ts';
+import { crdPath, keyOf } from '../../kube/objects.ts';
+import type { CrdFacts, Deletion, Depth, ObjectLosses, Validity } from '../../plan/facts.ts';
+import { helmWillAct, type Intent } from '../../plan/intent.ts';
+import type { CrdMemory, DryRunAnswer, FactSource, LossQuery, OwnCopies } from '../fact-source.ts';
+import type { ChartReader, ClusterChart } from './charts.ts';
+import { tryConversion } from './conversion.ts';
+import { dryRun, isLargeNewSet } from './dry-run.ts';
+import { findForeignObject } from './foreign-objects.ts';
+import type { InputReader } from './inputs.ts';
+import { listOwned, type LiveCrds } from './live-crds.ts';
+import { OtherOwners } from './other-owners.ts';
+import type { ClusterReads } from './outcome-cache.ts';
+import { inspectObjects } from './stored-objects.ts';
+import { readUsage } from './usage.ts';
+import { readValidity } from './validity.ts';
+
+/** The clients and caches that all plans on one cluster share. */
+export interface ClusterReaders {
+  readonly api: FluxApi;
+  readonly settings: ManagerSettings;
+  readonly targets: Targets;
+  readonly inputs: InputReader;
+  readonly charts: ChartReader;
+  readonly crds: LiveCrds;
+}
+
+export interface ClusterOptions {
+  /**
+   * `never` is for a user who may not write CRDs. With `unless-new`, the writes follow at once and a rejection leads to
+   * a new plan, so a large set of new CRDs is its own check.
+   */
+  readonly dryRun?: 'always' | 'unless-new' | 'never';
+  /** Nobody waits for the answer, and a watch makes up for a read that lags. */
+  readonly mayLag?: boolean;
+  /** What the sidecar remembers of the release's CRDs. A command remembers nothing. */
+  readonly history?: CrdMemory['history'];
+  /** Called before another HelmRelease is read, so that no later change to it is missed. */
+  readonly onOtherRelease?: (key: string) => void;
+}
+
+const NO_DRY_RUN = { changesSpec: true, unknown: 'whether the API server accepts the CRDs' };
+
+/** The facts on one release, read from its target cluster with the release's own identity. */
+export class ClusterSource implements FactSource {
+  readonly settings: ManagerSettings;
+  readonly memory: CrdMemory | undefined;
+  readonly reads: ClusterReads = { blockingObjects: [], uninstall: [] };
+  readonly otherOwners: OtherOwners;
+  /** Set once a write of a large new set has gone without its dry run. */
+  skippedDryRun = false;
+  readonly #readers: ClusterReaders;
+  readonly #chart: ClusterChart;
+  readonly #client: KubeClient;
+  readonly #included: readonly ChartObject[];
+  readonly #options: ClusterOptions;
+  #isLargeNewSet: Promise<boolean> | undefined;
+  #deployed: Promise<YamlDocument[] | undefined> | undefined;
+
+  constructor(readers: ClusterReaders, chart: ClusterChart, objects: readonly ChartObject[], options: ClusterOptions) {
+    const { target } = chart;
+    const { history, onOtherRelease } = options;
+    this.settings = readers.settings;
+    this.otherOwners = new OtherOwners({ ...readers, target, onOtherRelease });
+    this.#readers = readers;
+    this.#chart = chart;
+    this.#client = target.client;
+    this.#included = objects.filter(({ status }) => status === 'included');
+    this.#options = options;
+    this.memory = history && {
+      history,
+      knownMatch: (name, digest) => readers.crds.knownMatch(target, { name, digest }, () => this.#metadataOf(name)),
+      noteMatch: (digest, metadata) => readers.crds.rememberMatch(target, digest, metadata),
+      noteLive: (live, intent) => readers.crds.noteLive(target, live, intent),
+    };
+  }
+
+  isInHelmStorage(): Promise<boolean> {
+    return isInStorage(this.#client, this.#chart.release);
+  }
+
+  isInSync(): Promise<boolean> {
+    const { release, identity, values } = this.#chart;
+    return isInSync(this.#client, release, identity, values);
+  }
+
+  fluxOverwritesCrds(): Promise<boolean> {
+    return overwritesCrds(this.#client, this.#chart.release, this.#chart.identity.name, this.settings);
+  }
+
+  deployedObjects(): Promise<YamlDocument[] | undefined> {
+    return (this.#deployed ??= readHelmRecord(this.#client, this.#chart.release, 'deployed').then(
+      (record) => record && splitDocuments(Buffer.from(record.manifest ?? ''), "Helm's manifest"),
+      (error: unknown) => {
+        if (!hasStatus(error, 403)) throw error;
+        return undefined;
+      },
+    ));
+  }
+
+  async crdsInHelmManifest(): Promise<Manifest[]> {
+    const record = await readHelmRecord(this.#client, this.#chart.release, 'latest');
+    return this.#readers.charts.inManifest(record?.manifest ?? '');
+  }
+
+  async ownedCrds(): Promise<readonly CrdMetadata[]> {
+    return (this.reads.owned = await listOwned(this.#client, this.#chart.release.metadata));
+  }
+
+  liveCrd(name: string): Promise<LiveCrd | undefined> {
+    return this.#client.find(crdPath(name));
+  }
+
+  otherOwner(live: CrdMetadata, withChart: boolean): Promise<CrdFacts['otherOwner']> {
+    return this.otherOwners.of(live, withChart);
+  }
+
+  async dryRun(write: Write, intent: Intent): Promise<DryRunAnswer> {
+    const { dryRun: when = 'always' } = this.#options;
+    if (when === 'unless-new' && !this.reads.owned?.length)
+      this.skippedDryRun = await (this.#isLargeNewSet ??= isLargeNewSet(this.#included, intent, this.#chart.target));
+    return when === 'never' || this.skippedDryRun
+      ? { spec: write.spec, dryRun: NO_DRY_RUN }
+      : dryRun(this.#client, write);
+  }
+
+  async losses({ live, comparison, isOwn, purpose, signal }: LossQuery): Promise<ObjectLosses> {
+    const { objects, blockingObjects } = await inspectObjects(this.#client, live, comparison, isOwn, signal);
+    const needed = { hold: 1, narrowing: Infinity, warning: 0 }[purpose];
+    this.reads.blockingObjects.push(...blockingObjects.slice(0, needed));
+    return objects;
+  }
+
+  validity(
+    live: CrdSpec,
+    validations: readonly Validation[],
+    ownCopies: OwnCopies,
+    signal: AbortSignal,
+  ): Promise<Validity> {
+    return readValidity(this.#client, live, validations, ownCopies, signal);
+  }
+
+  usage(live: CrdSpec, retired: readonly string[], depth: Depth, intent: Intent): Promise<CrdFacts['usage']> {
+    return readUsage(live, retired, depth, {
+      ...this.#readers,
+      target: this.#chart.target,
+      moving: helmWillAct(intent) ? keyOf(intent.release) : undefined,
+      onOtherRelease: this.#options.onOtherRelease,
+      witnesses: this.reads.blockingObjects,
+    });
+  }
+
+  conversion(spec: CrdSpec, to: string, from: readonly string[]): Promise<CrdFacts['conversion']> {
+    return tryConversion(this.#client, spec, to, from);
+  }
+
+  async foreignObject(crds: readonly Manifest[]): Promise<Pick<Deletion, 'inUse'>> {
+    const { inUse, observations } = await findForeignObject(this.#client, this.#chart.release, crds);
+    this.reads.uninstall.push(...observations);
+    return { inUse };
+  }
+
+  /** The list of owned CRDs comes from the API server's cache, so it stands in for a read only where that may lag. */
+  async #metadataOf(name: string): Promise<CrdMetadata | undefined> {
+    const listed = this.#options.mayLag ? this.reads.owned?.find((metadata) => metadata.name === name) : undefined;
+    return (
+      listed ?? (await this.#client.find<Pick<LiveCrd, 'metadata'>>(crdPath(name), { accept: METADATA }))?.metadata
+    );
+  }
+}

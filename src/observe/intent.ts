@@ -1,0 +1,66 @@
+// Reads from a HelmRelease what Helm is about to do with it, and under which settings.
+import { baseVersion } from '../flux/annotations.ts';
+import {
+  correctsDrift,
+  hasDeployed,
+  helmNamesOf,
+  historyOf,
+  isAtRest,
+  isForceRequested,
+  isUninstalling,
+  progressOf,
+  reinstallCause,
+} from '../flux/release.ts';
+import { conditionOf } from '../flux/types.ts';
+import { intentOf, type Intent } from '../plan/intent.ts';
+import { writePermissionFor, type Position, type Situation, type WritePermission } from '../plan/write-permission.ts';
+import type { CollectedCrds, ReleaseChart } from './collector.ts';
+import type { ObserveOptions } from './context.ts';
+import type { FactSource } from './fact-source.ts';
+
+export const positionOf = ({ release, identity }: ReleaseChart, situation: Situation): Position => ({
+  ...situation,
+  forceRequested: situation.forceRequested ?? isForceRequested(release),
+  statusDeployed: hasDeployed(release, identity),
+  hasHistory: historyOf(release).length > 0,
+  correctsDrift: correctsDrift(release),
+});
+
+/** Whether the release is in sync takes Helm's record to tell, so that is read only where the answer depends on it. */
+async function readPermission(source: FactSource, position: Position, hasTemplated: boolean): Promise<WritePermission> {
+  const permission = writePermissionFor(position);
+  if (!hasTemplated || permission.templatesAreHelms || permission.deployed) return permission;
+  return writePermissionFor({ ...position, inSync: await source.isInSync().catch(() => false) });
+}
+
+export async function readIntent(
+  source: FactSource,
+  chart: ReleaseChart,
+  { entries }: CollectedCrds,
+  { policy, situation, asOwner = false }: ObserveOptions,
+): Promise<Intent> {
+  const { release, config, identity } = chart;
+  const { namespace, name } = release.metadata;
+  const position = positionOf(chart, situation);
+  const hasTemplated = entries.some(({ templated }) => templated);
+  const { deployed, templatesAreHelms } = await readPermission(source, position, hasTemplated);
+  // The uninstall of a reinstall shows in no condition. It has not begun while helm-controller waits at the gate.
+  const mayBeReinstalling =
+    reinstallCause(release, identity.name) !== undefined && (templatesAreHelms || !situation.gated);
+  return intentOf(
+    { hasHistory: position.hasHistory, version: progressOf(release, identity), deployed, atRest: isAtRest(release) },
+    {
+      policy,
+      release: { namespace, name, ...helmNamesOf(release) },
+      chart: { name: identity.name, version: identity.version },
+      lossAccepted: config.force === baseVersion(identity.version),
+      migrates: config.migrate === true,
+      templatesAreHelms,
+      servesTemplates: config.templates === 'serve' && !deployed,
+      helmIsBusy: conditionOf(release, 'Ready')?.status === 'Unknown',
+      helmIsUninstalling: isUninstalling(release) || mayBeReinstalling,
+      nativeApplies: situation.gated && policy !== 'Skip' && (await source.fluxOverwritesCrds()),
+      asOwner,
+    },
+  );
+}

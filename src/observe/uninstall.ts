@@ -1,0 +1,62 @@
+// Reads what an uninstall of the release would delete.
+import type { Manifest } from '../chart/manifests.ts';
+import { ApiError, hasStatus, isTransient } from '../errors.ts';
+import { isInstalled, reinstallCause, uninstallsOnFailure } from '../flux/release.ts';
+import type { Deletion, Remediation, Uninstall } from '../plan/facts.ts';
+import { deletedByUninstall } from '../plan/uninstall.ts';
+import type { ObserveContext } from './context.ts';
+
+/** A lasting refusal by the API server becomes a fact. Any other error is thrown, so that the reconcile is retried. */
+async function readDeletion(read: () => Promise<Manifest[]>, { source }: ObserveContext): Promise<Deletion> {
+  let unprotected: string[] = [];
+  try {
+    const crds = await read();
+    unprotected = crds.map(({ name }) => name).sort();
+    return { unprotected, ...(await source.foreignObject(crds)) };
+  } catch (error) {
+    if (isTransient(error) || !(error instanceof ApiError)) throw error;
+    return { unprotected, failure: { message: error.message, lasting: hasStatus(error, 403) } };
+  }
+}
+
+/** The answer only feeds a warning, unless helm-controller is about to uninstall and no loss has been accepted. */
+export async function readUninstall(context: ObserveContext): Promise<Uninstall> {
+  const { source, chart, intent, warningChecks } = context;
+  const reinstall = reinstallCause(chart.release, chart.identity.name);
+  const stored = async (): Promise<Manifest[]> =>
+    deletedByUninstall(await source.crdsInHelmManifest(), chart.config.exclusion);
+  const check = (): Promise<Deletion> => readDeletion(stored, context);
+  const unchecked = (message: string): Deletion => ({ unprotected: [], failure: { message, lasting: false } });
+  const deletion = await (reinstall && !intent.lossAccepted ? check() : warningChecks.run(check, unchecked));
+  return { ...deletion, reinstall };
+}
+
+/** helm-controller's next action, if it would answer a failure of that action with an uninstall. */
+async function remediatedAction({
+  source,
+  chart: { release },
+}: ObserveContext): Promise<Remediation['action'] | undefined> {
+  const actions = (['install', 'upgrade'] as const).filter((action) =>
+    uninstallsOnFailure(release, action, source.settings),
+  );
+  if (actions.length === 0) return undefined;
+  const next = isInstalled(release) || (await source.isInHelmStorage()) ? 'upgrade' : 'install';
+  return actions.find((action) => action === next);
+}
+
+/**
+ * What a remediation would delete, given the live CRDs that Helm is about to put in its manifest. Helm stores that
+ * manifest before it acts, so protection that comes with this very change counts.
+ */
+export async function readRemediation(
+  templated: readonly Manifest[],
+  context: ObserveContext,
+): Promise<Remediation | undefined> {
+  const crds = deletedByUninstall(templated, context.chart.config.exclusion);
+  if (crds.length === 0) return undefined;
+  const action = await remediatedAction(context).catch((error: unknown) => {
+    // Helm cannot act either if the release's identity may not list its records.
+    if (!hasStatus(error, 403)) throw error;
+  });
+  return action ? { ...(await readDeletion(() => Promise.resolve(crds), context)), action } : undefined;
+}

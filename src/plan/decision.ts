@@ -1,0 +1,84 @@
+// The last decision on a release: whether helm-controller may go on, and what could change that answer.
+import { DigestMismatch, hasStatus, InputError, isTransient } from '../errors.ts';
+import type { ReleaseConfig } from '../flux/annotations.ts';
+import type { RunningMigration } from './migration-progress.ts';
+import type { Plan } from './plan.ts';
+import { isObjection, isSkip, type Refusal } from './verdict.ts';
+
+export interface Decision {
+  /** `retry` is a passing fault. `wait` means that it is not the release's turn, and nothing was compared. */
+  readonly kind: 'pass' | 'hold' | 'retry' | 'wait';
+  /** The decision may change without a sign from any watch, as when a permission is granted. */
+  readonly volatile?: boolean;
+  /** The decision may change when a stored object does, which no watch shows either. */
+  readonly dependsOnObjects?: boolean;
+  /** There is work that only a request at the gate may start. */
+  readonly needsGate?: boolean;
+  /** Narrowing is still to come, so an earlier warning about narrowing stands. */
+  readonly partial?: boolean;
+  /** A check could not run, so an earlier warning may still apply. */
+  readonly inconclusive?: boolean;
+  /** The hold keeps helm-controller from uninstalling. */
+  readonly reinstall?: boolean;
+}
+
+/** How the work on a plan has gone. A command does no work, and has none of this. */
+export interface Execution {
+  /** The writes that the cluster refused, none of which the release needs. */
+  readonly refused?: readonly { name: string; message: string }[];
+  /** The CRDs that something else keeps changing. */
+  readonly foughtOver?: readonly string[];
+  /** A fact could not be read, and the plan has done without it. */
+  readonly incomplete?: boolean;
+  readonly migrations?: readonly RunningMigration[];
+}
+
+/** An unknown `crds.policy` holds the release, since nothing tells which protection the user wanted. */
+export const INVALID_POLICY: Decision = { kind: 'hold' };
+
+/** Whether a fact that the plan rests on could not be read, or may change without a sign from any watch. */
+function restsOnVolatileFacts(plan: Plan): boolean {
+  const uninstallCause = plan.kind === 'hold' ? plan.uninstallCause : undefined;
+  const deletion = uninstallCause === 'reinstall' ? plan.uninstall : uninstallCause && plan.remediation;
+  const quotesTheCluster = (refusals: readonly Refusal[]): boolean => refusals.some((entry) => 'message' in entry);
+  return (
+    deletion?.failure !== undefined ||
+    plan.renderFailures.some(({ lasting }) => !lasting) ||
+    plan.crds.some(
+      ({ verdict, kept }) =>
+        isSkip(verdict, 'terminating') ||
+        verdict.action === 'unchecked' ||
+        quotesTheCluster(verdict.action === 'refuse' ? [...verdict.refusals, ...kept] : kept),
+    )
+  );
+}
+
+export function decide(plan: Plan, execution: Execution = {}): Decision {
+  const { refused = [], foughtOver = [], incomplete = false, migrations = [] } = execution;
+  const stuck = migrations.filter(({ obstacles }) => obstacles.length > 0);
+  const isHeld = plan.kind === 'hold' || stuck.some(({ first }) => first);
+  if (!isHeld && migrations.some(({ first }) => first)) return { kind: 'wait' };
+
+  const uninstallCause = plan.kind === 'hold' ? plan.uninstallCause : undefined;
+  const hasFailures = refused.length + foughtOver.length + stuck.length > 0;
+  return {
+    kind: isHeld ? 'hold' : 'pass',
+    volatile: hasFailures || incomplete || restsOnVolatileFacts(plan),
+    dependsOnObjects:
+      uninstallCause !== undefined || plan.crds.some(({ verdict, kept }) => isObjection(verdict) || kept.length > 0),
+    partial: plan.crds.some(({ pending }) => pending),
+    inconclusive: plan.uninstall?.failure?.lasting === false || plan.crds.some(({ keptIsUnknown }) => keptIsUnknown),
+    reinstall: uninstallCause === 'reinstall',
+  };
+}
+
+/** The decision when an error has left no plan. `Skip` is the way out of any hold, so under it the release passes. */
+export function decideOnError(error: unknown, policy: ReleaseConfig['policy']): Decision {
+  const volatile = !(error instanceof InputError) || error instanceof DigestMismatch;
+  if (isTransient(error) || hasStatus(error, 409)) return { kind: 'retry', volatile };
+  return { kind: policy === 'Skip' ? 'pass' : 'hold', volatile };
+}
+
+/** Whether the decision covers the whole release, so that a warning which it lacks no longer applies. */
+export const isComplete = ({ kind, needsGate, partial, inconclusive }: Decision): boolean =>
+  kind === 'hold' || (kind === 'pass' && !needsGate && !partial && !inconclusive);

@@ -1,0 +1,37 @@
+// A migration outlives the plan that starts it. These functions decide what a later plan means for it.
+import type { Intent } from './intent.ts';
+import type { Plan } from './plan.ts';
+import type { Migration, Refusal } from './verdict.ts';
+
+export interface RunningMigration {
+  readonly migration: Migration;
+  /** Helm waits for the migration. */
+  readonly first: boolean;
+  /** What the migration cannot get past so far. */
+  readonly obstacles: readonly Refusal[];
+  /** Set if the obstacles make the new storage version unsafe. */
+  readonly refused?: { readonly movedBefore: boolean };
+}
+
+/** Whether the plan still has work to do on the versions that an earlier migration was to free. */
+export const isStillRemoving = ({ crds }: Plan, { crd, from }: Pick<Migration, 'crd' | 'from'>): boolean =>
+  crds.some(
+    ({ name, removing, verdict }) =>
+      name === crd && (verdict.action === 'migrate' || removing.some((version) => from.includes(version))),
+  );
+
+/** Whether the live CRD still lists one of the versions that the migration was to free. */
+export type MigratedCrd = 'deleted' | 'has-old-versions' | 'old-versions-gone';
+
+/**
+ * What follows a migration for which the plan has no more work. A client could write through the old versions until they
+ * were gone, so managedFields get a last pass before the migration is reported.
+ */
+export function afterMigration(
+  crd: MigratedCrd,
+  isLastPassDone: boolean,
+  { migrates, kind }: Pick<Intent, 'migrates' | 'kind'>,
+): 'last-pass' | 'report' | 'forget' | 'wait' {
+  if (crd === 'old-versions-gone') return migrates && !isLastPassDone ? 'last-pass' : 'report';
+  return crd === 'deleted' || kind === 'narrowing' ? 'forget' : 'wait';
+}

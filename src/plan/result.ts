@@ -1,0 +1,68 @@
+// What a plan comes to for a command. The exit code follows from the result.
+import type { Decision } from './decision.ts';
+import type { Failure } from './facts.ts';
+import type { Plan, PlannedCrd } from './plan.ts';
+
+const WORST_FIRST = ['refused', 'error', 'changes', 'unchanged'] as const;
+export type CommandResult = (typeof WORST_FIRST)[number];
+
+export const worstResult = (results: readonly CommandResult[]): CommandResult =>
+  WORST_FIRST.find((result) => results.includes(result)) ?? 'unchanged';
+
+export const byWorstResult = (a: { result: CommandResult }, b: { result: CommandResult }): number =>
+  WORST_FIRST.indexOf(a.result) - WORST_FIRST.indexOf(b.result);
+
+export type CrdAction = 'create' | 'upgrade' | 'unchanged' | 'skipped' | 'refused';
+
+/** What becomes of a CRD in the end, whether the sidecar writes it or Helm does. */
+export function actionOf({ verdict, same, exists, pending, kept, templated, isWide }: PlannedCrd): CrdAction {
+  if (kept.length > 0) return 'refused';
+  switch (verdict.action) {
+    case 'create':
+    case 'upgrade':
+      return verdict.action;
+    case 'migrate':
+      return 'upgrade';
+    case 'relabel':
+    case 'unchanged':
+      return pending || (templated && isWide) ? 'upgrade' : 'unchanged';
+    case 'skip':
+      if (verdict.why === 'checked') return exists ? 'upgrade' : 'create';
+      return verdict.why === 'policy' && same ? 'unchanged' : 'skipped';
+    case 'refuse':
+    case 'unchecked':
+      return 'refused';
+  }
+}
+
+/** Without a plan nothing was compared, which is never `unchanged`. */
+export function resultOf({ kind }: Decision, plan: Plan | undefined): CommandResult {
+  const actions = plan?.crds.map(actionOf) ?? [];
+  if (kind === 'hold' || actions.includes('refused')) return 'refused';
+  if (!plan) return 'error';
+  return actions.includes('create') || actions.includes('upgrade') ? 'changes' : 'unchanged';
+}
+
+/** What `diff` has found for one release. */
+export interface DiffFindings {
+  readonly planResult: CommandResult;
+  /** How many manifests of the checkout would be pruned, rejected or deleted. */
+  readonly affectedObjects: number;
+  readonly deletedCrds: number;
+  /** How many templated CRDs are malformed, and so were not compared. */
+  readonly unreadCrds: number;
+  readonly renderFailure: Failure | undefined;
+}
+
+export function diffResultOf({
+  planResult,
+  affectedObjects,
+  deletedCrds,
+  unreadCrds,
+  renderFailure,
+}: DiffFindings): CommandResult {
+  if (affectedObjects > 0) return 'refused';
+  // A failure that may pass is not known to be the chart's, as when helm is missing.
+  if (renderFailure?.lasting === false || unreadCrds > 0) return worstResult([planResult, 'error']);
+  return worstResult([planResult, deletedCrds > 0 ? 'changes' : 'unchanged']);
+}
