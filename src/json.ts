@@ -28,9 +28,19 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value) && !isExactInteger(value);
 }
 
+// These three read a value that nobody has validated, and take one of the wrong type as empty.
+export const asString = (value: Json | undefined): string => (typeof value === 'string' ? value : '');
+export const asObject = (value: Json | undefined): JsonObject => (isObject(value) ? value : {});
+export const asArray = (value: Json | undefined): Json[] => (Array.isArray(value) ? value : []);
+
 /** Looks a key up without finding `constructor` and the like on the prototype. */
 export function own<T>(record: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
   return record !== undefined && Object.hasOwn(record, key) ? record[key] : undefined;
+}
+
+/** Follows a path of keys through nested maps. Returns undefined if the path leads nowhere. */
+export function valueAt(root: Json | undefined, path: readonly string[]): Json | undefined {
+  return path.reduce<Json | undefined>((node, key) => (isObject(node) ? own(node, key) : undefined), root);
 }
 
 /** Sets a key, even one named `__proto__`. */
@@ -38,6 +48,16 @@ export function setOwn(object: JsonObject, key: string, value: Json): void {
   if (key === '__proto__')
     Object.defineProperty(object, key, { value, enumerable: true, writable: true, configurable: true });
   else object[key] = value;
+}
+
+/** Lays `top` over `base`, map by map. The result shares whatever only one side has, and neither side is changed. */
+export function mergeDeep(base: JsonObject, top: JsonObject): JsonObject {
+  const merged = { ...base };
+  for (const [key, value] of Object.entries(top)) {
+    const below = own(merged, key);
+    setOwn(merged, key, isObject(value) && isObject(below) ? mergeDeep(below, value) : value);
+  }
+  return merged;
 }
 
 /** `JSON.parse` that keeps 64-bit integers exact. A reviver is slow, so it runs only where one may be. */
@@ -74,17 +94,21 @@ export function sha256(data: string | Uint8Array): string {
   return createHash('sha256').update(data).digest('hex');
 }
 
-/** A short digest of a value that does not depend on the order of its keys. */
-export function digestOf(value: unknown): string {
-  const sorted = (_key: string, node: unknown): unknown =>
-    isObject(node) ? Object.fromEntries(Object.entries(node).sort(([a], [b]) => (a < b ? -1 : 1))) : node;
-  return sha256(JSON.stringify(value, sorted)).slice(0, 32);
+/** Writes JSON with sorted keys. The keys that `order` lists come last, and in that order. */
+export function sortedJson(value: unknown, order: readonly string[] = []): string {
+  const byKey = ([a]: [string, Json], [b]: [string, Json]): number =>
+    order.indexOf(a) - order.indexOf(b) || (a < b ? -1 : 1);
+  return JSON.stringify(value, (_key, node: unknown) =>
+    isObject(node) ? Object.fromEntries(Object.entries(node).sort(byKey)) : node,
+  );
 }
+
+/** Returns a short digest of a value that does not depend on the order of its keys. */
+export const digestOf = (value: unknown): string => sha256(sortedJson(value)).slice(0, 32);
+
+export const unicodeEscape = (char: string): string => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`;
 
 /** JSON is YAML, except that YAML forbids or folds some characters that JSON leaves unescaped. */
 export function escapeForYaml(text: string): string {
-  return text.replace(
-    /[\x7f-\x9f\u2028\u2029\ufffe\uffff]/g,
-    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
+  return text.replace(/[\x7f-\x9f\u2028\u2029\ufffe\uffff]/g, unicodeEscape);
 }

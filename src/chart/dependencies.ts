@@ -1,4 +1,4 @@
-import { isObject, own, type Json, type JsonObject } from '../json.ts';
+import { valueAt, type JsonObject } from '../json.ts';
 import { Coalescer } from './coalesce.ts';
 import { MAX_DEPENDENCY_TEXT, mebibytes, meter, subchartMeter } from './limits.ts';
 import type { Chart } from './load.ts';
@@ -51,10 +51,6 @@ function copyMetadata<T extends Chart>(chart: T, name: string): T {
   return { ...chart, metadata: { ...chart.metadata, name, dependencies } };
 }
 
-function lookUp(values: JsonObject, path: readonly string[]): Json | undefined {
-  return path.reduce<Json | undefined>((node, key) => (isObject(node) ? own(node, key) : undefined), values);
-}
-
 /** The first condition that is a boolean decides. Without one, any true tag beats the false ones. */
 function judge({ condition, tags }: Dependency, values: JsonObject, prefix: string, spend: Spend): Verdict | undefined {
   const conditions = condition.trim().split(',').filter(Boolean);
@@ -66,7 +62,7 @@ function judge({ condition, tags }: Dependency, values: JsonObject, prefix: stri
     ...[true, false].flatMap((wanted) => tags.map((tag) => ({ path: ['tags', tag], deciding: [wanted] }))),
   ];
   for (const { path, deciding } of paths) {
-    const value = lookUp(values, path);
+    const value = valueAt(values, path);
     if (typeof value === 'boolean' && deciding.includes(value))
       return { enabled: value, reason: `${path.join('.')} is ${String(value)}` };
   }

@@ -1,6 +1,16 @@
 import { LRUCache } from 'lru-cache';
 import { InputError } from '../errors.ts';
-import { digestOf, isObject, parseJson, sha256, type Json, type JsonObject } from '../json.ts';
+import {
+  asArray,
+  asObject,
+  asString,
+  digestOf,
+  isObject,
+  parseJson,
+  sha256,
+  type Json,
+  type JsonObject,
+} from '../json.ts';
 import { MAX_CRD_BYTES, MAX_CRD_METADATA, MAX_YAML_NODES, mebibytes, meter, type Meter } from './limits.ts';
 import { Turns } from './turns.ts';
 import { parseYaml, YamlTally, type YamlDocument } from './yaml.ts';
@@ -71,38 +81,39 @@ function objectsOf(document: YamlDocument, tally?: YamlTally): JsonObject[] {
 }
 
 function summarize(object: JsonObject, specBytes: number, file: string): Summary {
-  const text = (value: Json | undefined): string => (typeof value === 'string' ? value : '');
-  const metadata = isObject(object.metadata) ? object.metadata : {};
-  const strings = (field: string): Record<string, string> =>
+  const metadata = asObject(object.metadata);
+  const name = asString(metadata.name);
+  const stringMap = (field: string): Record<string, string> =>
     Object.fromEntries(
-      Object.entries(isObject(metadata[field]) ? metadata[field] : {}).map(([key, value]) => {
+      Object.entries(asObject(metadata[field])).map(([key, value]) => {
         if (value === null || typeof value === 'string') return [key, value ?? ''];
-        throw new InputError(
-          `${file}: ${key} in the ${field} of ${text(metadata.name)} must be text; put it in quotes`,
-        );
+        throw new InputError(`${file}: ${key} in the ${field} of ${name} must be text; put it in quotes`);
       }),
     );
-  const [labels, annotations] = [strings('labels'), strings('annotations')];
-  const { group, names, versions } = isObject(object.spec) ? object.spec : {};
-  const serves = (Array.isArray(versions) ? versions.filter(isObject) : [])
+  const labels = stringMap('labels');
+  const annotations = stringMap('annotations');
+  const { group, names, versions } = asObject(object.spec);
+  const serves = asArray(versions)
+    .map(asObject)
     .filter(({ served }) => served === true)
-    .map(({ name }) => ({ apiVersion: `${text(group)}/${text(name)}`, kind: isObject(names) ? text(names.kind) : '' }));
-  const digest = digestOf([labels, annotations, object.spec]);
-  const bytes = specBytes + JSON.stringify(metadata).length;
+    .map((version) => ({
+      apiVersion: `${asString(group)}/${asString(version.name)}`,
+      kind: asString(asObject(names).kind),
+    }));
   return {
-    apiVersion: text(object.apiVersion),
-    kind: text(object.kind),
-    name: text(metadata.name),
+    apiVersion: asString(object.apiVersion),
+    kind: asString(object.kind),
+    name,
     labels,
     annotations,
     serves,
-    digest,
-    bytes,
+    digest: digestOf([labels, annotations, object.spec]),
+    bytes: specBytes + JSON.stringify(metadata).length,
   };
 }
 
 /** As JSON outside the heap, where the specs of several large charts would not fit. */
-const specOf = ({ spec }: JsonObject): Buffer => Buffer.from(JSON.stringify(isObject(spec) ? spec : {}));
+const specOf = ({ spec }: JsonObject): Buffer => Buffer.from(JSON.stringify(asObject(spec)));
 
 /** Parses manifests, and remembers a summary of each document, so that CRDs that did not change are not parsed again. */
 export class ManifestReader {

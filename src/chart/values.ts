@@ -1,18 +1,8 @@
-import { isObject, own, setOwn, type JsonObject } from '../json.ts';
+import { isObject, mergeDeep, own, setOwn, type JsonObject } from '../json.ts';
 import { parseYamlMap, splitDocuments, YamlTally } from './yaml.ts';
 
-/**
- * Lays `top` over `base`. Like Helm's MergeMaps it shares whatever only one side has, and `composeValues` in
- * src/flux depends on that.
- */
-export function mergeValues(base: JsonObject, top: JsonObject): JsonObject {
-  const merged = { ...base };
-  for (const [key, value] of Object.entries(top)) {
-    const below = own(merged, key);
-    setOwn(merged, key, isObject(value) && isObject(below) ? mergeValues(below, value) : value);
-  }
-  return merged;
-}
+/** Mirrors Helm's MergeMaps. The result shares whatever only one side has, and `composeValues` depends on that. */
+export const mergeValues = mergeDeep;
 
 /** `mergeValues` in place, so that many small documents do not each copy a large one. */
 function mergeInto(base: JsonObject, top: JsonObject): JsonObject {

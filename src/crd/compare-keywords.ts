@@ -1,4 +1,4 @@
-import { isObject, sameJson, toNumber, type Json } from '../json.ts';
+import { asArray, isObject, sameJson, toNumber, type Json } from '../json.ts';
 import { CEL_RULES, LIST_MAP_KEYS, LIST_TYPE } from './schema.ts';
 import type { Schema } from './types.ts';
 
@@ -6,13 +6,13 @@ import type { Schema } from './types.ts';
 
 type Tightens = (before: Json | undefined, after: Json) => boolean;
 
-export const list = (value: Json | undefined): Json[] => (Array.isArray(value) ? value : []);
-export const stringsIn = (value: Json | undefined): string[] => list(value).filter((name) => typeof name === 'string');
+export const stringsIn = (value: Json | undefined): string[] =>
+  asArray(value).filter((name) => typeof name === 'string');
 /** Tells whether `items` has an item that `others` lacks. */
 const hasExtra = (items: Json[], others: Json[]): boolean => items.some((a) => !others.some((b) => sameJson(a, b)));
 /** Reduces CEL rules to the parts that decide whether a value passes. */
 const celRules = (value: Json | undefined): Json[] =>
-  list(value).map((entry) => (isObject(entry) ? [entry.rule ?? null, entry.optionalOldSelf === true] : null));
+  asArray(value).map((entry) => (isObject(entry) ? [entry.rule ?? null, entry.optionalOldSelf === true] : null));
 
 const lowered: Tightens = (before, after) => (toNumber(after) ?? Infinity) < (toNumber(before) ?? Infinity);
 const raised: Tightens = (before, after) => (toNumber(after) ?? -Infinity) > (toNumber(before) ?? -Infinity);
@@ -39,10 +39,10 @@ const KEYWORDS: Readonly<Record<string, Tightens>> = {
   anyOf: always,
   oneOf: always,
   not: always,
-  enum: (before, after) => before === undefined || hasExtra(list(before), list(after)),
+  enum: (before, after) => before === undefined || hasExtra(asArray(before), asArray(after)),
   [CEL_RULES]: (before, after) => hasExtra(celRules(after), celRules(before)),
   [LIST_TYPE]: (_before, after) => after !== 'atomic',
-  [LIST_MAP_KEYS]: (before, after) => hasExtra(list(before), list(after)),
+  [LIST_MAP_KEYS]: (before, after) => hasExtra(asArray(before), asArray(after)),
   'x-kubernetes-map-type': () => false,
 };
 
@@ -79,8 +79,8 @@ export function compareValidation(before: Schema, after: Schema): { keyword: str
 
 /** Tells how the values of two enums differ. `other` means that some values go and others come. */
 export function compareEnums(before: Schema, after: Schema): 'fewer' | 'more' | 'other' | undefined {
-  const oldValues = list(before.enum);
-  const newValues = list(after.enum);
+  const oldValues = asArray(before.enum);
+  const newValues = asArray(after.enum);
   if (oldValues.length === 0 || newValues.length === 0) return undefined;
   const losesValues = hasExtra(oldValues, newValues);
   const gainsValues = hasExtra(newValues, oldValues);

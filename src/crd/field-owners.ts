@@ -1,4 +1,4 @@
-import { isObject, own, type Json, type JsonObject } from '../json.ts';
+import { mergeDeep, valueAt } from '../json.ts';
 import type { CrdMetadata, FieldOwner } from './types.ts';
 
 export const FIELD_MANAGER = 'flux-crds';
@@ -8,10 +8,8 @@ export const HELM_FIELD_MANAGER = 'helm-controller';
 export const MARKS_FIELD_MANAGER = 'flux-crds-marks';
 
 export function owns({ fieldsV1 }: FieldOwner, ...path: string[]): boolean {
-  return (
-    path.reduce<Json | undefined>((set, key) => (isObject(set) ? own(set, `f:${key}`) : undefined), fieldsV1) !==
-    undefined
-  );
+  const keys = path.map((field) => `f:${field}`);
+  return valueAt(fieldsV1, keys) !== undefined;
 }
 
 /** Argo CD applies under the first name, and replaces under the second. */
@@ -50,15 +48,6 @@ export function hasRunTimeConversion(metadata: CrdMetadata): boolean {
   return parts.some((part) => isInjected(metadata, 'conversion', ...part.split('.')));
 }
 
-/** Unites two `fieldsV1` sets. */
-export function union(a: JsonObject, b: JsonObject): JsonObject {
-  const merged = Object.entries(b).map(([key, set]): [string, Json] => {
-    const other = own(a, key);
-    return [key, isObject(set) && isObject(other) ? union(other, set) : set];
-  });
-  return { ...a, ...Object.fromEntries(merged) };
-}
-
 /**
  * The managedFields in which `manager` has taken over from the earlier installers, so that its next apply removes
  * what the chart no longer has. Undefined if there is nothing to take over.
@@ -72,7 +61,7 @@ export function takeOver({ managedFields = [] }: CrdMetadata, manager: string): 
   if (earlier.length === 0) return undefined;
 
   const folded = [...earlier, ...managedFields.filter(isOurs)];
-  const fieldsV1 = folded.map((owner) => owner.fieldsV1 ?? {}).reduce(union);
+  const fieldsV1 = folded.map((owner) => owner.fieldsV1 ?? {}).reduce(mergeDeep);
   return [
     { manager, operation: 'Apply', apiVersion: 'apiextensions.k8s.io/v1', fieldsType: 'FieldsV1', fieldsV1 },
     ...managedFields.filter((owner) => !folded.includes(owner)),

@@ -1,4 +1,4 @@
-import { isObject, own, sameJson, type Json, type JsonObject } from '../json.ts';
+import { asObject, isObject, own, sameJson, type Json, type JsonObject } from '../json.ts';
 import { formatPath, ITEMS, type Path } from './schema.ts';
 
 /** The paths at which `after` lacks a value of `before`, or has another. `0`, `false`, `""`, `[]` and `{}` are values. */
@@ -13,7 +13,7 @@ function changedPaths(before: Json, after: Json | undefined, path: Path): Path[]
 /** An admission webhook may stamp a label or an annotation anew on each write, so only one that vanishes counts. */
 function vanishedMarks(before: Json | undefined, after: Json | undefined): Path[] {
   const keysOf = (metadata: Json | undefined, field: string): string[] =>
-    isObject(metadata) && isObject(metadata[field]) ? Object.keys(metadata[field]) : [];
+    Object.keys(asObject(asObject(metadata)[field]));
   return ['labels', 'annotations'].flatMap((field) =>
     keysOf(before, field)
       .filter((key) => !keysOf(after, field).includes(key))

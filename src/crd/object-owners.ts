@@ -1,4 +1,5 @@
-import { HELM_FIELD_MANAGER, union } from './field-owners.ts';
+import { mergeDeep } from '../json.ts';
+import { HELM_FIELD_MANAGER } from './field-owners.ts';
 import type { FieldOwner } from './types.ts';
 import { versionIn } from './versions.ts';
 
@@ -22,6 +23,6 @@ export function movedOwners(owners: readonly FieldOwner[], from: readonly string
     JSON.stringify([owner.manager, owner.operation, owner.subresource, owner.apiVersion]),
   );
   return [...identities.values()].map((same) =>
-    same.reduce((one, other) => ({ ...other, fieldsV1: union(one.fieldsV1 ?? {}, other.fieldsV1 ?? {}) })),
+    same.reduce((one, other) => ({ ...other, fieldsV1: mergeDeep(one.fieldsV1 ?? {}, other.fieldsV1 ?? {}) })),
   );
 }

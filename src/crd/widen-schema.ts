@@ -1,4 +1,4 @@
-import { isObject, sameJson, type Json, type JsonObject } from '../json.ts';
+import { asArray, asObject, isObject, sameJson, type Json, type JsonObject } from '../json.ts';
 import {
   KEEP_EVERYTHING,
   typeIncludes,
@@ -17,22 +17,22 @@ import {
   type Path,
 } from './schema.ts';
 import type { Schema } from './types.ts';
-import { compareEnums, list } from './compare-keywords.ts';
+import { compareEnums } from './compare-keywords.ts';
 
 /** Decides whether a path that only the live schema has stays in the CRD. */
 export type Keep = (path: Path) => boolean;
 
 const without = (schema: Schema, ...keys: string[]): Schema =>
   Object.fromEntries(Object.entries(schema).filter(([key]) => !keys.includes(key)));
-const ruleOf = (entry: Json): Json | undefined => (isObject(entry) ? entry.rule : undefined);
+const ruleOf = (entry: Json): Json | undefined => asObject(entry).rule;
 
 const SPANNING = ['allOf', 'anyOf', 'oneOf', 'not', 'minProperties', 'maxProperties'];
 
 /** What was written for one schema may break the other's rules across fields, so only the shared ones apply. */
 function withSharedRules(chart: Schema, live: Schema, listKeys: readonly Json[]): Schema {
-  const required = list(chart.required).filter((key) => [...list(live.required), ...listKeys].includes(key));
-  const known = list(live['x-kubernetes-validations']).map(ruleOf);
-  const rules = list(chart['x-kubernetes-validations']).filter((entry) => known.includes(ruleOf(entry)));
+  const required = asArray(chart.required).filter((key) => [...asArray(live.required), ...listKeys].includes(key));
+  const known = asArray(live['x-kubernetes-validations']).map(ruleOf);
+  const rules = asArray(chart['x-kubernetes-validations']).filter((entry) => known.includes(ruleOf(entry)));
   return {
     ...without(
       chart,
@@ -84,14 +84,14 @@ export function widenSchema(root: Schema, liveRoot: Schema, keep: Keep): Schema 
     const bothHold = (type: string): boolean => typeIncludes(typeOf(chart), type) && typeIncludes(typeOf(live), type);
     const patch = bothHold('object') ? fields(chart, live, path) : {};
     if (bothHold('array') && isObject(chart.items) && !preservesUnknownFields(chart)) {
-      const items = node(chart.items, itemsOf(live), [...path, ITEMS], list(chart['x-kubernetes-list-map-keys']));
+      const items = node(chart.items, itemsOf(live), [...path, ITEMS], asArray(chart['x-kubernetes-list-map-keys']));
       if (items !== chart.items) patch.items = items;
     }
     if (live.nullable && !chart.nullable && live !== KEEP_EVERYTHING && keep(path)) patch.nullable = true;
     const lostValues = /fewer|other/.test(compareEnums(live, chart) ?? '') && typeOf(chart) === typeOf(live);
     if (lostValues && keep(path)) {
-      const values = list(chart.enum);
-      patch.enum = [...values, ...list(live.enum).filter((old) => !values.some((value) => sameJson(value, old)))];
+      const values = asArray(chart.enum);
+      patch.enum = [...values, ...asArray(live.enum).filter((old) => !values.some((value) => sameJson(value, old)))];
     }
     if (Object.keys(patch).length === 0) return chart;
     return { ...(kept > before ? withSharedRules(chart, live, listKeys) : chart), ...patch };

@@ -1,6 +1,6 @@
 import { CRD_KIND } from '../chart/collect.ts';
 import { parseYaml, splitDocuments } from '../chart/yaml.ts';
-import { isObject, sha256 } from '../json.ts';
+import { asObject, sha256, sortedJson, unicodeEscape } from '../json.ts';
 import type { ManagerSettings } from './manager-settings.ts';
 import type { HelmRelease, KustomizePatch } from './types.ts';
 
@@ -16,11 +16,8 @@ export function mayPatch({ target, patch = '' }: KustomizePatch, name: string): 
       mayMatch(target.group, 'apiextensions.k8s.io') && mayMatch(target.kind, CRD_KIND) && mayMatch(target.name, name)
     );
   return splitDocuments(Buffer.from(patch), 'spec.postRenderers')
-    .map((document) => parseYaml(document))
-    .some(
-      (object) =>
-        isObject(object) && object.kind === CRD_KIND && isObject(object.metadata) && object.metadata.name === name,
-    );
+    .map((document) => asObject(parseYaml(document)))
+    .some(({ kind, metadata }) => kind === CRD_KIND && asObject(metadata).name === name);
 }
 
 /** The patches of each kustomize post-renderer, in order. */
@@ -42,16 +39,7 @@ const GO_ORDER =
 /** Mirrors Digest in helm-controller: internal/postrender/build.go. */
 function goDigest(value: object | undefined, order: readonly string[]): string | undefined {
   if (!value || (Array.isArray(value) && value.length === 0)) return undefined;
-  const sorted = (_key: string, node: unknown): unknown =>
-    isObject(node)
-      ? Object.fromEntries(
-          Object.entries(node).sort(([a], [b]) => order.indexOf(a) - order.indexOf(b) || (a < b ? -1 : 1)),
-        )
-      : node;
-  const text = JSON.stringify(value, sorted).replace(
-    /[<>&\u2028\u2029]/g,
-    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
+  const text = sortedJson(value, order).replace(/[<>&\u2028\u2029]/g, unicodeEscape);
   return `sha256:${sha256(`${text}\n`)}`;
 }
 

@@ -1,9 +1,8 @@
 import { CEL_RULES, rootSchema } from '../crd/schema.ts';
 import type { CrdSpec } from '../crd/types.ts';
-import { list } from '../crd/compare-keywords.ts';
 import { versionOf } from '../crd/versions.ts';
 import { ApiError, hasStatus, isRefusal } from '../errors.ts';
-import { isObject, type JsonObject } from '../json.ts';
+import { asArray, isObject, type JsonObject } from '../json.ts';
 
 /** Why a migration leaves one object as it is. A `cause` quotes nothing of the object, as the server's message might. */
 export type Obstacle =
@@ -15,7 +14,7 @@ export const CONFLICT: Obstacle = { kind: 'conflict', cause: 'something else kee
 /** The CEL rules on the root of a version. The API server applies them to every write, whatever that changes. */
 export function rootRules(spec: CrdSpec, version: string): JsonObject[] {
   const definition = versionOf(spec, version);
-  return definition ? list(rootSchema(spec, definition)[CEL_RULES]).filter(isObject) : [];
+  return definition ? asArray(rootSchema(spec, definition)[CEL_RULES]).filter(isObject) : [];
 }
 
 function describeRule(message: string, spec: CrdSpec, version: string): string {

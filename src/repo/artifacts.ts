@@ -1,10 +1,9 @@
 import { posix } from 'node:path';
 import { mergeValues, parseValuesFile } from '../chart/values.ts';
 import { InputError } from '../errors.ts';
-import type { JsonObject } from '../json.ts';
+import { asArray, asObject, asString, type JsonObject } from '../json.ts';
 import { asYaml } from './copies.ts';
 import { MAX_CHECKOUT_FILES, withGlobTimeout } from './limits.ts';
-import { asArray, asObject, asString } from './objects.ts';
 import { goGlob } from './sourceignore.ts';
 import { fromRoot, Tree, type TreeFile } from './tree.ts';
 import { UnknowableError } from './unknown.ts';

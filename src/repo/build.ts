@@ -6,9 +6,8 @@ import { runConfined, type Task } from '../chart/render/process.ts';
 import { withoutCredentials } from '../chart/pull.ts';
 import { parseYamlMap, splitDocuments } from '../chart/yaml.ts';
 import { InputError } from '../errors.ts';
-import type { JsonObject } from '../json.ts';
+import { asObject, asString, type JsonObject } from '../json.ts';
 import { MAX_BUILD_BYTES, MAX_READING_SECONDS } from './limits.ts';
-import { asObject, asString } from './objects.ts';
 import { withoutSchema, type StagedFolder } from './staging.ts';
 
 // Runs `kustomize build` on the staged copy of a folder, and traces each object and error back to the checkout's file.

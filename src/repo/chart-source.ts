@@ -1,17 +1,9 @@
 import { posix } from 'node:path';
 import type { ChartReference } from '../chart/pull.ts';
 import { InputError } from '../errors.ts';
-import type { JsonObject } from '../json.ts';
+import { asArray, asObject, asString, type JsonObject } from '../json.ts';
 import type { Checkout } from './checkout.ts';
-import {
-  asArray,
-  labelOf,
-  asObject,
-  readReference,
-  asString,
-  type ObjectReference,
-  type RepoObject,
-} from './objects.ts';
+import { labelOf, readReference, type ObjectReference, type RepoObject } from './objects.ts';
 import { readLocalChart, type LocalChart } from './local-chart.ts';
 import type { TagSelector } from './tags.ts';
 import { fromRoot } from './tree.ts';

@@ -1,20 +1,11 @@
 import { mebibytes, meter, type Meter } from '../chart/limits.ts';
 import { withoutCredentials } from '../chart/pull.ts';
 import { InputError, messageOf } from '../errors.ts';
-import { digestOf, type JsonObject } from '../json.ts';
+import { asObject, asString, digestOf, type JsonObject } from '../json.ts';
 import { parseBuiltObject, type KustomizeBuilder, type BuiltObject } from './build.ts';
 import { SECRET_MAKERS } from './config-data.ts';
 import { MAX_CHECKOUT_BYTES, MAX_KUSTOMIZATIONS, MAX_NESTING } from './limits.ts';
-import {
-  ObjectIndex,
-  isFluxKind,
-  labelOf,
-  asObject,
-  readReference,
-  repoObject,
-  asString,
-  type RepoObject,
-} from './objects.ts';
+import { ObjectIndex, isFluxKind, labelOf, readReference, repoObject, type RepoObject } from './objects.ts';
 import { postBuildOf } from './post-build.ts';
 import { Sources } from './sources.ts';
 import { Stager, type StagedFolder } from './staging.ts';

@@ -1,4 +1,5 @@
-import { labelOf, asObject, asString, type ObjectIndex, type ObjectReference, type RepoObject } from './objects.ts';
+import { asObject, asString } from '../json.ts';
+import { labelOf, type ObjectIndex, type ObjectReference, type RepoObject } from './objects.ts';
 import { isEncrypted } from './unknown.ts';
 
 // Looks up the ConfigMaps and Secrets that `valuesFrom` and `substituteFrom` name.

@@ -2,10 +2,9 @@ import { posix } from 'node:path';
 import { mebibytes } from '../chart/limits.ts';
 import { parseYamlMap, splitDocuments } from '../chart/yaml.ts';
 import { InputError } from '../errors.ts';
-import { escapeForYaml, isObject, sha256, type Json, type JsonObject } from '../json.ts';
+import { asObject, asString, escapeForYaml, isObject, sha256, type Json, type JsonObject } from '../json.ts';
 import { findKustomizationFile, listIn, readKustomization, REMOTE, withUsualSpelling } from './kustomization-file.ts';
 import { MAX_BUILD_BYTES, MAX_NESTING } from './limits.ts';
-import { asObject, asString } from './objects.ts';
 import { fromFolder, type Tree } from './tree.ts';
 import { UnknowableError } from './unknown.ts';
 

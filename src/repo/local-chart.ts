@@ -4,9 +4,8 @@ import { parseHelmignore } from '../chart/helmignore.ts';
 import { MAX_SUBCHART_DEPTH } from '../chart/limits.ts';
 import { parseYamlMap } from '../chart/yaml.ts';
 import { InputError } from '../errors.ts';
-import { digestOf, sha256, type JsonObject } from '../json.ts';
+import { asArray, asObject, asString, digestOf, sha256, type JsonObject } from '../json.ts';
 import { withGlobTimeout } from './limits.ts';
-import { asArray, asObject, asString } from './objects.ts';
 import { fromFolder, type Tree, type TreeFile } from './tree.ts';
 
 // Gathers the files of a chart that lies in the checkout, with its dependencies.

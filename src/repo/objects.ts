@@ -1,11 +1,9 @@
-import { isObject, own, type Json, type JsonObject } from '../json.ts';
+import { asObject, asString, own, type Json, type JsonObject } from '../json.ts';
 
 // The objects of a checkout, and an index to look them up. No API server has validated these objects, so a field of
 // the wrong type is read as empty.
 
-export const asString = (value: Json | undefined): string => (typeof value === 'string' ? value : '');
-export const asObject = (value: Json | undefined): JsonObject => (isObject(value) ? value : {});
-export const asArray = (value: Json | undefined): Json[] => (Array.isArray(value) ? value : []);
+export { asArray, asObject, asString } from '../json.ts';
 
 /** An object as kustomize-controller would apply it. */
 export interface RepoObject {

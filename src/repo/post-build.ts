@@ -1,5 +1,6 @@
+import { asArray, asObject, asString } from '../json.ts';
 import { readConfigData } from './config-data.ts';
-import { asArray, asObject, asString, type ObjectIndex, type RepoObject } from './objects.ts';
+import { type ObjectIndex, type RepoObject } from './objects.ts';
 import type { Variables } from './substitute.ts';
 import { isEncrypted } from './unknown.ts';
 

@@ -1,6 +1,5 @@
 import { usesPlainHttp, type ChartReference } from '../chart/pull.ts';
-import { parseJson, sha256, type Json, type JsonObject } from '../json.ts';
-import { asArray, asObject, asString } from './objects.ts';
+import { asArray, asObject, asString, parseJson, sha256, type Json, type JsonObject } from '../json.ts';
 
 // Lists the tags of an OCI repository, and finds the digest of a tag. Helm has no command for either. The requests are
 // anonymous.

@@ -1,8 +1,8 @@
 import { InputError } from '../errors.ts';
-import { digestOf, sameJson } from '../json.ts';
+import { asArray, asObject, asString, digestOf, sameJson } from '../json.ts';
 import { generateArtifact } from './artifacts.ts';
 import { MAX_NESTING } from './limits.ts';
-import { asArray, labelOf, asObject, namespacedName, readReference, asString } from './objects.ts';
+import { labelOf, namespacedName, readReference } from './objects.ts';
 import type { ObjectIndex, ObjectReference, RepoObject } from './objects.ts';
 import { withoutIgnored } from './sourceignore.ts';
 import type { Tree } from './tree.ts';

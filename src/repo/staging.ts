@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { InputError } from '../errors.ts';
-import { parseJson, type Json, type JsonObject } from '../json.ts';
+import { asArray, asObject, asString, parseJson, type Json, type JsonObject } from '../json.ts';
 import { asYaml, FileCopies, stagedName, isInline } from './copies.ts';
 import {
   findKustomizationFile,
@@ -13,7 +13,6 @@ import {
   FIELDS_WITH_PATHS,
 } from './kustomization-file.ts';
 import { MAX_NESTING } from './limits.ts';
-import { asArray, asObject, asString } from './objects.ts';
 import { fromFolder, type Tree } from './tree.ts';
 
 // Stages a folder of the checkout for kustomize. kustomize would read any path and fetch any URL that a file names, so

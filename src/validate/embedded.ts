@@ -1,9 +1,9 @@
 import { spend } from './budget.ts';
-import { isObject, toNumber, type Json, type JsonObject } from '../json.ts';
+import { asArray, asString, isObject, toNumber, type Json, type JsonObject } from '../json.ts';
 import { OBJECT_META } from '../crd/losses.ts';
 import { childOf, EMBEDDED, hasSchemaType, itemsOf } from '../crd/schema.ts';
 import type { Schema } from '../crd/types.ts';
-import { list, stringsIn } from '../crd/compare-keywords.ts';
+import { stringsIn } from '../crd/compare-keywords.ts';
 import { isDns1035Label, isLabelValue, isQualifiedName, isDns1123Label } from './formats.ts';
 import { fieldCheck, type Check } from './keywords.ts';
 
@@ -18,7 +18,6 @@ function hasTypesOf(schema: Schema | undefined, value: Json): boolean {
   return !isObject(value) || Object.entries(value).every(([key, child]) => hasTypesOf(childOf(schema, key), child));
 }
 
-const asString = (value: Json | undefined): string => (typeof value === 'string' ? value : '');
 const entriesOf = (value: Json | undefined): [string, Json][] => (isObject(value) ? Object.entries(value) : []);
 const isValidOwnerReference = (owner: Json): boolean =>
   isObject(owner) && [owner.apiVersion, owner.kind, owner.name, owner.uid].every(asString);
@@ -39,7 +38,7 @@ function hasValidKeys({ labels, annotations, finalizers }: JsonObject): boolean 
 function isValidMetadata(metadata: JsonObject): boolean {
   if ((toNumber(metadata.generation) ?? 0) < 0) return false;
   return (
-    hasValidNames(metadata) && hasValidKeys(metadata) && list(metadata.ownerReferences).every(isValidOwnerReference)
+    hasValidNames(metadata) && hasValidKeys(metadata) && asArray(metadata.ownerReferences).every(isValidOwnerReference)
   );
 }
 

@@ -1,11 +1,11 @@
 import { RE2JSSyntaxException } from 're2js';
 import { spend } from './budget.ts';
-import { isExactInteger, isObject, own, toNumber, type Json } from '../json.ts';
+import { asArray, isExactInteger, isObject, own, toNumber, type Json } from '../json.ts';
 import { matches, PatternTooLarge } from './regex.ts';
 import { formatNamed } from './formats.ts';
 import { hasSchemaType, LIST_MAP_KEYS, LIST_TYPE, typeOf } from '../crd/schema.ts';
 import type { Schema } from '../crd/types.ts';
-import { list, stringsIn } from '../crd/compare-keywords.ts';
+import { stringsIn } from '../crd/compare-keywords.ts';
 
 // Turns the validation keywords of one schema node, such as `maxLength` and `enum`, into checks of a value.
 
@@ -97,7 +97,7 @@ function typeChecks(schema: Schema): Check[] {
 }
 
 function enumChecks(schema: Schema): Check[] {
-  const allowed = new Set(list(schema.enum).map(canonicalText));
+  const allowed = new Set(asArray(schema.enum).map(canonicalText));
   // The API server rejects null even if the enum lists it.
   return allowed.size > 0
     ? [{ rule: 'enum', passes: (value) => value !== null && allowed.has(canonicalText(value)) }]

@@ -3,7 +3,7 @@ import { spend } from './budget.ts';
 import { durationOf, parseTimestamp } from './cel/time.ts';
 import { toCel, unorderedLists } from './cel/values.ts';
 import { Cel } from './cel/cel.ts';
-import { isObject, toNumber, type Json, type JsonObject } from '../json.ts';
+import { asArray, isObject, toNumber, type Json, type JsonObject } from '../json.ts';
 import { MEASURES } from './cel/measures.ts';
 import { NETWORK } from './cel/network.ts';
 import { TEXT } from './cel/text.ts';
@@ -20,7 +20,7 @@ import {
   propertyOf,
 } from '../crd/schema.ts';
 import type { Schema } from '../crd/types.ts';
-import { list, stringsIn } from '../crd/compare-keywords.ts';
+import { stringsIn } from '../crd/compare-keywords.ts';
 
 // Turns the CEL rules of a schema node (`x-kubernetes-validations`) into checks, and converts values for those rules.
 
@@ -92,7 +92,7 @@ const isTransitionRule = (rule: string): boolean =>
 
 /** Returns the node's CEL rules that apply to a new object. A transition rule applies only with `optionalOldSelf`. */
 export function celChecks(schema: Schema): Check[] {
-  return list(schema[CEL_RULES]).flatMap((entry): Check[] => {
+  return asArray(schema[CEL_RULES]).flatMap((entry): Check[] => {
     const { rule, message, optionalOldSelf } = isObject(entry) ? entry : {};
     if (typeof rule !== 'string' || rule.trim() === '') return [];
     if (optionalOldSelf !== true && isTransitionRule(rule)) return [];

@@ -1,5 +1,5 @@
 import { spend } from './budget.ts';
-import { isObject, own, sameJson, type Json } from '../json.ts';
+import { asArray, isObject, own, sameJson, type Json } from '../json.ts';
 import {
   KEEP_EVERYTHING,
   childOf,
@@ -12,7 +12,6 @@ import {
   type Path,
 } from '../crd/schema.ts';
 import type { Schema } from '../crd/types.ts';
-import { list } from '../crd/compare-keywords.ts';
 import { EMBEDDED_CHECKS } from './embedded.ts';
 import { checkId, keywordChecks, type Check } from './keywords.ts';
 import { celChecks } from './rules.ts';
@@ -140,7 +139,7 @@ function passesBranch(branch: Validator, value: Json): boolean | undefined {
 
 function combinatorChecks(schema: Schema): Check[] {
   return Object.entries(COMBINATORS).flatMap(([rule, holds]) => {
-    const branches = list(rule === 'not' ? [schema.not ?? null] : schema[rule])
+    const branches = asArray(rule === 'not' ? [schema.not ?? null] : schema[rule])
       .filter(isObject)
       .map((branch) => new Validator(branch, undefined));
     const passes = (value: Json): boolean | undefined => {

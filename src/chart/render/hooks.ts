@@ -1,6 +1,6 @@
 // Decides whether a rendered Helm hook may apply CRDs. A hook's program cannot be read, so a mention of CRDs counts.
 import { InputError } from '../../errors.ts';
-import { isObject, type Json, type JsonObject } from '../../json.ts';
+import { asString, isObject, valueAt, type Json, type JsonObject } from '../../json.ts';
 import { parseYamlMap, type YamlDocument } from '../yaml.ts';
 
 export const HOOK_ANNOTATION = 'helm.sh/hook';
@@ -16,8 +16,8 @@ export const isHookThatMentionsCrds = (text: string): boolean =>
   text.includes(HOOK_ANNOTATION) && MENTIONS_CRDS.test(text);
 
 function actsOnInstallOrUpgrade({ kind = null, metadata }: JsonObject): boolean {
-  const events = isObject(metadata) && isObject(metadata.annotations) && metadata.annotations[HOOK_ANNOTATION];
-  return KINDS_THAT_ACT.includes(kind) && typeof events === 'string' && /install|upgrade/.test(events);
+  const events = asString(valueAt(metadata, ['annotations', HOOK_ANNOTATION]));
+  return KINDS_THAT_ACT.includes(kind) && /install|upgrade/.test(events);
 }
 
 function mentionsCrds(node: Json, ownNames: readonly string[], isName = false): boolean {

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from '../../json.ts';
+import { asString, isObject, type JsonObject } from '../../json.ts';
 import { CRD_KIND } from '../collect.ts';
 import { HOOK_ANNOTATION, isHookThatMentionsCrds } from './hooks.ts';
 import type { Chart } from '../load.ts';
@@ -44,8 +44,5 @@ export function objectsOfKind(documents: readonly YamlDocument[], group: string,
     .filter(({ data }) => data.includes(`${group}/`))
     .map((document) => parseYamlMap(document))
     .flatMap((object) => (Array.isArray(object.items) ? object.items.filter(isObject) : [object]))
-    .filter(
-      ({ apiVersion, kind: its }) =>
-        its === kind && typeof apiVersion === 'string' && apiVersion.startsWith(`${group}/`),
-    );
+    .filter((object) => object.kind === kind && asString(object.apiVersion).startsWith(`${group}/`));
 }
