@@ -1,6 +1,7 @@
 import { isObject, sameJson, type Json, type JsonObject } from '../json.ts';
 import type { Inspection } from './compare.ts';
 import { helmReleaseOf } from './marks.ts';
+import { ObjectTally, type ObjectCount } from './object-tally.ts';
 import {
   KEEP_EVERYTHING,
   childOf,
@@ -29,16 +30,13 @@ export interface StoredObject {
 /** Why a removed value is no reason to refuse. */
 export type Exemption = 'status' | 'default' | 'own-objects';
 
-export interface Loss {
+interface LossAtPath {
   readonly path: string;
   readonly cause: 'removed' | 'retyped' | 'disallowed';
   readonly exemption: Exemption | undefined;
-  count: number;
-  /** The first few, as `namespace/name`. */
-  readonly objects: string[];
 }
+export type Loss = LossAtPath & ObjectCount;
 
-const EXAMPLES = 3;
 /** Unknown keys are named by their objects, so their number has no other bound. */
 const MAX_PATHS = 100;
 
@@ -83,7 +81,7 @@ const allows = ({ enum: values }: Schema, value: Json): boolean =>
 type Report = (cause: Loss['cause'], path: Path, isDefault: boolean) => void;
 
 /** Reports each value that `before` keeps and `after` would prune, or that no longer has a type that `after` allows. */
-function walk(
+function findLosses(
   value: Json,
   [before, after]: [Schema, Schema | undefined],
   path: Path,
@@ -100,13 +98,13 @@ function walk(
   } else if (allows(before, value) && Array.isArray(after.enum) && !allows(after, value)) {
     report('disallowed', path, isDefault);
   } else if (Array.isArray(value)) {
-    for (const item of value) walk(item, [itemsOf(before), itemsOf(after)], [...path, ITEMS], isDefault, report);
+    for (const item of value) findLosses(item, [itemsOf(before), itemsOf(after)], [...path, ITEMS], isDefault, report);
   } else if (isObject(value)) {
     for (const [key, child] of Object.entries(value)) {
       const [old, next] = [keptBy(before, key), keptBy(after, key)];
       const isMapKey = next && !propertyOf(before, key) && !propertyOf(after, key) && !RESOURCE_FIELDS.has(key);
       if (old !== next)
-        walk(child, [old ?? KEEP_EVERYTHING, next], [...path, isMapKey ? VALUES : key], isDefault, report);
+        findLosses(child, [old ?? KEEP_EVERYTHING, next], [...path, isMapKey ? VALUES : key], isDefault, report);
     }
   }
 }
@@ -130,53 +128,49 @@ export type OwnCheck = (object: StoredObject, path: string) => boolean;
 export function pathsLost(object: JsonObject, inspections: readonly Inspection[]): string[] {
   const paths: string[] = [];
   for (const { version, before, after } of inspections)
-    walk(object, [before, after], [], false, (_cause, path) => paths.push(formatPath(version, path)));
+    findLosses(object, [before, after], [], false, (_cause, path) => paths.push(formatPath(version, path)));
   return paths;
 }
+
+const keyOf = ({ path, cause, exemption }: LossAtPath): string => `${path} ${cause} ${exemption ?? ''}`;
 
 /** Adds up what stored objects would lose, in constant memory. */
 export class LossTally {
   readonly #isOwn: OwnCheck;
-  readonly #losses = new Map<string, Loss>();
+  readonly #tally = new ObjectTally(keyOf);
 
   constructor(isOwn: OwnCheck) {
     this.#isOwn = isOwn;
   }
 
   get losses(): Loss[] {
-    return [...this.#losses.values()].sort((a, b) => a.path.localeCompare(b.path));
+    return this.#tally.groups.sort((a, b) => a.path.localeCompare(b.path));
   }
 
   /** Returns whether the object is the first to lose something at a path, with no exemption. */
   add(object: StoredObject, inspections: readonly Inspection[]): boolean {
-    const counted = new Set<Loss>();
+    const counted = new Map<string, Loss>();
     for (const { version, before, after, enums } of inspections) {
-      walk(object as unknown as JsonObject, [before, after], [], false, (cause, path, isDefault) => {
+      findLosses(object as unknown as JsonObject, [before, after], [], false, (cause, path, isDefault) => {
         if (cause === 'disallowed' && !enums) return;
-        const exemption =
-          path[0] === 'status'
-            ? 'status'
-            : isDefault
-              ? 'default'
-              : this.#isOwn(object, formatPath(version, path))
-                ? 'own-objects'
-                : undefined;
+        const exemption = this.#exemption(object, version, path, isDefault);
         // A value of the wrong type stays in the object and fails every server-side apply of it, so none is exempt.
-        counted.add(this.#entry(formatPath(version, path), cause, cause === 'retyped' ? undefined : exemption));
+        const exact = {
+          path: formatPath(version, path),
+          cause,
+          exemption: cause === 'retyped' ? undefined : exemption,
+        };
+        const loss =
+          this.#tally.size < MAX_PATHS || this.#tally.has(exact) ? exact : { ...exact, path: 'other fields' };
+        if (!counted.has(keyOf(loss))) counted.set(keyOf(loss), this.#tally.add(loss, object.metadata));
       });
     }
-    const { namespace, name } = object.metadata;
-    for (const loss of counted) {
-      if (loss.count++ < EXAMPLES) loss.objects.push(namespace ? `${namespace}/${name}` : name);
-    }
-    return [...counted].some(({ exemption, count }) => !exemption && count === 1);
+    return counted.values().some(({ exemption, count }) => !exemption && count === 1);
   }
 
-  #entry(wanted: string, cause: Loss['cause'], exemption: Exemption | undefined): Loss {
-    const keyOf = (path: string): string => `${path} ${cause} ${exemption ?? ''}`;
-    const path = this.#losses.size < MAX_PATHS || this.#losses.has(keyOf(wanted)) ? wanted : 'other fields';
-    const loss = this.#losses.get(keyOf(path)) ?? { path, cause, exemption, count: 0, objects: [] };
-    this.#losses.set(keyOf(path), loss);
-    return loss;
+  #exemption(object: StoredObject, version: string, path: Path, isDefault: boolean): Exemption | undefined {
+    if (path[0] === 'status') return 'status';
+    if (isDefault) return 'default';
+    return this.#isOwn(object, formatPath(version, path)) ? 'own-objects' : undefined;
   }
 }

@@ -1,4 +1,5 @@
 import type { StoredObject } from './losses.ts';
+import { ObjectTally, type ObjectCount } from './object-tally.ts';
 
 export interface Violation {
   /** As `formatPath` gives it, so it never holds a map's key. */
@@ -9,13 +10,7 @@ export interface Violation {
   readonly kind: 'invalid' | 'unappliable' | 'unchecked';
 }
 
-export interface ViolationCount extends Violation {
-  readonly count: number;
-  /** The first few, as `namespace/name`. */
-  readonly objects: readonly string[];
-}
-
-const EXAMPLES = 3;
+export type ViolationCount = Violation & ObjectCount;
 
 const keyOf = ({ path, rule, kind }: Violation): string => `${path} ${kind} ${rule}`;
 
@@ -25,17 +20,13 @@ export const distinct = (violations: readonly Violation[]): Violation[] => [
 
 /** Adds up violations. Paths and rules come from the schema, so memory does not grow with the objects. */
 export class ViolationTally {
-  readonly #findings = new Map<string, Violation & { count: number; objects: string[] }>();
+  readonly #tally = new ObjectTally(keyOf);
 
   get findings(): ViolationCount[] {
-    return [...this.#findings.values()].sort((a, b) => keyOf(a).localeCompare(keyOf(b)));
+    return this.#tally.groups.sort((a, b) => keyOf(a).localeCompare(keyOf(b)));
   }
 
-  add({ metadata: { namespace, name } }: StoredObject, violations: readonly Violation[]): void {
-    for (const violation of distinct(violations)) {
-      const finding = this.#findings.get(keyOf(violation)) ?? { ...violation, count: 0, objects: [] };
-      this.#findings.set(keyOf(violation), finding);
-      if (finding.count++ < EXAMPLES) finding.objects.push(namespace ? `${namespace}/${name}` : name);
-    }
+  add({ metadata }: StoredObject, violations: readonly Violation[]): void {
+    for (const violation of distinct(violations)) this.#tally.add(violation, metadata);
   }
 }

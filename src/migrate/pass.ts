@@ -1,7 +1,8 @@
 // A pass visits the objects of one kind, a few at a time, and collects those that could not be handled.
 import PQueue from 'p-queue';
+import { ObjectTally } from '../crd/object-tally.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { keyOf, type ObjectMeta } from '../kube/objects.ts';
+import type { ObjectMeta } from '../kube/objects.ts';
 import type { Refusal } from '../plan/verdict.ts';
 import type { CustomResource } from './object-writer.ts';
 import type { Obstacle } from './obstacle.ts';
@@ -10,33 +11,32 @@ const AT_ONCE = 8;
 const OBJECTS_PER_SECOND = 500;
 /** So many of the objects that a pass has left are remembered, and tried first by the next one. */
 const REMEMBERED = 100;
-const EXAMPLES = 3;
 
 /** Thrown when the migration is no longer wanted, or the CRD is no longer the one that was checked. */
 export class Overtaken extends Error {}
 
-/** The objects that one cause stands in the way of. */
+/** What the objects that were left for the same reason have in common. */
 interface Group {
   readonly kind: Obstacle['kind'];
+  /** The obstacle's cause, or one of the paths that the webhook loses. */
+  readonly text: string;
   readonly first: ObjectMeta;
-  readonly objects: string[];
-  count: number;
 }
 
 /** The objects that a pass has left, in constant memory. */
 export class Leftovers {
   readonly objects: CustomResource[] = [];
   count = 0;
-  readonly #groups = new Map<string, Group>();
+  readonly #tally = new ObjectTally<Group>(({ text }) => text);
 
   get remembersAll(): boolean {
     return this.count <= REMEMBERED;
   }
 
   get refusals(): Refusal[] {
-    return [...this.#groups]
-      .sort(([a], [b]) => a.localeCompare(b))
-      .map(([text, { kind, count, objects }]) =>
+    return this.#tally.groups
+      .sort((a, b) => a.text.localeCompare(b.text))
+      .map(({ kind, text, count, objects }) =>
         kind === 'lossy-webhook'
           ? { kind, path: text, count, objects }
           : { kind: 'unwritten', cause: text, count, objects },
@@ -45,7 +45,7 @@ export class Leftovers {
 
   /** An object that was left for one of these kinds of obstacle. */
   firstWith(kinds: readonly Obstacle['kind'][]): ObjectMeta | undefined {
-    return [...this.#groups.values()].find(({ kind }) => kinds.includes(kind))?.first;
+    return this.#tally.groups.find(({ kind }) => kinds.includes(kind))?.first;
   }
 
   add({ metadata }: CustomResource, obstacle: Obstacle): void {
@@ -53,9 +53,8 @@ export class Leftovers {
     const brief = { name, namespace, uid, resourceVersion, managedFields };
     if (this.count++ < REMEMBERED) this.objects.push({ metadata: brief });
     for (const text of 'paths' in obstacle ? obstacle.paths : [obstacle.cause]) {
-      const group: Group = this.#groups.get(text) ?? { kind: obstacle.kind, first: brief, count: 0, objects: [] };
-      if (this.#groups.size < REMEMBERED) this.#groups.set(text, group);
-      if (group.count++ < EXAMPLES) group.objects.push(keyOf(metadata));
+      const group = { kind: obstacle.kind, text, first: brief };
+      if (this.#tally.size < REMEMBERED || this.#tally.has(group)) this.#tally.add(group, metadata);
     }
   }
 }

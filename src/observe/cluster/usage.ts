@@ -2,6 +2,7 @@ import { objectsOfKind } from '../../chart/render/rendered.ts';
 import { splitDocuments } from '../../chart/yaml.ts';
 import { originOf } from '../../crd/marks.ts';
 import { helmsVersion, namesAny } from '../../crd/object-owners.ts';
+import { ObjectTally } from '../../crd/object-tally.ts';
 import type { CrdSpec } from '../../crd/types.ts';
 import { nearestServed, versionIn } from '../../crd/versions.ts';
 import { ApiError, isTransient } from '../../errors.ts';
@@ -31,8 +32,6 @@ export interface UsageSources {
   /** Collects the objects that stand in the way. */
   readonly witnesses: Observation[];
 }
-
-const EXAMPLES = 3;
 
 /**
  * The versions in which a HelmRelease has deployed objects of this kind. Its next upgrade starts from Helm's record, so
@@ -73,7 +72,7 @@ const namesVersion = (version: string): Obstruction => ({
 
 export async function takeCensus(client: KubeClient, live: CrdSpec, via: string): Promise<Census> {
   const path = resourcePath(`${live.group}/${via}`, live.names.plural);
-  const named = new Map<string, { version: string; count: number; objects: string[] }>();
+  const named = new ObjectTally<{ version: string }>(({ version }) => version);
   const releases = new Map<string, Set<string>>();
   const firsts = new Map<string | undefined, BlockingObject>();
   let count = 0;
@@ -83,10 +82,8 @@ export async function takeCensus(client: KubeClient, live: CrdSpec, via: string)
       const { managedFields } = metadata;
       if (count++ === 0) firsts.set(undefined, blockingObject(live, via, object, EXISTS));
       for (const version of new Set(managedFields?.map(versionIn))) {
-        const use = named.get(version) ?? { version, count: 0, objects: [] };
-        named.set(version, use);
-        if (use.count === 0) firsts.set(version, blockingObject(live, via, object, namesVersion(version)));
-        if (use.count++ < EXAMPLES) use.objects.push(keyOf(metadata));
+        if (!firsts.has(version)) firsts.set(version, blockingObject(live, via, object, namesVersion(version)));
+        named.add({ version }, metadata);
       }
       const origin = originOf(metadata);
       if (origin)
@@ -96,7 +93,7 @@ export async function takeCensus(client: KubeClient, live: CrdSpec, via: string)
         );
     }
   }
-  return { count, named: [...named.values()], releases, firsts };
+  return { count, named: named.groups, releases, firsts };
 }
 
 async function scan(live: CrdSpec, via: string, retired: readonly string[], sources: UsageSources): Promise<Usage> {
