@@ -9,7 +9,7 @@ import { Turns } from './turns.ts';
 import { splitDocuments } from './yaml.ts';
 
 export const CRD_KIND = 'CustomResourceDefinition';
-export const CRD_API_VERSION = 'apiextensions.k8s.io/v1';
+const CRD_API_VERSION = 'apiextensions.k8s.io/v1';
 
 /** An object that a chart ships, with where it was found. */
 export interface ShippedObject {

@@ -24,7 +24,7 @@ export function isAppliedByArgo({ managedFields = [] }: CrdMetadata): boolean {
 }
 
 /** Whoever wrote the CRD as a whole, as opposed to a CA injector or someone who added a label. */
-export function isInstaller(owner: FieldOwner): boolean {
+function isInstaller(owner: FieldOwner): boolean {
   if (owner.subresource) return false;
   const { manager = '' } = owner;
   const isDeployer =

@@ -1,7 +1,7 @@
 import { parseExclusion, type Exclusion } from '../chart/exclusion.ts';
 import type { KubeObject } from '../kube/objects.ts';
 
-export const POLICIES = ['CreateReplace', 'Create', 'Skip'] as const;
+const POLICIES = ['CreateReplace', 'Create', 'Skip'] as const;
 export const ANNOTATIONS = ['crds.policy', 'crds.exclude', 'crds.templates', 'crds.force', 'crds.migrate'] as const;
 
 export interface ReleaseConfig {

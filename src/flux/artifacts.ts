@@ -8,7 +8,7 @@ import { agentFor, type Connection } from '../kube/connection.ts';
 import { serviceNamed } from '../kube/services.ts';
 import type { Artifact } from './types.ts';
 
-export const ARTIFACT_CACHE_BYTES = 8 * 1024 * 1024;
+const ARTIFACT_CACHE_BYTES = 8 * 1024 * 1024;
 const SILENCE_MS = 15_000;
 const TOTAL_MS = 120_000;
 

@@ -75,7 +75,8 @@ async function readBody(response: http.IncomingMessage, maxBytes = MAX_RESPONSE_
   return Buffer.concat(chunks).toString();
 }
 
-async function failureOf(response: http.IncomingMessage): Promise<ApiError> {
+/** Reads an answer that is not a success into an error with the API server's own message. */
+export async function failureOf(response: http.IncomingMessage): Promise<ApiError> {
   const status = response.statusCode ?? 0;
   const text = await readBody(response);
   const body = response.headers['content-type']?.includes('json') && text !== '' ? parseJson(text) : undefined;

@@ -1,11 +1,13 @@
+// Reaches a Service from outside the cluster, over the API server's port-forward WebSocket. The client library's
+// PortForward does not fit: it drops the status and the message of a refusal, has no timeout for the handshake and no
+// backpressure, and imports the generated API that the build leaves out.
 import http from 'node:http';
 import https from 'node:https';
 import { Duplex } from 'node:stream';
-import { text } from 'node:stream/consumers';
 import tls from 'node:tls';
 import WebSocket from 'ws';
-import { ApiError, hasStatus, messageOf, TransientError } from '../errors.ts';
-import { KubeClient } from './client.ts';
+import { hasStatus, messageOf, TransientError } from '../errors.ts';
+import { failureOf, KubeClient } from './client.ts';
 import type { Connection } from './connection.ts';
 import { resourcePath } from './objects.ts';
 import { podBehind, type PodPort, type ServiceName } from './services.ts';
@@ -41,15 +43,6 @@ function streamOf(socket: WebSocket): Duplex {
   return Object.assign(stream, { setKeepAlive: ignore, setTimeout: ignore, ref: ignore, unref: ignore });
 }
 
-async function refusalOf(response: http.IncomingMessage): Promise<ApiError> {
-  const body = await text(response);
-  const isJson = response.headers['content-type']?.includes('json');
-  const { message = `the API server answered ${response.statusCode ?? 0}` } = (isJson ? JSON.parse(body) : {}) as {
-    message?: string;
-  };
-  return new ApiError(response.statusCode ?? 0, message);
-}
-
 /** One connection to a pod's port. Once open it does not keep the process alive, so its user needs a timer. */
 async function open(connection: Connection, { namespace, pod, port }: PodPort): Promise<Duplex> {
   const { server, agent } = connection;
@@ -68,7 +61,7 @@ async function open(connection: Connection, { namespace, pod, port }: PodPort): 
     socket.on('upgrade', (response) => response.socket.unref());
     socket.on('open', () => resolve(streamOf(socket)));
     socket.on('unexpected-response', (_request, response) => {
-      void refusalOf(response)
+      void failureOf(response)
         .then(reject, reject)
         .finally(() => socket.terminate());
     });

@@ -1,7 +1,7 @@
 import { CEL_RULES, rootSchema } from '../crd/schema.ts';
 import type { CrdSpec } from '../crd/types.ts';
 import { versionOf } from '../crd/versions.ts';
-import { ApiError, hasStatus, isRefusal } from '../errors.ts';
+import { ApiError, isConversionFailure, isRefusal } from '../errors.ts';
 import { asArray, isObject, type JsonObject } from '../json.ts';
 
 /** Why a migration leaves one object as it is. A `cause` quotes nothing of the object, as the server's message might. */
@@ -31,8 +31,7 @@ export function obstacleIn(error: unknown, spec: CrdSpec, version: string): Obst
   const { status, message } = error;
   if (status === 404 && /^namespaces ".*" not found$/.test(message))
     return { kind: 'namespace', cause: 'their namespace no longer exists, and must be created again' };
-  if (hasStatus(error, 500) && message.includes('conversion webhook'))
-    return { kind: 'conversion', cause: 'the conversion webhook fails on them' };
+  if (isConversionFailure(error)) return { kind: 'conversion', cause: 'the conversion webhook fails on them' };
   if (!isRefusal(error) || / cannot (get|patch) resource /.test(message)) return undefined;
   const [, guard, name = ''] = /(webhook|ValidatingAdmissionPolicy) ["']([\w.-]+)["']/.exec(message) ?? [];
   if (guard) return { kind: 'admission', cause: `the ${guard} ${name} does not admit the write` };

@@ -3,10 +3,6 @@ import { readFile } from 'node:fs/promises';
 import { InputError } from '../../errors.ts';
 import { mebibytes } from '../limits.ts';
 
-export const RENDER_TIMEOUT_SECONDS = 30;
-export const MAX_RENDER_OUTPUT = 32 * 1024 * 1024;
-export const MAX_RENDER_MEMORY = 256 * 1024 * 1024;
-
 export interface Call {
   readonly program: 'helm' | 'kustomize';
   readonly binary: string;
@@ -56,9 +52,9 @@ function placeOfFailure(stderr: string): string {
 
 const RENDERING: Task = {
   name: 'rendering templates',
-  seconds: RENDER_TIMEOUT_SECONDS,
-  outputBytes: MAX_RENDER_OUTPUT,
-  memoryBytes: MAX_RENDER_MEMORY,
+  seconds: 30,
+  outputBytes: 32 * 1024 * 1024,
+  memoryBytes: 256 * 1024 * 1024,
   refusal: (stderr) => new TemplateError(placeOfFailure(stderr)),
 };
 
