@@ -1,9 +1,9 @@
 import PQueue from 'p-queue';
 
-/** Enough to keep the API server busy, while few parsed CRDs are in memory at once. */
+/** This many keep the API server busy, while few parsed CRDs are in memory at once. */
 const CRDS_AT_ONCE = 3;
 
-/** Starts no more after a failure, and throws it only when all that had started has ended. */
+/** Maps a few items at a time. After a failure no more start, and the error is thrown once the rest have ended. */
 export async function mapConcurrently<T, R>(items: readonly T[], work: (item: T) => Promise<R>): Promise<R[]> {
   const queue = new PQueue({ concurrency: CRDS_AT_ONCE });
   const results: R[] = [];
@@ -21,7 +21,7 @@ export async function mapConcurrently<T, R>(items: readonly T[], work: (item: T)
   return results;
 }
 
-/** Runs work that shares a key one after the other. All keys are queued for at once, so it cannot deadlock. */
+/** Runs work that shares a key one after the other. A call queues for all its keys at once, so none can deadlock. */
 export class KeyedLock {
   readonly #tails = new Map<string, Promise<unknown>>();
 
@@ -41,7 +41,7 @@ export class KeyedLock {
   }
 }
 
-/** The result of `work`, or undefined if it takes too long. The work goes on. */
+/** Returns the result of `work`, or undefined if it takes too long. The work itself goes on. */
 export async function withTimeout<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
   const expiry = Promise.withResolvers<undefined>();
   const timer = setTimeout(() => expiry.resolve(undefined), ms);

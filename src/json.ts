@@ -1,5 +1,7 @@
 import { createHash } from 'node:crypto';
 
+// JSON as Kubernetes and Helm handle it: 64-bit integers stay exact, and `__proto__` is a key like any other.
+
 /** An integer that a double cannot hold. `JSON.stringify` writes its digits unchanged. */
 export interface ExactInteger {
   readonly rawJSON: string;
@@ -60,7 +62,7 @@ export function mergeDeep(base: JsonObject, top: JsonObject): JsonObject {
   return merged;
 }
 
-/** `JSON.parse` that keeps 64-bit integers exact. A reviver is slow, so it runs only where one may be. */
+/** Parses JSON and keeps 64-bit integers exact. A reviver is slow, so it runs only if the text may hold one. */
 export function parseJson(text: string): unknown {
   if (!/[:,[]\s*-?\d{16}/.test(text)) return JSON.parse(text);
   return json.parse(text, (_key, value, { source = '' }) =>
@@ -74,7 +76,7 @@ export function cloneJson<T extends Json>(value: T): T {
   return Object.fromEntries(Object.entries(value).map(([key, child]) => [key, cloneJson(child)])) as T;
 }
 
-/** The value as a double, which is how the API server holds the bounds of a schema. */
+/** Returns the value as a double, which is how the API server holds the bounds of a schema. */
 export function toNumber(value: unknown): number | undefined {
   if (isExactInteger(value)) return Number(value.rawJSON);
   return typeof value === 'number' ? value : undefined;

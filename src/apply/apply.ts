@@ -7,27 +7,28 @@ import { isRefusal } from '../errors.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { crdPath } from '../kube/objects.ts';
 import { KEEP, type MetadataPatch, type Step } from '../plan/steps.ts';
-import { awaitDiscovery, awaitSchemas, type Update } from './served.ts';
-import { send } from './write.ts';
+import { awaitDiscovery, awaitSchemas, type WrittenCrd } from './served.ts';
+import { writeCrd } from './write.ts';
 
 export interface Destination {
   readonly client: KubeClient;
-  /** Where a probe object may be tried. */
+  /** The namespace in which a probe object may be sent as a dry run. */
   readonly namespace: string;
-  /** Each signal speaks only for the API server that answered, so the others get this long to catch up. */
+  /** A CRD is seen to be served only on the API server that answered, so the others get this long to catch up. */
   readonly servedMarginMs: number;
 }
 
 export interface Result {
   readonly written: Map<string, CrdMetadata>;
+  /** The CRDs whose labels or annotations were patched. */
   readonly marked: string[];
   /** The steps that the cluster refused, none of them essential. */
   readonly refused: { readonly name: string; readonly message: string }[];
-  /** What ended the work early. The rest tells how far it had come. */
+  /** The error that ended the work early. The other fields tell how far the work had come. */
   error?: unknown;
 }
 
-async function awaitServed(updates: readonly Update[], destination: Destination): Promise<void> {
+async function awaitServed(updates: readonly WrittenCrd[], destination: Destination): Promise<void> {
   const { client, namespace, servedMarginMs } = destination;
   await awaitDiscovery(client, updates);
   await awaitSchemas(client, updates, namespace);
@@ -36,7 +37,8 @@ async function awaitServed(updates: readonly Update[], destination: Destination)
 
 async function carryOut(steps: readonly Step[], destination: Destination, result: Result): Promise<void> {
   const { client } = destination;
-  const attempt = (name: string, essential: boolean, work: Promise<unknown>): Promise<unknown> =>
+  // The refusal of a step that the release does not need is noted, and the work goes on.
+  const noteRefusal = (name: string, essential: boolean, work: Promise<unknown>): Promise<unknown> =>
     work.catch((error: unknown) => {
       if (essential || !isRefusal(error)) throw error;
       result.refused.push({ name, message: error.message });
@@ -46,29 +48,29 @@ async function carryOut(steps: readonly Step[], destination: Destination, result
   await mapConcurrently(
     steps.filter((step) => step.kind === 'mark'),
     ({ name, essential, patch }) =>
-      attempt(
+      noteRefusal(
         name,
         essential,
         mark(name, patch).then(() => result.marked.push(name)),
       ),
   );
 
-  const updates: Update[] = [];
+  const updates: WrittenCrd[] = [];
   const write = async ({ name, expectation, write: crd }: Step & { kind: 'write' }): Promise<void> => {
-    const written = await send(client, crd);
+    const written = await writeCrd(client, crd);
     result.written.set(name, written);
     if (expectation) updates.push({ expectation, spec: crd.spec, written });
-    // Not part of the write, since Helm would then own the annotation and remove it.
-    if (!isKept(written)) await attempt(name, false, mark(name, KEEP));
+    // The `keep` policy is not part of the write, since Helm would then own the annotation and remove it.
+    if (!isKept(written)) await noteRefusal(name, false, mark(name, KEEP));
   };
-  // The large ones go first. The smallest one that can be probed goes last, as the sign that all are served.
+  // Large CRDs go first. The smallest one that can be probed goes last, as the sign that all are served.
   const bySize = steps
     .filter((step) => step.kind === 'write')
     .sort((a, b) => b.write.spec.length - a.write.spec.length);
   const last = bySize.findLast(({ expectation }) => expectation?.probe);
   try {
     for (const batch of [bySize.filter((step) => step !== last), last ? [last] : []])
-      await mapConcurrently(batch, (step) => attempt(step.name, step.essential, write(step)));
+      await mapConcurrently(batch, (step) => noteRefusal(step.name, step.essential, write(step)));
   } catch (error) {
     // The next attempt will find the CRDs that were written unchanged, and take them for served. So the wait is needed
     // after a failure too, but an error of the wait must not hide why the write failed.

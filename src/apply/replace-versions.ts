@@ -6,8 +6,8 @@ import type { KubeClient } from '../kube/client.ts';
 import { crdPath, CRDS } from '../kube/objects.ts';
 
 /**
- * Replaces `spec.versions` under the manager and the operation that own it. Any other write would take the list from its
- * owner, whose next apply would then meet a conflict. The write fails with a 409 if the CRD has changed.
+ * Replaces `spec.versions` under the manager and the operation that own it. Any other write would take the list from
+ * its owner, whose next apply would then meet a conflict. The write fails with a 409 if the CRD has changed.
  */
 export async function replaceVersions(client: KubeClient, live: LiveCrd, versions: CrdVersion[]): Promise<void> {
   const { name, uid, resourceVersion } = live.metadata;

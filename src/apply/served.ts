@@ -11,9 +11,10 @@ import { METADATA, type KubeClient } from '../kube/client.ts';
 import { discover } from '../kube/discovery.ts';
 import { crdPath, resourcePath } from '../kube/objects.ts';
 
-// Established stays true through an update, while the old schema is served and prunes writes for up to half a second.
+// Waits until the API server serves the CRDs that were written. The Established condition cannot tell, because it stays
+// true through an update, while the old schema goes on pruning writes for up to half a second.
 
-export interface Update {
+export interface WrittenCrd {
   readonly expectation: Expectation;
   /** The spec that was written, as JSON. */
   readonly spec: string;
@@ -21,15 +22,15 @@ export interface Update {
 }
 
 const DEADLINE_MS = 30_000;
-/** The published schema is not a faithful copy, so it may never match. It lags by about a second. */
+/** The OpenAPI document lags by about a second. Its schema is not a faithful copy, so it may never match. */
 const OPENAPI_DEADLINE_MS = 5000;
 const USUAL_LAG_MS = 500;
 
-/** What is waited for will never be served. As after any conflict, the release is planned again. */
+/** The CRD that we wait for will never be served. A 409 makes the release be planned again, as after any conflict. */
 const overwritten = (name: string): ApiError =>
   new ApiError(409, `something else changed or deleted CRD ${name} before it was served`);
 
-/** Returns false if the time runs out. */
+/** Calls `done` until it returns true. Returns false if the time runs out. */
 export async function poll(
   intervalMs: number,
   deadlineMs: number,
@@ -54,7 +55,7 @@ async function assertServable(client: KubeClient, { name, versions, unserved }: 
     throw new Error(`the API server does not serve CRD ${name}: ${fault.reason ?? fault.type}: ${fault.message ?? ''}`);
 }
 
-/** Discovery lists a CRD only once it is established. */
+/** Waits until discovery lists the CRDs, which it does only once they are established. */
 export async function awaitDiscovery(client: KubeClient, crds: readonly { expectation: Expectation }[]): Promise<void> {
   let missing = crds.map(({ expectation }) => expectation);
   // Large CRDs take a second or two, and fetching them meanwhile would slow the API server down.
@@ -77,8 +78,8 @@ export async function awaitDiscovery(client: KubeClient, crds: readonly { expect
     throw new TransientError(`the API server does not yet list ${missing.map(({ name }) => name).join(', ')}`);
 }
 
-/** A new generation alone proves nothing, since a CA injector causes one too. */
-async function assertStillWritten(client: KubeClient, { spec, written }: Update): Promise<void> {
+/** Throws if someone else has overwritten the CRD. A new generation proves nothing, since a CA injector causes one. */
+async function assertStillWritten(client: KubeClient, { spec, written }: WrittenCrd): Promise<void> {
   const path = crdPath(written.name);
   const now = (await client.find<Pick<LiveCrd, 'metadata'>>(path, { accept: METADATA }))?.metadata;
   if (now && now.uid === written.uid && now.generation === written.generation) return;
@@ -86,8 +87,8 @@ async function assertStillWritten(client: KubeClient, { spec, written }: Update)
   if (!live || compare(live, parseJson(spec) as CrdSpec).changes.length > 0) throw overwritten(written.name);
 }
 
-/** Returns false if the probe cannot tell, as when we may not create the objects. */
-async function awaitProbe(client: KubeClient, update: Update, probe: Probe, namespace: string): Promise<boolean> {
+/** Waits until a dry run shows the new schema. Returns false if the probe cannot tell, as when we may not create it. */
+async function awaitProbe(client: KubeClient, update: WrittenCrd, probe: Probe, namespace: string): Promise<boolean> {
   const { name, group, plural, namespaced } = update.expectation;
   const path = resourcePath(`${group}/${probe.version}`, plural, namespaced ? namespace : undefined);
   let unknownFields = 0;
@@ -112,7 +113,8 @@ interface OpenApi {
   readonly components?: { readonly schemas?: Record<string, Schema> };
 }
 
-async function awaitOpenApi(client: KubeClient, update: Update): Promise<void> {
+/** Waits until the published OpenAPI document shows the changes, and gives up quietly at the deadline. */
+async function awaitOpenApi(client: KubeClient, update: WrittenCrd): Promise<void> {
   const { expectation, spec: json } = update;
   const spec = parseJson(json) as CrdSpec;
   const version = spec.versions.find(({ name }) => name === expectation.changes[0]?.version);
@@ -137,8 +139,12 @@ async function awaitOpenApi(client: KubeClient, update: Update): Promise<void> {
   });
 }
 
-/** The API server takes in CRD updates in order, so seeing the last one served speaks for them all. */
-export async function awaitSchemas(client: KubeClient, updates: readonly Update[], namespace: string): Promise<void> {
+/** Waits until the new schemas are served. The API server takes in updates in order, so only the last is checked. */
+export async function awaitSchemas(
+  client: KubeClient,
+  updates: readonly WrittenCrd[],
+  namespace: string,
+): Promise<void> {
   const last = updates
     .filter(({ expectation }) => expectation.changes.length > 0)
     .toSorted((a, b) => Number(a.written.resourceVersion) - Number(b.written.resourceVersion))

@@ -7,8 +7,9 @@ import { crdPath } from '../kube/objects.ts';
 type Written = Pick<LiveCrd, 'metadata'>;
 
 /** Applies the CRD in place, first taking over the fields of whoever installed it. */
-export async function send(client: KubeClient, write: Write): Promise<CrdMetadata> {
-  const [path, query] = [crdPath(write.name), { fieldManager: write.manager }];
+export async function writeCrd(client: KubeClient, write: Write): Promise<CrdMetadata> {
+  const path = crdPath(write.name);
+  const query = { fieldManager: write.manager };
   let { live } = write;
   if (write.dropsWebhook) live = (await client.mergePatch<Written>(path, webhookRemoval(write), query)).metadata;
   const managedFields = live && takeOver(live, write.manager);

@@ -6,7 +6,7 @@ import { InputError, messageOf } from '../errors.ts';
 import { chartFile, isNeeded, type ChartFile, type SizeBudget } from './files.ts';
 import { MAX_CHART_BYTES, MAX_FILES, mebibytes } from './limits.ts';
 
-/** Room for the files, and for each one's headers and padding. */
+/** A tar holds the files, and each file's headers and padding. */
 const MAX_TAR_BYTES = MAX_CHART_BYTES + MAX_FILES * 2048;
 
 /** Drops the top folder and rejects paths that leave it (helm: pkg/chart/loader/archive/archive.go). */
@@ -19,7 +19,7 @@ function pathInChart(entry: string): string {
   return name;
 }
 
-/** Bounds what no entry accounts for, such as endless padding. */
+/** Limits the whole unpacked stream, since it can hold bytes that belong to no entry, such as endless padding. */
 function limitUnpacked(budget: SizeBudget): Transform {
   return new Transform({
     transform(chunk: Buffer, _encoding, done): void {
@@ -30,7 +30,7 @@ function limitUnpacked(budget: SizeBudget): Transform {
   });
 }
 
-/** Reads a gzipped tar in memory. `label` names it in errors. */
+/** Reads a gzipped tar in memory. `label` names the archive in errors. */
 export async function readArchive(archive: Buffer, label: string, budget: SizeBudget): Promise<ChartFile[]> {
   const files: ChartFile[] = [];
   const entries = extract();

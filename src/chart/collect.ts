@@ -8,6 +8,8 @@ import { crdMeter, estimateBytes, type Manifest, type ManifestReader } from './m
 import { Turns } from './turns.ts';
 import { splitDocuments } from './yaml.ts';
 
+// Collects the objects that a chart ships under crds/, and selects the CRDs that are to be applied.
+
 export const CRD_KIND = 'CustomResourceDefinition';
 const CRD_API_VERSION = 'apiextensions.k8s.io/v1';
 
@@ -17,47 +19,49 @@ export interface ShippedObject {
   readonly chart: string;
   readonly file: string;
   readonly templated: boolean;
-  /** Its template looks it up in the cluster. */
+  /** The object's template asks the cluster for it with Helm's `lookup`. */
   readonly lookedUp?: boolean;
-  /** A post-renderer may change it, and could not be run. */
+  /** A post-renderer may change the object, and could not be run. */
   readonly postRendered?: boolean;
+  /** Helm would install the chart or subchart that ships the object. `reason` says why, or why not. */
   readonly enabled: boolean;
   readonly reason: string;
 }
 
-export type Status =
+export type ObjectStatus =
   'included' | 'disabled' | 'excluded' | 'duplicate' | 'conflicting' | 'other-kind' | 'hook' | 'unsupported';
 
 export interface ChartObject extends Omit<ShippedObject, 'enabled'> {
-  readonly status: Status;
+  readonly status: ObjectStatus;
 }
 
 /** A broken file counts against no limit, so disabled subcharts are read only until this many have failed. */
 const MAX_BROKEN_FILES = 10;
 
-/** Every object under crds/, in Helm's order. */
+/** Returns every object under crds/, in Helm's order. */
 export async function shippedInCrds(root: Chart, values: JsonObject, reader: ManifestReader): Promise<ShippedObject[]> {
   const turns = new Turns();
   const charts = await turns.take(
     () =>
-      // The merged values are left behind here, before another chart gets its turn.
+      // Only the CRD files are kept, so that the merged values are freed before another chart gets its turn.
       resolveCharts(root, values).map(({ chart, ...place }) => ({
         ...place,
         crdFiles: chart.crdFiles,
         shipped: [] as ShippedObject[],
       })),
-    sizeOf(root), // About a millisecond for each subchart.
+    sizeOf(root), // Each subchart takes about a millisecond.
   );
 
-  async function readAll(enabled: boolean, mayFail: number): Promise<void> {
-    const [read, size] = [reader.forChart(), crdMeter()];
+  async function readAll(enabled: boolean, failuresAllowed: number): Promise<void> {
+    const read = reader.forChart();
+    const countBytes = crdMeter();
     const files = await turns.take(() =>
       charts
         .filter((chart) => chart.enabled === enabled)
         .flatMap(({ path, crdFiles, reason, shipped }) =>
           crdFiles.map(({ name, data }) => {
             const file = `${path}/${name}`;
-            size(estimateBytes(data), file); // What is too large is refused before anything is parsed.
+            countBytes(estimateBytes(data), file); // A chart that is too large is refused before anything is parsed.
             return { file, data, shipped, place: { chart: path, enabled, reason } };
           }),
         ),
@@ -67,23 +71,23 @@ export async function shippedInCrds(root: Chart, values: JsonObject, reader: Man
         for (const document of splitDocuments(data, file))
           for (const manifest of await read(document)) shipped.push({ manifest, file, templated: false, ...place });
       } catch (error) {
-        if (!(error instanceof InputError) || mayFail-- === 0) throw error;
+        if (!(error instanceof InputError) || failuresAllowed-- === 0) throw error;
       }
     }
   }
 
   await readAll(true, 0);
-  // Helm never opens the CRD files of a disabled subchart. They are read for their names, on a budget of their own.
+  // Helm never opens the CRD files of a disabled subchart. We read them for their names, under limits of their own.
   await readAll(false, MAX_BROKEN_FILES).catch((error: unknown) => {
     if (!(error instanceof InputError)) throw error;
   });
   return charts.flatMap(({ shipped }) => shipped);
 }
 
-function objection(
+function whyLeftOut(
   { manifest, templated, enabled, reason }: ShippedObject,
   exclusion: Exclusion,
-): [Status, string] | undefined {
+): [ObjectStatus, string] | undefined {
   const pattern = exclusion.match(manifest.name);
   if (!enabled) return ['disabled', reason];
   if (manifest.kind !== CRD_KIND) return ['other-kind', `a ${manifest.kind} is not a CRD`];
@@ -101,11 +105,14 @@ function objection(
   return undefined;
 }
 
-/** Decides which objects are applied. Of several copies the first wins, so list templated ones first: Helm applies those. */
+/**
+ * Decides which objects are applied. Of several copies of a CRD the first wins, so the caller lists templated copies
+ * first, because Helm applies those.
+ */
 export function selectCrds(shipped: readonly ShippedObject[], exclusion: Exclusion): ChartObject[] {
   const chosen = new Map<string, ShippedObject>();
   return shipped.map((item): ChartObject => {
-    const [status, reason] = objection(item, exclusion) ?? [];
+    const [status, reason] = whyLeftOut(item, exclusion) ?? [];
     if (status && reason) return { ...item, status, reason };
     const first = chosen.get(item.manifest.name);
     if (!first) {

@@ -5,16 +5,18 @@ import type { Chart } from './load.ts';
 import type { Dependency } from './metadata.ts';
 import { inRange } from './versions.ts';
 
-/** A chart in its place in the tree. */
+// Works out which subcharts Helm would install, from the aliases, conditions and tags of a chart's dependencies.
+
+/** A chart or subchart in its place in the tree. */
 export interface PlacedChart {
-  /** Names and aliases from the root, as in `parent/subchart`. */
+  /** The names and aliases from the root down, as in `parent/subchart`. */
   readonly path: string;
   readonly chart: Chart;
   readonly enabled: boolean;
   readonly reason: string;
 }
 
-interface Verdict {
+interface Enablement {
   readonly enabled: boolean;
   readonly reason: string;
 }
@@ -23,21 +25,22 @@ interface Verdict {
  * Helm prunes in place, and two aliases of a chart share part of its subtree, so what happens under the first can
  * show under the second. These nodes are copied exactly where Helm copies (pkg/chart/v2/util/dependencies.go).
  */
-interface Node extends Chart {
-  subcharts: Node[];
-  disabled: { node: Node; reason: string }[];
+interface ChartNode extends Chart {
+  subcharts: ChartNode[];
+  disabled: { node: ChartNode; reason: string }[];
   reason: string;
 }
 
-/** Counts the text that is about to be worked on. */
-type Spend = (characters: number) => void;
+/** Counts the characters that are about to be worked on, and throws once they are too many. */
+type CountText = (characters: number) => void;
 
-/** What even the shortest text costs. */
-const ITEM = 10;
+/** Even the shortest text counts as this many characters. */
+const ITEM_COST = 10;
 
+/** Counts the chart and its subcharts at every depth. */
 export const sizeOf = ({ subcharts }: Chart): number => subcharts.reduce((sum, child) => sum + sizeOf(child), 1);
 
-function toNode(chart: Chart): Node {
+function toNode(chart: Chart): ChartNode {
   return {
     ...copyMetadata(chart, chart.metadata.name),
     subcharts: chart.subcharts.map(toNode),
@@ -52,11 +55,15 @@ function copyMetadata<T extends Chart>(chart: T, name: string): T {
 }
 
 /** The first condition that is a boolean decides. Without one, any true tag beats the false ones. */
-function judge({ condition, tags }: Dependency, values: JsonObject, prefix: string, spend: Spend): Verdict | undefined {
+function enablementOf(
+  { condition, tags }: Dependency,
+  values: JsonObject,
+  prefix: string,
+  spend: CountText,
+): Enablement | undefined {
   const conditions = condition.trim().split(',').filter(Boolean);
-  spend(
-    tags.reduce((sum, tag) => sum + tag.length + ITEM, condition.length + conditions.length * (prefix.length + ITEM)),
-  );
+  const conditionsCost = condition.length + conditions.length * (prefix.length + ITEM_COST);
+  spend(tags.reduce((sum, tag) => sum + tag.length + ITEM_COST, conditionsCost));
   const paths = [
     ...conditions.map((path) => ({ path: (prefix + path).split('.'), deciding: [true, false] })),
     ...[true, false].flatMap((wanted) => tags.map((tag) => ({ path: ['tags', tag], deciding: [wanted] }))),
@@ -71,14 +78,14 @@ function judge({ condition, tags }: Dependency, values: JsonObject, prefix: stri
     : undefined;
 }
 
-/** Replaces listed subcharts by one copy for each entry that names them. The others stay as they are. */
-function resolveAliases(node: Node, dependencies: readonly Dependency[], spend: Spend): Node[] {
+/** Replaces each listed subchart by one copy for each dependency that names it. Unlisted subcharts stay as they are. */
+function resolveAliases(node: ChartNode, dependencies: readonly Dependency[], spend: CountText): ChartNode[] {
   const satisfies = ({ metadata }: Chart, { name, version }: Dependency): boolean => {
     if (metadata.name !== name) return false;
-    spend(version.length + metadata.version.length + ITEM);
+    spend(version.length + metadata.version.length + ITEM_COST);
     return inRange(version, metadata.version);
   };
-  const copies = subchartMeter();
+  const countCopies = subchartMeter();
   const resolved = node.subcharts.filter(
     (subchart) => !dependencies.some((dependency) => satisfies(subchart, dependency)),
   );
@@ -86,8 +93,8 @@ function resolveAliases(node: Node, dependencies: readonly Dependency[], spend: 
     const found = node.subcharts.find((subchart) => satisfies(subchart, dependency));
     dependency.name = dependency.alias || dependency.name;
     if (!found) continue;
-    copies(sizeOf(found), 'Chart.yaml');
-    spend((found.metadata.dependencies?.length ?? 0) * ITEM);
+    countCopies(sizeOf(found), 'Chart.yaml');
+    spend((found.metadata.dependencies?.length ?? 0) * ITEM_COST);
     resolved.push({
       ...copyMetadata(found, dependency.name),
       subcharts: found.subcharts.map((child) => ({ ...child })),
@@ -100,50 +107,49 @@ function resolveAliases(node: Node, dependencies: readonly Dependency[], spend: 
 export function resolveCharts(root: Chart, values: JsonObject): PlacedChart[] {
   const coalescer = new Coalescer();
   const placed: PlacedChart[] = [];
-  const [listed, present] = [subchartMeter(), subchartMeter()];
-  const text = meter(
+  const countListed = subchartMeter();
+  const countPlaced = subchartMeter();
+  const countText = meter(
     MAX_DEPENDENCY_TEXT,
     `takes the subcharts over the limit of ${mebibytes(MAX_DEPENDENCY_TEXT)} of names, versions, conditions and tags`,
   );
-  const spend: Spend = (characters) => {
-    text(characters, 'Chart.yaml');
-  };
+  const spend: CountText = (characters) => countText(characters, 'Chart.yaml');
 
-  function prune(node: Node, given: JsonObject, prefix: string): void {
+  function prune(node: ChartNode, given: JsonObject, prefix: string): void {
     const { dependencies } = node.metadata;
     if (!dependencies) return;
-    listed(dependencies.length, 'Chart.yaml');
+    countListed(dependencies.length, 'Chart.yaml');
     node.subcharts = resolveAliases(node, dependencies, spend);
     const merged = coalescer.coalesce(node, given);
-    // A shared subtree can have had two dependencies renamed alike. Either of them disables both.
-    const verdicts = new Map<string, Verdict | undefined>();
+    // In a shared subtree, two dependencies can have been renamed to the same name. Disabling either disables both.
+    const enablements = new Map<string, Enablement | undefined>();
     for (const dependency of dependencies) {
-      const verdict = judge(dependency, merged, prefix, spend);
-      if (verdicts.get(dependency.name)?.enabled !== false) verdicts.set(dependency.name, verdict);
+      const enablement = enablementOf(dependency, merged, prefix, spend);
+      if (enablements.get(dependency.name)?.enabled !== false) enablements.set(dependency.name, enablement);
     }
-    const off = (name: string): Verdict | undefined =>
-      verdicts.get(name)?.enabled === false ? verdicts.get(name) : undefined;
+    const disablementOf = (name: string): Enablement | undefined =>
+      enablements.get(name)?.enabled === false ? enablements.get(name) : undefined;
 
     node.disabled = node.subcharts.flatMap((child) => {
-      const verdict = off(child.metadata.name);
-      return verdict ? [{ node: child, reason: verdict.reason }] : [];
+      const enablement = disablementOf(child.metadata.name);
+      return enablement ? [{ node: child, reason: enablement.reason }] : [];
     });
-    node.subcharts = node.subcharts.filter((child) => !off(child.metadata.name));
+    node.subcharts = node.subcharts.filter((child) => !disablementOf(child.metadata.name));
     for (const child of node.subcharts) {
-      child.reason = verdicts.get(child.metadata.name)?.reason ?? node.reason;
+      child.reason = enablements.get(child.metadata.name)?.reason ?? node.reason;
       prune(child, merged, `${prefix}${child.metadata.name}.`);
     }
-    const kept = dependencies.filter(({ name }) => !off(name));
+    const kept = dependencies.filter(({ name }) => !disablementOf(name));
     node.metadata.dependencies = kept.length > 0 ? kept : undefined;
   }
 
-  function place(node: Node, parent: string, skipped?: string): void {
+  function place(node: ChartNode, parent: string, disabledBecause?: string): void {
     const path = parent + node.metadata.name;
     spend(path.length);
-    present(node.subcharts.length + node.disabled.length, 'Chart.yaml');
-    placed.push({ path, chart: node, enabled: skipped === undefined, reason: skipped ?? node.reason });
-    for (const child of node.subcharts) place(child, `${path}/`, skipped);
-    for (const { node: child, reason } of node.disabled) place(child, `${path}/`, skipped ?? reason);
+    countPlaced(node.subcharts.length + node.disabled.length, 'Chart.yaml');
+    placed.push({ path, chart: node, enabled: disabledBecause === undefined, reason: disabledBecause ?? node.reason });
+    for (const child of node.subcharts) place(child, `${path}/`, disabledBecause);
+    for (const { node: child, reason } of node.disabled) place(child, `${path}/`, disabledBecause ?? reason);
   }
 
   const tree = toNode(root);
@@ -152,7 +158,7 @@ export function resolveCharts(root: Chart, values: JsonObject): PlacedChart[] {
   return placed;
 }
 
-/** The dependencies that `helm dependency build` has yet to fetch. The Helm CLI refuses such a chart. */
+/** Lists the dependencies that `helm dependency build` has yet to fetch. The Helm CLI refuses a chart that has any. */
 export function missingDependencies({ metadata, subcharts }: Chart): string[] {
   const present = new Set(subcharts.map((subchart) => subchart.metadata.name));
   return (metadata.dependencies ?? []).map(({ name }) => name).filter((name) => !present.has(name));

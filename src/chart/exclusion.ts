@@ -2,13 +2,13 @@ import picomatch from 'picomatch';
 
 /** CRD names or globs, as `crds.exclude` and `--exclude` take them. */
 export interface Exclusion {
-  /** Entries that cannot match any CRD's name. */
+  /** The entries that cannot match any CRD's name. */
   readonly invalid: readonly string[];
-  /** The first entry that matches. */
+  /** Returns the first entry that matches. */
   match(name: string): string | undefined;
 }
 
-/** Few enough wildcards that no name makes the matcher backtrack for long. */
+/** With so few wildcards, no name makes the matcher backtrack for long. */
 const MAX_WILDCARDS = 4;
 
 export function parseExclusion(text: string): Exclusion {

@@ -11,6 +11,8 @@ import {
 import { Turns } from './turns.ts';
 import { YamlTally } from './yaml.ts';
 
+// The files that a chart is loaded from: which of them are needed, and how much of them is allowed.
+
 /** A file of a chart, named from the chart's root. `data` is empty if the file has no bearing on CRDs. */
 export interface ChartFile {
   readonly name: string;
@@ -19,10 +21,12 @@ export interface ChartFile {
 
 const BOM = Buffer.from('\uFEFF');
 
+/** Drops a leading byte order mark, as Helm does. */
 export function chartFile(name: string, data: Buffer): ChartFile {
   return { name, data: data.subarray(0, BOM.length).equals(BOM) ? data.subarray(BOM.length) : data };
 }
 
+/** Tells whether a file has a bearing on CRDs, so that its content must be read. */
 export function isNeeded(name: string): boolean {
   return /^(charts\/[^/]+\/)*((Chart|values|requirements)\.yaml$|crds\/|templates\/|charts\/[^/]+\.tgz$)/.test(name);
 }
@@ -32,7 +36,7 @@ export class SizeBudget {
   readonly yaml = new YamlTally();
   readonly turns = new Turns();
   readonly subcharts = subchartMeter();
-  /** All that the archives have unpacked to, headers and padding included. */
+  /** The bytes that the archives have unpacked to so far, headers and padding included. */
   tarBytes = 0;
   readonly #bytes = meter(MAX_CHART_BYTES - 1, `takes the chart over Helm's limit of ${mebibytes(MAX_CHART_BYTES)}`);
   readonly #files = meter(MAX_FILES, `takes the chart over the limit of ${MAX_FILES} files`);

@@ -2,12 +2,12 @@ import { posix } from 'node:path';
 import picomatch from 'picomatch';
 import { InputError } from '../errors.ts';
 
-export type Ignore = (path: string, isFolder: boolean) => boolean;
+export type IgnoreRule = (path: string, isFolder: boolean) => boolean;
 
-/** The subset of globs that Go's filepath.Match knows. */
+/** These options limit picomatch to the globs that Go's filepath.Match knows. */
 const GO_GLOB = { dot: true, nobrace: true, noextglob: true, nonegate: true, literalBrackets: false };
 
-function parseRule(line: string): Ignore {
+function parseRule(line: string): IgnoreRule {
   if (line.includes('**')) throw new InputError(`.helmignore: Helm does not support ** (in ${JSON.stringify(line)})`);
   const negated = line.startsWith('!');
   const foldersOnly = line.endsWith('/');
@@ -22,7 +22,7 @@ function parseRule(line: string): Ignore {
 }
 
 /** Mirrors helm: pkg/ignore/rules.go. */
-export function parseHelmignore(text: string): Ignore {
+export function parseHelmignore(text: string): IgnoreRule {
   const lines = text.split('\n').map((line) => line.trim());
   const rules = lines.filter((line) => line !== '' && !line.startsWith('#')).map(parseRule);
   return (path, isFolder) => rules.some((ignores) => ignores(path, isFolder));

@@ -46,7 +46,8 @@ test("a disabled subchart's CRDs keep their place, even after a broken file", as
 
 test('work on large CRDs goes one at a time, even after a failure, and work on small ones does not wait', async () => {
   const large = Array(9).fill({ bytes: 1024 * 1024 });
-  const [started, first] = [[], Promise.withResolvers()];
+  const started = [];
+  const first = Promise.withResolvers();
   const failing = withRoomFor(large, () => (started.push('first'), first.promise));
   const second = withRoomFor(large, async () => started.push('second'));
   await withRoomFor(large.slice(2), async () => started.push('small'));

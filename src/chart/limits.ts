@@ -2,11 +2,11 @@ import { InputError } from '../errors.ts';
 
 const MiB = 1024 * 1024;
 
-/** Helm's own limits (helm: pkg/chart/loader/archive/archive.go). Here the total also counts packed subcharts. */
+// These are Helm's own limits (helm: pkg/chart/loader/archive/archive.go). Our total also counts packed subcharts.
 export const MAX_FILE_BYTES = 5 * MiB;
 export const MAX_CHART_BYTES = 100 * MiB;
 
-/** Helm has no such limits. They keep one chart from taking the memory or the time that every release shares. */
+// Helm has none of the limits below. We need them so that no chart takes the memory or time that all releases share.
 export const MAX_FILES = 50_000;
 export const MAX_FILE_NAMES = 8 * MiB;
 export const MAX_SUBCHART_DEPTH = 20;

@@ -9,12 +9,14 @@ import { readMetadata, type Metadata } from './metadata.ts';
 import { parseValuesFile } from './values.ts';
 import { parseYamlMap } from './yaml.ts';
 
+// Loads a chart and its subcharts from an archive or a folder, as Helm's loader does.
+
 const PARSED_BYTES_PER_MS = 5000;
 
 /** The parts of a chart that decide its CRDs. */
 export interface Chart {
   readonly metadata: Metadata;
-  /** A new copy at each read. */
+  /** Each read of this property returns a new copy. */
   readonly values: JsonObject;
   readonly crdFiles: readonly ChartFile[];
   readonly templates: readonly ChartFile[];
@@ -30,7 +32,7 @@ function subchartFiles(files: readonly ChartFile[], folder: string): [string, Ch
   return [...groups].filter(([entry]) => /^[^_.]/.test(entry)).sort(([a], [b]) => (a < b ? -1 : 1));
 }
 
-/** Parsed values can take a thousand times the room of their file, so they wait as JSON outside the heap. */
+/** Parsed values can take a thousand times the room of their file, so they are kept as JSON outside the heap. */
 function withValues(chart: Omit<Chart, 'values'>, json: Buffer): Chart {
   return {
     ...chart,
@@ -41,10 +43,10 @@ function withValues(chart: Omit<Chart, 'values'>, json: Buffer): Chart {
 }
 
 /**
- * Mirrors LoadFiles in helm: pkg/chart/v2/loader/load.go. The names of `files` start with `base`, and `prefix` takes
- * its place in errors.
+ * Mirrors LoadFiles in helm: pkg/chart/v2/loader/load.go. The names of `files` start with `base`, and errors name a
+ * file with `prefix` instead.
  */
-async function build(
+async function loadFiles(
   files: readonly ChartFile[],
   base: string,
   prefix: string,
@@ -53,18 +55,18 @@ async function build(
 ): Promise<Chart> {
   if (depth > MAX_SUBCHART_DEPTH)
     throw new InputError(`${prefix}: subcharts nest deeper than ${MAX_SUBCHART_DEPTH} levels`);
-  const below = (folder: string): ChartFile[] =>
+  const filesBelow = (folder: string): ChartFile[] =>
     files
       .filter(({ name }) => name.startsWith(base + folder))
       .map(({ name, data }) => ({ name: name.slice(base.length), data }));
   const find = (wanted: string): Buffer | undefined => files.findLast(({ name }) => name === base + wanted)?.data;
-  const map = (name: string): JsonObject =>
+  const parseMap = (name: string): JsonObject =>
     parseYamlMap({ file: prefix + name, data: find(name) ?? Buffer.alloc(0), line: 0 }, budget.yaml);
   if (!find('Chart.yaml')) throw new InputError(`${prefix}Chart.yaml is missing`);
 
   // A string that is cut from a file keeps the whole file on the heap, and a copy does not.
   const metadata = await budget.turns.take(() =>
-    structuredClone(readMetadata(map('Chart.yaml'), map('requirements.yaml'), `${prefix}Chart.yaml`)),
+    structuredClone(readMetadata(parseMap('Chart.yaml'), parseMap('requirements.yaml'), `${prefix}Chart.yaml`)),
   );
   const text = find('values.yaml') ?? Buffer.alloc(0);
   const values = await budget.turns.take(
@@ -77,18 +79,18 @@ async function build(
   for (const [entry, group] of groups) {
     const path = `${prefix}charts/${entry}`;
     const packed = entry.endsWith('.tgz') ? group[0]?.data : undefined;
-    const [inner, innerBase] = packed
-      ? [await readArchive(packed, path, budget), '']
-      : [group, `${base}charts/${entry}/`];
-    subcharts.push(await build(inner, innerBase, `${path}/`, depth + 1, budget));
+    const subchart = packed
+      ? await loadFiles(await readArchive(packed, path, budget), '', `${path}/`, depth + 1, budget)
+      : await loadFiles(group, `${base}charts/${entry}/`, `${path}/`, depth + 1, budget);
+    subcharts.push(subchart);
   }
-  const crdFiles = below('crds/').filter(({ name }) => /\.(ya?ml|json)$/i.test(name));
-  return withValues({ metadata, crdFiles, templates: below('templates/'), subcharts }, values);
+  const crdFiles = filesBelow('crds/').filter(({ name }) => /\.(ya?ml|json)$/i.test(name));
+  return withValues({ metadata, crdFiles, templates: filesBelow('templates/'), subcharts }, values);
 }
 
 export async function loadArchive(archive: Buffer, label: string): Promise<Chart> {
   const budget = new SizeBudget();
-  return build(await readArchive(archive, label, budget), '', '', 0, budget);
+  return loadFiles(await readArchive(archive, label, budget), '', '', 0, budget);
 }
 
 /** Loads an archive or a folder from disk. */
@@ -97,5 +99,5 @@ export async function loadPath(path: string): Promise<Chart> {
   if (info.size > MAX_CHART_BYTES) throw new InputError(`${path}: over Helm's limit of ${mebibytes(MAX_CHART_BYTES)}`);
   if (!info.isDirectory()) return loadArchive(await readFile(path), path);
   const budget = new SizeBudget();
-  return build(await readFolder(path, budget), '', '', 0, budget);
+  return loadFiles(await readFolder(path, budget), '', '', 0, budget);
 }

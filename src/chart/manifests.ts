@@ -15,18 +15,24 @@ import { MAX_CRD_BYTES, MAX_CRD_METADATA, MAX_YAML_NODES, mebibytes, meter, type
 import { Turns } from './turns.ts';
 import { parseYaml, YamlTally, type YamlDocument } from './yaml.ts';
 
+// Parses the YAML documents of a chart into manifests, and keeps the memory that they take within limits.
+
 /** Even an empty document costs time, and a small object or node costs far more memory than its text. */
 const OVERHEAD_BYTES = 2048;
 const NODE_BYTES = 12;
 
-const OVER = "takes the chart's CRDs over the limit of";
-export const crdMeter = (): Meter => meter(MAX_CRD_BYTES, `${OVER} ${mebibytes(MAX_CRD_BYTES)}`);
+const OVER_LIMIT = "takes the chart's CRDs over the limit of";
+export const crdMeter = (): Meter => meter(MAX_CRD_BYTES, `${OVER_LIMIT} ${mebibytes(MAX_CRD_BYTES)}`);
 
 const [NEWLINE, SPACE, COMMA, BRACKET, DASH] = Buffer.from('\n ,[-');
 
-/** About what a file will count for, without parsing it. Real CRDs are within 5% of their size as JSON. */
+/**
+ * Estimates, without parsing, what a file will count for against MAX_CRD_BYTES. For real CRDs the estimate is within
+ * 5% of their size as JSON.
+ */
 export function estimateBytes(data: Buffer): number {
-  let [text, nodes] = [0, 0];
+  let text = 0;
+  let nodes = 0;
   for (let i = 0; i < data.length; i++, text++) {
     const byte = data[i];
     if (byte === NEWLINE) {
@@ -39,28 +45,28 @@ export function estimateBytes(data: Buffer): number {
   return OVERHEAD_BYTES + Math.max(text, nodes * NODE_BYTES, data.length / 4);
 }
 
-interface Summary {
+interface ManifestSummary {
   readonly apiVersion: string;
   readonly kind: string;
   readonly name: string;
   readonly labels: Readonly<Record<string, string>>;
   readonly annotations: Readonly<Record<string, string>>;
-  /** The APIs that it adds to a cluster, if it is a CRD. */
+  /** The APIs that the object adds to a cluster, if it is a CRD. */
   readonly serves: readonly { readonly apiVersion: string; readonly kind: string }[];
-  /** Covers labels, annotations and spec, whatever their formatting. */
+  /** A digest of the labels, the annotations and the spec, whatever their formatting. */
   readonly digest: string;
   /** The size of the object as JSON. */
   readonly bytes: number;
 }
 
-/** One object of a YAML file. Its spec, which can take megabytes, is built only when asked for. */
-export interface Manifest extends Summary {
+/** One object of a YAML file. The spec can take megabytes, so it is built only when asked for. */
+export interface Manifest extends ManifestSummary {
   readSpec(): JsonObject;
 }
 
-/** What is remembered of a document, with what it counts for against each limit. */
-interface Reading {
-  readonly summaries: readonly Summary[];
+/** What the cache keeps of a document, with what the document counts for against each limit. */
+interface CachedDocument {
+  readonly summaries: readonly ManifestSummary[];
   readonly bytes: number;
   readonly aliasedNodes: number;
 }
@@ -80,7 +86,7 @@ function objectsOf(document: YamlDocument, tally?: YamlTally): JsonObject[] {
   return objects;
 }
 
-function summarize(object: JsonObject, specBytes: number, file: string): Summary {
+function summarize(object: JsonObject, specBytes: number, file: string): ManifestSummary {
   const metadata = asObject(object.metadata);
   const name = asString(metadata.name);
   const stringMap = (field: string): Record<string, string> =>
@@ -112,12 +118,12 @@ function summarize(object: JsonObject, specBytes: number, file: string): Summary
   };
 }
 
-/** As JSON outside the heap, where the specs of several large charts would not fit. */
-const specOf = ({ spec }: JsonObject): Buffer => Buffer.from(JSON.stringify(asObject(spec)));
+/** Specs are kept as JSON outside the heap, since those of several large charts would not fit on it. */
+const specAsJson = ({ spec }: JsonObject): Buffer => Buffer.from(JSON.stringify(asObject(spec)));
 
-/** Parses manifests, and remembers a summary of each document, so that CRDs that did not change are not parsed again. */
+/** Parses manifests, and caches a summary of each document, so that CRDs that did not change are not parsed again. */
 export class ManifestReader {
-  // Held as JSON, because a string cut from a document would keep the whole document in memory.
+  // The cache holds JSON, because a string cut from a document would keep the whole document in memory.
   readonly #summaries = new LRUCache<string, string>({
     maxSize: 4_000_000,
     sizeCalculation: (json) => json.length + 100,
@@ -130,12 +136,12 @@ export class ManifestReader {
     return manifests;
   }
 
-  /** Reads the documents of one chart, and stops as soon as they are too much to hold. */
+  /** Returns a function that reads the documents of one chart, and throws as soon as they are too much to hold. */
   forChart(): (document: YamlDocument) => Promise<Manifest[]> {
     const turns = new Turns();
-    const size = crdMeter();
-    const metadata = meter(MAX_CRD_METADATA, `${OVER} ${mebibytes(MAX_CRD_METADATA)} of metadata`);
-    const aliases = meter(MAX_YAML_NODES, `${OVER} ${MAX_YAML_NODES} nodes from YAML aliases`);
+    const countBytes = crdMeter();
+    const countMetadata = meter(MAX_CRD_METADATA, `${OVER_LIMIT} ${mebibytes(MAX_CRD_METADATA)} of metadata`);
+    const countAliases = meter(MAX_YAML_NODES, `${OVER_LIMIT} ${MAX_YAML_NODES} nodes from YAML aliases`);
     return async (document) => {
       const { file } = document;
       const key = sha256(document.data);
@@ -145,22 +151,23 @@ export class ManifestReader {
         const tally = new YamlTally();
         const objects = objectsOf(document, tally);
         const overhead = (objects.length + 1) * OVERHEAD_BYTES;
-        crdMeter()(overhead, file);
-        specs = objects.map(specOf);
+        crdMeter()(overhead, file); // A list with too many objects is refused before they are summarized.
+        specs = objects.map(specAsJson);
         const summaries = objects.map((object, i) => summarize(object, specs?.[i]?.length ?? 0, file));
         const kept = summaries.reduce((sum, { bytes }) => sum + bytes, 0);
         const bytes = overhead + Math.max(kept, tally.text, Math.max(tally.nodes, tally.steps / 2) * NODE_BYTES);
         return JSON.stringify({ summaries, bytes, aliasedNodes: Math.max(tally.nodes - tally.steps, 0) });
       });
       this.#summaries.set(key, json);
-      const { summaries, bytes, aliasedNodes } = JSON.parse(json) as Reading;
-      size(bytes, file);
-      aliases(aliasedNodes, file);
-      metadata(json.length, file);
-      return summaries.map((summary, i) => ({
-        ...summary,
-        readSpec: () => parseJson((specs ??= objectsOf(document).map(specOf))[i]?.toString() ?? '{}') as JsonObject,
-      }));
+      const { summaries, bytes, aliasedNodes } = JSON.parse(json) as CachedDocument;
+      countBytes(bytes, file);
+      countAliases(aliasedNodes, file);
+      countMetadata(json.length, file);
+      const readSpec = (index: number): JsonObject => {
+        specs ??= objectsOf(document).map(specAsJson);
+        return parseJson(specs[index]?.toString() ?? '{}') as JsonObject;
+      };
+      return summaries.map((summary, i) => ({ ...summary, readSpec: () => readSpec(i) }));
     };
   }
 }

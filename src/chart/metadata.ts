@@ -13,7 +13,7 @@ export interface Dependency {
 export interface Metadata {
   readonly name: string;
   readonly version: string;
-  /** Undefined is not the same as empty: Helm then prunes nothing at any depth below this chart. */
+  /** Undefined is not the same as empty: without the list, Helm disables no subchart at any depth below this chart. */
   dependencies: Dependency[] | undefined;
 }
 

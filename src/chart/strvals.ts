@@ -1,13 +1,15 @@
 import { InputError } from '../errors.ts';
 import { integer, isObject, own, setOwn, type Json, type JsonObject } from '../json.ts';
 
-// The syntax of `helm --set` (helm: pkg/strvals/parser.go). No message quotes the text, which may come from a Secret.
+// Parses the syntax of `helm --set` (helm: pkg/strvals/parser.go). No message quotes the text, which may come from a
+// Secret.
 
 const MAX_INDEX = 65536;
 const MAX_KEY_DEPTH = 30;
 const MAX_STEPS = 200;
 
-type Step = string | number;
+/** A key of a map, or an index into a list. */
+type PathStep = string | number;
 
 class Scanner {
   readonly #text: string;
@@ -28,7 +30,7 @@ class Scanner {
     return found;
   }
 
-  /** Reads up to and including the first unescaped stop. The stop is undefined at the end of the text. */
+  /** Consumes text up to and including the first unescaped character of `stops`. At the end, `stop` is undefined. */
   until(stops: string): [text: string, stop: string | undefined] {
     let text = '';
     while (!this.done) {
@@ -40,8 +42,8 @@ class Scanner {
   }
 }
 
-function readPath(scanner: Scanner): Step[] {
-  const path: Step[] = [];
+function readPath(scanner: Scanner): PathStep[] {
+  const path: PathStep[] = [];
   for (let depth = 0; depth <= MAX_KEY_DEPTH; depth++) {
     const [key, afterKey] = scanner.until('=[,.');
     path.push(key);
@@ -49,7 +51,8 @@ function readPath(scanner: Scanner): Step[] {
     while (stop === '[') {
       const [index, closed] = scanner.until(']');
       const [extra, next] = scanner.until('[.=');
-      if (!closed || extra !== '' || !/^\+?\d+$/.test(index) || Number(index) > MAX_INDEX || path.length > MAX_STEPS) {
+      const isIndex = closed !== undefined && extra === '' && /^\+?\d+$/.test(index);
+      if (!isIndex || Number(index) > MAX_INDEX || path.length > MAX_STEPS) {
         throw new InputError(`a list index must be a number from 0 to ${MAX_INDEX} in brackets`);
       }
       path.push(Number(index));
@@ -61,7 +64,7 @@ function readPath(scanner: Scanner): Step[] {
   throw new InputError(`a key nests deeper than ${MAX_KEY_DEPTH} levels`);
 }
 
-function typed(text: string): Json {
+function typedValue(text: string): Json {
   const word = text.toLowerCase();
   if (word === 'true' || word === 'false') return word === 'true';
   if (word === 'null') return null;
@@ -84,7 +87,7 @@ function readValue(scanner: Scanner, convert: (text: string) => Json): Json {
 }
 
 /** Writes in place as Go does: a list that grows is a new list, and any other write shows through shared references. */
-function write(node: Json | undefined, [step, ...rest]: readonly Step[], value: Json): Json {
+function write(node: Json | undefined, [step, ...rest]: readonly PathStep[], value: Json): Json {
   if (step === undefined) return value;
   if (typeof step === 'string') {
     if (node !== undefined && !isObject(node)) throw new InputError('the path leads through a value that is not a map');
@@ -101,7 +104,7 @@ function write(node: Json | undefined, [step, ...rest]: readonly Step[], value: 
   return list;
 }
 
-/** Applies `a.b=1,c[0]=x` to `values` in place. As strings, `true` and `1` stay text. */
+/** Applies `a.b=1,c[0]=x` to `values` in place. With `strings`, `true` and `1` stay text, as under `--set-string`. */
 export function setValues(values: JsonObject, expression: string, as: 'typed' | 'strings'): void {
   const scanner = new Scanner(expression);
   let slots = 0;
@@ -109,6 +112,6 @@ export function setValues(values: JsonObject, expression: string, as: 'typed' | 
     const path = readPath(scanner);
     for (const step of path) slots += typeof step === 'number' ? step : 0;
     if (slots > 16 * MAX_INDEX) throw new InputError('the list indexes are too large in sum');
-    write(values, path, readValue(scanner, as === 'typed' ? typed : String));
+    write(values, path, readValue(scanner, as === 'typed' ? typedValue : String));
   }
 }

@@ -4,7 +4,7 @@ import { parseYamlMap, splitDocuments, YamlTally } from './yaml.ts';
 /** Mirrors Helm's MergeMaps. The result shares whatever only one side has, and `composeValues` depends on that. */
 export const mergeValues = mergeDeep;
 
-/** `mergeValues` in place, so that many small documents do not each copy a large one. */
+/** Merges like `mergeValues` but in place, so that many small documents do not each copy a large one. */
 function mergeInto(base: JsonObject, top: JsonObject): JsonObject {
   for (const [key, value] of Object.entries(top)) {
     const below = own(base, key);

@@ -2,7 +2,7 @@ import SemVer from 'semver/classes/semver.js';
 import parse from 'semver/functions/parse.js';
 
 // Helm reads versions and ranges with Masterminds/semver. npm's ranges differ from those in commas, `!=`,
-// pre-releases and the empty range, so only its parsing and ordering are used.
+// pre-releases and the empty range, so npm's semver only parses and orders versions here.
 
 const SUFFIX = String.raw`(-[\dA-Za-z-]+(?:\.[\dA-Za-z-]+)*)?(?:\+[\dA-Za-z-]+(?:\.[\dA-Za-z-]+)*)?`;
 const VERSION = new RegExp(String.raw`^v?(\d+)(?:\.(\d+))?(?:\.(\d+))?${SUFFIX}$`);
@@ -16,16 +16,18 @@ export function parseVersion(text: string): SemVer | undefined {
   return parse(`${Number(major)}.${Number(minor)}.${Number(patch)}${prerelease}`) ?? undefined;
 }
 
-/** Negative if `a` is lower, zero if equal, and undefined if either is no version. */
+/** Returns a negative number if `a` is lower, zero if both are equal, and undefined if either is no version. */
 export function compareVersions(a: string, b: string): number | undefined {
-  const [left, right] = [parseVersion(a), parseVersion(b)];
+  const left = parseVersion(a);
+  const right = parseVersion(b);
   return left && right && left.compare(right);
 }
 
+/** One comparison of a range, such as `>=1.2`. */
 interface Term {
   readonly operator: string;
   readonly bound: SemVer;
-  /** How many of major, minor and patch are numbers. */
+  /** How many of major, minor and patch are given as numbers, and not left out or a wildcard. */
   readonly given: number;
 }
 
@@ -42,23 +44,25 @@ function compareParts(version: SemVer, bound: SemVer, parts: number): number {
   return differences.slice(0, parts).find((difference) => difference !== 0) ?? 0;
 }
 
-function tilde(version: SemVer, { bound, given }: Term): boolean {
-  const anything = (given === 0 || given === 3) && bound.major + bound.minor + bound.patch === 0;
-  return version.compare(bound) >= 0 && (anything || compareParts(version, bound, given === 1 ? 1 : 2) === 0);
+function meetsTilde(version: SemVer, { bound, given }: Term): boolean {
+  const isZero = bound.major + bound.minor + bound.patch === 0;
+  const allowsAny = isZero && (given === 0 || given === 3);
+  return version.compare(bound) >= 0 && (allowsAny || compareParts(version, bound, given === 1 ? 1 : 2) === 0);
 }
 
-function caret(version: SemVer, { bound, given }: Term): boolean {
-  const fixed = bound.major > 0 || given === 1 ? 1 : bound.minor > 0 || given === 2 ? 2 : 3;
-  return version.compare(bound) >= 0 && compareParts(version, bound, fixed) === 0;
+/** Returns how many of major, minor and patch a `^` term pins. */
+function partsPinnedByCaret({ bound, given }: Term): number {
+  if (bound.major > 0 || given === 1) return 1;
+  return bound.minor > 0 || given === 2 ? 2 : 3;
 }
 
 function meets(version: SemVer, term: Term): boolean {
   const { operator, bound, given } = term;
   const order = version.compare(bound);
-  const partial = given === 1 || given === 2 ? compareParts(version, bound, given) : order;
+  const orderOfGivenParts = given === 1 || given === 2 ? compareParts(version, bound, given) : order;
   switch (operator) {
     case '>':
-      return partial > 0;
+      return orderOfGivenParts > 0;
     case '<':
       return order < 0;
     case '>=':
@@ -66,20 +70,20 @@ function meets(version: SemVer, term: Term): boolean {
       return order >= 0;
     case '<=':
     case '=<':
-      return (given === 0 ? compareParts(version, bound, 2) : partial) <= 0;
+      return (given === 0 ? compareParts(version, bound, 2) : orderOfGivenParts) <= 0;
     case '!=':
-      return partial !== 0 || (given === 2 && version.comparePre(bound) !== 0);
+      return orderOfGivenParts !== 0 || (given === 2 && version.comparePre(bound) !== 0);
     case '~':
     case '~>':
-      return tilde(version, term);
+      return meetsTilde(version, term);
     case '^':
-      return caret(version, term);
+      return order >= 0 && compareParts(version, bound, partsPinnedByCaret(term)) === 0;
     default:
-      return given === 3 ? order === 0 : tilde(version, term);
+      return given === 3 ? order === 0 : meetsTilde(version, term);
   }
 }
 
-/** Helm's IsCompatibleRange. A range that is empty or malformed matches nothing. */
+/** Mirrors Helm's IsCompatibleRange. A range that is empty or malformed matches nothing. */
 export function inRange(range: string, text: string): boolean {
   const version = parseVersion(text);
   if (!version || range.length > MAX_RANGE_LENGTH) return false;

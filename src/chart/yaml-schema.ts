@@ -1,6 +1,6 @@
 import { FAILSAFE_SCHEMA, Type } from 'js-yaml';
 
-/** Starts the key that stands for a plain `<<`. YAML text cannot hold a NUL, so no plain key looks like it. */
+/** A plain `<<` becomes a key that starts with this. YAML text cannot hold a NUL, so no other key can look like it. */
 export const MERGE_KEY = '\0<<';
 
 const TRUE = /^(y|Y|yes|Yes|YES|true|True|TRUE|on|On|ON)$/;
@@ -37,14 +37,14 @@ function scalar(name: string, read: (text: string) => unknown): Type {
 
 let merges = 0;
 
-/** Plain scalars as go-yaml v2 resolves them (resolve.go). Timestamps stay text, and unknown tags are ignored. */
+/** Resolves plain scalars as go-yaml v2 does (resolve.go). Timestamps stay text, and unknown tags are ignored. */
 export const HELM_SCHEMA = FAILSAFE_SCHEMA.extend({
   implicit: [
     scalar('null', (text) => (/^(|~|null|Null|NULL)$/.test(text) ? null : undefined)),
     scalar('bool', (text) => TRUE.test(text) || (FALSE.test(text) ? false : undefined)),
     scalar('int', readInteger),
     scalar('float', readFloat),
-    // Not js-yaml's merge tag, which lets an earlier key beat the merge. Numbered, since a map may merge twice.
+    // js-yaml's own merge tag would let an earlier key beat the merge. The keys are numbered, as a map may merge twice.
     scalar('go-merge', (text) => (text === '<<' ? `${MERGE_KEY}${merges++}` : undefined)),
   ],
   explicit: [

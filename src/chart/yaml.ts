@@ -1,26 +1,27 @@
-// js-yaml 4, because version 5 rejects text that Helm reads, such as a closing bracket that is not indented.
+// Reads YAML as Helm does, within limits. js-yaml stays at version 4, because version 5 rejects text that Helm reads,
+// such as a closing bracket that is not indented.
 import { loadAll, YAMLException, type LoadOptions } from 'js-yaml';
 import { InputError } from '../errors.ts';
 import { integer, isObject, setOwn, type Json, type JsonObject } from '../json.ts';
 import { MAX_YAML_DEPTH, MAX_YAML_DOCUMENTS, MAX_YAML_NODES, MAX_YAML_TEXT, mebibytes } from './limits.ts';
 import { HELM_SCHEMA, MERGE_KEY } from './yaml-schema.ts';
 
-/** One document of a file. `line` counts the lines before it. */
+/** One document of a file. `line` is the number of lines before the document. */
 export interface YamlDocument {
   readonly file: string;
   readonly data: Buffer;
   readonly line: number;
 }
 
-/** What has been read, with aliases expanded. Documents that stay in memory together share one tally. */
+/** Counts what has been read, with aliases expanded. Documents that stay in memory together share one tally. */
 export class YamlTally {
   nodes = 0;
   text = 0;
-  /** The work of parsing: two steps for a node with its key, even if it is overwritten or never used. */
+  /** The parser's work. A node with its key takes two steps, even if it is overwritten or never used. */
   steps = 0;
 }
 
-/** What it costs to start the parser. */
+/** Starting the parser counts as this many steps. */
 const DOCUMENT_STEPS = 20;
 const TOO_MUCH = 'too much YAML, with its aliases expanded: the limit is';
 const TOO_MANY_NODES = `${TOO_MUCH} ${MAX_YAML_NODES} nodes`;
@@ -103,7 +104,7 @@ function expand(root: unknown, tally: YamlTally, fail: (cause: string) => never)
       // A merge overrides the keys above it, and the first map of a list wins.
       for (const source of [value].flat().reverse()) {
         if (!isObject(source)) fail('a merge key (<<) needs a map or a list of maps');
-        // JavaScript lists numeric keys first, so their place is lost. They usually follow the merge.
+        // JavaScript lists numeric keys first, so their position is lost. Such keys usually follow the merge.
         const entries = Object.entries(source).filter(([name]) => !(/^\d+$/.test(name) && Object.hasOwn(map, name)));
         if ((tally.steps += 2 * entries.length) > 2 * MAX_YAML_NODES) fail(TOO_MANY_NODES);
         for (const [name, merged] of entries) setOwn(result, name, merged);
@@ -115,7 +116,7 @@ function expand(root: unknown, tally: YamlTally, fail: (cause: string) => never)
   return visit(root, 0);
 }
 
-/** Like `parseYaml`, for a document that must be a map or empty. */
+/** Parses a document that must be a map or empty. */
 export function parseYamlMap(document: YamlDocument, tally?: YamlTally): JsonObject {
   const value = parseYaml(document, tally) ?? {};
   if (!isObject(value)) throw new InputError(`${document.file}: expected a map of keys and values at the top level`);

@@ -6,41 +6,43 @@ import type { CrdSpec, CrdVersion, LiveCrd, Schema } from './types.ts';
 import { hasWebhook, nearestServed, servedVersions, storageOf, versionOf } from './versions.ts';
 import { isOmittedByGo } from './compare-keywords.ts';
 
-/** Stored objects must be read, to see what they lose between two schemas. */
+// Compares a live CRD with the spec that is to replace it: what changes, and which checks of stored objects that takes.
+
+/** A check of the stored objects, for the values that they lose between two schemas. */
 export interface Inspection {
   readonly version: string;
-  /** A served version that shows all that `version` holds. Undefined if there is none. */
+  /** A served version that shows all that `version` holds, to read the objects through. Undefined if there is none. */
   readonly via: string | undefined;
   readonly before: Schema;
   readonly after: Schema;
-  /** A value that an enum no longer allows counts too. */
+  /** A value that an enum no longer allows counts as lost too. */
   readonly enums?: boolean;
 }
 
+/** A check of the stored objects, for those that are valid under one schema and not under the next. */
 export interface Validation extends Pick<Inspection, 'version' | 'before' | 'after'> {
   /** The served version through which the objects are read. */
   readonly via: string;
 }
 
 export interface Comparison {
-  /** False may also mean a difference that the API server would drop. Its dry run has the last word. */
+  /** False may also stand for a difference that the API server would drop, which only its dry run can tell. */
   readonly same: boolean;
   readonly changes: readonly Change[];
   /** The desired copy lacks paths, versions or enum values that the live one has, and adds none. */
   readonly older: boolean;
-  /** What was written for the desired copy may fail against the live one. */
+  /** Objects that were written for the desired copy may fail against the live one. */
   readonly needed: boolean;
-  /** It takes something away: a path, a served version or an allowed value. */
+  /** The desired copy takes something away: a path, a served version or an allowed value. */
   readonly narrows: boolean;
-  /** It changes a type, or ends a legacy CRD's keeping of all fields. No wide form makes up for that. */
+  /** The desired copy changes a type, or ends `preserveUnknownFields`. Widening the CRD cannot make up for either. */
   readonly retypes: boolean;
-  /** Its storage version, if that is another and needs a webhook. */
+  /** The desired storage version, if it differs from the live one and needs a conversion webhook. */
   readonly newStorage?: string;
   readonly storedVersionsRemoved: readonly string[];
   readonly leavesNoneServed: boolean;
   readonly retirement?: Retirement;
   readonly inspections: readonly Inspection[];
-  /** Stored objects must be read, to see which of them become invalid. */
   readonly validations: readonly Validation[];
 }
 
@@ -57,7 +59,7 @@ export const SAME: Comparison = {
   validations: [],
 };
 
-/** Fills in what the API server would. */
+/** Fills in the defaults that the API server would. */
 function withDefaults(spec: CrdSpec): CrdSpec {
   const { kind, singular, listKind } = spec.names;
   const conversion = structuredClone(hasWebhook(spec) ? spec.conversion : { strategy: 'None' });
@@ -70,7 +72,7 @@ function withDefaults(spec: CrdSpec): CrdSpec {
   };
 }
 
-/** Equality, but for the blanks that the API server does not store. */
+/** Compares two values, and ignores the empty ones that the API server does not store. */
 function equivalent(a: unknown, b: unknown, key = ''): boolean {
   if (a === b) return true;
   if (key === 'default' || key === 'example' || key === 'enum') return sameJson(a ?? null, b ?? null);
@@ -87,6 +89,10 @@ function equivalent(a: unknown, b: unknown, key = ''): boolean {
   return (unset(a) && unset(b)) || sameJson(a, b);
 }
 
+/** A CRD with `preserveUnknownFields` has schemas to compare too, although it prunes by none of them. */
+const declaredSchema = (spec: CrdSpec, version: CrdVersion): Schema =>
+  rootSchema({ ...spec, preserveUnknownFields: false }, version);
+
 function diffVersions(live: CrdSpec, desired: CrdSpec): Change[] {
   const added = desired.versions.filter(({ name, served }) => served && !versionOf(live, name)?.served);
   return [
@@ -95,16 +101,15 @@ function diffVersions(live: CrdSpec, desired: CrdSpec): Change[] {
       const next = versionOf(desired, old.name);
       const unserved: Change[] = old.served && !next?.served ? [{ kind: 'unserved', version: old.name, path: [] }] : [];
       if (!next) return [...unserved, { kind: 'removed', version: old.name, path: [] }];
-      // A legacy CRD has schemas too, although it prunes by none of them.
-      const [before, after] = [live, desired].map((spec) => ({ ...spec, preserveUnknownFields: false })) as [
-        CrdSpec,
-        CrdSpec,
-      ];
       const pruned: Change[] =
         live.preserveUnknownFields && !desired.preserveUnknownFields
           ? [{ kind: 'pruned', version: old.name, path: [] }]
           : [];
-      return [...unserved, ...pruned, ...diffSchemas(old.name, rootSchema(before, old), rootSchema(after, next))];
+      return [
+        ...unserved,
+        ...pruned,
+        ...diffSchemas(old.name, declaredSchema(live, old), declaredSchema(desired, next)),
+      ];
     }),
   ];
 }
@@ -116,7 +121,8 @@ function isOlder(changes: readonly Change[]): boolean {
     changes.some(({ kind, path }) => kinds.includes(kind) && (kind !== 'pruned' || path.length > 0));
   const enums = changes.filter(({ values }) => values);
   const fewerValues = enums.length > 0 && enums.every(({ values }) => values === 'fewer');
-  return !has('added') && (has('removed', 'unserved') || ((has('pruned') || fewerValues) && !has('declared')));
+  const lacksFields = (has('pruned') || fewerValues) && !has('declared');
+  return !has('added') && (has('removed', 'unserved') || lacksFields);
 }
 
 function isNeeded(live: CrdSpec, desired: CrdSpec, changes: readonly Change[]): boolean {
@@ -140,25 +146,22 @@ function findInspections(
   const loses = (before: Schema, after: Schema): boolean => diffSchemas('', before, after).some(mayLoseData);
   const storage = desired.versions.find((version) => version.storage);
   // With no webhook, the next write of an object is pruned by the storage version, whichever version it came from.
-  const repacks = storage && !hasWebhook(desired) && (hasWebhook(live) || !versionOf(live, storage.name)?.storage);
+  const prunesAnew = storage && !hasWebhook(desired) && (hasWebhook(live) || !versionOf(live, storage.name)?.storage);
+  const losesData = (change: Change): boolean => mayLoseData(change) || (enums && losesValues(change));
+  const isConvertedByWebhook = hasWebhook(desired) || (retirement !== undefined && convertsByWebhook(retirement.route));
 
   return live.versions.flatMap((old) => {
     const before = rootSchema(live, old);
     const next = versionOf(desired, old.name);
     const isStored = stored.includes(old.name);
     const targets: Schema[] = [];
-    if (
-      next &&
-      (isStored || (old.served && next.served)) &&
-      changes.some((change) => change.version === old.name && (mayLoseData(change) || (enums && losesValues(change))))
-    ) {
+    const mayHoldObjects = isStored || (old.served && next?.served);
+    if (next && mayHoldObjects && changes.some((change) => change.version === old.name && losesData(change)))
       targets.push(rootSchema(desired, next));
-    }
-    // What is stored in a version that goes is rewritten. If a webhook converts it, the schemas tell nothing.
-    const moves = next ? repacks : !hasWebhook(desired) && !(retirement && convertsByWebhook(retirement.route));
-    if (storage && moves && isStored && storage.name !== old.name && loses(before, rootSchema(desired, storage))) {
-      targets.push(rootSchema(desired, storage));
-    }
+    // Objects that are stored in a removed version are rewritten. If a webhook converts them, the schemas tell nothing.
+    const isRewritten = isStored && (next ? prunesAnew : !isConvertedByWebhook);
+    const newStorage = storage && storage.name !== old.name ? rootSchema(desired, storage) : undefined;
+    if (isRewritten && newStorage && loses(before, newStorage)) targets.push(newStorage);
     const showsAll = (other: CrdVersion): boolean =>
       other.served === true && !hasWebhook(live) && !loses(before, rootSchema(live, other));
     return targets.map((after) => ({
@@ -171,21 +174,23 @@ function findInspections(
   });
 }
 
-/** Objects are judged in each version that stays served. Those of one that does not are judged in its successor. */
+/** Objects are validated in each version that stays served. For any other version, its successor is used. */
 function findValidations(live: CrdSpec, desired: CrdSpec, changes: readonly Change[]): Validation[] {
-  const heir = hasWebhook(live) || hasWebhook(desired) ? undefined : versionOf(desired, nearestServed(desired) ?? '');
+  const successor =
+    hasWebhook(live) || hasWebhook(desired) ? undefined : versionOf(desired, nearestServed(desired) ?? '');
   return live.versions.flatMap((old) => {
     const next = versionOf(desired, old.name);
-    const judged = next?.served ? next : heir;
-    if (!old.served || !judged) return [];
-    const [before, after] = [rootSchema(live, old), rootSchema(desired, judged)];
-    const its =
-      judged === next ? changes.filter(({ version }) => version === old.name) : diffSchemas('', before, after);
-    return mayInvalidate(its) ? [{ version: judged.name, via: old.name, before, after }] : [];
+    const validatedIn = next?.served ? next : successor;
+    if (!old.served || !validatedIn) return [];
+    const before = rootSchema(live, old);
+    const after = rootSchema(desired, validatedIn);
+    const schemaChanges =
+      validatedIn === next ? changes.filter(({ version }) => version === old.name) : diffSchemas('', before, after);
+    return mayInvalidate(schemaChanges) ? [{ version: validatedIn.name, via: old.name, before, after }] : [];
   });
 }
 
-/** `desired` is the spec as it will stand after the write. */
+/** `desired` is the spec as it will stand after the write. With `enums`, a value that an enum drops counts as lost. */
 export function compare(live: LiveCrd, desired: CrdSpec, enums = false): Comparison {
   if (equivalent(withDefaults(live.spec), withDefaults(desired))) return SAME;
   const changes = diffVersions(live.spec, desired);

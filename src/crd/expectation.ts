@@ -4,17 +4,19 @@ import type { Change } from './diff.ts';
 import { ITEMS, VALUES } from './schema.ts';
 import type { CrdSpec } from './types.ts';
 
+// Describes what the API server will show once it serves a CRD that was written. src/apply/served.ts waits for that.
+
 /** An object whose strict decoding tells the old schema from the new one. */
 export interface Probe {
   readonly version: string;
   readonly object: JsonObject;
-  /** How many unknown fields the new schema finds in it. */
+  /** How many unknown fields the new schema finds in the object. */
   readonly unknownFields: number;
 }
 
 /**
- * Builds on a field that was added or removed. The probe also has a key that no metadata allows, so the API server
- * always rejects it while decoding, and it reaches neither admission nor storage.
+ * Builds a probe around a field that was added or removed. The probe also has a key that no metadata allows, so the API
+ * server always rejects it while decoding, and it reaches neither admission nor storage.
  */
 function probeFor(spec: CrdSpec, changes: readonly Change[]): Probe | undefined {
   const served = servedVersions(spec);

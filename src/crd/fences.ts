@@ -1,5 +1,6 @@
-// Format 2 closed a field to writes before it removed the field, by giving it a `not` that no new value could pass.
-// Such a fence stays in a CRD whose narrowing was interrupted. This file finds fences and takes them out.
+// An earlier release of flux-crds ("format 2" in docs/architecture.md) closed a field to writes before it removed the
+// field, with a `not` that no new value could pass. Such a fence stays in a CRD whose narrowing was interrupted. This
+// file finds fences and takes them out.
 import { isObject, sameJson, type JsonObject } from '../json.ts';
 import { FIELD_MANAGER } from './field-owners.ts';
 import { withNestedDefaults } from './losses.ts';
@@ -11,7 +12,7 @@ import { versionsOwner } from './versions-owner.ts';
 /** A templated CRD was fenced only after it had been created, narrowed by someone else, and widened again by us. */
 const FIRST_TEMPLATED_FENCE_GENERATION = 4;
 
-/** Whether the CRD is worth reading whole. */
+/** Tells from the metadata alone whether the CRD is worth reading whole. */
 export function mayBeFenced(metadata: CrdMetadata): boolean {
   const stamp = stampOf(metadata);
   if (stamp?.digest.includes('+')) return true;
@@ -45,14 +46,14 @@ function openSchema(schema: Schema, path: Path, shouldOpen: (path: Path) => bool
   return opened;
 }
 
-export interface Opened {
+export interface UnfencedVersions {
   readonly versions: CrdVersion[];
   /** The fields that were fenced, as in `v1.spec.color`. */
   readonly paths: string[];
 }
 
-/** The spec's versions without their fences. A `not` that one of the chart's `copies` has too is not a fence. */
-export function withoutFences(spec: CrdSpec, copies: readonly CrdSpec[] = []): Opened {
+/** Returns the spec's versions without their fences. A `not` that one of the chart's `copies` has too is no fence. */
+export function withoutFences(spec: CrdSpec, copies: readonly CrdSpec[] = []): UnfencedVersions {
   const shipped = new Set(copies.flatMap((copy) => withoutFences(copy).paths));
   const paths: string[] = [];
   const versions = spec.versions.map((version) => {

@@ -1,10 +1,12 @@
 import { mergeDeep, valueAt } from '../json.ts';
 import type { CrdMetadata, FieldOwner } from './types.ts';
 
+// Reads a CRD's managedFields, to tell who installed the CRD and who only set a part of it.
+
 export const FIELD_MANAGER = 'flux-crds';
-/** Helm's manager under Flux. Templated CRDs are written under it, so that Helm meets no conflict. */
+/** Helm's field manager under Flux. Templated CRDs are written under this name, so that Helm meets no conflict. */
 export const HELM_FIELD_MANAGER = 'helm-controller';
-/** Owns what is patched onto a CRD, so that it survives an apply under either of the others. */
+/** This manager owns the metadata that is patched onto a CRD, so that it survives an apply by the other two. */
 export const MARKS_FIELD_MANAGER = 'flux-crds-marks';
 
 export function owns({ fieldsV1 }: FieldOwner, ...path: string[]): boolean {
@@ -15,7 +17,7 @@ export function owns({ fieldsV1 }: FieldOwner, ...path: string[]): boolean {
 /** Argo CD applies under the first name, and replaces under the second. */
 const ARGO_CD = /^argocd-(application-)?controller$/;
 
-/** Argo CD leaves its tracking mark off CRDs. If it found the spec as it wanted it, only its last-applied note shows. */
+/** Argo CD leaves its tracking mark off CRDs. If it did not have to change the spec, it owns only `last-applied`. */
 export function isAppliedByArgo({ managedFields = [] }: CrdMetadata): boolean {
   const lastApplied = ['metadata', 'annotations', 'kubectl.kubernetes.io/last-applied-configuration'];
   return managedFields.some(
@@ -23,7 +25,7 @@ export function isAppliedByArgo({ managedFields = [] }: CrdMetadata): boolean {
   );
 }
 
-/** Whoever wrote the CRD as a whole, as opposed to a CA injector or someone who added a label. */
+/** An installer wrote the CRD as a whole, as opposed to a CA injector or someone who added a label. */
 function isInstaller(owner: FieldOwner): boolean {
   if (owner.subresource) return false;
   const { manager = '' } = owner;
@@ -32,12 +34,12 @@ function isInstaller(owner: FieldOwner): boolean {
   return manager === FIELD_MANAGER || owns(owner, 'spec', 'group') || (isDeployer && owns(owner, 'spec', 'versions'));
 }
 
-/** Whether something other than an installer has set this part of the spec. */
+/** Tells whether something other than an installer has set this part of the spec. */
 export function isInjected({ managedFields = [] }: CrdMetadata, ...path: string[]): boolean {
   return managedFields.some((owner) => !isInstaller(owner) && owns(owner, 'spec', ...path));
 }
 
-/** Whether something other than an installer has set a part of the conversion, its CA bundle aside. */
+/** Tells whether something other than an installer has set a part of the conversion, its CA bundle aside. */
 export function hasRunTimeConversion(metadata: CrdMetadata): boolean {
   const parts = [
     'strategy',
@@ -49,13 +51,13 @@ export function hasRunTimeConversion(metadata: CrdMetadata): boolean {
 }
 
 /**
- * The managedFields in which `manager` has taken over from the earlier installers, so that its next apply removes
- * what the chart no longer has. Undefined if there is nothing to take over.
+ * Returns managedFields in which `manager` has taken over from the earlier installers, so that its next apply removes
+ * what the chart no longer has. Returns undefined if there is nothing to take over.
  */
 export function takeOver({ managedFields = [] }: CrdMetadata, manager: string): object[] | undefined {
   const isOurs = (owner: FieldOwner): boolean =>
     owner.manager === manager && owner.operation === 'Apply' && !owner.subresource;
-  // Helm's client-side entry bears our name when we write for Helm, and Helm goes on using it.
+  // When we write as helm-controller, Helm's client-side entry has the same name. Helm goes on using it, so it stays.
   const isHelms = (owner: FieldOwner): boolean => manager === HELM_FIELD_MANAGER && owner.manager === manager;
   const earlier = managedFields.filter((owner) => isInstaller(owner) && !isOurs(owner) && !isHelms(owner));
   if (earlier.length === 0) return undefined;

@@ -18,6 +18,8 @@ import {
 } from './schema.ts';
 import type { Marks, ReleaseId, Schema } from './types.ts';
 
+// Finds the values that stored objects would lose when their CRD's schema changes.
+
 export interface StoredObject {
   readonly metadata: Marks & {
     readonly name: string;
@@ -27,7 +29,7 @@ export interface StoredObject {
   };
 }
 
-/** Why a removed value is no reason to refuse. */
+/** Why a lost value is no reason to refuse: it is in `status`, equals its default, or is the release's own. */
 export type Exemption = 'status' | 'default' | 'own-objects';
 
 interface LossAtPath {
@@ -37,27 +39,30 @@ interface LossAtPath {
 }
 export type Loss = LossAtPath & ObjectCount;
 
-/** Unknown keys are named by their objects, so their number has no other bound. */
+/** The paths of unknown keys come from the objects and not from the schema, so nothing else limits their number. */
 const MAX_PATHS = 100;
 
 const TEXT: Schema = { type: 'string', nullable: true };
-const typed = (fields: string, schema: Schema): JsonObject =>
+const sameSchemaFor = (fields: string, schema: Schema): JsonObject =>
   Object.fromEntries(fields.split(' ').map((field) => [field, schema]));
 
-/** The server drops what it cannot read into an ObjectMeta. */
+/** The API server drops whatever it cannot read into an ObjectMeta. */
 export const OBJECT_META: Schema = {
   type: 'object',
   nullable: true,
   properties: {
-    ...typed('name generateName namespace selfLink uid resourceVersion creationTimestamp deletionTimestamp', TEXT),
-    ...typed('generation deletionGracePeriodSeconds', { type: 'integer', nullable: true }),
-    ...typed('labels annotations', { type: 'object', nullable: true, additionalProperties: TEXT }),
-    ...typed('ownerReferences managedFields', { type: 'array', nullable: true, items: KEEP_EVERYTHING }),
+    ...sameSchemaFor(
+      'name generateName namespace selfLink uid resourceVersion creationTimestamp deletionTimestamp',
+      TEXT,
+    ),
+    ...sameSchemaFor('generation deletionGracePeriodSeconds', { type: 'integer', nullable: true }),
+    ...sameSchemaFor('labels annotations', { type: 'object', nullable: true, additionalProperties: TEXT }),
+    ...sameSchemaFor('ownerReferences managedFields', { type: 'array', nullable: true, items: KEEP_EVERYTHING }),
     finalizers: { type: 'array', nullable: true, items: TEXT },
   },
 };
 
-/** A default as the server stores it, with the defaults below it filled in. */
+/** Returns a default as the API server stores it, with the defaults below it filled in. */
 export function withNestedDefaults(value: Json, schema: Schema): Json {
   if (Array.isArray(value)) return value.map((item) => withNestedDefaults(item, itemsOf(schema)));
   if (!isObject(value)) return value;
@@ -75,10 +80,10 @@ function holdsDefault(value: Json, schema: Schema): boolean {
   return schema.default !== undefined && sameJson(value, withNestedDefaults(schema.default, schema));
 }
 
-const allows = ({ enum: values }: Schema, value: Json): boolean =>
+const enumAllows = ({ enum: values }: Schema, value: Json): boolean =>
   typeof value !== 'object' && Array.isArray(values) && values.some((allowed) => sameJson(allowed, value));
 
-type Report = (cause: Loss['cause'], path: Path, isDefault: boolean) => void;
+type OnLoss = (cause: Loss['cause'], path: Path, isDefault: boolean) => void;
 
 /** Reports each value that `before` keeps and `after` would prune, or that no longer has a type that `after` allows. */
 function findLosses(
@@ -86,45 +91,48 @@ function findLosses(
   [before, after]: [Schema, Schema | undefined],
   path: Path,
   inDefault: boolean,
-  report: Report,
+  onLoss: OnLoss,
 ): void {
   if (after === KEEP_EVERYTHING) return;
   const isDefault = inDefault || holdsDefault(value, before);
-  if (!after) return report('removed', path, isDefault);
+  if (!after) return onLoss('removed', path, isDefault);
   if (value === null) {
-    if (before.nullable && !after.nullable) report('removed', path, isDefault);
+    if (before.nullable && !after.nullable) onLoss('removed', path, isDefault);
   } else if (!hasSchemaType(value, after) && hasSchemaType(value, before)) {
-    report('retyped', path, isDefault);
-  } else if (allows(before, value) && Array.isArray(after.enum) && !allows(after, value)) {
-    report('disallowed', path, isDefault);
+    onLoss('retyped', path, isDefault);
+  } else if (enumAllows(before, value) && Array.isArray(after.enum) && !enumAllows(after, value)) {
+    onLoss('disallowed', path, isDefault);
   } else if (Array.isArray(value)) {
-    for (const item of value) findLosses(item, [itemsOf(before), itemsOf(after)], [...path, ITEMS], isDefault, report);
+    for (const item of value) findLosses(item, [itemsOf(before), itemsOf(after)], [...path, ITEMS], isDefault, onLoss);
   } else if (isObject(value)) {
     for (const [key, child] of Object.entries(value)) {
-      const [old, next] = [keptBy(before, key), keptBy(after, key)];
-      const isMapKey = next && !propertyOf(before, key) && !propertyOf(after, key) && !RESOURCE_FIELDS.has(key);
+      const old = schemaOfKey(before, key);
+      const next = schemaOfKey(after, key);
+      const isNamed = Boolean(propertyOf(before, key) ?? propertyOf(after, key)) || RESOURCE_FIELDS.has(key);
+      const isMapKey = next && !isNamed;
       if (old !== next)
-        findLosses(child, [old ?? KEEP_EVERYTHING, next], [...path, isMapKey ? VALUES : key], isDefault, report);
+        findLosses(child, [old ?? KEEP_EVERYTHING, next], [...path, isMapKey ? VALUES : key], isDefault, onLoss);
     }
   }
 }
 
-function keptBy(schema: Schema, key: string): Schema | undefined {
+/** Returns the schema by which the value of a key is kept, or undefined if the key is pruned. */
+function schemaOfKey(schema: Schema, key: string): Schema | undefined {
   if (!isResource(schema) || !RESOURCE_FIELDS.has(key)) return childOf(schema, key);
   return key === 'metadata' ? OBJECT_META : KEEP_EVERYTHING;
 }
 
-/** Operators copy annotations to the objects that they create, so one with a controller is not Helm's. */
+/** Tells whether Helm applied the object. Operators copy annotations, so an object with a controller does not count. */
 export function belongsTo(release: Pick<ReleaseId, 'helmName' | 'helmNamespace'>, { metadata }: StoredObject): boolean {
   const helm = helmReleaseOf(metadata);
   const controlled = metadata.ownerReferences?.some(({ controller }) => controller) ?? false;
   return helm?.name === release.helmName && helm.namespace === release.helmNamespace && !controlled;
 }
 
-/** Whether an object's value at a path is the release's own, to go with its upgrade. */
+/** Tells whether an object's value at a path is the release's own, which the release's upgrade is going to remove. */
 export type OwnCheck = (object: StoredObject, path: string) => boolean;
 
-/** The paths at which an object would lose a value. */
+/** Lists the paths at which an object would lose a value. */
 export function pathsLost(object: JsonObject, inspections: readonly Inspection[]): string[] {
   const paths: string[] = [];
   for (const { version, before, after } of inspections)

@@ -1,7 +1,9 @@
 import { asObject, isObject, own, sameJson, type Json, type JsonObject } from '../json.ts';
 import { formatPath, ITEMS, type Path } from './schema.ts';
 
-/** The paths at which `after` lacks a value of `before`, or has another. `0`, `false`, `""`, `[]` and `{}` are values. */
+// Compares an object before and after a round trip through another API version, to find the values that were lost.
+
+/** Lists the paths at which `after` lacks or changes a value of `before`. `0`, `false`, `""`, `[]` and `{}` count. */
 function changedPaths(before: Json, after: Json | undefined, path: Path): Path[] {
   if (Array.isArray(before) && Array.isArray(after) && before.length === after.length)
     return before.flatMap((item, index) => changedPaths(item, after[index], [...path, ITEMS]));
@@ -21,13 +23,13 @@ function vanishedMarks(before: Json | undefined, after: Json | undefined): Path[
   );
 }
 
-/** An object without the parts that the API server and the object's controller fill in. */
+/** Returns an object without the parts that the API server and the object's controller fill in. */
 export function userFieldsOf(object: JsonObject): JsonObject {
   const filledIn = ['apiVersion', 'metadata', 'status'];
   return Object.fromEntries(Object.entries(object).filter(([key]) => !filledIn.includes(key)));
 }
 
-/** The paths, such as `v1.spec.color`, whose values outside `status` differ between two readings of one object. */
+/** Lists the paths outside `status`, such as `v1.spec.color`, whose values differ between two copies of one object. */
 export function lostValues(version: string, before: JsonObject, after: JsonObject): string[] {
   const paths = [...changedPaths(userFieldsOf(before), after, []), ...vanishedMarks(before.metadata, after.metadata)];
   return [...new Set(paths.map((path) => formatPath(version, path)))];

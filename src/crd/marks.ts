@@ -1,6 +1,6 @@
 import type { Marks, ReleaseId } from './types.ts';
 
-// The labels and annotations that are read from and written to CRDs. docs/architecture.md describes the format.
+// "Marks" are the labels and annotations that we read from and write to CRDs. docs/architecture.md has their format.
 
 export const ORIGIN_NAME = 'helm.toolkit.fluxcd.io/name';
 export const ORIGIN_NAMESPACE = 'helm.toolkit.fluxcd.io/namespace';
@@ -15,7 +15,7 @@ export interface NamespacedName {
   readonly name: string;
 }
 
-/** Which copy of a CRD was last written. The version is the one that changed it, not the one now deployed. */
+/** Tells which copy of a CRD was last written. `version` is the chart's that changed the CRD, not the deployed one. */
 export interface Stamp {
   readonly chart: string;
   readonly version: string;
@@ -23,11 +23,14 @@ export interface Stamp {
 }
 
 export function pair(record: Marks['labels'], nameKey: string, namespaceKey: string): NamespacedName | undefined {
-  const [name, namespace] = [record?.[nameKey], record?.[namespaceKey]];
+  const name = record?.[nameKey];
+  const namespace = record?.[namespaceKey];
   return name && namespace ? { name, namespace } : undefined;
 }
 
+/** Returns the HelmRelease that helm-controller's labels name. */
 export const originOf = (marks: Marks): NamespacedName | undefined => pair(marks.labels, ORIGIN_NAME, ORIGIN_NAMESPACE);
+/** Returns the Helm release that Helm's own annotations name. */
 export const helmReleaseOf = (marks: Marks): NamespacedName | undefined =>
   pair(marks.annotations, HELM_NAME, HELM_NAMESPACE);
 export const isKept = (marks: Marks): boolean => marks.annotations?.[RESOURCE_POLICY] === 'keep';
@@ -38,14 +41,14 @@ export function stampOf({ annotations }: Marks): Stamp | undefined {
   return chart && version && digest ? { chart, version, digest } : undefined;
 }
 
-/** The digest of the chart's copy, without the suffix that a wide CRD's has. */
+/** Returns the digest of the chart's copy, without the `+` suffix that it has until the CRD is narrowed. */
 export const baseDigest = (digest: string): string => digest.split('+')[0] ?? '';
 
 export function originLabels({ name, namespace }: NamespacedName): Record<string, string> {
   return { [ORIGIN_NAME]: name, [ORIGIN_NAMESPACE]: namespace };
 }
 
-/** For a CRD from crds/. */
+/** Returns the marks for a CRD from crds/. */
 export function ownMarks(chart: Marks, release: ReleaseId, stamp: Stamp): Marks {
   return {
     labels: { ...chart.labels, ...originLabels(release) },
@@ -58,7 +61,7 @@ export function ownMarks(chart: Marks, release: ReleaseId, stamp: Stamp): Marks 
   };
 }
 
-/** For a templated CRD: exactly what helm-controller would write, so that Helm adopts it and owns every field. */
+/** A templated CRD gets exactly the marks that helm-controller would write, so that Helm adopts it and owns it all. */
 export function helmMarks(chart: Marks, release: ReleaseId): Marks {
   return {
     labels: { ...chart.labels, ...originLabels(release), 'app.kubernetes.io/managed-by': 'Helm' },
@@ -66,7 +69,7 @@ export function helmMarks(chart: Marks, release: ReleaseId): Marks {
   };
 }
 
-/** Whether `live` has all of `wanted`. The stamp's chart version may lag, so that a bump alone writes nothing. */
+/** Tells whether `live` has all of `wanted`. The stamp's chart version may lag, so that a bump alone writes nothing. */
 export function carries(live: Marks, wanted: Marks): boolean {
   return (['labels', 'annotations'] as const).every((field) =>
     Object.entries(wanted[field] ?? {}).every(([key, value]) => key === STAMP_CHART || live[field]?.[key] === value),

@@ -9,14 +9,17 @@ import { versionIn } from './versions.ts';
 export const namesAny = (owners: readonly FieldOwner[] = [], versions: readonly string[]): boolean =>
   owners.some((owner) => versions.includes(versionIn(owner)));
 
-/** The version through which helm-controller last wrote an object. */
+/** Returns the version through which helm-controller last wrote an object. */
 export function helmsVersion(owners: readonly FieldOwner[] = []): string | undefined {
   const helms = owners.filter(({ manager, subresource }) => manager === HELM_FIELD_MANAGER && !subresource);
   const last = helms.toSorted((a, b) => (a.time ?? '').localeCompare(b.time ?? '')).at(-1);
   return last && versionIn(last);
 }
 
-/** Every manager keeps its fields. Of two entries that differ only in their fields, the API server would drop one. */
+/**
+ * Points the entries that name a version of `from` at `apiVersion`. Entries that then differ only in their fields are
+ * merged, because the API server would drop one, and every manager is to keep its fields.
+ */
 export function movedOwners(owners: readonly FieldOwner[], from: readonly string[], apiVersion: string): FieldOwner[] {
   const moved = owners.map((owner) => (from.includes(versionIn(owner)) ? { ...owner, apiVersion } : owner));
   const identities = Map.groupBy(moved, (owner) =>

@@ -3,26 +3,30 @@ import { rootSchema } from './schema.ts';
 import type { CrdSpec } from './types.ts';
 import { byAge, hasWebhook, servedVersions, storageOf, versionOf } from './versions.ts';
 
+// Works out which API versions a chart removes or stops serving, and how stored objects can get out of them.
+
 /** How objects can leave the versions that a chart removes, while the live CRD is still in force. */
 export interface Route {
-  /** A version that the chart keeps. */
+  /** The version that the objects move to, which the chart keeps. */
   readonly to: string;
-  /** The chart's definition of it, as JSON, if the live CRD does not serve it. */
+  /** The chart's definition of `to`, as JSON, if the live CRD does not serve that version. */
   readonly added?: string;
   /**
-   * `running`: the live webhook converts. `leaving`: so it does, it must, and the chart drops it. `missing`: it takes a
-   * webhook that only comes with the chart.
+   * Which conversion webhook the move uses.
+   * - `running`: the live webhook converts the objects.
+   * - `leaving`: the live webhook is needed to convert them, and the chart drops it.
+   * - `missing`: the move needs a webhook that only comes with the chart.
    */
   readonly webhook: 'none' | 'running' | 'leaving' | 'missing';
 }
 
 /** The API versions that a chart gives up. */
 export interface Retirement {
-  /** Listed now, and not by the chart. */
+  /** The versions that the live CRD lists and the chart does not. */
   readonly removed: readonly string[];
-  /** Served now, and not by the chart. */
+  /** The versions that the live CRD serves and the chart does not. */
   readonly unserved: readonly string[];
-  /** Some are removed, all of them older than the chart's storage version. So the chart is ahead of the cluster. */
+  /** The chart is ahead of the cluster: it removes versions, and all of them are older than its storage version. */
   readonly ahead: boolean;
   readonly route: Route;
   /** The chart's storage version, once the live CRD has it and a way to convert to it. */
@@ -31,19 +35,20 @@ export interface Retirement {
 
 function routeFor(live: CrdSpec, chart: CrdSpec, removed: readonly string[]): Route {
   const choices = [storageOf(live), storageOf(chart), ...servedVersions(chart)];
-  const common = choices.find((name) => versionOf(chart, name) && versionOf(live, name)?.served);
-  const to = common ?? storageOf(chart);
-  const home = common ? live : chart;
-  const target = versionOf(home, to);
-  const reshapes = live.versions.some(
+  const shared = choices.find((name) => versionOf(chart, name) && versionOf(live, name)?.served);
+  const to = shared ?? storageOf(chart);
+  const definingSpec = shared ? live : chart;
+  const target = versionOf(definingSpec, to);
+  const needsConversion = live.versions.some(
     (old) =>
       target &&
       removed.includes(old.name) &&
-      diffSchemas('', rootSchema(live, old), rootSchema(home, target)).some(mayLoseData),
+      diffSchemas('', rootSchema(live, old), rootSchema(definingSpec, target)).some(mayLoseData),
   );
-  const added = common ? undefined : JSON.stringify(target);
-  if (!hasWebhook(live)) return { to, added, webhook: reshapes && hasWebhook(chart) ? 'missing' : 'none' };
-  return { to, added, webhook: !common ? 'missing' : reshapes && !hasWebhook(chart) ? 'leaving' : 'running' };
+  const added = shared ? undefined : JSON.stringify(target);
+  if (!hasWebhook(live)) return { to, added, webhook: needsConversion && hasWebhook(chart) ? 'missing' : 'none' };
+  if (!shared) return { to, added, webhook: 'missing' };
+  return { to, added, webhook: needsConversion && !hasWebhook(chart) ? 'leaving' : 'running' };
 }
 
 export function retirementOf(live: CrdSpec, chart: CrdSpec): Retirement | undefined {

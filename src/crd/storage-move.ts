@@ -3,12 +3,13 @@
 import * as z from 'zod/mini';
 import { digestOf, isObject, own, parseJson, sameJson, type Json, type JsonObject } from '../json.ts';
 import { owns } from './field-owners.ts';
-import type { CrdMetadata, CrdSpec, CrdVersion, LiveCrd } from './types.ts';
+import type { CrdMetadata, CrdSpec, CrdVersion, FieldOwner, LiveCrd } from './types.ts';
 import { storageOf, versionOf } from './versions.ts';
 
 export const MIGRATION_ANNOTATION = 'flux-crds/migration';
 
 const StorageMove = z.object({
+  /** Who made the move: the sidecar, or `flux-crds migrate`. */
   by: z.enum(['sidecar', 'command']),
   /** False if the CRD had no objects, and nobody has asked for any to be rewritten. */
   writesObjects: z.boolean(),
@@ -30,7 +31,7 @@ export type StorageMove = z.infer<typeof StorageMove>;
 export const digestOfVersions = ({ versions }: CrdSpec): string =>
   digestOf(versions.map((version) => ({ ...version, storage: undefined })));
 
-/** The note on a CRD, even if it is out of date. Undefined if there is none, or if someone has garbled it. */
+/** Returns the move that is noted on a CRD, even if out of date. A note that someone has garbled counts as none. */
 export function notedMove({ annotations }: CrdMetadata): StorageMove | undefined {
   try {
     return StorageMove.parse(parseJson(annotations?.[MIGRATION_ANNOTATION] ?? ''));
@@ -39,26 +40,24 @@ export function notedMove({ annotations }: CrdMetadata): StorageMove | undefined
   }
 }
 
-/** The move that can still be taken back. Once anyone else has written the versions, those are theirs. */
+/** Returns the move if it can still be taken back, which ends once anyone else has written the versions. */
 export function openMove({ metadata, spec }: LiveCrd): StorageMove | undefined {
   const move = notedMove(metadata);
   return move?.digest === digestOfVersions(spec) ? move : undefined;
 }
 
 /**
- * Format 2 noted no move. Its moves show in managedFields, as a patch by `manager` that owns the versions and did not
- * install the CRD.
+ * An earlier release of flux-crds ("format 2" in docs/architecture.md) noted no move. Such a move shows in
+ * managedFields, as a patch by `manager` that owns the versions and did not install the CRD.
  */
 export function unnotedMove({ metadata, spec, status }: LiveCrd, manager: string): Omit<StorageMove, 'by'> | undefined {
   const to = storageOf(spec);
   const storedVersions = status?.storedVersions?.filter((name) => name !== to) ?? [];
   const from = storedVersions.at(-1);
+  const ownsOnlyVersions = (owner: FieldOwner): boolean =>
+    owns(owner, 'spec', 'versions') && !owns(owner, 'spec', 'group');
   const isPatched = metadata.managedFields?.some(
-    (owner) =>
-      owner.manager === manager &&
-      owner.operation === 'Update' &&
-      owns(owner, 'spec', 'versions') &&
-      !owns(owner, 'spec', 'group'),
+    (owner) => owner.manager === manager && owner.operation === 'Update' && ownsOnlyVersions(owner),
   );
   if (from === undefined || !isPatched) return undefined;
   return { from, to, storedVersions, since: '0', restore: {}, writesObjects: true, digest: digestOfVersions(spec) };
@@ -83,7 +82,7 @@ function withMergePatch(target: JsonObject, patch: JsonObject): JsonObject {
   return Object.fromEntries(entries.filter(([key]) => own(patch, key) !== null));
 }
 
-/** The `restore` of a move to this version, from the spec before the move and the spec after it. */
+/** Computes the `restore` of a move to this version, from the spec before the move and the spec after it. */
 export function restorePatch(before: CrdSpec, after: CrdSpec, version: string): StorageMove['restore'] {
   const earlier = versionOf(before, version);
   const moved = versionOf(after, version);
@@ -94,7 +93,7 @@ export function restorePatch(before: CrdSpec, after: CrdSpec, version: string): 
 export const storingIn = (versions: readonly CrdVersion[], name: string): CrdVersion[] =>
   versions.map((version) => ({ ...version, storage: version.name === name }));
 
-/** The versions as they were before the move. */
+/** Returns the versions as they were before the move. */
 export function versionsBefore({ versions }: CrdSpec, { from, to, restore }: Omit<StorageMove, 'by'>): CrdVersion[] {
   const restored = versions.flatMap((version) => {
     if (version.name !== to) return [version];
@@ -104,8 +103,8 @@ export function versionsBefore({ versions }: CrdSpec, { from, to, restore }: Omi
 }
 
 /**
- * The time, on the API server's clock, after which the storage version has not moved. Undefined if managedFields do
- * not tell. Their times are rounded down to whole seconds.
+ * Returns the time, on the API server's clock, after which the storage version has not moved, or undefined if
+ * managedFields do not tell. A second is added, because their times are rounded down to whole seconds.
  */
 export function storageUnchangedSince({ managedFields = [] }: CrdMetadata): number | undefined {
   const times = managedFields

@@ -3,13 +3,15 @@ import { hasWebhook } from './versions.ts';
 import { isInjected } from './field-owners.ts';
 import type { CrdConversion, CrdSpec, LiveCrd } from './types.ts';
 
-/** The chart's spec, fitted to the live CRD. */
+// Fits a chart's spec to the live CRD, so that a write keeps the CA bundle or the webhook that others have injected.
+
+/** The spec of a write, and its effect on the live CRD. */
 export interface TargetSpec {
-  /** What to apply. */
+  /** The spec to apply. */
   readonly applied: CrdSpec;
-  /** What the CRD holds afterwards, with the parts that others own. */
+  /** The spec that the CRD holds afterwards, with the parts that others own. */
   readonly result: CrdSpec;
-  /** An apply cannot switch a webhook off while an injector owns its bundle. It takes a merge patch. */
+  /** The write switches the webhook off. An apply cannot while an injector owns the bundle, so a merge patch does. */
   readonly dropsWebhook: boolean;
 }
 
@@ -29,24 +31,26 @@ function withBundle(conversion: CrdConversion, caBundle: string | undefined): Cr
 const bundleOf = (spec: CrdSpec | undefined): string | undefined =>
   spec?.conversion?.webhook?.clientConfig?.caBundle ?? undefined;
 
-/** The API server takes such a bundle only on a CRD that is not yet established. */
+/** Tells whether the CA bundle is no certificate. The API server takes that only until the CRD is established. */
 export function hasPlaceholderBundle(spec: CrdSpec): boolean {
   const bundle = bundleOf(spec) ?? '';
   return hasWebhook(spec) && Buffer.from(bundle, 'base64').length > 0 && !isCertificate(bundle);
 }
 
 export function fitToLive(chart: CrdSpec, live: LiveCrd | undefined, templated: boolean): TargetSpec {
-  // Left out, a legacy `true` would survive the apply, and then reject any schema that has a default.
+  // If the apply left `preserveUnknownFields` out, a live `true` would survive, and reject any schema with a default.
   const spec = live?.spec.preserveUnknownFields
     ? { ...chart, preserveUnknownFields: chart.preserveUnknownFields ?? false }
     : chart;
 
   if (spec.conversion && hasWebhook(spec)) {
-    const [shipped, current] = [bundleOf(spec), bundleOf(live?.spec)];
+    const shipped = bundleOf(spec);
+    const current = bundleOf(live?.spec);
     const injected =
       live !== undefined && isInjected(live.metadata, 'conversion', 'webhook', 'clientConfig', 'caBundle');
     // A template may generate a new certificate on each render, so ours need not be the one that Helm will apply.
-    const bundle = isCertificate(shipped) && !(current && (injected || templated)) ? shipped : current;
+    const keepsCurrent = Boolean(current) && (injected || templated);
+    const bundle = isCertificate(shipped) && !keepsCurrent ? shipped : current;
     return {
       applied: { ...spec, conversion: withBundle(spec.conversion, injected && current ? undefined : bundle) },
       result: { ...spec, conversion: withBundle(spec.conversion, bundle) },

@@ -51,6 +51,7 @@ export function readSpec(spec: unknown, where: string): CrdSpec {
   throw new InputError(`${where}: ${path} is missing or has the wrong type`);
 }
 
+/** One entry of an object's managedFields. */
 export interface FieldOwner {
   readonly manager?: string;
   readonly operation?: string;

@@ -8,15 +8,15 @@ export const hasWebhook = (spec: CrdSpec): boolean => spec.conversion?.strategy 
 export const servedVersions = (spec: CrdSpec): string[] =>
   spec.versions.filter(({ served }) => served).map(({ name }) => name);
 
-/** The version in the `apiVersion` of an object, or of an entry of its managedFields. */
+/** Returns the version in the `apiVersion` of an object, or of an entry of its managedFields. */
 export const versionIn = ({ apiVersion }: { readonly apiVersion?: unknown }): string =>
   typeof apiVersion === 'string' ? apiVersion.replace(/^.*\//, '') : '';
 
-/** The served version through which objects are read with the least conversion. */
+/** Returns the served version through which objects are read with the least conversion. */
 export const nearestServed = (spec: CrdSpec): string | undefined =>
   versionOf(spec, storageOf(spec))?.served ? storageOf(spec) : servedVersions(spec)[0];
 
-/** In the order in which they come out: v1alpha1, v1beta1, v1, v2alpha1. Names of another form count as the oldest. */
+/** Sorts versions as they come out: v1alpha1, v1beta1, v1, v2alpha1. Names of another form count as the oldest. */
 export function byAge(a: string, b: string): number {
   const rank = (name: string): number => {
     const [, major = 0, stage = '', minor = 0] = /^v(\d+)(?:(alpha|beta)(\d+))?$/.exec(name) ?? [];
@@ -25,6 +25,6 @@ export function byAge(a: string, b: string): number {
   return rank(a) - rank(b);
 }
 
-/** What discovery shows for a storage version (apiserver: pkg/endpoints/discovery/storageversionhash.go). */
+/** Computes what discovery shows for a storage version (apiserver: pkg/endpoints/discovery/storageversionhash.go). */
 export const storageVersionHash = ({ group, names }: CrdSpec, version: string): string =>
   createHash('sha256').update(`${group}/${version}/${names.kind}`).digest().subarray(0, 8).toString('base64');

@@ -1,10 +1,11 @@
 import type { StoredObject } from './losses.ts';
 import { ObjectTally, type ObjectCount } from './object-tally.ts';
 
+/** A rule of a schema that an object breaks. */
 export interface Violation {
-  /** As `formatPath` gives it, so it never holds a map's key. */
+  /** The path as `formatPath` writes it, which never holds a map's key. */
   readonly path: string;
-  /** In words from the schema alone, as in `maxLength 5`. */
+  /** The rule in words that come from the schema alone, as in `maxLength 5`. */
   readonly rule: string;
   /** `unappliable`: server-side apply cannot handle the object. `unchecked`: the rule could not be evaluated. */
   readonly kind: 'invalid' | 'unappliable' | 'unchecked';

@@ -19,16 +19,18 @@ import {
 import type { Schema } from './types.ts';
 import { compareEnums } from './compare-keywords.ts';
 
+// Adds to a chart's schema the fields, nulls and enum values that only the live schema allows, so that none is lost.
+
 /** Decides whether a path that only the live schema has stays in the CRD. */
-export type Keep = (path: Path) => boolean;
+export type KeepsPath = (path: Path) => boolean;
 
 const without = (schema: Schema, ...keys: string[]): Schema =>
   Object.fromEntries(Object.entries(schema).filter(([key]) => !keys.includes(key)));
 const ruleOf = (entry: Json): Json | undefined => asObject(entry).rule;
 
-const SPANNING = ['allOf', 'anyOf', 'oneOf', 'not', 'minProperties', 'maxProperties'];
+const CROSS_FIELD_KEYWORDS = ['allOf', 'anyOf', 'oneOf', 'not', 'minProperties', 'maxProperties'];
 
-/** What was written for one schema may break the other's rules across fields, so only the shared ones apply. */
+/** An object written for one schema may break the other's rules across fields, so only the shared rules are kept. */
 function withSharedRules(chart: Schema, live: Schema, listKeys: readonly Json[]): Schema {
   const required = asArray(chart.required).filter((key) => [...asArray(live.required), ...listKeys].includes(key));
   const known = asArray(live['x-kubernetes-validations']).map(ruleOf);
@@ -38,64 +40,75 @@ function withSharedRules(chart: Schema, live: Schema, listKeys: readonly Json[])
       chart,
       'required',
       'x-kubernetes-validations',
-      ...SPANNING.filter((key) => !sameJson(chart[key], live[key])),
+      ...CROSS_FIELD_KEYWORDS.filter((key) => !sameJson(chart[key], live[key])),
     ),
     ...(required.length > 0 && { required }),
     ...(rules.length > 0 && { 'x-kubernetes-validations': rules }),
   };
 }
 
-/** The chart's schema, with what `keep` wants of the live one. It is the very same object if that is nothing. */
-export function widenSchema(root: Schema, liveRoot: Schema, keep: Keep): Schema {
-  /** How many paths have been kept so far. */
-  let kept = 0;
-  function wanted(path: Path, field?: Schema): Schema | undefined {
+/** Returns the chart's schema with the live paths that `keep` chooses, or `root` itself if there are none. */
+export function widenSchema(root: Schema, liveRoot: Schema, keep: KeepsPath): Schema {
+  let pathsKept = 0;
+  function keepIfWanted(path: Path, field?: Schema): Schema | undefined {
     if (!keep(path)) return undefined;
-    kept++;
+    pathsKept++;
     return field ?? KEEP_EVERYTHING;
   }
 
-  function fields(chart: Schema, live: Schema, path: Path): JsonObject {
+  /** Returns the keywords to lay over an object's schema, so that it keeps the live fields. */
+  function widenFields(chart: Schema, live: Schema, path: Path): JsonObject {
     const changed: [string, Schema][] = [];
     let values = otherKeysOf(chart);
     for (const key of new Set([...Object.keys(propertiesOf(chart)), ...Object.keys(propertiesOf(live))])) {
-      const [own, old] = [propertyOf(chart, key), propertyOf(live, key) ?? otherKeysOf(live)];
-      if (!old || (RESOURCE_FIELDS.has(key) && (path.length === 0 || isResource(chart)))) continue;
-      if (!own && values) values = node(values, old, [...path, key]);
-      const wide = own ? node(own, old, [...path, key]) : values ? undefined : wanted([...path, key], old);
-      if (wide && wide !== own) changed.push([key, wide]);
+      const shipped = propertyOf(chart, key);
+      const old = propertyOf(live, key) ?? otherKeysOf(live);
+      const isAlwaysKept = RESOURCE_FIELDS.has(key) && (path.length === 0 || isResource(chart));
+      if (!old || isAlwaysKept) continue;
+      if (!shipped && values) {
+        values = widenNode(values, old, [...path, key]);
+        continue;
+      }
+      const wide = shipped ? widenNode(shipped, old, [...path, key]) : keepIfWanted([...path, key], old);
+      if (wide && wide !== shipped) changed.push([key, wide]);
     }
     const patch: JsonObject =
       changed.length > 0 ? { properties: { ...propertiesOf(chart), ...Object.fromEntries(changed) } } : {};
 
     const others = otherKeysOf(live);
-    if (others && values) values = node(values, others, [...path, VALUES]);
+    if (others && values) values = widenNode(values, others, [...path, VALUES]);
     if (values && values !== otherKeysOf(chart)) patch.additionalProperties = values;
     // A schema cannot have both named fields and the values of a map.
-    if (others && !values && wanted([...path, VALUES])) patch[PRESERVE] = true;
-    if (path.length > 0 && isResource(chart) !== isResource(live) && wanted([...path, 'metadata']))
+    if (others && !values && keepIfWanted([...path, VALUES])) patch[PRESERVE] = true;
+    if (path.length > 0 && isResource(chart) !== isResource(live) && keepIfWanted([...path, 'metadata']))
       patch[EMBEDDED] = isResource(live);
     return patch;
   }
 
-  function node(chart: Schema, live: Schema, path: Path, listKeys: readonly Json[] = []): Schema {
+  function widenNode(chart: Schema, live: Schema, path: Path, listKeys: readonly Json[] = []): Schema {
     if (chart === KEEP_EVERYTHING) return chart;
-    const before = kept;
+    const keptBefore = pathsKept;
     const bothHold = (type: string): boolean => typeIncludes(typeOf(chart), type) && typeIncludes(typeOf(live), type);
-    const patch = bothHold('object') ? fields(chart, live, path) : {};
+    const patch = bothHold('object') ? widenFields(chart, live, path) : {};
     if (bothHold('array') && isObject(chart.items) && !preservesUnknownFields(chart)) {
-      const items = node(chart.items, itemsOf(live), [...path, ITEMS], asArray(chart['x-kubernetes-list-map-keys']));
+      const items = widenNode(
+        chart.items,
+        itemsOf(live),
+        [...path, ITEMS],
+        asArray(chart['x-kubernetes-list-map-keys']),
+      );
       if (items !== chart.items) patch.items = items;
     }
-    if (live.nullable && !chart.nullable && live !== KEEP_EVERYTHING && keep(path)) patch.nullable = true;
+    const losesNull = live.nullable && !chart.nullable && live !== KEEP_EVERYTHING;
+    if (losesNull && keep(path)) patch.nullable = true;
     const lostValues = /fewer|other/.test(compareEnums(live, chart) ?? '') && typeOf(chart) === typeOf(live);
     if (lostValues && keep(path)) {
       const values = asArray(chart.enum);
       patch.enum = [...values, ...asArray(live.enum).filter((old) => !values.some((value) => sameJson(value, old)))];
     }
     if (Object.keys(patch).length === 0) return chart;
-    return { ...(kept > before ? withSharedRules(chart, live, listKeys) : chart), ...patch };
+    return { ...(pathsKept > keptBefore ? withSharedRules(chart, live, listKeys) : chart), ...patch };
   }
 
-  return node(root, liveRoot, []);
+  return widenNode(root, liveRoot, []);
 }

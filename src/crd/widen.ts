@@ -4,9 +4,12 @@ import { diffSchemas, mayLoseData } from './diff.ts';
 import { formatPath, rootSchema, VALUES, type Path } from './schema.ts';
 import { fitToLive } from './target-spec.ts';
 import type { CrdSpec, CrdVersion, LiveCrd } from './types.ts';
-import { widenSchema, type Keep } from './widen-schema.ts';
+import { widenSchema, type KeepsPath } from './widen-schema.ts';
 
-/** A live version that stays as this says, unless the chart has more of it. */
+// A "wide" CRD is the chart's copy plus the fields and versions that only the live CRD has, which the running release
+// or a rollback may still need. This file builds that spec, and narrows it again to what stored objects use.
+
+/** A live version that stays listed, and served if `served` is set. The chart may serve it in any case. */
 export interface Staying {
   readonly name: string;
   readonly served: boolean;
@@ -16,14 +19,14 @@ export const asTheyAre = ({ versions }: CrdSpec): Staying[] =>
   versions.map(({ name, served }) => ({ name, served: Boolean(served) }));
 
 export interface Widening {
-  readonly keep: Keep;
-  /** Until it has succeeded, Helm needs the versions that the chart retires, to upgrade and to roll back. */
+  readonly keep: KeepsPath;
+  /** Until its upgrade has succeeded, Helm needs the versions that the chart retires, to upgrade and to roll back. */
   readonly versions: readonly Staying[];
-  /** The live storage version stays so. */
+  /** The live storage version stays the storage version. */
   readonly holdStorage: boolean;
 }
 
-/** Whether these versions have the fields of the storage version, so that no webhook is needed to convert them. */
+/** Tells whether these versions have the fields of the storage version, so that no webhook needs to convert them. */
 function haveOneShape(spec: CrdSpec, names: readonly string[]): boolean {
   const [first, ...others] = spec.versions
     .filter(({ name, storage }) => storage || names.includes(name))
@@ -32,8 +35,11 @@ function haveOneShape(spec: CrdSpec, names: readonly string[]): boolean {
   return !changes.some((change) => change.kind === 'added' || mayLoseData(change));
 }
 
-/** Retired versions are not served on if they need a dropped webhook, which cannot know the chart's new versions. */
-function withStaying(chart: CrdSpec, live: LiveCrd, staying: readonly Staying[]): CrdSpec {
+/**
+ * Adds the staying versions to the chart's spec. If they need a webhook that the chart drops, that webhook stays too.
+ * But the old webhook cannot know a version that is new in the chart, and then they are no longer served.
+ */
+function withStayingVersions(chart: CrdSpec, live: LiveCrd, staying: readonly Staying[]): CrdSpec {
   const wanted = staying
     .filter(({ name, served }) => served && !versionOf(chart, name)?.served)
     .map(({ name }) => name);
@@ -52,23 +58,23 @@ function withStaying(chart: CrdSpec, live: LiveCrd, staying: readonly Staying[])
   return { ...chart, ...(needsWebhook && retiring.length > 0 && { conversion: live.spec.conversion }), versions };
 }
 
-function widenVersion(version: CrdVersion, sources: readonly (CrdVersion | undefined)[], keep: Keep): CrdVersion {
-  const own = version.schema?.openAPIV3Schema;
-  if (!isObject(own)) return version;
-  const olds = sources.map((source) => source?.schema?.openAPIV3Schema).filter(isObject);
-  const wide = olds.reduce((schema, old) => (schema === old ? schema : widenSchema(schema, old, keep)), own);
-  return wide === own ? version : { ...version, schema: { openAPIV3Schema: wide } };
+function widenVersion(version: CrdVersion, sources: readonly (CrdVersion | undefined)[], keep: KeepsPath): CrdVersion {
+  const shipped = version.schema?.openAPIV3Schema;
+  if (!isObject(shipped)) return version;
+  const liveSchemas = sources.map((source) => source?.schema?.openAPIV3Schema).filter(isObject);
+  const wide = liveSchemas.reduce((schema, old) => (schema === old ? schema : widenSchema(schema, old, keep)), shipped);
+  return wide === shipped ? version : { ...version, schema: { openAPIV3Schema: wide } };
 }
 
-/** The chart's spec, with what is wanted of the live one. It is the very same object if that is nothing. */
+/** Returns the chart's spec with what is to stay of the live one, or `chart` itself if nothing is. */
 export function widen(chart: CrdSpec, live: LiveCrd, { keep, versions: staying, holdStorage }: Widening): CrdSpec {
-  const spec = withStaying(chart, live, staying);
+  const spec = withStayingVersions(chart, live, staying);
   const held = holdStorage ? versionOf(spec, storageOf(live.spec))?.name : undefined;
   const storage = held ?? storageOf(spec);
   // With no webhook, the storage version prunes what was stored under any other.
-  const repacks = hasWebhook(live.spec) || storage !== storageOf(live.spec);
+  const prunesAnew = hasWebhook(live.spec) || storage !== storageOf(live.spec);
   const stored = (live.status?.storedVersions ?? []).filter(
-    (name) => !hasWebhook(spec) && (repacks || !versionOf(chart, name)),
+    (name) => !hasWebhook(spec) && (prunesAnew || !versionOf(chart, name)),
   );
 
   const versions = spec.versions.map((version) => {
@@ -82,11 +88,11 @@ export function widen(chart: CrdSpec, live: LiveCrd, { keep, versions: staying, 
   return versions.every((version, i) => version === spec.versions[i]) ? spec : { ...spec, versions };
 }
 
-export const keepAll: Keep = () => true;
+export const keepAll: KeepsPath = () => true;
 
 /**
- * The live versions with `to` as the storage version, which `added` defines if they do not serve it. Without a webhook,
- * `wide` gives it the paths of every stored version, so that writing an object prunes nothing.
+ * Returns the live versions with `to` as the storage version. `added` defines `to` if the live CRD does not serve it.
+ * With `wide` and no webhook, `to` gets the paths of every stored version, so that writing an object prunes nothing.
  */
 export function withStorage(live: LiveCrd, to: string, added: CrdVersion | undefined, wide: boolean): CrdVersion[] {
   const stored = wide && !hasWebhook(live.spec) ? (live.status?.storedVersions ?? []) : [];
@@ -100,17 +106,18 @@ export function withStorage(live: LiveCrd, to: string, added: CrdVersion | undef
 }
 
 export interface Narrowing extends Pick<Widening, 'versions' | 'holdStorage'> {
+  /** The paths that stored objects use, such as `v1.spec.color`. */
   readonly used: readonly string[];
-  /** A version that goes is first only no longer served. */
+  /** A version that is to be removed first stops being served, in a write of its own. */
   readonly unserveFirst: boolean;
 }
 
-/** `used` are paths such as `v1.spec.color`. A field that is used in one version stays in all. */
-function usageOf(used: readonly string[]): (path: Path) => boolean {
+/** Keeps the paths that are used. A field that is used in one version stays in all. */
+function keepUsed(used: readonly string[]): (path: Path) => boolean {
   const fields = used.map((path) => path.slice(path.indexOf('.')));
   if (used.some((path) => !path.includes('.'))) return () => true;
   return (path) => {
-    // Unknown keys are named by the objects that have them.
+    // A used path spells out the unknown key that an object has, so it is matched against the map that holds the key.
     const text = formatPath('', path.at(-1) === VALUES ? path.slice(0, -1) : path);
     const pattern = new RegExp(`^${RegExp.escape(text).replaceAll(RegExp.escape('.*'), '\\..+')}($|[.[])`);
     return fields.some((field) => pattern.test(field));
@@ -118,9 +125,9 @@ function usageOf(used: readonly string[]): (path: Path) => boolean {
 }
 
 /**
- * The next step from a wide CRD to the chart's, given the paths that stored objects use. A client that writes through a
- * version leaves its name in the object's managedFields, and every apply of the object fails once that version is gone.
- * So a served version takes two steps, and `onlyUnserves` marks the first.
+ * Returns the next step from a wide CRD to the chart's. A client that writes through a version leaves that version
+ * in the object's managedFields, and every apply of the object fails once that version is gone. So removing a served
+ * version takes two steps, and `onlyUnserves` marks the first.
  */
 export function narrow(
   chart: CrdSpec,
@@ -128,9 +135,15 @@ export function narrow(
   { used, unserveFirst, versions, holdStorage }: Narrowing,
 ): { spec: CrdSpec; onlyUnserves: boolean } {
   const staysServed = (name: string): boolean => versions.some((version) => version.name === name && version.served);
-  const closing = servedVersions(live.spec).filter((name) => !versionOf(chart, name) && !staysServed(name));
-  if (!unserveFirst || closing.length === 0)
-    return { spec: widen(chart, live, { keep: usageOf(used), versions, holdStorage }), onlyUnserves: false };
-  const closed = asTheyAre(live.spec).map(({ name, served }) => ({ name, served: served && !closing.includes(name) }));
-  return { spec: widen(chart, live, { keep: keepAll, versions: closed, holdStorage: true }), onlyUnserves: true };
+  const toUnserve = servedVersions(live.spec).filter((name) => !versionOf(chart, name) && !staysServed(name));
+  if (!unserveFirst || toUnserve.length === 0)
+    return { spec: widen(chart, live, { keep: keepUsed(used), versions, holdStorage }), onlyUnserves: false };
+  const afterUnserving = asTheyAre(live.spec).map(({ name, served }) => ({
+    name,
+    served: served && !toUnserve.includes(name),
+  }));
+  return {
+    spec: widen(chart, live, { keep: keepAll, versions: afterUnserving, holdStorage: true }),
+    onlyUnserves: true,
+  };
 }

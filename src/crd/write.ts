@@ -6,14 +6,14 @@ export interface Write {
   readonly name: string;
   readonly manager: string;
   readonly marks: Marks;
-  /** JSON, which takes a fraction of the memory of the parsed spec. */
+  /** The spec as JSON, which takes a fraction of the memory of the parsed one. */
   readonly spec: string;
   /** The CRD that was checked. The write fails with a 409 if the cluster has another. */
   readonly live: CrdMetadata | undefined;
   readonly dropsWebhook: boolean;
 }
 
-/** No object has this version, so an apply that carries it can create the CRD and cannot change one. */
+/** No object has this resourceVersion, so an apply that carries it can create the CRD and cannot change one. */
 export const MUST_NOT_EXIST = '1';
 
 export function manifestOf({ name, marks, spec, live }: Write, absentVersion?: string): string {
@@ -21,7 +21,7 @@ export function manifestOf({ name, marks, spec, live }: Write, absentVersion?: s
   return `{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","metadata":${JSON.stringify(metadata)},"spec":${spec}}`;
 }
 
-/** Changes the versions and the conversion in one step, so that no object is ever converted wrongly. */
+/** Returns a merge patch that sets the versions and drops the webhook at once, so no object is converted wrongly. */
 export function webhookRemoval({ spec, live }: Write): object {
   return {
     metadata: { resourceVersion: live?.resourceVersion },

@@ -1,22 +1,26 @@
 import { parseExclusion, type Exclusion } from '../chart/exclusion.ts';
 import type { KubeObject } from '../kube/objects.ts';
 
+// Reads the `crds.*` annotations, with which a HelmRelease says how its CRDs are to be handled.
+
 const POLICIES = ['CreateReplace', 'Create', 'Skip'] as const;
 export const ANNOTATIONS = ['crds.policy', 'crds.exclude', 'crds.templates', 'crds.force', 'crds.migrate'] as const;
 
 export interface ReleaseConfig {
-  /** Undefined if the release is not ours. */
+  /** Undefined if the release has no `crds.policy`, so that the sidecar leaves it alone. */
   readonly policy: (typeof POLICIES)[number] | 'invalid' | undefined;
   readonly exclusion: Exclusion;
   /** Whether templated CRDs are served ahead of Helm, only checked, or ignored. */
   readonly templates: 'serve' | 'check' | 'ignore';
+  /** The chart version for which `crds.force` accepts a loss of data. */
   readonly force: string | undefined;
   /** Objects may be rewritten, unchanged, so that an old API version can go. */
   readonly migrate?: boolean;
+  /** Messages about annotations that are unknown or have a bad value. */
   readonly problems: readonly string[];
 }
 
-/** The `crds.*` annotations, with their keys in lower case. Of two spellings the lower-case one wins. */
+/** Returns the `crds.*` annotations, with their keys in lower case. Of two spellings the lower-case one wins. */
 export function crdsAnnotations({ metadata }: KubeObject): Partial<Record<string, string>> {
   const ours = Object.entries(metadata.annotations ?? {}).filter(([key]) => /^crds\.[^/]*$/i.test(key));
   return Object.fromEntries(
@@ -24,10 +28,16 @@ export function crdsAnnotations({ metadata }: KubeObject): Partial<Record<string
   );
 }
 
-/** A chart version as `crds.force` names it. */
+/** Returns a chart version as `crds.force` names it, without a leading `v` or build metadata. */
 export const baseVersion = (version: string): string => version.replace(/^v|\+.*$/gi, '');
 
-const [TRUE, FALSE] = [/^(true|yes|on)$/i, /^(false|no|off)$/i];
+const TRUE = /^(true|yes|on)$/i;
+const FALSE = /^(false|no|off)$/i;
+
+function templatesMode(text: string): ReleaseConfig['templates'] {
+  if (TRUE.test(text)) return 'serve';
+  return FALSE.test(text) ? 'ignore' : 'check';
+}
 
 const quote = (text: string): string => JSON.stringify(text.slice(0, 80));
 
@@ -64,7 +74,7 @@ export function readConfig(release: KubeObject): ReleaseConfig {
   return {
     policy,
     exclusion,
-    templates: TRUE.test(templates) ? 'serve' : FALSE.test(templates) ? 'ignore' : 'check',
+    templates: templatesMode(templates),
     force: force ? baseVersion(force) : undefined,
     migrate: TRUE.test(migrate),
     problems,

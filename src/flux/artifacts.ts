@@ -18,16 +18,16 @@ async function hash(algorithm: string, data: Buffer): Promise<string> {
   return Buffer.from(blake3(data)).toString('hex');
 }
 
-/** Without the credentials or the signature that a third-party URL may hold. */
+/** Leaves out the credentials or the signature that a third-party URL may hold. */
 export function displayUrl(url: string): string {
   const parsed = URL.parse(url);
   return parsed ? `${parsed.protocol}//${parsed.host}${parsed.pathname}` : 'an invalid URL';
 }
 
-/** The agent for a URL that is not fetched directly. */
+/** Returns the port-forwarding agent for a URL, or undefined if the URL is fetched directly. */
 type Forward = (url: URL) => Promise<Agent | undefined>;
 
-/** Downloads artifacts, verifies them, and keeps the recent ones by digest. One URL can serve changing content. */
+/** Downloads and verifies artifacts. Recent ones are cached by digest, since one URL can serve changing content. */
 export class Artifacts {
   readonly #address: string | undefined;
   readonly #forward: Forward | undefined;
@@ -36,10 +36,10 @@ export class Artifacts {
     maxSize: ARTIFACT_CACHE_BYTES,
     sizeCalculation: (archive) => archive.length + 1024,
     ignoreFetchAbort: true,
-    fetchMethod: (_digest, _stale, { context }) => this.#fetch(context),
+    fetchMethod: (_digest, _stale, { context }) => this.#downloadVerified(context),
   });
-  /** A URL gets its digest's bytes from the cache only once it has served them, so a digest alone opens nothing. */
-  readonly #proven = new LRUCache<string, true>({ max: 5000 });
+  /** A URL is answered from the cache only once it has served that digest, so knowing a digest gives no access. */
+  readonly #verifiedUrls = new LRUCache<string, true>({ max: 5000 });
 
   /** `address` replaces the host and port of every URL. */
   constructor(address?: string, forward?: Forward) {
@@ -64,14 +64,14 @@ export class Artifacts {
 
   async get(artifact: Artifact): Promise<Buffer> {
     const { digest = '', url } = artifact;
-    if (this.#proven.get(`${digest} ${url}`)) return this.#cache.forceFetch(digest, { context: artifact });
-    const archive = await this.#fetch(artifact);
-    this.#proven.set(`${digest} ${url}`, true);
+    if (this.#verifiedUrls.get(`${digest} ${url}`)) return this.#cache.forceFetch(digest, { context: artifact });
+    const archive = await this.#downloadVerified(artifact);
+    this.#verifiedUrls.set(`${digest} ${url}`, true);
     this.#cache.set(digest, archive);
     return archive;
   }
 
-  async #fetch({ url, digest = '' }: Artifact): Promise<Buffer> {
+  async #downloadVerified({ url, digest = '' }: Artifact): Promise<Buffer> {
     const [, algorithm, expected] = /^(sha1|sha256|sha384|sha512|blake3):([\da-f]+)$/.exec(digest) ?? [];
     if (!algorithm) throw new InputError(`the artifact ${displayUrl(url)} has no digest that can be verified`);
     const archive = await this.#download(url);
@@ -105,7 +105,8 @@ export class Artifacts {
     );
 
     const controller = new AbortController();
-    const timers = [SILENCE_MS, TOTAL_MS].map((ms) => setTimeout(() => controller.abort(), ms));
+    const silenceTimer = setTimeout(() => controller.abort(), SILENCE_MS);
+    const totalTimer = setTimeout(() => controller.abort(), TOTAL_MS);
     try {
       const response = await fetch(url, { signal: controller.signal, compress: false, agent });
       if (response.status !== 200) throw new Error(`the server answered ${response.status}`);
@@ -113,7 +114,7 @@ export class Artifacts {
       const chunks: Buffer[] = [];
       let bytes = 0;
       for await (const chunk of response.body as AsyncIterable<Buffer>) {
-        timers[0]?.refresh();
+        silenceTimer.refresh();
         if ((bytes += chunk.length) > MAX_CHART_BYTES) throw tooLarge;
         chunks.push(chunk);
       }
@@ -127,7 +128,8 @@ export class Artifacts {
         ? tooLarge
         : new TransientError(`cannot download ${displayUrl(url.href)}: ${cause}`, { cause: error });
     } finally {
-      timers.forEach(clearTimeout);
+      clearTimeout(silenceTimer);
+      clearTimeout(totalTimer);
     }
   }
 

@@ -9,7 +9,7 @@ export function dependenciesOf({ metadata, spec }: HelmRelease): { key: string; 
   }));
 }
 
-/** The first dependency that helm-controller would wait for. With `additive`, a readyExpr adds to the usual check. */
+/** Returns the first dependency that helm-controller would wait for. With `additive`, a readyExpr adds to Ready. */
 export async function blockingDependency(
   api: FluxApi,
   release: HelmRelease,
@@ -17,7 +17,8 @@ export async function blockingDependency(
 ): Promise<string | undefined> {
   for (const { key, readyExpr } of dependenciesOf(release)) {
     const dependency = await api.release(key);
-    if (!dependency || ((!readyExpr || additive) && !isReady(dependency))) return key;
+    const mustBeReady = !readyExpr || additive;
+    if (!dependency || (mustBeReady && !isReady(dependency))) return key;
     // Few clusters use CEL here, so only those pay for loading it.
     if (readyExpr && !(await import('./ready-expression.ts')).isReadyBy(readyExpr, release, dependency)) return key;
   }

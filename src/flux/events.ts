@@ -10,7 +10,7 @@ import { agentFor } from '../kube/connection.ts';
 import { resourcePath } from '../kube/objects.ts';
 import type { HelmRelease } from './types.ts';
 
-/** Public API: alerts and dashboards match on these. */
+/** The reasons of our events, with their types. These are public API: alerts and dashboards match on them. */
 export const REASONS = {
   CRDsApplied: 'Normal',
   CRDDriftCorrected: 'Normal',
@@ -27,7 +27,7 @@ export const REASONS = {
 export type Reason = keyof typeof REASONS;
 
 export interface ReleaseEvent {
-  /** Ends the Event's name, so that a second delivery cannot double it. */
+  /** The Event's name ends with this, so that a second delivery cannot create a second Event. */
   readonly id: string;
   readonly reason: Reason;
   readonly message: string;
@@ -36,22 +36,22 @@ export interface ReleaseEvent {
 
 const CONTROLLER = 'flux-crds';
 const MAX_WAITING = 2000;
-/** About five minutes in all. */
+/** The retries take about five minutes in all. */
 const RETRY = { retries: 15, minTimeout: 250, maxTimeout: 30_000, unref: true };
 
 /**
- * A commit-status provider marks the commit that one of these names as a success, for any event that is not an error
- * (notification-controller: internal/notifier/github.go). That is for helm-controller to say, once Helm has run.
+ * If an event that is not an error has one of these keys, a commit-status provider marks that commit as a success
+ * (notification-controller: internal/notifier/github.go). Only helm-controller may say so, once Helm has run.
  */
 const NAMES_COMMIT = /\/(commit|originRevision|revision)$/;
 
-/** `token` takes the revision's place in telling a new event from a duplicate. */
+/** Without the revision, notification-controller needs `token` to tell a new event from a duplicate. */
 const withoutCommit = (annotations: object, revision: string | undefined): object => ({
   ...Object.fromEntries(Object.entries(annotations).filter(([key]) => !NAMES_COMMIT.test(key))),
   ...(revision && { 'helm.toolkit.fluxcd.io/token': revision }),
 });
 
-/** The fields by which log queries find a release, as in helm-controller's lines. */
+/** Adds the fields by which log queries find a release, as helm-controller's lines have them. */
 export function releaseLogger(log: Logger, { namespace, name }: { namespace?: string; name: string }): Logger {
   return log.child({
     controllerGroup: 'helm.toolkit.fluxcd.io',
@@ -62,20 +62,21 @@ export function releaseLogger(log: Logger, { namespace, name }: { namespace?: st
   });
 }
 
-/** Says an event in the log, as a Kubernetes Event and to notification-controller. No sink delays the caller or another sink. */
+/** Sends an event to the log, the API server and notification-controller. None of them delays the caller or another. */
 export class EventRecorder {
   readonly #client: KubeClient;
   readonly #log: Logger;
-  readonly #receiver: { url: URL; agent: Agent } | undefined;
-  readonly #creates = new PQueue({ concurrency: 4 });
-  readonly #posts = new PQueue({ concurrency: 1 });
+  readonly #notificationController: { url: URL; agent: Agent } | undefined;
+  readonly #kubernetesQueue = new PQueue({ concurrency: 4 });
+  readonly #notificationQueue = new PQueue({ concurrency: 1 });
 
   constructor(client: KubeClient, eventsAddr: string, log: Logger) {
     this.#client = client;
     this.#log = log;
     const url = URL.parse(eventsAddr);
-    this.#receiver = url && /^https?:$/.test(url.protocol) ? { url, agent: agentFor(url) } : undefined;
-    if (eventsAddr && !this.#receiver) log.error('--events-addr is not an http or https URL, so Alerts will not fire');
+    this.#notificationController = url && /^https?:$/.test(url.protocol) ? { url, agent: agentFor(url) } : undefined;
+    if (eventsAddr && !this.#notificationController)
+      log.error('--events-addr is not an http or https URL, so Alerts will not fire');
   }
 
   /** Settles when the API server has the event, or the retries are used up. */
@@ -126,14 +127,16 @@ export class EventRecorder {
         },
       }).catch((error: unknown) => log.error({ sink, error: messageOf(error) }, 'event dropped'));
 
-    if (this.#posts.size >= MAX_WAITING) log.error({ sink: 'notification' }, 'event dropped: too many are waiting');
-    else if (this.#receiver) void this.#posts.add(() => deliver('notification', () => this.#post(notification)));
+    if (this.#notificationQueue.size >= MAX_WAITING)
+      log.error({ sink: 'notification' }, 'event dropped: too many are waiting');
+    else if (this.#notificationController)
+      void this.#notificationQueue.add(() => deliver('notification', () => this.#post(notification)));
     // The pauses are spent outside the queue, so that one namespace's quota holds up no other's events.
-    await deliver('kubernetes', () => this.#creates.add(() => this.#create(namespace, event)));
+    await deliver('kubernetes', () => this.#kubernetesQueue.add(() => this.#create(namespace, event)));
   }
 
   flush(): Promise<void> {
-    return this.#posts.onIdle();
+    return this.#notificationQueue.onIdle();
   }
 
   async #create(namespace: string, event: object): Promise<void> {
@@ -148,8 +151,8 @@ export class EventRecorder {
   }
 
   async #post(notification: object): Promise<void> {
-    if (!this.#receiver) return;
-    const { url, agent } = this.#receiver;
+    if (!this.#notificationController) return;
+    const { url, agent } = this.#notificationController;
     const headers = { 'Content-Type': 'application/json' };
     const response = await fetch(url, {
       method: 'POST',
@@ -159,7 +162,7 @@ export class EventRecorder {
       signal: AbortSignal.timeout(10_000),
     });
     response.body?.resume();
-    // 429 means that it has seen this event, and another 4xx will not change.
+    // A 429 means that notification-controller has seen this event already. A retry would not change another 4xx.
     if (response.status >= 500) throw new Error(`notification-controller answered ${response.status}`);
     if (!response.ok && response.status !== 429)
       this.#log.error({ status: response.status }, 'notification-controller rejected an event');

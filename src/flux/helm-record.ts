@@ -5,15 +5,15 @@ import type { KubeClient } from '../kube/client.ts';
 import { readHelmRecord } from './helm-storage.ts';
 import type { HelmRelease, Snapshot } from './types.ts';
 
-/** What Helm has kept of one revision. */
+/** The chart, values and manifest of one revision, as far as Helm's storage has them. */
 export interface HelmRecord {
-  /** Without its subcharts, which Helm does not store. */
+  /** The chart lacks its subcharts, which Helm does not store. */
   readonly chart: Chart;
   readonly values: JsonObject;
   readonly manifest: string;
 }
 
-/** Undefined if it is gone, or may not be read. */
+/** Returns undefined if Helm's record of the snapshot is gone, or may not be read. */
 export async function readRecord(
   client: KubeClient,
   release: HelmRelease,

@@ -20,6 +20,8 @@ import {
 import type { HelmRelease } from './types.ts';
 import type { DataObject } from './values.ts';
 
+// Reads Helm's release Secrets, and predicts from them what helm-controller will do next.
+
 /** Helm's record of one revision (helm: pkg/storage/driver/util.go). */
 interface StoredRelease {
   readonly chart?: { readonly values?: JsonObject | null };
@@ -29,7 +31,7 @@ interface StoredRelease {
   readonly hooks?: readonly { readonly kind?: string; readonly name: string }[];
 }
 
-/** An upgrade starts from the deployed revision, and an uninstall goes by the latest. */
+/** Reads Helm's record. An upgrade starts from the `deployed` revision, and an uninstall goes by the `latest`. */
 export async function readHelmRecord(
   client: KubeClient,
   release: HelmRelease,
@@ -52,7 +54,7 @@ export async function readHelmRecord(
   }
 }
 
-/** Whether Helm's storage has a release of this name. helm-controller upgrades such a one, whoever installed it. */
+/** Tells whether Helm's storage has a release of this name, which helm-controller upgrades, whoever installed it. */
 export async function isInStorage(client: KubeClient, release: HelmRelease): Promise<boolean> {
   const path = resourcePath('v1', 'secrets', release.spec.storageNamespace || release.metadata.namespace);
   const labelSelector = `owner=helm,name=${helmNamesOf(release).helmName},status notin (superseded,uninstalling,uninstalled)`;
@@ -61,7 +63,7 @@ export async function isInStorage(client: KubeClient, release: HelmRelease): Pro
   return (items ?? []).length > 0;
 }
 
-/** The values that Helm renders with. Under `upgrade.preserveValues` they come with the earlier chart's defaults. */
+/** Returns the values that Helm renders with. Under `upgrade.preserveValues` the earlier defaults come with them. */
 export async function preservedValues(
   client: KubeClient,
   release: HelmRelease,
@@ -72,7 +74,7 @@ export async function preservedValues(
   return stored ? reuseValues(values, stored.config ?? {}, stored.chart?.values ?? {}) : { values };
 }
 
-/** Whether helm-controller will find the release in sync, and leave Helm alone. */
+/** Tells whether helm-controller will find the release in sync, and leave Helm alone. */
 export async function isInSync(
   client: KubeClient,
   release: HelmRelease,
@@ -86,7 +88,7 @@ export async function isInSync(
   return stored !== undefined && sameJson(stored.config ?? {}, values);
 }
 
-/** Whether helm-controller's next action overwrites the CRDs of crds/. Helm's record is read only if it decides that. */
+/** Tells whether helm-controller's next action overwrites the CRDs of crds/. Helm's record is read only if needed. */
 export async function overwritesCrds(
   client: KubeClient,
   release: HelmRelease,
@@ -94,14 +96,13 @@ export async function overwritesCrds(
   settings: ManagerSettings,
 ): Promise<boolean> {
   if (!isInstalled(release) || reinstallCause(release, chartName)) return nativeOverwrites(release, settings);
-  const [ifLost, ifServerSide, ifClientSide] = ([undefined, 'server-side', 'client-side'] as const).map((previous) =>
-    nativeOverwrites(release, settings, previous),
-  );
-  if (!ifLost && !ifServerSide) return false;
-  if (ifClientSide) return true;
+  const ifRecordIsLost = nativeOverwrites(release, settings);
+  const ifServerSide = nativeOverwrites(release, settings, 'server-side');
+  if (!ifRecordIsLost && !ifServerSide) return false;
+  if (nativeOverwrites(release, settings, 'client-side')) return true;
   const stored = await readHelmRecord(client, release, 'latest').catch((error: unknown) => {
     if (isTransient(error)) throw error;
   });
   // Without its record Helm installs anew.
-  return !stored || (stored.apply_method === 'ssa' && ifServerSide === true);
+  return !stored || (stored.apply_method === 'ssa' && ifServerSide);
 }

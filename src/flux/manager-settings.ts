@@ -2,23 +2,28 @@ import { InputError } from '../errors.ts';
 import { own, sha256 } from '../json.ts';
 import { parseSelector } from '../kube/selector.ts';
 
+// Reads helm-controller's flags and feature gates from the pod's container named `manager`.
+
 /** The settings of helm-controller that decide which releases it serves, and with what privilege. */
 export interface ManagerSettings {
   readonly defaultServiceAccount: string;
   readonly noCrossNamespaceRefs: boolean;
   readonly watchLabelSelector: string;
-  /** Undefined for all namespaces. */
+  /** Undefined if helm-controller watches all namespaces. */
   readonly watchNamespace: string | undefined;
   readonly insecureKubeconfigTls: boolean;
   readonly externalArtifacts: boolean;
   readonly additiveReadyExpr: boolean;
   /** An OCI artifact's digest is appended to its chart's version. */
   readonly chartDigestTracking: boolean;
-  /** `always` before v1.5, and `by-default` under the gate UseHelm3Defaults. */
+  /** Helm applies client-side: `always` before v1.5, and `by-default` under the feature gate UseHelm3Defaults. */
   readonly clientSideApply?: 'always' | 'by-default';
-  /** Post-renderers see no hooks unless a release asks for it: in most versions before v1.6, and under the gate UseHelm3Defaults. */
+  /**
+   * Post-renderers see no hooks unless a release asks for it. This holds in most versions before v1.6, and under the
+   * feature gate UseHelm3Defaults.
+   */
   readonly hooksSkipPostRenderers?: boolean;
-  /** Under the gate DefaultToRetryOnFailure, a release that names no strategy is retried and never remediated. */
+  /** Under DefaultToRetryOnFailure, a release that names no strategy is retried and never remediated. */
   readonly retriesByDefault?: boolean;
   /** In v1.0, which is Flux 2.3, `spec.values` beats every `targetPath`. */
   readonly inlineValuesWin?: boolean;
@@ -51,7 +56,7 @@ export interface Pod {
   };
 }
 
-/** Go's strconv.ParseBool. */
+/** Mirrors Go's strconv.ParseBool. */
 export function parseBoolean(text: string): boolean {
   if (!/^(1|t|true|0|f|false)$/i.test(text)) throw new InputError(`${JSON.stringify(text)} is neither true nor false`);
   return /^[1t]/i.test(text);
@@ -65,7 +70,7 @@ export function featureGate(gates: string, name: string): boolean | undefined {
   return value === undefined ? undefined : parseBoolean(value);
 }
 
-/** The settings that --feature-gates gives. */
+/** Reads the settings that --feature-gates gives. */
 export function settingsFromGates(
   gates: string,
 ): Pick<
@@ -85,13 +90,15 @@ export function settingsFromGates(
 const minorVersionOf = ({ image = '' }: Container): number =>
   Number(/:v?1\.(\d+)\.\d[^/]*$/.exec(image)?.[1] ?? Infinity);
 
+/** Resolves a `fieldRef` of the downward API. */
 function fieldOf({ metadata }: Pod, path: string): string | undefined {
   const [, map, key = ''] = /^metadata\.(labels|annotations)\['(.+)'\]$/.exec(path) ?? [];
   if (map) return own(map === 'labels' ? metadata.labels : metadata.annotations, key) ?? '';
-  return path === 'metadata.namespace' ? metadata.namespace : path === 'metadata.name' ? metadata.name : undefined;
+  if (path === 'metadata.namespace') return metadata.namespace;
+  return path === 'metadata.name' ? metadata.name : undefined;
 }
 
-/** As the kubelet does it. An unknown variable stays as it is. */
+/** Expands `$(NAME)` as the kubelet does. An unknown variable stays as it is. */
 function expand(text: string, variables: ReadonlyMap<string, string | undefined>): string {
   return text.replace(/\$\$|\$\(([^)]*)\)/g, (match, name?: string) =>
     name === undefined ? '$' : (variables.get(name) ?? match),
@@ -113,47 +120,46 @@ export function settingsFromPod(pod: Pod): ManagerSettings {
   if (!manager) throw new InputError('the pod has no container named manager');
   const variables = variablesOf(pod, manager);
   const args = [...(manager.command ?? []), ...(manager.args ?? [])].map((arg) => expand(arg, variables));
-  const hidden = args.find((arg) => /^[^=]*\$\(|^[^-].*\s--\w/s.test(arg));
-  if (hidden !== undefined)
+  const mayHideFlag = args.some((arg) => /^[^=]*\$\(|^[^-].*\s--\w/s.test(arg));
+  if (mayHideFlag)
     throw new InputError("one of the manager's arguments is an unknown variable or a script, and may hide a flag");
 
-  const all = (flag: string, bare?: string): string[] =>
-    args.flatMap((arg, i) =>
-      arg === `--${flag}`
-        ? [bare ?? args[i + 1] ?? '']
-        : arg.startsWith(`--${flag}=`)
-          ? [arg.slice(flag.length + 3)]
-          : [],
-    );
-  const known = (flag: string, bare?: string): string[] => {
-    if (all(flag, bare).some((value) => value.includes('$(')))
+  // A flag without `=` has the value `bare`, or else that of the next argument.
+  const valuesOf = (flag: string, bare?: string): string[] =>
+    args.flatMap((arg, i) => {
+      if (arg === `--${flag}`) return [bare ?? args[i + 1] ?? ''];
+      return arg.startsWith(`--${flag}=`) ? [arg.slice(flag.length + 3)] : [];
+    });
+  const knownValuesOf = (flag: string, bare?: string): string[] => {
+    if (valuesOf(flag, bare).some((value) => value.includes('$(')))
       throw new InputError(`--${flag} uses a variable that the pod's spec does not spell out`);
-    return all(flag, bare);
+    return valuesOf(flag, bare);
   };
-  const text = (flag: string): string => known(flag).at(-1) ?? '';
-  const toggle = (flag: string, fallback = 'false'): boolean => parseBoolean(known(flag, 'true').at(-1) ?? fallback);
+  const text = (flag: string): string => knownValuesOf(flag).at(-1) ?? '';
+  const booleanFlag = (flag: string, fallback = 'false'): boolean =>
+    parseBoolean(knownValuesOf(flag, 'true').at(-1) ?? fallback);
 
   const selector = text('watch-label-selector');
-  parseSelector(selector);
-  const allNamespaces = toggle('watch-all-namespaces', 'true');
+  parseSelector(selector); // A selector that cannot be parsed makes the settings unreadable.
+  const allNamespaces = booleanFlag('watch-all-namespaces', 'true');
   const namespace = variables.get('RUNTIME_NAMESPACE');
   if (!allNamespaces && !namespace)
     throw new InputError("--watch-all-namespaces is false, and the manager's RUNTIME_NAMESPACE is not known");
-  const gates = known('feature-gates').join(',');
+  const gates = knownValuesOf('feature-gates').join(',');
   return {
     defaultServiceAccount: text('default-service-account'),
-    noCrossNamespaceRefs: toggle('no-cross-namespace-refs'),
+    noCrossNamespaceRefs: booleanFlag('no-cross-namespace-refs'),
     watchLabelSelector: selector,
     watchNamespace: allNamespaces ? undefined : namespace,
-    insecureKubeconfigTls: toggle('insecure-kubeconfig-tls'),
+    insecureKubeconfigTls: booleanFlag('insecure-kubeconfig-tls'),
     externalArtifacts: featureGate(gates, 'ExternalArtifact') ?? false,
     ...settingsFromGates(gates),
     ...(minorVersionOf(manager) < 5 && { clientSideApply: 'always' }),
     // v1.5.0 to v1.5.3 send every hook to the post-renderers, whatever the gates say.
     ...(minorVersionOf(manager) < 6 && { hooksSkipPostRenderers: !/:v?1\.5\.[0-3]\b/.test(manager.image ?? '') }),
     inlineValuesWin: minorVersionOf(manager) < 1,
-    eventsAddr: all('events-addr').at(-1) ?? '',
-    lease: toggle('enable-leader-election')
+    eventsAddr: valuesOf('events-addr').at(-1) ?? '',
+    lease: booleanFlag('enable-leader-election')
       ? `helm-controller-leader-election${selector && `-${sha256(selector).slice(0, 8)}`}`
       : undefined,
   };

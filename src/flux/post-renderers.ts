@@ -4,7 +4,9 @@ import { asObject, sha256, sortedJson, unicodeEscape } from '../json.ts';
 import type { ManagerSettings } from './manager-settings.ts';
 import type { HelmRelease, KustomizePatch } from './types.ts';
 
-/** Kustomize takes a target's fields as regular expressions. One that is more than a list of names may match anything. */
+// Tells whether a HelmRelease's post-renderers may change a CRD, and whether they have changed since Helm last ran.
+
+/** A target's field is a regular expression. If it is more than a list of names, we assume that it may match. */
 function mayMatch(pattern: string | undefined, value: string): boolean {
   const names = pattern?.replace(/^\((.*)\)$/, '$1').replaceAll('\\.', '.');
   return !names || /[^\w.|-]/.test(names) || names.split('|').includes(value);
@@ -20,11 +22,11 @@ export function mayPatch({ target, patch = '' }: KustomizePatch, name: string): 
     .some(({ kind, metadata }) => kind === CRD_KIND && asObject(metadata).name === name);
 }
 
-/** The patches of each kustomize post-renderer, in order. */
+/** Returns the patches of each kustomize post-renderer, in order. */
 export const postRenderersOf = ({ spec }: HelmRelease): (readonly KustomizePatch[])[] =>
   (spec.postRenderers ?? []).map(({ kustomize }) => kustomize?.patches ?? []);
 
-/** Whether the release's hooks go through its post-renderers (helm-controller: internal/action/post_render.go). */
+/** Tells whether hooks go through the post-renderers (helm-controller: internal/action/post_render.go). */
 export const postRendersHooks = (
   { spec: { postRenderStrategy } }: HelmRelease,
   { hooksSkipPostRenderers }: Pick<ManagerSettings, 'hooksSkipPostRenderers'>,
@@ -43,7 +45,7 @@ function goDigest(value: object | undefined, order: readonly string[]): string |
   return `sha256:${sha256(`${text}\n`)}`;
 }
 
-/** Whether Helm last ran with the post-renderers and the common metadata that the release has now. */
+/** Tells whether Helm last ran with the post-renderers and the common metadata that the release has now. */
 export const hasSamePostRenderers = ({ spec, status }: HelmRelease): boolean =>
   goDigest(spec.postRenderers, GO_ORDER) === status?.observedPostRenderersDigest &&
   goDigest(spec.commonMetadata, []) === status?.observedCommonMetadataDigest;

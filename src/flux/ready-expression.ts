@@ -4,16 +4,15 @@ import type { Json } from '../json.ts';
 import type { HelmRelease } from './types.ts';
 
 const cel = new Cel(['self', 'dep']);
-/** It runs at the gate, where other releases wait. */
+/** The expression runs while helm-controller waits for its chart, and other releases wait behind it. */
 const MAX_STEPS = 100_000;
 
 /**
- * Evaluates a `readyExpr`. One that fails on these objects, say on a missing field, is not ready, as in helm-controller.
- * One that we cannot evaluate is ready: helm-controller may find it so, and would then go ahead without the CRDs.
+ * Evaluates a `readyExpr`. If it fails on these objects, say on a missing field, the dependency is not ready, as in
+ * helm-controller. If we cannot evaluate it, the dependency counts as ready, because helm-controller may find it so and
+ * would then go ahead without the CRDs.
  */
 export function isReadyBy(expression: string, self: HelmRelease, dep: HelmRelease): boolean {
-  return (
-    cel.compile(expression, MAX_STEPS)({ self: toCel(self as unknown as Json), dep: toCel(dep as unknown as Json) }) ??
-    true
-  );
+  const variables = { self: toCel(self as unknown as Json), dep: toCel(dep as unknown as Json) };
+  return cel.compile(expression, MAX_STEPS)(variables) ?? true;
 }

@@ -20,7 +20,8 @@ test.for([
   expect(hasDeployed({ metadata: { generation: 2 }, spec, status }, CHART)).toBe(expected);
 });
 
-const [SKIP, REPLACE] = [{ crds: 'Skip' }, { crds: 'CreateReplace' }];
+const SKIP = { crds: 'Skip' };
+const REPLACE = { crds: 'CreateReplace' };
 
 test.for([
   [{}, undefined, undefined, true],

@@ -4,7 +4,9 @@ import { sha256 } from '../json.ts';
 import type { ManagerSettings } from './manager-settings.ts';
 import { conditionOf, SOURCE_KINDS, type HelmRelease, type Snapshot, type SourceRef } from './types.ts';
 
-/** Undefined if the release has both or neither of `chart` and `chartRef`. */
+// Reads from a HelmRelease's spec and status what helm-controller has done with it, and what it will do next.
+
+/** Returns undefined if the release has both or neither of `chart` and `chartRef`. */
 export function sourceRefOf({ metadata, spec: { chart, chartRef } }: HelmRelease): SourceRef | undefined {
   if (chart && !chartRef) {
     return {
@@ -28,7 +30,7 @@ export function sourceKeyOf(release: HelmRelease): string {
   return ref ? sourceKey(ref) : '';
 }
 
-/** The Helm release's name and namespace (helm-controller: internal/release/name.go). */
+/** Returns the Helm release's name and namespace (helm-controller: internal/release/name.go). */
 export function helmNamesOf({ metadata, spec }: HelmRelease): { helmName: string; helmNamespace: string } {
   const name = spec.releaseName || (spec.targetNamespace ? `${spec.targetNamespace}-${metadata.name}` : metadata.name);
   return {
@@ -37,7 +39,7 @@ export function helmNamesOf({ metadata, spec }: HelmRelease): { helmName: string
   };
 }
 
-/** The native settings under which helm-controller writes crds/ itself. An unset one means Create. */
+/** Lists the fields under which helm-controller writes crds/ itself. An unset field means Create. */
 export function nativePolicies({ spec }: HelmRelease): string[] {
   return (['install', 'upgrade'] as const)
     .filter((action) => spec[action]?.crds !== 'Skip')
@@ -53,8 +55,9 @@ export function withNativeSkip({ spec, ...release }: HelmRelease): HelmRelease {
 }
 
 /**
- * Whether that handling overwrites a CRD that exists. `Create` does so only under server-side apply
- * (helm-controller: internal/action/crds.go). `previous` is how Helm applied the release last, unless it is to install it.
+ * Tells whether helm-controller's own handling of crds/ overwrites a CRD that exists. `Create` does so only under
+ * server-side apply (helm-controller: internal/action/crds.go). `previous` is how Helm last applied the release, and is
+ * absent for an install.
  */
 export function nativeOverwrites(
   { spec: { install, upgrade } }: HelmRelease,
@@ -63,18 +66,19 @@ export function nativeOverwrites(
 ): boolean {
   const overwrites = (crds: string | undefined, serverSide: boolean): boolean =>
     crds === 'CreateReplace' || (crds !== 'Skip' && serverSide && clientSideApply !== 'always');
-  const installs = install?.serverSideApply ?? clientSideApply === undefined;
+  const installsServerSide = install?.serverSideApply ?? clientSideApply === undefined;
   const mode = upgrade?.serverSideApply ?? 'auto';
-  const upgrades = mode === 'auto' ? (previous ? previous === 'server-side' : installs) : mode === 'enabled';
+  const wasServerSide = previous ? previous === 'server-side' : installsServerSide;
+  const upgradesServerSide = mode === 'auto' ? wasServerSide : mode === 'enabled';
   // What looks like an install is an upgrade if Helm has a release of that name.
-  return overwrites(upgrade?.crds, upgrades) || (!previous && overwrites(install?.crds, installs));
+  return overwrites(upgrade?.crds, upgradesServerSide) || (!previous && overwrites(install?.crds, installsServerSide));
 }
 
 /** A chart, with each form of its version that helm-controller may record. */
 export interface ChartIdentity {
   readonly name: string;
   readonly version: string;
-  /** With the digest of an OCI artifact as build metadata. */
+  /** The version with the digest of an OCI artifact as its build metadata. */
   readonly trackedVersion: string;
   readonly revisionDigest: string | undefined;
 }
@@ -87,7 +91,7 @@ export const plainIdentity = ({ name, version }: Pick<ChartIdentity, 'name' | 'v
   revisionDigest: undefined,
 });
 
-/** Newest first. */
+/** Returns the snapshots, newest first. */
 export function historyOf({ status }: HelmRelease): Snapshot[] {
   return (status?.history ?? []).toSorted((a, b) => (b.version ?? 0) - (a.version ?? 0));
 }
@@ -95,10 +99,11 @@ export function historyOf({ status }: HelmRelease): Snapshot[] {
 export const isVersionOf = (chart: ChartIdentity, version: string | undefined): boolean =>
   version === chart.version || version === chart.trackedVersion;
 
-/** What Helm last deployed. The newest snapshot may be a failed one. */
+/** Returns what Helm last deployed, which is not the newest snapshot if that one failed. */
 export const lastDeployed = (release: HelmRelease): Snapshot | undefined =>
   historyOf(release).find(({ status }) => status === 'deployed' || status === 'superseded');
 
+/** Tells whether this chart is `deployed`, older than the deployed one (`back`), or anything else (`new`). */
 export function progressOf(release: HelmRelease, chart: ChartIdentity): 'new' | 'deployed' | 'back' {
   const deployed = lastDeployed(release);
   if (deployed?.chartName !== chart.name) return 'new';
@@ -106,28 +111,23 @@ export function progressOf(release: HelmRelease, chart: ChartIdentity): 'new' | 
   return (compareVersions(chart.version, deployed.chartVersion ?? '') ?? 0) < 0 ? 'back' : 'new';
 }
 
-/** Whether helm-controller has attempted this spec with this chart. Referenced values may have changed since. */
+/** Tells whether helm-controller has attempted this spec with this chart. Referenced values may have changed since. */
 export function hasAttempted({ metadata, status }: HelmRelease, chart: ChartIdentity): boolean {
-  return (
-    status?.lastAttemptedGeneration === metadata.generation &&
-    isVersionOf(chart, status?.lastAttemptedRevision) &&
-    (!status?.lastAttemptedRevisionDigest || status.lastAttemptedRevisionDigest === chart.revisionDigest)
-  );
+  const sameDigest =
+    !status?.lastAttemptedRevisionDigest || status.lastAttemptedRevisionDigest === chart.revisionDigest;
+  const sameChart = isVersionOf(chart, status?.lastAttemptedRevision) && sameDigest;
+  return status?.lastAttemptedGeneration === metadata.generation && sameChart;
 }
 
-/** Whether that attempt is what Helm has deployed, and not failed or rolled back. */
+/** Tells whether Helm has deployed this spec with this chart, and has not failed or rolled back. */
 export function hasDeployed(release: HelmRelease, chart: ChartIdentity): boolean {
   const [latest] = historyOf(release);
-  // Helm's digest covers the values that it has preserved too.
+  // Under `preserveValues`, Helm's digest also covers the preserved values, so it differs from the attempted one.
   const sameValues =
     latest?.configDigest === release.status?.lastAttemptedConfigDigest ||
     (release.spec.upgrade?.preserveValues === true && isReady(release));
-  return (
-    hasAttempted(release, chart) &&
-    latest?.status === 'deployed' &&
-    isVersionOf(chart, latest.chartVersion) &&
-    sameValues
-  );
+  const isChartDeployed = latest?.status === 'deployed' && isVersionOf(chart, latest.chartVersion);
+  return hasAttempted(release, chart) && isChartDeployed && sameValues;
 }
 
 export function isReady(release: HelmRelease): boolean {
@@ -137,14 +137,15 @@ export function isReady(release: HelmRelease): boolean {
   );
 }
 
-/** Ready, with no test or remediation still to come. */
+/** Tells whether the release is ready, with no test or remediation still to come. */
 export const isAtRest = (release: HelmRelease): boolean =>
   isReady(release) && conditionOf(release, 'Reconciling')?.status !== 'True';
 
 /** helm-controller would not get as far as the download, so the release is not touched. */
 export interface Waiting {
+  /** What the release waits for. */
   readonly waiting: string;
-  /** It waits for a fault of the release to be mended, not for Flux. */
+  /** The release waits for someone to mend a fault in it, and not for Flux. */
   readonly fault?: boolean;
 }
 
@@ -162,7 +163,7 @@ export function attemptOf({ status = {} }: HelmRelease): string {
 }
 
 /**
- * Whether Helm would upgrade the release, and not install it. An uninstall deletes Helm's record, so the snapshot
+ * Tells whether Helm would upgrade the release, and not install it. An uninstall deletes Helm's record, so the snapshot
  * stays at `uninstalling` unless the history is kept.
  */
 export function isInstalled(release: HelmRelease): boolean {
@@ -170,7 +171,7 @@ export function isInstalled(release: HelmRelease): boolean {
   return latest !== undefined && latest.status !== 'uninstalled' && latest.status !== 'uninstalling';
 }
 
-/** The setting whose change makes helm-controller uninstall first (internal/action/verify.go). */
+/** Names the changed setting, if any, that makes helm-controller uninstall first (internal/action/verify.go). */
 export function reinstallCause(release: HelmRelease, chartName: string): string | undefined {
   const { metadata, spec, status } = release;
   const [latest] = historyOf(release);
@@ -185,8 +186,8 @@ export function reinstallCause(release: HelmRelease, chartName: string): string 
 }
 
 /**
- * Whether helm-controller uninstalls the release if this action fails. It remediates a first failure if a retry is
- * left or `remediateLastFailure` is set (helm-controller: internal/reconcile/atomic_release.go).
+ * Tells whether helm-controller uninstalls the release if this action fails. A first failure is remediated if a retry
+ * is left or `remediateLastFailure` is set (helm-controller: internal/reconcile/atomic_release.go).
  */
 export function uninstallsOnFailure(
   { spec }: HelmRelease,
@@ -196,10 +197,11 @@ export function uninstallsOnFailure(
   const { strategy, remediation = {} } = spec[action] ?? {};
   const onlyRetries = strategy ? strategy.name === 'RetryOnFailure' : retriesByDefault;
   const remediates = (remediation.retries ?? 0) !== 0 || remediation.remediateLastFailure === true;
-  return !onlyRetries && remediates && (action === 'install' || remediation.strategy === 'uninstall');
+  const remediationUninstalls = action === 'install' || remediation.strategy === 'uninstall';
+  return !onlyRetries && remediates && remediationUninstalls;
 }
 
-/** Whether a remediation is uninstalling the release. helm-controller says so in the status before it begins. */
+/** Tells whether a remediation is uninstalling the release. helm-controller says so in the status before it begins. */
 export const isUninstalling = (release: HelmRelease): boolean =>
   conditionOf(release, 'Reconciling')?.message?.startsWith("Running 'uninstall' action") ?? false;
 
@@ -207,8 +209,8 @@ export const REQUESTED_AT = 'reconcile.fluxcd.io/requestedAt';
 const FORCE_AT = 'reconcile.fluxcd.io/forceAt';
 
 /**
- * The annotations of a `flux reconcile helmrelease --force` or `--reset` that helm-controller has yet to act on. Each
- * counts only while it equals `requestedAt`.
+ * Lists the annotations of a `flux reconcile helmrelease --force` or `--reset` that helm-controller has yet to act on.
+ * An annotation counts only while it equals `requestedAt`.
  */
 export function openRequests({ metadata: { annotations = {} }, status }: HelmRelease): string[] {
   const handled = { [FORCE_AT]: status?.lastHandledForceAt, 'reconcile.fluxcd.io/resetAt': status?.lastHandledResetAt };
@@ -216,19 +218,19 @@ export function openRequests({ metadata: { annotations = {} }, status }: HelmRel
   return Object.entries(handled).flatMap(([key, last]) => (at && annotations[key] === at && last !== at ? [key] : []));
 }
 
-/** helm-controller honours them only in its first try, so it will drop those that the gate has turned away. */
+/** helm-controller honours `--force` and `--reset` only in its first try, so it drops those that the gate has held. */
 export const dropsRequests = (release: HelmRelease): boolean =>
   openRequests(release).length > 0 &&
   release.status?.lastHandledReconcileAt === release.metadata.annotations?.[REQUESTED_AT];
 
-/** It has yet to come with them, or is at it. Renewing them now could make it upgrade twice. */
+/** helm-controller has not finished handling `--force` or `--reset`. Renewing them now could make it upgrade twice. */
 export const awaitsRequests = (release: HelmRelease): boolean =>
   openRequests(release).length > 0 && !dropsRequests(release);
 
-/** `--force` has asked for an upgrade, whatever is deployed. */
+/** Tells whether `flux reconcile --force` has asked for an upgrade, whatever is deployed. */
 export const isForceRequested = (release: HelmRelease): boolean => openRequests(release).includes(FORCE_AT);
 
-/** Whether Flux's drift correction applies the schemas of templated CRDs again. */
+/** Tells whether Flux's drift correction applies the schemas of templated CRDs again. */
 export function correctsDrift({ spec: { driftDetection } }: HelmRelease): boolean {
   const ignored = driftDetection?.ignore?.some(
     ({ paths, target }) =>

@@ -3,7 +3,8 @@ import { parseYaml } from '../chart/yaml.ts';
 import { InputError } from '../errors.ts';
 import { agentFor, type Connection, type Credentials } from '../kube/connection.ts';
 
-// A tenant writes this file. The client library would read files and run commands for it, so it never sees it.
+// Connects to a remote cluster with the kubeconfig of a HelmRelease's Secret. A tenant writes that kubeconfig, so it is
+// never handed to the client library, which would read the files and run the commands that it names.
 
 const text = z.nullish(z.string());
 const Cluster = z.looseObject({
@@ -80,7 +81,7 @@ export function connectRemote(data: Buffer, file: string, allowInsecureTls: bool
   const server = URL.parse(cluster.server.includes('://') ? cluster.server : `https://${cluster.server}`);
   if (!server || !/^https?:$/.test(server.protocol)) return fail('server is not an http or https URL');
 
-  // Like client-go, which sends no credentials in the clear.
+  // client-go sends no credentials in the clear, and neither do we.
   const credentials = server.protocol === 'https:' ? credentialsOf(cluster, user) : {};
   return {
     server,

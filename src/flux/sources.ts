@@ -5,7 +5,9 @@ import { sameJson } from '../json.ts';
 import type { ChartIdentity } from './release.ts';
 import { conditionOf, type Artifact, type ChartSpec, type HelmRelease, type Source, type SourceKind } from './types.ts';
 
-/** The artifact, if helm-controller would take it. It does not consult the Ready condition. */
+// Tells whether helm-controller would take the artifact of a source, and under which chart version.
+
+/** Returns the artifact if helm-controller would take it. helm-controller does not consult the Ready condition. */
 export function readyArtifact(kind: SourceKind, source: Source): Artifact | undefined {
   const settled =
     source.status?.observedGeneration === source.metadata.generation &&
@@ -25,7 +27,7 @@ function templateFields(spec: Partial<ChartSpec> = {}): unknown[] {
   ];
 }
 
-/** The HelmChart made from `spec.chart` still looks ready while it lags an edit of the release. */
+/** Tells whether the HelmChart has yet to follow an edit of `spec.chart`. The HelmChart looks ready meanwhile. */
 export function lagsTemplate({ spec }: HelmRelease, source: Source): boolean {
   return spec.chart !== undefined && !sameJson(templateFields(spec.chart.spec), templateFields(source.spec));
 }

@@ -15,10 +15,11 @@ export const LOCAL_CLUSTER = 'local';
 export interface Target {
   readonly client: KubeClient;
   readonly cluster: string;
-  /** Differs whenever the cluster or the identity does. Whatever is remembered of a target is filed under it. */
+  /** The key differs whenever the cluster or the identity does. Whatever is cached about a target is filed under it. */
   readonly key: string;
 }
 
+/** Finds the target of each release, and keeps the connections to remote clusters. */
 export class Targets {
   readonly #local: KubeClient;
   readonly #settings: ManagerSettings;

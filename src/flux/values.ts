@@ -8,11 +8,13 @@ import { keyOf, resourcePath } from '../kube/objects.ts';
 import type { ManagerSettings } from './manager-settings.ts';
 import type { HelmRelease, ValuesReference } from './types.ts';
 
+// Composes a HelmRelease's values from `spec.valuesFrom` and `spec.values`, as helm-controller does.
+
 export interface DataObject {
   readonly data?: Readonly<Record<string, string>>;
 }
 
-/** An object in the release's namespace. A Secret's `data` is in base64. */
+/** Finds an object in the release's namespace. A Secret's `data` is in base64. */
 export type FindData = (kind: 'ConfigMap' | 'Secret', name: string) => Promise<DataObject | undefined>;
 
 export type ValuesSettings = Pick<ManagerSettings, 'inlineValuesWin'>;
@@ -29,9 +31,9 @@ function findOnceEach(references: readonly ValuesReference[], find: FindData): P
 }
 
 function setPath(values: JsonObject, { targetPath = '', literal }: ValuesReference, text: string): void {
+  const isQuoted = /^(["'])(.*\1)?$/s.test(text);
   if (literal) setValues(values, `${targetPath}=${text.replace(/[\\,[\]{}]/g, '\\$&')}`, 'strings');
-  else if (/^(["'])(.*\1)?$/s.test(text))
-    setValues(values, `${targetPath}=${text.replace(/^["']+|(?<!["'])["']+$/g, '')}`, 'strings');
+  else if (isQuoted) setValues(values, `${targetPath}=${text.replace(/^["']+|(?<!["'])["']+$/g, '')}`, 'strings');
   else setValues(values, `${targetPath}=${text}`, 'typed');
 }
 
@@ -61,12 +63,15 @@ export async function composeValues(
     }
     const data = Buffer.from(stored, kind === 'Secret' ? 'base64' : 'utf8');
     const file = `valuesFrom: key ${key} of ${object}`;
-    if (!targetPath) values = mergeValues(values, parseYamlMap({ file, data, line: 0 }, tally));
-    else if (!inlineValuesWin) values = mergeValues(values, inline);
+    if (!targetPath) {
+      values = mergeValues(values, parseYamlMap({ file, data, line: 0 }, tally));
+      continue;
+    }
+    if (!inlineValuesWin) values = mergeValues(values, inline);
     try {
-      if (targetPath) setPath(values, reference, data.toString());
+      setPath(values, reference, data.toString());
     } catch (error) {
-      throw new InputError(`${file} cannot be set at ${targetPath ?? ''}: ${messageOf(error)}`);
+      throw new InputError(`${file} cannot be set at ${targetPath}: ${messageOf(error)}`);
     }
   }
   return mergeValues(values, inline);

@@ -31,13 +31,13 @@ export interface Request {
 }
 
 export interface ListRequest extends Pick<Request, 'query' | 'accept' | 'signal' | 'timeoutMs'> {
-  /** The reader may outlast etcd's history, and then goes on with the objects as they are by then. */
-  readonly slow?: boolean;
+  /** If the list outlasts etcd's history, it goes on with the objects as they are by then, instead of failing. */
+  readonly continuesIfExpired?: boolean;
 }
 
 interface ReadOptions {
   readonly maxBytes?: number;
-  /** Picks the errors after which the caller sends another request, so that this one is not repeated. */
+  /** Picks the errors that are not retried here, because the caller answers them with a different request. */
   readonly isHandled?: (error: unknown) => boolean;
 }
 
@@ -46,7 +46,7 @@ export const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=me
 
 const RETRIES = 3;
 const MAX_RETRY_AFTER_SECONDS = 5;
-/** A remote server is named by a tenant, and may send anything. */
+/** A tenant chooses the API server of a remote cluster, which may send anything. */
 const MAX_RESPONSE_BYTES = 64 * 1024 * 1024;
 
 /** Counts the lists of every client, because they all take their memory from one process. */
@@ -90,7 +90,7 @@ export async function failureOf(response: http.IncomingMessage): Promise<ApiErro
   return error;
 }
 
-/** A raw-JSON client. The client library's typed one drops `default`, `enum` and `x-kubernetes-*` from a CRD. */
+/** A client that sends plain JSON. The client library's typed one drops `default`, `enum` and `x-kubernetes-*`. */
 export class KubeClient {
   readonly #connection: Connection;
   /** The user that every call impersonates, if any. */
@@ -101,22 +101,20 @@ export class KubeClient {
     this.user = user;
   }
 
+  /** Returns a client that impersonates this user. */
   as(user: string | undefined): KubeClient {
     return new KubeClient(this.#connection, user);
   }
 
-  /** One attempt, resolved when the headers of a success have arrived. */
+  /** Sends the request once, and resolves when the headers of a success have arrived. */
   async open(
     path: string,
     { method = 'GET', query = {}, body, contentType, accept, signal, timeoutMs = 35_000 }: Request,
   ): Promise<http.IncomingMessage> {
     const { server, agent } = this.#connection;
     const credentials = await this.#connection.credentials();
-    const search = new URLSearchParams(
-      Object.entries(query).flatMap(([key, value]) =>
-        value === undefined ? [] : [[key, String(value)] as [string, string]],
-      ),
-    );
+    const search = new URLSearchParams();
+    for (const [key, value] of Object.entries(query)) if (value !== undefined) search.set(key, String(value));
     const headers = {
       ...credentials.headers,
       Accept: accept ?? 'application/json',
@@ -151,21 +149,21 @@ export class KubeClient {
   }
 
   async request<T>(path: string, request: Request = {}): Promise<T> {
-    return parseJson(await this.#read(path, request)) as T;
+    return parseJson(await this.#readWithRetries(path, request)) as T;
   }
 
-  /** Retries passing faults. That is safe for writes too: each of ours is idempotent or tied to a resourceVersion. */
-  #read(path: string, request: Request, { maxBytes, isHandled }: ReadOptions = {}): Promise<string> {
-    let unanswered = false;
+  /** Retries transient faults. That is safe for writes too: each of ours is idempotent or tied to a resourceVersion. */
+  #readWithRetries(path: string, request: Request, { maxBytes, isHandled }: ReadOptions = {}): Promise<string> {
+    let mayHaveLanded = false;
     const attempt = async (): Promise<string> => {
       try {
         return await readBody(await this.open(path, request), maxBytes);
       } catch (error) {
-        if (unanswered && request.method === 'PATCH' && hasStatus(error, 409))
+        if (mayHaveLanded && request.method === 'PATCH' && hasStatus(error, 409))
           throw new AbortError(
             new TransientError(`the answer to a write was lost, and it may have landed: ${error.message}`),
           );
-        unanswered ||= !hasStatus(error, 401, 429);
+        mayHaveLanded ||= !hasStatus(error, 401, 429);
         throw error;
       }
     };
@@ -180,13 +178,13 @@ export class KubeClient {
           await sleep(Math.min(error.retryAfterSeconds, MAX_RETRY_AFTER_SECONDS) * 1000);
         // A conversion webhook may fail only now and then, and a read is cheap to repeat.
         if (isConversionFailure(error) && (request.method ?? 'GET') === 'GET') return true;
-        // Only a second try tells a 500 that passes from one that is the request's fault.
+        // Only a second try tells a transient 500 from one that is the request's fault.
         return isTransient(error) || (hasStatus(error, 500) && attemptNumber === 1);
       },
     });
   }
 
-  /** Undefined if there is no such object. */
+  /** Returns undefined if there is no such object. */
   async find<T>(path: string, request?: Request): Promise<T | undefined> {
     try {
       return await this.request<T>(path, request);
@@ -202,7 +200,7 @@ export class KubeClient {
     return this.request(path, { method: 'PATCH', contentType, accept, body: JSON.stringify(patch), query });
   }
 
-  /** A forced server-side apply. Returns the object's metadata. */
+  /** Sends a forced server-side apply, and returns the object's metadata. */
   apply<T>(path: string, json: string, query: Query): Promise<T> {
     return this.request(path, {
       method: 'PATCH',
@@ -222,7 +220,7 @@ export class KubeClient {
     try {
       do {
         const { page, nextSize } = await this.#page<T>(path, request, token, size).catch((error: unknown) => {
-          if (!request.slow || !hasStatus(error, 410) || !error.continuation) throw error;
+          if (!request.continuesIfExpired || !hasStatus(error, 410) || !error.continuation) throw error;
           return this.#page<T>(path, request, error.continuation, size);
         });
         size = nextSize;
@@ -246,7 +244,7 @@ export class KubeClient {
     const query = { ...request.query, limit: size.limit, continue: token };
     const start = performance.now();
     try {
-      const text = await this.#read(
+      const text = await this.#readWithRetries(
         path,
         { ...request, query },
         canShrink ? { maxBytes, isHandled: mayPassIfSmaller } : {},

@@ -18,7 +18,7 @@ export interface Connection {
   readonly server: URL;
   readonly agent: http.Agent;
   credentials(): Promise<Credentials>;
-  /** The server has rejected the credentials, so any cached ones are stale. */
+  /** Called when the server has rejected the credentials, so that cached ones are not used again. */
   forgetCredentials(): void;
 }
 
@@ -27,10 +27,10 @@ export const isLoopback = (host: string): boolean => /^(localhost|127(\.\d+){3}|
 export const isInCluster = (kubeconfig: string | undefined): boolean =>
   !kubeconfig && !process.env.KUBECONFIG && Boolean(process.env.KUBERNETES_SERVICE_HOST);
 
-/** A keep-alive agent. It goes through `proxy` if given, and otherwise follows HTTP_PROXY, HTTPS_PROXY and NO_PROXY. */
+/** Returns a keep-alive agent that uses `proxy` if given, or else follows HTTP_PROXY, HTTPS_PROXY and NO_PROXY. */
 export function agentFor(url: URL, proxy?: string): http.Agent {
   const proxyEnv = proxy === undefined ? process.env : { HTTP_PROXY: proxy, HTTPS_PROXY: proxy };
-  // Like Go, which sends nothing for a loopback address to the environment's proxy.
+  // Go sends nothing for a loopback address to the environment's proxy, and neither do we.
   const direct = proxy === '' || (proxy === undefined && isLoopback(url.hostname));
   return new (url.protocol === 'https:' ? https : http).Agent({
     keepAlive: true,

@@ -17,12 +17,12 @@ interface Discovery {
   }[];
 }
 
-// Kubernetes 1.29 has only the beta.
+// Kubernetes 1.29 has only the beta version of aggregated discovery.
 const AGGREGATED = ['v2', 'v2beta1']
   .map((version) => `application/json;g=apidiscovery.k8s.io;v=${version};as=APIGroupDiscoveryList`)
   .join(',');
 
-/** What the aggregated discovery lists, which is where Helm looks kinds up. A group's preferred version comes first. */
+/** Lists the aggregated discovery, which is where Helm looks kinds up. A group's preferred version comes first. */
 export async function discover(client: KubeClient, root: '/api' | '/apis' = '/apis'): Promise<ServedResource[]> {
   const { items = [] } = await client.request<Discovery>(root, { accept: AGGREGATED });
   return items.flatMap(({ metadata, versions = [] }) => {

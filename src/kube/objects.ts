@@ -48,5 +48,5 @@ export function resourcePath(apiVersion: string, resource: string, namespace?: s
 
 export const crdPath = (name?: string): string => resourcePath(CRDS, 'customresourcedefinitions', undefined, name);
 
-/** Resource versions of one resource type are ordered. */
+/** Compares two resourceVersions, which are ordered within one resource type. */
 export const isNewer = (version: string, than: string): boolean => BigInt(version) > BigInt(than);

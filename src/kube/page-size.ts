@@ -25,7 +25,7 @@ const BYTES_FOR_ALL_LISTS = 16 * MIB;
 const MOST_BYTES_FOR_ONE_LIST = 4 * MIB;
 const LEAST_BYTES_FOR_ONE_LIST = MIB / 4;
 
-/** The size at which a page of several objects is abandoned. Lists that run at the same time share one allowance. */
+/** Returns the size at which a page of several objects is abandoned. Lists that run together share one allowance. */
 export function maxPageBytes(listsInProgress: number): number {
   const share = Math.floor(BYTES_FOR_ALL_LISTS / listsInProgress);
   return Math.max(LEAST_BYTES_FOR_ONE_LIST, Math.min(share, MOST_BYTES_FOR_ONE_LIST));

@@ -14,36 +14,37 @@ import { podBehind, type PodPort, type ServiceName } from './services.ts';
 
 // Each message starts with the number of its channel, and each channel with the two bytes of the port.
 const PROTOCOL = 'v4.channel.k8s.io';
-const DATA = 0;
+const DATA_CHANNEL = 0;
 const PORT_BYTES = 2;
 const HANDSHAKE_MS = 15_000;
 
+/** Wraps the WebSocket as a stream that an HTTP agent can use in place of a TCP socket. */
 function streamOf(socket: WebSocket): Duplex {
   const stream = new Duplex({
     allowHalfOpen: false,
     read: () => socket.resume(),
-    write: (chunk: Buffer, _encoding, done) => socket.send(Buffer.concat([Buffer.of(DATA), chunk]), done),
+    write: (chunk: Buffer, _encoding, done) => socket.send(Buffer.concat([Buffer.of(DATA_CHANNEL), chunk]), done),
     destroy: (error, done) => {
       socket.terminate();
       done(error);
     },
   });
-  const begun = new Set<number | undefined>();
+  const channelsSeen = new Set<number | undefined>();
   socket.on('message', (message: Buffer) => {
     const [channel] = message;
-    const payload = message.subarray(begun.has(channel) ? 1 : 1 + PORT_BYTES);
-    begun.add(channel);
+    const payload = message.subarray(channelsSeen.has(channel) ? 1 : 1 + PORT_BYTES);
+    channelsSeen.add(channel);
     if (payload.length === 0) return;
-    if (channel !== DATA) stream.destroy(new Error(payload.toString()));
+    if (channel !== DATA_CHANNEL) stream.destroy(new Error(payload.toString()));
     else if (!stream.push(payload)) socket.pause();
   });
   socket.on('error', (error) => stream.destroy(error)).on('close', () => stream.push(null));
-  // An agent calls these on a connection that it keeps.
+  // An agent calls these methods on a connection that it keeps alive.
   const ignore = (): Duplex => stream;
   return Object.assign(stream, { setKeepAlive: ignore, setTimeout: ignore, ref: ignore, unref: ignore });
 }
 
-/** One connection to a pod's port. Once open it does not keep the process alive, so its user needs a timer. */
+/** Opens one connection to a pod's port. The connection does not keep the process alive, so its user needs a timer. */
 async function open(connection: Connection, { namespace, pod, port }: PodPort): Promise<Duplex> {
   const { server, agent } = connection;
   const path = `${server.pathname.replace(/\/$/, '')}${resourcePath('v1', 'pods', namespace, pod)}/portforward`;
@@ -80,7 +81,7 @@ function agentThrough(connection: Connection, target: PodPort, secure: boolean):
   return agent;
 }
 
-/** An agent that reaches `url` through the API server, with no local listener. Undefined if there is no such Service. */
+/** Returns an agent that reaches `url` with no local listener, or undefined if there is no such Service. */
 export async function forwardTo(
   connection: Connection,
   service: ServiceName,
@@ -90,7 +91,7 @@ export async function forwardTo(
   try {
     const target = await podBehind(new KubeClient(connection), service, Number(url.port) || (secure ? 443 : 80));
     if (!target) return undefined;
-    // So that a refusal is heard once, and not as the failure of each download.
+    // A trial connection makes a refusal show once, here, and not as the failure of each download.
     (await open(connection, target)).destroy();
     return agentThrough(connection, target, secure);
   } catch (error) {

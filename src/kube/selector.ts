@@ -17,7 +17,7 @@ function parseRequirement(text: string): Selector {
   return (labels) => values.includes(own(labels, key)) !== (operator === '!=' || operator === 'notin');
 }
 
-/** A Kubernetes label selector. The empty one matches everything. */
+/** Parses a Kubernetes label selector. The empty one matches everything. */
 export function parseSelector(text: string): Selector {
   const requirements =
     text.trim() === '' ? [] : text.split(/,(?![^(]*\))/).map((part) => parseRequirement(part.trim()));

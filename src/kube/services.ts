@@ -2,10 +2,12 @@ import { hasStatus } from '../errors.ts';
 import type { KubeClient } from './client.ts';
 import { resourcePath, type KubeList, type KubeObject } from './objects.ts';
 
+// Resolves the host name of a Service to the pod and port behind it, for forwarding a port from outside the cluster.
+
 export interface ServiceName {
   readonly namespace: string;
   readonly name: string;
-  /** Otherwise the host may as well be one outside the cluster, as `example.com` is. */
+  /** The host ends in `.svc` or `.svc.cluster.local`. Any other may be outside the cluster, as `example.com` is. */
   readonly certain: boolean;
 }
 
@@ -30,13 +32,13 @@ interface Pod extends KubeObject {
   readonly status?: { readonly conditions?: readonly { type: string; status: string }[] };
 }
 
-/** The Service that a pod's resolver would take this host for. */
+/** Returns the Service that a pod's resolver would take this host for. */
 export function serviceNamed(host: string): ServiceName | undefined {
   const [, name, namespace, rest = ''] = /^([a-z\d-]+)\.([a-z\d-]+)(\.svc(?:\..*)?)?$/.exec(host) ?? [];
   return name && namespace ? { name, namespace, certain: /^\.svc(\.cluster\.local)?\.?$/.test(rest) } : undefined;
 }
 
-/** Where the Service would send a connection to `port`. Of source-controller's replicas only the leader is ready. */
+/** Chooses where the Service would send a connection. Of source-controller's replicas only the leader is ready. */
 export function choosePod({ spec }: Service, pods: readonly Pod[], port: number): Omit<PodPort, 'namespace'> {
   const exposed = spec.ports?.find((entry) => entry.port === port && (entry.protocol ?? 'TCP') === 'TCP');
   // The name of a headless Service stands for its pods, so no port is mapped.
@@ -55,7 +57,7 @@ export function choosePod({ spec }: Service, pods: readonly Pod[], port: number)
   throw new Error(ready.length > 0 ? `none of its pods has a port named ${target}` : 'none of its pods is ready');
 }
 
-/** Undefined if the name turns out not to be a Service's. */
+/** Returns undefined if the name turns out not to be a Service's. */
 export async function podBehind(
   client: KubeClient,
   { namespace, name, certain }: ServiceName,

@@ -4,12 +4,15 @@ import { isNewer, keyOf, type KubeObject } from './objects.ts';
 import { Watch, type WatchTarget } from './watch.ts';
 
 export interface StoreOptions<T, Summary> {
-  /** What to keep of an object. Whole objects are never held. */
+  /** Returns what to keep of an object. Whole objects are never held. */
   readonly summarize: (object: T, before: Summary | undefined) => Summary;
   readonly onChange: (key: string, before: Summary | undefined, after: Summary | undefined) => void;
 }
 
 type ObjectName = Pick<KubeObject['metadata'], 'namespace' | 'name'>;
+
+/** If more objects than this have changed, `refresh` lists them all instead of fetching each. */
+const MAX_SINGLE_FETCHES = 20;
 
 /** A summary of every object of a kind, kept up to date by a watch. */
 export class Store<T extends KubeObject, Summary> {
@@ -40,7 +43,7 @@ export class Store<T extends KubeObject, Summary> {
     return this.#entries.get(key)?.summary;
   }
 
-  /** Whether the watch has seen a later state of the object. */
+  /** Tells whether the watch has seen a later state of the object. */
   isAheadOf({ metadata }: T): boolean {
     return isNewer(this.#entries.get(keyOf(metadata))?.version ?? '0', metadata.resourceVersion);
   }
@@ -71,14 +74,14 @@ export class Store<T extends KubeObject, Summary> {
       }
     }
     this.#removeUnlisted(listed, version);
-    if (stale.length > 20) {
+    if (stale.length > MAX_SINGLE_FETCHES) {
       for await (const page of this.#target.client.pages<T>(path)) page.items?.forEach((object) => this.offer(object));
     } else {
       for (const object of await Promise.all(stale.map(fetch))) if (object) this.offer(object);
     }
   }
 
-  /** The watch goes on from this list, so it replaces even what looks newer. */
+  /** Lists the objects for the watch to go on from. The list therefore replaces even an entry that looks newer. */
   async #list(path: string): Promise<string> {
     const { client, query, metadataOnly, signal } = this.#target;
     const missing = new Set(this.#entries.keys());

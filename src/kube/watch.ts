@@ -8,7 +8,7 @@ export interface WatchTarget {
   /** Names the watch in logs and metrics. */
   readonly name: string;
   readonly client: KubeClient;
-  /** Undefined while the cluster does not serve the kind. */
+  /** Returns undefined while the cluster does not serve the kind. */
   readonly path: () => Promise<string | undefined> | string;
   readonly query?: Query;
   readonly metadataOnly?: boolean;
@@ -32,22 +32,22 @@ const MAX_BACKOFF_MS = 4000;
 const UNSERVED_RETRY_MS = 30_000;
 const MAX_EVENT_CHARS = 16 * 1024 * 1024;
 
-/** A list-and-watch loop that ends only with its signal. The client library's informer stops for good on a 429 or a crash. */
+/** Lists and watches until its signal aborts. The client library's informer stops for good on a 429 or a crash. */
 export class Watch<T extends KubeObject> {
   readonly name: string;
-  /** Events may be missed unless it is up. `unserved` means that the cluster does not have the kind. */
+  /** Events may be missed unless the watch is `up`. `unserved` means that the cluster does not have the kind. */
   state: 'up' | 'down' | 'unserved' = 'down';
   /** Settles when the first attempt to connect has succeeded or failed. */
   readonly attempted: Promise<void>;
   readonly #target: WatchTarget;
   readonly #handler: WatchHandler<T>;
-  readonly #first = Promise.withResolvers<undefined>();
+  readonly #firstAttempt = Promise.withResolvers<undefined>();
   #version: string | undefined;
-  #failure: string | undefined;
+  #lastFailure: string | undefined;
 
   constructor(target: WatchTarget, handler: WatchHandler<T>) {
     this.name = target.name;
-    this.attempted = this.#first.promise;
+    this.attempted = this.#firstAttempt.promise;
     this.#target = target;
     this.#handler = handler;
     void this.#run();
@@ -61,7 +61,7 @@ export class Watch<T extends KubeObject> {
         const path = await this.#target.path();
         if (path === undefined) {
           this.state = 'unserved';
-          this.#first.resolve(undefined);
+          this.#firstAttempt.resolve(undefined);
           pause = Math.min(100 * 2 ** failures++, UNSERVED_RETRY_MS);
         } else {
           await this.#follow(path);
@@ -76,27 +76,27 @@ export class Watch<T extends KubeObject> {
     }
   }
 
-  /** How far it has come. */
+  /** The resourceVersion up to which the watch has delivered events. */
   get resourceVersion(): string | undefined {
     return this.#version;
   }
 
   #connected(): void {
-    if (this.#failure !== undefined) this.#target.log.info({ watch: this.name }, 'watch recovered');
-    this.#failure = undefined;
+    if (this.#lastFailure !== undefined) this.#target.log.info({ watch: this.name }, 'watch recovered');
+    this.#lastFailure = undefined;
     this.state = 'up';
-    this.#first.resolve(undefined);
+    this.#firstAttempt.resolve(undefined);
   }
 
   #failed(error: unknown): void {
     const { log, signal } = this.#target;
     this.state = 'down';
-    this.#first.resolve(undefined);
+    this.#firstAttempt.resolve(undefined);
     // A server that has restarted or was restored may not know our resourceVersion, and would stay silent.
     if (!hasStatus(error, 429)) this.#version = undefined;
-    if (signal.aborted || hasStatus(error, 410) || this.#failure === messageOf(error)) return;
-    this.#failure = messageOf(error);
-    log.error({ watch: this.name, error: this.#failure }, 'watch failed, retrying');
+    if (signal.aborted || hasStatus(error, 410) || this.#lastFailure === messageOf(error)) return;
+    this.#lastFailure = messageOf(error);
+    log.error({ watch: this.name, error: this.#lastFailure }, 'watch failed, retrying');
   }
 
   async #follow(path: string): Promise<void> {
@@ -115,12 +115,12 @@ export class Watch<T extends KubeObject> {
       signal,
     });
     this.#connected();
-    let rest = '';
+    let partialLine = '';
     for await (const chunk of response.setEncoding('utf8') as AsyncIterable<string>) {
       const lines = chunk.split('\n');
-      lines[0] = rest + (lines[0] ?? '');
-      rest = lines.pop() ?? '';
-      if (rest.length > MAX_EVENT_CHARS) throw new Error('a watch event is too large');
+      lines[0] = partialLine + (lines[0] ?? '');
+      partialLine = lines.pop() ?? '';
+      if (partialLine.length > MAX_EVENT_CHARS) throw new Error('a watch event is too large');
       for (const line of lines) this.#deliver(JSON.parse(line) as WatchEvent<T>);
     }
   }

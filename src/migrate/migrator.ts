@@ -10,8 +10,15 @@ import type { Migration, Refusal } from '../plan/verdict.ts';
 import { ObjectWriter, type CustomResource, type WholeResource } from './object-writer.ts';
 import type { Obstacle } from './obstacle.ts';
 import { Overtaken, runPass, visitEach, type Leftovers } from './pass.ts';
-import { prove, prunedValues, servedSources } from './prove.ts';
-import { awaitStorage, earlierWritesEnd, moveStorage, patchCrd, setStoredVersions, type Storage } from './storage.ts';
+import { prove, prunedValues, servedVersionsToLeave } from './prove.ts';
+import {
+  awaitStorage,
+  earlierWritesEnd,
+  moveStorage,
+  patchCrd,
+  setStoredVersions,
+  type StorageTarget,
+} from './storage.ts';
 
 /** Where an attempt has left the migration. After `overtaken` and `refused`, the caller takes the move back. */
 export type MigrationState =
@@ -20,7 +27,7 @@ export type MigrationState =
   | { readonly kind: 'overtaken' }
   /** Writes that were under way when the storage version moved may still land. */
   | { readonly kind: 'waiting'; readonly until: number }
-  /** Another attempt may get further, and nothing is at risk meanwhile. A `passing` fault needs nobody to mend it. */
+  /** Another attempt may get further, and nothing is at risk meanwhile. A `passing` fault goes away by itself. */
   | { readonly kind: 'stuck'; readonly refusals: readonly Refusal[]; readonly passing: boolean }
   | {
       /** With the new storage version, anyone's write could lose a value or fail. */
@@ -41,10 +48,10 @@ export interface MigratorOptions {
 
 /** An object with one of these obstacles is not known to be safe in the new storage version. */
 const UNSAFE: readonly Obstacle['kind'][] = ['lossy-webhook', 'conversion'];
-/** Nor is one whose round trip could not be made, unless its namespace is gone, so that nobody can write it. */
+/** An object whose round trip failed is unproven too, unless its namespace is gone, so that nobody can write it. */
 const UNPROVEN: readonly Obstacle['kind'][] = [...UNSAFE, 'schema', 'admission', 'conflict'];
 
-/** The API server's words may quote an object, except where a permission is missing. */
+/** The API server's message may quote an object, so it is repeated only for a missing permission or the CRD itself. */
 function describeFailure(error: unknown): string {
   if (!(error instanceof ApiError) || error.status === 403 || error.message.startsWith('CustomResourceDefinition'))
     return messageOf(error);
@@ -55,8 +62,8 @@ function describeFailure(error: unknown): string {
 }
 
 /**
- * Carries one migration out: it proves what it can, moves the storage version, sends every object there and back, waits
- * for earlier writes, rewrites the objects, and trims `status.storedVersions`. Each step can be done again.
+ * Carries one migration out. The migrator proves what it can, moves the storage version, sends every object there and
+ * back, waits for earlier writes, rewrites the objects, and trims `status.storedVersions`. Each step can be repeated.
  */
 export class Migrator {
   readonly #client: KubeClient;
@@ -67,8 +74,8 @@ export class Migrator {
   /** Set once the round trips have passed: the objects up to this resourceVersion have made theirs. */
   #provenUpTo: string | undefined;
   #waitUntil: number | undefined;
-  /** What the last whole pass has left. */
-  #left: Leftovers | undefined;
+  /** The objects that the last whole pass could not rewrite. */
+  #leftovers: Leftovers | undefined;
   #written = 0;
 
   constructor(client: KubeClient, migration: Migration, options: MigratorOptions) {
@@ -77,7 +84,7 @@ export class Migrator {
     this.#options = options;
   }
 
-  /** Goes as far as it can now. */
+  /** Takes the migration as far as it can go now. */
   async attempt(): Promise<MigrationState> {
     try {
       return await this.#advance();
@@ -96,17 +103,13 @@ export class Migrator {
     let crd = await this.#unchangedCrd();
     if (storage && !this.#crd) {
       const earlier = this.#earlierMove(crd, storage);
-      const refusals = await prove(this.#client, asFound(crd, earlier), this.#migration);
+      const refusals = await prove(this.#client, beforeMove(crd, earlier), this.#migration);
       if (refusals.length > 0)
         return openMove(crd) && storageOf(crd.spec) === storage.to
           ? this.#refused(crd, refusals)
           : { kind: 'stuck', refusals, passing: false };
-      crd = this.#crd = await moveStorage(
-        this.#client,
-        await this.#unchangedCrd(),
-        { ...storage, writesObjects },
-        earlier,
-      );
+      this.#crd = await moveStorage(this.#client, await this.#unchangedCrd(), { ...storage, writesObjects }, earlier);
+      crd = this.#crd;
     }
     if (storage && this.#provenUpTo === undefined) {
       await awaitStorage(this.#client, crd);
@@ -130,8 +133,8 @@ export class Migrator {
     return { kind: 'refused', refusals, blockingObject, movedBefore: openMove(crd) === undefined };
   }
 
-  /** An unfinished move to the same version, which this migration takes over. */
-  #earlierMove(crd: LiveCrd, { to, manager }: Storage): Omit<StorageMove, 'by'> | undefined {
+  /** Returns an unfinished move to the same version, which this migration takes over. */
+  #earlierMove(crd: LiveCrd, { to, manager }: StorageTarget): Omit<StorageMove, 'by'> | undefined {
     const move = openMove(crd) ?? unnotedMove(crd, manager);
     return move?.to === to ? move : undefined;
   }
@@ -140,6 +143,7 @@ export class Migrator {
     if (!(await this.#options.isWanted())) throw new Overtaken();
   }
 
+  /** Reads the live CRD, and throws `Overtaken` if someone else has changed it or the migration is no longer wanted. */
   async #unchangedCrd(): Promise<LiveCrd> {
     await this.#assertWanted();
     const live = await this.#client.find<LiveCrd>(crdPath(this.#migration.crd));
@@ -148,12 +152,14 @@ export class Migrator {
     return live;
   }
 
+  /** Lists the versions from which objects must make a round trip. Only a conversion webhook needs that proof. */
   #roundTripVersions(crd: LiveCrd): string[] {
     const { storage, lossAccepted, writesObjects } = this.#migration;
-    return storage && writesObjects && !lossAccepted && hasWebhook(crd.spec) ? servedSources(crd, this.#migration) : [];
+    const mustLoseNothing = storage && writesObjects && !lossAccepted;
+    return mustLoseNothing && hasWebhook(crd.spec) ? servedVersionsToLeave(crd, this.#migration) : [];
   }
 
-  /** Returns what stands in the way, as soon as anything does. */
+  /** Makes every object's round trip in a dry run. Stops at the first unproven object, and returns what was left. */
   async #makeRoundTrips(crd: LiveCrd): Promise<Leftovers | undefined> {
     const writer = new ObjectWriter(this.#client, crd);
     let provenUpTo: string | undefined;
@@ -171,20 +177,24 @@ export class Migrator {
     return undefined;
   }
 
+  /** Rewrites the objects. After an earlier pass, the objects that it left are tried first. */
   async #rewriteAll(crd: LiveCrd): Promise<Leftovers> {
     const writer = new ObjectWriter(this.#client, crd);
     const move = openMove(crd);
     const visit = (object: CustomResource): Promise<Obstacle | undefined> => this.#rewrite(writer, crd, move, object);
-    const earlier = this.#left;
+    const earlier = this.#leftovers;
     if (earlier) {
       const again = await visitEach(earlier.objects, visit, UNSAFE);
-      if (earlier.remembersAll || again.firstWith(UNSAFE)) return (this.#left = again);
+      if (earlier.remembersAll || again.firstWith(UNSAFE)) {
+        this.#leftovers = again;
+        return again;
+      }
       // Listing the kind again is of no use while none of the remembered objects can be written.
       if (again.count === earlier.objects.length) return earlier;
     }
     this.#written = 0;
     const { left } = await runPass(this.#client, {
-      // The objects that are still ahead need no conversion to be listed in their old version.
+      // The objects that are yet to be rewritten need no conversion to be listed in their old version.
       path: writer.path(this.#roundTripVersions(crd)[0] ?? nearestServed(crd.spec) ?? ''),
       accept: METADATA_LIST,
       visit,
@@ -194,7 +204,8 @@ export class Migrator {
         return this.#assertWanted();
       },
     });
-    return (this.#left = left);
+    this.#leftovers = left;
+    return left;
   }
 
   async #rewrite(
@@ -220,25 +231,29 @@ export class Migrator {
     return obstacle;
   }
 
-  /** The sidecar leaves the new version wide, for the chart to narrow. The command has no chart, and narrows it itself. */
-  async #finish({ to, by, manager }: Storage): Promise<MigrationState | undefined> {
+  /**
+   * Removes the note of the move and trims `status.storedVersions`. The sidecar leaves the extra fields in the new
+   * version, for the chart to narrow. The `migrate` command has no chart, so it takes them out here.
+   */
+  async #finish({ to, by, manager }: StorageTarget): Promise<MigrationState | undefined> {
     let crd = await this.#unchangedCrd();
     const move = openMove(crd);
     if (move) {
-      const found = asFound(crd, move);
-      const narrowed = by === 'command' && move.restore ? storingIn(found.spec.versions, to) : crd.spec.versions;
+      const original = beforeMove(crd, move);
+      const narrowed = by === 'command' && move.restore ? storingIn(original.spec.versions, to) : crd.spec.versions;
       const pruned = sameJson(narrowed, crd.spec.versions)
         ? []
-        : await prunedValues(this.#client, found, this.#migration);
+        : await prunedValues(this.#client, original, this.#migration);
       if (pruned.length > 0) return this.#refused(crd, pruned);
-      crd = this.#crd = await patchCrd(this.#client, crd, { manager, versions: narrowed, move: null });
+      this.#crd = await patchCrd(this.#client, crd, { manager, versions: narrowed, move: null });
+      crd = this.#crd;
     }
     await setStoredVersions(this.#client, crd, [to], manager);
     return undefined;
   }
 }
 
-/** The CRD with the definitions that it had before the move. A version that the move added stays. */
-function asFound(crd: LiveCrd, move: Omit<StorageMove, 'by'> | undefined): LiveCrd {
+/** Returns the CRD with the definitions that it had before the move. A version that the move added stays. */
+function beforeMove(crd: LiveCrd, move: Omit<StorageMove, 'by'> | undefined): LiveCrd {
   return move?.restore ? { ...crd, spec: { ...crd.spec, versions: versionsBefore(crd.spec, move) } } : crd;
 }

@@ -14,12 +14,12 @@ import { awaitStorage, earlierWritesEnd, patchCrd, setStoredVersions } from './s
 export type MoveBackState =
   | { readonly kind: 'restored' }
   | { readonly kind: 'waiting'; readonly until: number }
-  /** The storage version is back, and these objects stay in the other one. So does `status.storedVersions`. */
+  /** The storage version is back, but some objects stay in the other version, which stays in `storedVersions`. */
   | { readonly kind: 'left'; readonly refusals: readonly Refusal[] };
 
 export interface MoveBackOptions {
   readonly crd: string;
-  /** Only a move by the same kind of process is taken back, since the other kind may still be at work on it. */
+  /** The sidecar and the command each take back only their own moves, since the other may still be at work on one. */
   readonly by: StorageMove['by'];
   readonly storageWaitMs: number;
   readonly mayWriteObjects: boolean;
@@ -59,7 +59,7 @@ export class MoveBack {
     return patchCrd(this.#client, live, { manager, versions: storingIn(live.spec.versions, move.from) });
   }
 
-  /** Goes as far as it can now. It can be called again at any time. */
+  /** Takes the move back as far as it can go now. This can be called again at any time. */
   async advance(): Promise<MoveBackState> {
     const live = await this.moveStorage();
     const move = live && openMove(live);
@@ -86,7 +86,7 @@ export class MoveBack {
     const { mayWriteObjects, isWanted } = this.#options;
     const writer = new ObjectWriter(this.#client, live);
     const version = nearestServed(live.spec) ?? to;
-    // A version that the move added goes again, and every apply of an object fails if its managedFields still name it.
+    // A version that the move added is removed again, and every apply of an object fails if its managedFields name it.
     const rename = restore === null ? { from: [to], to: version } : undefined;
     const visit = async (object: CustomResource): Promise<Obstacle | undefined> => {
       if (!isNewer(object.metadata.resourceVersion, since)) return undefined;

@@ -18,14 +18,14 @@ export type WholeResource = CustomResource & JsonObject;
 export interface RewriteOptions {
   /** The version to write through. */
   readonly version: string;
-  /** The versions that the object's managedFields are to name no more, and the one that takes their place. */
+  /** The versions that the object's managedFields must stop naming, and the version that takes their place. */
   readonly rename?: { readonly from: readonly string[]; readonly to: string };
-  /** Whether the object is known to be stored in this version, so that a write through it converts nothing twice. */
+  /** Tells whether the object is known to be stored in this version, so that a write through it converts only once. */
   readonly isStoredIn?: (version: string) => boolean;
   readonly dryRun?: 'All';
 }
 
-/** How an object reads, and how a write of it would turn out. These change with the object, or with the webhook. */
+/** Digests of how an object reads, and how a write of it would turn out. Both change with the object or the webhook. */
 export interface ConversionDigests {
   readonly reads: string;
   readonly dryRuns: string;
@@ -34,7 +34,7 @@ export interface ConversionDigests {
 const ATTEMPTS = 8;
 const CONFLICTED = Symbol('the object has changed since it was read');
 
-/** The requests that a migration makes for single objects of one CRD. Each answers with what stands in its way. */
+/** Makes a migration's requests for single objects of one CRD. A method returns the obstacle that it meets, if any. */
 export class ObjectWriter {
   readonly #client: KubeClient;
   readonly #crd: string;
@@ -52,7 +52,7 @@ export class ObjectWriter {
 
   /**
    * Takes the object from `version` to the storage version and back in a dry run, since no schema tells what a webhook
-   * drops. `listed` spares a read if the object is at hand, whole and in that version.
+   * drops. `listed` is the whole object in that version, if the caller has it, and spares a read.
    */
   roundTrip(metadata: ObjectMeta, version: string, listed?: WholeResource): Promise<Obstacle | undefined> {
     return this.#withRetries(metadata, version, async (isFirst) => {
@@ -99,7 +99,7 @@ export class ObjectWriter {
     return this.#client.mergePatch(this.path(version, metadata), {}, { dryRun: 'All' }, 'application/json');
   }
 
-  /** A write through a version keeps only the values that this version shows. */
+  /** Tells whether this version shows all the object's values. A write through a version keeps only those it shows. */
   async #showsAll(metadata: ObjectMeta, version: string, options: RewriteOptions): Promise<boolean> {
     if (hasWebhook(this.#spec)) return options.isStoredIn?.(version) ?? false;
     const whole = await this.#client.find<WholeResource>(this.path(options.version, metadata));
@@ -107,7 +107,7 @@ export class ObjectWriter {
     return !whole || !shown || lostValues(version, whole, shown).length === 0;
   }
 
-  /** An empty patch cannot undo anyone's change, and the API server stores its result in the storage version. */
+  /** Sends an empty patch, which cannot undo anyone's change, and whose result is stored in the storage version. */
   #rewriteThrough(listed: CustomResource, { version, rename, dryRun }: RewriteOptions): Promise<Obstacle | undefined> {
     const path = this.path(version, listed.metadata);
     const namesOldVersion = ({ metadata }: CustomResource): boolean =>
@@ -137,7 +137,7 @@ export class ObjectWriter {
         const answer = await request(attempt === 0);
         if (answer !== CONFLICTED) return answer;
       } catch (error) {
-        // An API server that does not serve the version yet answers 404 too, in other words.
+        // The message is compared, because an API server that does not serve the version yet also answers 404.
         if (hasStatus(error, 404) && error.message === `${this.#crd} "${name}" not found`) return undefined;
         const found = hasStatus(error, 409) ? CONFLICT : obstacleIn(error, this.#spec, version);
         if (!found) throw error;

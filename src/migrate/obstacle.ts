@@ -4,14 +4,14 @@ import { versionOf } from '../crd/versions.ts';
 import { ApiError, isConversionFailure, isRefusal } from '../errors.ts';
 import { asArray, isObject, type JsonObject } from '../json.ts';
 
-/** Why a migration leaves one object as it is. A `cause` quotes nothing of the object, as the server's message might. */
+/** Why a migration leaves one object as it is. Unlike the server's message, a `cause` never quotes the object. */
 export type Obstacle =
   | { readonly kind: 'lossy-webhook'; readonly paths: readonly string[] }
   | { readonly kind: 'conversion' | 'schema' | 'admission' | 'namespace' | 'conflict'; readonly cause: string };
 
 export const CONFLICT: Obstacle = { kind: 'conflict', cause: 'something else keeps changing them' };
 
-/** The CEL rules on the root of a version. The API server applies them to every write, whatever that changes. */
+/** Returns the CEL rules on the root of a version. The API server applies them to every write, whatever it changes. */
 export function rootRules(spec: CrdSpec, version: string): JsonObject[] {
   const definition = versionOf(spec, version);
   return definition ? asArray(rootSchema(spec, definition)[CEL_RULES]).filter(isObject) : [];
@@ -25,7 +25,7 @@ function describeRule(message: string, spec: CrdSpec, version: string): string {
   return typeof rule === 'string' ? `the rule ${JSON.stringify(rule.slice(0, 120))}` : 'the schema';
 }
 
-/** Reads the failure of a request for one object through `version`. Undefined if the object is not what is at fault. */
+/** Reads the failure of a request for one object through `version`. Returns undefined if the object is not at fault. */
 export function obstacleIn(error: unknown, spec: CrdSpec, version: string): Obstacle | undefined {
   if (!(error instanceof ApiError)) return undefined;
   const { status, message } = error;

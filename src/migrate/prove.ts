@@ -1,4 +1,4 @@
-// What can be proved of a migration before the storage version moves. Nothing here writes.
+// Proves what can be proved of a migration before the storage version moves. Nothing here writes.
 import { compare } from '../crd/compare.ts';
 import type { LiveCrd } from '../crd/types.ts';
 import { hasWebhook, nearestServed, servedVersions, storageOf } from '../crd/versions.ts';
@@ -11,11 +11,11 @@ import { ObjectWriter, type CustomResource } from './object-writer.ts';
 import { rootRules, type Obstacle } from './obstacle.ts';
 import { runPass } from './pass.ts';
 
-/** The served versions that objects may still be stored in, and must leave. */
-export const servedSources = ({ spec, status }: LiveCrd, { from }: Migration): string[] =>
+/** Lists the served versions that objects may still be stored in, and must leave. */
+export const servedVersionsToLeave = ({ spec, status }: LiveCrd, { from }: Migration): string[] =>
   servedVersions(spec).filter((name) => from.includes(name) && status?.storedVersions?.includes(name));
 
-/** The stored values that `to`, as the live CRD defines it, would prune. A CRD with a webhook has none to tell. */
+/** Finds the stored values that the new storage version would prune. With a webhook, the schemas cannot tell. */
 export async function prunedValues(
   client: KubeClient,
   live: LiveCrd,
@@ -28,14 +28,14 @@ export async function prunedValues(
   return objects.losses.flatMap((loss) => (loss.exemption ? [] : [{ kind: 'loss', loss } as const]));
 }
 
-/** A migration cannot begin with one of these. An object that is only not admitted is left for later. */
+/** A migration cannot begin with one of these obstacles. An object that admission refuses is left for later. */
 const BLOCKING: readonly Obstacle['kind'][] = ['schema', 'conversion'];
 
 /**
  * Rewrites the objects in a dry run. One page shows a missing permission. A real migration tries every object only if
  * the new version has rules on its root, which reject even a write that changes nothing.
  */
-async function unwritable(
+async function findUnwritable(
   client: KubeClient,
   live: LiveCrd,
   migration: Migration,
@@ -48,16 +48,16 @@ async function unwritable(
   const writer = new ObjectWriter(client, live);
   const isStoredIn = (name: string): boolean => status?.storedVersions?.every((stored) => stored === name) ?? false;
   const { left } = await runPass<CustomResource>(client, {
-    path: writer.path(servedSources(live, migration)[0] ?? nearest),
+    path: writer.path(servedVersionsToLeave(live, migration)[0] ?? nearest),
     accept: METADATA_LIST,
     visit: (object) => writer.rewrite(object, { version, isStoredIn, dryRun: 'All' }),
     stopAt: BLOCKING,
-    enough: isDryRun || rootRules(spec, version).length > 0 ? undefined : 1,
+    maxObjects: isDryRun || rootRules(spec, version).length > 0 ? undefined : 1,
   });
   return isDryRun || left.firstWith(BLOCKING) ? left.refusals : [];
 }
 
-/** Why the migration must not begin. With `isDryRun` it also names the objects that a migration would leave behind. */
+/** Returns the reasons not to begin. With `isDryRun`, they include the objects that a migration would leave behind. */
 export async function prove(
   client: KubeClient,
   live: LiveCrd,
@@ -70,7 +70,7 @@ export async function prove(
     const { failure } = (await tryConversion(client, live.spec, storage.to, from)) ?? {};
     if (failure) return [{ kind: 'conversion', message: failure }];
   }
-  // The sidecar's plan has looked for pruned values already, and knows which of them are exempt.
+  // The sidecar's plan has checked for pruned values already, and knows which of them are exempt.
   const pruned = storage?.by === 'command' ? await prunedValues(client, live, migration) : [];
-  return pruned.length > 0 ? pruned : unwritable(client, live, migration, isDryRun);
+  return pruned.length > 0 ? pruned : findUnwritable(client, live, migration, isDryRun);
 }

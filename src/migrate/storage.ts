@@ -18,10 +18,11 @@ import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
 import { crdPath, resourcePath, type KubeList } from '../kube/objects.ts';
 import type { Migration } from '../plan/verdict.ts';
 
-export type Storage = NonNullable<Migration['storage']>;
+/** Where a migration moves the storage version to, and who does it. */
+export type StorageTarget = NonNullable<Migration['storage']>;
 
 const DEADLINE_MS = 30_000;
-/** Discovery speaks for one API server, and the others get this long to catch up. */
+/** Discovery shows the state of one API server, and the others get this long to catch up. */
 const MARGIN_MS = 250;
 
 export interface CrdPatch {
@@ -55,7 +56,7 @@ async function currentResourceVersion(client: KubeClient, { spec }: LiveCrd): Pr
 export async function moveStorage(
   client: KubeClient,
   live: LiveCrd,
-  { to, added, by, manager, writesObjects }: Storage & Pick<Migration, 'writesObjects'>,
+  { to, added, by, manager, writesObjects }: StorageTarget & Pick<Migration, 'writesObjects'>,
   earlier: Omit<StorageMove, 'by'> | undefined,
 ): Promise<LiveCrd> {
   const from = storageOf(live.spec);
@@ -80,7 +81,7 @@ export async function moveStorage(
   return patchCrd(client, live, { manager, versions, move });
 }
 
-/** Until discovery shows the CRD's storage version, a write succeeds and leaves its object in the previous one. */
+/** Waits until discovery shows the storage version. Until then, a write leaves its object in the previous one. */
 export async function awaitStorage(client: KubeClient, { metadata, spec }: LiveCrd): Promise<void> {
   const storage = storageOf(spec);
   const hash = storageVersionHash(spec, storage);
@@ -94,8 +95,8 @@ export async function awaitStorage(client: KubeClient, { metadata, spec }: LiveC
 }
 
 /**
- * The time, on our clock, from which no write can land in an earlier storage version. A write that was under way when
- * storage moved still lands there, for as long as the API server lets it take. `waitMs` covers that.
+ * Returns the time, on our clock, from which no write can land in an earlier storage version. A write that was under
+ * way when storage moved still lands there, for as long as the API server lets it take. `waitMs` covers that time.
  */
 export async function earlierWritesEnd(client: KubeClient, { metadata }: LiveCrd, waitMs: number): Promise<number> {
   const response = await client.open('/version', {});
@@ -104,7 +105,7 @@ export async function earlierWritesEnd(client: KubeClient, { metadata }: LiveCrd
   return Date.now() + waitMs - (ageMs > 0 ? ageMs : 0);
 }
 
-/** The API server takes this on trust, and one object left in another version would make every list of the kind fail. */
+/** The API server takes these on trust, and one object left in another version makes every list of the kind fail. */
 export function setStoredVersions(
   client: KubeClient,
   { metadata }: LiveCrd,

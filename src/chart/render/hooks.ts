@@ -11,7 +11,7 @@ const KINDS_THAT_ACT: readonly Json[] = ['Job', 'Pod', 'ClusterRole'];
 const NAMING_FIELD = /^(metadata|name|namespace|selector|labelSelector)$|Names?$/;
 const SCRIPT_COMMENT = /^\s*#.*$/gm;
 
-/** A test on the text alone, which spares the parsing of most documents. */
+/** Tests the text alone, so that most documents need no parsing. */
 export const isHookThatMentionsCrds = (text: string): boolean =>
   text.includes(HOOK_ANNOTATION) && MENTIONS_CRDS.test(text);
 
@@ -31,7 +31,7 @@ function mentionsCrds(node: Json, ownNames: readonly string[], isName = false): 
   return MENTIONS_CRDS.test(isName ? ownNames.reduce((rest, name) => rest.replaceAll(name, ' '), text) : text);
 }
 
-/** Comments do not count as a mention, and neither do `ownNames` where they occur in labels and names. */
+/** A comment does not count as a mention of CRDs, and neither does one of `ownNames` within a label or a name. */
 export function mayWriteCrds(document: YamlDocument, ownNames: readonly string[]): boolean {
   if (!isHookThatMentionsCrds(document.data.toString())) return false;
   const misleading = ownNames.filter((name) => MENTIONS_CRDS.test(name)).sort((a, b) => b.length - a.length);

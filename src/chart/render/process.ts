@@ -3,30 +3,33 @@ import { readFile } from 'node:fs/promises';
 import { InputError } from '../../errors.ts';
 import { mebibytes } from '../limits.ts';
 
-export interface Call {
+// Runs Helm and kustomize as child processes, cut off from the user's settings and within limits.
+
+export interface ProgramCall {
   readonly program: 'helm' | 'kustomize';
   readonly binary: string;
   readonly args: readonly string[];
   readonly stdin: string;
-  /** An empty folder that stands in for its home, so that no plugin, repository or kubeconfig is found. */
+  /** An empty folder that stands in for the program's home, so that no plugin, repository or kubeconfig is found. */
   readonly home: string;
-  /** For work other than rendering a chart. */
+  /** The default is to render a chart. */
   readonly task?: Task;
 }
 
+/** One kind of work for a program, with its limits. */
 export interface Task {
-  /** As in `rendering templates`. */
+  /** Names the work in a message, as in `rendering templates`. */
   readonly name: string;
   readonly seconds: number;
   readonly outputBytes: number;
   readonly memoryBytes: number;
-  /** The error for a program that has refused its input. */
+  /** Builds the error for a program that has refused its input. */
   readonly refusal: (stderr: string) => Error;
 }
 
-/** Helm refuses the chart as we render it. It may well take it with access to the cluster. */
+/** Helm refuses the chart as we render it. With access to the cluster, Helm may well accept the same chart. */
 export class TemplateError extends InputError {
-  /** The fault is in the chart, and not perhaps in the machine. */
+  /** The fault is known to be in the chart. Otherwise it may be the machine's, and pass. */
   readonly lasting: boolean;
 
   constructor(cause: string) {
@@ -40,14 +43,10 @@ export class TemplateError extends InputError {
 /** Helm's errors can quote values, also encoded ones, so only the place and the kind of the failure are passed on. */
 function placeOfFailure(stderr: string): string {
   const error = /^Error: .*/m.exec(stderr)?.[0] ?? '';
-  const place = /^Error: (?:[A-Za-z ]+ (?:at|in|on) \(?|template: )?([\w./-]+\/templates\/[\w./-]+(?::\d+)*)/.exec(
-    error,
-  )?.[1];
-  return error.startsWith('Error: chart requires kubeVersion')
-    ? ' on the kubeVersion in Chart.yaml'
-    : place
-      ? ` in ${place}`
-      : '';
+  if (error.startsWith('Error: chart requires kubeVersion')) return ' on the kubeVersion in Chart.yaml';
+  const [, place] =
+    /^Error: (?:[A-Za-z ]+ (?:at|in|on) \(?|template: )?([\w./-]+\/templates\/[\w./-]+(?::\d+)*)/.exec(error) ?? [];
+  return place ? ` in ${place}` : '';
 }
 
 const RENDERING: Task = {
@@ -58,14 +57,14 @@ const RENDERING: Task = {
   refusal: (stderr) => new TemplateError(placeOfFailure(stderr)),
 };
 
-/** Zero where there is no /proc, or the process has ended. */
+/** Returns zero where there is no /proc, or if the process has ended. */
 async function heapBytes(pid: number | undefined): Promise<number> {
   const status = await readFile(`/proc/${pid ?? 0}/status`, 'utf8').catch(() => '');
   return Number(/^RssAnon:\s*(\d+)/m.exec(status)?.[1] ?? 0) * 1024;
 }
 
 /** Runs Helm or kustomize without a shell, within bounds of time, output and memory, and returns what it printed. */
-export function runConfined({ program, binary, args, stdin, home, task = RENDERING }: Call): Promise<Buffer> {
+export function runConfined({ program, binary, args, stdin, home, task = RENDERING }: ProgramCall): Promise<Buffer> {
   const command = `${program} ${args[0] ?? ''}`;
   return new Promise((resolve, reject) => {
     const env = {
@@ -77,7 +76,7 @@ export function runConfined({ program, binary, args, stdin, home, task = RENDERI
     const child = spawn(binary, args, { env });
     const stop = (cause: string): void => {
       child.kill('SIGKILL');
-      // Not an InputError: on a machine that is less busy, the same input may keep within the limits.
+      // This is no InputError, because on a machine that is less busy the same input may keep within the limits.
       reject(new Error(`${command} ${cause}`));
     };
     const deadline = setTimeout(() => stop(`took longer than ${task.seconds} s`), task.seconds * 1000);

@@ -13,21 +13,21 @@ import type { Chart } from '../load.ts';
 import { lookupFinder } from './lookups.ts';
 import type { Manifest, ManifestReader } from '../manifests.ts';
 import { bearsOnCrds, chartsOf } from './rendered.ts';
-import { stage, type Staging } from './stage.ts';
+import { stageChart, type ChartToStage } from './stage.ts';
 import { splitDocuments, type YamlDocument } from '../yaml.ts';
 
 export interface Capabilities {
-  /** Helm's own, if absent. */
+  /** If this is absent, Helm uses its own default. */
   readonly kubeVersion?: string;
   readonly apiVersions: readonly string[];
 }
 
-export interface RenderInput extends Staging {
+export interface RenderInput extends ChartToStage {
   readonly releaseName: string;
   readonly namespace: string;
   readonly values: JsonObject;
   readonly isUpgrade: boolean;
-  /** Helm's built-in ones, if absent. */
+  /** If these are absent, Helm uses its built-in ones. */
   readonly capabilities?: Capabilities;
 }
 
@@ -38,13 +38,14 @@ export interface Programs {
 
 export interface Rendered {
   readonly crds: ShippedObject[];
-  /** Those that may be custom resources, among others. */
+  /** The rendered documents that bear on CRDs, which include all that may be custom resources. */
   readonly documents: readonly YamlDocument[];
+  /** One of the chart's hooks may apply CRDs. */
   readonly hookMayWrite: boolean;
 }
 
 /** Runs a program in an empty folder, and returns what to keep of its output. */
-type Run = (home: string) => Promise<Buffer>;
+type RunProgram = (home: string) => Promise<Buffer>;
 
 const CONCURRENCY = 2;
 const SEPARATOR = Buffer.from('---\n');
@@ -65,14 +66,15 @@ function helmArguments(chart: string, { releaseName, namespace, isUpgrade, capab
   ];
 }
 
-/** A subchart that has an alias renders with that as its name. */
+/** Aliases are included, because a subchart that has an alias renders with that as its name. */
 const chartNamesOf = (root: Chart): string[] =>
   [...chartsOf(root)].flatMap(({ metadata: { name, dependencies = [] } }) => [
     name,
     ...dependencies.flatMap(({ alias }) => alias || []),
   ]);
 
-async function inScratch(run: Run): Promise<Buffer> {
+/** Runs the program in a temporary folder, and returns its output compressed for the cache. */
+async function runInTemporaryFolder(run: RunProgram): Promise<Buffer> {
   const home = await mkdtemp(join(tmpdir(), 'flux-crds-'));
   try {
     return await promisify(gzip)(await run(home));
@@ -86,11 +88,11 @@ export class Renderer {
   readonly #programs: Programs;
   readonly #reader: ManifestReader;
   readonly #queue = new PQueue({ concurrency: CONCURRENCY });
-  readonly #results = new LRUCache<string, Buffer, Run>({
+  readonly #results = new LRUCache<string, Buffer, RunProgram>({
     maxSize: 8 * 1024 * 1024,
     sizeCalculation: (result) => 1024 + result.length,
     ignoreFetchAbort: true,
-    fetchMethod: (_key, _stale, { context }) => this.#queue.add(() => inScratch(context)),
+    fetchMethod: (_key, _stale, { context }) => this.#queue.add(() => runInTemporaryFolder(context)),
   });
 
   constructor(programs: Programs, reader: ManifestReader) {
@@ -99,11 +101,11 @@ export class Renderer {
   }
 
   async render(chart: Chart, input: RenderInput): Promise<Rendered> {
-    const documents = await this.#documents({ ...input, origin: sha256(input.origin) }, async (home) => {
+    const documents = await this.#runCached({ ...input, origin: sha256(input.origin) }, async (home) => {
       const output = await runConfined({
         program: 'helm',
         binary: this.#programs.helmBinary,
-        args: helmArguments(await stage(input, home), input),
+        args: helmArguments(await stageChart(input, home), input),
         stdin: escapeForYaml(JSON.stringify(input.values)),
         home,
       });
@@ -133,9 +135,9 @@ export class Renderer {
     return { crds, documents, hookMayWrite: documents.some((document) => mayWriteCrds(document, ownNames)) };
   }
 
-  /** Applies one kustomize post-renderer's patches. They are inline, so kustomize reads no other file. */
+  /** Applies the patches of one kustomize post-renderer. The patches are inline, so kustomize reads no other file. */
   async patch(manifests: readonly Manifest[], patches: readonly object[]): Promise<Manifest[]> {
-    const documents = await this.#documents(
+    const documents = await this.#runCached(
       [manifests.map(({ name, digest }) => [name, digest]), patches],
       async (home) => {
         const texts = manifests.map((manifest) => {
@@ -159,7 +161,7 @@ export class Renderer {
     return this.#reader.readAll(documents);
   }
 
-  async #documents(key: unknown, run: Run): Promise<YamlDocument[]> {
+  async #runCached(key: unknown, run: RunProgram): Promise<YamlDocument[]> {
     const packed = await this.#results.forceFetch(digestOf(key), { context: run });
     return splitDocuments(await promisify(gunzip)(packed), 'rendered templates');
   }

@@ -4,19 +4,19 @@ import { HOOK_ANNOTATION, isHookThatMentionsCrds } from './hooks.ts';
 import type { Chart } from '../load.ts';
 import { parseYamlMap, type YamlDocument } from '../yaml.ts';
 
-// What a chart's templates may render, and what they have rendered, apart from the CRDs themselves.
+// Quick tests on a chart's templates and on Helm's output, which tell what is worth rendering, keeping or parsing.
 
 const kindIs = (kinds: string): RegExp => new RegExp(`(^|[{,] *)["']?kind["']?: *["']?(${kinds})\\b`, 'm');
-const ACTS = kindIs('Job|Pod|ClusterRole');
-const HOLDS_TEXT = kindIs('Secret|ConfigMap');
-const GROUPED = /apiVersion["']?:\s*["']?[\w-]+\.[\w.-]+\//;
+const KIND_THAT_ACTS = kindIs('Job|Pod|ClusterRole');
+const SECRET_OR_CONFIG_MAP = kindIs('Secret|ConfigMap');
+const API_VERSION_WITH_DOMAIN = /apiVersion["']?:\s*["']?[\w-]+\.[\w.-]+\//;
 
 export function* chartsOf(chart: Chart): Generator<Chart> {
   yield chart;
   for (const subchart of chart.subcharts) yield* chartsOf(subchart);
 }
 
-/** A template can also take a CRD from the chart's files, or from values. */
+/** Tells whether the templates may render a CRD. A template can also take one from the chart's files or values. */
 export function mayTemplateCrds(root: Chart, values: JsonObject): boolean {
   const charts = [...chartsOf(root)];
   const templates = charts.flatMap((chart) => chart.templates);
@@ -25,18 +25,18 @@ export function mayTemplateCrds(root: Chart, values: JsonObject): boolean {
   return templates.length > 0 && (mentions(values) || charts.some((chart) => mentions(chart.values)));
 }
 
-/** As with a chart that only ships CRDs. Helm makes no object of partials and notes. */
+/** Tells whether there are no templates but partials and notes, as in a chart that only ships CRDs. */
 export const rendersNothing = (root: Chart): boolean =>
   [...chartsOf(root)].every(({ templates }) => templates.every(({ name }) => /\/(_[^/]*|NOTES\.txt)$/.test(name)));
 
 export const mayHaveHooks = (root: Chart): boolean =>
   [...chartsOf(root)].some(({ templates }) => templates.some(({ data }) => data.includes(HOOK_ANNOTATION)));
 
-/** Whether a rendered document is worth keeping. Secrets are not. */
+/** Tells whether a rendered document is worth keeping. A Secret is not. */
 export function bearsOnCrds(document: YamlDocument): boolean {
   const text = document.data.toString();
-  const mayBeCustomResource = GROUPED.test(text) && !HOLDS_TEXT.test(text);
-  return text.includes(CRD_KIND) || mayBeCustomResource || (ACTS.test(text) && isHookThatMentionsCrds(text));
+  const mayBeCustomResource = API_VERSION_WITH_DOMAIN.test(text) && !SECRET_OR_CONFIG_MAP.test(text);
+  return text.includes(CRD_KIND) || mayBeCustomResource || (KIND_THAT_ACTS.test(text) && isHookThatMentionsCrds(text));
 }
 
 export function objectsOfKind(documents: readonly YamlDocument[], group: string, kind: string): JsonObject[] {

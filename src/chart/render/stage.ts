@@ -8,19 +8,25 @@ import { createGunzip, createGzip } from 'node:zlib';
 import { extract, pack } from 'tar-stream';
 import { escapeForYaml, type JsonObject } from '../../json.ts';
 
+// Puts a chart on disk for `helm template`, with the changes that helm-controller makes before it hands one to Helm.
+
 /** A chart as helm-controller hands it to Helm. */
-export interface Staging {
+export interface ChartToStage {
   /** An archive, or the path of an archive or a folder. */
   readonly origin: Buffer | string;
-  /** In place of an archive's own version. */
+  /** Replaces the version of an archive. */
   readonly version?: string;
-  /** In place of its values.yaml. */
+  /** Replaces the chart's values.yaml. */
   readonly defaults?: JsonObject;
 }
 
-/** Helm lays a later Chart.yaml over the earlier one, and takes the last values.yaml (pkg/chart/v2/loader/load.go). */
-async function append(archive: Buffer, files: Record<string, object | undefined>, path: string): Promise<void> {
-  const [source, copy] = [extract(), pack()];
+/**
+ * Copies an archive to `path` with these files at its end. Helm lays a later Chart.yaml over the earlier one, and takes
+ * the last values.yaml (pkg/chart/v2/loader/load.go).
+ */
+async function copyWithFiles(archive: Buffer, files: Record<string, object | undefined>, path: string): Promise<void> {
+  const source = extract();
+  const copy = pack();
   const copyEntries = async (): Promise<void> => {
     for await (const entry of source) {
       const data = await buffer(entry);
@@ -37,8 +43,8 @@ async function append(archive: Buffer, files: Record<string, object | undefined>
   ]);
 }
 
-/** Returns the path to give Helm. What has to be written for that goes into `folder`. */
-export async function stage({ origin, version, defaults }: Staging, folder: string): Promise<string> {
+/** Returns the path to give Helm. Any copy of the chart that this takes is written into `folder`. */
+export async function stageChart({ origin, version, defaults }: ChartToStage, folder: string): Promise<string> {
   const path = join(folder, 'chart');
   if (version === undefined && !defaults) {
     if (typeof origin === 'string') return resolve(origin);
@@ -48,7 +54,7 @@ export async function stage({ origin, version, defaults }: Staging, folder: stri
     await writeFile(join(path, 'values.yaml'), escapeForYaml(JSON.stringify(defaults)));
   } else {
     const archive = typeof origin === 'string' ? await readFile(origin) : origin;
-    await append(archive, { 'Chart.yaml': version ? { version } : undefined, 'values.yaml': defaults }, path);
+    await copyWithFiles(archive, { 'Chart.yaml': version ? { version } : undefined, 'values.yaml': defaults }, path);
   }
   return path;
 }

@@ -22,20 +22,24 @@ import {
 import type { Observation } from './outcome-cache.ts';
 import { describeListing } from './stored-objects.ts';
 
+// Reads who still depends on the API versions that a chart retires: the objects whose managedFields name one, and the
+// other HelmReleases that have deployed objects in one.
+
 export interface UsageSources {
   readonly api: FluxApi;
   readonly targets: Targets;
   readonly target: Target;
   /** The HelmRelease that Helm is about to move off the old versions, as `namespace/name`. */
   readonly moving: string | undefined;
+  /** Called with each other HelmRelease that the answer depends on. */
   readonly onOtherRelease?: (key: string) => void;
-  /** Collects the objects that stand in the way. */
+  /** Collects the blocking objects. */
   readonly witnesses: Observation[];
 }
 
 /**
- * The versions in which a HelmRelease has deployed objects of this kind. Its next upgrade starts from Helm's record, so
- * the objects' managedFields, which give `written`, count only where that cannot be read.
+ * Lists the versions in which a HelmRelease has deployed objects of this kind. The release's next upgrade starts from
+ * Helm's record, so `written`, which comes from the objects' managedFields, counts only if the record cannot be read.
  */
 async function versionsDeployed(
   key: string,
@@ -61,8 +65,8 @@ async function versionsDeployed(
 export interface Census extends Omit<Usage, 'users'> {
   /** For each HelmRelease, the versions through which it last wrote its objects. */
   readonly releases: ReadonlyMap<string, ReadonlySet<string>>;
-  /** The first object, and the first that names each version. */
-  readonly firsts: ReadonlyMap<string | undefined, BlockingObject>;
+  /** The first object that names each version. The key `undefined` has the first object of all. */
+  readonly firstObjects: ReadonlyMap<string | undefined, BlockingObject>;
 }
 
 const namesVersion = (version: string): Obstruction => ({
@@ -74,33 +78,38 @@ export async function takeCensus(client: KubeClient, live: CrdSpec, via: string)
   const path = resourcePath(`${live.group}/${via}`, live.names.plural);
   const named = new ObjectTally<{ version: string }>(({ version }) => version);
   const releases = new Map<string, Set<string>>();
-  const firsts = new Map<string | undefined, BlockingObject>();
+  const firstObjects = new Map<string | undefined, BlockingObject>();
   let count = 0;
   for await (const { items } of client.pages<ManagedObject>(path, { accept: METADATA_LIST })) {
     for (const object of items ?? []) {
       const { metadata } = object;
       const { managedFields } = metadata;
-      if (count++ === 0) firsts.set(undefined, blockingObject(live, via, object, EXISTS));
+      if (count++ === 0) firstObjects.set(undefined, blockingObject(live, via, object, EXISTS));
       for (const version of new Set(managedFields?.map(versionIn))) {
-        if (!firsts.has(version)) firsts.set(version, blockingObject(live, via, object, namesVersion(version)));
+        if (!firstObjects.has(version))
+          firstObjects.set(version, blockingObject(live, via, object, namesVersion(version)));
         named.add({ version }, metadata);
       }
       const origin = originOf(metadata);
-      if (origin)
-        releases.set(
-          keyOf(origin),
-          (releases.get(keyOf(origin)) ?? new Set<string>()).add(helmsVersion(managedFields) ?? ''),
-        );
+      if (!origin) continue;
+      const written = releases.get(keyOf(origin)) ?? new Set<string>();
+      releases.set(keyOf(origin), written.add(helmsVersion(managedFields) ?? ''));
     }
   }
-  return { count, named: named.groups, releases, firsts };
+  return { count, named: named.groups, releases, firstObjects };
 }
 
-async function scan(live: CrdSpec, via: string, retired: readonly string[], sources: UsageSources): Promise<Usage> {
+async function readAllUsage(
+  live: CrdSpec,
+  via: string,
+  retired: readonly string[],
+  sources: UsageSources,
+): Promise<Usage> {
   const { target, moving, witnesses } = sources;
-  const { count, named, releases, firsts } = await takeCensus(target.client, live, via);
-  // Helm is let through because no object stands in the way, which one that does not cannot witness.
-  witnesses.push(...[...retired, ...(moving ? [] : [undefined])].flatMap((version) => firsts.get(version) ?? []));
+  const { count, named, releases, firstObjects } = await takeCensus(target.client, live, via);
+  // An object blocks if it names a retired version. Unless Helm is about to move the objects, so does any object.
+  const blockingKeys = moving ? retired : [...retired, undefined];
+  witnesses.push(...blockingKeys.flatMap((version) => firstObjects.get(version) ?? []));
   const users = retired.map((version) => ({ version, releases: [] as string[] }));
   for (const [key, written] of releases) {
     const deployed = key === moving ? [] : await versionsDeployed(key, [...written], live, sources);
@@ -113,7 +122,7 @@ async function scan(live: CrdSpec, via: string, retired: readonly string[], sour
   };
 }
 
-async function peek(live: CrdSpec, via: string, { target, witnesses }: UsageSources): Promise<Usage> {
+async function readCountOnly(live: CrdSpec, via: string, { target, witnesses }: UsageSources): Promise<Usage> {
   const apiVersion = `${live.group}/${via}`;
   const request = { accept: METADATA_LIST, query: { limit: 1 } };
   const list = await target.client.request<KubeList<ManagedObject>>(
@@ -124,7 +133,7 @@ async function peek(live: CrdSpec, via: string, { target, witnesses }: UsageSour
   return { count: (list.items?.length ?? 0) + (list.metadata.remainingItemCount ?? 0), named: [], users: [] };
 }
 
-/** Reads who depends on the `retired` versions of the live CRD. It takes only the objects' metadata. */
+/** Reads who depends on the `retired` versions of the live CRD. Only the objects' metadata is fetched. */
 export async function readUsage(
   live: CrdSpec,
   retired: readonly string[],
@@ -134,7 +143,10 @@ export async function readUsage(
   const via = nearestServed(live);
   if (!via) return { depth, failure: 'its objects cannot be listed, since no version is served' };
   try {
-    return { depth, ...(await (depth === 'any' ? peek(live, via, sources) : scan(live, via, retired, sources))) };
+    return {
+      depth,
+      ...(await (depth === 'any' ? readCountOnly(live, via, sources) : readAllUsage(live, via, retired, sources))),
+    };
   } catch (error) {
     if (error instanceof ApiError) return { depth, failure: describeListing(error, live, sources.target.client) };
     throw error;
