@@ -67,7 +67,7 @@ This comes with chart app 1.0.0. No CRD was changed.
 Plan: 1 refused, 1 skipped, 1 unchanged, 1 upgrade.
 `);
   const view = JSON.parse((await plan('-o', 'json')).stdout);
-  expect(Object.keys(view)).toEqual(['result', 'release', 'chart', 'held', 'waiting', 'crds', 'reports']);
+  expect(Object.keys(view)).toEqual(['result', 'release', 'chart', 'held', 'waiting', 'crds', 'reports', 'unknown']);
   expect(view.crds.map(({ action }) => action)).toEqual(['create', 'upgrade', 'unchanged', 'refused']);
   expect(view.crds[3]).toEqual({
     name: `shrunks.${group}`,

@@ -1,10 +1,10 @@
 import { newManifestProblems, type ManifestProblem } from '../validate/manifest-problems.ts';
 import type { CrdSpec } from '../crd/types.ts';
-import type { JsonObject } from '../json.ts';
+import { asObject, type JsonObject } from '../json.ts';
 import { keyOf } from '../kube/objects.ts';
 import { versionIn } from '../crd/versions.ts';
 import type { CrdPair } from '../plan/crd-pair.ts';
-import { asObject, type ObjectIndex, type RepoObject } from '../repo/objects.ts';
+import type { ObjectIndex, RepoObject } from '../repo/objects.ts';
 import { unknownPaths, restoreVariables } from '../repo/unknown.ts';
 import { listOf } from '../report/wording.ts';
 import type { ObjectView } from './types.ts';

@@ -3,8 +3,6 @@ import { asObject, asString, own, type Json, type JsonObject } from '../json.ts'
 // The objects of a checkout, and an index to look them up. No API server has validated these objects, so a field of
 // the wrong type is read as empty.
 
-export { asArray, asObject, asString } from '../json.ts';
-
 /** An object as kustomize-controller would apply it. */
 export interface RepoObject {
   readonly group: string;

@@ -2,11 +2,11 @@ import { InputError } from '../errors.ts';
 import { parseHelmReleaseManifest } from '../flux/parse-release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { composeValues } from '../flux/values.ts';
-import { digestOf, type JsonObject } from '../json.ts';
+import { asObject, digestOf, type JsonObject } from '../json.ts';
 import { chartSourceOf, type ChartSource } from './chart-source.ts';
 import { readProblemOf, type Checkout, type ReadProblem } from './checkout.ts';
 import { readConfigData } from './config-data.ts';
-import { asObject, labelOf, namespacedName, readReference, type RepoObject } from './objects.ts';
+import { labelOf, namespacedName, readReference, type RepoObject } from './objects.ts';
 import { isEncrypted, isUnknown, unknownVariablesIn, withoutUnknown } from './unknown.ts';
 
 // Reads each HelmRelease of a checkout into the chart and the values that decide its CRDs.

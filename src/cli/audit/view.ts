@@ -89,20 +89,21 @@ export function auditText(all: readonly DescribedRelease[]): string[] {
   if (withFindings === 0) return [`No findings in ${total}.`];
 
   const rowsByKind = Map.groupBy(rowsOf(all), ({ kind }): string => kind);
-  // Each kind of finding gets an equal share of the screen, and the last line is for the summary.
-  const maxLines = Math.floor((SCREEN_LINES - 1) / rowsByKind.size) - SECTION_FRAME_LINES;
-  const lines: string[] = [];
-  let hint = '';
-  for (const [kind, meaning] of Object.entries(KINDS)) {
-    const rows = rowsByKind.get(kind);
-    if (!rows) continue;
-    const shown = rowsThatFit(rows, maxLines);
-    lines.push(`${kind}: ${meaning}`, ...rowLines(shown));
-    if (shown.length < rows.length) {
-      lines.push(`  and ${rows.length - shown.length} more like these`);
-      hint = ' -o json lists them all.';
-    }
-    lines.push('');
+  const shownByKind = new Map<string, Row[]>();
+  // The kinds share the screen equally, and one that needs less leaves the rest to the others. The summary takes a line.
+  let freeLines = SCREEN_LINES - 1;
+  for (const [kind, rows] of [...rowsByKind].sort(([, a], [, b]) => rowLines(a).length - rowLines(b).length)) {
+    const shown = rowsThatFit(rows, Math.floor(freeLines / (rowsByKind.size - shownByKind.size)) - SECTION_FRAME_LINES);
+    shownByKind.set(kind, shown);
+    freeLines -= rowLines(shown).length + SECTION_FRAME_LINES;
   }
+  const leftOutOf = (kind: string): number =>
+    (rowsByKind.get(kind)?.length ?? 0) - (shownByKind.get(kind)?.length ?? 0);
+  const lines = Object.entries(KINDS).flatMap(([kind, meaning]) => {
+    const shown = shownByKind.get(kind);
+    const more = leftOutOf(kind) > 0 ? [`  and ${leftOutOf(kind)} more like these`] : [];
+    return shown ? [`${kind}: ${meaning}`, ...rowLines(shown), ...more, ''] : [];
+  });
+  const hint = Object.keys(KINDS).some((kind) => leftOutOf(kind) > 0) ? ' -o json lists them all.' : '';
   return [...lines, `Findings in ${withFindings} of ${total}.${hint}`];
 }
