@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { mapConcurrently } from '../concurrency.ts';
 import { MARKS_FIELD_MANAGER } from '../crd/field-owners.ts';
-import { isKept } from '../crd/marks.ts';
+import { hasKeepPolicy } from '../crd/marks.ts';
 import type { CrdMetadata } from '../crd/types.ts';
 import { isRefusal } from '../errors.ts';
 import type { KubeClient } from '../kube/client.ts';
@@ -18,7 +18,7 @@ export interface Destination {
   readonly servedMarginMs: number;
 }
 
-export interface Result {
+export interface ApplyResult {
   readonly written: Map<string, CrdMetadata>;
   /** The CRDs whose labels or annotations were patched. */
   readonly marked: string[];
@@ -35,7 +35,7 @@ async function awaitServed(updates: readonly WrittenCrd[], destination: Destinat
   if (updates.length > 0) await sleep(servedMarginMs);
 }
 
-async function carryOut(steps: readonly Step[], destination: Destination, result: Result): Promise<void> {
+async function carryOut(steps: readonly Step[], destination: Destination, result: ApplyResult): Promise<void> {
   const { client } = destination;
   // The refusal of a step that the release does not need is noted, and the work goes on.
   const noteRefusal = (name: string, essential: boolean, work: Promise<unknown>): Promise<unknown> =>
@@ -61,7 +61,7 @@ async function carryOut(steps: readonly Step[], destination: Destination, result
     result.written.set(name, written);
     if (expectation) updates.push({ expectation, spec: crd.spec, written });
     // The `keep` policy is not part of the write, since Helm would then own the annotation and remove it.
-    if (!isKept(written)) await noteRefusal(name, false, mark(name, KEEP));
+    if (!hasKeepPolicy(written)) await noteRefusal(name, false, mark(name, KEEP));
   };
   // Large CRDs go first. The smallest one that can be probed goes last, as the sign that all are served.
   const bySize = steps
@@ -85,8 +85,8 @@ async function carryOut(steps: readonly Step[], destination: Destination, result
 }
 
 /** Carries the steps out, and returns when the API server serves the result. */
-export async function apply(steps: readonly Step[], destination: Destination): Promise<Result> {
-  const result: Result = { written: new Map(), marked: [], refused: [] };
+export async function apply(steps: readonly Step[], destination: Destination): Promise<ApplyResult> {
+  const result: ApplyResult = { written: new Map(), marked: [], refused: [] };
   await carryOut(steps, destination, result).catch((error: unknown) => (result.error = error));
   return result;
 }

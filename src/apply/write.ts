@@ -1,13 +1,13 @@
 import { takeOver } from '../crd/field-owners.ts';
 import type { CrdMetadata, LiveCrd } from '../crd/types.ts';
-import { manifestOf, MUST_NOT_EXIST, webhookRemoval, type Write } from '../crd/write.ts';
+import { manifestOf, MUST_NOT_EXIST, webhookRemoval, type CrdWrite } from '../crd/write.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { crdPath } from '../kube/objects.ts';
 
 type Written = Pick<LiveCrd, 'metadata'>;
 
 /** Applies the CRD in place, first taking over the fields of whoever installed it. */
-export async function writeCrd(client: KubeClient, write: Write): Promise<CrdMetadata> {
+export async function writeCrd(client: KubeClient, write: CrdWrite): Promise<CrdMetadata> {
   const path = crdPath(write.name);
   const query = { fieldManager: write.manager };
   let { live } = write;

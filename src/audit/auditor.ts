@@ -7,7 +7,7 @@ import type { LiveCrd } from '../crd/types.ts';
 import { readConfig } from '../flux/annotations.ts';
 import type { FluxApi } from '../flux/api.ts';
 import type { Artifacts } from '../flux/artifacts.ts';
-import { readRecord } from '../flux/helm-record.ts';
+import { readStoredRevision } from '../flux/helm-record.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
 import { historyOf, isInstalled, releaseKey } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
@@ -94,7 +94,8 @@ export class Auditor {
     const found = new Map<string, string>();
     if (!isInstalled(release) || config.templates === 'ignore') return found;
     const [latest] = historyOf(release);
-    const failed = latest === deployedSnapshot(release) ? undefined : await readRecord(target.client, release, latest);
+    const failed =
+      latest === deployedSnapshot(release) ? undefined : await readStoredRevision(target.client, release, latest);
     const templated = failed
       ? await this.#observer.charts.inManifest(failed.manifest)
       : known.filter((crd) => crd.templated).map(({ manifest }) => manifest);

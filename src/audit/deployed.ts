@@ -1,7 +1,7 @@
 import type { ShippedObject } from '../chart/collect.ts';
 import { mayTemplateCrds } from '../chart/render/rendered.ts';
 import { readConfig } from '../flux/annotations.ts';
-import { readRecord, type HelmRecord } from '../flux/helm-record.ts';
+import { readStoredRevision, type StoredRevision } from '../flux/helm-record.ts';
 import { isInstalled, lastDeployed, plainIdentity, progressOf } from '../flux/release.ts';
 import type { Target } from '../flux/targets.ts';
 import type { HelmRelease, Snapshot } from '../flux/types.ts';
@@ -48,7 +48,7 @@ function moved(
 async function fromRecord(
   charts: ChartReader,
   subject: Subject,
-  { chart, values, manifest }: HelmRecord,
+  { chart, values, manifest }: StoredRevision,
   offered: SourceChart | AuditGap,
 ): Promise<Deployed> {
   const { release, config } = subject;
@@ -107,7 +107,7 @@ export async function readDeployed(
   offered: SourceChart | AuditGap,
 ): Promise<Deployed | AuditGap> {
   const subject = { release, target, config: { ...readConfig(release), force: undefined } };
-  const record = await readRecord(target.client, release, deployedSnapshot(release));
+  const record = await readStoredRevision(target.client, release, deployedSnapshot(release));
   if (record) return fromRecord(observer.charts, subject, record, offered);
   return 'cause' in offered ? offered : fromSource(observer, subject, offered);
 }

@@ -1,6 +1,6 @@
 import { InputError } from '../errors.ts';
 import type { JsonObject } from '../json.ts';
-import { resolveCharts, sizeOf } from './dependencies.ts';
+import { resolveCharts, countCharts } from './dependencies.ts';
 import type { Exclusion } from './exclusion.ts';
 import { HOOK_ANNOTATION } from './render/hooks.ts';
 import type { Chart } from './load.ts';
@@ -49,7 +49,7 @@ export async function shippedInCrds(root: Chart, values: JsonObject, reader: Man
         crdFiles: chart.crdFiles,
         shipped: [] as ShippedObject[],
       })),
-    sizeOf(root), // Each subchart takes about a millisecond.
+    countCharts(root), // Each subchart takes about a millisecond.
   );
 
   async function readAll(enabled: boolean, failuresAllowed: number): Promise<void> {

@@ -38,7 +38,8 @@ type CountText = (characters: number) => void;
 const ITEM_COST = 10;
 
 /** Counts the chart and its subcharts at every depth. */
-export const sizeOf = ({ subcharts }: Chart): number => subcharts.reduce((sum, child) => sum + sizeOf(child), 1);
+export const countCharts = ({ subcharts }: Chart): number =>
+  subcharts.reduce((sum, child) => sum + countCharts(child), 1);
 
 function toNode(chart: Chart): ChartNode {
   return {
@@ -93,7 +94,7 @@ function resolveAliases(node: ChartNode, dependencies: readonly Dependency[], sp
     const found = node.subcharts.find((subchart) => satisfies(subchart, dependency));
     dependency.name = dependency.alias || dependency.name;
     if (!found) continue;
-    countCopies(sizeOf(found), 'Chart.yaml');
+    countCopies(countCharts(found), 'Chart.yaml');
     spend((found.metadata.dependencies?.length ?? 0) * ITEM_COST);
     resolved.push({
       ...copyMetadata(found, dependency.name),

@@ -4,7 +4,7 @@
 import { isObject, sameJson, type JsonObject } from '../json.ts';
 import { FIELD_MANAGER } from './field-owners.ts';
 import { withNestedDefaults } from './losses.ts';
-import { helmReleaseOf, isKept, stampOf } from './marks.ts';
+import { helmReleaseOf, hasKeepPolicy, stampOf } from './marks.ts';
 import { formatPath, ITEMS, propertiesOf, VALUES, type Path } from './schema.ts';
 import type { CrdMetadata, CrdSpec, CrdVersion, Schema } from './types.ts';
 import { versionsOwner } from './versions-owner.ts';
@@ -17,7 +17,7 @@ export function mayBeFenced(metadata: CrdMetadata): boolean {
   const stamp = stampOf(metadata);
   if (stamp?.digest.includes('+')) return true;
   if (helmReleaseOf(metadata))
-    return isKept(metadata) && (metadata.generation ?? 0) >= FIRST_TEMPLATED_FENCE_GENERATION;
+    return hasKeepPolicy(metadata) && (metadata.generation ?? 0) >= FIRST_TEMPLATED_FENCE_GENERATION;
   // A release that adopts a CRD with an older copy removes the stamp, and leaves the spec as we wrote it.
   return !stamp && versionsOwner(metadata)?.manager === FIELD_MANAGER;
 }

@@ -22,18 +22,23 @@ export interface Stamp {
   readonly digest: string;
 }
 
-export function pair(record: Marks['labels'], nameKey: string, namespaceKey: string): NamespacedName | undefined {
+export function namespacedNameIn(
+  record: Marks['labels'],
+  nameKey: string,
+  namespaceKey: string,
+): NamespacedName | undefined {
   const name = record?.[nameKey];
   const namespace = record?.[namespaceKey];
   return name && namespace ? { name, namespace } : undefined;
 }
 
 /** Returns the HelmRelease that helm-controller's labels name. */
-export const originOf = (marks: Marks): NamespacedName | undefined => pair(marks.labels, ORIGIN_NAME, ORIGIN_NAMESPACE);
+export const originOf = (marks: Marks): NamespacedName | undefined =>
+  namespacedNameIn(marks.labels, ORIGIN_NAME, ORIGIN_NAMESPACE);
 /** Returns the Helm release that Helm's own annotations name. */
 export const helmReleaseOf = (marks: Marks): NamespacedName | undefined =>
-  pair(marks.annotations, HELM_NAME, HELM_NAMESPACE);
-export const isKept = (marks: Marks): boolean => marks.annotations?.[RESOURCE_POLICY] === 'keep';
+  namespacedNameIn(marks.annotations, HELM_NAME, HELM_NAMESPACE);
+export const hasKeepPolicy = (marks: Marks): boolean => marks.annotations?.[RESOURCE_POLICY] === 'keep';
 
 export function stampOf({ annotations }: Marks): Stamp | undefined {
   const [, chart, version] = /^(.+)@([^@]+)$/.exec(annotations?.[STAMP_CHART] ?? '') ?? [];
@@ -70,7 +75,7 @@ export function helmMarks(chart: Marks, release: ReleaseId): Marks {
 }
 
 /** Tells whether `live` has all of `wanted`. The stamp's chart version may lag, so that a bump alone writes nothing. */
-export function carries(live: Marks, wanted: Marks): boolean {
+export function hasMarks(live: Marks, wanted: Marks): boolean {
   return (['labels', 'annotations'] as const).every((field) =>
     Object.entries(wanted[field] ?? {}).every(([key, value]) => key === STAMP_CHART || live[field]?.[key] === value),
   );

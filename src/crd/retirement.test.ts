@@ -3,7 +3,7 @@ import { integer, text, version } from '../../testing/charts.ts';
 import { specOf } from '../../testing/facts.ts';
 import { helmsVersion, movedOwners } from './object-owners.ts';
 import { retirementOf } from './retirement.ts';
-import { byAge } from './versions.ts';
+import { compareVersionAge } from './versions.ts';
 
 /** `*` marks the storage version, `~` a version of another shape, and `hook` a webhook. */
 function spec(words) {
@@ -35,7 +35,7 @@ test.for([
 
 test('versions are ordered as they come out', () => {
   const ordered = ['old', 'v1alpha2', 'v1alpha10', 'v1beta1', 'v1', 'v2alpha1', 'v2', 'v10'];
-  expect(ordered.toReversed().sort(byAge)).toEqual(ordered);
+  expect(ordered.toReversed().sort(compareVersionAge)).toEqual(ordered);
 });
 
 const owner = (manager, operation, name, field, more = {}) => ({

@@ -1,7 +1,7 @@
 import { diffSchemas, mayLoseData } from './diff.ts';
 import { rootSchema } from './schema.ts';
 import type { CrdSpec } from './types.ts';
-import { byAge, hasWebhook, servedVersions, storageOf, versionOf } from './versions.ts';
+import { compareVersionAge, hasWebhook, servedVersions, storageOf, versionOf } from './versions.ts';
 
 // Works out which API versions a chart removes or stops serving, and how stored objects can get out of them.
 
@@ -59,7 +59,7 @@ export function retirementOf(live: CrdSpec, chart: CrdSpec): Retirement | undefi
   return {
     removed,
     unserved,
-    ahead: removed.length > 0 && removed.every((name) => byAge(name, storage) < 0),
+    ahead: removed.length > 0 && removed.every((name) => compareVersionAge(name, storage) < 0),
     route: routeFor(live, chart, removed),
     storage: versionOf(live, storage) && (hasWebhook(live) || !hasWebhook(chart)) ? storage : undefined,
   };

@@ -41,7 +41,7 @@ export function notedMove({ annotations }: CrdMetadata): StorageMove | undefined
 }
 
 /** Returns the move if it can still be taken back, which ends once anyone else has written the versions. */
-export function openMove({ metadata, spec }: LiveCrd): StorageMove | undefined {
+export function reversibleMove({ metadata, spec }: LiveCrd): StorageMove | undefined {
   const move = notedMove(metadata);
   return move?.digest === digestOfVersions(spec) ? move : undefined;
 }

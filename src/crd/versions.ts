@@ -17,7 +17,7 @@ export const nearestServed = (spec: CrdSpec): string | undefined =>
   versionOf(spec, storageOf(spec))?.served ? storageOf(spec) : servedVersions(spec)[0];
 
 /** Sorts versions as they come out: v1alpha1, v1beta1, v1, v2alpha1. Names of another form count as the oldest. */
-export function byAge(a: string, b: string): number {
+export function compareVersionAge(a: string, b: string): number {
   const rank = (name: string): number => {
     const [, major = 0, stage = '', minor = 0] = /^v(\d+)(?:(alpha|beta)(\d+))?$/.exec(name) ?? [];
     return (Number(major) * 3 + ['alpha', 'beta', ''].indexOf(stage)) * 1e6 + Number(minor);

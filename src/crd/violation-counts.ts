@@ -15,7 +15,7 @@ export type ViolationCount = Violation & ObjectCount;
 
 const keyOf = ({ path, rule, kind }: Violation): string => `${path} ${kind} ${rule}`;
 
-export const distinct = (violations: readonly Violation[]): Violation[] => [
+export const distinctViolations = (violations: readonly Violation[]): Violation[] => [
   ...new Map(violations.map((violation) => [keyOf(violation), violation])).values(),
 ];
 
@@ -28,6 +28,6 @@ export class ViolationTally {
   }
 
   add({ metadata }: StoredObject, violations: readonly Violation[]): void {
-    for (const violation of distinct(violations)) this.#tally.add(violation, metadata);
+    for (const violation of distinctViolations(violations)) this.#tally.add(violation, metadata);
   }
 }

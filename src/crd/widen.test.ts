@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { integer, object, text, version } from '../../testing/charts.ts';
 import { liveOf, specOf } from '../../testing/facts.ts';
 import { compare } from './compare.ts';
-import { asTheyAre, keepAll, narrow, widen } from './widen.ts';
+import { allVersionsStaying, keepAll, narrow, widen } from './widen.ts';
 
 const PRESERVE = { 'x-kubernetes-preserve-unknown-fields': true };
 const list = (items, more = {}) => ({ type: 'array', items, ...more });
@@ -11,7 +11,7 @@ const rules = (...all) => ({ 'x-kubernetes-validations': all.map((rule) => ({ ru
 const KEYED = { 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['id'] };
 const fieldOf = (spec, index = 0) => spec.versions[index].schema.openAPIV3Schema.properties.spec.properties.a;
 const wide = (chart, live, holdStorage = false) =>
-  widen(chart, liveOf(live), { keep: keepAll, versions: asTheyAre(live), holdStorage });
+  widen(chart, liveOf(live), { keep: keepAll, versions: allVersionsStaying(live), holdStorage });
 
 test.for([
   ['a field', text, undefined, text],

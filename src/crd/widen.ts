@@ -10,18 +10,18 @@ import { widenSchema, type KeepsPath } from './widen-schema.ts';
 // or a rollback may still need. This file builds that spec, and narrows it again to what stored objects use.
 
 /** A live version that stays listed, and served if `served` is set. The chart may serve it in any case. */
-export interface Staying {
+export interface StayingVersion {
   readonly name: string;
   readonly served: boolean;
 }
 
-export const asTheyAre = ({ versions }: CrdSpec): Staying[] =>
+export const allVersionsStaying = ({ versions }: CrdSpec): StayingVersion[] =>
   versions.map(({ name, served }) => ({ name, served: Boolean(served) }));
 
 export interface Widening {
   readonly keep: KeepsPath;
   /** Until its upgrade has succeeded, Helm needs the versions that the chart retires, to upgrade and to roll back. */
-  readonly versions: readonly Staying[];
+  readonly versions: readonly StayingVersion[];
   /** The live storage version stays the storage version. */
   readonly holdStorage: boolean;
 }
@@ -39,7 +39,7 @@ function haveOneShape(spec: CrdSpec, names: readonly string[]): boolean {
  * Adds the staying versions to the chart's spec. If they need a webhook that the chart drops, that webhook stays too.
  * But the old webhook cannot know a version that is new in the chart, and then they are no longer served.
  */
-function withStayingVersions(chart: CrdSpec, live: LiveCrd, staying: readonly Staying[]): CrdSpec {
+function withStayingVersions(chart: CrdSpec, live: LiveCrd, staying: readonly StayingVersion[]): CrdSpec {
   const wanted = staying
     .filter(({ name, served }) => served && !versionOf(chart, name)?.served)
     .map(({ name }) => name);
@@ -138,7 +138,7 @@ export function narrow(
   const toUnserve = servedVersions(live.spec).filter((name) => !versionOf(chart, name) && !staysServed(name));
   if (!unserveFirst || toUnserve.length === 0)
     return { spec: widen(chart, live, { keep: keepUsed(used), versions, holdStorage }), onlyUnserves: false };
-  const afterUnserving = asTheyAre(live.spec).map(({ name, served }) => ({
+  const afterUnserving = allVersionsStaying(live.spec).map(({ name, served }) => ({
     name,
     served: served && !toUnserve.includes(name),
   }));

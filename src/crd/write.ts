@@ -2,7 +2,7 @@ import { parseJson } from '../json.ts';
 import type { CrdMetadata, CrdSpec, Marks } from './types.ts';
 
 /** One CRD, ready to be sent. */
-export interface Write {
+export interface CrdWrite {
   readonly name: string;
   readonly manager: string;
   readonly marks: Marks;
@@ -16,13 +16,13 @@ export interface Write {
 /** No object has this resourceVersion, so an apply that carries it can create the CRD and cannot change one. */
 export const MUST_NOT_EXIST = '1';
 
-export function manifestOf({ name, marks, spec, live }: Write, absentVersion?: string): string {
+export function manifestOf({ name, marks, spec, live }: CrdWrite, absentVersion?: string): string {
   const metadata = { name, ...marks, uid: live?.uid, resourceVersion: live?.resourceVersion ?? absentVersion };
   return `{"apiVersion":"apiextensions.k8s.io/v1","kind":"CustomResourceDefinition","metadata":${JSON.stringify(metadata)},"spec":${spec}}`;
 }
 
 /** Returns a merge patch that sets the versions and drops the webhook at once, so no object is converted wrongly. */
-export function webhookRemoval({ spec, live }: Write): object {
+export function webhookRemoval({ spec, live }: CrdWrite): object {
   return {
     metadata: { resourceVersion: live?.resourceVersion },
     spec: { ...(parseJson(spec) as CrdSpec), conversion: { strategy: 'None', webhook: null } },

@@ -6,7 +6,7 @@ import { readHelmRecord } from './helm-storage.ts';
 import type { HelmRelease, Snapshot } from './types.ts';
 
 /** The chart, values and manifest of one revision, as far as Helm's storage has them. */
-export interface HelmRecord {
+export interface StoredRevision {
   /** The chart lacks its subcharts, which Helm does not store. */
   readonly chart: Chart;
   readonly values: JsonObject;
@@ -14,11 +14,11 @@ export interface HelmRecord {
 }
 
 /** Returns undefined if Helm's record of the snapshot is gone, or may not be read. */
-export async function readRecord(
+export async function readStoredRevision(
   client: KubeClient,
   release: HelmRelease,
   snapshot: Snapshot | undefined,
-): Promise<HelmRecord | undefined> {
+): Promise<StoredRevision | undefined> {
   if (!snapshot) return undefined;
   const revision = { ...release, status: { ...release.status, history: [snapshot] } };
   const stored = await readHelmRecord(client, revision, 'latest').catch((error: unknown) => {

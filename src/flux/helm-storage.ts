@@ -13,7 +13,7 @@ import {
   historyOf,
   isInstalled,
   isVersionOf,
-  nativeOverwrites,
+  fluxOverwritesCrds,
   reinstallCause,
   type ChartIdentity,
 } from './release.ts';
@@ -95,11 +95,11 @@ export async function overwritesCrds(
   chartName: string,
   settings: ManagerSettings,
 ): Promise<boolean> {
-  if (!isInstalled(release) || reinstallCause(release, chartName)) return nativeOverwrites(release, settings);
-  const ifRecordIsLost = nativeOverwrites(release, settings);
-  const ifServerSide = nativeOverwrites(release, settings, 'server-side');
+  if (!isInstalled(release) || reinstallCause(release, chartName)) return fluxOverwritesCrds(release, settings);
+  const ifRecordIsLost = fluxOverwritesCrds(release, settings);
+  const ifServerSide = fluxOverwritesCrds(release, settings, 'server-side');
   if (!ifRecordIsLost && !ifServerSide) return false;
-  if (nativeOverwrites(release, settings, 'client-side')) return true;
+  if (fluxOverwritesCrds(release, settings, 'client-side')) return true;
   const stored = await readHelmRecord(client, release, 'latest').catch((error: unknown) => {
     if (isTransient(error)) throw error;
   });

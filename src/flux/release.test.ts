@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { dropsRequests, hasDeployed, nativeOverwrites, openRequests, uninstallsOnFailure } from './release.ts';
+import { dropsRequests, hasDeployed, fluxOverwritesCrds, unhandledRequests, uninstallsOnFailure } from './release.ts';
 
 const CHART = { name: 'app', version: '2.0.0', trackedVersion: '2.0.0' };
 
@@ -43,7 +43,7 @@ test.for([
 ])(
   'with %j, client-side apply %s and after %s, Flux overwrites CRDs: %s',
   ([spec, clientSideApply, previous, does]) => {
-    expect(nativeOverwrites({ spec }, { clientSideApply }, previous)).toBe(does);
+    expect(fluxOverwritesCrds({ spec }, { clientSideApply }, previous)).toBe(does);
   },
 );
 
@@ -57,7 +57,7 @@ test.for([
   const full = (key) => `reconcile.fluxcd.io/${key}`;
   const annotations = Object.fromEntries(Object.entries(given).map(([key, at]) => [full(key), at]));
   const release = { metadata: { annotations }, status };
-  expect([openRequests(release), dropsRequests(release)]).toEqual([open.map(full), dropped]);
+  expect([unhandledRequests(release), dropsRequests(release)]).toEqual([open.map(full), dropped]);
 });
 
 const RETRIES = { remediation: { retries: 1 } };

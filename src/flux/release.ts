@@ -40,7 +40,7 @@ export function helmNamesOf({ metadata, spec }: HelmRelease): { helmName: string
 }
 
 /** Lists the fields under which helm-controller writes crds/ itself. An unset field means Create. */
-export function nativePolicies({ spec }: HelmRelease): string[] {
+export function fluxCrdPolicyFields({ spec }: HelmRelease): string[] {
   return (['install', 'upgrade'] as const)
     .filter((action) => spec[action]?.crds !== 'Skip')
     .map((action) => `spec.${action}.crds`);
@@ -59,7 +59,7 @@ export function withNativeSkip({ spec, ...release }: HelmRelease): HelmRelease {
  * server-side apply (helm-controller: internal/action/crds.go). `previous` is how Helm last applied the release, and is
  * absent for an install.
  */
-export function nativeOverwrites(
+export function fluxOverwritesCrds(
   { spec: { install, upgrade } }: HelmRelease,
   { clientSideApply }: Pick<ManagerSettings, 'clientSideApply'>,
   previous?: 'server-side' | 'client-side',
@@ -149,7 +149,7 @@ export interface Waiting {
   readonly fault?: boolean;
 }
 
-export const isDormant = ({ spec, metadata }: HelmRelease): boolean =>
+export const isSuspendedOrDeleted = ({ spec, metadata }: HelmRelease): boolean =>
   spec.suspend === true || metadata.deletionTimestamp !== undefined;
 
 /** Identifies helm-controller's last attempt. */
@@ -212,7 +212,7 @@ const FORCE_AT = 'reconcile.fluxcd.io/forceAt';
  * Lists the annotations of a `flux reconcile helmrelease --force` or `--reset` that helm-controller has yet to act on.
  * An annotation counts only while it equals `requestedAt`.
  */
-export function openRequests({ metadata: { annotations = {} }, status }: HelmRelease): string[] {
+export function unhandledRequests({ metadata: { annotations = {} }, status }: HelmRelease): string[] {
   const handled = { [FORCE_AT]: status?.lastHandledForceAt, 'reconcile.fluxcd.io/resetAt': status?.lastHandledResetAt };
   const at = annotations[REQUESTED_AT];
   return Object.entries(handled).flatMap(([key, last]) => (at && annotations[key] === at && last !== at ? [key] : []));
@@ -220,15 +220,15 @@ export function openRequests({ metadata: { annotations = {} }, status }: HelmRel
 
 /** helm-controller honours `--force` and `--reset` only in its first try, so it drops those that the gate has held. */
 export const dropsRequests = (release: HelmRelease): boolean =>
-  openRequests(release).length > 0 &&
+  unhandledRequests(release).length > 0 &&
   release.status?.lastHandledReconcileAt === release.metadata.annotations?.[REQUESTED_AT];
 
 /** helm-controller has not finished handling `--force` or `--reset`. Renewing them now could make it upgrade twice. */
-export const awaitsRequests = (release: HelmRelease): boolean =>
-  openRequests(release).length > 0 && !dropsRequests(release);
+export const isHandlingRequests = (release: HelmRelease): boolean =>
+  unhandledRequests(release).length > 0 && !dropsRequests(release);
 
 /** Tells whether `flux reconcile --force` has asked for an upgrade, whatever is deployed. */
-export const isForceRequested = (release: HelmRelease): boolean => openRequests(release).includes(FORCE_AT);
+export const isForceRequested = (release: HelmRelease): boolean => unhandledRequests(release).includes(FORCE_AT);
 
 /** Tells whether Flux's drift correction applies the schemas of templated CRDs again. */
 export function correctsDrift({ spec: { driftDetection } }: HelmRelease): boolean {

@@ -1,5 +1,5 @@
 import { namesAny } from '../crd/object-owners.ts';
-import { openMove, storingIn, unnotedMove, versionsBefore, type StorageMove } from '../crd/storage-move.ts';
+import { reversibleMove, storingIn, unnotedMove, versionsBefore, type StorageMove } from '../crd/storage-move.ts';
 import type { LiveCrd } from '../crd/types.ts';
 import { hasWebhook, nearestServed, storageOf } from '../crd/versions.ts';
 import { ApiError, isRefusal, messageOf } from '../errors.ts';
@@ -105,7 +105,7 @@ export class Migrator {
       const earlier = this.#earlierMove(crd, storage);
       const refusals = await prove(this.#client, beforeMove(crd, earlier), this.#migration);
       if (refusals.length > 0)
-        return openMove(crd) && storageOf(crd.spec) === storage.to
+        return reversibleMove(crd) && storageOf(crd.spec) === storage.to
           ? this.#refused(crd, refusals)
           : { kind: 'stuck', refusals, passing: false };
       this.#crd = await moveStorage(this.#client, await this.#unchangedCrd(), { ...storage, writesObjects }, earlier);
@@ -130,12 +130,12 @@ export class Migrator {
   }
 
   #refused(crd: LiveCrd, refusals: readonly Refusal[], blockingObject?: ObjectMeta): MigrationState {
-    return { kind: 'refused', refusals, blockingObject, movedBefore: openMove(crd) === undefined };
+    return { kind: 'refused', refusals, blockingObject, movedBefore: reversibleMove(crd) === undefined };
   }
 
   /** Returns an unfinished move to the same version, which this migration takes over. */
   #earlierMove(crd: LiveCrd, { to, manager }: StorageTarget): Omit<StorageMove, 'by'> | undefined {
-    const move = openMove(crd) ?? unnotedMove(crd, manager);
+    const move = reversibleMove(crd) ?? unnotedMove(crd, manager);
     return move?.to === to ? move : undefined;
   }
 
@@ -180,7 +180,7 @@ export class Migrator {
   /** Rewrites the objects. After an earlier pass, the objects that it left are tried first. */
   async #rewriteAll(crd: LiveCrd): Promise<Leftovers> {
     const writer = new ObjectWriter(this.#client, crd);
-    const move = openMove(crd);
+    const move = reversibleMove(crd);
     const visit = (object: CustomResource): Promise<Obstacle | undefined> => this.#rewrite(writer, crd, move, object);
     const earlier = this.#leftovers;
     if (earlier) {
@@ -237,7 +237,7 @@ export class Migrator {
    */
   async #finish({ to, by, manager }: StorageTarget): Promise<MigrationState | undefined> {
     let crd = await this.#unchangedCrd();
-    const move = openMove(crd);
+    const move = reversibleMove(crd);
     if (move) {
       const original = beforeMove(crd, move);
       const narrowed = by === 'command' && move.restore ? storingIn(original.spec.versions, to) : crd.spec.versions;

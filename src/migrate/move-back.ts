@@ -1,6 +1,6 @@
 import { FIELD_MANAGER, HELM_FIELD_MANAGER } from '../crd/field-owners.ts';
 import { helmReleaseOf } from '../crd/marks.ts';
-import { notedMove, openMove, storingIn, versionsBefore, type StorageMove } from '../crd/storage-move.ts';
+import { notedMove, reversibleMove, storingIn, versionsBefore, type StorageMove } from '../crd/storage-move.ts';
 import type { LiveCrd } from '../crd/types.ts';
 import { nearestServed, servedVersions, storageOf } from '../crd/versions.ts';
 import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
@@ -51,7 +51,7 @@ export class MoveBack {
     const move = live && notedMove(live.metadata);
     if (!live || move?.by !== this.#options.by) return undefined;
     const manager = managerOf(live, move);
-    if (!openMove(live)) {
+    if (!reversibleMove(live)) {
       await patchCrd(this.#client, live, { manager, move: null });
       return undefined;
     }
@@ -62,7 +62,7 @@ export class MoveBack {
   /** Takes the move back as far as it can go now. This can be called again at any time. */
   async advance(): Promise<MoveBackState> {
     const live = await this.moveStorage();
-    const move = live && openMove(live);
+    const move = live && reversibleMove(live);
     if (!live || !move) return { kind: 'restored' };
     const { generation } = live.metadata;
     if (!this.#wait || this.#wait.generation !== generation) {

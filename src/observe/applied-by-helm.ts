@@ -34,10 +34,10 @@ export async function appliedDespiteExclusion(
 ): Promise<ChartObject[]> {
   if (intent.policy === 'Skip' || (intent.templatesAreHelms && !intent.newVersion)) return [];
   const excluded = entries.filter(({ status }) => status === 'excluded');
-  const hookMayWrite =
-    helmWillAct(intent) && excluded.some(({ templated }) => !templated) && (await render(true))?.hookMayWrite;
+  const hookMayWriteCrds =
+    helmWillAct(intent) && excluded.some(({ templated }) => !templated) && (await render(true))?.hookMayWriteCrds;
   return excluded.filter(({ templated, manifest }) => {
-    if (!templated) return hookMayWrite;
+    if (!templated) return hookMayWriteCrds;
     return !(HOOK_ANNOTATION in manifest.annotations) || (helmWillAct(intent) && runsAsHook(manifest, chart.release));
   });
 }

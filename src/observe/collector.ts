@@ -3,7 +3,7 @@ import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
 import type { Chart } from '../chart/load.ts';
 import type { ManifestReader } from '../chart/manifests.ts';
 import { TemplateError } from '../chart/render/process.ts';
-import { Renderer, type Programs, type Rendered, type RenderInput } from '../chart/render/render.ts';
+import { Renderer, type Programs, type RenderedChart, type RenderInput } from '../chart/render/render.ts';
 import { mayHaveHooks, mayTemplateCrds } from '../chart/render/rendered.ts';
 import { isTransient, messageOf } from '../errors.ts';
 import type { ReleaseConfig } from '../flux/annotations.ts';
@@ -34,7 +34,7 @@ export interface CollectedCrds {
   readonly mayTemplate: boolean;
   readonly renderFailure?: Failure;
   /** Undefined if the chart does not render, or if only hooks matter and it has none. */
-  readonly render: (onlyForHooks?: boolean) => Promise<Rendered | undefined>;
+  readonly render: (onlyForHooks?: boolean) => Promise<RenderedChart | undefined>;
 }
 
 /** What the cluster adds to a render. `coming` are the APIs that crds/ will have added when Helm runs. */
@@ -88,9 +88,9 @@ export class Collector {
     const { chart, values, config } = job;
     const shipped = await shippedInCrds(chart, values, this.#manifests);
     const entries = selectCrds(shipped, config.exclusion);
-    let rendering: Promise<Rendered> | undefined;
-    const rendered = (): Promise<Rendered> => (rendering ??= this.#render(job, entries, surroundings));
-    const render = async (onlyForHooks = false): Promise<Rendered | undefined> =>
+    let rendering: Promise<RenderedChart> | undefined;
+    const rendered = (): Promise<RenderedChart> => (rendering ??= this.#render(job, entries, surroundings));
+    const render = async (onlyForHooks = false): Promise<RenderedChart | undefined> =>
       onlyForHooks && !mayHaveHooks(chart)
         ? undefined
         : rendered().catch((error: unknown) => {
@@ -143,7 +143,11 @@ export class Collector {
     return crds;
   }
 
-  async #render(job: ReleaseChart, entries: readonly ChartObject[], surroundings: Surroundings): Promise<Rendered> {
+  async #render(
+    job: ReleaseChart,
+    entries: readonly ChartObject[],
+    surroundings: Surroundings,
+  ): Promise<RenderedChart> {
     const { release, origin, chart, values } = job;
     const { helmName: releaseName, helmNamespace: namespace } = helmNamesOf(release);
     const coming = entries.flatMap(({ status, manifest }) => (status === 'included' ? manifest.serves : []));

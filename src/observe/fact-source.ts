@@ -5,7 +5,7 @@ import type { YamlDocument } from '../chart/yaml.ts';
 import type { Comparison, Validation } from '../crd/compare.ts';
 import type { OwnCheck, StoredObject } from '../crd/losses.ts';
 import type { CrdMetadata, CrdSpec, LiveCrd } from '../crd/types.ts';
-import type { Write } from '../crd/write.ts';
+import type { CrdWrite } from '../crd/write.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
 import type { JsonObject } from '../json.ts';
 import type { CrdFacts, Deletion, Depth, MaybeUnknown, ObjectLosses, Validity } from '../plan/facts.ts';
@@ -67,7 +67,7 @@ export interface FactSource {
   liveCrd(name: string): Promise<LiveCrd | undefined>;
   /** The other HelmRelease that a live CRD's labels name. Only `withChart` tells whether it still ships the CRD. */
   otherOwner(live: CrdMetadata, withChart: boolean): Promise<CrdFacts['otherOwner']>;
-  dryRun(write: Write, intent: Intent): Promise<DryRunAnswer>;
+  dryRun(write: CrdWrite, intent: Intent): Promise<DryRunAnswer>;
 
   /** What the objects of a CRD would lose. */
   losses(query: LossQuery): Promise<MaybeUnknown & ObjectLosses>;

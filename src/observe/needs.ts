@@ -46,7 +46,7 @@ async function fromSchemas(
     case 'rendered': {
       const rendered = await context.render(final.newStorage === undefined);
       const objects = objectsOfKind(rendered?.documents ?? [], copy.spec.group, copy.spec.names.kind);
-      return { rendered: { hookMayWrite: rendered?.hookMayWrite ?? false, versions: objects.map(versionIn) } };
+      return { rendered: { hookMayWriteCrds: rendered?.hookMayWriteCrds ?? false, versions: objects.map(versionIn) } };
     }
     case 'usage':
       return { usage: await source.usage(spec, retiredBy(final.retirement), wanted.depth, intent) };

@@ -5,7 +5,7 @@ import { hasRunTimeConversion } from '../crd/field-owners.ts';
 import { baseDigest, stampOf } from '../crd/marks.ts';
 import { fitToLive } from '../crd/target-spec.ts';
 import type { CrdSpec, LiveCrd } from '../crd/types.ts';
-import { asTheyAre, keepAll, narrow, widen } from '../crd/widen.ts';
+import { allVersionsStaying, keepAll, narrow, widen } from '../crd/widen.ts';
 import type { Content, Difference, Shape } from './facts.ts';
 import { helmWillAct, type Intent } from './intent.ts';
 
@@ -59,7 +59,7 @@ function specFor(
     ? widen(live.spec, { ...live, spec: earlier }, { keep: keepAll, versions: [], holdStorage: false })
     : live.spec;
   if (shape.kind === 'put-back') return { spec: restored };
-  const widening = { keep: keepAll, versions: asTheyAre(live.spec), holdStorage: shape.holdStorage };
+  const widening = { keep: keepAll, versions: allVersionsStaying(live.spec), holdStorage: shape.holdStorage };
   return { spec: widen(copy.spec, { ...live, spec: restored }, widening) };
 }
 

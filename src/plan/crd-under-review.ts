@@ -1,7 +1,7 @@
 import { FIELD_MANAGER, HELM_FIELD_MANAGER } from '../crd/field-owners.ts';
-import { carries, helmMarks, ownMarks, stampOf } from '../crd/marks.ts';
+import { hasMarks, helmMarks, ownMarks, stampOf } from '../crd/marks.ts';
 import type { Marks } from '../crd/types.ts';
-import type { Write } from '../crd/write.ts';
+import type { CrdWrite } from '../crd/write.ts';
 import type { CrdFacts, Need } from './facts.ts';
 import { helmWillAct, type Intent } from './intent.ts';
 import type { Owner } from './ownership.ts';
@@ -65,11 +65,11 @@ export function underReview(facts: CrdFacts, owner: Owner, intent: Intent): CrdU
 
 /** A templated CRD's other labels are left to Helm. Many hold the chart's version. */
 export const isMarked = ({ live, templated, marks }: CrdUnderReview, { release }: Intent): boolean =>
-  live !== undefined && carries(live.metadata, templated ? helmMarks({}, release) : marks);
+  live !== undefined && hasMarks(live.metadata, templated ? helmMarks({}, release) : marks);
 
 export const managerOf = ({ templated }: CrdUnderReview): string => (templated ? HELM_FIELD_MANAGER : FIELD_MANAGER);
 
-export function writeOf(crd: CrdUnderReview, content: NonNullable<CrdFacts['content']>): Write {
+export function writeOf(crd: CrdUnderReview, content: NonNullable<CrdFacts['content']>): CrdWrite {
   const [{ name, marks, live }, manager] = [crd, managerOf(crd)];
   return { name, manager, marks, live: live?.metadata, spec: content.spec, dropsWebhook: content.dropsWebhook };
 }

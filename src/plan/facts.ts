@@ -6,7 +6,7 @@ import type { ViolationCount } from '../crd/violation-counts.ts';
 import type { Loss } from '../crd/losses.ts';
 import type { CrdMetadata, Marks } from '../crd/types.ts';
 import type { Narrowing } from '../crd/widen.ts';
-import type { Write } from '../crd/write.ts';
+import type { CrdWrite } from '../crd/write.ts';
 import type { Migration } from './verdict.ts';
 
 /** All that a plan rests on. */
@@ -106,7 +106,7 @@ export interface CrdFacts {
   readonly usage?: MaybeUnknown & { readonly depth: Depth } & (Usage | { readonly failure: string });
   readonly validity?: Validity;
   /** From the chart's templates: whether a hook may write CRDs, and the versions of its objects of this kind. */
-  readonly rendered?: { readonly hookMayWrite: boolean; readonly versions: readonly string[] };
+  readonly rendered?: { readonly hookMayWriteCrds: boolean; readonly versions: readonly string[] };
   readonly conversion?: MaybeUnknown & { readonly failure?: string };
   readonly content?: Content;
   /** The API server has rejected a wide form, as invalid or too large. */
@@ -186,4 +186,4 @@ export type Need =
   | { readonly need: 'usage'; readonly depth: Depth }
   | { readonly need: 'objects'; readonly own: OwnObjects }
   | { readonly need: 'content'; readonly shape: Shape }
-  | { readonly need: 'dry-run'; readonly write: Write };
+  | { readonly need: 'dry-run'; readonly write: CrdWrite };

@@ -1,5 +1,5 @@
 import { isAppliedByArgo } from '../crd/field-owners.ts';
-import { HELM_NAME, helmReleaseOf, originOf, pair, type NamespacedName } from '../crd/marks.ts';
+import { HELM_NAME, helmReleaseOf, originOf, namespacedNameIn, type NamespacedName } from '../crd/marks.ts';
 import type { CrdMetadata, Marks, ReleaseId } from '../crd/types.ts';
 import type { CrdFacts, Need } from './facts.ts';
 import type { Intent } from './intent.ts';
@@ -36,7 +36,7 @@ const has = (marks: Marks, key: string): boolean =>
 
 function otherDeployer(live: CrdMetadata, shipped: Marks): string | undefined {
   for (const [group, kind] of APPLIERS) {
-    const applier = pair(live.labels, `${group}/name`, `${group}/namespace`);
+    const applier = namespacedNameIn(live.labels, `${group}/name`, `${group}/namespace`);
     if (applier && !has(shipped, `${group}/name`)) return `${kind} ${applier.namespace}/${applier.name}`;
   }
   // A mark that the chart itself ships says nothing about who applied it.

@@ -82,7 +82,7 @@ test.for([
   ['a CRD from crds/', {}, {}, {}, true],
   ['a templated one', { templated: true, metadata: helms() }, {}, {}, false],
   ['one that a template has too', {}, {}, { leftOut: [{ name: 'a', status: 'hook', templated: true }] }, false],
-  ['one that a hook Job may apply', { rendered: { hookMayWrite: true, versions: [] } }, {}, {}, false],
+  ['one that a hook Job may apply', { rendered: { hookMayWriteCrds: true, versions: [] } }, {}, {}, false],
   ['one that a native policy applies', {}, NATIVE, {}, false],
   ["one that leaves Helm's manifest", { metadata: helms() }, {}, {}, false],
 ])('whether crds.exclude is a way out for %s', ([, crd, why, facts, excludable]) =>

@@ -1,6 +1,6 @@
 import { FIELD_MANAGER } from '../crd/field-owners.ts';
 import type { LiveCrd } from '../crd/types.ts';
-import { byAge, servedVersions, storageOf, versionOf } from '../crd/versions.ts';
+import { compareVersionAge, servedVersions, storageOf, versionOf } from '../crd/versions.ts';
 import { InputError } from '../errors.ts';
 import type { Usage } from './facts.ts';
 import type { Migration } from './verdict.ts';
@@ -13,7 +13,8 @@ export interface Request {
   readonly hold: string;
 }
 
-export const newestServed = ({ spec }: LiveCrd): string | undefined => servedVersions(spec).sort(byAge).at(-1);
+export const newestServed = ({ spec }: LiveCrd): string | undefined =>
+  servedVersions(spec).sort(compareVersionAge).at(-1);
 
 /** Whether the hold is for a chart that drops this CRD's storage version. A hold for many CRDs names only the first. */
 function dropsStorageVersion({ metadata, spec }: LiveCrd, hold: string): boolean {
@@ -28,8 +29,8 @@ function dropsStorageVersion({ metadata, spec }: LiveCrd, hold: string): boolean
 function likeliestSuccessor({ spec }: LiveCrd): string | undefined {
   const stability = (name: string): number => (name.includes('alpha') ? 0 : name.includes('beta') ? 1 : 2);
   return servedVersions(spec)
-    .filter((name) => byAge(name, storageOf(spec)) > 0)
-    .sort((a, b) => stability(a) - stability(b) || byAge(a, b))
+    .filter((name) => compareVersionAge(name, storageOf(spec)) > 0)
+    .sort((a, b) => stability(a) - stability(b) || compareVersionAge(a, b))
     .at(-1);
 }
 
@@ -50,9 +51,10 @@ export function requestedMigration(
   const stored = live.status?.storedVersions?.filter((name) => name !== to) ?? [];
   const named = usage.named.filter(
     ({ version }) =>
-      version !== to && (stored.includes(version) || !versionOf(live.spec, version)?.served || byAge(version, to) < 0),
+      version !== to &&
+      (stored.includes(version) || !versionOf(live.spec, version)?.served || compareVersionAge(version, to) < 0),
   );
-  const from = [...new Set([...stored, ...named.map(({ version }) => version)])].sort(byAge);
+  const from = [...new Set([...stored, ...named.map(({ version }) => version)])].sort(compareVersionAge);
   if (from.length === 0) return undefined;
   return {
     crd: live.metadata.name,

@@ -19,7 +19,7 @@ function drops({ stored = true, served = true, webhook = 'none', ahead = true, s
   const retirement = { removed: ['v0'], unserved: served ? ['v0'] : [], ahead, storage, route: { to: 'v1', webhook } };
   return {
     differs: { narrows: true, storedVersionsRemoved: stored ? ['v0'] : [], retirement, ...differs },
-    rendered: { hookMayWrite: false, versions: [] },
+    rendered: { hookMayWriteCrds: false, versions: [] },
     wide: { isWide: true, retiring: ['v0'] },
   };
 }
@@ -61,7 +61,7 @@ const tables = {
     ['one that is running', { migration: { running: { disown: [] }, first: true } }, MIGRATES, 'migrate first'],
     [
       'a hook that writes the CRD',
-      { ...drops(), ...OBJECTS, rendered: { hookMayWrite: true } },
+      { ...drops(), ...OBJECTS, rendered: { hookMayWriteCrds: true } },
       MIGRATES,
       'migrate to v1 disown first',
     ],

@@ -1,5 +1,5 @@
 import { retiredBy } from '../crd/retirement.ts';
-import type { Staying } from '../crd/widen.ts';
+import type { StayingVersion } from '../crd/widen.ts';
 import type { Depth, Need, Usage } from './facts.ts';
 import type { Intent } from './intent.ts';
 import { managerOf, type CrdUnderReview } from './crd-under-review.ts';
@@ -56,7 +56,7 @@ export function migrationOf(crd: CrdUnderReview, intent: Intent, storage?: { to:
 export function versionsKept(
   crd: CrdUnderReview,
   { lossAccepted, migrates }: Intent,
-): { versions: Staying[]; kept: Refusal[] } {
+): { versions: StayingVersion[]; kept: Refusal[] } {
   const retirement = crd.templated ? undefined : crd.live?.final.retirement;
   const { removed = [], unserved = [] } = retirement ?? {};
   const { usage } = crd;

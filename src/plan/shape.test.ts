@@ -3,7 +3,7 @@ import { answered, BACK, helms, intent, inUse, REPAIR, stamped } from '../../tes
 import { judge } from './judge.ts';
 
 const NARROWING = { kind: 'narrowing', newVersion: false };
-const rendered = (more = {}) => ({ rendered: { hookMayWrite: false, versions: [], ...more } });
+const rendered = (more = {}) => ({ rendered: { hookMayWriteCrds: false, versions: [], ...more } });
 const DROPS = { differs: { narrows: true }, wide: { isWide: true } };
 const MOVES = { differs: { newStorage: 'v2' }, wide: { isWide: true } };
 const PENDING = { metadata: stamped('new+wide') };
@@ -13,7 +13,7 @@ test.for([
   ['one that does, with the templates unread', DROPS, {}, 'need rendered'],
   ['and read', { ...DROPS, ...rendered() }, {}, 'wide new+wide'],
   ['a retired version', { ...DROPS, ...rendered(), wide: { isWide: true, retiring: ['v0'] } }, {}, 'wide new+v0'],
-  ['a hook that may write CRDs', { ...DROPS, wide: {}, ...rendered({ hookMayWrite: true }) }, {}, 'chart new'],
+  ['a hook that may write CRDs', { ...DROPS, wide: {}, ...rendered({ hookMayWriteCrds: true }) }, {}, 'chart new'],
   ['a native policy', { ...DROPS, wide: {} }, { nativeApplies: true }, 'chart new'],
   ['a wide form that is rejected', { ...DROPS, wide: {}, wideRejected: true }, {}, 'chart new'],
   ['an adoption, which is never narrowed', { ...DROPS, metadata: {} }, NARROWING, 'wide new'],

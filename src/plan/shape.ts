@@ -56,7 +56,7 @@ function upgradeShape({ live, move, rendered, wideRejected }: CrdUnderReview, in
   // Whoever applies the chart's copy after us would undo the wide form, or conflict with it.
   if (move === 'forward' && (wideRejected || intent.nativeApplies)) return { kind: 'chart' };
   if (!rendered) return { need: 'rendered' };
-  if (move === 'forward' && rendered.hookMayWrite) return { kind: 'chart' };
+  if (move === 'forward' && rendered.hookMayWriteCrds) return { kind: 'chart' };
   // The webhook may not be up when Helm writes the chart's object, which then must need no conversion.
   return { kind: 'wide', holdStorage: newStorage !== undefined && !rendered.versions.includes(newStorage) };
 }

@@ -3,14 +3,14 @@ import {
   HELM_NAME,
   HELM_NAMESPACE,
   helmReleaseOf,
-  isKept,
+  hasKeepPolicy,
   originLabels,
   RESOURCE_POLICY,
   STAMP_CHART,
   STAMP_DIGEST,
 } from '../crd/marks.ts';
 import type { CrdMetadata } from '../crd/types.ts';
-import type { Write } from '../crd/write.ts';
+import type { CrdWrite } from '../crd/write.ts';
 import type { Facts } from './facts.ts';
 import { helmWillAct, type Intent } from './intent.ts';
 import type { Judged } from './judge.ts';
@@ -27,7 +27,7 @@ export interface MetadataPatch {
 export type Step = { readonly name: string; readonly essential: boolean } & (
   | { readonly kind: 'mark'; readonly patch: MetadataPatch }
   /** Without an expectation only the metadata changes, and there is nothing to wait for. */
-  | { readonly kind: 'write'; readonly write: Write; readonly expectation: Expectation | undefined }
+  | { readonly kind: 'write'; readonly write: CrdWrite; readonly expectation: Expectation | undefined }
   /** It goes on after the other steps are done. Helm waits for an essential one. */
   | { readonly kind: 'migrate'; readonly migration: Migration }
   | { readonly kind: 'await'; readonly expectation: Expectation }
@@ -40,7 +40,7 @@ export const KEEP: MetadataPatch = { annotations: { [RESOURCE_POLICY]: 'keep' } 
 export function isExposed(live: CrdMetadata, intent: Intent): boolean {
   const helm = helmReleaseOf(live);
   const { helmName, helmNamespace } = intent.release;
-  return helmWillAct(intent) && helm?.name === helmName && helm.namespace === helmNamespace && !isKept(live);
+  return helmWillAct(intent) && helm?.name === helmName && helm.namespace === helmNamespace && !hasKeepPolicy(live);
 }
 
 /** What a live CRD that is not written still needs. */
@@ -48,7 +48,7 @@ function patchFor(crd: Judged, live: CrdMetadata, { release }: Intent): Metadata
   // Helm takes a CRD that it renders over from any owner, and could then delete it.
   const helmTakesIt = crd.templated && !crd.lookedUp;
   if (live.deletionTimestamp || (crd.owner.kind === 'other' && !helmTakesIt)) return undefined;
-  if (!isSkip(crd.verdict, 'older') || crd.owner.kind !== 'nobody') return isKept(live) ? undefined : KEEP;
+  if (!isSkip(crd.verdict, 'older') || crd.owner.kind !== 'nobody') return hasKeepPolicy(live) ? undefined : KEEP;
   const earlier = [STAMP_CHART, STAMP_DIGEST, HELM_NAME, HELM_NAMESPACE];
   return {
     // Adopting depends on who owned the CRD. Protecting it does not.
@@ -86,7 +86,7 @@ export function stepsOf(crds: readonly Judged[], { owned, rendered }: Facts, int
   if (migrations.some(({ essential }) => essential)) return migrations;
   const shipped = new Set(crds.map(({ name }) => name));
   const unshipped = owned.flatMap(({ metadata: live, excluded }): Step[] =>
-    shipped.has(live.name) || excluded || isKept(live) || live.annotations?.['helm.sh/hook']
+    shipped.has(live.name) || excluded || hasKeepPolicy(live) || live.annotations?.['helm.sh/hook']
       ? []
       : [{ kind: 'mark', name: live.name, essential: rendered && isExposed(live, intent), patch: KEEP }],
   );

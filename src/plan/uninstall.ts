@@ -1,5 +1,5 @@
 import type { Exclusion } from '../chart/exclusion.ts';
-import { isKept } from '../crd/marks.ts';
+import { hasKeepPolicy } from '../crd/marks.ts';
 import type { Marks } from '../crd/types.ts';
 import type { Deletion, Facts } from './facts.ts';
 import type { Intent } from './intent.ts';
@@ -13,7 +13,7 @@ export function deletedByUninstall<T extends Marks & { readonly name: string }>(
   exclusion?: Exclusion,
 ): T[] {
   const isHook = ({ annotations }: T): boolean => annotations?.['helm.sh/hook'] !== undefined;
-  return templated.filter((crd) => !isKept(crd) && !isHook(crd) && exclusion?.match(crd.name) === undefined);
+  return templated.filter((crd) => !hasKeepPolicy(crd) && !isHook(crd) && exclusion?.match(crd.name) === undefined);
 }
 
 /** Why an uninstall may be near: a changed name makes helm-controller reinstall, or a failure would be remediated. */

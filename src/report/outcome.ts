@@ -1,7 +1,7 @@
 // Puts the words to a decision on a release.
 import { hasStatus, messageOf } from '../errors.ts';
 import type { ReleaseConfig } from '../flux/annotations.ts';
-import { nativePolicies, type Waiting } from '../flux/release.ts';
+import { fluxCrdPolicyFields, type Waiting } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { decide, decideOnError, INVALID_POLICY, type Decision, type Execution } from '../plan/decision.ts';
 import type { Plan } from '../plan/plan.ts';
@@ -76,7 +76,7 @@ export function planOutcome(
   const reports = [
     ...uninstallReports(plan),
     ...lastingReports(plan),
-    ...nativePolicyReport(nativePolicies(release), overwrittenByFlux),
+    ...nativePolicyReport(fluxCrdPolicyFields(release), overwrittenByFlux),
     ...configReports(config),
     ...refusedStepsReport(refused),
     ...contestReport(foughtOver),

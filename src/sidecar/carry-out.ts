@@ -1,4 +1,4 @@
-import { apply, type Result } from '../apply/apply.ts';
+import { apply, type ApplyResult } from '../apply/apply.ts';
 import { releaseLogger } from '../flux/events.ts';
 import type { Plan } from '../plan/plan.ts';
 import { isWrite } from '../plan/verdict.ts';
@@ -10,7 +10,7 @@ function remember(
   parts: ReconcileParts,
   { inputs: { release, target }, followed: { drift } }: Reconcile,
   plan: Plan,
-  result: Result,
+  result: ApplyResult,
 ): void {
   const { observer, metrics } = parts;
   for (const step of plan.kind === 'steps' ? plan.steps : []) {
@@ -32,7 +32,7 @@ function remember(
 }
 
 /** Applies the plan's steps, and reports the writes that have landed, also if a later step has failed. */
-export async function carryOut(parts: ReconcileParts, look: Reconcile, plan: Plan): Promise<Result> {
+export async function carryOut(parts: ReconcileParts, look: Reconcile, plan: Plan): Promise<ApplyResult> {
   const { reporter, servedMarginMs } = parts;
   const { release, target, artifact } = look.inputs;
   await reporter.closeWriting(release, plan, artifact.revision);

@@ -3,7 +3,7 @@ import { KeyedLock } from '../concurrency.ts';
 import { messageOf } from '../errors.ts';
 import { readConfig } from '../flux/annotations.ts';
 import { releaseLogger } from '../flux/events.ts';
-import { awaitsRequests, isDormant, releaseKey, sourceKeyOf } from '../flux/release.ts';
+import { isHandlingRequests, isSuspendedOrDeleted, releaseKey, sourceKeyOf } from '../flux/release.ts';
 import { conditionOf, type HelmRelease } from '../flux/types.ts';
 import type { ReleaseInputs, ReadOptions } from '../observe/cluster/inputs.ts';
 import type { AnnotationWriter } from './events/annotation-writer.ts';
@@ -120,7 +120,7 @@ export class Reconciler {
       const inputs = await this.#parts.observer.inputs.read(release, reading);
       if (!('waiting' in inputs)) return { ...base, inputs, outcome: await work(inputs) };
       const outcome = waitingOutcome(inputs, readConfig(release));
-      return { ...base, outcome: isDormant(release) ? { ...outcome, reports: [], dormant: true } : outcome };
+      return { ...base, outcome: isSuspendedOrDeleted(release) ? { ...outcome, reports: [], dormant: true } : outcome };
     } catch (error) {
       return { ...base, outcome: failureOutcome(error, readConfig(release)) };
     }
@@ -137,8 +137,8 @@ export class Reconciler {
 
     const { outcome } = looked;
     const [key, inputs, now] = [releaseKey(release), looked.inputs?.key, Date.now()];
-    const canCome = this.#parts.gated && !isDormant(release);
-    const wake = wakeAfter(before, outcome, { inputs, canCome, isAsked: canCome && awaitsRequests(release), now });
+    const canCome = this.#parts.gated && !isSuspendedOrDeleted(release);
+    const wake = wakeAfter(before, outcome, { inputs, canCome, isAsked: canCome && isHandlingRequests(release), now });
     // What the gate has found meanwhile is newer.
     const overtaken = followed.tracked.known.visits !== before.known.visits;
     if (wake.why && !overtaken) followed.on({ type: wake.why, inputs, now, cause: holdOf(outcome)?.id });
@@ -207,7 +207,7 @@ export class Reconciler {
     for (const other of interests.consumersOf(source)) {
       if (other === key || releases.get(other)?.tracked.phase === 'turned-away') continue;
       const sibling = await observer.api.release(other);
-      if (sibling && !isDormant(sibling) && conditionOf(sibling, 'Ready')?.reason === 'ArtifactFailed')
+      if (sibling && !isSuspendedOrDeleted(sibling) && conditionOf(sibling, 'Ready')?.reason === 'ArtifactFailed')
         await ledger.wake(sibling);
     }
   }

@@ -1,7 +1,7 @@
 import { withBudget } from './budget.ts';
 import { isObject, type Json, type JsonObject } from '../json.ts';
 import { decode } from './decode.ts';
-import { distinct, type Violation } from '../crd/violation-counts.ts';
+import { distinctViolations, type Violation } from '../crd/violation-counts.ts';
 import { formatPath, hasStatusSubresource } from '../crd/schema.ts';
 import type { Schema } from '../crd/types.ts';
 import { checkId } from './keywords.ts';
@@ -87,7 +87,7 @@ export function newViolations(
     if (failures?.length === 0) return [];
     const earlier = failures && underBefore(object);
     if (!earlier) return [{ path: version, rule: 'the schema, which is too costly to try', kind: 'unchecked' }];
-    const violations = distinct(
+    const violations = distinctViolations(
       onlyNewFailures(failures, earlier).map((failure) => ({
         path: formatPath(version, failure.path),
         rule: failure.check.rule,

@@ -36,12 +36,12 @@ export interface Programs {
   readonly kustomizeBinary?: string;
 }
 
-export interface Rendered {
+export interface RenderedChart {
   readonly crds: ShippedObject[];
   /** The rendered documents that bear on CRDs, which include all that may be custom resources. */
   readonly documents: readonly YamlDocument[];
   /** One of the chart's hooks may apply CRDs. */
-  readonly hookMayWrite: boolean;
+  readonly hookMayWriteCrds: boolean;
 }
 
 /** Runs a program in an empty folder, and returns what to keep of its output. */
@@ -100,7 +100,7 @@ export class Renderer {
     this.#reader = reader;
   }
 
-  async render(chart: Chart, input: RenderInput): Promise<Rendered> {
+  async render(chart: Chart, input: RenderInput): Promise<RenderedChart> {
     const documents = await this.#runCached({ ...input, origin: sha256(input.origin) }, async (home) => {
       const output = await runConfined({
         program: 'helm',
@@ -132,7 +132,7 @@ export class Renderer {
       }
     }
     const ownNames = [input.releaseName, input.namespace, ...chartNamesOf(chart)];
-    return { crds, documents, hookMayWrite: documents.some((document) => mayWriteCrds(document, ownNames)) };
+    return { crds, documents, hookMayWriteCrds: documents.some((document) => mayWriteCrds(document, ownNames)) };
   }
 
   /** Applies the patches of one kustomize post-renderer. The patches are inline, so kustomize reads no other file. */

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import PQueue from 'p-queue';
 import { originOf } from '../../crd/marks.ts';
-import { openMove } from '../../crd/storage-move.ts';
+import { reversibleMove } from '../../crd/storage-move.ts';
 import type { LiveCrd } from '../../crd/types.ts';
 import { nearestServed, storageOf } from '../../crd/versions.ts';
 import { ApiError, InputError, messageOf } from '../../errors.ts';
@@ -136,7 +136,7 @@ function exitCodeFor(refusals: readonly Refusal[]): number {
 async function migrateOne(context: Context, name: string): Promise<number> {
   const { api, flags, turns } = context;
   let { live, migration } = await turns.add(() => readMigration(context, name));
-  const move = openMove(live);
+  const move = reversibleMove(live);
   const isHalfMovedBack = move?.by === 'command' && move.from === storageOf(live.spec);
   if (isHalfMovedBack && !flags.dryRun && migration?.storage?.to !== move.to) {
     await restore(context, name);

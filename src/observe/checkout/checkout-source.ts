@@ -7,8 +7,8 @@ import { LossTally, type StoredObject } from '../../crd/losses.ts';
 import { helmMarks, ownMarks } from '../../crd/marks.ts';
 import { readSpec, type CrdMetadata, type CrdSpec, type LiveCrd } from '../../crd/types.ts';
 import { storageOf, versionIn } from '../../crd/versions.ts';
-import type { Write } from '../../crd/write.ts';
-import { helmNamesOf, isInstalled, nativeOverwrites } from '../../flux/release.ts';
+import type { CrdWrite } from '../../crd/write.ts';
+import { helmNamesOf, isInstalled, fluxOverwritesCrds } from '../../flux/release.ts';
 import type { JsonObject } from '../../json.ts';
 import { keyOf } from '../../kube/objects.ts';
 import type { CrdFacts, Deletion, MaybeUnknown, ObjectLosses, Validity } from '../../plan/facts.ts';
@@ -45,7 +45,7 @@ export class CheckoutSource implements FactSource {
   }
 
   fluxOverwritesCrds(): Promise<boolean> {
-    return Promise.resolve(nativeOverwrites(this.#chart.release, {}));
+    return Promise.resolve(fluxOverwritesCrds(this.#chart.release, {}));
   }
 
   async deployedObjects(): Promise<readonly YamlDocument[] | undefined> {
@@ -71,7 +71,7 @@ export class CheckoutSource implements FactSource {
     return Promise.resolve({ exists: false, excludes: false, unknown: 'who else owns the CRDs' });
   }
 
-  dryRun({ spec }: Write): Promise<DryRunAnswer> {
+  dryRun({ spec }: CrdWrite): Promise<DryRunAnswer> {
     return Promise.resolve({ spec, dryRun: { changesSpec: true, unknown: 'whether the API server accepts the CRDs' } });
   }
 

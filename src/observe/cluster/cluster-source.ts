@@ -3,7 +3,7 @@ import type { Manifest } from '../../chart/manifests.ts';
 import { splitDocuments, type YamlDocument } from '../../chart/yaml.ts';
 import type { Validation } from '../../crd/compare.ts';
 import type { CrdMetadata, CrdSpec, LiveCrd } from '../../crd/types.ts';
-import type { Write } from '../../crd/write.ts';
+import type { CrdWrite } from '../../crd/write.ts';
 import { hasStatus } from '../../errors.ts';
 import type { FluxApi } from '../../flux/api.ts';
 import { isInStorage, isInSync, overwritesCrds, readHelmRecord } from '../../flux/helm-storage.ts';
@@ -126,7 +126,7 @@ export class ClusterSource implements FactSource {
     return this.otherOwners.of(live, withChart);
   }
 
-  async dryRun(write: Write, intent: Intent): Promise<DryRunAnswer> {
+  async dryRun(write: CrdWrite, intent: Intent): Promise<DryRunAnswer> {
     const { dryRun: when = 'always' } = this.#options;
     if (when === 'unless-new' && !this.reads.owned?.length)
       this.skippedDryRun = await (this.#isLargeNewSet ??= isLargeNewSet(this.#included, intent, this.#chart.target));
@@ -155,9 +155,9 @@ export class ClusterSource implements FactSource {
     return readUsage(live, retired, depth, {
       ...this.#readers,
       target: this.#chart.target,
-      moving: helmWillAct(intent) ? keyOf(intent.release) : undefined,
+      releaseBeingMoved: helmWillAct(intent) ? keyOf(intent.release) : undefined,
       onOtherRelease: this.#options.onOtherRelease,
-      witnesses: this.reads.blockingObjects,
+      blockingObjects: this.reads.blockingObjects,
     });
   }
 

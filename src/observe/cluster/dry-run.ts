@@ -1,7 +1,7 @@
 import type { ChartObject } from '../../chart/collect.ts';
 import { mapConcurrently } from '../../concurrency.ts';
 import type { CrdSpec, LiveCrd } from '../../crd/types.ts';
-import { manifestOf, MUST_NOT_EXIST, webhookRemoval, type Write } from '../../crd/write.ts';
+import { manifestOf, MUST_NOT_EXIST, webhookRemoval, type CrdWrite } from '../../crd/write.ts';
 import { hasStatus, isRefusal } from '../../errors.ts';
 import type { Target } from '../../flux/targets.ts';
 import { parseJson } from '../../json.ts';
@@ -11,10 +11,10 @@ import { helmWillAct, type Intent } from '../../plan/intent.ts';
 import type { DryRunAnswer } from '../fact-source.ts';
 
 /** Takes the spec from a dry run that is not an apply, and so has dropped the keys that the server does not know. */
-const cleaned = (write: Write, { spec }: LiveCrd): string =>
+const cleaned = (write: CrdWrite, { spec }: LiveCrd): string =>
   JSON.stringify({ ...spec, conversion: (parseJson(write.spec) as CrdSpec).conversion });
 
-async function ask(client: KubeClient, write: Write): Promise<DryRunAnswer> {
+async function ask(client: KubeClient, write: CrdWrite): Promise<DryRunAnswer> {
   const { name, live, manager } = write;
   const [path, query] = [crdPath(name), { fieldManager: manager, dryRun: 'All' }];
   const apply = async (spec: string): Promise<DryRunAnswer> => {
@@ -35,7 +35,7 @@ async function ask(client: KubeClient, write: Write): Promise<DryRunAnswer> {
 }
 
 /** Has the API server check a write. */
-export function dryRun(client: KubeClient, write: Write): Promise<DryRunAnswer> {
+export function dryRun(client: KubeClient, write: CrdWrite): Promise<DryRunAnswer> {
   return ask(client, write).catch((error: unknown) => {
     if (!isRefusal(error)) throw error;
     return { spec: write.spec, dryRun: { rejection: error.message } };

@@ -3,7 +3,7 @@ import { crdsAnnotations, readConfig, type ReleaseConfig } from '../../flux/anno
 import type { FluxApi } from '../../flux/api.ts';
 import { blockingDependency } from '../../flux/depends-on.ts';
 import type { ManagerSettings } from '../../flux/manager-settings.ts';
-import { isDormant, sourceKey, sourceRefOf, type Waiting } from '../../flux/release.ts';
+import { isSuspendedOrDeleted, sourceKey, sourceRefOf, type Waiting } from '../../flux/release.ts';
 import { lagsTemplate, readyArtifact } from '../../flux/sources.ts';
 import type { Target, Targets } from '../../flux/targets.ts';
 import type { Artifact, HelmRelease, Source, SourceRef } from '../../flux/types.ts';
@@ -79,7 +79,7 @@ export class InputReader {
     release: HelmRelease,
     reading: ReadOptions,
   ): Promise<Pick<ReleaseInputs, 'source' | 'artifact' | 'values'> | Waiting> {
-    if (isDormant(release))
+    if (isSuspendedOrDeleted(release))
       return { waiting: release.metadata.deletionTimestamp ? 'it is being deleted' : 'it is suspended' };
     const ref = sourceRefOf(release);
     if (!ref) return { waiting: 'it must have either spec.chart or spec.chartRef' };

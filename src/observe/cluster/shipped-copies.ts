@@ -1,7 +1,7 @@
 import type { Manifest } from '../../chart/manifests.ts';
 import { readSpec, type CrdSpec } from '../../crd/types.ts';
 import { hasStatus, isTransient, TransientError } from '../../errors.ts';
-import { readRecord } from '../../flux/helm-record.ts';
+import { readStoredRevision } from '../../flux/helm-record.ts';
 import { historyOf, lastDeployed } from '../../flux/release.ts';
 import type { HelmRelease, Snapshot } from '../../flux/types.ts';
 import type { KubeClient } from '../../kube/client.ts';
@@ -30,7 +30,7 @@ export async function shippedCopies(
   crd: string,
 ): Promise<CrdSpec[]> {
   async function inRecord(snapshot: Snapshot | undefined): Promise<Manifest[]> {
-    const record = await readRecord(client, release, snapshot);
+    const record = await readStoredRevision(client, release, snapshot);
     if (!record) return [];
     const inCrds = await charts.inCrds(record.chart, record.values);
     return [...inCrds.map(({ manifest }) => manifest), ...(await charts.inManifest(record.manifest))];

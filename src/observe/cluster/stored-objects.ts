@@ -8,7 +8,7 @@ import { resourcePath, type KubeList } from '../../kube/objects.ts';
 import type { ObjectLosses } from '../../plan/facts.ts';
 import { blockingObject, EXISTS, type BlockingObject, type Obstruction } from './blocking-object.ts';
 
-export interface Findings {
+export interface ObjectInspection {
   readonly objects: ObjectLosses;
   /** For each path, one object that stands in the way. Checking on it is far cheaper than listing them all again. */
   readonly blockingObjects: readonly BlockingObject[];
@@ -43,7 +43,7 @@ export async function inspectObjects(
   comparison: Comparison,
   isOwn: OwnCheck,
   signal?: AbortSignal,
-): Promise<Findings> {
+): Promise<ObjectInspection> {
   const path = (version: string): string => resourcePath(`${live.group}/${version}`, live.names.plural);
   const tally = new LossTally(isOwn);
   const blockingObjects: BlockingObject[] = [];

@@ -30,11 +30,11 @@ export interface UsageSources {
   readonly targets: Targets;
   readonly target: Target;
   /** The HelmRelease that Helm is about to move off the old versions, as `namespace/name`. */
-  readonly moving: string | undefined;
+  readonly releaseBeingMoved: string | undefined;
   /** Called with each other HelmRelease that the answer depends on. */
   readonly onOtherRelease?: (key: string) => void;
   /** Collects the blocking objects. */
-  readonly witnesses: Observation[];
+  readonly blockingObjects: Observation[];
 }
 
 /**
@@ -105,14 +105,14 @@ async function readAllUsage(
   retired: readonly string[],
   sources: UsageSources,
 ): Promise<Usage> {
-  const { target, moving, witnesses } = sources;
+  const { target, releaseBeingMoved, blockingObjects } = sources;
   const { count, named, releases, firstObjects } = await takeCensus(target.client, live, via);
   // An object blocks if it names a retired version. Unless Helm is about to move the objects, so does any object.
-  const blockingKeys = moving ? retired : [...retired, undefined];
-  witnesses.push(...blockingKeys.flatMap((version) => firstObjects.get(version) ?? []));
+  const blockingKeys = releaseBeingMoved ? retired : [...retired, undefined];
+  blockingObjects.push(...blockingKeys.flatMap((version) => firstObjects.get(version) ?? []));
   const users = retired.map((version) => ({ version, releases: [] as string[] }));
   for (const [key, written] of releases) {
-    const deployed = key === moving ? [] : await versionsDeployed(key, [...written], live, sources);
+    const deployed = key === releaseBeingMoved ? [] : await versionsDeployed(key, [...written], live, sources);
     for (const use of users) if (deployed.includes(use.version)) use.releases.push(key);
   }
   return {
@@ -122,14 +122,14 @@ async function readAllUsage(
   };
 }
 
-async function readCountOnly(live: CrdSpec, via: string, { target, witnesses }: UsageSources): Promise<Usage> {
+async function readCountOnly(live: CrdSpec, via: string, { target, blockingObjects }: UsageSources): Promise<Usage> {
   const apiVersion = `${live.group}/${via}`;
   const request = { accept: METADATA_LIST, query: { limit: 1 } };
   const list = await target.client.request<KubeList<ManagedObject>>(
     resourcePath(apiVersion, live.names.plural),
     request,
   );
-  for (const object of list.items ?? []) witnesses.push(blockingObject(live, via, object, EXISTS));
+  for (const object of list.items ?? []) blockingObjects.push(blockingObject(live, via, object, EXISTS));
   return { count: (list.items?.length ?? 0) + (list.metadata.remainingItemCount ?? 0), named: [], users: [] };
 }
 

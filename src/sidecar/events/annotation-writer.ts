@@ -4,7 +4,7 @@ import { KeyedLock } from '../../concurrency.ts';
 import { hasStatus, isRefusal, messageOf } from '../../errors.ts';
 import type { FluxApi } from '../../flux/api.ts';
 import { releaseLogger } from '../../flux/events.ts';
-import { dropsRequests, openRequests, releaseKey, REQUESTED_AT } from '../../flux/release.ts';
+import { dropsRequests, unhandledRequests, releaseKey, REQUESTED_AT } from '../../flux/release.ts';
 import { STATE_ANNOTATION } from '../../flux/state-annotation.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { decode, encode, type Journal } from './journal.ts';
@@ -137,7 +137,7 @@ export class AnnotationWriter {
     const stored = annotations?.[STATE_ANNOTATION] ?? null;
     const failures = ours?.failures ?? 0;
     const journal = ours && failures > 0 ? ours.journal : decode(stored);
-    return { uid, resourceVersion, stored, failures, journal, requests: openRequests(release) };
+    return { uid, resourceVersion, stored, failures, journal, requests: unhandledRequests(release) };
   }
 
   #keepUnsaved(release: HelmRelease, page: Page, error: unknown): void {
