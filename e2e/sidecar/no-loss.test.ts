@@ -169,6 +169,8 @@ test.for(['a forced reconcile', 'drift correction'])(
     const world = await deployed((w) => templated(w, '1.0.0', PLAIN), options);
     await world.kube.patch(world.crdPath('Widget'), { spec: { versions: [version('v1', COLORED)] } });
     await world.store('Widget', 'first', { color: 'red' });
+    const planned = await world.plan(`--release=${world.namespace}/app`);
+    expect(planned.code, planned.stdout).toBe(route.includes('drift') ? 3 : 0);
     const forceAt = route.includes('drift') ? null : 'now';
     await world.annotate('app', { 'reconcile.fluxcd.io/requestedAt': 'now', 'reconcile.fluxcd.io/forceAt': forceAt });
     await world.event('app', 'CRDChangeRefused', /v1.spec.color/);

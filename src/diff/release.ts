@@ -9,7 +9,7 @@ import { observe, planFrom } from '../observe/observe.ts';
 import type { CrdPair } from '../plan/crd-pair.ts';
 import type { Plan } from '../plan/plan.ts';
 import { diffResultOf } from '../plan/result.ts';
-import { deletedByUninstall } from '../plan/uninstall.ts';
+import { deletedByUninstall, deletedByUpgrade } from '../plan/uninstall.ts';
 import { isSkip } from '../plan/verdict.ts';
 import { NEXT_UPGRADE } from '../plan/write-permission.ts';
 import type { ObjectIndex } from '../repo/objects.ts';
@@ -43,7 +43,7 @@ function leftBehind(
     !later.has(name) && after?.config.exclusion.match(name) === undefined && (comparesTemplates || !templated);
   const gone = [...crdsOf(before).values()].filter(isGone);
   const templated = gone.flatMap((crd) => (crd.templated ? [crd.manifest] : []));
-  const deleted = deletedByUninstall(templated).map(({ name }) => name);
+  const deleted = (after ? deletedByUpgrade(templated) : deletedByUninstall(templated)).map(({ name }) => name);
   const deletion = after
     ? '. Helm deletes it with all its objects, unless the sidecar runs and the release has crds.policy'
     : '. The uninstall deletes it with all its objects. To keep it, deploy helm.sh/resource-policy: keep on it first';
@@ -100,9 +100,9 @@ async function planChange(
   return { plan, release, pairs: pairs.sort((a, b) => a.copy.name.localeCompare(b.copy.name)) };
 }
 
-/** The CRDs that the uninstall of a reinstall deletes, if the release is held for that. */
+/** The CRDs that go when helm-controller uninstalls the release, to install it again under a changed name. */
 function deletedByReinstall(plan: Plan, before: Side | undefined): Manifest[] {
-  const names = plan.kind === 'hold' && plan.uninstallCause === 'reinstall' ? (plan.uninstall?.unprotected ?? []) : [];
+  const names = plan.uninstall?.reinstall ? plan.uninstall.unprotected : [];
   return names.flatMap((name) => crdsOf(before).get(name)?.manifest ?? []);
 }
 
@@ -118,10 +118,15 @@ export async function compareRelease(change: ReleaseChange): Promise<ReleaseView
     ...unknownValues(change),
     ...(after?.config.problems ?? []),
   ];
-  const findings = { deletedCrds: deleted.length, renderFailure };
   const view = { release: key ?? null, from: chartOf(before), to: chartOf(after), compared: !renderFailure };
   if (!after) {
-    const result = diffResultOf({ ...findings, planResult: 'unchanged', affectedObjects: 0, unreadCrds: 0 });
+    const result = diffResultOf({
+      planResult: 'unchanged',
+      affectedObjects: 0,
+      deletedCrds: deleted.length,
+      unreadCrds: 0,
+      renderFailure,
+    });
     return { ...view, result, crds: [], objects: [], deleted, notes, held: null, unknown: [] };
   }
 
@@ -143,7 +148,13 @@ export async function compareRelease(change: ReleaseChange): Promise<ReleaseView
   return {
     ...view,
     compared: view.compared && unread.length === 0,
-    result: diffResultOf({ ...findings, planResult, affectedObjects: objects.length, unreadCrds: unread.length }),
+    result: diffResultOf({
+      planResult,
+      affectedObjects: objects.length,
+      deletedCrds: deleted.length + reinstalled.length,
+      unreadCrds: unread.length,
+      renderFailure,
+    }),
     // A plan lists no risks for a change that it refuses, and a reviewer wants to see all of them.
     crds: crds.map((crd) => {
       const refused = crd.action === 'refused' && plan.crds.find(({ name }) => name === crd.name);

@@ -1,19 +1,27 @@
 import type { Exclusion } from '../chart/exclusion.ts';
-import { hasKeepPolicy } from '../crd/marks.ts';
+import { hasKeepPolicy, RESOURCE_POLICY } from '../crd/marks.ts';
 import type { Marks } from '../crd/types.ts';
 import type { Deletion, Facts } from './facts.ts';
 import type { Intent } from './intent.ts';
+
+type NamedCrd = Marks & { readonly name: string };
+
+const isHook = ({ annotations }: Marks): boolean => annotations?.['helm.sh/hook'] !== undefined;
+
+/** An uninstall trims the policy and ignores its case. An upgrade takes only the exact word. */
+const isKeptOnUninstall = ({ annotations }: Marks): boolean =>
+  annotations?.[RESOURCE_POLICY]?.trim().toLowerCase() === 'keep';
+
+/** Which of the templated CRDs that a chart no longer renders Helm's upgrade deletes, unless the sidecar protects them. */
+export const deletedByUpgrade = <T extends NamedCrd>(dropped: readonly T[]): T[] =>
+  dropped.filter((crd) => !hasKeepPolicy(crd) && !isHook(crd));
 
 /**
  * Which of a release's templated CRDs an uninstall deletes, with all their objects. Helm goes by the copies in its
  * manifest, whatever the live CRDs say, and a hook is not in that manifest. An excluded CRD is not the sidecar's concern.
  */
-export function deletedByUninstall<T extends Marks & { readonly name: string }>(
-  templated: readonly T[],
-  exclusion?: Exclusion,
-): T[] {
-  const isHook = ({ annotations }: T): boolean => annotations?.['helm.sh/hook'] !== undefined;
-  return templated.filter((crd) => !hasKeepPolicy(crd) && !isHook(crd) && exclusion?.match(crd.name) === undefined);
+export function deletedByUninstall<T extends NamedCrd>(templated: readonly T[], exclusion?: Exclusion): T[] {
+  return templated.filter((crd) => !isKeptOnUninstall(crd) && !isHook(crd) && exclusion?.match(crd.name) === undefined);
 }
 
 /** Why an uninstall may be near: a changed name makes helm-controller reinstall, or a failure would be remediated. */

@@ -1,0 +1,92 @@
+// `diff` refuses what the gate would hold, and foretells no deletion that Helm would not make.
+import { mkdtempSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, describe, expect, test } from 'vitest';
+import { chart, crd } from '../../testing/charts.ts';
+import { cli, scratch } from '../../testing/process.ts';
+import { chartAt, CHECKOUT, helmRelease, widget, writeRepo } from '../../testing/repos.ts';
+import { COLOURED, KEPT, patchOfCrds, PLAIN } from '../../testing/shared-world.ts';
+
+const NAME = 'widgets.shop.example.com';
+const KEEP = KEPT.metadata.annotations;
+const widgets = (fields = COLOURED, more?) => crd('Widget', 'shop.example.com', fields, more);
+const templated = (more?) => chart('app', '1.0.0', { templates: [widgets(COLOURED, more)] });
+const painted = widget('painted', { colour: 'red' });
+
+const home = scratch();
+afterAll(() => rmSync(home, { recursive: true }));
+
+/** A checkout with one release of this chart, or with none. */
+const repo = (made?, spec = {}, objects = [painted]) => ({
+  ...(made && chartAt('chart', made)),
+  'clusters/prod/all.yaml': [
+    ...(made ? [helmRelease('app', 'chart', undefined, spec, { sourceRef: CHECKOUT })] : []),
+    ...objects,
+  ],
+});
+
+async function diff(before, after, output = 'json') {
+  const folder = mkdtempSync(join(home, 'case-'));
+  const checkouts = [writeRepo(join(folder, 'old'), before), writeRepo(join(folder, 'new'), after)];
+  const { code, stdout } = await cli(['diff', ...checkouts, '-o', output]);
+  return { code, stdout, ...(output === 'json' && JSON.parse(stdout).releases[0]) };
+}
+
+describe.concurrent('a change that makes helm-controller reinstall', () => {
+  const RENAMED = { releaseName: 'renamed' };
+
+  test.for([RENAMED, { targetNamespace: 'other' }, { storageNamespace: 'other' }])(
+    'is refused with the objects that would go: %o',
+    async (spec) => {
+      const { code, held, deleted, objects } = await diff(repo(templated()), repo(templated(), spec));
+      expect([code, deleted]).toEqual([3, [NAME]]);
+      expect(held).toContain('shop/painted');
+      expect(objects).toMatchObject([{ object: 'shop/painted', file: 'clusters/prod/all.yaml', deleted: true }]);
+    },
+  );
+
+  test('is refused although it brings the protection, since Helm uninstalls what OLD has deployed', async () => {
+    expect((await diff(repo(templated()), repo(templated(KEPT), RENAMED))).code).toBe(3);
+  });
+
+  test.for([
+    ['the deployed copy is kept', templated(KEPT)],
+    ['the CRD is in crds/', chart('app', '1.0.0', { crds: [widgets()] })],
+  ])('passes if %s', async ([, made]) => {
+    const { code, held, deleted } = await diff(repo(made), repo(made, RENAMED));
+    expect([code, held, deleted]).toEqual([0, null, []]);
+  });
+
+  test('with no object in the checkout says that the cluster may have some', async () => {
+    const pair = [repo(templated(), {}, []), repo(templated(), RENAMED, [])];
+    expect(await diff(...pair)).toMatchObject({ code: 1, held: null, deleted: [NAME] });
+    for (const output of ['table', 'markdown'])
+      expect((await diff(...pair, output)).stdout).toMatch(/Not known without a cluster:.*objects that are not in/);
+  });
+});
+
+test('a second, templated copy without a field in use is refused', async () => {
+  const contents = { crds: [widgets()] };
+  const { code, objects } = await diff(
+    repo(chart('app', '1.0.0', contents)),
+    repo(chart('app', '2.0.0', { ...contents, templates: [widgets(PLAIN)] })),
+  );
+  expect(code).toBe(3);
+  expect(objects).toMatchObject([{ object: 'shop/painted', message: 'v1.spec.colour would be pruned' }]);
+});
+
+describe.concurrent('the templated CRD of a removed release', () => {
+  test.for([
+    ['commonMetadata', templated(), { commonMetadata: { annotations: KEEP } }],
+    ['a post-renderer', templated(), patchOfCrds([{ op: 'add', path: '/metadata/annotations', value: KEEP }])],
+    ['the chart', templated(KEPT), {}],
+  ])('stays if %s keeps it', async ([, made, spec]) => {
+    const { deleted, notes } = await diff(repo(made, spec), repo());
+    expect(deleted).toEqual([]);
+    expect(notes).toEqual([`${NAME} is no longer installed, and stays in the cluster`]);
+  });
+
+  test('is deleted if nothing does', async () => {
+    expect((await diff(repo(templated()), repo())).deleted).toEqual([NAME]);
+  });
+});
