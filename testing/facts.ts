@@ -31,9 +31,9 @@ export const intent = (more = {}) => ({
   chart: { name: 'app', version: '2.0.0' },
   lossAccepted: false,
   migrates: false,
-  templatesAreHelms: false,
+  templatesLeftToHelm: false,
   servesTemplates: true,
-  nativeApplies: false,
+  fluxAppliesCrds: false,
   asOwner: false,
   ...more,
 });
@@ -62,7 +62,7 @@ export function crdFacts({ metadata = stamped(), differs = {}, live = {}, ...mor
     live: metadata
       ? {
           metadata: { name, uid: 'u', resourceVersion: '7', ...metadata },
-          final: difference,
+          diffToChart: difference,
           ...live,
         }
       : undefined,
@@ -77,7 +77,8 @@ export function answered({ wide = {}, stored, ...given }, why) {
     const { need, shape, own } = judge(intent(why), facts);
     if (need === 'objects' && stored) facts.objects = { ...stored, own };
     else if (need !== 'content' || wide === null) return facts;
-    else facts.content = { shape, same: facts.live?.final.same, retiring: [], spec: '{}', expectation: {}, ...wide };
+    else
+      facts.content = { shape, same: facts.live?.diffToChart.same, retiring: [], spec: '{}', expectation: {}, ...wide };
   }
 }
 

@@ -62,14 +62,14 @@ function describe(problem: ManifestProblem): string {
 
 /** The checkout's objects that a changed CRD would prune or reject, and in `notes` what could not be checked. */
 export function affectedObjects(
-  { copy: { spec }, live, final }: CrdPair,
+  { copy: { spec }, live, diffToChart }: CrdPair,
   objectIndex: ObjectIndex,
 ): { objects: ObjectView[]; notes: string[] } {
   const objects: ObjectView[] = [];
   const unchecked: [cause: string, object: string][] = [];
-  const all = live && final.same ? [] : objectIndex.ofKind(spec.names.kind, spec.group);
+  const all = live && diffToChart.same ? [] : objectIndex.ofKind(spec.names.kind, spec.group);
   for (const [version, group] of Map.groupBy(all, ({ body }) => versionIn(body))) {
-    const problemsOf = newManifestProblems(version, [live?.spec, spec], final.inspections);
+    const problemsOf = newManifestProblems(version, [live?.spec, spec], diffToChart.inspections);
     for (const object of group) {
       const name = restoreVariables(keyOf({ namespace: namespaceOf(object, spec), name: object.name }));
       const unknown = unknownPaths(object.body);

@@ -214,9 +214,9 @@ export class Migrator {
     move: StorageMove | undefined,
     object: CustomResource,
   ): Promise<Obstacle | undefined> {
-    const { storage, disown, writesObjects } = this.#migration;
+    const { storage, clearFromManagedFields, writesObjects } = this.#migration;
     const { metadata } = object;
-    if (!storage && !namesAny(metadata.managedFields, disown)) return undefined;
+    if (!storage && !namesAny(metadata.managedFields, clearFromManagedFields)) return undefined;
     if (!writesObjects) throw new Overtaken();
     const isProven = !isNewer(metadata.resourceVersion, this.#provenUpTo ?? '0');
     for (const version of isProven ? [] : this.#roundTripVersions(crd)) {
@@ -225,7 +225,7 @@ export class Migrator {
     }
     const isStoredIn = (name: string): boolean =>
       move !== undefined && sameJson(move.storedVersions, [name]) && !isNewer(metadata.resourceVersion, move.since);
-    const rename = { from: disown, to: storageOf(crd.spec) };
+    const rename = { from: clearFromManagedFields, to: storageOf(crd.spec) };
     const obstacle = await writer.rewrite(object, { version: nearestServed(crd.spec) ?? '', rename, isStoredIn });
     if (!obstacle) this.#written++;
     return obstacle;

@@ -19,7 +19,7 @@ export function enteringManifest(
   crds: readonly CrdFacts[],
   intent: Intent,
 ): Manifest[] {
-  if (!helmWillAct(intent) || intent.templatesAreHelms || intent.policy === 'Skip') return [];
+  if (!helmWillAct(intent) || intent.templatesLeftToHelm || intent.policy === 'Skip') return [];
   const existing = crds.filter(({ live }) => live && !live.metadata.deletionTimestamp).map(({ name }) => name);
   return entries
     .filter(({ templated, lookedUp, postRendered }) => templated && !lookedUp && !postRendered)
@@ -32,7 +32,7 @@ export async function appliedDespiteExclusion(
   entries: readonly ChartObject[],
   { chart, intent, render }: ObserveContext,
 ): Promise<ChartObject[]> {
-  if (intent.policy === 'Skip' || (intent.templatesAreHelms && !intent.newVersion)) return [];
+  if (intent.policy === 'Skip' || (intent.templatesLeftToHelm && !intent.newVersion)) return [];
   const excluded = entries.filter(({ status }) => status === 'excluded');
   const hookMayWriteCrds =
     helmWillAct(intent) && excluded.some(({ templated }) => !templated) && (await render(true))?.hookMayWriteCrds;
@@ -48,9 +48,9 @@ export function isAppliedByOthers(
   release: HelmRelease,
   intent: Intent,
 ): boolean {
-  if (!helmWillAct(intent) || intent.templatesAreHelms) return false;
+  if (!helmWillAct(intent) || intent.templatesLeftToHelm) return false;
   if (status === 'hook') return runsAsHook(manifest, release);
   return templated
     ? status === 'conflicting' || status === 'duplicate'
-    : status === 'conflicting' && intent.nativeApplies;
+    : status === 'conflicting' && intent.fluxAppliesCrds;
 }

@@ -35,8 +35,8 @@ function applierOf({ status }: ChartObject): CrdFacts['appliedBy'] {
 
 function factsOf(
   object: ChartObject,
-  live: Omit<LiveFacts, 'final'> | undefined,
-  final: Comparison,
+  live: Omit<LiveFacts, 'diffToChart'> | undefined,
+  diffToChart: Comparison,
   { source, chart, intent }: ObserveContext,
 ): CrdFacts {
   const { manifest, templated, lookedUp, postRendered, status } = object;
@@ -58,7 +58,7 @@ function factsOf(
       stuck: Date.now() - Date.parse(live.metadata.deletionTimestamp ?? '') > USUAL_DELETION_MS,
       fromLaterChart: isBefore(intent.chart.version, writtenBy),
       awaitsSuccess: isBefore(lastDeployed(chart.release)?.chartVersion, writtenBy),
-      final: differenceOf(final),
+      diffToChart: differenceOf(diffToChart),
     },
   };
 }
@@ -70,11 +70,11 @@ export async function readWholeCrd(object: ChartObject, context: ObserveContext)
   const live = await source.liveCrd(name);
   const { earlier, narrowed } = (live && status === 'included' && source.memory?.noteLive(live, intent)) || {};
   // Once its fields are put back, a templated CRD is to become what Helm last applied, less the fields that are in use.
-  const fieldsPutBack = templated && intent.templatesAreHelms && narrowed !== undefined;
+  const fieldsPutBack = templated && intent.templatesLeftToHelm && narrowed !== undefined;
   const spec = fieldsPutBack ? narrowed : readSpec(manifest.readSpec(), `${file}: CRD ${name}`);
   const pair = pairOf({ name, spec, digest, templated }, live, intent);
   const unserved = live && unservedOf(live);
-  const isSettled = pair.final.same && !unserved && !earlier && !fieldsPutBack;
+  const isSettled = pair.diffToChart.same && !unserved && !earlier && !fieldsPutBack;
   if (live && isSettled) source.memory?.noteMatch(digest, live.metadata);
   const liveFacts = live && {
     metadata: live.metadata,
@@ -82,7 +82,10 @@ export async function readWholeCrd(object: ChartObject, context: ObserveContext)
     narrowedByOthers: earlier !== undefined,
     fieldsPutBack,
   };
-  const facts = { ...factsOf(object, liveFacts, pair.final, context), placeholderBundle: hasPlaceholderBundle(spec) };
+  const facts = {
+    ...factsOf(object, liveFacts, pair.diffToChart, context),
+    placeholderBundle: hasPlaceholderBundle(spec),
+  };
   return { facts, parsed: { ...pair, earlier } };
 }
 

@@ -8,7 +8,7 @@ import type { CrdMetadata, CrdSpec, LiveCrd } from '../crd/types.ts';
 import type { CrdWrite } from '../crd/write.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
 import type { JsonObject } from '../json.ts';
-import type { CrdFacts, Deletion, Depth, MaybeUnknown, ObjectLosses, Validity } from '../plan/facts.ts';
+import type { CrdFacts, Deletion, UsageDepth, MaybeUnknown, ObjectLosses, Validity } from '../plan/facts.ts';
 import type { Intent } from '../plan/intent.ts';
 
 /** One of the release's own objects, as Helm has deployed it and as it is about to. Undefined for any other object. */
@@ -79,7 +79,7 @@ export interface FactSource {
     signal: AbortSignal,
   ): Promise<Validity>;
   /** Who depends on the `retired` versions of a CRD. */
-  usage(live: CrdSpec, retired: readonly string[], depth: Depth, intent: Intent): Promise<CrdFacts['usage']>;
+  usage(live: CrdSpec, retired: readonly string[], depth: UsageDepth, intent: Intent): Promise<CrdFacts['usage']>;
   /** Whether the CRD's webhook converts its objects from those versions to this one. */
   conversion(spec: CrdSpec, to: string, from: readonly string[]): Promise<CrdFacts['conversion']>;
   /** One object of these CRDs that the release would not create again after an uninstall. */

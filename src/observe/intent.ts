@@ -29,7 +29,7 @@ export const positionOf = ({ release, identity }: ReleaseChart, situation: Situa
 /** Whether the release is in sync takes Helm's record to tell, so that is read only where the answer depends on it. */
 async function readPermission(source: FactSource, position: Position, hasTemplated: boolean): Promise<WritePermission> {
   const permission = writePermissionFor(position);
-  if (!hasTemplated || permission.templatesAreHelms || permission.deployed) return permission;
+  if (!hasTemplated || permission.templatesLeftToHelm || permission.deployed) return permission;
   return writePermissionFor({ ...position, inSync: await source.isInSync().catch(() => false) });
 }
 
@@ -43,10 +43,10 @@ export async function readIntent(
   const { namespace, name } = release.metadata;
   const position = positionOf(chart, situation);
   const hasTemplated = entries.some(({ templated }) => templated);
-  const { deployed, templatesAreHelms } = await readPermission(source, position, hasTemplated);
+  const { deployed, templatesLeftToHelm } = await readPermission(source, position, hasTemplated);
   // The uninstall of a reinstall shows in no condition. It has not begun while helm-controller waits at the gate.
   const mayBeReinstalling =
-    reinstallCause(release, identity.name) !== undefined && (templatesAreHelms || !situation.gated);
+    reinstallCause(release, identity.name) !== undefined && (templatesLeftToHelm || !situation.gated);
   return intentOf(
     { hasHistory: position.hasHistory, version: progressOf(release, identity), deployed, atRest: isAtRest(release) },
     {
@@ -55,11 +55,11 @@ export async function readIntent(
       chart: { name: identity.name, version: identity.version },
       lossAccepted: config.force === baseVersion(identity.version),
       migrates: config.migrate === true,
-      templatesAreHelms,
+      templatesLeftToHelm,
       servesTemplates: config.templates === 'serve' && !deployed,
       helmIsBusy: conditionOf(release, 'Ready')?.status === 'Unknown',
       helmIsUninstalling: isUninstalling(release) || mayBeReinstalling,
-      nativeApplies: situation.gated && policy !== 'Skip' && (await source.fluxOverwritesCrds()),
+      fluxAppliesCrds: situation.gated && policy !== 'Skip' && (await source.fluxOverwritesCrds()),
       asOwner,
     },
   );

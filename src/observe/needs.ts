@@ -20,7 +20,13 @@ function readLosses(
   const { source, intent, warningChecks } = context;
   const read = async (purpose: LossQuery['purpose'], signal?: AbortSignal): Promise<ObjectLosses> => {
     const isOwn = await ownCheck(own, parsed, context);
-    return source.losses({ live: (parsed.live ?? parsed.copy).spec, comparison: parsed.final, isOwn, purpose, signal });
+    return source.losses({
+      live: (parsed.live ?? parsed.copy).spec,
+      comparison: parsed.diffToChart,
+      isOwn,
+      purpose,
+      signal,
+    });
   };
   // Under crds.force or crds.exclude the release goes on in any case, and the objects are read only to name the loss.
   if (intent.lossAccepted || excluded)
@@ -38,34 +44,34 @@ async function fromSchemas(
   context: ObserveContext,
 ): Promise<Partial<CrdFacts>> {
   const { source, intent, warningChecks } = context;
-  const { copy, live, final, earlier } = parsed;
+  const { copy, live, diffToChart, earlier } = parsed;
   const { spec } = live ?? copy;
   switch (wanted.need) {
     case 'objects':
       return { objects: { ...(await readLosses(wanted.own, facts, parsed, context)), own: wanted.own } };
     case 'rendered': {
-      const rendered = await context.render(final.newStorage === undefined);
+      const rendered = await context.render(diffToChart.newStorage === undefined);
       const objects = objectsOfKind(rendered?.documents ?? [], copy.spec.group, copy.spec.names.kind);
       return { rendered: { hookMayWriteCrds: rendered?.hookMayWriteCrds ?? false, versions: objects.map(versionIn) } };
     }
     case 'usage':
-      return { usage: await source.usage(spec, retiredBy(final.retirement), wanted.depth, intent) };
+      return { usage: await source.usage(spec, retiredBy(diffToChart.retirement), wanted.depth, intent) };
     case 'validity': {
       const validity = await warningChecks.run(
-        (signal) => source.validity(spec, final.validations, ownCopies(spec, context), signal),
+        (signal) => source.validity(spec, diffToChart.validations, ownCopies(spec, context), signal),
         (failure) => ({ failure }),
       );
       return { validity };
     }
     case 'conversion': {
       const converting = hasWebhook(spec) ? spec : copy.spec;
-      return { conversion: await source.conversion(converting, wanted.to, final.storedVersionsRemoved) };
+      return { conversion: await source.conversion(converting, wanted.to, diffToChart.storedVersionsRemoved) };
     }
     case 'content':
       return { content: contentOf(parsed, wanted.shape, earlier), dryRun: undefined };
     case 'dry-run': {
       const { spec: accepted, dryRun } = await source.dryRun(wanted.write, intent);
-      const wideRejected = facts.wideRejected || (facts.content?.isWide && dryRun && 'rejection' in dryRun);
+      const wideRejected = facts.wideRejected || (facts.content?.isWidened && dryRun && 'rejection' in dryRun);
       return { dryRun, wideRejected, content: facts.content && { ...facts.content, spec: accepted } };
     }
     default:

@@ -22,12 +22,16 @@ async function manifests({ group, names }: CrdSpec, { source, render }: ObserveC
 const copiesIn = (objects: JsonObject[], { metadata: { name } }: StoredObject): JsonObject[] =>
   objects.filter(({ metadata }) => isObject(metadata) && metadata.name === name);
 
-export async function ownCheck(own: OwnObjects, { copy, final }: CrdPair, context: ObserveContext): Promise<OwnCheck> {
+export async function ownCheck(
+  own: OwnObjects,
+  { copy, diffToChart }: CrdPair,
+  context: ObserveContext,
+): Promise<OwnCheck> {
   const { release } = context.intent;
   if (own !== 'exempt-if-dropped') return (object) => own === 'exempt' && belongsTo(release, object);
   const { before, after } = await manifests(copy.spec, context);
   const sets = (objects: JsonObject[], object: StoredObject, path: string): boolean =>
-    copiesIn(objects, object).some((its) => pathsLost(its, final.inspections).includes(path));
+    copiesIn(objects, object).some((its) => pathsLost(its, diffToChart.inspections).includes(path));
   // Helm removes only what it has set itself.
   return (object, path) =>
     belongsTo(release, object) && !!after && !sets(after, object, path) && (!before || sets(before, object, path));

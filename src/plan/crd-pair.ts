@@ -20,7 +20,7 @@ export interface ChartCrd {
 export interface CrdPair {
   readonly copy: ChartCrd;
   readonly live: LiveCrd | undefined;
-  readonly final: Comparison;
+  readonly diffToChart: Comparison;
 }
 
 /** Only a new copy of a CRD may change a conversion that was set at run time. */
@@ -32,12 +32,12 @@ function keepsConversion({ digest, templated }: ChartCrd, live: LiveCrd, intent:
 }
 
 export function pairOf(shipped: ChartCrd, live: LiveCrd | undefined, intent: Intent): CrdPair {
-  if (!live) return { copy: shipped, live, final: SAME };
+  if (!live) return { copy: shipped, live, diffToChart: SAME };
   const keeps = keepsConversion(shipped, live, intent);
   const copy = keeps ? { ...shipped, spec: { ...shipped.spec, conversion: live.spec.conversion } } : shipped;
   // A value that an enum drops is not erased, so it is looked for only when it is the last thing left to decide.
-  const final = compare(live, fitToLive(copy.spec, live, copy.templated).result, intent.kind === 'narrowing');
-  return { copy, live, final };
+  const diffToChart = compare(live, fitToLive(copy.spec, live, copy.templated).result, intent.kind === 'narrowing');
+  return { copy, live, diffToChart };
 }
 
 export const differenceOf = ({ inspections, validations, ...rest }: Comparison): Difference => ({
@@ -47,14 +47,14 @@ export const differenceOf = ({ inspections, validations, ...rest }: Comparison):
 });
 
 function specFor(
-  { copy, live, final }: CrdPair,
+  { copy, live, diffToChart }: CrdPair,
   shape: Shape,
   earlier: CrdSpec | undefined,
 ): { spec: CrdSpec; onlyUnserves?: boolean } {
   if (!live || shape.kind === 'chart') return copy;
   if (shape.kind === 'narrow') return narrow(copy.spec, live, shape);
   // Most upgrades take nothing away, and need no second walk through the schema.
-  if (shape.kind === 'wide' && !shape.holdStorage && !final.narrows && !earlier) return copy;
+  if (shape.kind === 'wide' && !shape.holdStorage && !diffToChart.narrows && !earlier) return copy;
   const restored = earlier
     ? widen(live.spec, { ...live, spec: earlier }, { keep: keepAll, versions: [], holdStorage: false })
     : live.spec;
@@ -65,14 +65,14 @@ function specFor(
 
 /** What a write in this shape sends. `earlier` is the CRD as it was before someone else took paths out of it. */
 export function contentOf(fitted: CrdPair, shape: Shape, earlier?: CrdSpec): Content {
-  const { copy, live, final } = fitted;
+  const { copy, live, diffToChart } = fitted;
   const { spec, onlyUnserves = false } = specFor(fitted, shape, earlier);
   const { applied, result, dropsWebhook } = fitToLive(spec, live, copy.templated);
-  const isWide = spec !== copy.spec;
-  const { same, changes } = live && isWide ? compare(live, result) : final;
+  const isWidened = spec !== copy.spec;
+  const { same, changes } = live && isWidened ? compare(live, result) : diffToChart;
   return {
     shape,
-    isWide,
+    isWidened,
     onlyUnserves,
     same: live !== undefined && same,
     changes,

@@ -34,7 +34,7 @@ function moveOf(
 }
 
 function digestOf({ copy, content, live }: CrdFacts, move: CrdUnderReview['move']): string {
-  if (!content?.isWide || !live) return copy.digest;
+  if (!content?.isWidened || !live) return copy.digest;
   if (move === 'pending') return stampOf(live.metadata)?.digest ?? copy.digest;
   const suffix = content.retiring.length > 0 ? content.retiring : ['wide'];
   return move === 'forward' || live.narrowedByOthers ? [copy.digest, ...suffix].join('+') : copy.digest;
@@ -42,7 +42,7 @@ function digestOf({ copy, content, live }: CrdFacts, move: CrdUnderReview['move'
 
 /** A request to migrate also moves a CRD on that Flux or an adoption has left behind its chart. */
 function catchesUp({ live, templated }: CrdFacts, move: CrdUnderReview['move'], { migrates, kind }: Intent): boolean {
-  const isBehind = (move === 'adoption' || move === 'drift') && live?.final.retirement?.ahead === true;
+  const isBehind = (move === 'adoption' || move === 'drift') && live?.diffToChart.retirement?.ahead === true;
   return isBehind && migrates && !templated && kind !== 'going-back';
 }
 
@@ -87,4 +87,4 @@ export const isPutBack = ({ templated, live }: CrdUnderReview): boolean =>
 
 /** A write that the cluster rejects loses nothing, so it matters only if the release needs what it brings. */
 export const rejectionHolds = (crd: CrdUnderReview, intent: Intent): boolean =>
-  refusalHolds(crd, intent) && !isPutBack(crd) && (crd.live?.final.needed ?? true);
+  refusalHolds(crd, intent) && !isPutBack(crd) && (crd.live?.diffToChart.needed ?? true);

@@ -9,7 +9,7 @@ import type { Loss } from './verdict.ts';
 export function isSafeToExclude(crd: Judged, { crds, leftOut }: Facts, intent: Intent): boolean {
   const isTemplated = [...crds, ...leftOut].some(({ name, templated }) => templated && name === crd.name);
   const helmWouldDelete = crd.live !== undefined && isExposed(crd.live.metadata, intent);
-  return !(isTemplated || helmWouldDelete || intent.nativeApplies || crd.rendered?.hookMayWriteCrds);
+  return !(isTemplated || helmWouldDelete || intent.fluxAppliesCrds || crd.rendered?.hookMayWriteCrds);
 }
 
 /** What stored objects lose when an excluded CRD is applied all the same. */

@@ -103,7 +103,7 @@ export interface CrdFacts {
     readonly ships?: boolean;
   };
   readonly objects?: MaybeUnknown & ObjectLosses & { readonly own: OwnObjects };
-  readonly usage?: MaybeUnknown & { readonly depth: Depth } & (Usage | { readonly failure: string });
+  readonly usage?: MaybeUnknown & { readonly depth: UsageDepth } & (Usage | { readonly failure: string });
   readonly validity?: Validity;
   /** From the chart's templates: whether a hook may write CRDs, and the versions of its objects of this kind. */
   readonly rendered?: { readonly hookMayWriteCrds: boolean; readonly versions: readonly string[] };
@@ -120,7 +120,7 @@ export type ObjectLosses = { readonly losses: readonly Loss[]; readonly exist: b
 export type Validity = { readonly findings: readonly ViolationCount[] } | { readonly failure: string };
 
 /** `any` only asks whether there is an object, and leaves the lists of `Usage` empty. */
-export type Depth = 'any' | 'all';
+export type UsageDepth = 'any' | 'all';
 
 /** Who depends on the versions that the chart retires. */
 export interface Usage {
@@ -147,7 +147,7 @@ export type Shape =
 export interface Content {
   readonly shape: Shape;
   /** It has more than the chart's copy. */
-  readonly isWide: boolean;
+  readonly isWidened: boolean;
   /** This write only stops serving the versions that the next one removes. */
   readonly onlyUnserves: boolean;
   /** Against the live CRD. */
@@ -170,12 +170,12 @@ export interface LiveFacts {
   readonly awaitsSuccess?: boolean;
   /** Someone else has just taken paths out of it. */
   readonly narrowedByOthers?: boolean;
-  /** Those paths are back in a templated CRD, and `final` is against what it was narrowed to. */
+  /** Those paths are back in a templated CRD, and `diffToChart` is against what it was narrowed to. */
   readonly fieldsPutBack?: boolean;
   /** Set while it is not established. Without a valid bundle it never will be, until an injector runs. */
   readonly unserved?: { readonly expectation: Expectation; readonly lacksBundle: boolean };
   /** Against the chart's copy. */
-  readonly final: Difference;
+  readonly diffToChart: Difference;
 }
 
 /** A costly fact that is yet to be read. */
@@ -183,7 +183,7 @@ export type Need =
   | { readonly need: 'other-owner' | 'other-owner-chart' | 'rendered' | 'validity' }
   /** Whether the webhook converts the stored objects to this version. */
   | { readonly need: 'conversion'; readonly to: string }
-  | { readonly need: 'usage'; readonly depth: Depth }
+  | { readonly need: 'usage'; readonly depth: UsageDepth }
   | { readonly need: 'objects'; readonly own: OwnObjects }
   | { readonly need: 'content'; readonly shape: Shape }
   | { readonly need: 'dry-run'; readonly write: CrdWrite };

@@ -18,7 +18,7 @@ export interface Intent {
   /** Objects may be rewritten, unchanged, so that an old API version can go. */
   readonly migrates: boolean;
   /** Helm has acted on these inputs or is about to, so its templated CRDs are not ours to write. */
-  readonly templatesAreHelms: boolean;
+  readonly templatesLeftToHelm: boolean;
   /** Otherwise templated CRDs are only checked. */
   readonly servesTemplates: boolean;
   /** An install, an upgrade or a rollback is running. */
@@ -26,7 +26,7 @@ export interface Intent {
   /** An uninstall is running, or may be. */
   readonly helmIsUninstalling: boolean;
   /** helm-controller would apply crds/ itself, and the gate can stop it. */
-  readonly nativeApplies: boolean;
+  readonly fluxAppliesCrds: boolean;
   /** The chart counts as the next version of the CRDs that no other release owns, whether or not they were adopted. */
   readonly asOwner: boolean;
 }

@@ -19,13 +19,13 @@ const TEMPLATED = { templated: true, metadata: helms() };
 const OTHERS = { metadata: { labels: origin('other') } };
 const OWNER = { exists: true, excludes: false, ships: true };
 const OUR_SCHEMAS = { managedFields: [{ manager: 'flux-crds', fieldsV1: { 'f:spec': { 'f:versions': {} } } }] };
-const UNINSTALLING = { templatesAreHelms: true, helmIsUninstalling: true };
+const UNINSTALLING = { templatesLeftToHelm: true, helmIsUninstalling: true };
 const REJECTED = { dryRun: { rejection: 'denied' } };
 const [CREATE, SKIP, FORCED, HELMS] = [
   { policy: 'Create' },
   { policy: 'Skip' },
   { lossAccepted: true },
-  { templatesAreHelms: true },
+  { templatesLeftToHelm: true },
 ];
 
 const tables = {
@@ -124,7 +124,7 @@ const tables = {
     ],
     [
       'a later chart with the same CRD',
-      { ...inUse(), metadata: stamped('new+wide'), wide: { same: true, isWide: true } },
+      { ...inUse(), metadata: stamped('new+wide'), wide: { same: true, isWidened: true } },
       {},
       'unchanged',
     ],

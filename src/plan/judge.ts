@@ -99,7 +99,9 @@ function bringsRules(crd: CrdUnderReview, verdict: Verdict, intent: Intent): boo
   if (verdict.action === 'migrate') return verdict.first && !crd.migration;
   if (!crd.templated) return isWrite(verdict) && crd.move !== 'pending' && crd.move !== 'drift';
   const helmApplies = verdict.action === 'unchanged' || isSkip(verdict, 'checked', 'owner', 'policy', 'bundle');
-  return (isWrite(verdict) || helmApplies) && !isPutBack(crd) && !intent.templatesAreHelms && intent.policy !== 'Skip';
+  return (
+    (isWrite(verdict) || helmApplies) && !isPutBack(crd) && !intent.templatesLeftToHelm && intent.policy !== 'Skip'
+  );
 }
 
 function verdictOn(crd: CrdUnderReview, intent: Intent): Verdict | Need {
@@ -118,8 +120,8 @@ export function judge(intent: Intent, facts: CrdFacts): Judged | Need {
   if ('need' in verdict) return verdict;
   // A refusal offers `crds.exclude` only if no hook would apply the CRD anyway.
   const mayOfferExclusion = verdict.action === 'refuse' && !crd.templated;
-  if (mayOfferExclusion && crd.live?.final.narrows && !crd.rendered) return { need: 'rendered' };
+  if (mayOfferExclusion && crd.live?.diffToChart.narrows && !crd.rendered) return { need: 'rendered' };
   // Validation only feeds a warning, and never changes the verdict.
-  if (crd.live?.final.stricter && !crd.validity && bringsRules(crd, verdict, intent)) return { need: 'validity' };
+  if (crd.live?.diffToChart.stricter && !crd.validity && bringsRules(crd, verdict, intent)) return { need: 'validity' };
   return { ...crd, verdict };
 }

@@ -73,6 +73,6 @@ export function ownerOf({ live, copy, otherOwner }: CrdFacts, { release }: Inten
   // Excluding a templated CRD does not stop Helm from applying it.
   if (!otherOwner.exists || (otherOwner.excludes && !isHelms) || otherOwner.ships === false)
     return unclaimed(live.metadata);
-  if (otherOwner.ships === undefined && !live.final.same) return { need: 'other-owner-chart' };
+  if (otherOwner.ships === undefined && !live.diffToChart.same) return { need: 'other-owner-chart' };
   return { kind: 'other', description: `HelmRelease ${claim.namespace}/${claim.name}` };
 }

@@ -11,7 +11,7 @@ function inShort({ kind, needs, overwrittenByFlux, steps }) {
 const a = (facts = {}) => ({ name: 'a', ...facts });
 const b = (facts = {}) => ({ name: 'b', ...facts });
 const IN_PLACE = { differs: { same: true, needed: false }, metadata: stamped('new') };
-const NATIVE = { nativeApplies: true };
+const NATIVE = { fluxAppliesCrds: true };
 const owning = (metadata, excluded = false) => ({ owned: [{ metadata: { name: 'z', ...metadata }, excluded }] });
 const unserved = (lacksBundle) => ({ ...IN_PLACE, live: { unserved: { lacksBundle, expectation: {} } } });
 
@@ -48,7 +48,7 @@ test.for([
   ['one that waits for its injector', [a(unserved(true))], {}, {}, []],
   ['a native policy that undoes nothing', [a()], NATIVE, {}, ['write a!']],
   ['one that overwrites what is withheld', [a()], { ...NATIVE, policy: 'Create' }, {}, ['hold', 'a']],
-  ['or a wide CRD', [a({ wide: { isWide: true } })], NATIVE, {}, ['hold', 'a']],
+  ['or a wide CRD', [a({ wide: { isWidened: true } })], NATIVE, {}, ['hold', 'a']],
   ['a reinstall that deletes objects', [], {}, { uninstall: { reinstall: 'name', inUse: {} } }, ['hold']],
   ['one that cannot be checked', [], {}, { uninstall: { reinstall: 'name', failure: {} } }, ['hold']],
   ['one that deletes none', [], {}, { uninstall: { reinstall: 'name' } }, []],

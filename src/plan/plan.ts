@@ -29,7 +29,7 @@ export interface PlannedCrd extends Pick<Judged, 'name' | 'templated' | 'verdict
   /** Those that a write makes now. */
   readonly changesNow: readonly PlannedChange[];
   /** It has, or gets, more than the chart's copy. */
-  readonly isWide: boolean;
+  readonly isWidened: boolean;
   /** That is to go once Helm has succeeded. */
   readonly pending: boolean;
   readonly retiring: readonly string[];
@@ -44,7 +44,7 @@ export interface PlannedCrd extends Pick<Judged, 'name' | 'templated' | 'verdict
   /** Set for a refused CRD that `crds.exclude` would leave as it is. */
   readonly excludable: boolean;
   /** It undoes or redoes someone else's narrowing of a templated CRD. */
-  readonly putsBack: boolean;
+  readonly putsFieldsBack: boolean;
   readonly onlyUnserves: boolean;
 }
 
@@ -73,21 +73,25 @@ export interface Needs {
 
 /** Whether the cluster is to differ from crds/ on purpose. */
 function isWithheld({ templated, live, verdict, content }: Judged): boolean {
-  if (templated || live?.final.same !== false || live.metadata.deletionTimestamp) return false;
-  const staysWide = verdict.action === 'unchanged' && live.final.older;
-  return content?.isWide === true || staysWide || verdict.action === 'skip' || isObjection(verdict);
+  if (templated || live?.diffToChart.same !== false || live.metadata.deletionTimestamp) return false;
+  const staysWide = verdict.action === 'unchanged' && live.diffToChart.older;
+  return content?.isWidened === true || staysWide || verdict.action === 'skip' || isObjection(verdict);
 }
 
-function overwrittenByFluxOf(crds: readonly Judged[], { leftOut }: Facts, { nativeApplies, policy }: Intent): string[] {
-  if (!nativeApplies || policy === 'Skip') return [];
+function overwrittenByFluxOf(
+  crds: readonly Judged[],
+  { leftOut }: Facts,
+  { fluxAppliesCrds, policy }: Intent,
+): string[] {
+  if (!fluxAppliesCrds || policy === 'Skip') return [];
   const excluded = leftOut.filter(({ status, templated }) => status === 'excluded' && !templated);
   return [...new Set([...excluded, ...crds.filter(isWithheld)].map(({ name }) => name))];
 }
 
 function summarize(crd: Judged, facts: Facts, intent: Intent): PlannedCrd {
   const { name, templated, verdict, owner, digest, copy, live, content, validity, objects } = crd;
-  const { isWide = false, retiring = [], onlyUnserves = false } = content ?? {};
-  const putsBack = isPutBack(crd);
+  const { isWidened = false, retiring = [], onlyUnserves = false } = content ?? {};
+  const putsFieldsBack = isPutBack(crd);
   const named = (changes: readonly Change[] = []): PlannedChange[] =>
     changes.map((change) => ({ ...change, path: formatChangePath(change), depth: change.path.length }));
   return {
@@ -97,21 +101,22 @@ function summarize(crd: Judged, facts: Facts, intent: Intent): PlannedCrd {
     owner,
     retiring,
     digest,
-    isWide,
+    isWidened,
     onlyUnserves,
-    putsBack,
+    putsFieldsBack,
     validity,
-    removing: live?.final.retirement?.removed ?? [],
+    removing: live?.diffToChart.retirement?.removed ?? [],
     objectCount: usageOf(crd)?.count,
     copyDigest: copy.digest,
-    pending: (templated ? putsBack : digest !== copy.digest) && !isNarrowing(crd, intent),
+    pending: (templated ? putsFieldsBack : digest !== copy.digest) && !isNarrowing(crd, intent),
     kept: keptBy(crd, intent),
-    keptIsUnknown: isNarrowing(crd, intent) && live?.final.mayLoseData === true && (!objects || 'failure' in objects),
+    keptIsUnknown:
+      isNarrowing(crd, intent) && live?.diffToChart.mayLoseData === true && (!objects || 'failure' in objects),
     excludable: verdict.action === 'refuse' && isSafeToExclude(crd, facts, intent),
     liveDigest: live && stampOf(live.metadata)?.digest,
     exists: live !== undefined,
-    same: live?.final.same ?? false,
-    changes: named(live?.final.changes),
+    same: live?.diffToChart.same ?? false,
+    changes: named(live?.diffToChart.changes),
     changesNow: named(content?.changes),
   };
 }

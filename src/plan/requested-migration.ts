@@ -63,7 +63,7 @@ export function requestedMigration(
     objects: stored.length > 0 ? usage.count : Math.max(...named.map(({ count }) => count)),
     from,
     storage: stored.length > 0 ? { to, by: 'command', manager: FIELD_MANAGER } : undefined,
-    disown: from,
+    clearFromManagedFields: from,
     writesObjects: true,
     lossAccepted: false,
   };

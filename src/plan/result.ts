@@ -15,7 +15,7 @@ export const byWorstResult = (a: { result: CommandResult }, b: { result: Command
 export type CrdAction = 'create' | 'upgrade' | 'unchanged' | 'skipped' | 'refused';
 
 /** What becomes of a CRD in the end, whether the sidecar writes it or Helm does. */
-export function actionOf({ verdict, same, exists, pending, kept, templated, isWide }: PlannedCrd): CrdAction {
+export function actionOf({ verdict, same, exists, pending, kept, templated, isWidened }: PlannedCrd): CrdAction {
   if (kept.length > 0) return 'refused';
   switch (verdict.action) {
     case 'create':
@@ -25,7 +25,7 @@ export function actionOf({ verdict, same, exists, pending, kept, templated, isWi
       return 'upgrade';
     case 'relabel':
     case 'unchanged':
-      return pending || (templated && isWide) ? 'upgrade' : 'unchanged';
+      return pending || (templated && isWidened) ? 'upgrade' : 'unchanged';
     case 'skip':
       if (verdict.why === 'checked') return exists ? 'upgrade' : 'create';
       return verdict.why === 'policy' && same ? 'unchanged' : 'skipped';

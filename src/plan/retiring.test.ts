@@ -10,7 +10,10 @@ function inShort(facts, why) {
   const { action, holds, refusals = [], first, migration } = judged.verdict;
   const staying = judged.content?.shape.versions?.map(({ served }) => (served ? 'served' : 'listed')) ?? [];
   const causes = [...refusals, ...(migration ? [] : keptBy(judged, intent(why)))].map(({ kind }) => kind);
-  const work = [migration?.storage && `to ${migration.storage.to}`, migration?.disown.length && 'disown'];
+  const work = [
+    migration?.storage && `to ${migration.storage.to}`,
+    migration?.clearFromManagedFields.length && 'clearFromManagedFields',
+  ];
   return [action, ...staying, ...causes, ...work, first && 'first', holds && 'holds'].filter(Boolean).join(' ');
 }
 
@@ -20,7 +23,7 @@ function drops({ stored = true, served = true, webhook = 'none', ahead = true, s
   return {
     differs: { narrows: true, storedVersionsRemoved: stored ? ['v0'] : [], retirement, ...differs },
     rendered: { hookMayWriteCrds: false, versions: [] },
-    wide: { isWide: true, retiring: ['v0'] },
+    wide: { isWidened: true, retiring: ['v0'] },
   };
 }
 const usage = (more = {}) => ({ usage: { depth: 'all', count: 2, named: [], users: [], ...more } });
@@ -42,7 +45,7 @@ const tables = {
     ['objects', { ...drops(), ...OBJECTS }, {}, 'refuse stored-version holds'],
     ['forced', { ...drops(), ...OBJECTS }, { lossAccepted: true }, 'refuse stored-version holds'],
     ['unreadable objects', { ...drops(), ...UNREAD }, {}, 'refuse stored-version holds'],
-    ['none', { ...drops(), ...EMPTY }, {}, 'migrate to v1 disown first'],
+    ['none', { ...drops(), ...EMPTY }, {}, 'migrate to v1 clearFromManagedFields first'],
     ['none, and a webhook to come', { ...drops({ newStorage: 'v2' }), ...EMPTY }, {}, 'upgrade'],
     ['going back', { ...drops(), ...EMPTY }, { ...BACK, ...MIGRATES }, 'refuse stored-version'],
     [
@@ -58,12 +61,17 @@ const tables = {
       MIGRATES,
       'refuse loss holds',
     ],
-    ['one that is running', { migration: { running: { disown: [] }, first: true } }, MIGRATES, 'migrate first'],
+    [
+      'one that is running',
+      { migration: { running: { clearFromManagedFields: [] }, first: true } },
+      MIGRATES,
+      'migrate first',
+    ],
     [
       'a hook that writes the CRD',
       { ...drops(), ...OBJECTS, rendered: { hookMayWriteCrds: true } },
       MIGRATES,
-      'migrate to v1 disown first',
+      'migrate to v1 clearFromManagedFields first',
     ],
   ],
   'behind a webhook': [
@@ -72,15 +80,20 @@ const tables = {
       'that answers',
       { ...drops({ webhook: 'running' }), ...OBJECTS, ...ALIVE },
       MIGRATES,
-      'migrate to v1 disown first',
+      'migrate to v1 clearFromManagedFields first',
     ],
     ['that the upgrade may revive', { ...drops({ webhook: 'running' }), ...UNREAD, ...DEAD }, MIGRATES, 'upgrade'],
     ['that it drops', { ...drops({ webhook: 'leaving' }), ...OBJECTS, ...DEAD }, MIGRATES, 'refuse conversion holds'],
     ['that it brings', { ...drops({ webhook: 'missing' }), ...OBJECTS }, MIGRATES, 'upgrade'],
   ],
   templated: [
-    ['objects', { ...TEMPLATED, ...drops(), ...OBJECTS }, MIGRATES, 'migrate to v1 disown first'],
-    ['none', { ...TEMPLATED, ...drops(), ...EMPTY }, { servesTemplates: false }, 'migrate to v1 disown first'],
+    ['objects', { ...TEMPLATED, ...drops(), ...OBJECTS }, MIGRATES, 'migrate to v1 clearFromManagedFields first'],
+    [
+      'none',
+      { ...TEMPLATED, ...drops(), ...EMPTY },
+      { servesTemplates: false },
+      'migrate to v1 clearFromManagedFields first',
+    ],
     ['none, under Create', { ...TEMPLATED, ...drops(), ...EMPTY }, { policy: 'Create' }, 'refuse stored-version holds'],
     [
       "another release's",
@@ -97,21 +110,31 @@ const tables = {
     ['other releases', { ...TEMPLATED, ...drops(), ...USED }, MIGRATES, 'refuse version-in-use holds'],
     ['managedFields', { ...TEMPLATED, ...NEVER_STORED, ...NAMED }, {}, 'refuse field-owners holds'],
     ['those, forced', { ...TEMPLATED, ...NEVER_STORED, ...NAMED }, { lossAccepted: true }, 'upgrade'],
-    ['those, to migrate', { ...TEMPLATED, ...NEVER_STORED, ...NAMED }, MIGRATES, 'migrate disown first'],
+    [
+      'those, to migrate',
+      { ...TEMPLATED, ...NEVER_STORED, ...NAMED },
+      MIGRATES,
+      'migrate clearFromManagedFields first',
+    ],
     ['once', { ...TEMPLATED, ...NEVER_STORED, ...NAMED, migration: { ended: true } }, MIGRATES, 'upgrade'],
     ['unreadable objects', { ...TEMPLATED, ...NEVER_STORED, ...UNREAD }, {}, 'unchecked holds'],
   ],
   'after success': [
-    ['stored objects', { ...PENDING, ...drops(), ...OBJECTS }, { ...AFTER, ...MIGRATES }, 'migrate to v2 disown'],
+    [
+      'stored objects',
+      { ...PENDING, ...drops(), ...OBJECTS },
+      { ...AFTER, ...MIGRATES },
+      'migrate to v2 clearFromManagedFields',
+    ],
     [
       'those of an adopted CRD',
       { metadata: {}, ...drops(), ...OBJECTS },
       { ...AFTER, ...MIGRATES },
-      'migrate to v2 disown',
+      'migrate to v2 clearFromManagedFields',
     ],
     ['those of other releases', { ...PENDING, ...drops(), ...USED }, { ...AFTER, ...MIGRATES }, 'migrate to v2'],
     ['without the annotation', { ...PENDING, ...drops(), ...OBJECTS }, AFTER, 'upgrade served stored-version'],
-    ['none', { ...PENDING, ...drops(), ...EMPTY }, AFTER, 'migrate to v2 disown'],
+    ['none', { ...PENDING, ...drops(), ...EMPTY }, AFTER, 'migrate to v2 clearFromManagedFields'],
     [
       'a dead webhook',
       { ...PENDING, ...drops({ webhook: 'running' }), ...OBJECTS, ...DEAD },
@@ -123,7 +146,12 @@ const tables = {
     ['forced', { ...PENDING, ...NEVER_STORED, ...USED }, { ...AFTER, lossAccepted: true }, 'upgrade'],
     ['unreadable objects', { ...PENDING, ...NEVER_STORED, ...UNREAD }, AFTER, 'upgrade served unchecked'],
     ['managedFields', { ...PENDING, ...CLOSED, ...NAMED }, AFTER, 'upgrade listed field-owners'],
-    ['those, to migrate', { ...PENDING, ...CLOSED, ...NAMED }, { ...AFTER, ...MIGRATES }, 'migrate disown'],
+    [
+      'those, to migrate',
+      { ...PENDING, ...CLOSED, ...NAMED },
+      { ...AFTER, ...MIGRATES },
+      'migrate clearFromManagedFields',
+    ],
   ],
 };
 

@@ -1,6 +1,6 @@
 import { retiredBy } from '../crd/retirement.ts';
 import type { StayingVersion } from '../crd/widen.ts';
-import type { Depth, Need, Usage } from './facts.ts';
+import type { UsageDepth, Need, Usage } from './facts.ts';
 import type { Intent } from './intent.ts';
 import { managerOf, type CrdUnderReview } from './crd-under-review.ts';
 import type { Migration, Refusal } from './verdict.ts';
@@ -8,12 +8,12 @@ import type { Migration, Refusal } from './verdict.ts';
 // What keeps an API version in a CRD after the chart has given it up, and the migration that frees it.
 
 export const storedAndRemoved = ({ live }: CrdUnderReview): readonly string[] =>
-  live?.final.storedVersionsRemoved ?? [];
+  live?.diffToChart.storedVersionsRemoved ?? [];
 
 export const usageOf = ({ usage }: CrdUnderReview): Usage | undefined =>
   usage && 'count' in usage ? usage : undefined;
 
-export function needsUsage({ usage }: CrdUnderReview, depth: Depth): Need | undefined {
+export function needsUsage({ usage }: CrdUnderReview, depth: UsageDepth): Need | undefined {
   const known = usage && (usage.depth === 'all' || depth === 'any');
   return known ? undefined : { need: 'usage', depth };
 }
@@ -21,7 +21,7 @@ export function needsUsage({ usage }: CrdUnderReview, depth: Depth): Need | unde
 /** Whether the versions that the chart removes are this release's to migrate. */
 export function mayMigrate({ live, templated, appliedBy, owner, move }: CrdUnderReview): boolean {
   if (templated) return owner.kind !== 'other' && appliedBy !== 'helm';
-  return move === 'forward' || move === 'pending' || (move !== 'back' && live?.final.retirement?.ahead === true);
+  return move === 'forward' || move === 'pending' || (move !== 'back' && live?.diffToChart.retirement?.ahead === true);
 }
 
 export function usersOf(crd: CrdUnderReview, versions: readonly string[]): Refusal[] {
@@ -36,7 +36,7 @@ export function ownersOf(crd: CrdUnderReview, versions: readonly string[]): Refu
 
 /** `storage` is where the stored objects go, if any must. */
 export function migrationOf(crd: CrdUnderReview, intent: Intent, storage?: { to: string; added?: string }): Migration {
-  const from = crd.live?.final.retirement?.removed ?? [];
+  const from = crd.live?.diffToChart.retirement?.removed ?? [];
   const { count = 0, named = [] } = usageOf(crd) ?? {};
   return {
     crd: crd.name,
@@ -46,7 +46,7 @@ export function migrationOf(crd: CrdUnderReview, intent: Intent, storage?: { to:
     from,
     storage: storage && { to: storage.to, added: storage.added, by: 'sidecar', manager: managerOf(crd) },
     // Whoever still writes through a version owns fields of its shape.
-    disown: from.filter((version) => intent.lossAccepted || usersOf(crd, [version]).length === 0),
+    clearFromManagedFields: from.filter((version) => intent.lossAccepted || usersOf(crd, [version]).length === 0),
     writesObjects: intent.migrates,
     lossAccepted: intent.lossAccepted,
   };
@@ -57,7 +57,7 @@ export function versionsKept(
   crd: CrdUnderReview,
   { lossAccepted, migrates }: Intent,
 ): { versions: StayingVersion[]; kept: Refusal[] } {
-  const retirement = crd.templated ? undefined : crd.live?.final.retirement;
+  const retirement = crd.templated ? undefined : crd.live?.diffToChart.retirement;
   const { removed = [], unserved = [] } = retirement ?? {};
   const { usage } = crd;
   const stored = storedAndRemoved(crd);

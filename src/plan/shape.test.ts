@@ -4,17 +4,17 @@ import { judge } from './judge.ts';
 
 const NARROWING = { kind: 'narrowing', newVersion: false };
 const rendered = (more = {}) => ({ rendered: { hookMayWriteCrds: false, versions: [], ...more } });
-const DROPS = { differs: { narrows: true }, wide: { isWide: true } };
-const MOVES = { differs: { newStorage: 'v2' }, wide: { isWide: true } };
+const DROPS = { differs: { narrows: true }, wide: { isWidened: true } };
+const MOVES = { differs: { newStorage: 'v2' }, wide: { isWidened: true } };
 const PENDING = { metadata: stamped('new+wide') };
 
 test.for([
   ['a bump that removes nothing', {}, {}, 'wide new'],
   ['one that does, with the templates unread', DROPS, {}, 'need rendered'],
   ['and read', { ...DROPS, ...rendered() }, {}, 'wide new+wide'],
-  ['a retired version', { ...DROPS, ...rendered(), wide: { isWide: true, retiring: ['v0'] } }, {}, 'wide new+v0'],
+  ['a retired version', { ...DROPS, ...rendered(), wide: { isWidened: true, retiring: ['v0'] } }, {}, 'wide new+v0'],
   ['a hook that may write CRDs', { ...DROPS, wide: {}, ...rendered({ hookMayWriteCrds: true }) }, {}, 'chart new'],
-  ['a native policy', { ...DROPS, wide: {} }, { nativeApplies: true }, 'chart new'],
+  ['a native policy', { ...DROPS, wide: {} }, { fluxAppliesCrds: true }, 'chart new'],
   ['a wide form that is rejected', { ...DROPS, wide: {}, wideRejected: true }, {}, 'chart new'],
   ['an adoption, which is never narrowed', { ...DROPS, metadata: {} }, NARROWING, 'wide new'],
   ['nor is a step back', DROPS, BACK, 'wide new'],
@@ -24,7 +24,7 @@ test.for([
   ['after success', PENDING, NARROWING, 'narrow unserveFirst new'],
   [
     'with a field in use',
-    { ...PENDING, ...inUse(), wide: { isWide: true } },
+    { ...PENDING, ...inUse(), wide: { isWidened: true } },
     NARROWING,
     'narrow v1.spec.color unserveFirst new+wide',
   ],

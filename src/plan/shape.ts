@@ -31,7 +31,7 @@ export function keptBy(crd: CrdUnderReview, intent: Intent): Refusal[] {
 
 function narrowShape(crd: CrdUnderReview, intent: Intent): Shape | Need {
   const { live, objects, conversion, templated } = crd;
-  const { mayLoseData, newStorage, retirement } = live?.final ?? {};
+  const { mayLoseData, newStorage, retirement } = live?.diffToChart ?? {};
   if (mayLoseData && !objects) return { need: 'objects', own: 'count' };
   if (newStorage && !conversion) return { need: 'conversion', to: newStorage };
   const usage = retirement && !templated ? needsUsage(crd, 'all') : undefined;
@@ -50,11 +50,11 @@ function narrowShape(crd: CrdUnderReview, intent: Intent): Shape | Need {
 }
 
 function upgradeShape({ live, move, rendered, wideRejected }: CrdUnderReview, intent: Intent): Shape | Need {
-  const { narrows, newStorage } = live?.final ?? {};
+  const { narrows, newStorage } = live?.diffToChart ?? {};
   if (move === 'pending' && !helmWillAct(intent)) return { kind: 'wide', holdStorage: newStorage !== undefined };
   if (!narrows && !newStorage) return { kind: 'wide', holdStorage: false };
   // Whoever applies the chart's copy after us would undo the wide form, or conflict with it.
-  if (move === 'forward' && (wideRejected || intent.nativeApplies)) return { kind: 'chart' };
+  if (move === 'forward' && (wideRejected || intent.fluxAppliesCrds)) return { kind: 'chart' };
   if (!rendered) return { need: 'rendered' };
   if (move === 'forward' && rendered.hookMayWriteCrds) return { kind: 'chart' };
   // The webhook may not be up when Helm writes the chart's object, which then must need no conversion.

@@ -50,7 +50,7 @@ export interface Migration {
   readonly objects: number;
   /** The versions that are to go. */
   readonly from: readonly string[];
-  /** Set if objects may be stored in one of them. Otherwise the storage version stays, and only `disown` is work. */
+  /** Set if objects may be stored in one of them. Otherwise the storage version stays, and only `clearFromManagedFields` is work. */
   readonly storage?: {
     readonly to: string;
     readonly added?: string;
@@ -58,7 +58,7 @@ export interface Migration {
     readonly manager: string;
   };
   /** The versions that managedFields are to name no more. */
-  readonly disown: readonly string[];
+  readonly clearFromManagedFields: readonly string[];
   /** If not, finding an object ends the migration. */
   readonly writesObjects: boolean;
   /** An object is rewritten although its conversion loses a value. */

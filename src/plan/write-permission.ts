@@ -42,7 +42,7 @@ export interface WritePermission {
   /** Helm has deployed this very chart with these values. */
   readonly deployed: boolean;
   /** Helm will not apply the templated CRDs because of this reconcile, so they are neither written nor held for. */
-  readonly templatesAreHelms: boolean;
+  readonly templatesLeftToHelm: boolean;
 }
 
 /** With a gate, CRDs move to a new revision only while helm-controller waits at it. */
@@ -58,6 +58,6 @@ export function writePermissionFor(position: Position): WritePermission {
     mayWrite,
     tooEarly: !mayWrite && trigger === 'watch' && attemptStatus === 'behind',
     deployed,
-    templatesAreHelms: gated ? appliesNothing || trigger === 'watch' : helmHasInputs && hasHistory,
+    templatesLeftToHelm: gated ? appliesNothing || trigger === 'watch' : helmHasInputs && hasHistory,
   };
 }

@@ -58,7 +58,7 @@ function skippedList({ leftOut, crds, intent }: Plan): string[] {
 /** What has changed now that these CRDs of the plan are written. */
 export function newsOf(plan: Plan, written: readonly PlannedCrd[]): News {
   const notes = written
-    .filter(({ putsBack, onlyUnserves }) => !putsBack && !onlyUnserves)
+    .filter(({ putsFieldsBack, onlyUnserves }) => !putsFieldsBack && !onlyUnserves)
     .map((crd): Note => ({
       crd: crd.name,
       digest: crd.digest,

@@ -4,7 +4,7 @@ import { describeGap } from './audit-gaps.ts';
 import { lackingOf, listOf, MOST_CRDS, MOST_NAMES } from './wording.ts';
 
 /** The kinds of finding, the worst first. */
-export const KINDS: Readonly<Record<Finding['kind'], string>> = {
+export const FINDING_KINDS: Readonly<Record<Finding['kind'], string>> = {
   unprotected: 'an uninstall would delete the CRD with all its objects',
   outdated: 'the CRD lacks fields or versions that the deployed chart has',
   missing: 'the chart has the CRD, and the cluster does not',

@@ -22,7 +22,7 @@ function remember(
     metrics.writes.inc({ action: restores ? 'restore' : verdict.action });
     drift[restores ? 'wrote' : 'saw'](name, copyDigest);
     observer.crds.rememberWrite(target, crd, written, step.write.spec);
-    if (result.error === undefined && !crd.isWide && !crd.putsBack)
+    if (result.error === undefined && !crd.isWidened && !crd.putsFieldsBack)
       observer.crds.rememberMatch(target, copyDigest, written);
   }
   for (const crd of result.marked) {

@@ -142,7 +142,7 @@ async function attempt(parts: ReconcileParts, look: Reconcile, policy: Policy): 
   const { outcome, validators } = isOver ? await decide() : first;
   const hasTemplated = collected.entries.some(({ templated }) => templated);
   const atGate = writePermissionFor({ ...position, trigger: 'gate' });
-  const asTheGateWould = trigger !== 'watch' || !hasTemplated || atGate.templatesAreHelms;
+  const asTheGateWould = trigger !== 'watch' || !hasTemplated || atGate.templatesLeftToHelm;
   return { outcome, validators: asTheGateWould ? validators : undefined };
 }
 

@@ -120,7 +120,7 @@ export class Migrations {
         uid,
         generation,
         from,
-        disown: from,
+        clearFromManagedFields: from,
         objects: 0,
         writesObjects: true,
         lossAccepted: false,

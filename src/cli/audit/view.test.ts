@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { KINDS } from '../../report/audit.ts';
+import { FINDING_KINDS } from '../../report/audit.ts';
 import { auditText, auditView } from './view.ts';
 
 const finding = (kind, crd, more = {}) => ({ kind, crd, problem: 'Bad', brief: 'lacks a', remedy: 'Do it', ...more });
@@ -59,7 +59,7 @@ test.for([
   [5, 10],
   [200, 12],
 ])('%i releases with %i findings of each kind fit one screen', ([releases, crds]) => {
-  const kinds = Object.keys(KINDS);
+  const kinds = Object.keys(FINDING_KINDS);
   const lines = auditText(
     times(releases, (r) => ({
       release: `apps/r${r}`,

@@ -1,4 +1,4 @@
-import { KINDS, type DescribedFinding, type DescribedRelease } from '../../report/audit.ts';
+import { FINDING_KINDS, type DescribedFinding, type DescribedRelease } from '../../report/audit.ts';
 import { counted, listOf } from '../../report/wording.ts';
 import { table } from '../terminal.ts';
 
@@ -99,11 +99,11 @@ export function auditText(all: readonly DescribedRelease[]): string[] {
   }
   const leftOutOf = (kind: string): number =>
     (rowsByKind.get(kind)?.length ?? 0) - (shownByKind.get(kind)?.length ?? 0);
-  const lines = Object.entries(KINDS).flatMap(([kind, meaning]) => {
+  const lines = Object.entries(FINDING_KINDS).flatMap(([kind, meaning]) => {
     const shown = shownByKind.get(kind);
     const more = leftOutOf(kind) > 0 ? [`  and ${leftOutOf(kind)} more like these`] : [];
     return shown ? [`${kind}: ${meaning}`, ...rowLines(shown), ...more, ''] : [];
   });
-  const hint = Object.keys(KINDS).some((kind) => leftOutOf(kind) > 0) ? ' -o json lists them all.' : '';
+  const hint = Object.keys(FINDING_KINDS).some((kind) => leftOutOf(kind) > 0) ? ' -o json lists them all.' : '';
   return [...lines, `Findings in ${withFindings} of ${total}.${hint}`];
 }

@@ -11,7 +11,7 @@ import type { ManagerSettings } from '../../flux/manager-settings.ts';
 import type { Targets } from '../../flux/targets.ts';
 import { METADATA, type KubeClient } from '../../kube/client.ts';
 import { crdPath, keyOf } from '../../kube/objects.ts';
-import type { CrdFacts, Deletion, Depth, ObjectLosses, Validity } from '../../plan/facts.ts';
+import type { CrdFacts, Deletion, UsageDepth, ObjectLosses, Validity } from '../../plan/facts.ts';
 import { helmWillAct, type Intent } from '../../plan/intent.ts';
 import type { CrdMemory, DryRunAnswer, FactSource, LossQuery, OwnCopies } from '../fact-source.ts';
 import type { ChartReader, ClusterChart } from './charts.ts';
@@ -151,7 +151,7 @@ export class ClusterSource implements FactSource {
     return readValidity(this.#client, live, validations, ownCopies, signal);
   }
 
-  usage(live: CrdSpec, retired: readonly string[], depth: Depth, intent: Intent): Promise<CrdFacts['usage']> {
+  usage(live: CrdSpec, retired: readonly string[], depth: UsageDepth, intent: Intent): Promise<CrdFacts['usage']> {
     return readUsage(live, retired, depth, {
       ...this.#readers,
       target: this.#chart.target,

@@ -28,7 +28,7 @@ export class LiveCrds {
   readonly #schemas = new SchemaHistory();
 
   rememberWrite(target: Target, crd: PlannedCrd, written: CrdMetadata, spec: string): void {
-    this.#schemas.wrote(`${target.key} ${crd.name}`, written, spec, crd.putsBack && crd.isWide);
+    this.#schemas.wrote(`${target.key} ${crd.name}`, written, spec, crd.putsFieldsBack && crd.isWidened);
   }
 
   /** The caller must know that the API server serves this revision. */

@@ -11,7 +11,7 @@ import { readHelmRecord } from '../../flux/helm-storage.ts';
 import type { Target, Targets } from '../../flux/targets.ts';
 import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
 import { keyOf, resourcePath, type KubeList } from '../../kube/objects.ts';
-import type { CrdFacts, Depth, Usage } from '../../plan/facts.ts';
+import type { CrdFacts, UsageDepth, Usage } from '../../plan/facts.ts';
 import {
   blockingObject,
   EXISTS,
@@ -137,7 +137,7 @@ async function readCountOnly(live: CrdSpec, via: string, { target, blockingObjec
 export async function readUsage(
   live: CrdSpec,
   retired: readonly string[],
-  depth: Depth,
+  depth: UsageDepth,
   sources: UsageSources,
 ): Promise<CrdFacts['usage']> {
   const via = nearestServed(live);

@@ -17,7 +17,7 @@ export const reportOnly: Rule = (_crd, { policy }) => (policy === 'Skip' ? skip(
 export const createOnly: Rule = ({ live }, { policy }) => (live && policy === 'Create' ? skip('policy') : undefined);
 
 export const unchanged: Rule = (crd, intent) =>
-  crd.live?.final.same && !crd.live.narrowedByOthers && isMarked(crd, intent) ? UNCHANGED : undefined;
+  crd.live?.diffToChart.same && !crd.live.narrowedByOthers && isMarked(crd, intent) ? UNCHANGED : undefined;
 
 /** `spec.versions` is an atomic list, so any edit of a schema takes the whole list from our field manager. */
 const hasOurSchemas = ({ managedFields = [] }: CrdMetadata): boolean =>
@@ -28,7 +28,7 @@ const hasOurSchemas = ({ managedFields = [] }: CrdMetadata): boolean =>
  * be our own wide form of this very copy. The copy is not older then, and there is nothing to report.
  */
 export const olderCopy: Rule = ({ live, move }, { lossAccepted }) => {
-  if (!live?.final.older || live.narrowedByOthers || move === 'forward' || move === 'pending' || lossAccepted)
+  if (!live?.diffToChart.older || live.narrowedByOthers || move === 'forward' || move === 'pending' || lossAccepted)
     return undefined;
   return move === 'drift' && hasOurSchemas(live.metadata) ? UNCHANGED : skip('older');
 };

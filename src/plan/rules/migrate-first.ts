@@ -64,7 +64,7 @@ function fromStorage(
 
 /** Before Helm runs, objects leave the versions that cannot wait for narrowing. */
 export const migrateFirst: Rule = (crd, intent) => {
-  const retirement = crd.live?.final.retirement;
+  const retirement = crd.live?.diffToChart.retirement;
   if (!retirement || isNarrowing(crd, intent) || (crd.move === 'pending' && !crd.templated)) return undefined;
   const shape = shapeOf(crd, intent);
   if ('need' in shape) return shape;

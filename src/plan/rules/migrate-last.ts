@@ -5,7 +5,7 @@ import type { Rule } from '../crd-under-review.ts';
 /** Once Helm has succeeded, objects leave the versions that narrowing is to remove. */
 export const migrateLast: Rule = (crd, intent) => {
   const { conversion, live } = crd;
-  const retirement = live?.final.retirement;
+  const retirement = live?.diffToChart.retirement;
   if (!retirement || !isNarrowing(crd, intent)) return undefined;
   const { removed, unserved, storage: to, route } = retirement;
 
@@ -19,5 +19,9 @@ export const migrateLast: Rule = (crd, intent) => {
   const closed = removed.filter((name) => !unserved.includes(name));
   const need = needsUsage(crd, 'all');
   if (need || !intent.migrates || ownersOf(crd, closed).length === 0) return need;
-  return { action: 'migrate', migration: { ...migrationOf(crd, intent), disown: closed }, first: false };
+  return {
+    action: 'migrate',
+    migration: { ...migrationOf(crd, intent), clearFromManagedFields: closed },
+    first: false,
+  };
 };

@@ -4,24 +4,24 @@ import { skip, UNCHANGED } from '../verdict.ts';
 
 /** Helm or a hook may apply an excluded CRD all the same. Its objects are read only so that a warning can name the loss. */
 export const excluded: Rule = ({ live, objects }) =>
-  live?.final.mayLoseData && !objects ? { need: 'objects', own: 'exempt-if-dropped' } : skip('checked');
+  live?.diffToChart.mayLoseData && !objects ? { need: 'objects', own: 'exempt-if-dropped' } : skip('checked');
 
 /** Drift is Helm's to correct. But Helm takes a CRD that is being deleted for applied, and never creates it again. */
-export const helmHasIt: Rule = ({ live, wasTerminating }, { templatesAreHelms }) => {
-  if (!templatesAreHelms || (!live && wasTerminating)) return undefined;
-  return live?.final.same ? UNCHANGED : skip('helm');
+export const helmHasIt: Rule = ({ live, wasTerminating }, { templatesLeftToHelm }) => {
+  if (!templatesLeftToHelm || (!live && wasTerminating)) return undefined;
+  return live?.diffToChart.same ? UNCHANGED : skip('helm');
 };
 
 /** Only `crds.templates: "true"` serves a templated CRD ahead of Helm, and a second copy is never written. */
 export const leftToHelm: Rule = ({ live, appliedBy, wasTerminating }, { servesTemplates }) => {
   if (!appliedBy && (servesTemplates || (!live && wasTerminating))) return undefined;
-  return live?.final.same ? UNCHANGED : skip('checked');
+  return live?.diffToChart.same ? UNCHANGED : skip('checked');
 };
 
 /** Our render found no CRD, and Helm's will find this one. So ours says nothing about what Helm will apply. */
 export const lookedUp: Rule = (crd) => {
   if (!crd.lookedUp || !crd.live) return undefined;
-  return crd.live.final.same ? UNCHANGED : skip('lookup');
+  return crd.live.diffToChart.same ? UNCHANGED : skip('lookup');
 };
 
 /** Once we had established the CRD, the API server would refuse Helm's copy for its caBundle. */

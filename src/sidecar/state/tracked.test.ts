@@ -77,14 +77,14 @@ test.for([
 
 test.for([
   [{ trigger: 'gate', attemptStatus: 'behind' }, 'mayWrite'],
-  [{ trigger: 'gate', attemptStatus: 'reached', statusDeployed: true }, 'mayWrite deployed templatesAreHelms'],
+  [{ trigger: 'gate', attemptStatus: 'reached', statusDeployed: true }, 'mayWrite deployed templatesLeftToHelm'],
   [{ trigger: 'gate', attemptStatus: 'unsure', statusDeployed: true }, 'mayWrite'],
   [{ trigger: 'gate', attemptStatus: 'reached', statusDeployed: true, forceRequested: true }, 'mayWrite'],
   [{ trigger: 'gate', attemptStatus: 'reached', statusDeployed: true, correctsDrift: true }, 'mayWrite deployed'],
-  [{ trigger: 'gate', attemptStatus: 'behind', inSync: true }, 'mayWrite templatesAreHelms'],
-  [{ trigger: 'watch', attemptStatus: 'behind' }, 'tooEarly templatesAreHelms'],
-  [{ trigger: 'watch', attemptStatus: 'unsure' }, 'templatesAreHelms'],
-  [{ trigger: 'watch', attemptStatus: 'unsure', settled: true }, 'mayWrite templatesAreHelms'],
+  [{ trigger: 'gate', attemptStatus: 'behind', inSync: true }, 'mayWrite templatesLeftToHelm'],
+  [{ trigger: 'watch', attemptStatus: 'behind' }, 'tooEarly templatesLeftToHelm'],
+  [{ trigger: 'watch', attemptStatus: 'unsure' }, 'templatesLeftToHelm'],
+  [{ trigger: 'watch', attemptStatus: 'unsure', settled: true }, 'mayWrite templatesLeftToHelm'],
   [{ trigger: 'turned-away', attemptStatus: 'reached' }, ''],
   [{ trigger: 'watch', attemptStatus: 'behind', gated: false }, 'mayWrite'],
 ])('%j allows %s', ([position, expected]) => {
