@@ -1,3 +1,4 @@
+// Pairs the chart's copy of a CRD with the live CRD, and builds the spec that a write sends.
 import { compare, SAME, type Comparison } from '../crd/compare.ts';
 import { hasWebhook, servedVersions } from '../crd/versions.ts';
 import { expectationFor } from '../crd/expectation.ts';
@@ -6,7 +7,7 @@ import { baseDigest, stampOf } from '../crd/marks.ts';
 import { fitToLive } from '../crd/target-spec.ts';
 import type { CrdSpec, LiveCrd } from '../crd/types.ts';
 import { allVersionsStaying, keepAll, narrow, widen } from '../crd/widen.ts';
-import type { Content, Difference, Shape } from './facts.ts';
+import type { WriteContent, Difference, WriteShape } from './facts.ts';
 import { helmWillAct, type Intent } from './intent.ts';
 
 export interface ChartCrd {
@@ -16,26 +17,32 @@ export interface ChartCrd {
   readonly templated: boolean;
 }
 
-/** The chart's copy as it is wanted in the end, against the live CRD. */
 export interface CrdPair {
   readonly copy: ChartCrd;
   readonly live: LiveCrd | undefined;
+  /** From the live CRD to the chart's copy, which is what the CRD is to become in the end. */
   readonly diffToChart: Comparison;
 }
 
-/** Only a new copy of a CRD may change a conversion that was set at run time. */
+/**
+ * Whether the live `spec.conversion` is kept. An operator or a CA injector may have set it at run time, and only a new
+ * copy of the CRD may change it then.
+ */
 function keepsConversion({ digest, templated }: ChartCrd, live: LiveCrd, intent: Intent): boolean {
-  const written = stampOf(live.metadata)?.digest;
+  const writtenDigest = stampOf(live.metadata)?.digest;
   if (templated) return false;
-  if (written === digest && hasWebhook(live.spec)) return true;
-  return (baseDigest(written ?? '') === digest || !helmWillAct(intent)) && hasRunTimeConversion(live.metadata);
+  if (writtenDigest === digest && hasWebhook(live.spec)) return true;
+  return (baseDigest(writtenDigest ?? '') === digest || !helmWillAct(intent)) && hasRunTimeConversion(live.metadata);
 }
 
 export function pairOf(shipped: ChartCrd, live: LiveCrd | undefined, intent: Intent): CrdPair {
   if (!live) return { copy: shipped, live, diffToChart: SAME };
-  const keeps = keepsConversion(shipped, live, intent);
-  const copy = keeps ? { ...shipped, spec: { ...shipped.spec, conversion: live.spec.conversion } } : shipped;
-  // A value that an enum drops is not erased, so it is looked for only when it is the last thing left to decide.
+  const keepsLiveConversion = keepsConversion(shipped, live, intent);
+  const copy = keepsLiveConversion
+    ? { ...shipped, spec: { ...shipped.spec, conversion: live.spec.conversion } }
+    : shipped;
+  // The API server does not erase a value that an enum drops, so objects are searched for such values only at
+  // narrowing.
   const diffToChart = compare(live, fitToLive(copy.spec, live, copy.templated).result, intent.kind === 'narrowing');
   return { copy, live, diffToChart };
 }
@@ -48,7 +55,7 @@ export const differenceOf = ({ inspections, validations, ...rest }: Comparison):
 
 function specFor(
   { copy, live, diffToChart }: CrdPair,
-  shape: Shape,
+  shape: WriteShape,
   earlier: CrdSpec | undefined,
 ): { spec: CrdSpec; onlyUnserves?: boolean } {
   if (!live || shape.kind === 'chart') return copy;
@@ -63,10 +70,12 @@ function specFor(
   return { spec: widen(copy.spec, { ...live, spec: restored }, widening) };
 }
 
-/** What a write in this shape sends. `earlier` is the CRD as it was before someone else took paths out of it. */
-export function contentOf(fitted: CrdPair, shape: Shape, earlier?: CrdSpec): Content {
-  const { copy, live, diffToChart } = fitted;
-  const { spec, onlyUnserves = false } = specFor(fitted, shape, earlier);
+/**
+ * Builds what a write in this shape sends. `earlier` is the live spec from before someone else removed fields from it.
+ */
+export function contentOf(pair: CrdPair, shape: WriteShape, earlier?: CrdSpec): WriteContent {
+  const { copy, live, diffToChart } = pair;
+  const { spec, onlyUnserves = false } = specFor(pair, shape, earlier);
   const { applied, result, dropsWebhook } = fitToLive(spec, live, copy.templated);
   const isWidened = spec !== copy.spec;
   const { same, changes } = live && isWidened ? compare(live, result) : diffToChart;

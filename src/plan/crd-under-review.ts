@@ -1,3 +1,4 @@
+// What the rules in rules/ get to see of one CRD, and the questions that several of them ask about it.
 import { FIELD_MANAGER, HELM_FIELD_MANAGER } from '../crd/field-owners.ts';
 import { hasMarks, helmMarks, ownMarks, stampOf } from '../crd/marks.ts';
 import type { Marks } from '../crd/types.ts';
@@ -7,25 +8,37 @@ import { helmWillAct, type Intent } from './intent.ts';
 import type { Owner } from './ownership.ts';
 import type { Verdict } from './verdict.ts';
 
-/** A CRD as the rules see it. */
+/** How the chart's copy relates to the copy that the sidecar last wrote. */
+type Transition =
+  /** The CRD is missing, or this release has not written it from this chart. */
+  | 'adoption'
+  /** This very copy was in place before, so any difference is someone else's edit. */
+  | 'drift'
+  /** This copy was written in its widened form, and is yet to be narrowed. */
+  | 'pending'
+  /** The release goes back to an earlier chart version. */
+  | 'back'
+  /** The release's chart has a new copy. */
+  | 'forward';
+
+/** The facts about a CRD, with what follows from them for this release. */
 export interface CrdUnderReview extends CrdFacts {
   readonly owner: Owner;
-  /** What a write would be, seen from the copy that was written last. `pending`: that is this one, still wide. */
-  readonly move: 'adoption' | 'drift' | 'pending' | 'back' | 'forward';
-  /** The copy's digest, with a suffix while there is something to narrow. */
+  readonly transition: Transition;
+  /** The value for `flux-crds/digest`: the copy's digest, with a suffix until the CRD is narrowed. */
   readonly digest: string;
   /** The labels and annotations that the write would carry. */
   readonly marks: Marks;
 }
 
-/** Gives a verdict, asks for a fact, or leaves the CRD to the next rule. */
+/** A rule returns a verdict, a fact that it needs first, or undefined to leave the CRD to the next rule. */
 export type Rule = (crd: CrdUnderReview, intent: Intent) => Verdict | Need | undefined;
 
-function moveOf(
+function transitionOf(
   { copy, wasCurrent, live }: CrdFacts,
   owner: Owner,
   { chart, kind, asOwner }: Intent,
-): CrdUnderReview['move'] {
+): Transition {
   const stamp = live && owner.kind === 'self' ? stampOf(live.metadata) : undefined;
   if (stamp?.digest === copy.digest || (wasCurrent && !stamp)) return 'drift';
   if (stamp?.digest.startsWith(`${copy.digest}+`)) return 'pending';
@@ -33,58 +46,64 @@ function moveOf(
   return kind === 'going-back' || live?.fromLaterChart ? 'back' : 'forward';
 }
 
-function digestOf({ copy, content, live }: CrdFacts, move: CrdUnderReview['move']): string {
+function digestOf({ copy, content, live }: CrdFacts, transition: Transition): string {
   if (!content?.isWidened || !live) return copy.digest;
-  if (move === 'pending') return stampOf(live.metadata)?.digest ?? copy.digest;
+  if (transition === 'pending') return stampOf(live.metadata)?.digest ?? copy.digest;
   const suffix = content.retiring.length > 0 ? content.retiring : ['wide'];
-  return move === 'forward' || live.narrowedByOthers ? [copy.digest, ...suffix].join('+') : copy.digest;
+  return transition === 'forward' || live.narrowedByOthers ? [copy.digest, ...suffix].join('+') : copy.digest;
 }
 
-/** A request to migrate also moves a CRD on that Flux or an adoption has left behind its chart. */
-function catchesUp({ live, templated }: CrdFacts, move: CrdUnderReview['move'], { migrates, kind }: Intent): boolean {
-  const isBehind = (move === 'adoption' || move === 'drift') && live?.diffToChart.retirement?.ahead === true;
+/** With `crds.migrate`, a CRD that Flux or an adoption has left behind its chart counts as a forward upgrade. */
+function catchesUp({ live, templated }: CrdFacts, transition: Transition, { migrates, kind }: Intent): boolean {
+  const isBehind =
+    (transition === 'adoption' || transition === 'drift') && live?.diffToChart.retirement?.ahead === true;
   return isBehind && migrates && !templated && kind !== 'going-back';
 }
 
-export function underReview(facts: CrdFacts, owner: Owner, intent: Intent): CrdUnderReview {
+export function prepareForReview(facts: CrdFacts, owner: Owner, intent: Intent): CrdUnderReview {
   const { release, chart } = intent;
-  // Only its owner puts paths back.
+  // Only the owner of a templated CRD puts back the fields that someone else has removed.
   const crd =
     facts.live && owner.kind !== 'self' && facts.templated
       ? { ...facts, live: { ...facts.live, narrowedByOthers: false, fieldsPutBack: false } }
       : facts;
-  const plain = moveOf(crd, owner, intent);
-  const move = catchesUp(crd, plain, intent) ? 'forward' : plain;
-  const digest = digestOf(crd, move);
+  const direct = transitionOf(crd, owner, intent);
+  const transition = catchesUp(crd, direct, intent) ? 'forward' : direct;
+  const digest = digestOf(crd, transition);
   const { labels, annotations } = crd.live?.narrowedByOthers || crd.live?.fieldsPutBack ? crd.live.metadata : crd.copy;
   const marks = crd.templated
     ? helmMarks({ labels, annotations }, release)
     : ownMarks(crd.copy, release, { chart: chart.name, version: chart.version, digest });
-  return { ...crd, owner, move, digest, marks };
+  return { ...crd, owner, transition, digest, marks };
 }
 
-/** A templated CRD's other labels are left to Helm. Many hold the chart's version. */
+/**
+ * Whether the live CRD has the labels and annotations that it needs. For a templated CRD only Helm's ownership marks
+ * count, because many of its other labels hold the chart's version.
+ */
 export const isMarked = ({ live, templated, marks }: CrdUnderReview, { release }: Intent): boolean =>
   live !== undefined && hasMarks(live.metadata, templated ? helmMarks({}, release) : marks);
 
 export const managerOf = ({ templated }: CrdUnderReview): string => (templated ? HELM_FIELD_MANAGER : FIELD_MANAGER);
 
 export function writeOf(crd: CrdUnderReview, content: NonNullable<CrdFacts['content']>): CrdWrite {
-  const [{ name, marks, live }, manager] = [crd, managerOf(crd)];
+  const { name, marks, live } = crd;
+  const manager = managerOf(crd);
   return { name, manager, marks, live: live?.metadata, spec: content.spec, dropsWebhook: content.dropsWebhook };
 }
 
-/** Whether the release is held if this CRD cannot be the chart's. It is not if Helm can go on with the live one. */
-export function refusalHolds({ templated, live, move }: CrdUnderReview, intent: Intent): boolean {
+/** Whether refusing the chart's copy holds the release. The release is not held if Helm can go on with the live CRD. */
+export function refusalHolds({ templated, live, transition }: CrdUnderReview, intent: Intent): boolean {
   if (!live) return helmWillAct(intent);
-  const isNew = move === 'pending' ? live.awaitsSuccess === true : move !== 'drift' && move !== 'back';
-  return templated || (intent.newVersion && isNew);
+  const isNewCopy =
+    transition === 'pending' ? live.awaitsSuccess === true : transition !== 'drift' && transition !== 'back';
+  return templated || (intent.newVersion && isNewCopy);
 }
 
-/** Whether the work on a templated CRD is to save what someone else's narrowing has hidden. */
-export const isPutBack = ({ templated, live }: CrdUnderReview): boolean =>
+/** Whether the sidecar is putting back, or has put back, fields that someone else removed from a templated CRD. */
+export const isPuttingFieldsBack = ({ templated, live }: CrdUnderReview): boolean =>
   templated && Boolean(live?.narrowedByOthers || live?.fieldsPutBack);
 
-/** A write that the cluster rejects loses nothing, so it matters only if the release needs what it brings. */
+/** A write that the API server rejects loses no data, so it holds the release only if the release needs the change. */
 export const rejectionHolds = (crd: CrdUnderReview, intent: Intent): boolean =>
-  refusalHolds(crd, intent) && !isPutBack(crd) && (crd.live?.diffToChart.needed ?? true);
+  refusalHolds(crd, intent) && !isPuttingFieldsBack(crd) && (crd.live?.diffToChart.needed ?? true);

@@ -6,13 +6,16 @@ import type { Plan } from './plan.ts';
 import { isObjection, isSkip, type Refusal } from './verdict.ts';
 
 export interface Decision {
-  /** `retry` is a passing fault. `wait` means that it is not the release's turn, and nothing was compared. */
+  /**
+   * `retry` follows a transient error. `wait` means that the release is not ready for the sidecar, and nothing was
+   * compared.
+   */
   readonly kind: 'pass' | 'hold' | 'retry' | 'wait';
   /** The decision may change without a sign from any watch, as when a permission is granted. */
   readonly volatile?: boolean;
   /** The decision may change when a stored object does, which no watch shows either. */
   readonly dependsOnObjects?: boolean;
-  /** There is work that only a request at the gate may start. */
+  /** There is work that may only start while helm-controller waits at the gate. */
   readonly needsGate?: boolean;
   /** Narrowing is still to come, so an earlier warning about narrowing stands. */
   readonly partial?: boolean;
@@ -22,7 +25,7 @@ export interface Decision {
   readonly reinstall?: boolean;
 }
 
-/** How the work on a plan has gone. A command does no work, and has none of this. */
+/** What happened when the sidecar applied a plan. The CLI commands apply nothing, and leave this empty. */
 export interface Execution {
   /** The writes that the cluster refused, none of which the release needs. */
   readonly refused?: readonly { name: string; message: string }[];
@@ -36,11 +39,11 @@ export interface Execution {
 /** An unknown `crds.policy` holds the release, since nothing tells which protection the user wanted. */
 export const INVALID_POLICY: Decision = { kind: 'hold' };
 
-/** Whether a fact that the plan rests on could not be read, or may change without a sign from any watch. */
+/** Whether a fact behind the plan could not be read, or may change without an event from any watch. */
 function restsOnVolatileFacts(plan: Plan): boolean {
   const uninstallCause = plan.kind === 'hold' ? plan.uninstallCause : undefined;
   const deletion = uninstallCause === 'reinstall' ? plan.uninstall : uninstallCause && plan.remediation;
-  const quotesTheCluster = (refusals: readonly Refusal[]): boolean => refusals.some((entry) => 'message' in entry);
+  const hasClusterError = (refusals: readonly Refusal[]): boolean => refusals.some((entry) => 'message' in entry);
   return (
     deletion?.failure !== undefined ||
     plan.renderFailures.some(({ lasting }) => !lasting) ||
@@ -48,7 +51,7 @@ function restsOnVolatileFacts(plan: Plan): boolean {
       ({ verdict, kept }) =>
         isSkip(verdict, 'terminating') ||
         verdict.action === 'unchecked' ||
-        quotesTheCluster(verdict.action === 'refuse' ? [...verdict.refusals, ...kept] : kept),
+        hasClusterError(verdict.action === 'refuse' ? [...verdict.refusals, ...kept] : kept),
     )
   );
 }
@@ -79,6 +82,9 @@ export function decideOnError(error: unknown, policy: ReleaseConfig['policy']): 
   return { kind: policy === 'Skip' ? 'pass' : 'hold', volatile };
 }
 
-/** Whether the decision covers the whole release, so that a warning which it lacks no longer applies. */
+/**
+ * Whether the decision covers the whole release. If so, an earlier warning that did not come up again no longer
+ * applies.
+ */
 export const isComplete = ({ kind, needsGate, partial, inconclusive }: Decision): boolean =>
   kind === 'hold' || (kind === 'pass' && !needsGate && !partial && !inconclusive);

@@ -1,3 +1,6 @@
+// The input of `plan`: what src/observe has read from a cluster or a checkout about one release and its CRDs. To
+// "widen" a CRD is to apply the chart's copy while keeping the fields and versions that the chart drops. To "narrow" it
+// is to remove those, once Helm has succeeded.
 import type { ChartObject } from '../chart/collect.ts';
 import type { Comparison } from '../crd/compare.ts';
 import type { Change } from '../crd/diff.ts';
@@ -9,17 +12,16 @@ import type { Narrowing } from '../crd/widen.ts';
 import type { CrdWrite } from '../crd/write.ts';
 import type { Migration } from './verdict.ts';
 
-/** All that a plan rests on. */
 export interface Facts {
-  /** One for each CRD that the chart brings. */
+  /** One entry for each CRD that the chart ships. */
   readonly crds: readonly CrdFacts[];
-  /** The chart's other objects, with why they are not applied. */
+  /** The chart's objects that are not applied, each with the reason. */
   readonly leftOut: readonly LeftOut[];
   /** The live CRDs that carry the release's origin labels, shipped or not. */
   readonly owned: readonly { readonly metadata: CrdMetadata; readonly excluded: boolean }[];
-  /** Whether `crds` has all that the templates render. */
+  /** Whether `crds` includes every CRD that the chart's templates render. */
   readonly rendered: boolean;
-  /** Why it has not, if they were to be checked. */
+  /** Why the templates could not be rendered. Empty if they were rendered, or were not to be checked. */
   readonly renderFailures: readonly Failure[];
   /** Read if Helm has installed the release, and may have templated CRDs. */
   readonly uninstall?: Uninstall;
@@ -31,7 +33,7 @@ export interface Facts {
 export interface Deletion extends MaybeUnknown {
   /** The CRDs that Helm's manifest does not say to keep. */
   readonly unprotected: readonly string[];
-  /** One object that would go with them. */
+  /** One object that would be deleted with those CRDs. */
   readonly inUse?: { readonly crd: string; readonly object: string };
   readonly failure?: Failure;
 }
@@ -60,13 +62,13 @@ export interface Failure {
 
 /** A comparison without its schemas, so that the facts hold no parsed CRD. */
 export interface Difference extends Omit<Comparison, 'inspections' | 'validations'> {
-  /** Only the stored objects can tell whether it costs data. */
+  /** The change loses data if a stored object uses one of the affected fields. */
   readonly mayLoseData: boolean;
-  /** Or whether it makes one of them invalid. */
+  /** The change tightens validation, so a stored object may become invalid. */
   readonly stricter: boolean;
 }
 
-/** A source that cannot give a fact, or only a part of it, says so. What is unknown is no evidence of harm. */
+/** A cluster or a checkout that cannot give a whole fact says so here. An unknown fact is no evidence of harm. */
 export interface MaybeUnknown {
   /** What is not known, as in "whether the API server accepts the CRDs". */
   readonly unknown?: string;
@@ -75,27 +77,30 @@ export interface MaybeUnknown {
 export interface CrdFacts {
   readonly name: string;
   readonly templated: boolean;
-  /** Set for a further copy, which this applies after ours, and which is only checked. */
+  /**
+   * Set for a second copy of the CRD, which a hook or Helm applies after the sidecar's. Such a copy is only checked.
+   */
   readonly appliedBy?: 'hook' | 'helm';
-  /** `crds.exclude` names it, and yet `appliedBy` may apply it. */
+  /** `crds.exclude` names the CRD, and yet a hook or Helm may apply it. */
   readonly excluded?: boolean;
   readonly copy: Marks & { readonly digest: string };
   /** A post-renderer may change the CRD and could not be run, so our copy need not be Helm's. */
   readonly postRendered?: boolean;
-  /** Its template asks the cluster for it, which our render cannot. */
+  /** The CRD's template calls `lookup` for the CRD, and the sidecar renders without access to the cluster. */
   readonly lookedUp?: boolean;
+  /** The `caBundle` of the chart's conversion webhook is a placeholder. */
   readonly placeholderBundle?: boolean;
   /** This very copy was seen in the cluster before, so a difference is drift. */
   readonly wasCurrent?: boolean;
-  /** It was last seen while it was being deleted. */
+  /** The CRD was being deleted when it was last seen. */
   readonly wasTerminating?: boolean;
-  /** Restoring it has failed to stick too often, and is paused. */
+  /** Something else keeps changing the CRD, so drift correction is paused. */
   readonly contested?: boolean;
-  /** A migration of its objects that is at work for these inputs, or has ended. */
+  /** The migration of the CRD's objects that was started for the release's present inputs, running or ended. */
   readonly migration?: { readonly running: Migration; readonly first: boolean } | { readonly ended: true };
   readonly live?: LiveFacts;
 
-  // These are read only when a rule needs them.
+  // The facts below are costly, so each is read only after a rule has asked for it with a `Need`.
   /** The other HelmRelease that the live CRD's labels name. */
   readonly otherOwner?: MaybeUnknown & {
     readonly exists: boolean;
@@ -108,8 +113,8 @@ export interface CrdFacts {
   /** From the chart's templates: whether a hook may write CRDs, and the versions of its objects of this kind. */
   readonly rendered?: { readonly hookMayWriteCrds: boolean; readonly versions: readonly string[] };
   readonly conversion?: MaybeUnknown & { readonly failure?: string };
-  readonly content?: Content;
-  /** The API server has rejected a wide form, as invalid or too large. */
+  readonly content?: WriteContent;
+  /** The API server has rejected the widened CRD, as invalid or too large. */
   readonly wideRejected?: boolean;
   readonly dryRun?: MaybeUnknown & ({ readonly changesSpec: boolean } | { readonly rejection: string });
 }
@@ -131,50 +136,61 @@ export interface Usage {
   readonly users: readonly { readonly version: string; readonly releases: readonly string[] }[];
 }
 
-/** How the release's own objects count in a check. */
+/**
+ * Whether data in the release's own objects counts as a loss. With `exempt-if-dropped` it is excused only if the
+ * chart's new copy of the object drops the field too.
+ */
 export type OwnObjects = 'count' | 'exempt' | 'exempt-if-dropped';
 
 /** The form in which a CRD is written. */
-export type Shape =
+export type WriteShape =
   | { readonly kind: 'chart' }
-  /** The chart's, with what the running release or a rollback may need of the live one. */
+  /**
+   * The chart's copy, plus what the running release or a rollback may need of the live CRD. With `holdStorage` the live
+   * storage version stays.
+   */
   | { readonly kind: 'wide'; readonly holdStorage: boolean }
-  /** The chart's, with only the paths and versions that are in use. */
+  /** The chart's copy, plus only the live fields and versions that are still in use. */
   | ({ readonly kind: 'narrow' } & Narrowing)
-  /** The live one, with the paths that someone else took out. */
+  /** The live CRD, plus the fields that someone else has removed from it. */
   | { readonly kind: 'put-back' };
 
-export interface Content {
-  readonly shape: Shape;
-  /** It has more than the chart's copy. */
+/** What a write in one shape sends, and what it changes. */
+export interface WriteContent {
+  readonly shape: WriteShape;
+  /** The spec has fields or versions that the chart's copy lacks. */
   readonly isWidened: boolean;
   /** This write only stops serving the versions that the next one removes. */
   readonly onlyUnserves: boolean;
-  /** Against the live CRD. */
+  /** The live CRD already has this spec. */
   readonly same: boolean;
   readonly changes: readonly Change[];
   /** Versions that stay served until Helm has succeeded. */
   readonly retiring: readonly string[];
+  /** The spec to apply, as JSON. */
   readonly spec: string;
   readonly dropsWebhook: boolean;
+  /** How to tell that the API server serves the new spec. */
   readonly expectation: Expectation;
 }
 
 export interface LiveFacts {
   readonly metadata: CrdMetadata;
-  /** Its deletion has lasted longer than it takes when nothing stands in the way. */
+  /** The CRD's deletion has lasted longer than it takes when nothing blocks it. */
   readonly stuck?: boolean;
-  /** A later version of the chart wrote it. */
+  /** A later version of the chart wrote the CRD. */
   readonly fromLaterChart?: boolean;
-  /** The chart that wrote it is later than the one that Helm has deployed. */
+  /** The chart version that wrote the CRD is later than the one that Helm has deployed. */
   readonly awaitsSuccess?: boolean;
-  /** Someone else has just taken paths out of it. */
+  /** Someone else has just removed fields from the CRD. */
   readonly narrowedByOthers?: boolean;
-  /** Those paths are back in a templated CRD, and `diffToChart` is against what it was narrowed to. */
+  /**
+   * The sidecar has put such fields back into a templated CRD. `diffToChart` then leads to the spec that lacked them.
+   */
   readonly fieldsPutBack?: boolean;
-  /** Set while it is not established. Without a valid bundle it never will be, until an injector runs. */
+  /** Set while the CRD is not Established. If it lacks a valid `caBundle`, that lasts until a CA injector runs. */
   readonly unserved?: { readonly expectation: Expectation; readonly lacksBundle: boolean };
-  /** Against the chart's copy. */
+  /** From the live CRD to the chart's copy. */
   readonly diffToChart: Difference;
 }
 
@@ -185,5 +201,5 @@ export type Need =
   | { readonly need: 'conversion'; readonly to: string }
   | { readonly need: 'usage'; readonly depth: UsageDepth }
   | { readonly need: 'objects'; readonly own: OwnObjects }
-  | { readonly need: 'content'; readonly shape: Shape }
+  | { readonly need: 'content'; readonly shape: WriteShape }
   | { readonly need: 'dry-run'; readonly write: CrdWrite };

@@ -2,11 +2,11 @@ import type { ReleaseId } from '../crd/types.ts';
 
 export type Policy = 'CreateReplace' | 'Create' | 'Skip';
 
-/** Why a release's CRDs are looked at, and under which settings. */
+/** What Helm is doing with a release, and the settings under which its CRDs are planned. */
 export interface Intent {
   /**
-   * `repair`: Helm has deployed these inputs, and may yet test them or roll them back. `narrowing`: it has succeeded,
-   * so what only the earlier release needed can go.
+   * `repair` means that Helm has deployed this chart with these values, and may yet test or roll back the release.
+   * `narrowing` means that Helm has succeeded, so what only the previous release needed can leave the CRDs.
    */
   readonly kind: 'install' | 'upgrade' | 'going-back' | 'repair' | 'narrowing';
   /** False if only the values differ from what Helm has deployed, or nothing does. */
@@ -14,12 +14,13 @@ export interface Intent {
   readonly policy: Policy;
   readonly release: ReleaseId;
   readonly chart: { readonly name: string; readonly version: string };
+  /** `crds.force` names this chart version, so the user accepts a loss of data. */
   readonly lossAccepted: boolean;
-  /** Objects may be rewritten, unchanged, so that an old API version can go. */
+  /** `crds.migrate` allows objects to be rewritten, unchanged, so that an old API version can be removed. */
   readonly migrates: boolean;
-  /** Helm has acted on these inputs or is about to, so its templated CRDs are not ours to write. */
+  /** Helm has applied this chart or is about to, so the sidecar must not write the templated CRDs. */
   readonly templatesLeftToHelm: boolean;
-  /** Otherwise templated CRDs are only checked. */
+  /** Templated CRDs are applied ahead of Helm. If false, they are only checked. */
   readonly servesTemplates: boolean;
   /** An install, an upgrade or a rollback is running. */
   readonly helmIsBusy: boolean;
@@ -27,14 +28,16 @@ export interface Intent {
   readonly helmIsUninstalling: boolean;
   /** helm-controller would apply crds/ itself, and the gate can stop it. */
   readonly fluxAppliesCrds: boolean;
-  /** The chart counts as the next version of the CRDs that no other release owns, whether or not they were adopted. */
+  /**
+   * The release is treated as the owner of every CRD that no other release owns, even one that it has not adopted yet.
+   */
   readonly asOwner: boolean;
 }
 
 /** How far Helm has come with a release. */
 export interface Progress {
   readonly hasHistory: boolean;
-  /** This chart version, against the one that Helm last deployed. */
+  /** How this chart version relates to the one that Helm last deployed. */
   readonly version: 'new' | 'deployed' | 'back';
   /** Helm has deployed this very chart with these values. */
   readonly deployed: boolean;

@@ -151,7 +151,7 @@ const tables = {
     ['a loss', { ...TEMPLATED, excluded: true, ...inUse() }, {}, 'skip checked'],
     ['a stricter rule', { ...TEMPLATED, excluded: true, differs: { stricter: true } }, {}, 'skip checked'],
   ],
-  helmHasIt: [
+  appliedByHelm: [
     ['drift', { ...TEMPLATED, ...inUse() }, HELMS, 'skip helm'],
     ['a deletion', { ...TEMPLATED, ...MISSING }, HELMS, 'skip helm'],
     ['a deletion that began before Helm ran', { ...TEMPLATED, ...MISSING, wasTerminating: true }, HELMS, 'create'],

@@ -1,3 +1,5 @@
+// Reaches the verdict on one CRD by running it through a list of rules. The first rule that answers decides, and a CRD
+// that passes them all is written.
 import type { CrdFacts, Need } from './facts.ts';
 import type { Intent } from './intent.ts';
 import { ownerOf } from './ownership.ts';
@@ -18,7 +20,7 @@ import { migrateLast } from './rules/migrate-last.ts';
 import { storedVersion } from './rules/stored-version.ts';
 import {
   excluded,
-  helmHasIt,
+  appliedByHelm,
   leftToHelm,
   lookedUp,
   placeholderBundle,
@@ -26,12 +28,10 @@ import {
   uninstalling,
 } from './rules/templated.ts';
 import { isNarrowing } from './shape.ts';
-import { isPutBack, underReview, type Rule, type CrdUnderReview } from './crd-under-review.ts';
+import { isPuttingFieldsBack, prepareForReview, type Rule, type CrdUnderReview } from './crd-under-review.ts';
 import { isSkip, isWrite, type Verdict } from './verdict.ts';
 
-// The first rule that answers decides. A CRD that passes them all is written.
-
-const FOR_CRDS: readonly Rule[] = [
+const FOR_CRDS_FOLDER: readonly Rule[] = [
   terminating,
   otherOwner,
   reportOnly,
@@ -47,14 +47,17 @@ const FOR_CRDS: readonly Rule[] = [
   dryRun,
 ];
 
-/** Helm applies a templated CRD whatever we decide, so the data is checked even where we do not write. */
+/**
+ * Helm applies a templated CRD whatever the verdict, so the checks for data loss come before the rules that skip the
+ * write.
+ */
 const FOR_TEMPLATES: readonly Rule[] = [
   uninstalling,
   terminating,
   reportOnly,
   lookedUp,
   migrating,
-  helmHasIt,
+  appliedByHelm,
   storedVersion,
   dataLoss,
   migrateFirst,
@@ -67,41 +70,44 @@ const FOR_TEMPLATES: readonly Rule[] = [
   dryRun,
 ];
 
-/** Paths that someone else took out of a templated CRD are put back, and those that are empty let go again. */
-const FOR_RESCUE: readonly Rule[] = [terminating, contested, dryRun];
+/**
+ * Fields that someone else removed from a templated CRD are put back, and later removed again if no object uses them.
+ */
+const FOR_PUTTING_FIELDS_BACK: readonly Rule[] = [terminating, contested, dryRun];
 
 const FOR_EXCLUDED: readonly Rule[] = [terminating, reportOnly, lookedUp, excluded];
 
 function rulesFor(crd: CrdUnderReview, intent: Intent): readonly Rule[] {
   if (crd.excluded) return FOR_EXCLUDED;
-  if (!crd.templated) return FOR_CRDS;
-  return isPutBack(crd) && (crd.live?.narrowedByOthers || isNarrowing(crd, intent)) ? FOR_RESCUE : FOR_TEMPLATES;
+  if (!crd.templated) return FOR_CRDS_FOLDER;
+  return isPuttingFieldsBack(crd) && (crd.live?.narrowedByOthers || isNarrowing(crd, intent))
+    ? FOR_PUTTING_FIELDS_BACK
+    : FOR_TEMPLATES;
 }
 
-export interface Judged extends CrdUnderReview {
+export interface JudgedCrd extends CrdUnderReview {
   readonly verdict: Verdict;
 }
 
-function written({ live, templated, move, objects, content, dryRun: answer }: CrdUnderReview): Verdict {
+function writeVerdict({ live, templated, transition, objects, content, dryRun: answer }: CrdUnderReview): Verdict {
   const sameSpec = content?.same || (answer && 'changesSpec' in answer && !answer.changesSpec);
   return {
     action: !live ? 'create' : sameSpec ? 'relabel' : 'upgrade',
     drift: templated
       ? live?.narrowedByOthers === true
-      : move === 'drift' || (move === 'pending' && content?.shape.kind === 'wide'),
+      : transition === 'drift' || (transition === 'pending' && content?.shape.kind === 'wide'),
     losses: objects && 'losses' in objects ? objects.losses : [],
   };
 }
 
-/** Whether the chart's rules are about to apply to the stored objects, through our write or through Helm's. */
-function bringsRules(crd: CrdUnderReview, verdict: Verdict, intent: Intent): boolean {
+/** Whether the chart's validation is about to apply to the stored objects, through the sidecar's write or Helm's. */
+function appliesNewValidation(crd: CrdUnderReview, verdict: Verdict, intent: Intent): boolean {
   if (crd.excluded) return false;
   if (verdict.action === 'migrate') return verdict.first && !crd.migration;
-  if (!crd.templated) return isWrite(verdict) && crd.move !== 'pending' && crd.move !== 'drift';
+  if (!crd.templated) return isWrite(verdict) && crd.transition !== 'pending' && crd.transition !== 'drift';
   const helmApplies = verdict.action === 'unchanged' || isSkip(verdict, 'checked', 'owner', 'policy', 'bundle');
-  return (
-    (isWrite(verdict) || helmApplies) && !isPutBack(crd) && !intent.templatesLeftToHelm && intent.policy !== 'Skip'
-  );
+  const isStillToApply = !isPuttingFieldsBack(crd) && !intent.templatesLeftToHelm && intent.policy !== 'Skip';
+  return (isWrite(verdict) || helmApplies) && isStillToApply;
 }
 
 function verdictOn(crd: CrdUnderReview, intent: Intent): Verdict | Need {
@@ -109,19 +115,20 @@ function verdictOn(crd: CrdUnderReview, intent: Intent): Verdict | Need {
     const answer = rule(crd, intent);
     if (answer) return answer;
   }
-  return written(crd);
+  return writeVerdict(crd);
 }
 
-export function judge(intent: Intent, facts: CrdFacts): Judged | Need {
+export function judge(intent: Intent, facts: CrdFacts): JudgedCrd | Need {
   const owner = ownerOf(facts, intent);
   if ('need' in owner) return owner;
-  const crd = underReview(facts, owner, intent);
+  const crd = prepareForReview(facts, owner, intent);
   const verdict = verdictOn(crd, intent);
   if ('need' in verdict) return verdict;
   // A refusal offers `crds.exclude` only if no hook would apply the CRD anyway.
   const mayOfferExclusion = verdict.action === 'refuse' && !crd.templated;
   if (mayOfferExclusion && crd.live?.diffToChart.narrows && !crd.rendered) return { need: 'rendered' };
   // Validation only feeds a warning, and never changes the verdict.
-  if (crd.live?.diffToChart.stricter && !crd.validity && bringsRules(crd, verdict, intent)) return { need: 'validity' };
+  if (crd.live?.diffToChart.stricter && !crd.validity && appliesNewValidation(crd, verdict, intent))
+    return { need: 'validity' };
   return { ...crd, verdict };
 }

@@ -5,7 +5,7 @@ import type { Migration, Refusal } from './verdict.ts';
 
 export interface RunningMigration {
   readonly migration: Migration;
-  /** Helm waits for the migration. */
+  /** The migration comes before the upgrade, so Helm waits for it. */
   readonly first: boolean;
   /** What the migration cannot get past so far. */
   readonly obstacles: readonly Refusal[];
@@ -24,8 +24,8 @@ export const isStillRemoving = ({ crds }: Plan, { crd, from }: Pick<Migration, '
 export type MigratedCrd = 'deleted' | 'has-old-versions' | 'old-versions-gone';
 
 /**
- * What follows a migration for which the plan has no more work. A client could write through the old versions until they
- * were gone, so managedFields get a last pass before the migration is reported.
+ * Decides what follows a migration for which the plan has no more work. A client could write through the old versions
+ * until they were removed, so managedFields are cleared in one last pass before the migration is reported.
  */
 export function afterMigration(
   crd: MigratedCrd,

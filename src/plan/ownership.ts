@@ -1,3 +1,4 @@
+// Tells from a live CRD's labels, annotations and field managers who owns it.
 import { isAppliedByArgo } from '../crd/field-owners.ts';
 import { HELM_NAME, helmReleaseOf, originOf, namespacedNameIn, type NamespacedName } from '../crd/marks.ts';
 import type { CrdMetadata, Marks, ReleaseId } from '../crd/types.ts';
@@ -7,7 +8,7 @@ import type { Intent } from './intent.ts';
 export type Owner =
   { readonly kind: 'nobody' } | { readonly kind: 'self' } | { readonly kind: 'other'; readonly description: string };
 
-/** What a CRD's metadata says. Another HelmRelease counts only while it exists and wants the CRD. */
+/** The owner that a CRD's metadata names. Another HelmRelease counts only while it exists and still ships the CRD. */
 type Claim = Owner | ({ readonly kind: 'helm-release' } & NamespacedName);
 
 /** The kinds that name themselves in the labels GROUP/name and GROUP/namespace. The last two are Flux Operator's. */
@@ -31,16 +32,16 @@ const ADD_ON_MANAGERS: ReadonlyMap<string, string> = new Map([
   ['cluster-version-operator', 'OpenShift'],
 ]);
 
-const has = (marks: Marks, key: string): boolean =>
+const hasMark = (marks: Marks, key: string): boolean =>
   marks.labels?.[key] !== undefined || marks.annotations?.[key] !== undefined;
 
 function otherDeployer(live: CrdMetadata, shipped: Marks): string | undefined {
   for (const [group, kind] of APPLIERS) {
     const applier = namespacedNameIn(live.labels, `${group}/name`, `${group}/namespace`);
-    if (applier && !has(shipped, `${group}/name`)) return `${kind} ${applier.namespace}/${applier.name}`;
+    if (applier && !hasMark(shipped, `${group}/name`)) return `${kind} ${applier.namespace}/${applier.name}`;
   }
   // A mark that the chart itself ships says nothing about who applied it.
-  const marked = ADD_ONS.find(([key]) => has(live, key) && !has(shipped, key));
+  const marked = ADD_ONS.find(([key]) => hasMark(live, key) && !hasMark(shipped, key));
   if (marked) return `${marked[1]} (${marked[0]})`;
   return live.managedFields?.map(({ manager = '' }) => ADD_ON_MANAGERS.get(manager)).find(Boolean);
 }
@@ -55,24 +56,26 @@ function claimOn(live: CrdMetadata, shipped: Marks, release: ReleaseId): Claim {
 
   const origin = originOf(live);
   const helm = helmReleaseOf(live);
-  const isOurHelm = helm?.name === release.helmName && helm.namespace === release.helmNamespace;
+  const isOwnHelmRelease = helm?.name === release.helmName && helm.namespace === release.helmNamespace;
   if (origin && (origin.name !== release.name || origin.namespace !== release.namespace))
     return { kind: 'helm-release', ...origin };
-  if (helm && !isOurHelm && !has(shipped, HELM_NAME))
+  if (helm && !isOwnHelmRelease && !hasMark(shipped, HELM_NAME))
     return { kind: 'other', description: `Helm release ${helm.namespace}/${helm.name}` };
-  return origin || isOurHelm ? { kind: 'self' } : unclaimed(live);
+  return origin || isOwnHelmRelease ? { kind: 'self' } : unclaimed(live);
 }
 
-/** Marks outlive the HelmRelease that set them, and its interest in the CRD. */
+/**
+ * Labels stay on a CRD after their HelmRelease is deleted or stops shipping the CRD, so that release is checked too.
+ */
 export function ownerOf({ live, copy, otherOwner }: CrdFacts, { release }: Intent): Owner | Need {
   if (!live) return { kind: 'nobody' };
   const claim = claimOn(live.metadata, copy, release);
-  const isHelms = helmReleaseOf(live.metadata) !== undefined;
+  const isManagedByHelm = helmReleaseOf(live.metadata) !== undefined;
   if (claim.kind !== 'helm-release') return claim;
   if (!otherOwner) return { need: 'other-owner' };
   // Excluding a templated CRD does not stop Helm from applying it.
-  if (!otherOwner.exists || (otherOwner.excludes && !isHelms) || otherOwner.ships === false)
-    return unclaimed(live.metadata);
+  const hasGivenUpCrd = (otherOwner.excludes && !isManagedByHelm) || otherOwner.ships === false;
+  if (!otherOwner.exists || hasGivenUpCrd) return unclaimed(live.metadata);
   if (otherOwner.ships === undefined && !live.diffToChart.same) return { need: 'other-owner-chart' };
   return { kind: 'other', description: `HelmRelease ${claim.namespace}/${claim.name}` };
 }

@@ -1,13 +1,14 @@
+// Turns the facts about a release into a plan: either a hold, or the steps that bring its CRDs in line with the chart.
 import { formatChangePath, type Change } from '../crd/diff.ts';
 import { stampOf } from '../crd/marks.ts';
 import { excludedLosses, isSafeToExclude, type ExcludedLoss } from './exclusion.ts';
 import type { Facts, Need } from './facts.ts';
 import type { Intent } from './intent.ts';
-import { judge, type Judged } from './judge.ts';
+import { judge, type JudgedCrd } from './judge.ts';
 import { usageOf } from './retiring.ts';
-import { isNarrowing, keptBy } from './shape.ts';
+import { isNarrowing, narrowingBlockers } from './shape.ts';
 import { stepsOf, type Step } from './steps.ts';
-import { isPutBack } from './crd-under-review.ts';
+import { isPuttingFieldsBack } from './crd-under-review.ts';
 import { uninstallHold, type UninstallCause } from './uninstall.ts';
 import { isObjection, type Refusal } from './verdict.ts';
 
@@ -18,33 +19,39 @@ export interface PlannedChange extends Omit<Change, 'path'> {
   readonly depth: number;
 }
 
-export interface PlannedCrd extends Pick<Judged, 'name' | 'templated' | 'verdict' | 'owner' | 'digest' | 'validity'> {
+export interface PlannedCrd extends Pick<
+  JudgedCrd,
+  'name' | 'templated' | 'verdict' | 'owner' | 'digest' | 'validity'
+> {
   readonly copyDigest: string;
-  /** Of the copy that was written last. */
+  /** The `flux-crds/digest` of the live CRD. */
   readonly liveDigest: string | undefined;
   readonly exists: boolean;
+  /** The live CRD matches the chart's copy. */
   readonly same: boolean;
-  /** From the live CRD to the chart's. */
+  /** The changes from the live CRD to the chart's copy. */
   readonly changes: readonly PlannedChange[];
-  /** Those that a write makes now. */
+  /** The changes that this plan's write makes. */
   readonly changesNow: readonly PlannedChange[];
-  /** It has, or gets, more than the chart's copy. */
+  /** The CRD has, or gets, fields or versions that the chart's copy lacks. */
   readonly isWidened: boolean;
-  /** That is to go once Helm has succeeded. */
+  /** The CRD is to be narrowed to the chart's copy once Helm has succeeded. */
   readonly pending: boolean;
+  /** The versions that the chart no longer serves, and that stay served until Helm has succeeded. */
   readonly retiring: readonly string[];
   /** The live versions that the chart does not list. */
   readonly removing: readonly string[];
-  /** How many objects there are, if that was asked. */
+  /** How many objects the CRD has, if a rule asked for that. */
   readonly objectCount: number | undefined;
-  /** Why narrowing leaves something. */
+  /** The reasons why narrowing keeps fields or versions that the chart drops. */
   readonly kept: readonly Refusal[];
   /** Narrowing could not read the objects, so `kept` may lack fields that are in use. */
   readonly keptIsUnknown: boolean;
   /** Set for a refused CRD that `crds.exclude` would leave as it is. */
   readonly excludable: boolean;
-  /** It undoes or redoes someone else's narrowing of a templated CRD. */
+  /** The write puts back fields that someone else removed from a templated CRD, or removes the unused ones again. */
   readonly putsFieldsBack: boolean;
+  /** The write only stops serving the versions that the next write removes. */
   readonly onlyUnserves: boolean;
 }
 
@@ -71,15 +78,16 @@ export interface Needs {
   readonly needs: readonly (Need & { readonly crd: string })[];
 }
 
-/** Whether the cluster is to differ from crds/ on purpose. */
-function isWithheld({ templated, live, verdict, content }: Judged): boolean {
+/** Whether the plan deliberately leaves the live CRD different from its copy in crds/. */
+function isWithheld({ templated, live, verdict, content }: JudgedCrd): boolean {
   if (templated || live?.diffToChart.same !== false || live.metadata.deletionTimestamp) return false;
   const staysWide = verdict.action === 'unchanged' && live.diffToChart.older;
-  return content?.isWidened === true || staysWide || verdict.action === 'skip' || isObjection(verdict);
+  const isNotWritten = staysWide || verdict.action === 'skip' || isObjection(verdict);
+  return content?.isWidened === true || isNotWritten;
 }
 
 function overwrittenByFluxOf(
-  crds: readonly Judged[],
+  crds: readonly JudgedCrd[],
   { leftOut }: Facts,
   { fluxAppliesCrds, policy }: Intent,
 ): string[] {
@@ -88,11 +96,11 @@ function overwrittenByFluxOf(
   return [...new Set([...excluded, ...crds.filter(isWithheld)].map(({ name }) => name))];
 }
 
-function summarize(crd: Judged, facts: Facts, intent: Intent): PlannedCrd {
+function summarize(crd: JudgedCrd, facts: Facts, intent: Intent): PlannedCrd {
   const { name, templated, verdict, owner, digest, copy, live, content, validity, objects } = crd;
   const { isWidened = false, retiring = [], onlyUnserves = false } = content ?? {};
-  const putsFieldsBack = isPutBack(crd);
-  const named = (changes: readonly Change[] = []): PlannedChange[] =>
+  const putsFieldsBack = isPuttingFieldsBack(crd);
+  const withPaths = (changes: readonly Change[] = []): PlannedChange[] =>
     changes.map((change) => ({ ...change, path: formatChangePath(change), depth: change.path.length }));
   return {
     name,
@@ -109,15 +117,15 @@ function summarize(crd: Judged, facts: Facts, intent: Intent): PlannedCrd {
     objectCount: usageOf(crd)?.count,
     copyDigest: copy.digest,
     pending: (templated ? putsFieldsBack : digest !== copy.digest) && !isNarrowing(crd, intent),
-    kept: keptBy(crd, intent),
+    kept: narrowingBlockers(crd, intent),
     keptIsUnknown:
       isNarrowing(crd, intent) && live?.diffToChart.mayLoseData === true && (!objects || 'failure' in objects),
     excludable: verdict.action === 'refuse' && isSafeToExclude(crd, facts, intent),
     liveDigest: live && stampOf(live.metadata)?.digest,
     exists: live !== undefined,
     same: live?.diffToChart.same ?? false,
-    changes: named(live?.diffToChart.changes),
-    changesNow: named(content?.changes),
+    changes: withPaths(live?.diffToChart.changes),
+    changesNow: withPaths(content?.changes),
   };
 }
 
@@ -133,7 +141,7 @@ function unknownIn({ crds, uninstall, remediation }: Facts): string[] {
   return [...new Set([...asked, ...deletions].flatMap((fact) => fact?.unknown ?? []))].sort();
 }
 
-/** Decides on the whole set of CRDs, or says which further facts that takes. */
+/** Decides on all CRDs of a release, or returns the facts that must be read first. */
 export function plan(intent: Intent, facts: Facts): Plan | Needs {
   const answers = facts.crds.map((crd) => ({ crd: crd.name, ...judge(intent, crd) }));
   const needs = answers.filter((answer) => 'need' in answer);
@@ -144,7 +152,7 @@ export function plan(intent: Intent, facts: Facts): Plan | Needs {
   const listed = crds.filter(
     ({ appliedBy, verdict }) => !appliedBy || isObjection(verdict) || verdict.action === 'migrate',
   );
-  const findings = {
+  const common = {
     intent,
     crds: listed.map((crd) => summarize(crd, facts, intent)),
     excludedLosses: excludedLosses(crds),
@@ -156,11 +164,10 @@ export function plan(intent: Intent, facts: Facts): Plan | Needs {
   };
   const overwrittenByFlux = overwrittenByFluxOf(crds, facts, intent);
   const uninstallCause = uninstallHold(facts, intent);
-  return overwrittenByFlux.length > 0 ||
-    uninstallCause ||
-    crds.some(({ verdict }) => isObjection(verdict) && verdict.holds)
-    ? { ...findings, kind: 'hold', overwrittenByFlux, uninstallCause }
-    : { ...findings, kind: 'steps', steps: stepsOf(crds, facts, intent) };
+  const hasHoldingVerdict = crds.some(({ verdict }) => isObjection(verdict) && verdict.holds);
+  return overwrittenByFlux.length > 0 || uninstallCause || hasHoldingVerdict
+    ? { ...common, kind: 'hold', overwrittenByFlux, uninstallCause }
+    : { ...common, kind: 'steps', steps: stepsOf(crds, facts, intent) };
 }
 
 /** The steps that change something. */

@@ -1,3 +1,5 @@
+// Plans the migration for `flux-crds migrate`. That command has no chart to go by, so the live CRD must tell which
+// versions are the old ones.
 import { FIELD_MANAGER } from '../crd/field-owners.ts';
 import type { LiveCrd } from '../crd/types.ts';
 import { compareVersionAge, servedVersions, storageOf, versionOf } from '../crd/versions.ts';
@@ -5,11 +7,10 @@ import { InputError } from '../errors.ts';
 import type { Usage } from './facts.ts';
 import type { Migration } from './verdict.ts';
 
-// `flux-crds migrate` has no chart to go by, so the live CRD must tell which versions are the old ones.
-
-export interface Request {
+interface MigrationRequest {
+  /** The version that the user has named, if any. */
   readonly to: string | undefined;
-  /** Why the HelmRelease that owns the CRD is held, in the sidecar's words. Empty if it is not. */
+  /** The sidecar's message on why the CRD's HelmRelease is held. Empty if the release is not held. */
   readonly hold: string;
 }
 
@@ -20,9 +21,11 @@ export const newestServed = ({ spec }: LiveCrd): string | undefined =>
 function dropsStorageVersion({ metadata, spec }: LiveCrd, hold: string): boolean {
   const dropped = `version ${storageOf(spec)} is removed while it is in status.storedVersions`;
   const sentences = hold.split('. ');
-  const own = sentences.filter((sentence) => new RegExp(`(^| )${RegExp.escape(metadata.name)}[:, ]`).test(sentence));
-  const isUnnamed = own.length === 0 && /and \d+ more/.test(hold);
-  return (isUnnamed ? sentences : own).some((sentence) => sentence.includes(dropped));
+  const aboutThisCrd = sentences.filter((sentence) =>
+    new RegExp(`(^| )${RegExp.escape(metadata.name)}[:, ]`).test(sentence),
+  );
+  const isUnnamed = aboutThisCrd.length === 0 && /and \d+ more/.test(hold);
+  return (isUnnamed ? sentences : aboutThisCrd).some((sentence) => sentence.includes(dropped));
 }
 
 /** A chart that drops a version is likeliest to keep the most stable of the others, and of those the newest. */
@@ -34,18 +37,18 @@ function likeliestSuccessor({ spec }: LiveCrd): string | undefined {
     .at(-1);
 }
 
-function targetOf(live: LiveCrd, { to, hold }: Request): string {
+function targetOf(live: LiveCrd, { to, hold }: MigrationRequest): string {
   const { spec, metadata } = live;
   if (to !== undefined && !versionOf(spec, to)?.served)
     throw new InputError(`${metadata.name} does not serve ${to}; it serves ${servedVersions(spec).join(', ')}`);
   return to ?? (dropsStorageVersion(live, hold) ? likeliestSuccessor(live) : undefined) ?? storageOf(spec);
 }
 
-/** Undefined if there is nothing to do. */
+/** Returns undefined if no object needs to be migrated. */
 export function requestedMigration(
   live: LiveCrd,
   usage: Omit<Usage, 'users'>,
-  request: Request,
+  request: MigrationRequest,
 ): Migration | undefined {
   const to = targetOf(live, request);
   const stored = live.status?.storedVersions?.filter((name) => name !== to) ?? [];

@@ -1,4 +1,4 @@
-// What a plan comes to for a command. The exit code follows from the result.
+// Sums a plan up as the result of a CLI command, from which the exit code follows.
 import type { Decision } from './decision.ts';
 import type { Failure } from './facts.ts';
 import type { Plan, PlannedCrd } from './plan.ts';
@@ -62,7 +62,7 @@ export function diffResultOf({
   renderFailure,
 }: DiffFindings): CommandResult {
   if (affectedObjects > 0) return 'refused';
-  // A failure that may pass is not known to be the chart's, as when helm is missing.
+  // A transient failure, such as a missing helm binary, is not known to be the chart's fault.
   if (renderFailure?.lasting === false || unreadCrds > 0) return worstResult([planResult, 'error']);
   return worstResult([planResult, deletedCrds > 0 ? 'changes' : 'unchanged']);
 }

@@ -2,14 +2,14 @@
 import { describe, expect, test } from 'vitest';
 import { answered, BACK, helms, intent, inUse, stamped } from '../../testing/facts.ts';
 import { judge } from './judge.ts';
-import { keptBy } from './shape.ts';
+import { narrowingBlockers } from './shape.ts';
 
 function inShort(facts, why) {
   const judged = judge(intent(why), answered(facts, why));
   if (judged.need) return ['need', judged.need, judged.depth].filter(Boolean).join(' ');
   const { action, holds, refusals = [], first, migration } = judged.verdict;
   const staying = judged.content?.shape.versions?.map(({ served }) => (served ? 'served' : 'listed')) ?? [];
-  const causes = [...refusals, ...(migration ? [] : keptBy(judged, intent(why)))].map(({ kind }) => kind);
+  const causes = [...refusals, ...(migration ? [] : narrowingBlockers(judged, intent(why)))].map(({ kind }) => kind);
   const work = [
     migration?.storage && `to ${migration.storage.to}`,
     migration?.clearFromManagedFields.length && 'clearFromManagedFields',

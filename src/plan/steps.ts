@@ -1,3 +1,4 @@
+// Turns the verdicts on a release's CRDs into the steps that src/apply carries out.
 import type { Expectation } from '../crd/expectation.ts';
 import {
   HELM_NAME,
@@ -13,7 +14,7 @@ import type { CrdMetadata } from '../crd/types.ts';
 import type { CrdWrite } from '../crd/write.ts';
 import type { Facts } from './facts.ts';
 import { helmWillAct, type Intent } from './intent.ts';
-import type { Judged } from './judge.ts';
+import type { JudgedCrd } from './judge.ts';
 import { rejectionHolds, writeOf } from './crd-under-review.ts';
 import { isSkip, isWrite, type Migration } from './verdict.ts';
 
@@ -28,68 +29,75 @@ export type Step = { readonly name: string; readonly essential: boolean } & (
   | { readonly kind: 'mark'; readonly patch: MetadataPatch }
   /** Without an expectation only the metadata changes, and there is nothing to wait for. */
   | { readonly kind: 'write'; readonly write: CrdWrite; readonly expectation: Expectation | undefined }
-  /** It goes on after the other steps are done. Helm waits for an essential one. */
+  /** A migration runs in the background after the other steps are done. Helm waits for an essential one. */
   | { readonly kind: 'migrate'; readonly migration: Migration }
+  /** The step writes nothing, and waits until the API server serves the CRD. */
   | { readonly kind: 'await'; readonly expectation: Expectation }
 );
 
 /** Helm deletes a CRD that leaves its manifest, unless the live one says to keep it. */
 export const KEEP: MetadataPatch = { annotations: { [RESOURCE_POLICY]: 'keep' } };
 
-/** Whether Helm is about to delete this CRD, given that it is not templated. */
-export function isExposed(live: CrdMetadata, intent: Intent): boolean {
+/** Whether Helm is about to delete this CRD, which it once applied and which the chart no longer templates. */
+export function helmWouldDelete(live: CrdMetadata, intent: Intent): boolean {
   const helm = helmReleaseOf(live);
   const { helmName, helmNamespace } = intent.release;
-  return helmWillAct(intent) && helm?.name === helmName && helm.namespace === helmNamespace && !hasKeepPolicy(live);
+  const isInThisRelease = helm?.name === helmName && helm.namespace === helmNamespace;
+  return helmWillAct(intent) && isInThisRelease && !hasKeepPolicy(live);
 }
 
-/** What a live CRD that is not written still needs. */
-function patchFor(crd: Judged, live: CrdMetadata, { release }: Intent): MetadataPatch | undefined {
+/** The labels and annotations that a live CRD needs although its spec is not written. */
+function patchFor(crd: JudgedCrd, live: CrdMetadata, { release }: Intent): MetadataPatch | undefined {
   // Helm takes a CRD that it renders over from any owner, and could then delete it.
   const helmTakesIt = crd.templated && !crd.lookedUp;
   if (live.deletionTimestamp || (crd.owner.kind === 'other' && !helmTakesIt)) return undefined;
   if (!isSkip(crd.verdict, 'older') || crd.owner.kind !== 'nobody') return hasKeepPolicy(live) ? undefined : KEEP;
-  const earlier = [STAMP_CHART, STAMP_DIGEST, HELM_NAME, HELM_NAMESPACE];
+  const staleKeys = [STAMP_CHART, STAMP_DIGEST, HELM_NAME, HELM_NAMESPACE];
   return {
-    // Adopting depends on who owned the CRD. Protecting it does not.
+    // An adoption is valid only while the CRD has no other owner, so this patch fails if the CRD has changed.
     resourceVersion: live.resourceVersion,
     labels: originLabels(release),
-    annotations: { ...KEEP.annotations, ...Object.fromEntries(earlier.map((key) => [key, null])) },
+    annotations: { ...KEEP.annotations, ...Object.fromEntries(staleKeys.map((key) => [key, null])) },
   };
 }
 
-function stepsFor(crd: Judged, intent: Intent): Step[] {
+function stepsFor(crd: JudgedCrd, intent: Intent): Step[] {
   const { name, verdict, content, live } = crd;
-  const exposed = live !== undefined && !crd.templated && isExposed(live.metadata, intent);
+  const atRisk = live !== undefined && !crd.templated && helmWouldDelete(live.metadata, intent);
   if (isWrite(verdict) && content) {
     const expectation = verdict.action === 'relabel' ? undefined : content.expectation;
-    const essential = exposed || rejectionHolds(crd, intent);
+    const essential = atRisk || rejectionHolds(crd, intent);
     return [{ kind: 'write', name, essential, write: writeOf(crd, content), expectation }];
   }
   if (!live) return [];
   const patch = patchFor(crd, live.metadata, intent);
-  const pending = live.unserved?.lacksBundle === false && !live.metadata.deletionTimestamp && live.unserved.expectation;
+  const willBeServed = live.unserved?.lacksBundle === false && !live.metadata.deletionTimestamp;
+  const awaited = willBeServed && live.unserved.expectation;
   return [
-    ...(patch ? [{ kind: 'mark', name, essential: exposed, patch } as const] : []),
-    ...(pending ? [{ kind: 'await', name, essential: true, expectation: pending } as const] : []),
+    ...(patch ? [{ kind: 'mark', name, essential: atRisk, patch } as const] : []),
+    ...(awaited ? [{ kind: 'await', name, essential: true, expectation: awaited } as const] : []),
   ];
 }
 
-export function stepsOf(crds: readonly Judged[], { owned, rendered }: Facts, intent: Intent): Step[] {
+export function stepsOf(crds: readonly JudgedCrd[], { owned, rendered }: Facts, intent: Intent): Step[] {
   if (intent.policy === 'Skip') return [];
   const migrations = crds.flatMap(({ name, verdict }): Step[] =>
     verdict.action === 'migrate'
       ? [{ kind: 'migrate', name, essential: verdict.first, migration: verdict.migration }]
       : [],
   );
-  // The other CRDs wait with Helm, since what is checked afterwards may yet hold the release.
+  // The other CRDs are not written yet, because the checks after the migration may still hold the release.
   if (migrations.some(({ essential }) => essential)) return migrations;
   const shipped = new Set(crds.map(({ name }) => name));
-  const unshipped = owned.flatMap(({ metadata: live, excluded }): Step[] =>
-    shipped.has(live.name) || excluded || hasKeepPolicy(live) || live.annotations?.['helm.sh/hook']
-      ? []
-      : [{ kind: 'mark', name: live.name, essential: rendered && isExposed(live, intent), patch: KEEP }],
-  );
-  const ours = crds.filter(({ appliedBy, verdict }) => !appliedBy && verdict.action !== 'migrate');
-  return [...unshipped, ...ours.flatMap((crd) => stepsFor(crd, intent)), ...migrations];
+  const needsKeepPolicy = (live: CrdMetadata): boolean => !hasKeepPolicy(live) && !live.annotations?.['helm.sh/hook'];
+  const unshipped = owned
+    .filter(({ metadata, excluded }) => !shipped.has(metadata.name) && !excluded && needsKeepPolicy(metadata))
+    .map(({ metadata: live }): Step => ({
+      kind: 'mark',
+      name: live.name,
+      essential: rendered && helmWouldDelete(live, intent),
+      patch: KEEP,
+    }));
+  const toApply = crds.filter(({ appliedBy, verdict }) => !appliedBy && verdict.action !== 'migrate');
+  return [...unshipped, ...toApply.flatMap((crd) => stepsFor(crd, intent)), ...migrations];
 }

@@ -1,3 +1,4 @@
+// Decides which CRDs an uninstall would delete, and whether a release is held to prevent that.
 import type { Exclusion } from '../chart/exclusion.ts';
 import { hasKeepPolicy, RESOURCE_POLICY } from '../crd/marks.ts';
 import type { Marks } from '../crd/types.ts';
@@ -30,7 +31,10 @@ export type UninstallCause = 'reinstall' | 'remediation';
 const mayDeleteObjects = (deletion: Deletion | undefined): boolean =>
   deletion?.inUse !== undefined || deletion?.failure !== undefined;
 
-/** The uninstall for which the release is held, if any. No gate request comes between a failure and its remediation. */
+/**
+ * The uninstall for which the release is held, if any. A remediation must be held in advance, because helm-controller
+ * does not come to the gate between a failure and its remediation.
+ */
 export function uninstallHold(
   { uninstall, remediation }: Facts,
   { lossAccepted, policy }: Intent,

@@ -1,7 +1,9 @@
+// The answers that the rules can give about one CRD.
 import type { Loss } from '../crd/losses.ts';
 
 export type { Loss };
 
+/** One reason why a change to a CRD is not made. `describeRefusal` in src/report has the message for each kind. */
 export type Refusal =
   | { readonly kind: 'loss'; readonly loss: Loss }
   | { readonly kind: 'stored-version'; readonly version: string }
@@ -27,6 +29,7 @@ export type Refusal =
   | { readonly kind: 'none-served' }
   | { readonly kind: 'rejected' | 'conversion' | 'unchecked'; readonly message: string };
 
+/** Why a CRD is left as it is. `describeSkip` in src/report has the message for each cause. */
 export type SkipCause =
   | 'policy'
   | 'owner'
@@ -40,26 +43,26 @@ export type SkipCause =
   | 'stuck'
   | 'contested';
 
-/** The work on a CRD's objects that lets API versions go. */
+/** The rewriting of a CRD's objects that lets old API versions be removed. */
 export interface Migration {
   readonly crd: string;
-  /** These two are of the CRD that was checked. Any other ends the migration. */
+  /** The uid and the generation of the CRD that was checked. A change to either ends the migration. */
   readonly uid: string;
   readonly generation: number | undefined;
-  /** How many are to be written, as far as is known. */
+  /** How many objects are to be written, as far as is known. */
   readonly objects: number;
-  /** The versions that are to go. */
+  /** The versions that are to be removed. */
   readonly from: readonly string[];
-  /** Set if objects may be stored in one of them. Otherwise the storage version stays, and only `clearFromManagedFields` is work. */
+  /** Set if objects may be stored in one of the old versions. Otherwise only their managedFields are rewritten. */
   readonly storage?: {
     readonly to: string;
     readonly added?: string;
     readonly by: 'sidecar' | 'command';
     readonly manager: string;
   };
-  /** The versions that managedFields are to name no more. */
+  /** The versions that the objects' managedFields must no longer name. */
   readonly clearFromManagedFields: readonly string[];
-  /** If not, finding an object ends the migration. */
+  /** Whether objects may be written. If false, the migration ends when it finds an object to write. */
   readonly writesObjects: boolean;
   /** An object is rewritten although its conversion loses a value. */
   readonly lossAccepted: boolean;
@@ -68,11 +71,12 @@ export interface Migration {
 /** What is to happen to one CRD. */
 export type Verdict =
   | { readonly action: 'create' | 'upgrade' | 'relabel'; readonly drift: boolean; readonly losses: readonly Loss[] }
-  /** The CRD is judged again afterwards. If it goes `first`, Helm waits for that. */
+  /** The CRD is judged again after the migration. With `first`, Helm waits until then. */
   | { readonly action: 'migrate'; readonly migration: Migration; readonly first: boolean }
   | { readonly action: 'unchanged' }
   | { readonly action: 'skip'; readonly why: SkipCause }
   | { readonly action: 'refuse'; readonly holds: boolean; readonly refusals: readonly Refusal[] }
+  /** A check for data loss could not run. Here and in `refuse`, `holds` means that the whole release is held. */
   | { readonly action: 'unchecked'; readonly holds: boolean; readonly failure: string };
 
 export const UNCHANGED: Verdict = { action: 'unchanged' };

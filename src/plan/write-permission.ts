@@ -1,6 +1,8 @@
-// How far one reconcile may go, given who asks for it and how far helm-controller has come with the release.
+// Decides whether a reconcile may write CRDs, given what triggered it and how far helm-controller has come.
 
-/** Who wants the reconcile. With `turned-away` the watch asks whether the gate would now let helm-controller through. */
+/**
+ * What started a reconcile. With `turned-away`, the watch checks whether the gate would now let a held release through.
+ */
 export type Trigger = 'gate' | 'watch' | 'turned-away';
 
 /** Whether helm-controller has attempted the release's present inputs. */
@@ -11,10 +13,10 @@ export type AttemptStatus =
   | 'unsure'
   | 'behind';
 
-/** What the caller knows, and the HelmRelease does not tell. */
+/** What the caller knows about a reconcile, beyond what the HelmRelease shows. */
 export interface Situation {
   readonly trigger: Trigger;
-  /** The gate is there to stop helm-controller. */
+  /** helm-controller's chart downloads go through the gate. */
   readonly gated: boolean;
   readonly attemptStatus: AttemptStatus;
   /** The CRDs were found in place under these very inputs. */
@@ -23,9 +25,10 @@ export interface Situation {
   readonly forceRequested?: boolean;
 }
 
-/** A command's view of a chart that Helm has yet to act on. */
+/** The situation that the CLI commands assume: Helm has yet to act on the chart. */
 export const NEXT_UPGRADE: Situation = { trigger: 'gate', gated: true, attemptStatus: 'behind', forceRequested: true };
 
+/** The caller's situation, with what the HelmRelease shows. */
 export interface Position extends Situation {
   /** The release's status says that Helm has deployed this spec and chart. */
   readonly statusDeployed: boolean;
@@ -37,11 +40,13 @@ export interface Position extends Situation {
 
 export interface WritePermission {
   readonly mayWrite: boolean;
-  /** There is no point in a plan, since helm-controller has yet to come with these inputs. */
+  /** A plan would be of no use, because helm-controller has not come to the gate with these inputs yet. */
   readonly tooEarly: boolean;
   /** Helm has deployed this very chart with these values. */
   readonly deployed: boolean;
-  /** Helm will not apply the templated CRDs because of this reconcile, so they are neither written nor held for. */
+  /**
+   * This reconcile does not lead Helm to apply the templated CRDs, so they are not written and cannot hold the release.
+   */
   readonly templatesLeftToHelm: boolean;
 }
 

@@ -15,28 +15,32 @@ import {
   removalsOf,
 } from './wording.ts';
 
-/** What one write changes. Format 2 stored these, so the keys must stay readable. */
-const Note = z.object({
+/**
+ * What one write changes. Earlier versions of the sidecar stored this in `flux-crds/state`, so the keys must not
+ * change.
+ */
+const CrdWriteNote = z.object({
   crd: z.string(),
   digest: z.string(),
-  /** The last two are what someone else did, and the write undoes. */
+  /** `deleted` and `edited` say what someone else did to the CRD, which the write undoes. */
   verb: z.enum(['created', 'adopted', 'upgraded', 'deleted', 'edited']),
+  /** The versions that stay served until the upgrade has succeeded. */
   retiring: z.optional(z.string()),
   /** Fields or values that the chart drops stay for now. */
   wide: z.optional(z.boolean()),
   removals: z.optional(z.string()),
   risks: z.optional(z.string()),
 });
-type Note = z.infer<typeof Note>;
+type CrdWriteNote = z.infer<typeof CrdWriteNote>;
 
-export const News = z.object({
+export const AppliedChanges = z.object({
   chart: z.string(),
   skipped: z.array(z.string()),
-  notes: z.array(Note),
+  notes: z.array(CrdWriteNote),
 });
-export type News = z.infer<typeof News>;
+export type AppliedChanges = z.infer<typeof AppliedChanges>;
 
-function verbOf({ verdict, owner }: PlannedCrd): Note['verb'] {
+function verbOf({ verdict, owner }: PlannedCrd): CrdWriteNote['verb'] {
   if (isWrite(verdict) && verdict.drift) return verdict.action === 'create' ? 'deleted' : 'edited';
   if (verdict.action === 'create') return 'created';
   return verdict.action === 'relabel' && owner.kind !== 'self' ? 'adopted' : 'upgraded';
@@ -55,11 +59,11 @@ function skippedList({ leftOut, crds, intent }: Plan): string[] {
   );
 }
 
-/** What has changed now that these CRDs of the plan are written. */
-export function newsOf(plan: Plan, written: readonly PlannedCrd[]): News {
+/** Sums up what has changed, now that these CRDs of the plan are written. */
+export function appliedChangesOf(plan: Plan, written: readonly PlannedCrd[]): AppliedChanges {
   const notes = written
     .filter(({ putsFieldsBack, onlyUnserves }) => !putsFieldsBack && !onlyUnserves)
-    .map((crd): Note => ({
+    .map((crd): CrdWriteNote => ({
       crd: crd.name,
       digest: crd.digest,
       verb: verbOf(crd),
@@ -71,11 +75,11 @@ export function newsOf(plan: Plan, written: readonly PlannedCrd[]): News {
   return { chart: chartOf(plan.intent), skipped: skippedList(plan), notes };
 }
 
-export function newsReports({ chart, skipped, notes }: News): Report[] {
+export function appliedReports({ chart, skipped, notes }: AppliedChanges): Report[] {
   const sorted = notes.toSorted((a, b) => a.crd.localeCompare(b.crd));
   const restored = sorted.filter(({ verb }) => verb === 'deleted' || verb === 'edited');
   const changed = sorted.filter((note) => !restored.includes(note));
-  const names = (group: Note[]): string[] => group.map(({ crd }) => crd);
+  const names = (group: CrdWriteNote[]): string[] => group.map(({ crd }) => crd);
   const parts = [
     ...[...Map.groupBy(changed, ({ verb }) => verb)].map(
       ([verb, group]) => `${verb} ${listOf(names(group), MOST_NAMES)}`,

@@ -17,10 +17,10 @@ export interface DescribedFinding {
   readonly kind: Finding['kind'];
   readonly crd: string | null;
   readonly problem: string;
-  /** What is left to say beside the kind, the releases and the CRD. */
+  /** A short form of `problem`, for a line that already shows the kind, the releases and the CRD. */
   readonly brief: string;
   readonly remedy: string;
-  /** The remedy is a command that ends in the CRD's name, and takes several. */
+  /** The remedy is a command to which the names of one or more CRDs are appended. */
   readonly takesCrd?: boolean;
 }
 
@@ -45,7 +45,10 @@ function describeCatchUp(catchUp: CatchUp, release: string): string {
   }
 }
 
-function wordsFor(finding: Finding, { release, chart }: ReleaseFindings): Omit<DescribedFinding, 'kind' | 'crd'> {
+function describeFinding(
+  finding: Finding,
+  { release, chart }: ReleaseFindings,
+): Omit<DescribedFinding, 'kind' | 'crd'> {
   const chartName = `${chart?.name ?? ''} ${chart?.version ?? ''}`;
   switch (finding.kind) {
     case 'unprotected':
@@ -95,6 +98,6 @@ export const describeFindings = (found: ReleaseFindings): DescribedRelease => ({
   findings: found.findings.map((finding) => ({
     kind: finding.kind,
     crd: 'gap' in finding ? (finding.gap.crd ?? null) : finding.crd,
-    ...wordsFor(finding, found),
+    ...describeFinding(finding, found),
   })),
 });

@@ -1,23 +1,29 @@
+// The events about migrations. A finished migration leaves no trace in the CRD, so a record is stored in
+// `flux-crds/state` when it begins, and the event is sent once the old versions are gone.
 import * as z from 'zod/mini';
 import { baseVersion } from '../flux/annotations.ts';
 import type { RunningMigration } from '../plan/migration-progress.ts';
 import type { Migration, Refusal } from '../plan/verdict.ts';
 import { report, type Report } from './report.ts';
-import { counted, describeRefusal, listOf, stateOf } from './wording.ts';
+import { counted, describeRefusal, listOf, stablePartOf } from './wording.ts';
 
-// A migration leaves no trace in the CRD, so the words for it are stored before it, and said once the versions are gone.
-
-export const Migrated = z.object({
+export const MigrationRecord = z.object({
   crd: z.string(),
   from: z.array(z.string()),
   /** Absent if no object was stored in those versions, and only managedFields named them. */
   to: z.optional(z.string()),
   objects: z.number(),
 });
-export type Migrated = z.infer<typeof Migrated>;
+export type MigrationRecord = z.infer<typeof MigrationRecord>;
 
-/** A later pass over the same objects does not replace the record of the first. */
-export function withBegun(records: readonly Migrated[], { crd, from, storage, objects }: Migration): Migrated[] {
+/**
+ * Adds the record of a migration that begins. A later pass over the same objects keeps the first one's count and
+ * target.
+ */
+export function addMigrationRecord(
+  records: readonly MigrationRecord[],
+  { crd, from, storage, objects }: Migration,
+): MigrationRecord[] {
   const earlier = records.find((record) => record.crd === crd);
   const next = {
     crd,
@@ -28,9 +34,12 @@ export function withBegun(records: readonly Migrated[], { crd, from, storage, ob
   return [...records.filter((record) => record !== earlier), ...(next.objects > 0 ? [next] : [])];
 }
 
-export function migratedReport({ crd, from, to, objects }: Migrated): Report {
-  const [old, some] = [from.join(', '), counted(objects, 'object')];
-  const work = to ? `rewrote ${some} from ${old} to ${to}` : `took ${old} out of the managedFields of ${some}`;
+export function migratedReport({ crd, from, to, objects }: MigrationRecord): Report {
+  const old = from.join(', ');
+  const objectCount = counted(objects, 'object');
+  const work = to
+    ? `rewrote ${objectCount} from ${old} to ${to}`
+    : `took ${old} out of the managedFields of ${objectCount}`;
   return report('CRDMigrated', `${crd}: ${work}. The CRD no longer lists ${old}.`);
 }
 
@@ -55,13 +64,13 @@ export function obstacleReports(migrations: readonly RunningMigration[], chartVe
       return report(
         isLossy ? 'CRDChangeRefused' : 'CRDApplyFailed',
         `${crd} cannot finish its migration from ${from.join(', ')}: ${causes}. ${describeStorage(migration, refused)}. ${remedy}.`,
-        { holds: first, state: [crd, obstacles.map(stateOfObstacle)] },
+        { holds: first, state: [crd, obstacles.map(stablePartOfObstacle)] },
       );
     });
 }
 
-/** What stays the same of an obstacle from one attempt to the next. */
-function stateOfObstacle(obstacle: Refusal): unknown {
+/** The part of an obstacle that stays the same from one try to the next, so that the warning is not repeated. */
+function stablePartOfObstacle(obstacle: Refusal): unknown {
   if (obstacle.kind === 'lossy-webhook') return obstacle.path;
-  return obstacle.kind === 'unchecked' ? obstacle.kind : stateOf(obstacle);
+  return obstacle.kind === 'unchecked' ? obstacle.kind : stablePartOf(obstacle);
 }

@@ -1,4 +1,4 @@
-// Puts the words to a decision on a release.
+// Joins the decision on a release with the reports that explain it, and with its state in the metrics.
 import { hasStatus, messageOf } from '../errors.ts';
 import type { ReleaseConfig } from '../flux/annotations.ts';
 import { fluxCrdPolicyFields, type Waiting } from '../flux/release.ts';
@@ -7,7 +7,7 @@ import { decide, decideOnError, INVALID_POLICY, type Decision, type Execution } 
 import type { Plan } from '../plan/plan.ts';
 import { obstacleReports } from './migrated.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
-import { contestReport, nativePolicyReport, refusedStepsReport, lastingReports } from './warnings.ts';
+import { foughtOverReport, fluxCrdPolicyReport, refusedStepsReport, lastingReports } from './warnings.ts';
 import { uninstallReports } from './uninstall.ts';
 import { brief, IN_GIT, listOf, missingGrant } from './wording.ts';
 
@@ -28,8 +28,8 @@ export interface Outcome extends Decision {
 export function configReports({ problems, policy }: ReleaseConfig): Report[] {
   const write = (most: number): string =>
     `${listOf(problems, most, '. ')}. Correct this ${IN_GIT} (kustomize-controller undoes kubectl annotate).`;
-  const identity = { holds: policy === 'invalid', state: write(Infinity) };
-  return unlessEmpty(problems, () => report('CRDConfigInvalid', brief(write), identity));
+  const options = { holds: policy === 'invalid', state: write(Infinity) };
+  return unlessEmpty(problems, () => report('CRDConfigInvalid', brief(write), options));
 }
 
 export const invalidOutcome = (config: ReleaseConfig): Outcome => ({
@@ -51,7 +51,7 @@ export function waitingOutcome({ waiting, fault }: Waiting, config: ReleaseConfi
   };
 }
 
-/** The first of these that is reported gives the state. */
+/** The first reason in this list that is among a release's reports gives its state. */
 const STATE_BY_REASON: readonly (readonly [Report['reason'], ReleaseState])[] = [
   ['CRDApplyFailed', 'failed'],
   ['CRDChangeRefused', 'refused'],
@@ -76,10 +76,10 @@ export function planOutcome(
   const reports = [
     ...uninstallReports(plan),
     ...lastingReports(plan),
-    ...nativePolicyReport(fluxCrdPolicyFields(release), overwrittenByFlux),
+    ...fluxCrdPolicyReport(fluxCrdPolicyFields(release), overwrittenByFlux),
     ...configReports(config),
     ...refusedStepsReport(refused),
-    ...contestReport(foughtOver),
+    ...foughtOverReport(foughtOver),
     ...obstacleReports(migrations, plan.intent.chart.version),
   ];
   const [, state = 'current'] =
@@ -93,7 +93,7 @@ export function failureOutcome(error: unknown, config: ReleaseConfig): Outcome {
   const isNotCompared = grant?.reads === true || config.policy === 'Skip';
   const failure = report(isNotCompared ? 'CRDNotCompared' : 'CRDApplyFailed', grant?.message ?? messageOf(error), {
     holds: decision.kind === 'hold',
-    // The cause of a passing fault varies from one attempt to the next, and it is one state all the same.
+    // The message of a transient error varies from one try to the next, and the event is sent only once all the same.
     state: decision.kind === 'retry' ? 'transient' : undefined,
   });
   return {
@@ -103,4 +103,5 @@ export function failureOutcome(error: unknown, config: ReleaseConfig): Outcome {
   };
 }
 
+/** The report that explains why the release is held, if it is. */
 export const holdOf = ({ reports }: Outcome): Report | undefined => reports.find(({ holds }) => holds);

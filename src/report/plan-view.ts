@@ -38,13 +38,13 @@ export interface CrdView {
 function reasonOf(crd: PlannedCrd, { intent, kind }: Plan): string {
   const { verdict, retiring, pending, kept } = crd;
   if (kept.length > 0) return listOf(kept.map(describeRefusal), 3, '; ');
-  const later = pending ? 'what it drops goes once the upgrade has succeeded' : '';
+  const narrowingNote = pending ? 'what it drops goes once the upgrade has succeeded' : '';
   switch (verdict.action) {
     case 'create':
     case 'upgrade':
       if (kind === 'hold') return 'not while another change is refused';
       if (retiring.length > 0) return `${retiring.join(', ')} stays served until the upgrade has succeeded`;
-      return verdict.drift ? 'it has drifted' : later;
+      return verdict.drift ? 'it has drifted' : narrowingNote;
     case 'migrate': {
       const { from, objects } = verdict.migration;
       const when = objects > 0 ? `after a migration of ${counted(objects, 'object')}` : 'if it has no stored objects';
@@ -52,7 +52,7 @@ function reasonOf(crd: PlannedCrd, { intent, kind }: Plan): string {
     }
     case 'relabel':
     case 'unchanged':
-      return later;
+      return narrowingNote;
     case 'skip':
       return actionOf(crd) === 'unchanged' ? '' : describeSkip(crd, intent.policy);
     case 'refuse':
@@ -72,7 +72,7 @@ function viewOf(crd: PlannedCrd, plan: Plan): CrdView {
       ? verdict.losses
       : refusals.flatMap((refusal) => (refusal.kind === 'loss' ? [refusal.loss] : []));
   const action = actionOf(crd);
-  const unread = validity && 'failure' in validity ? describeValidity(validity) : [];
+  const validationFailure = validity && 'failure' in validity ? describeValidity(validity) : [];
   return {
     name,
     action,
@@ -80,7 +80,7 @@ function viewOf(crd: PlannedCrd, plan: Plan): CrdView {
     templated,
     added: paths('added', 'declared'),
     removed: paths('removed', 'pruned', 'unserved'),
-    risks: action === 'upgrade' ? [...unread, ...risksOf(crd)] : [],
+    risks: action === 'upgrade' ? [...validationFailure, ...risksOf(crd)] : [],
     invalid: validity && 'findings' in validity ? validity.findings : [],
     atRisk: losses.map(({ path, count, objects, exemption }) => ({
       path,
@@ -91,7 +91,7 @@ function viewOf(crd: PlannedCrd, plan: Plan): CrdView {
   };
 }
 
-function leftOut({ name, reason, templated }: LeftOut): CrdView {
+function leftOutView({ name, reason, templated }: LeftOut): CrdView {
   return { name, action: 'skipped', reason, templated, added: [], removed: [], risks: [], atRisk: [], invalid: [] };
 }
 
@@ -100,7 +100,7 @@ export function planView(release: string | undefined, outcome: Outcome, plan?: P
   const others = new Map(
     plan?.leftOut
       .filter((entry) => !planned.some(({ name }) => name === entry.name))
-      .map((entry) => [entry.name, leftOut(entry)]),
+      .map((entry) => [entry.name, leftOutView(entry)]),
   );
   const crds = [...planned, ...others.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
   return {

@@ -1,9 +1,9 @@
-// The words for changes that are not made, with the ways out. e2e/sidecar/remedies.test.ts tries each of those.
+// The reports on CRD changes that are refused, with their remedies. e2e/sidecar/remedies.test.ts tries each remedy.
 import type { Intent } from '../plan/intent.ts';
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
 import type { Refusal } from '../plan/verdict.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
-import { brief, chartOf, describeRefusal, forceFor, IN_GIT, listOf, missingGrant, stateOf } from './wording.ts';
+import { brief, chartOf, describeRefusal, forceFor, IN_GIT, listOf, missingGrant, stablePartOf } from './wording.ts';
 
 interface RefusedCrd {
   readonly name: string;
@@ -38,27 +38,27 @@ function describeAll(crds: readonly RefusedCrd[], most: number): string {
 const consequence = (holds: boolean): string =>
   holds ? 'No CRD was changed.' : 'The live CRDs are kept, and the release goes on.';
 
-/** The grant that the CRD's write lacks, if that is why it was rejected. */
+/** The message that names the missing RBAC permission, if that is why the CRD's write was rejected. */
 export function grantFor({ verdict }: PlannedCrd): string | undefined {
   const [first] = verdict.action === 'refuse' ? verdict.refusals : [];
   return first?.kind === 'rejected' ? missingGrant(first.message)?.message : undefined;
 }
 
-function denied({ crds }: Plan): Report[] {
+function deniedByRbac({ crds }: Plan): Report[] {
   const found = crds.filter(grantFor);
   const holds = found.some(({ verdict }) => verdict.action === 'refuse' && verdict.holds);
   return found.slice(0, 1).map((crd) => report('CRDApplyFailed', grantFor(crd) ?? '', { holds }));
 }
 
-function refused({ crds, intent }: Plan): Report[] {
+function refusedChanges({ crds, intent }: Plan): Report[] {
   const found = crds.flatMap((crd) =>
     crd.verdict.action === 'refuse' && !grantFor(crd) ? [{ ...crd, ...crd.verdict }] : [],
   );
   const holds = found.some((crd) => crd.holds);
-  const state = [intent.chart, found.map(({ name, refusals }) => [name, refusals.map(stateOf)])];
+  const state = [intent.chart, found.map(({ name, refusals }) => [name, refusals.map(stablePartOf)])];
   const exclude = found.every(({ excludable }) => excludable) ? ['name the CRD in crds.exclude'] : [];
-  const ways = [...remedies(found, intent), ...exclude, 'use another chart version'].join('; ');
-  const rest = `This comes with ${chartOf(intent)}. ${consequence(holds)} Ways out: ${ways}.`;
+  const waysOut = [...remedies(found, intent), ...exclude, 'use another chart version'].join('; ');
+  const rest = `This comes with ${chartOf(intent)}. ${consequence(holds)} Ways out: ${waysOut}.`;
   return unlessEmpty(found, () =>
     report(
       'CRDChangeRefused',
@@ -68,11 +68,11 @@ function refused({ crds, intent }: Plan): Report[] {
   );
 }
 
-const stateOfKept = (refusal: Refusal): unknown => ('message' in refusal ? refusal.kind : stateOf(refusal));
+const stablePartOfKept = (refusal: Refusal): unknown => ('message' in refusal ? refusal.kind : stablePartOf(refusal));
 
 /** A field is one cause, in however many API versions it is found. */
 const causeOfKept = (refusal: Refusal): unknown =>
-  refusal.kind === 'loss' ? refusal.loss.path.replace(/^[^.]*\./, '') : stateOfKept(refusal);
+  refusal.kind === 'loss' ? refusal.loss.path.replace(/^[^.]*\./, '') : stablePartOfKept(refusal);
 
 function keptFor({ crds }: Plan, isWanted: (refusal: Refusal) => boolean): RefusedCrd[] {
   return crds
@@ -80,15 +80,18 @@ function keptFor({ crds }: Plan, isWanted: (refusal: Refusal) => boolean): Refus
     .filter(({ refusals }) => refusals.length > 0);
 }
 
-/** Fields in use get a warning of their own, so that they are not named again when a version's troubles change. */
-function keptWide(plan: Plan): Report[] {
+/**
+ * Reports what narrowing had to keep. Fields in use get a warning of their own, so that they are not named again when
+ * the reasons for keeping a version change.
+ */
+function keptByNarrowing(plan: Plan): Report[] {
   const stateOfAll = (crds: readonly RefusedCrd[]): unknown =>
-    crds.map(({ name, refusals }) => [name, refusals.map(stateOfKept)]);
+    crds.map(({ name, refusals }) => [name, refusals.map(stablePartOfKept)]);
   const fields = keptFor(plan, ({ kind }) => kind === 'loss');
   const others = keptFor(plan, ({ kind }) => kind !== 'loss');
   return [fields, others].flatMap((found) => {
-    const ways = remedies(found, plan.intent).join('; ');
-    const rest = `The CRD stays as it is there until that ends, and the release goes on. What to do: ${ways}.`;
+    const waysOut = remedies(found, plan.intent).join('; ');
+    const rest = `The CRD stays as it is there until that ends, and the release goes on. What to do: ${waysOut}.`;
     return unlessEmpty(found, () =>
       report(
         'CRDChangeRefused',
@@ -103,7 +106,7 @@ function keptWide(plan: Plan): Report[] {
   });
 }
 
-/** The release goes on, since the user has taken these CRDs out of our hands. */
+/** Warns of data that an excluded CRD will lose. The release is not held, because the user chose to exclude the CRD. */
 function excludedButApplied({ excludedLosses, intent }: Plan): Report[] {
   const found = excludedLosses.map(({ name, losses }) => ({
     name,
@@ -115,7 +118,7 @@ function excludedButApplied({ excludedLosses, intent }: Plan): Report[] {
       'CRDChangeRisky',
       brief((most) => `${describeAll(found, most)}. ${rest}`),
       {
-        state: [intent.chart, found.map(({ name, refusals }) => [name, refusals.map(stateOf)])],
+        state: [intent.chart, found.map(({ name, refusals }) => [name, refusals.map(stablePartOf)])],
       },
     ),
   );
@@ -137,6 +140,5 @@ function unchecked({ crds, intent }: Plan): Report[] {
   );
 }
 
-/** The changes that are not made, and why. */
 export const refusalReports = (plan: Plan): Report[] =>
-  [refused, keptWide, excludedButApplied, denied, unchecked].flatMap((reports) => reports(plan));
+  [refusedChanges, keptByNarrowing, excludedButApplied, deniedByRbac, unchecked].flatMap((reports) => reports(plan));

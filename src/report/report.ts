@@ -1,3 +1,4 @@
+// A report is the text of one event, with the ids that keep the event from being sent twice.
 import type { Reason } from '../flux/events.ts';
 import { digestOf } from '../json.ts';
 
@@ -8,28 +9,33 @@ const MOST_CAUSES = 20;
 export interface Report {
   readonly reason: Reason;
   readonly message: string;
-  /** The same for as long as the state is, although counts in the message may move. */
+  /** The id stays the same for as long as the reported state does, although counts in the message may change. */
   readonly id: string;
-  /** The ids to store once the report is said. The report is said again only for a cause that is not among them. */
+  /**
+   * The ids that are stored once the event is sent. The event is sent again only for a cause whose id is not stored.
+   */
   readonly causes: readonly string[];
-  /** The id that earlier releases of the sidecar stored for this state. */
+  /** The id that earlier versions of the sidecar stored for this state. */
   readonly formerId: string;
-  /** It is why the release is held. */
+  /** This report is the reason why the release is held. */
   readonly holds?: boolean;
 }
 
-interface Identity {
+interface ReportOptions {
   readonly holds?: boolean;
-  /** What the id is made of. The default is the message, so rewording such a report makes every release repeat it. */
+  /**
+   * The value that is hashed into the id. The default is the message, so rewording it makes every release repeat the
+   * event.
+   */
   readonly state?: unknown;
-  /** The parts of the state that come and go by themselves. */
+  /** The parts of the state that can appear and disappear independently. */
   readonly causes?: readonly unknown[];
-  /** The `state` of earlier releases of the sidecar, if it differs. */
+  /** The `state` that earlier versions of the sidecar hashed, if it differs. */
   readonly formerState?: unknown;
 }
 
-export function report(reason: Reason, message: string, identity: Identity = {}): Report {
-  const { holds = false, state = message, causes = [state], formerState = state } = identity;
+export function report(reason: Reason, message: string, options: ReportOptions = {}): Report {
+  const { holds = false, state = message, causes = [state], formerState = state } = options;
   const idOf = (part: unknown): string => digestOf([reason, part, holds]).slice(0, 8);
   const rest = causes.slice(MOST_CAUSES);
   return {
@@ -43,8 +49,8 @@ export function report(reason: Reason, message: string, identity: Identity = {})
 }
 
 /** Whether the report has a cause that is not among the ids that are stored on the release. */
-export const isUnsaid = ({ causes, formerId }: Report, said: readonly string[]): boolean =>
-  !said.includes(formerId) && causes.some((id) => !said.includes(id));
+export const isUnreported = ({ causes, formerId }: Report, reportedIds: readonly string[]): boolean =>
+  !reportedIds.includes(formerId) && causes.some((id) => !reportedIds.includes(id));
 
 export const unlessEmpty = (items: readonly unknown[], make: () => Report): Report[] =>
   items.length > 0 ? [make()] : [];

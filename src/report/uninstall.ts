@@ -1,4 +1,4 @@
-// The words for an uninstall that would delete templated CRDs and their objects.
+// The reports on an uninstall that would delete templated CRDs and their objects.
 import type { Deletion } from '../plan/facts.ts';
 import type { Plan } from '../plan/plan.ts';
 import { report, type Report } from './report.ts';
@@ -13,7 +13,7 @@ const lossOf = ({ crd, object }: NonNullable<Deletion['inUse']>): string =>
 const unprotectedReport = (message: string, { unprotected }: Deletion): Report =>
   report('CRDUnprotected', message, { state: 'unprotected', formerState: unprotected });
 
-function warning(deletion: Deletion): Report[] {
+function warningReports(deletion: Deletion): Report[] {
   const { inUse, unprotected } = deletion;
   if (!inUse) return [];
   const others = unprotected.filter((name) => name !== inUse.crd);
@@ -26,7 +26,7 @@ function warning(deletion: Deletion): Report[] {
   return [unprotectedReport(message, deletion)];
 }
 
-function hold(cause: string, remedy: string, trigger: string, deletion: Deletion, { intent }: Plan): Report {
+function holdReport(cause: string, remedy: string, setting: string, deletion: Deletion, { intent }: Plan): Report {
   const { inUse, failure, unprotected } = deletion;
   const effect = inUse
     ? `That would ${lossOf(inUse)}`
@@ -34,25 +34,25 @@ function hold(cause: string, remedy: string, trigger: string, deletion: Deletion
   const held = report(
     inUse ? 'CRDChangeRefused' : 'CRDNotCompared',
     `${cause}. ${effect}. ${remedy}. Or lose the objects with ${forceFor(intent)} ${IN_GIT}.`,
-    { holds: true, state: [trigger, unprotected] },
+    { holds: true, state: [setting, unprotected] },
   );
-  // The hold has the same remedy as the warning, which therefore does not follow when the change is reverted.
+  // The hold and the warning share a remedy, so the warning's id is stored too, and it is not sent after a revert.
   return { ...held, causes: [...held.causes, unprotectedReport('', deletion).id] };
 }
 
-/** What an uninstall would delete: a hold if one may be about to happen, and otherwise a warning. */
+/** Reports a hold if an uninstall may be about to happen, and otherwise a warning. */
 export function uninstallReports(plan: Plan): Report[] {
   const { uninstall, remediation } = plan;
   const heldFor = plan.kind === 'hold' ? plan.uninstallCause : undefined;
   if (heldFor === 'reinstall' && uninstall?.reinstall) {
     const cause = `The change of ${uninstall.reinstall} makes helm-controller uninstall the release first`;
     const remedy = `Revert the change; then ${PROTECT}, and let that deploy; then make the change again`;
-    return [hold(cause, remedy, uninstall.reinstall, uninstall, plan)];
+    return [holdReport(cause, remedy, uninstall.reinstall, uninstall, plan)];
   }
   if (heldFor === 'remediation' && remediation) {
     const setting = `spec.${remediation.action}.remediation`;
     const cause = `If the ${remediation.action} fails, ${setting} uninstalls the release`;
-    return [hold(cause, `To prevent that, ${PROTECT}`, setting, remediation, plan)];
+    return [holdReport(cause, `To prevent that, ${PROTECT}`, setting, remediation, plan)];
   }
-  return uninstall && !uninstall.reinstall ? warning(uninstall) : [];
+  return uninstall && !uninstall.reinstall ? warningReports(uninstall) : [];
 }

@@ -2,8 +2,8 @@
 import { expect, test } from 'vitest';
 import { intent } from '../../testing/facts.ts';
 import { digestOf } from '../json.ts';
-import { isUnsaid } from './report.ts';
-import { contestReport, nativePolicyReport, refusedStepsReport, lastingReports } from './warnings.ts';
+import { isUnreported } from './report.ts';
+import { foughtOverReport, fluxCrdPolicyReport, refusedStepsReport, lastingReports } from './warnings.ts';
 import { uninstallReports } from './uninstall.ts';
 
 const NAMES = Array.from({ length: 21 }, (_, i) => `widget${i}s.monitoring.example.com`);
@@ -57,8 +57,8 @@ test.for([
   ['being deleted', all(skipped('stuck'))],
   ['excluded', reportsOf(planOf({ excludedLosses: NAMES.map((name) => ({ name, losses: [COLOUR.loss] })) }))],
   ['unprotected', reportsOf(unprotected(NAMES))],
-  ['contested', contestReport(NAMES)],
-  ['overwritten', nativePolicyReport(['spec.install.crds', 'spec.upgrade.crds'], NAMES)],
+  ['contested', foughtOverReport(NAMES)],
+  ['overwritten', fluxCrdPolicyReport(['spec.install.crds', 'spec.upgrade.crds'], NAMES)],
   ['not written', refusedStepsReport(NAMES.map((name) => ({ name, message: 'the policy forbids this' })))],
 ])('21 CRDs that are %s get one warning, with at most three names and a count', ([, reports]) => {
   expect(reports).toHaveLength(1);
@@ -73,7 +73,7 @@ function saidOf(plans, stored = []) {
   let said = stored;
   return plans.flatMap((plan) => {
     const reports = reportsOf(plan);
-    const messages = reports.filter((entry) => isUnsaid(entry, said)).map(({ message }) => message);
+    const messages = reports.filter((entry) => isUnreported(entry, said)).map(({ message }) => message);
     said = reports.flatMap(({ causes }) => causes);
     return messages;
   });

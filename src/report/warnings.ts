@@ -1,4 +1,4 @@
-// The words for what stays true of a release until something changes. e2e/sidecar/remedies.test.ts tries each remedy.
+// The warnings that apply to a release until something changes. e2e/sidecar/remedies.test.ts tries each remedy.
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
 import { isSkip, isWrite, skip, type SkipCause } from '../plan/verdict.ts';
 import { refusalReports } from './refusals.ts';
@@ -16,8 +16,8 @@ import {
   missingGrant,
 } from './wording.ts';
 
-// The ids of these reports are made of their lists at these lengths, and often of their words too. Releases have those
-// ids stored, so a change to either makes them repeat the warning.
+// The id of a warning is a hash of its lists, cut to these lengths, and often of its text too. HelmReleases have those
+// ids stored, so a change to a length or a text makes the sidecar repeat the warning.
 const ID_CAUSES = 5;
 const ID_ITEMS = 12;
 const ID_NAMES = 50;
@@ -29,12 +29,12 @@ const namesOf = (crds: readonly PlannedCrd[], most: number): string =>
   );
 const skipped = ({ crds }: Plan, why: SkipCause): PlannedCrd[] => crds.filter(({ verdict }) => isSkip(verdict, why));
 const isBehind = (crd: PlannedCrd): boolean => !crd.exists || lackingOf(crd).length > 0;
-const shortfall = (crd: PlannedCrd, most: number): string =>
+const describeLack = (crd: PlannedCrd, most: number): string =>
   crd.exists ? `${crd.name} lacks ${listOf(lackingOf(crd), most)}` : `${crd.name} is missing`;
 
 function outdated(plan: Plan): Report[] {
   const found = skipped(plan, 'policy').filter(isBehind);
-  const stale = (most: number): string[] => found.map((crd) => shortfall(crd, most));
+  const stale = (most: number): string[] => found.map((crd) => describeLack(crd, most));
   const fix = `To fix it, set the annotation crds.policy: CreateReplace ${IN_GIT}`;
   const write = (most: number): string =>
     `The cluster is behind ${chartOf(plan.intent)}: ${listOf(stale(most), most, '; ')}. ${fix}.`;
@@ -43,7 +43,8 @@ function outdated(plan: Plan): Report[] {
 
 function ownedElsewhere(plan: Plan): Report[] {
   const found = skipped(plan, 'owner').filter(isBehind);
-  const stale = (most: number): string[] => found.map((crd) => `${shortfall(crd, most)}, and ${describeSkip(crd, '')}`);
+  const stale = (most: number): string[] =>
+    found.map((crd) => `${describeLack(crd, most)}, and ${describeSkip(crd, '')}`);
   const takeOver =
     plan.intent.policy === 'CreateReplace'
       ? `. Or take the CRD over with ${forceFor(plan.intent)} ${IN_GIT}, and lose the data in any field that this chart lacks`
@@ -71,7 +72,7 @@ function downgraded({ crds, intent }: Plan): Report[] {
   return unlessEmpty(found, () => report('CRDChangeRisky', brief(write), { state: describe(ID_ITEMS) }));
 }
 
-/** What we write ourselves is told with the write. */
+/** Warns of stricter validation in the CRDs that Helm applies. The sidecar's own writes are reported in applied.ts. */
 function stricter({ kind, crds, intent }: Plan): Report[] {
   const found = crds.filter(
     ({ verdict, validity }) =>
@@ -145,13 +146,13 @@ export function refusedStepsReport(steps: readonly { name: string; message: stri
   return unlessEmpty(steps, () => report('CRDApplyFailed', brief(write), { state: write(ID_CAUSES) }));
 }
 
-export function contestReport(names: readonly string[]): Report[] {
+export function foughtOverReport(names: readonly string[]): Report[] {
   const write = (most: number): string =>
     `Something else keeps changing or deleting ${listOf(names, most)}, so it is restored less and less often. Its managedFields tell who. Stop that. Or name the CRD in crds.exclude ${IN_GIT}, and lose the data in whatever the other removes.`;
   return unlessEmpty(names, () => report('CRDApplyFailed', brief(write), { state: names }));
 }
 
-function chartOddities({ leftOut }: Plan): Report[] {
+function chartProblems({ leftOut }: Plan): Report[] {
   const others = [
     ...new Set(leftOut.filter(({ status }) => status === 'other-kind').map(({ kind, name }) => `${kind}/${name}`)),
   ];
@@ -167,7 +168,7 @@ function chartOddities({ leftOut }: Plan): Report[] {
   ];
 }
 
-export function nativePolicyReport(fields: readonly string[], overwrittenByFlux: readonly string[]): Report[] {
+export function fluxCrdPolicyReport(fields: readonly string[], overwrittenByFlux: readonly string[]): Report[] {
   const holds = overwrittenByFlux.length > 0;
   const write = (most: number): string => {
     const effect = holds
@@ -178,7 +179,7 @@ export function nativePolicyReport(fields: readonly string[], overwrittenByFlux:
   return unlessEmpty(fields, () => report('CRDConfigInvalid', brief(write), { holds, state: write(ID_ITEMS) }));
 }
 
-/** What stays true until something changes. Each is said once. */
+/** The warnings that follow from a plan. Each is sent once, however many reconciles find it. */
 export function lastingReports(plan: Plan): Report[] {
   return [
     refusalReports,
@@ -190,6 +191,6 @@ export function lastingReports(plan: Plan): Report[] {
     notPostRendered,
     notRendered,
     terminating,
-    chartOddities,
+    chartProblems,
   ].flatMap((reports) => reports(plan));
 }

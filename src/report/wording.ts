@@ -1,12 +1,11 @@
+// The phrases that events and the CLI share.
 import { baseVersion } from '../flux/annotations.ts';
 import type { Validity } from '../plan/facts.ts';
 import type { Intent } from '../plan/intent.ts';
 import type { PlannedChange, PlannedCrd } from '../plan/plan.ts';
 import type { Loss, Refusal } from '../plan/verdict.ts';
 
-// The phrases that events and `flux-crds plan` share.
-
-/** kustomize-controller undoes `kubectl annotate`. */
+/** Remedies tell the user to set annotations in Git, because kustomize-controller undoes `kubectl annotate`. */
 export const IN_GIT = 'in Git';
 export const CORRECT_THEM = 'Check those objects, and correct them where they come from';
 
@@ -18,6 +17,7 @@ export const forceFor = ({ chart }: Intent): string => `crds.force: "${baseVersi
 
 export const chartOf = ({ chart }: Intent): string => `chart ${chart.name} ${chart.version}`;
 
+/** Joins the first `most` items, and counts the rest. */
 export function listOf(items: readonly string[], most: number, separator = ', '): string {
   return (
     items.slice(0, most).join(separator) + (items.length > most ? `${separator}and ${items.length - most} more` : '')
@@ -31,7 +31,10 @@ export function brief(write: (most: number) => string): string {
   return [3, 2].map(write).find(({ length }) => length < BRIEF_CHARS) ?? write(1);
 }
 
-/** The fields, versions and defaults that the cluster lacks. The shallowest first, since people know those. */
+/**
+ * The fields, versions and defaults that the live CRD lacks. Top-level fields come first, because people know them
+ * best.
+ */
 export function lackingOf({ changes }: Pick<PlannedCrd, 'changes'>): string[] {
   return changes
     .filter(({ kind }) => kind === 'added' || kind === 'default')
@@ -41,7 +44,7 @@ export function lackingOf({ changes }: Pick<PlannedCrd, 'changes'>): string[] {
     );
 }
 
-/** The grant that a denial by RBAC calls for. */
+/** Turns an RBAC denial on CRDs into a message that names the permissions to grant. Other errors give undefined. */
 export function missingGrant(denial: string): { reads: boolean; message: string } | undefined {
   const [, user, verb = ''] = /User "([^"]+)" cannot (\w+) resource "customresourcedefinitions"/.exec(denial) ?? [];
   if (!user) return undefined;
@@ -55,41 +58,48 @@ export function missingGrant(denial: string): { reads: boolean; message: string 
 
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
-interface Some {
+interface CountedObjects {
   readonly count: number;
   readonly objects: readonly string[];
 }
 
-const examples = ({ count, objects }: Some): string =>
+const examples = ({ count, objects }: CountedObjects): string =>
   `(${objects.join(', ')}${count > objects.length ? ', ...' : ''})`;
-const some = (found: Some): string => `${counted(found.count, 'object')} ${examples(found)}`;
+const describeObjects = (found: CountedObjects): string => `${counted(found.count, 'object')} ${examples(found)}`;
 
-function holders(loss: Loss): string {
+function describeObjectsWithData(loss: Loss): string {
   return `${loss.count} ${loss.count === 1 ? 'object holds' : 'objects hold'} data there ${examples(loss)}`;
 }
 
-/** What stays the same of a refusal while counts and examples move. */
-export function stateOf(refusal: Refusal): unknown {
+/** A refusal without its counts and examples, which may change without making it a new warning. */
+export function stablePartOf(refusal: Refusal): unknown {
   if (refusal.kind === 'loss') return refusal.loss.path;
   return 'count' in refusal ? { ...refusal, count: undefined, objects: undefined } : refusal;
 }
 
+const REFUSED_LOSS = {
+  removed: 'would be dropped',
+  retyped: 'changes type',
+  disallowed: 'would no longer allow a value',
+};
+const APPLIED_LOSS = { removed: 'is dropped', retyped: 'changes type', disallowed: 'no longer allows a value' };
+
 export function describeRefusal(refusal: Refusal): string {
   switch (refusal.kind) {
     case 'loss':
-      return `${refusal.loss.path} ${{ removed: 'would be dropped', retyped: 'changes type', disallowed: 'would no longer allow a value' }[refusal.loss.cause]} and ${holders(refusal.loss)}`;
+      return `${refusal.loss.path} ${REFUSED_LOSS[refusal.loss.cause]} and ${describeObjectsWithData(refusal.loss)}`;
     case 'stored-version':
       return `version ${refusal.version} is removed while it is in status.storedVersions`;
     case 'field-owners':
-      return `version ${refusal.version} is named in the managedFields of ${some(refusal)}, and without it every server-side apply of them would fail`;
+      return `version ${refusal.version} is named in the managedFields of ${describeObjects(refusal)}, and without it every server-side apply of them would fail`;
     case 'version-in-use':
       return `version ${refusal.version} is still used by the objects of HelmRelease ${listOf(refusal.releases, 3)}, which Helm could not upgrade without it`;
     case 'no-route':
       return `objects stored as ${refusal.version} must be converted to ${refusal.to} before Helm runs, by a webhook that only this upgrade brings`;
     case 'unwritten':
-      return `${some(refusal)} cannot be written, because ${refusal.cause}`;
+      return `${describeObjects(refusal)} cannot be written, because ${refusal.cause}`;
     case 'lossy-webhook':
-      return `${refusal.path} would be dropped or changed by the conversion webhook in ${some(refusal)}`;
+      return `${refusal.path} would be dropped or changed by the conversion webhook in ${describeObjects(refusal)}`;
     case 'none-served':
       return 'no version would be served while objects exist';
     case 'conversion':
@@ -105,9 +115,9 @@ function describeLoss(loss: Loss): string {
     status: 'it is under status',
     default: 'that is its old default',
     'own-objects': 'they belong to this release',
-    forced: 'crds.force allows it',
+    accepted: 'crds.force allows it',
   };
-  return `${loss.path} ${{ removed: 'is dropped', retyped: 'changes type', disallowed: 'no longer allows a value' }[loss.cause]}; ${holders(loss)}, but ${excuse[loss.exemption ?? 'forced']}`;
+  return `${loss.path} ${APPLIED_LOSS[loss.cause]}; ${describeObjectsWithData(loss)}, but ${excuse[loss.exemption ?? 'accepted']}`;
 }
 
 function describeChange(change: PlannedChange): string | undefined {
@@ -143,9 +153,9 @@ export function describeValidity(validity: Validity | undefined): string[] {
   return validity.findings.map((finding) => {
     const { path, rule, kind } = finding;
     return {
-      invalid: `${path} (${rule}) makes ${some(finding)} invalid`,
-      unappliable: `${path} (${rule}) makes server-side apply fail for ${some(finding)}`,
-      unchecked: `${path} (${rule}) is unchecked for ${some(finding)}`,
+      invalid: `${path} (${rule}) makes ${describeObjects(finding)} invalid`,
+      unappliable: `${path} (${rule}) makes server-side apply fail for ${describeObjects(finding)}`,
+      unchecked: `${path} (${rule}) is unchecked for ${describeObjects(finding)}`,
     }[kind];
   });
 }
@@ -155,7 +165,7 @@ const lossesOf = ({ verdict, kept }: PlannedCrd): Loss[] =>
     ? verdict.losses.filter((loss) => !kept.some((entry) => 'loss' in entry && entry.loss === loss))
     : [];
 
-/** What the write that is planned does to stored objects. A change that touches none is not worth a word. */
+/** What the planned write does to stored objects. A change that affects no object is left out. */
 export function effectsOf(crd: PlannedCrd): string[] {
   const { pending, changesNow, removing, objectCount = 0, validity } = crd;
   const unserved = changesNow.filter(({ kind, version }) => kind === 'unserved' && !removing.includes(version));
@@ -171,14 +181,14 @@ export const removalsOf = ({ changesNow }: PlannedCrd): string[] =>
     change.kind === 'removed' || change.kind === 'pruned' ? (describeChange(change) ?? []) : [],
   );
 
-/** All that an upgrade takes away or tightens in the end, whether or not an object is affected. The gravest first. */
+/** Everything that an upgrade removes or tightens in the end, whether or not an object is affected, the worst first. */
 export function risksOf(crd: PlannedCrd): string[] {
   const losses = lossesOf(crd);
-  const grave = ({ kind }: PlannedChange): number =>
+  const severity = ({ kind }: PlannedChange): number =>
     Number(kind === 'removed' || kind === 'unserved' || kind === 'retyped' || kind === 'pruned');
   const changes = crd.changes
     .filter((change) => !losses.some(({ path }) => path === change.path))
-    .toSorted((a, b) => grave(b) - grave(a) || a.depth - b.depth);
+    .toSorted((a, b) => severity(b) - severity(a) || a.depth - b.depth);
   return [...losses.map(describeLoss), ...changes.flatMap((change) => describeChange(change) ?? [])];
 }
 

@@ -2,7 +2,7 @@ import { apply, type ApplyResult } from '../apply/apply.ts';
 import { releaseLogger } from '../flux/events.ts';
 import type { Plan } from '../plan/plan.ts';
 import { isWrite } from '../plan/verdict.ts';
-import { newsOf, newsReports } from '../report/applied.ts';
+import { appliedChangesOf, appliedReports } from '../report/applied.ts';
 import type { ReconcileParts, Reconcile } from './reconcile.ts';
 
 /** Takes what was written into the metrics and the caches. */
@@ -45,7 +45,12 @@ export async function carryOut(parts: ReconcileParts, look: Reconcile, plan: Pla
   );
   const lastWrite = [...result.written.values()].at(-1);
   if (lastWrite)
-    reporter.send(release, newsReports(newsOf(plan, written)), lastWrite.resourceVersion, artifact.revision);
+    reporter.send(
+      release,
+      appliedReports(appliedChangesOf(plan, written)),
+      lastWrite.resourceVersion,
+      artifact.revision,
+    );
   remember(parts, look, plan, result);
   if (result.error !== undefined) throw result.error as Error;
   return result;

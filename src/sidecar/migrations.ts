@@ -11,7 +11,7 @@ import type { CrdFacts } from '../plan/facts.ts';
 import { afterMigration, isStillRemoving, type MigratedCrd } from '../plan/migration-progress.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Migration } from '../plan/verdict.ts';
-import type { Migrated } from '../report/migrated.ts';
+import type { MigrationRecord } from '../report/migrated.ts';
 import type { ReconcileParts, Reconcile } from './reconcile.ts';
 import { MigrationJob, moveBack, type JobContext } from './migration-job.ts';
 import type { TrackedRelease } from './state/releases.ts';
@@ -104,7 +104,7 @@ export class Migrations {
     }
   }
 
-  async #conclude(look: Reconcile, { crd, from }: Migrated, { intent }: Plan): Promise<void> {
+  async #conclude(look: Reconcile, { crd, from }: MigrationRecord, { intent }: Plan): Promise<void> {
     const { release, target, artifact } = look.inputs;
     const live = await target.client.find<LiveCrd>(crdPath(crd));
     const started = this.#startedFor(look, crd);

@@ -4,14 +4,16 @@ import type { CrdMetadata } from '../../crd/types.ts';
 import { isMarked, type Rule } from '../crd-under-review.ts';
 import { skip, UNCHANGED } from '../verdict.ts';
 
-/** It may be this release's operator that clears the finalizers, so waiting for the CRD to go could last for ever. */
+/**
+ * The release does not wait for a CRD that is being deleted, because its own operator may have to clear the finalizers.
+ */
 export const terminating: Rule = ({ live }) =>
   live?.metadata.deletionTimestamp ? skip(live.stuck ? 'stuck' : 'terminating') : undefined;
 
 export const otherOwner: Rule = ({ owner }, { policy, lossAccepted }) =>
   owner.kind === 'other' && !(lossAccepted && policy === 'CreateReplace') ? skip('owner') : undefined;
 
-/** Skip is the way out of any hold, so it comes before the checks. */
+/** The policy `Skip` is the way out of any hold, so this rule comes before the checks. */
 export const reportOnly: Rule = (_crd, { policy }) => (policy === 'Skip' ? skip('policy') : undefined);
 
 export const createOnly: Rule = ({ live }, { policy }) => (live && policy === 'Create' ? skip('policy') : undefined);
@@ -24,16 +26,17 @@ const hasOurSchemas = ({ managedFields = [] }: CrdMetadata): boolean =>
   managedFields.some((owner) => owner.manager === FIELD_MANAGER && owns(owner, 'spec', 'versions'));
 
 /**
- * Only a forward upgrade by its owner takes something out of a CRD. After an adoption or a step back, the live CRD may
- * be our own wide form of this very copy. The copy is not older then, and there is nothing to report.
+ * Skips a copy that is older than the live CRD, because only a forward upgrade by the owner may remove anything. After
+ * an adoption or a downgrade, the live CRD may be the sidecar's own widened form of this very copy, and then there is
+ * nothing to report.
  */
-export const olderCopy: Rule = ({ live, move }, { lossAccepted }) => {
-  if (!live?.diffToChart.older || live.narrowedByOthers || move === 'forward' || move === 'pending' || lossAccepted)
-    return undefined;
-  return move === 'drift' && hasOurSchemas(live.metadata) ? UNCHANGED : skip('older');
+export const olderCopy: Rule = ({ live, transition }, { lossAccepted }) => {
+  const mayRemove = transition === 'forward' || transition === 'pending' || lossAccepted;
+  if (!live?.diffToChart.older || live.narrowedByOthers || mayRemove) return undefined;
+  return transition === 'drift' && hasOurSchemas(live.metadata) ? UNCHANGED : skip('older');
 };
 
-/** A write to the CRD would start the migration over. */
+/** A CRD is not written while its objects are migrated, because a write would start the migration over. */
 export const migrating: Rule = ({ migration }) =>
   migration && 'running' in migration
     ? { action: 'migrate', migration: migration.running, first: migration.first }

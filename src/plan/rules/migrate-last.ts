@@ -1,4 +1,4 @@
-import { migrationOf, needsUsage, ownersOf, storedAndRemoved, usageOf } from '../retiring.ts';
+import { migrationOf, needsUsage, managedFieldsNaming, storedAndRemoved, usageOf } from '../retiring.ts';
 import { isNarrowing } from '../shape.ts';
 import type { Rule } from '../crd-under-review.ts';
 
@@ -12,16 +12,19 @@ export const migrateLast: Rule = (crd, intent) => {
   if (storedAndRemoved(crd).length > 0) {
     if (to === undefined) return undefined;
     if (route.webhook !== 'none' && !conversion) return { need: 'conversion', to };
-    const [need, count] = [needsUsage(crd, 'all'), usageOf(crd)?.count];
-    if (need || conversion?.failure || count === undefined || (count > 0 && !intent.migrates)) return need;
+    const need = needsUsage(crd, 'all');
+    if (need) return need;
+    const count = usageOf(crd)?.count;
+    const isAllowed = count !== undefined && (count === 0 || intent.migrates);
+    if (conversion?.failure || !isAllowed) return undefined;
     return { action: 'migrate', migration: migrationOf(crd, intent, { to }), first: false };
   }
-  const closed = removed.filter((name) => !unserved.includes(name));
+  const noLongerServed = removed.filter((name) => !unserved.includes(name));
   const need = needsUsage(crd, 'all');
-  if (need || !intent.migrates || ownersOf(crd, closed).length === 0) return need;
+  if (need || !intent.migrates || managedFieldsNaming(crd, noLongerServed).length === 0) return need;
   return {
     action: 'migrate',
-    migration: { ...migrationOf(crd, intent), clearFromManagedFields: closed },
+    migration: { ...migrationOf(crd, intent), clearFromManagedFields: noLongerServed },
     first: false,
   };
 };

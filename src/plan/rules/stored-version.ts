@@ -2,12 +2,15 @@ import { mayMigrate, needsUsage, storedAndRemoved, usageOf } from '../retiring.t
 import { isNarrowing } from '../shape.ts';
 import { refusalHolds, type Rule } from '../crd-under-review.ts';
 
-/** The API server rejects this too, so `crds.force` cannot lift it. It takes a migration, or no objects to migrate. */
+/**
+ * Refuses to remove a version that is in `status.storedVersions`, unless a migration is allowed or there are no
+ * objects. The API server rejects such a change too, so `crds.force` cannot lift the refusal.
+ */
 export const storedVersion: Rule = (crd, intent) => {
   const refusals = storedAndRemoved(crd).map((version) => ({ kind: 'stored-version', version }) as const);
-  // Once Helm has been let through, the version simply stays.
-  if (refusals.length === 0 || (!crd.templated && (crd.move === 'pending' || isNarrowing(crd, intent))))
-    return undefined;
+  // Once Helm has been let through, the version simply stays in the CRD.
+  const versionCanStay = !crd.templated && (crd.transition === 'pending' || isNarrowing(crd, intent));
+  if (refusals.length === 0 || versionCanStay) return undefined;
   const refusal = { action: 'refuse', holds: refusalHolds(crd, intent), refusals } as const;
   if (!mayMigrate(crd)) return refusal;
   if (intent.migrates) return undefined;

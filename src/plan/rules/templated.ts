@@ -6,8 +6,11 @@ import { skip, UNCHANGED } from '../verdict.ts';
 export const excluded: Rule = ({ live, objects }) =>
   live?.diffToChart.mayLoseData && !objects ? { need: 'objects', own: 'exempt-if-dropped' } : skip('checked');
 
-/** Drift is Helm's to correct. But Helm takes a CRD that is being deleted for applied, and never creates it again. */
-export const helmHasIt: Rule = ({ live, wasTerminating }, { templatesLeftToHelm }) => {
+/**
+ * Helm corrects the drift of a CRD that it has applied. The exception is a CRD that was being deleted: Helm counts it
+ * as applied, and never creates it again.
+ */
+export const appliedByHelm: Rule = ({ live, wasTerminating }, { templatesLeftToHelm }) => {
   if (!templatesLeftToHelm || (!live && wasTerminating)) return undefined;
   return live?.diffToChart.same ? UNCHANGED : skip('helm');
 };
@@ -18,18 +21,21 @@ export const leftToHelm: Rule = ({ live, appliedBy, wasTerminating }, { servesTe
   return live?.diffToChart.same ? UNCHANGED : skip('checked');
 };
 
-/** Our render found no CRD, and Helm's will find this one. So ours says nothing about what Helm will apply. */
+/**
+ * The template's `lookup` finds nothing when the sidecar renders it, and finds the live CRD when Helm does. So the
+ * sidecar's copy says nothing about what Helm will apply.
+ */
 export const lookedUp: Rule = (crd) => {
   if (!crd.lookedUp || !crd.live) return undefined;
   return crd.live.diffToChart.same ? UNCHANGED : skip('lookup');
 };
 
-/** Once we had established the CRD, the API server would refuse Helm's copy for its caBundle. */
+/** If the sidecar established the CRD first, the API server would reject Helm's copy for its placeholder `caBundle`. */
 export const placeholderBundle: Rule = (crd) =>
   crd.placeholderBundle && (!crd.live || crd.live.unserved) ? skip('bundle') : undefined;
 
 export const postRenderer: Rule = ({ postRendered }) => (postRendered ? skip('post-renderer') : undefined);
 
-/** An uninstall waits until its CRDs are gone, so one that we created again would keep Helm waiting until its timeout. */
+/** An uninstall waits until its CRDs are gone, so creating one again would keep Helm waiting until its timeout. */
 export const uninstalling: Rule = ({ live }, { helmIsUninstalling }) =>
   helmIsUninstalling && (!live || live.metadata.deletionTimestamp) ? skip('helm') : undefined;

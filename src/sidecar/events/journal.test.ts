@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { NAME, planFor, stamped } from '../../../testing/facts.ts';
 import { decode, encode, record, unsaid } from './journal.ts';
-import { newsOf } from '../../report/applied.ts';
+import { appliedChangesOf } from '../../report/applied.ts';
 import { report } from '../../report/report.ts';
 import { landedReports } from './unsent.ts';
 
@@ -48,6 +48,6 @@ test.for([
   ['a repair is still to do', { metadata: stamped('new') }, { metadata: stamped('new') }, []],
 ])("which of format 2's interrupted writes have landed if %s", ([, before, now, names]) => {
   const interrupted = planFor([before]);
-  const reports = landedReports(newsOf(interrupted, interrupted.crds), planFor([now]));
+  const reports = landedReports(appliedChangesOf(interrupted, interrupted.crds), planFor([now]));
   expect(reports.map(({ message }) => message)).toEqual(names.map((name) => expect.stringContaining(name)));
 });

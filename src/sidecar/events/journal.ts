@@ -1,6 +1,6 @@
 import * as z from 'zod/mini';
-import { Migrated } from '../../report/migrated.ts';
-import { isUnsaid, report, type Report } from '../../report/report.ts';
+import { MigrationRecord } from '../../report/migrated.ts';
+import { isUnreported, report, type Report } from '../../report/report.ts';
 import { Owed, Writing } from './unsent.ts';
 
 const MOST_SAID = 100;
@@ -15,7 +15,7 @@ const Journal = z.object({
   owed: z._default(z.array(Owed), []),
   writing: z.optional(Writing),
   /** Migrations that have begun, and whose versions are yet to go. */
-  migrating: z._default(z.array(Migrated), []),
+  migrating: z._default(z.array(MigrationRecord), []),
 });
 export type Journal = z.infer<typeof Journal>;
 
@@ -56,7 +56,7 @@ const BYPASSED = report(
 
 /** The reports of an entry that the journal does not have yet. Each becomes one event. */
 export function unsaid(journal: Journal, { reports, bypassed }: Entry): Report[] {
-  const fresh = reports.filter((entry) => isUnsaid(entry, journal.said));
+  const fresh = reports.filter((entry) => isUnreported(entry, journal.said));
   return bypassed && !journal.bypassed ? [...fresh, BYPASSED] : fresh;
 }
 

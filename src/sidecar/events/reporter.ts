@@ -6,7 +6,7 @@ import type { Plan } from '../../plan/plan.ts';
 import type { Migration } from '../../plan/verdict.ts';
 import { record, unsaid, type Entry, type Journal } from './journal.ts';
 import type { AnnotationWriter } from './annotation-writer.ts';
-import { migratedReport, withBegun } from '../../report/migrated.ts';
+import { migratedReport, addMigrationRecord } from '../../report/migrated.ts';
 import type { Report } from '../../report/report.ts';
 import { landedReports } from './unsent.ts';
 
@@ -70,7 +70,7 @@ export class Reporter {
 
   noteMigration(release: HelmRelease, migration: Migration): Promise<void> {
     return this.#update(release, {
-      change: (journal) => ({ ...journal, migrating: withBegun(journal.migrating, migration) }),
+      change: (journal) => ({ ...journal, migrating: addMigrationRecord(journal.migrating, migration) }),
     });
   }
 

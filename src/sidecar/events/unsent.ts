@@ -4,7 +4,7 @@ import * as z from 'zod/mini';
 import { REASONS, type Reason } from '../../flux/events.ts';
 import type { Plan } from '../../plan/plan.ts';
 import { isWrite } from '../../plan/verdict.ts';
-import { News, newsReports } from '../../report/applied.ts';
+import { AppliedChanges, appliedReports } from '../../report/applied.ts';
 import type { Report } from '../../report/report.ts';
 
 /** An event that the API server may not have yet. Its `id` ends the Event's name. */
@@ -16,10 +16,10 @@ export const Owed = z.object({
 });
 
 /** CRD writes that had begun at the time `at`, and may or may not have landed. */
-export const Writing = z.object({ at: z.number(), ...News.shape });
+export const Writing = z.object({ at: z.number(), ...AppliedChanges.shape });
 
 /** The reports on those of the interrupted writes that the plan shows to have landed. */
-export function landedReports(writing: News, { crds }: Plan): Report[] {
+export function landedReports(writing: AppliedChanges, { crds }: Plan): Report[] {
   const notes = writing.notes.filter(({ crd, digest, verb }) => {
     const now = crds.find(({ name }) => name === crd);
     if (!now) return false;
@@ -28,5 +28,5 @@ export function landedReports(writing: News, { crds }: Plan): Report[] {
     // An edited CRD has the digest before its repair too, so the digest proves nothing there.
     return now.liveDigest === digest && verb !== 'edited' && !isStillPlanned;
   });
-  return newsReports({ ...writing, notes });
+  return appliedReports({ ...writing, notes });
 }
