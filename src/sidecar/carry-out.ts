@@ -5,10 +5,10 @@ import { isWrite } from '../plan/verdict.ts';
 import { appliedChangesOf, appliedReports } from '../report/applied.ts';
 import type { ReconcileParts, Reconcile } from './reconcile.ts';
 
-/** Takes what was written into the metrics and the caches. */
-function remember(
+/** Records the writes in the metrics, the drift history and the observer's caches. */
+function recordWrites(
   parts: ReconcileParts,
-  { inputs: { release, target }, followed: { drift } }: Reconcile,
+  { inputs: { release, target }, tracked: { drift } }: Reconcile,
   plan: Plan,
   result: ApplyResult,
 ): void {
@@ -31,17 +31,17 @@ function remember(
   }
 }
 
-/** Applies the plan's steps, and reports the writes that have landed, also if a later step has failed. */
-export async function carryOut(parts: ReconcileParts, look: Reconcile, plan: Plan): Promise<ApplyResult> {
+/** Applies the plan's steps, and sends events for the writes that succeeded, even if a later step has failed. */
+export async function applyPlan(parts: ReconcileParts, reconcile: Reconcile, plan: Plan): Promise<ApplyResult> {
   const { reporter, servedMarginMs } = parts;
-  const { release, target, artifact } = look.inputs;
-  await reporter.closeWriting(release, plan, artifact.revision);
+  const { release, target, artifact } = reconcile.inputs;
+  await reporter.closeInterruptedWrites(release, plan, artifact.revision);
 
   const destination = { client: target.client, namespace: plan.intent.release.helmNamespace, servedMarginMs };
   const result = await apply(plan.kind === 'steps' ? plan.steps : [], destination);
   // A CRD that something else keeps changing has one warning, in place of an event for each repair.
   const written = plan.crds.filter(
-    ({ name, copyDigest }) => result.written.has(name) && !look.followed.drift.isFoughtOver(name, copyDigest),
+    ({ name, copyDigest }) => result.written.has(name) && !reconcile.tracked.drift.isFoughtOver(name, copyDigest),
   );
   const lastWrite = [...result.written.values()].at(-1);
   if (lastWrite)
@@ -51,7 +51,7 @@ export async function carryOut(parts: ReconcileParts, look: Reconcile, plan: Pla
       lastWrite.resourceVersion,
       artifact.revision,
     );
-  remember(parts, look, plan, result);
+  recordWrites(parts, reconcile, plan, result);
   if (result.error !== undefined) throw result.error as Error;
   return result;
 }

@@ -1,3 +1,5 @@
+// The work of one reconcile on a release's CRDs: load the chart, plan, apply the plan if the trigger allows writes, and
+// return the outcome. reconciler.ts turns that outcome into events, retries and wake-ups.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { rendersNothing } from '../chart/render/rendered.ts';
 import { withRoomFor } from '../chart/turns.ts';
@@ -12,35 +14,36 @@ import { writesOf } from '../plan/plan.ts';
 import { isSkip } from '../plan/verdict.ts';
 import { failureOutcome, invalidOutcome, planOutcome, waitingOutcome, type Outcome } from '../report/outcome.ts';
 import { attemptStatusOf } from './state/attempts.ts';
-import { carryOut } from './carry-out.ts';
+import { applyPlan } from './carry-out.ts';
 import { writePermissionFor } from '../plan/write-permission.ts';
 import type { ReconcileParts, Reconcile } from './reconcile.ts';
 
-interface Conclusion {
+interface ReconcileResult {
   readonly outcome: Outcome;
-  /** Set if the gate would conclude the same for as long as this stays as it is. */
+  /** Set if the outcome may be cached. The gate would reach the same outcome for as long as these stay unchanged. */
   readonly validators?: CacheValidators;
-  /** Settles when the migrations that Helm waits for have news. */
+  /** Settles when each migration that Helm waits for has ended or met an obstacle. */
   readonly migrated?: Promise<unknown>;
 }
 
 const CONFLICT_RETRIES = 4;
-/** Half of the time for which the gate keeps helm-controller waiting. */
+/** The time for the checks that only feed warnings: half of what the gate lets helm-controller wait. */
 const WARNING_CHECKS_MS = 5000;
-/** A hold that took this long to find is not looked for again while helm-controller waits. */
-const SLOW_MS = 5000;
-/** A migration of a few objects is over by then, and helm-controller need not come again. */
-const MIGRATION_PATIENCE_MS = 4000;
+/** A hold that took longer than this to find is cached, so that the next gate request need not repeat the work. */
+const SLOW_HOLD_MS = 5000;
+/** How long a gate request waits for a migration. A small one ends in time, and spares helm-controller a retry. */
+const MIGRATION_WAIT_MS = 4000;
 
-async function conclude(
+/** Applies a plan if `mayWrite`, starts its migrations, and builds the outcome. */
+async function applyAndDecide(
   parts: ReconcileParts,
-  look: Reconcile,
+  reconcile: Reconcile,
   observed: ClusterPlan,
   mayWrite: boolean,
-): Promise<Conclusion> {
-  const { inputs, followed, trigger } = look;
+): Promise<ReconcileResult> {
+  const { inputs, tracked, trigger } = reconcile;
   const { plan, validators, incomplete } = observed;
-  const { drift } = followed;
+  const { drift } = tracked;
   for (const { name, copyDigest, verdict } of plan.crds) {
     if (verdict.action === 'unchanged') drift.saw(name, copyDigest);
     if (isSkip(verdict, 'terminating', 'stuck')) drift.sawTerminating(name);
@@ -48,15 +51,16 @@ async function conclude(
   const hasWork = writesOf(plan).length > 0;
   if (hasWork && mayWrite) {
     const current = await parts.observer.inputs.areCurrent(inputs);
-    if (!current || (trigger !== 'gate' && !(await parts.leadership.confirm())))
+    const mayStillWrite = current && (trigger === 'gate' || (await parts.leadership.confirm()));
+    if (!mayStillWrite)
       return {
         outcome: waitingOutcome({ waiting: 'its inputs or the leader changed during the check' }, inputs.config),
       };
   }
-  const result = hasWork && !mayWrite ? undefined : await carryOut(parts, look, plan);
-  const migrations = await parts.migrations.follow(look, plan, mayWrite);
-  const goesOn = plan.kind === 'steps';
-  if (goesOn && !hasWork && plan.intent.policy !== 'Skip') followed.on({ type: 'settled', inputs: inputs.key });
+  const result = hasWork && !mayWrite ? undefined : await applyPlan(parts, reconcile, plan);
+  const migrations = await parts.migrations.sync(reconcile, plan, mayWrite);
+  const isNotHeld = plan.kind === 'steps';
+  if (isNotHeld && !hasWork && plan.intent.policy !== 'Skip') tracked.on({ type: 'settled', inputs: inputs.key });
 
   const foughtOver = plan.crds
     .filter(({ name, copyDigest }) => drift.isFoughtOver(name, copyDigest))
@@ -67,24 +71,25 @@ async function conclude(
     incomplete,
     migrations,
   });
-  const awaited = migrations.filter(({ first }) => first).map(({ news }) => news);
+  const awaited = migrations.filter(({ first }) => first).map(({ changed }) => changed);
   if (outcome.kind === 'wait') return { outcome, migrated: Promise.all(awaited) };
-  const unfinished = hasWork || migrations.length > 0 || (goesOn && outcome.partial === true);
+  const awaitsNarrowing = isNotHeld && outcome.partial === true;
+  const unfinished = hasWork || migrations.length > 0 || awaitsNarrowing;
   return {
     outcome: { ...outcome, needsGate: unfinished && !mayWrite },
     validators: unfinished ? undefined : validators,
   };
 }
 
-async function attempt(parts: ReconcileParts, look: Reconcile, policy: Policy): Promise<Conclusion> {
-  const { observer, interests, gated } = parts;
-  const { inputs, followed, trigger } = look;
+async function planAndApply(parts: ReconcileParts, reconcile: Reconcile, policy: Policy): Promise<ReconcileResult> {
+  const { observer, releaseIndex, gated } = parts;
+  const { inputs, tracked, trigger } = reconcile;
   const { release, target } = inputs;
-  // A report on what Helm is about to apply anyway would only be noise.
-  const quiet = policy === 'Skip' && inputs.config.templates === 'check';
-  const config = quiet ? { ...inputs.config, templates: 'ignore' as const } : inputs.config;
+  // Under `Skip`, templated CRDs are not checked, since a report on what Helm applies anyway would only be noise.
+  const ignoresTemplates = policy === 'Skip' && inputs.config.templates === 'check';
+  const config = ignoresTemplates ? { ...inputs.config, templates: 'ignore' as const } : inputs.config;
   const job = { ...inputs, config, ...(await observer.charts.load(inputs)) };
-  const { known } = followed.on(
+  const { history } = tracked.on(
     policy === 'Skip'
       ? { type: 'attempt-given', attempt: attemptOf(release) }
       : { type: 'status-read', inputs, chart: job.identity, gated },
@@ -92,77 +97,81 @@ async function attempt(parts: ReconcileParts, look: Reconcile, policy: Policy): 
   const situation = {
     trigger,
     gated,
-    attemptStatus: attemptStatusOf(known.attempts, inputs, job.identity),
-    settled: known.settledInputs === inputs.key,
+    attemptStatus: attemptStatusOf(history.attempts, inputs, job.identity),
+    settled: history.settledInputs === inputs.key,
   };
   const position = positionOf(job, situation);
   const { mayWrite, tooEarly } = writePermissionFor(position);
   if (tooEarly && policy !== 'Skip') {
     const outcome = waitingOutcome({ waiting: 'helm-controller has yet to attempt this revision' }, inputs.config);
-    // Only the referenced values are ahead, and helm-controller may not notice for a whole interval.
-    return { outcome: { ...outcome, needsGate: known.changed.crd && hasAttempted(release, job.identity) } };
+    // If only the values from `valuesFrom` are new, helm-controller may not notice them for a whole interval. So it is
+    // woken if a CRD has changed in the meantime.
+    return { outcome: { ...outcome, needsGate: history.changed.crd && hasAttempted(release, job.identity) } };
   }
 
   const collected = await observer.charts.collect(job);
   const manifests = collected.entries.filter(({ status }) => status === 'included').map(({ manifest }) => manifest);
   const names = manifests.map(({ name }) => name);
-  interests.setCrds(releaseKey(release), target, names);
-  const recollect = followed.drift.recollection(trigger !== 'watch');
-  const nobodyWaits = trigger === 'watch' && gated;
+  releaseIndex.setCrds(releaseKey(release), target, names);
+  const driftFactsOf = tracked.drift.recollection(trigger !== 'watch');
+  const isInBackground = trigger === 'watch' && gated;
   const options: PlanOptions = {
     policy,
     situation,
-    mayLag: nobodyWaits,
-    warningChecksMs: nobodyWaits ? undefined : WARNING_CHECKS_MS,
+    mayLag: isInBackground,
+    warningChecksMs: isInBackground ? undefined : WARNING_CHECKS_MS,
     history: (crd, digest, exists) => ({
-      ...recollect(crd, digest, exists),
-      migration: parts.migrations.factOf(look, crd),
+      ...driftFactsOf(crd, digest, exists),
+      migration: parts.migrations.factOf(reconcile, crd),
     }),
-    onOtherRelease: (owner) => interests.addOwner(releaseKey(release), owner),
+    onOtherRelease: (owner) => releaseIndex.addOwner(releaseKey(release), owner),
   };
-  // The margin is for the objects that Helm writes.
+  // The margin protects the objects that Helm writes, so a chart that renders none needs no margin.
   const servedMarginMs = rendersNothing(job.chart) ? 0 : parts.servedMarginMs;
-  // Plans again when a CRD has changed between the check and the write, or a write without a dry run has failed.
-  const untilNoConflict = async (conflicts = 0): Promise<Conclusion> => {
-    const mayJustTry = mayWrite && conflicts === 0 && !known.finding?.held;
-    const observed = observer.plan(job, collected, { ...options, dryRun: mayJustTry ? 'unless-new' : 'always' });
+  // The plan is made again if a CRD changes between the check and the write, or if a write without a dry run fails.
+  const planUntilNoConflict = async (conflicts = 0): Promise<ReconcileResult> => {
+    const maySkipDryRun = mayWrite && conflicts === 0 && !history.lastReconcile?.held;
+    const observed = observer.plan(job, collected, { ...options, dryRun: maySkipDryRun ? 'unless-new' : 'always' });
     try {
-      return await conclude({ ...parts, servedMarginMs }, look, await observed, mayWrite);
+      return await applyAndDecide({ ...parts, servedMarginMs }, reconcile, await observed, mayWrite);
     } catch (error) {
       const needsDryRun = (isRefusal(error) || hasStatus(error, 500)) && (await observed).skippedDryRun;
       if (!(needsDryRun || hasStatus(error, 409)) || conflicts === CONFLICT_RETRIES) throw error;
       await sleep(250 + 250 * Math.random());
-      return untilNoConflict(conflicts + 1);
+      return planUntilNoConflict(conflicts + 1);
     }
   };
   const locks = names.map((name) => `${target.cluster} ${name}`);
-  const decide = (): Promise<Conclusion> => parts.crdLocks.run(locks, () => withRoomFor(manifests, untilNoConflict));
-  const first = await decide();
-  const isOver = trigger === 'gate' && first.migrated && (await withTimeout(MIGRATION_PATIENCE_MS, first.migrated));
-  const { outcome, validators } = isOver ? await decide() : first;
+  const planUnderLock = (): Promise<ReconcileResult> =>
+    parts.crdLocks.run(locks, () => withRoomFor(manifests, planUntilNoConflict));
+  const first = await planUnderLock();
+  const hasMigrated = trigger === 'gate' && first.migrated && (await withTimeout(MIGRATION_WAIT_MS, first.migrated));
+  const { outcome, validators } = hasMigrated ? await planUnderLock() : first;
   const hasTemplated = collected.entries.some(({ templated }) => templated);
   const atGate = writePermissionFor({ ...position, trigger: 'gate' });
-  const asTheGateWould = trigger !== 'watch' || !hasTemplated || atGate.templatesLeftToHelm;
-  return { outcome, validators: asTheGateWould ? validators : undefined };
+  const isValidAtGate = trigger !== 'watch' || !hasTemplated || atGate.templatesLeftToHelm;
+  return { outcome, validators: isValidAtGate ? validators : undefined };
 }
 
-/** The last outcome, if nothing that it rests on has changed. */
-export const recall = ({ inputs, followed, trigger }: Reconcile): Promise<Outcome | undefined> =>
-  followed.memo.recall(inputs, ({ volatile }) => !volatile || trigger === 'gate');
+/** The release's last outcome, if nothing that it depends on has changed. */
+export const cachedOutcome = ({ inputs, tracked, trigger }: Reconcile): Promise<Outcome | undefined> =>
+  tracked.outcomeCache.recall(inputs, ({ volatile }) => !volatile || trigger === 'gate');
 
-/** Takes one release from its inputs to served CRDs, as far as the trigger allows. */
-export async function converge(parts: ReconcileParts, look: Reconcile): Promise<Outcome> {
-  const { config } = look.inputs;
+/** Brings a release's CRDs in line with its chart, as far as the trigger allows. An error becomes an outcome. */
+export async function reconcileCrds(parts: ReconcileParts, reconcile: Reconcile): Promise<Outcome> {
+  const { config } = reconcile.inputs;
   if (config.policy === 'invalid' || config.policy === undefined) return invalidOutcome(config);
-  const known = await recall(look);
-  if (known) return known;
+  const cached = await cachedOutcome(reconcile);
+  if (cached) return cached;
   const start = Date.now();
-  const keep = look.followed.memo.begin(look.inputs);
-  const { outcome, validators } = await attempt(parts, look, config.policy).catch((error: unknown): Conclusion => ({
-    outcome: failureOutcome(error, config),
-    validators: { observations: [] },
-  }));
-  const worthKeeping = !outcome.volatile || (outcome.kind === 'hold' && Date.now() - start > SLOW_MS);
-  keep(outcome, worthKeeping ? validators : undefined);
+  const cacheOutcome = reconcile.tracked.outcomeCache.begin(reconcile.inputs);
+  const { outcome, validators } = await planAndApply(parts, reconcile, config.policy).catch(
+    (error: unknown): ReconcileResult => ({
+      outcome: failureOutcome(error, config),
+      validators: { observations: [] },
+    }),
+  );
+  const isWorthCaching = !outcome.volatile || (outcome.kind === 'hold' && Date.now() - start > SLOW_HOLD_MS);
+  cacheOutcome(outcome, isWorthCaching ? validators : undefined);
   return outcome;
 }

@@ -2,9 +2,9 @@ import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { getHeapStatistics } from 'node:v8';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { TrackedReleases } from './state/releases.ts';
-import type { Finding } from './state/tracked.ts';
+import type { LastReconcile } from './state/tracked.ts';
 
-/** Read at each scrape, so the series of a release that is gone go with it. */
+/** The gauges read these values at each scrape, so the series of a deleted release disappear with it. */
 export interface Readings {
   readonly releases: TrackedReleases;
   readonly queueDepth: number;
@@ -56,19 +56,13 @@ export class Metrics {
       });
     };
     const perRelease =
-      (series: (finding: Finding) => [string[], number]) =>
+      (series: (lastReconcile: LastReconcile) => [string[], number]) =>
       ({ releases }: Readings) =>
-        [...releases].flatMap(
-          ([
-            key,
-            {
-              tracked: { known },
-            },
-          ]): [string[], number][] => {
-            const [labels, value] = known.finding?.state ? series(known.finding) : [];
-            return labels ? [[[...key.split('/'), ...labels], value ?? 0]] : [];
-          },
-        );
+        [...releases].flatMap(([key, tracked]): [string[], number][] => {
+          const { lastReconcile } = tracked.state.history;
+          const [labels, value] = lastReconcile?.state ? series(lastReconcile) : [];
+          return labels ? [[[...key.split('/'), ...labels], value ?? 0]] : [];
+        });
     const single = (name: string, help: string, value: (readings: Readings) => number): void =>
       gauge(name, help, [], (readings) => [[[], value(readings)]]);
 

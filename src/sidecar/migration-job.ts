@@ -1,3 +1,4 @@
+// The background work on one CRD: a migration of its objects, and moving the storage version back if that fails.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import type { LiveCrd } from '../crd/types.ts';
@@ -20,9 +21,9 @@ export interface JobContext {
   readonly log: Logger;
   /** Aborts when the sidecar stops. */
   readonly stopping: AbortSignal;
-  /** Aborts when later work on the same CRD takes over, and with it the move of the storage version. */
+  /** Aborts when later work on the same CRD takes over. That work is then responsible for the storage version. */
   readonly superseded: AbortSignal;
-  /** Runs work that `flux_crds_work_in_flight` counts. */
+  /** Counts the work in `flux_crds_work_in_flight` until it settles. */
   readonly inFlight: <T>(work: Promise<T>) => Promise<T>;
 }
 
@@ -30,12 +31,13 @@ export interface JobOptions extends Pick<RunningMigration, 'migration' | 'first'
   /** Whether the release still has the inputs for which the migration was planned, and this pod still leads. */
   readonly isWanted: () => Promise<boolean>;
   /** Called when the job has ended, or its obstacles have changed. */
-  readonly onNews: () => void;
+  readonly onChange: () => void;
   /** The job that was refused before this one, for the same inputs. */
   readonly predecessor: MigrationJob | undefined;
 }
 
-const QUIET_FAULTS = 2;
+/** How many transient errors in a row are retried before one is reported. */
+const UNREPORTED_FAILURES = 2;
 /** A pause is slept in parts of this length, so that a migration that is called off moves back soon. */
 const POLL_MS = 1000;
 const MOST_PAUSE_MS = 15_000;
@@ -48,7 +50,10 @@ async function pause(context: JobContext, ms: number): Promise<void> {
   await sleep(ms, undefined, { signal, ref: false }).catch(() => undefined);
 }
 
-/** Takes back a move that the sidecar made. When the sidecar stops, only the storage version moves back. */
+/**
+ * Moves the storage version and the objects back after a migration by the sidecar. If the sidecar is stopping, only the
+ * storage version moves back.
+ */
 export async function moveBack(context: JobContext, crd: string, mayWriteObjects = true): Promise<void> {
   const { client, storageWaitMs, log, superseded, inFlight } = context;
   const isWanted = (): boolean => !hasEnded(context);
@@ -77,17 +82,18 @@ export class MigrationJob implements RunningMigration {
   readonly first: boolean;
   obstacles: readonly Refusal[];
   refused: RunningMigration['refused'];
+  /** `overtaken` means that the job has ended unfinished, and the release must be planned again. */
   ending: 'done' | 'overtaken' | undefined;
   readonly #context: JobContext;
   readonly #options: Omit<JobOptions, 'predecessor'>;
-  readonly #news = Promise.withResolvers<undefined>();
+  readonly #changed = Promise.withResolvers<undefined>();
   /** How often this job and its predecessors were refused. */
   #refusals: number;
 
   constructor(context: JobContext, { predecessor, ...options }: JobOptions) {
     this.migration = options.migration;
     this.first = options.first;
-    // The warning stands until the new attempt has got further, or it would be said again after each one.
+    // The obstacles stay until this job has got further, or their warning would be sent again after each try.
     this.obstacles = predecessor?.obstacles ?? [];
     this.refused = predecessor?.refused;
     this.#refusals = predecessor ? predecessor.#refusals : 0;
@@ -96,8 +102,8 @@ export class MigrationJob implements RunningMigration {
   }
 
   /** Settles when the job has ended or met an obstacle. */
-  get news(): Promise<undefined> {
-    return this.#news.promise;
+  get changed(): Promise<undefined> {
+    return this.#changed.promise;
   }
 
   async run(): Promise<void> {
@@ -116,7 +122,9 @@ export class MigrationJob implements RunningMigration {
 
   #isWanted = async (): Promise<boolean> => !hasEnded(this.#context) && (await this.#options.isWanted());
 
-  /** Returns early, with false, if the migration is no longer wanted. A read that fails says nothing about that. */
+  /**
+   * Pauses, and returns false as soon as the migration is no longer wanted. A check that fails counts as still wanted.
+   */
   async #pauseWhileWanted(ms: number): Promise<boolean> {
     const until = Date.now() + ms;
     do {
@@ -133,11 +141,11 @@ export class MigrationJob implements RunningMigration {
       const start = Date.now();
       const state = await inFlight(migrator.attempt());
       if (state.kind === 'waiting') {
-        if (this.refused) this.#meet([], undefined);
+        if (this.refused) this.#setObstacles([], undefined);
         await inFlight(this.#pauseWhileWanted(state.until - Date.now()));
       } else if (state.kind === 'stuck') {
-        if (!state.passing || failures >= QUIET_FAULTS) this.#meet(state.refusals, undefined);
-        // An attempt that lists many objects takes at most half of the time.
+        if (!state.passing || failures >= UNREPORTED_FAILURES) this.#setObstacles(state.refusals, undefined);
+        // The pause is at least as long as the try, so that listing many objects takes at most half of the time.
         await this.#pauseWhileWanted(Math.max(backoffMs(failures++, MOST_PAUSE_MS), Date.now() - start));
       } else {
         return state;
@@ -146,19 +154,20 @@ export class MigrationJob implements RunningMigration {
   }
 
   /**
-   * Each attempt moves the storage version, which puts values at risk for a moment. So after a refusal the next one
-   * waits until the blocking object or its conversion has changed, and for a pause that grows with every refusal.
+   * Each try moves the storage version, which puts values at risk for a moment. So after a refusal the next try waits
+   * until the blocking object or its conversion has changed, and for a pause that grows with every refusal.
    */
   async #awaitChange(state: MigrationState & { kind: 'refused' }): Promise<void> {
     const { blockingObject, refusals, movedBefore } = state;
-    const isPassing = !blockingObject && refusals.every(({ kind }) => kind === 'unchecked');
+    const isTransient = !blockingObject && refusals.every(({ kind }) => kind === 'unchecked');
     const read = blockingObject && this.#conversionReader(blockingObject);
-    const atOnce = await read?.();
+    const beforeMoveBack = await read?.();
     // What a dry run returns depends on the storage version, so it is read once that has moved back.
     if (!(await this.#context.inFlight(this.#pauseWhileWanted(POLL_MS)))) return;
-    const later = await read?.();
-    let refusedWith = atOnce && later && { reads: atOnce.reads, dryRuns: later.dryRuns };
-    if (!isPassing || this.#refusals >= QUIET_FAULTS) this.#meet(refusals, { movedBefore });
+    const afterMoveBack = await read?.();
+    let refusedWith = beforeMoveBack &&
+      afterMoveBack && { reads: beforeMoveBack.reads, dryRuns: afterMoveBack.dryRuns };
+    if (!isTransient || this.#refusals >= UNREPORTED_FAILURES) this.#setObstacles(refusals, { movedBefore });
     if (!(await this.#pauseWhileWanted(backoffMs(2 * this.#refusals++, MOST_PAUSE_AFTER_REFUSAL_MS)))) return;
     for (let polls = 0; read; polls++) {
       const now = await read();
@@ -168,7 +177,7 @@ export class MigrationJob implements RunningMigration {
     }
   }
 
-  /** Reads how the object converts, or undefined if the cluster does not answer. */
+  /** Returns a function that reads how the object converts, or gives undefined if the cluster does not answer. */
   #conversionReader(object: ObjectMeta): () => Promise<ConversionDigests | undefined> {
     const { client } = this.#context;
     let crd: LiveCrd | undefined;
@@ -179,21 +188,21 @@ export class MigrationJob implements RunningMigration {
     return () => read().catch(() => undefined);
   }
 
-  #meet(obstacles: readonly Refusal[], refused: RunningMigration['refused']): void {
+  #setObstacles(obstacles: readonly Refusal[], refused: RunningMigration['refused']): void {
     if (sameJson(obstacles, this.obstacles)) return;
     this.obstacles = obstacles;
     this.refused = refused;
-    this.#announce();
+    this.#notify();
   }
 
   #end(ending: 'done' | 'overtaken'): void {
     this.ending = ending;
     if (ending === 'done') this.obstacles = [];
-    this.#announce();
+    this.#notify();
   }
 
-  #announce(): void {
-    this.#news.resolve(undefined);
-    this.#options.onNews();
+  #notify(): void {
+    this.#changed.resolve(undefined);
+    this.#options.onChange();
   }
 }

@@ -25,25 +25,25 @@ type Parts = Pick<ReconcileParts, 'observer' | 'reporter' | 'leadership' | 'log'
 
 interface StartedJob {
   readonly job: MigrationJob;
-  /** The key of the release's inputs for which it was planned. */
+  /** The key of the release's inputs for which the job was planned. */
   readonly inputs: string;
-  /** The job follows the removal of the versions, and does not stand in the way of any write. */
+  /** The job clears managedFields once more after the old versions were removed, and blocks no write to the CRD. */
   readonly isLastPass: boolean;
 }
 
-function stateOf(live: LiveCrd | undefined, oldVersions: readonly string[]): MigratedCrd {
+function migratedCrdOf(live: LiveCrd | undefined, oldVersions: readonly string[]): MigratedCrd {
   if (!live) return 'deleted';
   return oldVersions.some((version) => versionOf(live.spec, version)) ? 'has-old-versions' : 'old-versions-gone';
 }
 
-/** Runs migrations beside the reconciles of releases, so that no other work waits for them. */
+/** Runs migrations in the background, so that no reconcile waits for them. */
 export class Migrations {
   readonly #parts: Parts;
   /** For each release, the latest job on each of its CRDs. */
   readonly #jobs = new WeakMap<TrackedRelease, Map<string, StartedJob>>();
-  /** For each CRD's uid, what aborts the work on it. Later work waits until the earlier has stopped. */
+  /** For each CRD's uid, the controller that aborts the work on it. Later work waits until the earlier has stopped. */
   readonly #running = new Map<string, AbortController>();
-  readonly #turns = new KeyedLock();
+  readonly #crdLocks = new KeyedLock();
   /** How many pieces of work are in flight. */
   busy = 0;
 
@@ -51,65 +51,68 @@ export class Migrations {
     this.#parts = parts;
   }
 
-  factOf(look: Reconcile, crd: string): CrdFacts['migration'] {
-    const { job, isLastPass } = this.#startedFor(look, crd) ?? {};
+  /** What a plan needs to know about the migration of this CRD. */
+  factOf(reconcile: Reconcile, crd: string): CrdFacts['migration'] {
+    const { job, isLastPass } = this.#startedFor(reconcile, crd) ?? {};
     if (!job || isLastPass || job.ending === 'overtaken') return undefined;
     return job.ending ? { ended: true } : { running: job.migration, first: job.first };
   }
 
-  /** Starts what the plan calls for, if the reconcile may write, and returns all that is at work for the release. */
-  async follow(look: Reconcile, plan: Plan, mayWrite: boolean): Promise<MigrationJob[]> {
-    if (plan.kind === 'steps' && mayWrite) await this.#startPlanned(look, plan);
+  /** Starts the plan's migrations if `mayWrite`, and returns the jobs that belong to the release's present inputs. */
+  async sync(reconcile: Reconcile, plan: Plan, mayWrite: boolean): Promise<MigrationJob[]> {
+    if (plan.kind === 'steps' && mayWrite) await this.#startPlanned(reconcile, plan);
     const planned = new Set(
       plan.crds.flatMap(({ verdict }) => (verdict.action === 'migrate' ? verdict.migration : [])),
     );
-    return [...(this.#jobs.get(look.followed)?.values() ?? [])]
-      .filter(({ job, inputs }) => inputs === look.inputs.key && (!job.ending || planned.has(job.migration)))
+    return [...(this.#jobs.get(reconcile.tracked)?.values() ?? [])]
+      .filter(({ job, inputs }) => inputs === reconcile.inputs.key && (!job.ending || planned.has(job.migration)))
       .map(({ job }) => job);
   }
 
   /**
-   * Takes back a move that an earlier process left behind. A migration that is still wanted takes it over again.
-   * Objects are written only with a release's identity, so not if the release is gone.
+   * Moves back a storage version that an earlier process has left moved. A migration that is still wanted takes over
+   * again. Objects are written only with a release's identity, so none are written if the release is gone.
    */
   moveBackAbandoned(crd: CrdMetadata, client: KubeClient, hasRelease: boolean): void {
     if (this.#running.has(crd.uid) || notedMove(crd)?.by !== 'sidecar') return;
     const context = this.#takeOver(crd.uid, client, this.#parts.log);
-    this.#runInTurn(crd.uid, context, () => moveBack(context, crd.name, hasRelease));
+    this.#runLocked(crd.uid, context, () => moveBack(context, crd.name, hasRelease));
   }
 
   /** Settles when all work has ended. Once the sidecar is stopping, that takes one write for each moved CRD. */
   idle(): Promise<void> {
-    return this.#turns.idle();
+    return this.#crdLocks.idle();
   }
 
-  #startedFor({ followed, inputs }: Reconcile, crd: string): StartedJob | undefined {
-    const started = this.#jobs.get(followed)?.get(crd);
+  #startedFor({ tracked, inputs }: Reconcile, crd: string): StartedJob | undefined {
+    const started = this.#jobs.get(tracked)?.get(crd);
     return started?.inputs === inputs.key ? started : undefined;
   }
 
-  async #startPlanned(look: Reconcile, plan: Plan & { kind: 'steps' }): Promise<void> {
+  async #startPlanned(reconcile: Reconcile, plan: Plan & { kind: 'steps' }): Promise<void> {
     const { reporter } = this.#parts;
-    const { release } = look.inputs;
+    const { release } = reconcile.inputs;
     for (const step of plan.steps) {
-      // A job that the plan found running may have ended since, and the next reconcile will know.
-      if (step.kind !== 'migrate' || step.migration === this.#startedFor(look, step.name)?.job.migration) continue;
+      // A job that the plan found running is not started again, even if it has ended since. The next reconcile sees
+      // that.
+      if (step.kind !== 'migrate' || step.migration === this.#startedFor(reconcile, step.name)?.job.migration) continue;
       await reporter.noteMigration(release, step.migration);
-      this.#start(look, step.migration, { first: step.essential, isLastPass: false });
+      this.#start(reconcile, step.migration, { first: step.essential, isLastPass: false });
     }
-    for (const record of reporter.journalOf(release).migrating) {
-      const started = this.#startedFor(look, record.crd);
+    for (const record of reporter.annotationStateOf(release).migrating) {
+      const started = this.#startedFor(reconcile, record.crd);
       const isRunning = started !== undefined && !started.job.ending;
-      if (!isRunning && !isStillRemoving(plan, record)) await this.#conclude(look, record, plan);
+      if (!isRunning && !isStillRemoving(plan, record)) await this.#finish(reconcile, record, plan);
     }
   }
 
-  async #conclude(look: Reconcile, { crd, from }: MigrationRecord, { intent }: Plan): Promise<void> {
-    const { release, target, artifact } = look.inputs;
+  /** Runs the last pass of a migration for which the plan has no more work, or reports it and drops its record. */
+  async #finish(reconcile: Reconcile, { crd, from }: MigrationRecord, { intent }: Plan): Promise<void> {
+    const { release, target, artifact } = reconcile.inputs;
     const live = await target.client.find<LiveCrd>(crdPath(crd));
-    const started = this.#startedFor(look, crd);
+    const started = this.#startedFor(reconcile, crd);
     const next = afterMigration(
-      stateOf(live, from),
+      migratedCrdOf(live, from),
       started?.isLastPass === true && started.job.ending === 'done',
       intent,
     );
@@ -125,36 +128,41 @@ export class Migrations {
         writesObjects: true,
         lossAccepted: false,
       };
-      this.#start(look, migration, { first: false, isLastPass: true });
+      this.#start(reconcile, migration, { first: false, isLastPass: true });
     } else if (next !== 'wait') {
       await this.#parts.reporter.closeMigration(release, crd, next === 'report', artifact.revision);
     }
   }
 
-  #start(look: Reconcile, migration: Migration, { first, isLastPass }: { first: boolean; isLastPass: boolean }): void {
+  #start(
+    reconcile: Reconcile,
+    migration: Migration,
+    { first, isLastPass }: { first: boolean; isLastPass: boolean },
+  ): void {
     const { observer, leadership, scheduler } = this.#parts;
-    const { inputs, followed } = look;
+    const { inputs, tracked } = reconcile;
     const { crd, uid, from, storage } = migration;
     const log = releaseLogger(this.#parts.log, inputs.release.metadata).child({ crd, from, to: storage?.to });
     const context = this.#takeOver(uid, inputs.target.client, log);
-    const earlier = this.#startedFor(look, crd)?.job;
-    // The gate works without the Lease, since only the helm-controller that has it asks.
+    const earlier = this.#startedFor(reconcile, crd)?.job;
+    // A pod without the Lease may start a job from the gate, since only the helm-controller that leads comes to the
+    // gate.
     const wasLeader = leadership.isLeader;
     const job = new MigrationJob(context, {
       migration,
       first,
       predecessor: earlier?.refused && earlier,
       isWanted: async () => (await observer.inputs.areCurrent(inputs)) && (!wasLeader || (await leadership.confirm())),
-      onNews: () => {
+      onChange: () => {
         if (job.ending && !isLastPass) log.info({ kind: job.ending }, 'migration has ended');
-        followed.memo.invalidate();
+        tracked.outcomeCache.invalidate();
         scheduler.now(releaseKey(inputs.release));
       },
     });
-    const jobs = this.#jobs.get(followed) ?? new Map<string, StartedJob>();
-    this.#jobs.set(followed, jobs.set(crd, { job, inputs: inputs.key, isLastPass }));
+    const jobs = this.#jobs.get(tracked) ?? new Map<string, StartedJob>();
+    this.#jobs.set(tracked, jobs.set(crd, { job, inputs: inputs.key, isLastPass }));
     if (!isLastPass) log.info({ objects: migration.objects }, 'migration has begun');
-    this.#runInTurn(uid, context, () => job.run());
+    this.#runLocked(uid, context, () => job.run());
   }
 
   /** Ends the earlier work on a CRD, and returns the context for the work that follows it. */
@@ -170,8 +178,8 @@ export class Migrations {
     return { client, storageWaitMs, log, stopping, superseded: controller.signal, inFlight };
   }
 
-  #runInTurn(uid: string, { superseded }: JobContext, work: () => Promise<void>): void {
-    void this.#turns.run([uid], work).finally(() => {
+  #runLocked(uid: string, { superseded }: JobContext, work: () => Promise<void>): void {
+    void this.#crdLocks.run([uid], work).finally(() => {
       if (!superseded.aborted) this.#running.delete(uid);
     });
   }

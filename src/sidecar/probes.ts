@@ -1,7 +1,10 @@
 import { createServer, type Server } from 'node:http';
 import type { Metrics } from './metrics.ts';
 
-/** Neither probe depends on the API server. A restart cannot mend an outage, and it would stall every release. */
+/**
+ * Serves /healthz, /readyz and /metrics. Neither probe depends on the API server, because a restart cannot end an
+ * outage and would stall every release.
+ */
 export function probeServer(metrics: Metrics, isReady: () => boolean): Server {
   return createServer((request, response) => {
     const [path] = (request.url ?? '').split('?');

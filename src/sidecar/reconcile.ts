@@ -7,26 +7,28 @@ import type { Trigger } from '../plan/write-permission.ts';
 import type { Metrics } from './metrics.ts';
 import type { Migrations } from './migrations.ts';
 import type { TrackedRelease } from './state/releases.ts';
-import type { Interests } from './watch/interests.ts';
+import type { ReleaseIndex } from './watch/interests.ts';
 import type { Leadership } from './watch/leadership.ts';
 
+/** The long-lived objects and settings that every reconcile uses. */
 export interface ReconcileParts {
   readonly observer: Observer;
   readonly reporter: Reporter;
   readonly metrics: Metrics;
   readonly migrations: Migrations;
-  readonly interests: Interests;
+  readonly releaseIndex: ReleaseIndex;
   readonly leadership: Leadership;
-  /** Another release that ships the same CRD must not find it unchanged while it is written and not yet served. */
+  /** Locks each CRD from its check until it is served, so that another release that ships it cannot pass too early. */
   readonly crdLocks: KeyedLock;
   readonly log: Logger;
+  /** helm-controller's chart downloads go through the gate. */
   readonly gated: boolean;
   readonly servedMarginMs: number;
 }
 
-/** One look at a release. */
+/** One reconcile of a release. */
 export interface Reconcile {
   readonly inputs: ReleaseInputs;
-  readonly followed: TrackedRelease;
+  readonly tracked: TrackedRelease;
   readonly trigger: Trigger;
 }

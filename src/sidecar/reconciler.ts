@@ -9,30 +9,34 @@ import type { ReleaseInputs, ReadOptions } from '../observe/cluster/inputs.ts';
 import type { AnnotationWriter } from './events/annotation-writer.ts';
 import { isComplete } from '../plan/decision.ts';
 import { configReports, failureOutcome, holdOf, waitingOutcome, type Outcome } from '../report/outcome.ts';
-import { converge, recall } from './converge.ts';
+import { cachedOutcome, reconcileCrds } from './converge.ts';
 import type { ReconcileParts } from './reconcile.ts';
 import { recheckDelayMs, wakeAfter } from './pacing.ts';
 import type { TrackedRelease, TrackedReleases } from './state/releases.ts';
 import type { Scheduler } from './watch/scheduler.ts';
 
 export interface ReconcilerParts extends ReconcileParts {
-  readonly ledger: AnnotationWriter;
+  readonly annotationWriter: AnnotationWriter;
   readonly releases: TrackedReleases;
   readonly scheduler: Scheduler;
+  /** Whether the watch has already seen a newer version of the release than this one. */
   readonly isStale: (release: HelmRelease) => boolean;
   readonly isInScope: (release: HelmRelease) => boolean;
 }
 
 const STALE_RETRY_MS = 250;
 
-interface Looked {
+interface Reconciled {
   readonly release: HelmRelease;
   readonly outcome: Outcome;
   readonly inputs?: ReleaseInputs;
   readonly start: number;
 }
 
-/** Serves the two triggers. It is the one place where outcomes become events, retries and wake-ups. */
+/**
+ * Reconciles a release when the gate or the watch asks. This is the one place where outcomes become events, retries and
+ * wake-ups of helm-controller.
+ */
 export class Reconciler {
   readonly #parts: ReconcilerParts;
   readonly #locks = new KeyedLock();
@@ -45,42 +49,44 @@ export class Reconciler {
     return this.#locks.idle();
   }
 
-  /** helm-controller may be about to act on this release. */
-  async fromGate(release: HelmRelease, reading: ReadOptions): Promise<Outcome> {
+  /** Reconciles a release for a request at the gate, which means that helm-controller may be about to act on it. */
+  async fromGate(release: HelmRelease, readOptions: ReadOptions): Promise<Outcome> {
     const { releases, observer, reporter, scheduler, log } = this.#parts;
-    const [key, source] = [releaseKey(release), sourceKeyOf(release)];
-    const followed = releases.ensure(key, release.metadata.uid);
-    const looked = await this.#look(release, reading, async (inputs) => {
-      const look = { inputs, followed, trigger: 'gate' } as const;
-      const known = await recall(look);
-      const result = known ?? (await this.#locks.run([key], () => converge(this.#parts, look)));
+    const key = releaseKey(release);
+    const source = sourceKeyOf(release);
+    const tracked = releases.ensure(key, release.metadata.uid);
+    const reconciled = await this.#withInputs(release, readOptions, async (inputs) => {
+      const reconcile = { inputs, tracked, trigger: 'gate' } as const;
+      const cached = await cachedOutcome(reconcile);
+      const result = cached ?? (await this.#locks.run([key], () => reconcileCrds(this.#parts, reconcile)));
       if (result.kind !== 'pass') return result;
-      // helm-controller read the release before we did, and may still have the rename that has just been reverted.
-      if (followed.tracked.known.stoppedReinstall)
+      // helm-controller read the release before the sidecar did, and may still act on a rename that was just reverted.
+      if (tracked.state.history.stoppedReinstall)
         return waitingOutcome({ waiting: 'helm-controller must first read it again' }, inputs.config);
-      return known !== undefined || (await observer.inputs.areCurrent(inputs))
+      return cached !== undefined || (await observer.inputs.areCurrent(inputs))
         ? result
         : waitingOutcome({ waiting: 'its inputs changed during the work' }, inputs.config);
     });
 
-    const { outcome, inputs } = looked;
-    const before = followed.tracked;
-    const blocked = before.phase === 'turned-away' ? before.source : reporter.journalOf(release).held && source;
+    const { outcome, inputs } = reconciled;
+    const before = tracked.state;
+    const blockedSource =
+      before.phase === 'turned-away' ? before.source : reporter.annotationStateOf(release).held && source;
     const passing = outcome.kind === 'pass';
-    if (passing) followed.on({ type: 'passed', inputs });
-    else if (outcome.kind !== 'wait' || reading.isCaller || inputs)
-      followed.on({ type: 'turned-away', source, cause: holdOf(outcome)?.id, reinstall: outcome.reinstall });
-    await this.#publish(followed, looked, { passing });
-    if (passing && blocked)
-      void this.#wakeSiblings(key, blocked).catch((error: unknown) =>
-        log.error({ source: blocked, error: messageOf(error) }, 'cannot wake helm-controller'),
+    if (passing) tracked.on({ type: 'passed', inputs });
+    else if (outcome.kind !== 'wait' || readOptions.isCaller || inputs)
+      tracked.on({ type: 'turned-away', source, cause: holdOf(outcome)?.id, reinstall: outcome.reinstall });
+    await this.#publish(tracked, reconciled, { passing });
+    if (passing && blockedSource)
+      void this.#wakeSiblings(key, blockedSource).catch((error: unknown) =>
+        log.error({ source: blockedSource, error: messageOf(error) }, 'cannot wake helm-controller'),
       );
-    // What it waited for may have happened already, and the watch would have found nobody to wake.
-    if (outcome.kind === 'wait' && followed.tracked.phase === 'turned-away') scheduler.later(key, 100);
+    // What the release waits for may have happened before it was marked as turned away, so it is checked again soon.
+    if (outcome.kind === 'wait' && tracked.state.phase === 'turned-away') scheduler.later(key, 100);
     return inputs && outcome.kind === 'wait' ? { ...outcome, kind: 'retry' } : outcome;
   }
 
-  /** The gate has answered "not yet" for reasons of its own. */
+  /** Notes that the gate has answered "not yet" without an outcome, so that helm-controller is woken later. */
   turnAway(release: HelmRelease): void {
     const { releases, scheduler } = this.#parts;
     releases
@@ -89,35 +95,37 @@ export class Reconciler {
     scheduler.now(releaseKey(release));
   }
 
+  /** Reconciles a release from the queue. */
   fromWatch(key: string): Promise<void> {
     return this.#locks.run([key], async () => {
-      const { observer, releases, reporter, ledger, leadership, isInScope } = this.#parts;
+      const { observer, releases, reporter, annotationWriter, leadership, isInScope } = this.#parts;
       const release = await observer.api.release(key);
-      if (!release) ledger.forget(key);
+      if (!release) annotationWriter.forget(key);
       if (!release || !isInScope(release)) return this.#forget(key);
-      // The event that queued it will not come again.
+      // The API server's answer is behind the watch, and the event that queued the release will not come again.
       if (this.#parts.isStale(release)) this.#parts.scheduler.later(key, STALE_RETRY_MS);
-      const followed = releases.ensure(key, release.metadata.uid);
-      // A crash, or a policy that refuses our annotation, may have kept the hold out of the journal.
+      const tracked = releases.ensure(key, release.metadata.uid);
+      // A crash or an admission policy may have kept a hold out of `flux-crds/state`, but the Ready condition shows it.
       const showsHold =
-        !followed.tracked.known.finding && conditionOf(release, 'Ready')?.message?.includes('409 flux-crds:');
-      if (leadership.isLeader && (reporter.journalOf(release).held || showsHold))
-        followed.on({ type: 'found-turned-away', source: sourceKeyOf(release) });
-      if (!leadership.isLeader && followed.tracked.phase !== 'turned-away') return;
+        !tracked.state.history.lastReconcile && conditionOf(release, 'Ready')?.message?.includes('409 flux-crds:');
+      if (leadership.isLeader && (reporter.annotationStateOf(release).held || showsHold))
+        tracked.on({ type: 'found-turned-away', source: sourceKeyOf(release) });
+      if (!leadership.isLeader && tracked.state.phase !== 'turned-away') return;
       return readConfig(release).policy === undefined
-        ? this.#letGo(release, followed)
-        : this.#follow(release, followed);
+        ? this.#stopTracking(release, tracked)
+        : this.#reconcileForWatch(release, tracked);
     });
   }
 
-  async #look(
+  /** Reads the release's inputs and runs `work` on them. Inputs that are not ready, and errors, become outcomes too. */
+  async #withInputs(
     release: HelmRelease,
-    reading: ReadOptions,
+    readOptions: ReadOptions,
     work: (inputs: ReleaseInputs) => Promise<Outcome>,
-  ): Promise<Looked> {
+  ): Promise<Reconciled> {
     const base = { release, start: Date.now() };
     try {
-      const inputs = await this.#parts.observer.inputs.read(release, reading);
+      const inputs = await this.#parts.observer.inputs.read(release, readOptions);
       if (!('waiting' in inputs)) return { ...base, inputs, outcome: await work(inputs) };
       const outcome = waitingOutcome(inputs, readConfig(release));
       return { ...base, outcome: isSuspendedOrDeleted(release) ? { ...outcome, reports: [], dormant: true } : outcome };
@@ -126,89 +134,105 @@ export class Reconciler {
     }
   }
 
-  async #follow(release: HelmRelease, followed: TrackedRelease): Promise<void> {
-    const before = followed.tracked;
+  /** Reconciles an annotated release for the watch, and wakes helm-controller if it should come to the gate. */
+  async #reconcileForWatch(release: HelmRelease, tracked: TrackedRelease): Promise<void> {
+    const before = tracked.state;
     const trigger = before.phase === 'turned-away' ? 'turned-away' : 'watch';
     // Skip is the way out of any hold, so the wake-up must not wait for a comparison.
-    const looked: Looked =
+    const reconciled: Reconciled =
       trigger === 'turned-away' && readConfig(release).policy === 'Skip'
         ? { release, start: Date.now(), outcome: { kind: 'pass', state: undefined, reports: [], needsGate: true } }
-        : await this.#look(release, {}, (inputs) => converge(this.#parts, { inputs, followed, trigger }));
+        : await this.#withInputs(release, {}, (inputs) => reconcileCrds(this.#parts, { inputs, tracked, trigger }));
 
-    const { outcome } = looked;
-    const [key, inputs, now] = [releaseKey(release), looked.inputs?.key, Date.now()];
-    const canCome = this.#parts.gated && !isSuspendedOrDeleted(release);
-    const wake = wakeAfter(before, outcome, { inputs, canCome, isAsked: canCome && isHandlingRequests(release), now });
-    // What the gate has found meanwhile is newer.
-    const overtaken = followed.tracked.known.visits !== before.known.visits;
-    if (wake.why && !overtaken) followed.on({ type: wake.why, inputs, now, cause: holdOf(outcome)?.id });
+    const { outcome } = reconciled;
+    const key = releaseKey(release);
+    const inputs = reconciled.inputs?.key;
+    const now = Date.now();
+    const canComeToGate = this.#parts.gated && !isSuspendedOrDeleted(release);
+    const wake = wakeAfter(before, outcome, {
+      inputs,
+      canComeToGate,
+      hasUnhandledRequest: canComeToGate && isHandlingRequests(release),
+      now,
+    });
+    // If the gate has answered a request in the meantime, its result is newer than this one.
+    const overtaken = tracked.state.history.gateAnswers !== before.history.gateAnswers;
+    if (wake.why && !overtaken) tracked.on({ type: wake.why, inputs, now, cause: holdOf(outcome)?.id });
     try {
-      await this.#publish(followed, looked, { wake: wake.why !== undefined });
+      await this.#publish(tracked, reconciled, { wake: wake.why !== undefined });
     } catch (error) {
-      followed.on({ type: 'wake-failed' });
+      tracked.on({ type: 'wake-failed' });
       throw error;
     }
-    followed.on({ type: 'handled', changed: before.known.changed });
+    tracked.on({ type: 'handled', changed: before.history.changed });
     if (before.phase !== 'turned-away') return;
 
     if (outcome.kind === 'pass') this.#parts.scheduler.later(key, wake.why ? 0 : (wake.pauseMs ?? 0));
-    const outOfTheWay = wake.why === 'cleared' || outcome.kind === 'wait' || before.source !== sourceKeyOf(release);
-    if (before.siblingsWoken || !outOfTheWay) return;
+    const noLongerBlocksSource =
+      wake.why === 'cleared' || outcome.kind === 'wait' || before.source !== sourceKeyOf(release);
+    if (before.siblingsWoken || !noLongerBlocksSource) return;
     await this.#wakeSiblings(key, before.source);
-    if (followed.tracked.known.visits === before.known.visits) followed.on({ type: 'siblings-woken' });
+    if (tracked.state.history.gateAnswers === before.history.gateAnswers) tracked.on({ type: 'siblings-woken' });
   }
 
-  /** Logs and says what is new, and schedules the next look. `passing`: helm-controller is being let through. */
-  async #publish(followed: TrackedRelease, looked: Looked, { wake = false, passing = false }): Promise<void> {
+  /**
+   * Logs the outcome, sends its new events, and schedules the next reconcile. `passing` means that the gate is letting
+   * helm-controller through.
+   */
+  async #publish(tracked: TrackedRelease, reconciled: Reconciled, { wake = false, passing = false }): Promise<void> {
     const { reporter, scheduler } = this.#parts;
-    const { release, outcome, inputs, start } = looked;
+    const { release, outcome, inputs, start } = reconciled;
     const { kind, waiting, reports } = outcome;
-    const [before, now] = [followed.tracked.known.finding, Date.now()];
-    const { phase, known } = followed.on({ type: 'looked', outcome, now });
+    const before = tracked.state.history.lastReconcile;
+    const now = Date.now();
+    const { phase, history } = tracked.on({ type: 'reconciled', outcome, now });
     const log = (): Logger => releaseLogger(this.#parts.log, release.metadata);
     if (kind === 'retry') log().error({ error: reports[0]?.message }, 'reconciliation failed, retrying');
     if (waiting !== undefined && waiting !== before?.waiting)
       log().info({ cause: waiting }, 'release is left alone for now');
     if (kind === 'pass' && before?.state === undefined) log().info('CRDs compared');
 
-    const delay = recheckDelayMs(outcome, now - (known.finding?.since ?? now), now - start);
+    const delay = recheckDelayMs(outcome, now - (history.lastReconcile?.since ?? now), now - start);
     if (delay !== undefined) scheduler.later(releaseKey(release), delay);
-    const { bypassed } = known.changed;
-    const entry = {
-      reports: known.finding?.quiet ? [] : reports,
+    const { bypassed } = history.changed;
+    const found = {
+      reports: history.lastReconcile?.quiet ? [] : reports,
       complete: isComplete(outcome),
       turnedAway: phase === 'turned-away' && (kind === 'hold' || kind === 'retry' || undefined),
       bypassed: bypassed ?? (passing ? false : undefined),
     };
-    if (bypassed) followed.on({ type: 'handled', changed: { bypassed } });
-    await reporter.publish(release, entry, inputs?.artifact.revision, wake);
+    if (bypassed) tracked.on({ type: 'handled', changed: { bypassed } });
+    await reporter.publish(release, found, inputs?.artifact.revision, wake);
   }
 
-  /** The release has no policy, or none any more. Only a mistyped key is still reported. */
-  async #letGo(release: HelmRelease, { tracked }: TrackedRelease): Promise<void> {
+  /** Stops tracking a release that has no policy. Only a mistyped annotation is still reported. */
+  async #stopTracking(release: HelmRelease, tracked: TrackedRelease): Promise<void> {
     const { reporter } = this.#parts;
-    const entry = { reports: configReports(readConfig(release)), complete: true, turnedAway: false, bypassed: false };
-    await reporter.publish(release, entry, undefined, tracked.phase === 'turned-away');
-    await reporter.closeWriting(release);
+    const found = { reports: configReports(readConfig(release)), complete: true, turnedAway: false, bypassed: false };
+    await reporter.publish(release, found, undefined, tracked.state.phase === 'turned-away');
+    await reporter.closeInterruptedWrites(release);
     await this.#forget(releaseKey(release));
   }
 
   async #forget(key: string): Promise<void> {
-    const { releases, interests } = this.#parts;
-    const tracked = releases.get(key)?.tracked;
-    if (tracked?.phase === 'turned-away') await this.#wakeSiblings(key, tracked.source);
+    const { releases, releaseIndex } = this.#parts;
+    const state = releases.get(key)?.state;
+    if (state?.phase === 'turned-away') await this.#wakeSiblings(key, state.source);
     releases.delete(key);
-    interests.clearCrds(key);
+    releaseIndex.clearCrds(key);
   }
 
-  /** The gate cannot tell who asks, so a hold has also turned away the others on the source. */
+  /**
+   * Wakes the other releases that use the source. The gate cannot tell which release asks, so a hold has failed them
+   * too.
+   */
   async #wakeSiblings(key: string, source: string): Promise<void> {
-    const { observer, ledger, interests, releases } = this.#parts;
-    for (const other of interests.consumersOf(source)) {
-      if (other === key || releases.get(other)?.tracked.phase === 'turned-away') continue;
+    const { observer, annotationWriter, releaseIndex, releases } = this.#parts;
+    for (const other of releaseIndex.consumersOf(source)) {
+      if (other === key || releases.get(other)?.state.phase === 'turned-away') continue;
       const sibling = await observer.api.release(other);
       if (sibling && !isSuspendedOrDeleted(sibling) && conditionOf(sibling, 'Ready')?.reason === 'ArtifactFailed')
-        await ledger.wake(sibling);
+        await annotationWriter.wake(sibling);
     }
   }
 }

@@ -13,13 +13,13 @@ import { SourceCharts } from '../observe/cluster/source-charts.ts';
 import { AnnotationWriter } from './events/annotation-writer.ts';
 import { Reporter } from './events/reporter.ts';
 import { Gate } from './gate/gate.ts';
-import { Lookup } from './gate/lookup.ts';
+import { SourceLookup } from './gate/lookup.ts';
 import type { Metrics, Readings } from './metrics.ts';
 import { Migrations } from './migrations.ts';
 import { Reconciler } from './reconciler.ts';
 import { TrackedReleases } from './state/releases.ts';
 import { Sweep } from './sweep.ts';
-import { Interests } from './watch/interests.ts';
+import { ReleaseIndex } from './watch/interests.ts';
 import { fixedLeadership, followLease } from './watch/leadership.ts';
 import { Scheduler } from './watch/scheduler.ts';
 import { Watches } from './watch/watches.ts';
@@ -27,7 +27,7 @@ import { Watches } from './watch/watches.ts';
 export interface RuntimeOptions {
   readonly client: KubeClient;
   readonly settings: ManagerSettings;
-  /** Where this pod's helm-controller keeps its Lease, and the name that it holds it by. */
+  /** The namespace of helm-controller's Lease, and the hostname under which this pod's helm-controller holds it. */
   readonly pod?: { readonly namespace: string; readonly hostname: string };
   readonly gated: boolean;
   readonly concurrent: number;
@@ -61,10 +61,12 @@ export function startRuntime(options: RuntimeOptions): Runtime {
 
   const api = new FluxApi(client);
   const releases = new TrackedReleases();
-  const ledger = new AnnotationWriter(api, log);
-  const reporter = new Reporter(ledger, new EventRecorder(client, settings.eventsAddr, log));
+  const annotationWriter = new AnnotationWriter(api, log);
+  const reporter = new Reporter(annotationWriter, new EventRecorder(client, settings.eventsAddr, log));
   const scheduler = new Scheduler(options.concurrent, (key) => reconciler.fromWatch(key), log);
-  const interests = new Interests((target, released) => watches.watchCrds(target, AbortSignal.any([signal, released])));
+  const releaseIndex = new ReleaseIndex((target, released) =>
+    watches.watchCrds(target, AbortSignal.any([signal, released])),
+  );
   const onChange = (): void => {
     watches.queueAll();
     sweep.restart();
@@ -78,7 +80,7 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     ...options,
     api,
     releases,
-    interests,
+    releaseIndex,
     leadership,
     scheduler,
     isInScope,
@@ -90,7 +92,7 @@ export function startRuntime(options: RuntimeOptions): Runtime {
   const reconciler: Reconciler = new Reconciler({
     ...shared,
     observer,
-    ledger,
+    annotationWriter,
     reporter,
     migrations,
     crdLocks: new KeyedLock(),
@@ -110,7 +112,7 @@ export function startRuntime(options: RuntimeOptions): Runtime {
   sweep.restart();
 
   return {
-    gate: new Gate(new Lookup({ ...shared, watches }), reconciler, log),
+    gate: new Gate(new SourceLookup({ ...shared, watches }), reconciler, log),
     started: Promise.all(watches.all.map(({ attempted }) => attempted)),
     readings: () => ({
       releases,

@@ -1,3 +1,4 @@
+// The process behind `flux-crds run`: it opens the ports, reads helm-controller's flags, and starts the runtime.
 import { once } from 'node:events';
 import type { Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
@@ -23,17 +24,17 @@ export interface SidecarOptions extends Pick<
 > {
   readonly gateAddr: Address | undefined;
   readonly httpAddr: Address | undefined;
-  /** From our own flags. In a pod, the manager container's replace them. */
+  /** The settings from the sidecar's own flags. In a pod, the flags of the manager container replace them. */
   readonly settings: ManagerSettings;
   readonly pod: { readonly namespace: string; readonly name: string } | undefined;
 }
 
-type Identity = Pick<RuntimeOptions, 'settings' | 'pod'>;
+type PodSettings = Pick<RuntimeOptions, 'settings' | 'pod'>;
 
 const SETTINGS_RETRY_MS = 2000;
 const READY_AFTER_MS = 5000;
 
-async function readIdentity({ client, settings, pod }: SidecarOptions): Promise<Identity> {
+async function readPodSettings({ client, settings, pod }: SidecarOptions): Promise<PodSettings> {
   if (!pod) return { settings };
   const object = await client.request<Pod>(resourcePath('v1', 'pods', pod.namespace, pod.name));
   const read = settingsFromPod(object);
@@ -55,39 +56,45 @@ async function listen(server: Server, address: Address | undefined): Promise<num
 /** Runs until `signal` aborts and the work in flight is done. */
 export async function runSidecar(options: SidecarOptions, signal: AbortSignal): Promise<void> {
   const { log, settings } = options;
-  const first = Promise.withResolvers<Runtime>();
+  const firstRuntime = Promise.withResolvers<Runtime>();
   let runtime: Runtime | undefined;
   let ready = false;
 
   const metrics = new Metrics(() => runtime?.readings());
-  const gate = gateServer(async (path) => (runtime ?? (await first.promise)).gate.answer(path), metrics, log);
+  const gate = gateServer(async (path) => (runtime ?? (await firstRuntime.promise)).gate.answer(path), metrics, log);
   const probes = probeServer(metrics, () => ready);
-  // The gate first: the start-up probe lets helm-controller start.
+  // The gate listens before the probes do, because the startup probe lets helm-controller start.
   log.info(
     { gatePort: await listen(gate, options.gateAddr), httpPort: await listen(probes, options.httpAddr) },
     'listening',
   );
   void withTimeout(
     READY_AFTER_MS,
-    first.promise.then(({ started }) => started),
+    firstRuntime.promise.then(({ started }) => started),
   ).then(() => (ready = true));
 
-  const start = async (identity: Identity): Promise<void> => {
+  const start = async (podSettings: PodSettings): Promise<void> => {
     await runtime?.stop();
-    runtime = startRuntime({ ...options, pod: undefined, ...identity, gated: options.gateAddr !== undefined, metrics });
-    first.resolve(runtime);
+    runtime = startRuntime({
+      ...options,
+      pod: undefined,
+      ...podSettings,
+      gated: options.gateAddr !== undefined,
+      metrics,
+    });
+    firstRuntime.resolve(runtime);
   };
   for (let failure: string | undefined; !signal.aborted;) {
     try {
-      const identity = await readIdentity(options);
-      await start(identity);
-      log.info({ ...identity.settings, eventsAddr: undefined }, 'started');
+      const podSettings = await readPodSettings(options);
+      await start(podSettings);
+      log.info({ ...podSettings.settings, eventsAddr: undefined }, 'started');
       break;
     } catch (error) {
       if (failure !== messageOf(error))
         log.error({ error: messageOf(error) }, "cannot read helm-controller's flags, so no CRD is written");
       failure = messageOf(error);
-      // Meanwhile unannotated releases pass, and the others are held with this cause.
+      // Until the flags can be read, releases without a policy pass, and the others are held with this cause.
       const unreadable = `helm-controller's flags cannot be read from its pod, so no CRD is written: ${failure}`;
       if (!runtime && !isTransient(error))
         await start({ settings: { ...settings, externalArtifacts: true, unreadable } });

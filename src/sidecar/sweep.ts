@@ -1,6 +1,6 @@
-// A process that stops can leave a CRD half way: with a fence of format 2, or in a migration. A release that is
-// suspended, held, deleted or without a policy gets no plan that would mend that. So a pod that starts to lead goes
-// over the CRDs once, whatever state their releases are in.
+// A sidecar that stops can leave a CRD in the middle of a migration. Earlier versions could also leave a "fence": a
+// `not` in the schema that closed a field to writes before its removal. A release that is suspended, held, deleted or
+// without a policy gets no plan that would repair either. So a pod that starts to lead goes over all CRDs once.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { replaceVersions } from '../apply/replace-versions.ts';
@@ -40,7 +40,7 @@ export interface SweepOptions extends ChartSources {
 
 type Cluster = Pick<Target, 'client' | 'cluster'>;
 
-/** A piece of the sweep that fails and is retried by itself. A task may find further tasks. */
+/** A piece of the sweep that is retried on its own if it fails. A task may return further tasks. */
 interface Task {
   readonly subject: string;
   readonly run: () => Promise<Task[]>;
@@ -55,7 +55,7 @@ const isMigrating = ({ annotations }: CrdMetadata): boolean => annotations?.[MIG
 export class Sweep {
   readonly #options: SweepOptions;
   #current: AbortController | undefined;
-  /** How many sweeps are at work. One that waits to retry does not count. */
+  /** How many sweeps are running. A sweep that waits to retry does not count. */
   busy = 0;
 
   constructor(options: SweepOptions) {
@@ -145,7 +145,7 @@ export class Sweep {
     const origin = originOf(crd);
     if (!origin) return [];
     const release = await api.release(keyOf(origin));
-    // A deleted release belongs to no shard, so any shard may mend its CRDs.
+    // A deleted release belongs to no shard, so any shard may repair its CRDs.
     if (release && !isInScope(release)) return [];
     const target = release ? await targets.of(release) : cluster;
     if (target.cluster !== cluster.cluster) return [];

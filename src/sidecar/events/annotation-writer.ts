@@ -7,19 +7,20 @@ import { releaseLogger } from '../../flux/events.ts';
 import { dropsRequests, unhandledRequests, releaseKey, REQUESTED_AT } from '../../flux/release.ts';
 import { STATE_ANNOTATION } from '../../flux/state-annotation.ts';
 import type { HelmRelease } from '../../flux/types.ts';
-import { decode, encode, type Journal } from './journal.ts';
+import { decode, encode, type AnnotationState } from './journal.ts';
 
 const CONFLICT_RETRIES = 5;
 const MAX_RETRY_MS = 600_000;
 
-interface Page {
+/** A HelmRelease's `flux-crds/state`, as of one resourceVersion. */
+interface CachedAnnotation {
   readonly uid: string;
   readonly resourceVersion: string;
-  /** What the annotation holds. It differs from the journal while the cluster refuses it. */
+  /** The annotation's value in the cluster. It differs from `state` while the cluster refuses the write. */
   readonly stored: string | null;
-  readonly journal: Journal;
+  readonly state: AnnotationState;
   readonly failures: number;
-  /** The user's --force and --reset that are open at this resourceVersion. */
+  /** The annotations of `flux reconcile --force` and `--reset` that helm-controller has not handled yet. */
   readonly requests: readonly string[];
 }
 
@@ -27,25 +28,30 @@ interface UpdateOptions {
   /** helm-controller is woken in the same write. */
   readonly wake?: boolean;
   /**
-   * Called once if the journal has changed, with the journal as it was. The resourceVersion is the one after the write,
-   * or the last known one if the write has failed.
+   * Called once if the state has changed, with the previous state. The resourceVersion is the one after the write, or
+   * the last known one if the write has failed.
    */
-  readonly onChanged?: (before: Journal, resourceVersion: string) => void;
+  readonly onChanged?: (before: AnnotationState, resourceVersion: string) => void;
 }
 
-/** A new `requestedAt` alone would cancel the open requests, so they get the new time too. */
-function wakeUp({ requests }: Page): Record<string, string> {
+/**
+ * The annotations that wake helm-controller. A new `requestedAt` alone would cancel an unhandled `--force` or
+ * `--reset`, so those get the new time too.
+ */
+function wakeUpAnnotations({ requests }: CachedAnnotation): Record<string, string> {
   const now = new Date().toISOString();
   return Object.fromEntries([REQUESTED_AT, ...requests].map((key) => [key, now]));
 }
 
-/** Writes all that is ever written to a HelmRelease: the journal and the wake-up, both of them annotations. */
+/**
+ * Makes the sidecar's only writes to a HelmRelease: `flux-crds/state`, and the annotations that wake helm-controller.
+ */
 export class AnnotationWriter {
   readonly #api: FluxApi;
   readonly #log: Logger;
   readonly #locks = new KeyedLock();
-  /** What we last wrote, or failed to. */
-  readonly #pages = new LRUCache<string, Page>({ max: 10_000 });
+  /** For each release, what was last written or could not be written. */
+  readonly #cache = new LRUCache<string, CachedAnnotation>({ max: 10_000 });
   readonly #retries = new Map<string, NodeJS.Timeout>();
 
   constructor(api: FluxApi, log: Logger) {
@@ -53,100 +59,112 @@ export class AnnotationWriter {
     this.#log = log;
   }
 
-  read(release: HelmRelease): Journal {
-    return this.#page(release).journal;
+  read(release: HelmRelease): AnnotationState {
+    return this.#latest(release).state;
   }
 
   forget(key: string): void {
     clearTimeout(this.#retries.get(key));
     this.#retries.delete(key);
-    this.#pages.delete(key);
+    this.#cache.delete(key);
   }
 
   /**
-   * Changes the journal. The write is tied to the resourceVersion, so of two replicas only one finds a report to be new.
-   * If the write fails, the journal lives on in memory.
+   * Changes `flux-crds/state`. The write is tied to the resourceVersion, so of two replicas only one finds a report to
+   * be new. If the write fails, the state is kept in memory and the write is retried.
    */
-  update(release: HelmRelease, change: (before: Journal) => Journal, options: UpdateOptions = {}): Promise<void> {
+  update(
+    release: HelmRelease,
+    change: (before: AnnotationState) => AnnotationState,
+    options: UpdateOptions = {},
+  ): Promise<void> {
     const key = releaseKey(release);
     return this.#locks.run([key], async () => {
-      let page = this.#page(release);
-      // The hold has ended, and helm-controller has come back before we could wake it.
-      const wake = options.wake || (dropsRequests(release) && page.journal.held && !change(page.journal).held);
+      let cached = this.#latest(release);
+      // helm-controller drops a `--force` or `--reset` that the gate has held. So when the hold ends, a wake-up renews
+      // the request, even if helm-controller has already come back by itself.
+      const endsHold = cached.state.held && !change(cached.state).held;
+      const wake = options.wake || (dropsRequests(release) && endsHold);
       try {
-        for (let conflicts = 0; encode(change(page.journal)) !== page.stored; conflicts++) {
-          const journal = change(page.journal);
-          const annotations = { [STATE_ANNOTATION]: encode(journal), ...(wake && wakeUp(page)) };
+        for (let conflicts = 0; encode(change(cached.state)) !== cached.stored; conflicts++) {
+          const state = change(cached.state);
+          const annotations = { [STATE_ANNOTATION]: encode(state), ...(wake && wakeUpAnnotations(cached)) };
           const resourceVersion = await this.#api
-            .annotate(key, annotations, page.resourceVersion)
+            .annotate(key, annotations, cached.resourceVersion)
             .catch((error: unknown) => {
               if (!hasStatus(error, 404, 409) || conflicts === CONFLICT_RETRIES) throw error;
             });
           if (resourceVersion) {
-            this.#pages.set(key, { ...page, resourceVersion, stored: encode(journal), journal, failures: 0 });
-            options.onChanged?.(page.journal, resourceVersion);
-            if (wake) this.#woken(release);
+            this.#cache.set(key, { ...cached, resourceVersion, stored: encode(state), state, failures: 0 });
+            options.onChanged?.(cached.state, resourceVersion);
+            if (wake) this.#logWakeUp(release);
             return;
           }
           const current = await this.#api.release(key);
-          if (current?.metadata.uid !== page.uid) return; // The release is gone, so nothing about it is news.
-          page = this.#page(current);
+          if (current?.metadata.uid !== cached.uid) return; // The release is gone, so there is nothing to report.
+          cached = this.#latest(current);
         }
-        if (page.failures > 0) this.#pages.set(key, { ...page, journal: change(page.journal), failures: 0 });
+        if (cached.failures > 0) this.#cache.set(key, { ...cached, state: change(cached.state), failures: 0 });
       } catch (error) {
-        this.#keepUnsaved(release, { ...page, journal: change(page.journal) }, error);
+        this.#keepUnsaved(release, { ...cached, state: change(cached.state) }, error);
       }
-      if (encode(change(page.journal)) !== encode(page.journal))
-        options.onChanged?.(page.journal, page.resourceVersion);
+      if (encode(change(cached.state)) !== encode(cached.state))
+        options.onChanged?.(cached.state, cached.resourceVersion);
       if (wake) await this.wake(release);
     });
   }
 
-  /** If the cluster refuses this, helm-controller still comes back by itself, only later. */
+  /**
+   * Asks helm-controller to reconcile. If the cluster refuses the write, helm-controller still retries by itself,
+   * later.
+   */
   async wake(release: HelmRelease): Promise<void> {
     try {
-      await this.#request(release, CONFLICT_RETRIES);
-      this.#woken(release);
+      await this.#requestReconcile(release, CONFLICT_RETRIES);
+      this.#logWakeUp(release);
     } catch (error) {
       if (!isRefusal(error) && !hasStatus(error, 404)) throw error;
       releaseLogger(this.#log, release.metadata).error({ error: error.message }, 'cannot wake helm-controller');
     }
   }
 
-  /** Tied to the resourceVersion, so that a request is neither missed nor repeated. The last try wakes in any case. */
-  async #request(release: HelmRelease, retries: number): Promise<void> {
+  /**
+   * The write is tied to the resourceVersion, so that a user's `--force` or `--reset` is neither lost nor repeated. The
+   * last try drops that condition, so that helm-controller is woken in any case.
+   */
+  async #requestReconcile(release: HelmRelease, retries: number): Promise<void> {
     const key = releaseKey(release);
-    const page = this.#page(release);
+    const cached = this.#latest(release);
     try {
-      await this.#api.annotate(key, wakeUp(page), retries > 0 ? page.resourceVersion : undefined);
+      await this.#api.annotate(key, wakeUpAnnotations(cached), retries > 0 ? cached.resourceVersion : undefined);
     } catch (error) {
       if (!hasStatus(error, 409) || retries === 0) throw error;
-      await this.#request((await this.#api.release(key)) ?? release, retries - 1);
+      await this.#requestReconcile((await this.#api.release(key)) ?? release, retries - 1);
     }
   }
 
-  #woken({ metadata }: HelmRelease): void {
+  #logWakeUp({ metadata }: HelmRelease): void {
     releaseLogger(this.#log, metadata).info('asked helm-controller to reconcile');
   }
 
-  #page(release: HelmRelease): Page {
+  #latest(release: HelmRelease): CachedAnnotation {
     const { uid, resourceVersion, annotations } = release.metadata;
-    const known = this.#pages.get(releaseKey(release));
-    const ours = known?.uid === uid ? known : undefined;
-    if (ours && BigInt(ours.resourceVersion) >= BigInt(resourceVersion)) return ours;
+    const entry = this.#cache.get(releaseKey(release));
+    const sameRelease = entry?.uid === uid ? entry : undefined;
+    if (sameRelease && BigInt(sameRelease.resourceVersion) >= BigInt(resourceVersion)) return sameRelease;
     const stored = annotations?.[STATE_ANNOTATION] ?? null;
-    const failures = ours?.failures ?? 0;
-    const journal = ours && failures > 0 ? ours.journal : decode(stored);
-    return { uid, resourceVersion, stored, failures, journal, requests: unhandledRequests(release) };
+    const failures = sameRelease?.failures ?? 0;
+    const state = sameRelease && failures > 0 ? sameRelease.state : decode(stored);
+    return { uid, resourceVersion, stored, failures, state, requests: unhandledRequests(release) };
   }
 
-  #keepUnsaved(release: HelmRelease, page: Page, error: unknown): void {
+  #keepUnsaved(release: HelmRelease, cached: CachedAnnotation, error: unknown): void {
     const key = releaseKey(release);
-    if (page.failures === 0)
+    if (cached.failures === 0)
       releaseLogger(this.#log, release.metadata).error({ error: messageOf(error) }, 'cannot annotate the HelmRelease');
     this.forget(key);
-    this.#pages.set(key, { ...page, failures: page.failures + 1 });
-    const retry = (): void => void this.update(release, (journal) => journal);
-    this.#retries.set(key, setTimeout(retry, Math.min(500 * 2 ** page.failures, MAX_RETRY_MS)).unref());
+    this.#cache.set(key, { ...cached, failures: cached.failures + 1 });
+    const retry = (): void => void this.update(release, (state) => state);
+    this.#retries.set(key, setTimeout(retry, Math.min(500 * 2 ** cached.failures, MAX_RETRY_MS)).unref());
   }
 }

@@ -1,29 +1,33 @@
 import { expect, test } from 'vitest';
 import { NAME, planFor, stamped } from '../../../testing/facts.ts';
-import { decode, encode, record, unsaid } from './journal.ts';
+import { decode, encode, withReports, unsentReports } from './journal.ts';
 import { appliedChangesOf } from '../../report/applied.ts';
 import { report } from '../../report/report.ts';
-import { landedReports } from './unsent.ts';
+import { interruptedWriteReports } from './unsent.ts';
 
 const [ONE, TWO] = ['one', 'two'].map((message) => report('CRDOutdated', message));
-const look = (reports, more = {}) => ({ reports, complete: true, ...more });
+const reconcile = (reports, more = {}) => ({ reports, complete: true, ...more });
 
 test.for([
-  ['a standing report', [look([ONE]), look([ONE])], ['one']],
-  ['a second one', [look([ONE]), look([ONE, TWO])], ['one', 'two']],
-  ['one that comes back', [look([ONE]), look([]), look([ONE])], ['one', 'one']],
-  ['one that an unfinished look misses', [look([ONE]), look([], { complete: false }), look([ONE])], ['one']],
+  ['a standing report', [reconcile([ONE]), reconcile([ONE])], ['one']],
+  ['a second one', [reconcile([ONE]), reconcile([ONE, TWO])], ['one', 'two']],
+  ['one that comes back', [reconcile([ONE]), reconcile([]), reconcile([ONE])], ['one', 'one']],
+  [
+    'one that an incomplete reconcile misses',
+    [reconcile([ONE]), reconcile([], { complete: false }), reconcile([ONE])],
+    ['one'],
+  ],
   [
     'a bypassed gate',
-    [look([], { bypassed: true }), look([], { bypassed: true })],
+    [reconcile([], { bypassed: true }), reconcile([], { bypassed: true })],
     [expect.stringMatching(/the gate/)],
   ],
-])('what is said of %s', ([, looks, messages]) => {
+])('the events for %s', ([, reconciles, messages]) => {
   const said = [];
   let stored = null;
-  for (const entry of looks) {
-    said.push(...unsaid(decode(stored), entry).map(({ message }) => message));
-    stored = encode(record(decode(stored), entry));
+  for (const entry of reconciles) {
+    said.push(...unsentReports(decode(stored), entry).map(({ message }) => message));
+    stored = encode(withReports(decode(stored), entry));
   }
   expect(said).toEqual(messages);
 });
@@ -48,6 +52,6 @@ test.for([
   ['a repair is still to do', { metadata: stamped('new') }, { metadata: stamped('new') }, []],
 ])("which of format 2's interrupted writes have landed if %s", ([, before, now, names]) => {
   const interrupted = planFor([before]);
-  const reports = landedReports(appliedChangesOf(interrupted, interrupted.crds), planFor([now]));
+  const reports = interruptedWriteReports(appliedChangesOf(interrupted, interrupted.crds), planFor([now]));
   expect(reports.map(({ message }) => message)).toEqual(names.map((name) => expect.stringContaining(name)));
 });

@@ -1,33 +1,36 @@
+// The content of the annotation `flux-crds/state` on a HelmRelease. It keeps a warning from being repeated, and a held
+// release from being forgotten, when the sidecar restarts. Clusters have these keys stored, so they must not change.
 import * as z from 'zod/mini';
 import { MigrationRecord } from '../../report/migrated.ts';
 import { isUnreported, report, type Report } from '../../report/report.ts';
-import { Owed, Writing } from './unsent.ts';
+import { UnsentEvent, InterruptedWrites } from './unsent.ts';
 
-const MOST_SAID = 100;
+const MOST_STORED_IDS = 100;
 
-const Journal = z.object({
-  /** The ids of the standing reports. */
+const AnnotationState = z.object({
+  /** The ids of the warnings that have been sent and still apply. */
   said: z._default(z.array(z.string()), []),
   /** helm-controller was turned away at the gate, and is yet to be woken. */
   held: z._default(z.boolean(), false),
+  /** The warning that helm-controller has bypassed the gate has been sent. */
   bypassed: z._default(z.boolean(), false),
-  /** Only format 2 adds to these two keys. They are kept until their events have been sent. */
-  owed: z._default(z.array(Owed), []),
-  writing: z.optional(Writing),
-  /** Migrations that have begun, and whose versions are yet to go. */
+  /** Only earlier versions of the sidecar add to these two keys. They are kept until their events have been sent. */
+  owed: z._default(z.array(UnsentEvent), []),
+  writing: z.optional(InterruptedWrites),
+  /** The migrations that have begun, and whose old versions have not been removed yet. */
   migrating: z._default(z.array(MigrationRecord), []),
 });
-export type Journal = z.infer<typeof Journal>;
+export type AnnotationState = z.infer<typeof AnnotationState>;
 
-export function decode(text: string | null): Journal {
+export function decode(text: string | null): AnnotationState {
   try {
-    return Journal.parse(JSON.parse(text ?? '{}'));
+    return AnnotationState.parse(JSON.parse(text ?? '{}'));
   } catch {
-    return decode(null); // Someone has edited it. At worst a warning is said once more.
+    return decode(null); // Someone has edited the annotation. At worst a warning is sent again.
   }
 }
 
-export function encode({ said, held, bypassed, owed, writing, migrating }: Journal): string | null {
+export function encode({ said, held, bypassed, owed, writing, migrating }: AnnotationState): string | null {
   const text = JSON.stringify({
     said: said.length > 0 ? [...new Set(said)].sort() : undefined,
     held: held || undefined,
@@ -39,12 +42,12 @@ export function encode({ said, held, bypassed, owed, writing, migrating }: Journ
   return text === '{}' ? null : text;
 }
 
-/** One look at a release. */
-export interface Entry {
+/** What one reconcile has found, as far as it concerns events and the annotation. */
+export interface ReconcileReports {
   readonly reports: readonly Report[];
-  /** Only a finished comparison shows that an earlier report no longer stands. */
+  /** The reconcile compared everything, so an earlier warning that is not among `reports` no longer applies. */
   readonly complete: boolean;
-  /** Undefined if what is stored still stands. */
+  /** Here and in `bypassed`, undefined keeps the stored value. */
   readonly turnedAway: boolean | undefined;
   readonly bypassed: boolean | undefined;
 }
@@ -54,19 +57,23 @@ const BYPASSED = report(
   'helm-controller attempted this release without passing the gate, so its CRDs may have come after Helm. Check that SOURCE_CONTROLLER_LOCALHOST and SOURCE_WATCHER_LOCALHOST are set on the manager container, and that the release has a source of its own.',
 );
 
-/** The reports of an entry that the journal does not have yet. Each becomes one event. */
-export function unsaid(journal: Journal, { reports, bypassed }: Entry): Report[] {
-  const fresh = reports.filter((entry) => isUnreported(entry, journal.said));
-  return bypassed && !journal.bypassed ? [...fresh, BYPASSED] : fresh;
+/** The reports that have not been sent yet. Each becomes one event. */
+export function unsentReports(state: AnnotationState, { reports, bypassed }: ReconcileReports): Report[] {
+  const fresh = reports.filter((found) => isUnreported(found, state.said));
+  return bypassed && !state.bypassed ? [...fresh, BYPASSED] : fresh;
 }
 
-export function record(journal: Journal, { reports, complete, turnedAway, bypassed }: Entry): Journal {
+/** The annotation's state once the reports have been sent. */
+export function withReports(
+  state: AnnotationState,
+  { reports, complete, turnedAway, bypassed }: ReconcileReports,
+): AnnotationState {
   return {
-    ...journal,
-    said: [...new Set([...(complete ? [] : journal.said), ...reports.flatMap(({ causes }) => causes)])].slice(
-      -MOST_SAID,
+    ...state,
+    said: [...new Set([...(complete ? [] : state.said), ...reports.flatMap(({ causes }) => causes)])].slice(
+      -MOST_STORED_IDS,
     ),
-    held: turnedAway ?? journal.held,
-    bypassed: bypassed ?? journal.bypassed,
+    held: turnedAway ?? state.held,
+    bypassed: bypassed ?? state.bypassed,
   };
 }

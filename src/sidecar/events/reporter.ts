@@ -4,36 +4,36 @@ import type { HelmRelease } from '../../flux/types.ts';
 import { digestOf } from '../../json.ts';
 import type { Plan } from '../../plan/plan.ts';
 import type { Migration } from '../../plan/verdict.ts';
-import { record, unsaid, type Entry, type Journal } from './journal.ts';
+import { withReports, unsentReports, type ReconcileReports, type AnnotationState } from './journal.ts';
 import type { AnnotationWriter } from './annotation-writer.ts';
 import { migratedReport, addMigrationRecord } from '../../report/migrated.ts';
 import type { Report } from '../../report/report.ts';
-import { landedReports } from './unsent.ts';
+import { interruptedWriteReports } from './unsent.ts';
 
-/** No release waits longer for our bookkeeping, which then goes on behind it. */
-const PATIENCE_MS = 1000;
+/** A reconcile waits this long for the write of the annotation, which then goes on in the background. */
+const ANNOTATION_WAIT_MS = 1000;
 
-/** A change to a release's journal, and the events that go with it. */
+/** A change to a release's `flux-crds/state`, and the events that go with it. */
 interface Update {
-  readonly change: (before: Journal) => Journal;
-  readonly reports?: (before: Journal) => readonly Report[];
+  readonly change: (before: AnnotationState) => AnnotationState;
+  readonly reports?: (before: AnnotationState) => readonly Report[];
   readonly revision?: string;
   readonly wake?: boolean;
 }
 
 /**
- * Sends events, and keeps each release's journal. An event follows the write that it is about, so a crash between the
- * two loses the event, and nothing sends it twice.
+ * Sends events, and records them in each release's `flux-crds/state`. An event follows the write that it is about, so a
+ * crash between the two loses the event, and nothing sends it twice.
  */
 export class Reporter {
-  readonly #ledger: AnnotationWriter;
+  readonly #annotationWriter: AnnotationWriter;
   readonly #events: EventRecorder;
   /** The uids of the releases whose `owed` events are being sent. */
   readonly #sendingOwed = new Set<string>();
   readonly #unfinished = new Set<Promise<unknown>>();
 
-  constructor(ledger: AnnotationWriter, events: EventRecorder) {
-    this.#ledger = ledger;
+  constructor(annotationWriter: AnnotationWriter, events: EventRecorder) {
+    this.#annotationWriter = annotationWriter;
     this.#events = events;
   }
 
@@ -41,8 +41,8 @@ export class Reporter {
     return this.#unfinished.size;
   }
 
-  journalOf(release: HelmRelease): Journal {
-    return this.#ledger.read(release);
+  annotationStateOf(release: HelmRelease): AnnotationState {
+    return this.#annotationWriter.read(release);
   }
 
   /**
@@ -57,12 +57,12 @@ export class Reporter {
     }
   }
 
-  /** Sends the reports that have not been said yet. This fails only if helm-controller could not be woken. */
-  publish(release: HelmRelease, entry: Entry, revision: string | undefined, wake: boolean): Promise<void> {
+  /** Sends the reports that have not been sent yet. The promise rejects only if helm-controller could not be woken. */
+  publish(release: HelmRelease, found: ReconcileReports, revision: string | undefined, wake: boolean): Promise<void> {
     this.#sendOwed(release);
     return this.#update(release, {
-      change: (journal) => record(journal, entry),
-      reports: (journal) => unsaid(journal, entry),
+      change: (state) => withReports(state, found),
+      reports: (state) => unsentReports(state, found),
       revision,
       wake,
     });
@@ -70,25 +70,28 @@ export class Reporter {
 
   noteMigration(release: HelmRelease, migration: Migration): Promise<void> {
     return this.#update(release, {
-      change: (journal) => ({ ...journal, migrating: addMigrationRecord(journal.migrating, migration) }),
+      change: (state) => ({ ...state, migrating: addMigrationRecord(state.migrating, migration) }),
     });
   }
 
   /** Drops the record of a CRD's migration, and reports the migration if its versions are `gone`. */
   closeMigration(release: HelmRelease, crd: string, gone: boolean, revision: string): Promise<void> {
     return this.#update(release, {
-      change: (journal) => ({ ...journal, migrating: journal.migrating.filter((entry) => entry.crd !== crd) }),
-      reports: ({ migrating }) => migrating.filter((entry) => gone && entry.crd === crd).map(migratedReport),
+      change: (state) => ({ ...state, migrating: state.migrating.filter((migration) => migration.crd !== crd) }),
+      reports: ({ migrating }) => migrating.filter((migration) => gone && migration.crd === crd).map(migratedReport),
       revision,
     });
   }
 
-  /** Drops format 2's `writing`, and reports the writes that `plan` shows to have landed. */
-  async closeWriting(release: HelmRelease, plan?: Plan, revision?: string): Promise<void> {
-    if (!this.journalOf(release).writing) return;
+  /**
+   * Drops the key `writing` that an earlier version of the sidecar left, and reports the writes that `plan` shows were
+   * made.
+   */
+  async closeInterruptedWrites(release: HelmRelease, plan?: Plan, revision?: string): Promise<void> {
+    if (!this.annotationStateOf(release).writing) return;
     await this.#update(release, {
-      change: (journal) => ({ ...journal, writing: undefined }),
-      reports: ({ writing }) => (writing && plan ? landedReports(writing, plan) : []),
+      change: (state) => ({ ...state, writing: undefined }),
+      reports: ({ writing }) => (writing && plan ? interruptedWriteReports(writing, plan) : []),
       revision,
     });
   }
@@ -104,20 +107,23 @@ export class Reporter {
   }
 
   async #update(release: HelmRelease, { change, reports, revision, wake }: Update): Promise<void> {
-    const onChanged = (before: Journal, resourceVersion: string): void =>
+    const onChanged = (before: AnnotationState, resourceVersion: string): void =>
       this.send(release, reports?.(before) ?? [], resourceVersion, revision);
-    const work = this.#track(this.#ledger.update(release, change, { wake, onChanged }));
-    await (wake ? work : withTimeout(PATIENCE_MS, work));
+    const work = this.#track(this.#annotationWriter.update(release, change, { wake, onChanged }));
+    await (wake ? work : withTimeout(ANNOTATION_WAIT_MS, work));
   }
 
-  /** Sends format 2's `owed` events under their stored ids, and then drops the key. */
+  /**
+   * Sends the `owed` events that an earlier version of the sidecar left, under their stored ids, and then drops the
+   * key.
+   */
   #sendOwed(release: HelmRelease): void {
     const { uid } = release.metadata;
-    const { owed } = this.journalOf(release);
+    const { owed } = this.annotationStateOf(release);
     if (owed.length === 0 || this.#sendingOwed.has(uid)) return;
     this.#sendingOwed.add(uid);
     const work = Promise.all(owed.map((event) => this.#events.record(release, event)))
-      .then(() => this.#ledger.update(release, (journal) => ({ ...journal, owed: [] })))
+      .then(() => this.#annotationWriter.update(release, (state) => ({ ...state, owed: [] })))
       .finally(() => this.#sendingOwed.delete(uid));
     void this.#track(work);
   }

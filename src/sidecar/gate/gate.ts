@@ -1,3 +1,5 @@
+// helm-controller downloads every chart through the sidecar. The gate redirects the download to source-controller once
+// the release's CRDs are served, and until then turns helm-controller away.
 import type { Logger } from 'pino';
 import { messageOf } from '../../errors.ts';
 import { readConfig } from '../../flux/annotations.ts';
@@ -8,16 +10,18 @@ import { keyOf } from '../../kube/objects.ts';
 import { mapConcurrently, withTimeout } from '../../concurrency.ts';
 import { holdOf } from '../../report/outcome.ts';
 import type { Reconciler } from '../reconciler.ts';
-import type { Lookup, Match } from './lookup.ts';
+import type { SourceLookup, Match } from './lookup.ts';
 
+/** 307 lets the download through, 404 means "not yet", and 409 means that the release is held. */
 export type Answer =
   { readonly status: 307; readonly url: string } | { readonly status: 404 | 409; readonly cause: string };
 
 export const notYet = (cause: string): Answer => ({ status: 404, cause });
 
-/** helm-controller has four workers for all releases, and one of them waits this long. */
+/** The longest that a request waits for the work on CRDs. The wait blocks one of helm-controller's four workers. */
 export const WORK_DEADLINE_MS = 10_000;
 
+/** Whether the release has a `crds.policy` under which the gate may hold it. */
 function isGuarded(release: HelmRelease): boolean {
   const { policy } = readConfig(release);
   return policy !== undefined && policy !== 'Skip';
@@ -25,13 +29,13 @@ function isGuarded(release: HelmRelease): boolean {
 
 /** Decides whether helm-controller may download a chart now. */
 export class Gate {
-  readonly #lookup: Lookup;
+  readonly #lookup: SourceLookup;
   readonly #reconciler: Reconciler;
   readonly #log: Logger;
-  /** The paths whose work has outlived a request. */
+  /** The request paths whose work has missed the deadline, and goes on in the background. */
   readonly #overdue = new Set<string>();
 
-  constructor(lookup: Lookup, reconciler: Reconciler, log: Logger) {
+  constructor(lookup: SourceLookup, reconciler: Reconciler, log: Logger) {
     this.#lookup = lookup;
     this.#reconciler = reconciler;
     this.#log = log;
@@ -48,9 +52,9 @@ export class Gate {
         cause: `${matches.map(({ ref }) => sourceKey(ref)).join(' and ')} have different artifacts under one URL path`,
       };
     }
-    const pass: Answer = first.url ? { status: 307, url: first.url } : notYet("this is not the source's artifact");
+    const redirect: Answer = first.url ? { status: 307, url: first.url } : notYet("this is not the source's artifact");
     const guarded = matches.flatMap(({ consumers }) => consumers.filter(isGuarded));
-    if (guarded.length === 0) return pass;
+    if (guarded.length === 0) return redirect;
 
     const turnAway = (): void => guarded.forEach((release) => this.#reconciler.turnAway(release));
     if (matches.some(({ ref, source, url }) => url === undefined || readyArtifact(ref.kind, source)?.url !== url)) {
@@ -59,14 +63,14 @@ export class Gate {
     }
     if (this.#overdue.has(path)) return notYet('the CRDs are still being worked on');
 
-    const work = this.#prepare(matches).catch((error: unknown) => {
+    const work = this.#reconcileConsumers(matches).catch((error: unknown) => {
       this.#log.error({ path, error: messageOf(error) }, 'gate request failed');
       turnAway();
       return notYet('the cluster cannot be reached');
     });
     const answer = await withTimeout(
       WORK_DEADLINE_MS,
-      work.then((objection) => objection ?? pass),
+      work.then((objection) => objection ?? redirect),
     );
     if (answer) return answer;
     this.#overdue.add(path);
@@ -77,8 +81,11 @@ export class Gate {
     return notYet('the CRDs are still being worked on');
   }
 
-  /** Serves every guarded release that helm-controller could be acting on. Returns what stands in the way, if anything. */
-  async #prepare(matches: readonly Match[]): Promise<Answer | undefined> {
+  /**
+   * Reconciles every guarded release that helm-controller could be acting on, since a request names only the source.
+   * Returns the answer that turns helm-controller away, or undefined if the download may go ahead.
+   */
+  async #reconcileConsumers(matches: readonly Match[]): Promise<Answer | undefined> {
     const isCaller = matches.flatMap(({ consumers }) => consumers).length === 1;
     const work = matches.flatMap(({ source, consumers }) =>
       consumers.filter(isGuarded).map((release) => ({ release, source })),
@@ -93,7 +100,8 @@ export class Gate {
       const who = isCaller ? held.key : `${held.key} is held, and with it every release that shares its source`;
       return { status: 409, cause: `${who}: ${holdOf(held.outcome)?.message ?? 'refused'}` };
     }
-    // One of several that is not due is not the caller. Waiting for it would deadlock if it depends on the caller.
+    // If releases share the source, one that is waiting cannot be the caller. To wait for it would deadlock if it
+    // depends on the caller.
     const pending = results.find(({ outcome }) => outcome.kind === 'retry' || (outcome.kind === 'wait' && isCaller));
     return (
       pending &&

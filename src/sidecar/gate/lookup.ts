@@ -3,7 +3,7 @@ import { sourceKey, sourceKeyOf } from '../../flux/release.ts';
 import { SOURCE_KINDS, type HelmRelease, type Source, type SourceRef } from '../../flux/types.ts';
 import { METADATA_LIST } from '../../kube/client.ts';
 import { keyOf, type KubeList, type KubeObject } from '../../kube/objects.ts';
-import type { Interests } from '../watch/interests.ts';
+import type { ReleaseIndex } from '../watch/interests.ts';
 import { requestPathOf } from '../watch/summaries.ts';
 import type { Watches } from '../watch/watches.ts';
 
@@ -11,31 +11,36 @@ import type { Watches } from '../watch/watches.ts';
 export interface Match {
   readonly ref: SourceRef;
   readonly source: Source;
-  /** From the source's status, now or just before. Undefined if the request is for neither artifact. */
+  /**
+   * The artifact URL that the request matches: the source's present or previous one. Undefined if it matches neither.
+   */
   readonly url: string | undefined;
   readonly consumers: readonly HelmRelease[];
 }
 
-export interface LookupParts {
+export interface SourceLookupParts {
   readonly api: FluxApi;
   readonly namespace: string | undefined;
   readonly watches: Watches;
-  readonly interests: Interests;
+  readonly releaseIndex: ReleaseIndex;
   readonly isInScope: (release: HelmRelease) => boolean;
 }
 
 /** Reads `kind/namespace/name`, in which Flux's storage paths spell the kind in lower case. */
 function refOf(text: string): SourceRef[] {
   const [, word, namespace, name] = /^\/?(\w+)\/([a-z\d-]+)\/([a-z\d][a-z\d.-]*)(?:\/|$)/.exec(text) ?? [];
-  const kind = SOURCE_KINDS.find((known) => known.toLowerCase() === word?.toLowerCase());
+  const kind = SOURCE_KINDS.find((candidate) => candidate.toLowerCase() === word?.toLowerCase());
   return kind && namespace && name ? [{ kind, namespace, name }] : [];
 }
 
-/** Finds who may be asking. The caches only say where to look, so the cost does not grow with the number of releases. */
-export class Lookup {
-  readonly #parts: LookupParts;
+/**
+ * Finds the source that a gate request is for, and the releases that use it. The caches only say which objects to read
+ * from the API server, so the cost does not grow with the number of releases.
+ */
+export class SourceLookup {
+  readonly #parts: SourceLookupParts;
 
-  constructor(parts: LookupParts) {
+  constructor(parts: SourceLookupParts) {
     this.#parts = parts;
   }
 
@@ -55,6 +60,7 @@ export class Lookup {
     return this.#read(path);
   }
 
+  /** Whether the watch is up, and has as many HelmReleases as the API server counts. */
   async #knowsEveryRelease(): Promise<boolean> {
     const { api, namespace, watches } = this.#parts;
     if (watches.releases.watch.state !== 'up') return false;
@@ -68,7 +74,7 @@ export class Lookup {
   async #read(path: string): Promise<Match[]> {
     const readAll = async (refs: SourceRef[]): Promise<Match[]> =>
       (await Promise.all(refs.map((ref) => this.#match(ref, path)))).flatMap((match) => match ?? []);
-    // The source that the path names comes first, so that no other can claim its requests.
+    // The source that the path names comes first, so that no other source can claim its requests.
     const named = await readAll(refOf(path));
     if (named.some(({ url }) => url !== undefined)) return named;
     const claiming = (await readAll(this.#parts.watches.paths.keysOf(path).flatMap(refOf))).filter(
@@ -78,12 +84,12 @@ export class Lookup {
   }
 
   async #match(ref: SourceRef, path: string): Promise<Match | undefined> {
-    const { api, namespace, watches, interests, isInScope } = this.#parts;
+    const { api, namespace, watches, releaseIndex, isInScope } = this.#parts;
     if (namespace !== undefined && ref.namespace !== namespace) return undefined;
     const key = sourceKey(ref);
     const [source, releases] = await Promise.all([
       api.source(ref),
-      Promise.all(interests.consumersOf(key).map((release) => api.release(release))),
+      Promise.all(releaseIndex.consumersOf(key).map((release) => api.release(release))),
     ]);
     if (!source) return undefined;
     const store = watches.sources.get(ref.kind);

@@ -6,11 +6,14 @@ import type { Metrics } from '../metrics.ts';
 import { requestPathOf } from '../watch/summaries.ts';
 import { notYet, type Answer } from './gate.ts';
 
-/** Covers the reads before the work too. helm-controller gives up after 30 s, and before v1.5.5 never. */
+/** The deadline for a whole request. helm-controller gives up after 30 s, and before v1.5.5 it never does. */
 const ANSWER_DEADLINE_MS = 15_000;
 const MAX_PHRASE_CHARS = 700;
 
-/** helm-controller shows the phrase and never the body. Before v1.5.5 it uses it as a format string. */
+/**
+ * Builds the HTTP reason phrase, which is all that helm-controller shows of an answer. Before v1.5.5, helm-controller
+ * uses the phrase as a format string, so `%` is replaced.
+ */
 export function reasonPhrase(cause: string): string {
   const line = `flux-crds: ${cause}`.replace(/\s+/g, ' ').replace(/[^ -~]|%/g, '?');
   return line.length > MAX_PHRASE_CHARS ? `${line.slice(0, MAX_PHRASE_CHARS - 3)}...` : line;
@@ -24,7 +27,10 @@ function respond(response: ServerResponse, answer: Answer): void {
       .end(`${answer.cause}\n`);
 }
 
-/** Never answers 429 or 5xx: helm-controller would retry those for minutes, and hold a worker meanwhile. */
+/**
+ * The gate never answers 429 or 5xx, because helm-controller would retry those for minutes and block a worker
+ * meanwhile.
+ */
 export function gateServer(answer: (path: string) => Promise<Answer>, metrics: Metrics, log: Logger): Server {
   async function decide(method: string | undefined, path: string | undefined): Promise<Answer> {
     if (method !== 'GET' || path === undefined) return notYet('the gate serves only GET');

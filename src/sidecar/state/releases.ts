@@ -1,34 +1,34 @@
 import { DriftHistory } from '../../observe/cluster/drift.ts';
 import { OutcomeCache } from '../../observe/cluster/outcome-cache.ts';
 import type { Outcome } from '../../report/outcome.ts';
-import { next, UNTRACKED, type TrackingState, type TrackedEvent } from './tracked.ts';
+import { nextState, INITIAL_STATE, type TrackingState, type TrackingEvent } from './tracked.ts';
 
-/** One annotated release: its state, which only events change, and the two caches that are its own. */
+/** What the sidecar keeps in memory for one annotated release: its state, which only events change, and two caches. */
 export class TrackedRelease {
   readonly uid: string;
   readonly drift = new DriftHistory();
-  readonly memo = new OutcomeCache<Outcome>();
-  #tracked = UNTRACKED;
+  readonly outcomeCache = new OutcomeCache<Outcome>();
+  #state = INITIAL_STATE;
 
   constructor(uid: string) {
     this.uid = uid;
   }
 
-  get tracked(): TrackingState {
-    return this.#tracked;
+  get state(): TrackingState {
+    return this.#state;
   }
 
-  on(event: TrackedEvent): TrackingState {
-    return (this.#tracked = next(this.#tracked, event));
+  on(event: TrackingEvent): TrackingState {
+    return (this.#state = nextState(this.#state, event));
   }
 }
 
 export class TrackedReleases extends Map<string, TrackedRelease> {
   /** A release that was deleted and created again starts afresh. */
   ensure(key: string, uid: string): TrackedRelease {
-    const known = this.get(key);
-    const followed = known?.uid === uid ? known : new TrackedRelease(uid);
-    this.set(key, followed);
-    return followed;
+    const existing = this.get(key);
+    const tracked = existing?.uid === uid ? existing : new TrackedRelease(uid);
+    this.set(key, tracked);
+    return tracked;
   }
 }

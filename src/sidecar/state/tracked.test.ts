@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { writePermissionFor } from '../../plan/write-permission.ts';
 import { recheckDelayMs, wakeAfter } from '../pacing.ts';
-import { next, UNTRACKED } from './tracked.ts';
+import { nextState, INITIAL_STATE } from './tracked.ts';
 
 const PASS = { kind: 'pass', state: 'current', reports: [] };
 const HOLD = { kind: 'hold', state: 'refused', reports: [{ id: 'loss', holds: true }] };
@@ -12,8 +12,8 @@ const away = { type: 'turned-away', source: 'source', cause: 'loss' };
 const cleared = { type: 'cleared', inputs: 'one', now: 0 };
 const passed = { type: 'passed' };
 const annotated = { type: 'changed', what: 'annotations' };
-const looked = (outcome, now = 0) => ({ type: 'looked', outcome, now });
-const after = (events) => events.reduce(next, UNTRACKED);
+const reconciled = (outcome, now = 0) => ({ type: 'reconciled', outcome, now });
+const after = (events) => events.reduce(nextState, INITIAL_STATE);
 
 test.for([
   ['a hold', [away], { phase: 'turned-away', cause: 'loss' }],
@@ -32,9 +32,9 @@ test.for([
   ['a suspension', [HOLD, { ...WAIT, dormant: true }], { held: false }],
   ['two faults', [PASS, RETRY, RETRY], { state: 'current', quiet: true }],
   ['a third', [PASS, RETRY, RETRY, RETRY], { state: 'failed', quiet: false, since: 1 }],
-  ['a new cause', [RETRY, HOLD, HOLD], { since: 1, looks: 2 }],
-])('the finding after %s', ([, outcomes, expected]) =>
-  expect(after(outcomes.map(looked)).known.finding).toMatchObject(expected),
+  ['a new cause', [RETRY, HOLD, HOLD], { since: 1, repeats: 2 }],
+])('the last reconcile after %s', ([, outcomes, expected]) =>
+  expect(after(outcomes.map(reconciled)).history.lastReconcile).toMatchObject(expected),
 );
 
 test.for([
@@ -53,11 +53,11 @@ test.for([
   ['one that has ended', [away], PASS, { why: 'cleared' }],
   ['one that keeps coming back', [away, cleared, away, cleared, away], PASS, { why: undefined, pauseMs: 2000 }],
 ])('the wake-up for %s', ([, events, outcome, expected]) =>
-  expect(wakeAfter(after(events), outcome, { inputs: 'one', canCome: true, now: 0 })).toEqual(expected),
+  expect(wakeAfter(after(events), outcome, { inputs: 'one', canComeToGate: true, now: 0 })).toEqual(expected),
 );
 
-test('no wake-up renews a --force that helm-controller may be at, but the release is looked at again', () => {
-  const circumstances = { inputs: 'one', canCome: true, isAsked: true, now: 0 };
+test('no wake-up renews a --force that helm-controller is still handling, but the release is reconciled again', () => {
+  const circumstances = { inputs: 'one', canComeToGate: true, hasUnhandledRequest: true, now: 0 };
   expect(wakeAfter(after([away, annotated]), PASS, circumstances)).toEqual({ why: undefined, pauseMs: 2000 });
 });
 
@@ -71,7 +71,7 @@ test.for([
   ['a new fault', RETRY, 0, 10, 500],
   ['a lasting one', RETRY, 3_600_000, 10, 15_000],
   ['a lasting warning', { ...PASS, volatile: true }, 3_600_000, 10, 120_000],
-])('the next look at %s', ([, outcome, ageMs, tookMs, delay]) =>
+])('the next reconcile of %s', ([, outcome, ageMs, tookMs, delay]) =>
   expect(recheckDelayMs(outcome, ageMs, tookMs)).toBe(delay),
 );
 

@@ -1,9 +1,11 @@
+// The state machine for one annotated release. The state lives in memory, changes only through the pure `nextState`,
+// and is rebuilt from the cluster after a restart.
 import type { ChartIdentity } from '../../flux/release.ts';
 import { holdOf, type Outcome, type ReleaseState } from '../../report/outcome.ts';
-import { afterPass, afterStatus, startFrom, type Attempts, type Seen } from './attempts.ts';
+import { afterPass, afterStatus, startFrom, type Attempts, type AttemptInputs } from './attempts.ts';
 
-/** Wake-ups in a row after which helm-controller has not got through. */
-interface Wakes {
+/** How often helm-controller has been woken without then passing the gate, and when it was last woken. */
+interface WakeUps {
   readonly count: number;
   readonly at: number;
 }
@@ -12,87 +14,102 @@ interface Wakes {
 type Phase =
   | { readonly phase: 'free' }
   | {
-      /** It must be woken when the way is clear. */
+      /** The gate has turned helm-controller away, so it must be woken once the cause is gone. */
       readonly phase: 'turned-away';
       readonly source: string;
-      /** The id of the report that it was shown. */
+      /** The id of the report that helm-controller was shown. */
       readonly cause?: string;
+      /** The other releases that use the source have been woken. */
       readonly siblingsWoken?: boolean;
-      readonly wakes?: Wakes;
+      readonly wakes?: WakeUps;
     }
-  | { readonly phase: 'woken'; readonly source: string; readonly wakes: Wakes };
+  | { readonly phase: 'woken'; readonly source: string; readonly wakes: WakeUps };
 
-/** What the looks at a release have found. */
-export interface Finding {
+/** What the latest reconcile of a release has found. */
+export interface LastReconcile {
   readonly state: ReleaseState | undefined;
   /** The release is held, or would be if helm-controller asked. */
   readonly held: boolean;
   readonly waiting: string | undefined;
-  /** The last outcome in short, since when it has been the same, and for how many looks. */
-  readonly gist: string;
+  /** The outcome's kind and report ids, by which a repeated outcome is recognized. */
+  readonly fingerprint: string;
+  /** When this outcome was first reached. */
   readonly since: number;
-  readonly looks: number;
-  /** A fault that is not yet worth an event. The log has every one. */
+  /** How many reconciles in a row have reached this outcome. */
+  readonly repeats: number;
+  /** The outcome is a transient error that has not repeated often enough for an event. The log has every one. */
   readonly quiet: boolean;
 }
 
-interface Known {
+interface History {
   readonly attempts: Attempts;
-  readonly finding?: Finding;
-  /** Counts the gate's answers, so that a look can tell that one has overtaken it. */
-  readonly visits: number;
+  readonly lastReconcile?: LastReconcile;
+  /**
+   * Counts the gate's answers, so that a reconcile by the watch can tell that the gate has answered in the meantime.
+   */
+  readonly gateAnswers: number;
   /** The gate's last answer kept helm-controller from uninstalling. */
   readonly stoppedReinstall?: boolean;
-  /** What has happened since the last look. */
+  /** What has happened since the last reconcile. */
   readonly changed: { readonly annotations?: boolean; readonly crd?: boolean; readonly bypassed?: boolean };
-  /** Inputs under which the CRDs were found in place, so that repairing them is not moving ahead. */
+  /**
+   * The key of the inputs under which the CRDs were found in place. The watch may repair the CRDs under these inputs.
+   */
   readonly settledInputs?: string;
-  /** Inputs that helm-controller has been asked to bring to the gate. */
+  /** The key of the inputs for which helm-controller was last woken. */
   readonly requestedInputs?: string;
 }
 
-/** What is remembered of one annotated release. After a restart it is rebuilt from the cluster. */
-export type TrackingState = Phase & { readonly known: Known };
+export type TrackingState = Phase & { readonly history: History };
 
-export const UNTRACKED: TrackingState = { phase: 'free', known: { attempts: {}, visits: 0, changed: {} } };
+export const INITIAL_STATE: TrackingState = { phase: 'free', history: { attempts: {}, gateAnswers: 0, changed: {} } };
 
-export type TrackedEvent =
-  | { readonly type: 'changed'; readonly what: keyof Known['changed'] }
-  | { readonly type: 'handled'; readonly changed: Known['changed'] }
+export type TrackingEvent =
+  | { readonly type: 'changed'; readonly what: keyof History['changed'] }
+  | { readonly type: 'handled'; readonly changed: History['changed'] }
+  /** helm-controller made this attempt while the sidecar was not responsible for the release. */
   | { readonly type: 'attempt-given'; readonly attempt: string }
-  | { readonly type: 'status-read'; readonly inputs: Seen; readonly chart: ChartIdentity; readonly gated: boolean }
+  | {
+      readonly type: 'status-read';
+      readonly inputs: AttemptInputs;
+      readonly chart: ChartIdentity;
+      readonly gated: boolean;
+    }
   | { readonly type: 'settled'; readonly inputs: string }
-  | { readonly type: 'looked'; readonly outcome: Outcome; readonly now: number }
-  | { readonly type: 'passed'; readonly inputs: Seen | undefined }
+  | { readonly type: 'reconciled'; readonly outcome: Outcome; readonly now: number }
+  | { readonly type: 'passed'; readonly inputs: AttemptInputs | undefined }
   | { readonly type: 'turned-away'; readonly source: string; readonly cause?: string; readonly reinstall?: boolean }
-  /** The release says so, from before a restart or from another pod. */
+  /** The HelmRelease shows a hold from before a restart, or from another pod. */
   | { readonly type: 'found-turned-away'; readonly source: string }
   | { readonly type: 'siblings-woken' }
-  /** Woken although no hold has cleared. It will be shown `cause` if it is still held. */
+  /** helm-controller is woken although no hold has ended. It will be shown `cause` if the release is still held. */
   | { readonly type: 'nudged'; readonly inputs: string | undefined; readonly cause: string | undefined }
+  /** helm-controller is woken because the hold has ended. */
   | { readonly type: 'cleared'; readonly inputs: string | undefined; readonly now: number }
   | { readonly type: 'wake-failed' };
 
-const QUIET_FAULTS = 2;
+/** How many transient errors in a row are retried before one becomes an event. */
+const UNREPORTED_FAILURES = 2;
 
-function findingAfter(before: Finding | undefined, outcome: Outcome, now: number): Finding {
+function lastReconcileAfter(before: LastReconcile | undefined, outcome: Outcome, now: number): LastReconcile {
   const { kind, reports, waiting, dormant } = outcome;
-  const gist = [kind, ...(kind === 'hold' ? [holdOf(outcome)?.id] : reports.map(({ id }) => id))].join(' ');
-  const { since, looks } = before?.gist === gist ? before : { since: now, looks: 0 };
-  const quiet = kind === 'retry' && looks < QUIET_FAULTS;
+  const fingerprint = [kind, ...(kind === 'hold' ? [holdOf(outcome)?.id] : reports.map(({ id }) => id))].join(' ');
+  const { since, repeats } = before?.fingerprint === fingerprint ? before : { since: now, repeats: 0 };
+  const staysHeld = kind !== 'pass' && !dormant && before?.held === true;
+  const quiet = kind === 'retry' && repeats < UNREPORTED_FAILURES;
   return {
     state: quiet ? before?.state : (outcome.state ?? before?.state ?? 'waiting'),
-    held: kind === 'hold' || (kind !== 'pass' && !dormant && before?.held === true),
-    looks: looks + 1,
+    held: kind === 'hold' || staysHeld,
+    repeats: repeats + 1,
     waiting,
-    gist,
+    fingerprint,
     since,
     quiet,
   };
 }
 
-function knownAfter(known: Known, event: TrackedEvent): Partial<Known> {
-  const { attempts, changed, visits } = known;
+function historyAfter(history: History, event: TrackingEvent): Partial<History> {
+  const { attempts, changed, gateAnswers } = history;
   switch (event.type) {
     case 'changed':
       return { changed: { ...changed, [event.what]: true } };
@@ -106,12 +123,12 @@ function knownAfter(known: Known, event: TrackedEvent): Partial<Known> {
     }
     case 'settled':
       return { settledInputs: event.inputs };
-    case 'looked':
-      return { finding: findingAfter(known.finding, event.outcome, event.now) };
+    case 'reconciled':
+      return { lastReconcile: lastReconcileAfter(history.lastReconcile, event.outcome, event.now) };
     case 'passed':
-      return { visits: visits + 1, attempts: event.inputs ? afterPass(attempts, event.inputs) : attempts };
+      return { gateAnswers: gateAnswers + 1, attempts: event.inputs ? afterPass(attempts, event.inputs) : attempts };
     case 'turned-away':
-      return { visits: visits + 1, stoppedReinstall: event.reinstall };
+      return { gateAnswers: gateAnswers + 1, stoppedReinstall: event.reinstall };
     case 'nudged':
     case 'cleared':
       return { requestedInputs: event.inputs };
@@ -122,23 +139,23 @@ function knownAfter(known: Known, event: TrackedEvent): Partial<Known> {
   }
 }
 
-function phaseAfter(now: Phase, event: TrackedEvent): Phase {
-  const wakes = now.phase === 'free' ? undefined : now.wakes;
+function phaseAfter(current: Phase, event: TrackingEvent): Phase {
+  const wakes = current.phase === 'free' ? undefined : current.wakes;
   if (event.type === 'passed') return { phase: 'free' };
   if (event.type === 'turned-away') return { phase: 'turned-away', source: event.source, cause: event.cause, wakes };
-  switch (now.phase) {
+  switch (current.phase) {
     case 'free':
-      return event.type === 'found-turned-away' ? { phase: 'turned-away', source: event.source } : now;
+      return event.type === 'found-turned-away' ? { phase: 'turned-away', source: event.source } : current;
     case 'turned-away':
       if (event.type === 'cleared')
-        return { phase: 'woken', source: now.source, wakes: { count: (wakes?.count ?? 0) + 1, at: event.now } };
-      if (event.type === 'nudged') return { ...now, cause: event.cause };
-      return event.type === 'siblings-woken' ? { ...now, siblingsWoken: true } : now;
+        return { phase: 'woken', source: current.source, wakes: { count: (wakes?.count ?? 0) + 1, at: event.now } };
+      if (event.type === 'nudged') return { ...current, cause: event.cause };
+      return event.type === 'siblings-woken' ? { ...current, siblingsWoken: true } : current;
     case 'woken':
-      return event.type === 'wake-failed' ? { ...now, phase: 'turned-away' } : now;
+      return event.type === 'wake-failed' ? { ...current, phase: 'turned-away' } : current;
   }
 }
 
-export function next(tracked: TrackingState, event: TrackedEvent): TrackingState {
-  return { ...phaseAfter(tracked, event), known: { ...tracked.known, ...knownAfter(tracked.known, event) } };
+export function nextState(state: TrackingState, event: TrackingEvent): TrackingState {
+  return { ...phaseAfter(state, event), history: { ...state.history, ...historyAfter(state.history, event) } };
 }

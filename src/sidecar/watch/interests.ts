@@ -1,6 +1,6 @@
 import { LOCAL_CLUSTER, type Target } from '../../flux/targets.ts';
 
-/** Which keys follow which topics, with a lookup in both directions. */
+/** A many-to-many map from keys to the topics that they follow, which can be read in both directions. */
 export class Topics {
   readonly #byKey = new Map<string, readonly string[]>();
   readonly #byTopic = new Map<string, Set<string>>();
@@ -24,13 +24,14 @@ export class Topics {
   }
 }
 
-/** Says which releases a change to some other object concerns. */
-export class Interests {
-  /** Every release that helm-controller serves, annotated or not, by its source. */
+/** Finds the releases that are affected when a source, a CRD or another object changes. */
+export class ReleaseIndex {
+  /** Every release that this helm-controller reconciles, annotated or not, by its source. */
   readonly sources = new Topics();
   /** Annotated releases by the ConfigMaps, Secrets and HelmReleases that their spec names. */
   readonly references = new Topics();
   readonly #crds = new Topics();
+  /** Releases by the other HelmReleases that own one of their CRDs. */
   readonly #owners = new Topics();
   readonly #remotes = new Topics();
   readonly #remoteWatches = new Map<string, AbortController>();

@@ -3,10 +3,13 @@ import type { KubeClient } from '../../kube/client.ts';
 import { resourcePath, type KubeObject } from '../../kube/objects.ts';
 import { Store } from '../../kube/store.ts';
 
-/** Whether the watch may act. Every rollout overlaps two pods, and only one of their helm-controllers works. */
+/**
+ * Whether this pod's helm-controller holds the Lease, without which the watch must not write. Every rollout overlaps
+ * two pods.
+ */
 export interface Leadership {
   readonly isLeader: boolean;
-  /** Asks the API server, for use right before a write. */
+  /** Reads the Lease from the API server, for use right before a write. */
   confirm(): Promise<boolean>;
 }
 

@@ -7,8 +7,8 @@ import { backoffMs } from '../pacing.ts';
 const SLOW_MS = 5000;
 
 /**
- * A queue of release keys, in which each is queued at most once and never runs beside itself. Each slow release lets one
- * more start, up to twice `concurrency` in all.
+ * A work queue of release keys. A key is queued at most once, and is never reconciled twice at the same time. Each slow
+ * reconcile lets one more start, up to twice `concurrency` in all.
  */
 export class Scheduler {
   readonly #queue: PQueue;
@@ -32,12 +32,15 @@ export class Scheduler {
     return this.#queue.size;
   }
 
-  /** Releases that are queued or being looked at. */
+  /** How many releases are queued or being reconciled. */
   get busy(): number {
     return this.#states.size;
   }
 
-  /** A routine look, as at start-up, yields to the releases to which something has happened. */
+  /**
+   * Queues the release. A routine reconcile, as at startup, comes after those of releases to which something has
+   * happened.
+   */
   now(key: string, urgency: 'urgent' | 'routine' = 'urgent'): void {
     const state = this.#states.get(key);
     const priority = urgency === 'urgent' ? 1 : 0;
@@ -49,9 +52,10 @@ export class Scheduler {
     void this.#queue.add(() => this.#run(key), { id: key, priority });
   }
 
-  /** Of two such wishes the earlier stands. */
+  /** Queues the release after a delay. If a delay is already running for it, the earlier time wins. */
   later(key: string, delayMs: number): void {
-    const [pending, due] = [this.#timers.get(key), Date.now() + delayMs];
+    const pending = this.#timers.get(key);
+    const due = Date.now() + delayMs;
     if (pending && pending.due <= due) return;
     clearTimeout(pending?.timer);
     const timer = setTimeout(() => {

@@ -1,3 +1,4 @@
+// The watches keep these summaries in place of whole objects, which is enough to tell when a release needs a reconcile.
 import { unescape } from 'node:querystring';
 import { crdsAnnotations } from '../../flux/annotations.ts';
 import { dependenciesOf } from '../../flux/depends-on.ts';
@@ -6,30 +7,32 @@ import { conditionOf, type HelmRelease, type Source } from '../../flux/types.ts'
 import { digestOf } from '../../json.ts';
 import { STATE_ANNOTATION } from '../../flux/state-annotation.ts';
 
-// The little that the watches keep of each object.
-
 export interface ReleaseSummary {
   readonly uid: string;
   readonly generation: number | undefined;
-  /** Undefined if another helm-controller serves the release. */
+  /** The key of the release's source. Undefined if another helm-controller reconciles the release. */
   readonly source: string | undefined;
-  /** The same for releases that reach a remote cluster with the same kubeconfig and identity. Unset if out of scope. */
+  /**
+   * A digest that releases share if they reach a remote cluster with the same kubeconfig and identity. Undefined for a
+   * local release, or one that is out of scope.
+   */
   readonly remoteTarget: string | undefined;
+  /** A digest of the release's `crds.*` annotations. */
   readonly annotations: string;
-  /** Changes when the CRDs that it ships may have. */
+  /** This value changes whenever the CRDs that the release ships may have changed. */
   readonly deployed: string;
-  /** Set if the release has annotations of ours, and is served here. */
-  readonly ours?: {
+  /** Set if the release is in scope, and has a `crds.*` annotation or `flux-crds/state`. */
+  readonly annotated?: {
     readonly attempt: string;
     readonly references: readonly string[];
-    /** Changes when the release is worth another look. */
-    readonly signal: string;
+    /** This digest changes when the release needs another reconcile. */
+    readonly fingerprint: string;
   };
 }
 
 export function summarizeRelease(release: HelmRelease, inScope: boolean): ReleaseSummary {
   const { metadata, spec } = release;
-  const given = Object.entries(crdsAnnotations(release));
+  const crdsEntries = Object.entries(crdsAnnotations(release));
   const kubeconfig = spec.kubeConfig?.secretRef;
   const summary = {
     uid: metadata.uid,
@@ -37,10 +40,10 @@ export function summarizeRelease(release: HelmRelease, inScope: boolean): Releas
     source: inScope ? sourceKeyOf(release) : undefined,
     remoteTarget:
       inScope && kubeconfig ? digestOf([metadata.namespace, kubeconfig, spec.serviceAccountName]) : undefined,
-    annotations: given.length > 0 ? digestOf(given) : '',
+    annotations: crdsEntries.length > 0 ? digestOf(crdsEntries) : '',
     deployed: isReady(release) ? `${metadata.generation ?? 0} ${historyOf(release)[0]?.version ?? 0}` : '',
   };
-  if (!inScope || (given.length === 0 && metadata.annotations?.[STATE_ANNOTATION] === undefined)) return summary;
+  if (!inScope || (crdsEntries.length === 0 && metadata.annotations?.[STATE_ANNOTATION] === undefined)) return summary;
 
   const attempt = attemptOf(release);
   const references = [
@@ -49,23 +52,23 @@ export function summarizeRelease(release: HelmRelease, inScope: boolean): Releas
     ),
     ...dependenciesOf(release).map(({ key }) => `HelmRelease/${key}`),
   ];
-  const signal = digestOf([
+  const fingerprint = digestOf([
     metadata.uid,
     metadata.generation,
     metadata.deletionTimestamp,
-    given,
+    crdsEntries,
     attempt,
     historyOf(release)[0],
     isAtRest(release),
   ]);
-  return { ...summary, ours: { attempt, references, signal } };
+  return { ...summary, annotated: { attempt, references, fingerprint } };
 }
 
 export interface SourceSummary {
   readonly url: string | undefined;
-  /** helm-controller reads sources from a cache, so it may still ask for this one. */
+  /** helm-controller reads sources from a cache, so it may still ask for the previous URL. */
   readonly previousUrl: string | undefined;
-  readonly signal: string;
+  readonly fingerprint: string;
 }
 
 export function summarizeSource(source: Source, before: SourceSummary | undefined): SourceSummary {
@@ -74,7 +77,7 @@ export function summarizeSource(source: Source, before: SourceSummary | undefine
   return {
     url,
     previousUrl: before?.url === url ? before?.previousUrl : before?.url,
-    signal: digestOf([
+    fingerprint: digestOf([
       metadata.generation,
       status?.observedGeneration,
       conditionOf(source, 'Stalled')?.status,

@@ -9,7 +9,7 @@ import { crdPath, keyOf, resourcePath, type KubeList, type KubeObject } from '..
 import { Store } from '../../kube/store.ts';
 import { Watch, type WatchTarget } from '../../kube/watch.ts';
 import type { TrackedReleases } from '../state/releases.ts';
-import { Topics, type Interests } from './interests.ts';
+import { Topics, type ReleaseIndex } from './interests.ts';
 import type { Leadership } from './leadership.ts';
 import type { Scheduler } from './scheduler.ts';
 import {
@@ -25,19 +25,22 @@ export interface WatchesParts {
   readonly namespace: string | undefined;
   readonly isInScope: (release: HelmRelease) => boolean;
   readonly releases: TrackedReleases;
-  readonly interests: Interests;
+  readonly releaseIndex: ReleaseIndex;
   readonly scheduler: Scheduler;
   readonly leadership: Leadership;
   readonly log: Logger;
   readonly signal: AbortSignal;
 }
 
-/** Watches everything that a release's CRDs depend on, and queues the releases concerned. No decision rests on it alone. */
+/**
+ * Watches everything that a release's CRDs depend on, and queues the affected releases. The watches only trigger
+ * reconciles, which read what they need from the API server.
+ */
 export class Watches {
-  /** Releases of every shard, so that their number can be compared with the API server's count. */
+  /** The releases of every shard, so that their number can be compared with the API server's count. */
   readonly releases: Store<HelmRelease, ReleaseSummary>;
   readonly sources: ReadonlyMap<SourceKind, Store<Source, SourceSummary>>;
-  /** Sources by the path of their artifact. */
+  /** The sources by the URL path of their artifact. */
   readonly paths = new Topics();
   readonly all: readonly Watch<KubeObject>[];
   readonly #parts: WatchesParts;
@@ -58,17 +61,20 @@ export class Watches {
     ];
   }
 
-  /** Queues every release, or those that `wanted` picks. */
-  queueAll(wanted: (ours: NonNullable<ReleaseSummary['ours']>) => boolean = () => true): void {
+  /** Queues every annotated release, or those that `wanted` picks. */
+  queueAll(wanted: (annotated: NonNullable<ReleaseSummary['annotated']>) => boolean = () => true): void {
     for (const key of this.releases.keys()) {
-      const ours = this.releases.get(key)?.ours;
-      if (ours && wanted(ours)) this.#parts.scheduler.now(key, 'routine');
+      const annotated = this.releases.get(key)?.annotated;
+      if (annotated && wanted(annotated)) this.#parts.scheduler.now(key, 'routine');
     }
   }
 
-  /** Only metadata, and only as a trigger. What is decided is read with each release's own identity. */
+  /**
+   * Watches the metadata of a cluster's CRDs, only as a trigger. A reconcile reads the CRDs with the release's own
+   * identity.
+   */
   watchCrds({ client, cluster }: Pick<Target, 'client' | 'cluster'>, signal: AbortSignal): Watch<KubeObject> {
-    const { interests, releases, scheduler, log } = this.#parts;
+    const { releaseIndex, releases, scheduler, log } = this.#parts;
     const name = cluster === LOCAL_CLUSTER ? 'CustomResourceDefinition' : `CustomResourceDefinition on ${cluster}`;
     const store = new Store<KubeObject, string>(
       { name, client, path: crdPath, metadataOnly: true, log, signal },
@@ -76,10 +82,10 @@ export class Watches {
         summarize: ({ metadata }) => keyOf(originOf(metadata) ?? { name: '' }),
         onChange: (crd, _before, origin = '') => {
           const listing = store.watch.state !== 'up';
-          for (const key of [...interests.shippersOf(cluster, crd), origin]) {
+          for (const key of [...releaseIndex.shippersOf(cluster, crd), origin]) {
             const release = releases.get(key);
             if (!release) continue;
-            release.memo.invalidate();
+            release.outcomeCache.invalidate();
             release.on({ type: 'changed', what: 'crd' });
             scheduler.now(key, listing ? 'routine' : 'urgent');
           }
@@ -103,36 +109,37 @@ export class Watches {
 
   #queue(keys: readonly string[], watch: Watch<KubeObject>): void {
     for (const key of keys)
-      if (this.releases.get(key)?.ours) this.#parts.scheduler.now(key, watch.state === 'up' ? 'urgent' : 'routine');
+      if (this.releases.get(key)?.annotated)
+        this.#parts.scheduler.now(key, watch.state === 'up' ? 'urgent' : 'routine');
   }
 
   #releaseChanged(key: string, before: ReleaseSummary | undefined, after: ReleaseSummary | undefined): void {
-    const { interests, releases, scheduler } = this.#parts;
-    interests.sources.set(key, after?.source ? [after.source] : []);
-    interests.references.set(key, after?.ours?.references ?? []);
+    const { releaseIndex, releases, scheduler } = this.#parts;
+    releaseIndex.sources.set(key, after?.source ? [after.source] : []);
+    releaseIndex.references.set(key, after?.annotated?.references ?? []);
     if (after) this.#track(key, before, after);
-    if (before?.ours?.signal !== after?.ours?.signal || (!after && releases.get(key)))
+    if (before?.annotated?.fingerprint !== after?.annotated?.fingerprint || (!after && releases.get(key)))
       scheduler.now(key, this.releases.watch.state === 'up' ? 'urgent' : 'routine');
 
-    this.#queue(interests.references.keysOf(`HelmRelease/${key}`), this.releases.watch);
+    this.#queue(releaseIndex.references.keysOf(`HelmRelease/${key}`), this.releases.watch);
     if ((['uid', 'annotations', 'deployed'] as const).every((field) => before?.[field] === after?.[field])) return;
-    const waiting = interests.waitingForOwner(key);
-    for (const other of waiting) releases.get(other)?.memo.invalidate();
+    const waiting = releaseIndex.waitingForOwner(key);
+    for (const other of waiting) releases.get(other)?.outcomeCache.invalidate();
     this.#queue(waiting, this.releases.watch);
   }
 
   #track(
     key: string,
     before: ReleaseSummary | undefined,
-    { ours, uid, generation, annotations }: ReleaseSummary,
+    { annotated, uid, generation, annotations }: ReleaseSummary,
   ): void {
-    if (!ours) return;
+    if (!annotated) return;
     const { isLeader } = this.#parts.leadership;
     const release = this.#parts.releases.ensure(key, uid);
-    const known = before?.uid === uid ? before : undefined;
-    if (!known?.ours || !isLeader) release.on({ type: 'attempt-given', attempt: ours.attempt });
-    // A new generation wakes helm-controller by itself. An annotation does not.
-    if (isLeader && known && known.annotations !== annotations && known.generation === generation)
+    const previous = before?.uid === uid ? before : undefined;
+    if (!previous?.annotated || !isLeader) release.on({ type: 'attempt-given', attempt: annotated.attempt });
+    // helm-controller reconciles a new generation by itself, but has to be woken for a changed annotation.
+    if (isLeader && previous && previous.annotations !== annotations && previous.generation === generation)
       release.on({ type: 'changed', what: 'annotations' });
   }
 
@@ -145,15 +152,16 @@ export class Watches {
           source,
           [after?.url, after?.previousUrl].flatMap((url) => requestPathOf(url) ?? []),
         );
-        if (before?.signal !== after?.signal) this.#queue(this.#parts.interests.consumersOf(source), store.watch);
+        if (before?.fingerprint !== after?.fingerprint)
+          this.#queue(this.#parts.releaseIndex.consumersOf(source), store.watch);
       },
     });
     return store;
   }
 
-  /** Keeps nothing, and lists nothing: a cluster can have very many of these. */
+  /** Watches ConfigMaps or Secrets without listing or caching them, because a cluster can have very many. */
   #watchReferenced(kind: string, resource: string): Watch<KubeObject> {
-    const { api, namespace, interests, log, signal } = this.#parts;
+    const { api, namespace, releaseIndex, log, signal } = this.#parts;
     const watch: Watch<KubeObject> = new Watch(
       {
         name: kind,
@@ -173,7 +181,7 @@ export class Watches {
           this.queueAll(({ references }) => references.some((reference) => reference.startsWith(`${kind}/`)));
           return metadata.resourceVersion;
         },
-        event: ({ metadata }) => this.#queue(interests.references.keysOf(`${kind}/${keyOf(metadata)}`), watch),
+        event: ({ metadata }) => this.#queue(releaseIndex.references.keysOf(`${kind}/${keyOf(metadata)}`), watch),
       },
     );
     return watch;
