@@ -1,8 +1,8 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { getHeapStatistics } from 'node:v8';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import type { TrackedReleases } from './state/releases.ts';
-import type { LastReconcile } from './state/tracked.ts';
+import type { TrackedReleases } from './state/tracked-release.ts';
+import type { LastReconcile } from './state/tracking-state.ts';
 
 /** The gauges read these values at each scrape, so the series of a deleted release disappear with it. */
 export interface Readings {

@@ -14,7 +14,7 @@ import type { Migration } from '../plan/verdict.ts';
 import type { MigrationRecord } from '../report/migrated.ts';
 import type { ReconcileParts, Reconcile } from './reconcile.ts';
 import { MigrationJob, moveBack, type JobContext } from './migration-job.ts';
-import type { TrackedRelease } from './state/releases.ts';
+import type { TrackedRelease } from './state/tracked-release.ts';
 import type { Scheduler } from './watch/scheduler.ts';
 
 type Parts = Pick<ReconcileParts, 'observer' | 'reporter' | 'leadership' | 'log'> & {

@@ -1,6 +1,6 @@
 // Decides when a release is reconciled again, and when helm-controller is woken.
 import { holdOf, type Outcome } from '../report/outcome.ts';
-import type { TrackingState } from './state/tracked.ts';
+import type { TrackingState } from './state/tracking-state.ts';
 
 /**
  * How often an object that blocks a release is checked. No watch shows its correction, and a check is one small

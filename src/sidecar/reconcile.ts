@@ -6,8 +6,8 @@ import type { Reporter } from './events/reporter.ts';
 import type { Trigger } from '../plan/write-permission.ts';
 import type { Metrics } from './metrics.ts';
 import type { Migrations } from './migrations.ts';
-import type { TrackedRelease } from './state/releases.ts';
-import type { ReleaseIndex } from './watch/interests.ts';
+import type { TrackedRelease } from './state/tracked-release.ts';
+import type { ReleaseIndex } from './watch/release-index.ts';
 import type { Leadership } from './watch/leadership.ts';
 
 /** The long-lived objects and settings that every reconcile uses. */

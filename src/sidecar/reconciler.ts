@@ -9,10 +9,10 @@ import type { ReleaseInputs, ReadOptions } from '../observe/cluster/inputs.ts';
 import type { AnnotationWriter } from './events/annotation-writer.ts';
 import { isComplete } from '../plan/decision.ts';
 import { configReports, failureOutcome, holdOf, waitingOutcome, type Outcome } from '../report/outcome.ts';
-import { cachedOutcome, reconcileCrds } from './converge.ts';
+import { cachedOutcome, reconcileCrds } from './reconcile-crds.ts';
 import type { ReconcileParts } from './reconcile.ts';
 import { recheckDelayMs, wakeAfter } from './pacing.ts';
-import type { TrackedRelease, TrackedReleases } from './state/releases.ts';
+import type { TrackedRelease, TrackedReleases } from './state/tracked-release.ts';
 import type { Scheduler } from './watch/scheduler.ts';
 
 export interface ReconcilerParts extends ReconcileParts {

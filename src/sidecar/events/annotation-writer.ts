@@ -7,7 +7,7 @@ import { releaseLogger } from '../../flux/events.ts';
 import { dropsRequests, unhandledRequests, releaseKey, REQUESTED_AT } from '../../flux/release.ts';
 import { STATE_ANNOTATION } from '../../flux/state-annotation.ts';
 import type { HelmRelease } from '../../flux/types.ts';
-import { decode, encode, type AnnotationState } from './journal.ts';
+import { decode, encode, type AnnotationState } from './annotation-state.ts';
 
 const CONFLICT_RETRIES = 5;
 const MAX_RETRY_MS = 600_000;

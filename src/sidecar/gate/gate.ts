@@ -10,7 +10,7 @@ import { keyOf } from '../../kube/objects.ts';
 import { mapConcurrently, withTimeout } from '../../concurrency.ts';
 import { holdOf } from '../../report/outcome.ts';
 import type { Reconciler } from '../reconciler.ts';
-import type { SourceLookup, Match } from './lookup.ts';
+import type { SourceLookup, Match } from './source-lookup.ts';
 
 /** 307 lets the download through, 404 means "not yet", and 409 means that the release is held. */
 export type Answer =

@@ -8,8 +8,8 @@ import { METADATA_LIST } from '../../kube/client.ts';
 import { crdPath, keyOf, resourcePath, type KubeList, type KubeObject } from '../../kube/objects.ts';
 import { Store } from '../../kube/store.ts';
 import { Watch, type WatchTarget } from '../../kube/watch.ts';
-import type { TrackedReleases } from '../state/releases.ts';
-import { Topics, type ReleaseIndex } from './interests.ts';
+import type { TrackedReleases } from '../state/tracked-release.ts';
+import { Topics, type ReleaseIndex } from './release-index.ts';
 import type { Leadership } from './leadership.ts';
 import type { Scheduler } from './scheduler.ts';
 import {

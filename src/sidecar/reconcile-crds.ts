@@ -14,7 +14,7 @@ import { writesOf } from '../plan/plan.ts';
 import { isSkip } from '../plan/verdict.ts';
 import { failureOutcome, invalidOutcome, planOutcome, waitingOutcome, type Outcome } from '../report/outcome.ts';
 import { attemptStatusOf } from './state/attempts.ts';
-import { applyPlan } from './carry-out.ts';
+import { applyPlan } from './apply-plan.ts';
 import { writePermissionFor } from '../plan/write-permission.ts';
 import type { ReconcileParts, Reconcile } from './reconcile.ts';
 

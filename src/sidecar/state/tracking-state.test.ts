@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { writePermissionFor } from '../../plan/write-permission.ts';
 import { recheckDelayMs, wakeAfter } from '../pacing.ts';
-import { nextState, INITIAL_STATE } from './tracked.ts';
+import { nextState, INITIAL_STATE } from './tracking-state.ts';
 
 const PASS = { kind: 'pass', state: 'current', reports: [] };
 const HOLD = { kind: 'hold', state: 'refused', reports: [{ id: 'loss', holds: true }] };

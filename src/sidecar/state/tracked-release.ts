@@ -1,7 +1,7 @@
 import { DriftHistory } from '../../observe/cluster/drift.ts';
 import { OutcomeCache } from '../../observe/cluster/outcome-cache.ts';
 import type { Outcome } from '../../report/outcome.ts';
-import { nextState, INITIAL_STATE, type TrackingState, type TrackingEvent } from './tracked.ts';
+import { nextState, INITIAL_STATE, type TrackingState, type TrackingEvent } from './tracking-state.ts';
 
 /** What the sidecar keeps in memory for one annotated release: its state, which only events change, and two caches. */
 export class TrackedRelease {

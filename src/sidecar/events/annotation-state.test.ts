@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { NAME, planFor, stamped } from '../../../testing/facts.ts';
-import { decode, encode, withReports, unsentReports } from './journal.ts';
+import { decode, encode, withReports, unsentReports } from './annotation-state.ts';
 import { appliedChangesOf } from '../../report/applied.ts';
 import { report } from '../../report/report.ts';
 import { interruptedWriteReports } from './unsent.ts';

@@ -3,7 +3,7 @@ import { sourceKey, sourceKeyOf } from '../../flux/release.ts';
 import { SOURCE_KINDS, type HelmRelease, type Source, type SourceRef } from '../../flux/types.ts';
 import { METADATA_LIST } from '../../kube/client.ts';
 import { keyOf, type KubeList, type KubeObject } from '../../kube/objects.ts';
-import type { ReleaseIndex } from '../watch/interests.ts';
+import type { ReleaseIndex } from '../watch/release-index.ts';
 import { requestPathOf } from '../watch/summaries.ts';
 import type { Watches } from '../watch/watches.ts';
 
