@@ -84,7 +84,7 @@ export interface CrdFacts {
   /** `crds.exclude` names the CRD, and yet a hook or Helm may apply it. */
   readonly excluded?: boolean;
   readonly copy: Marks & { readonly digest: string };
-  /** A post-renderer may change the CRD and could not be run, so our copy need not be Helm's. */
+  /** A post-renderer may change the CRD and could not be run, so Helm's copy may differ from this one. */
   readonly postRendered?: boolean;
   /** The CRD's template calls `lookup` for the CRD, and the sidecar renders without access to the cluster. */
   readonly lookedUp?: boolean;

@@ -59,7 +59,7 @@ export class Metrics {
       (series: (lastReconcile: LastReconcile) => [string[], number]) =>
       ({ releases }: Readings) =>
         [...releases].flatMap(([key, tracked]): [string[], number][] => {
-          const { lastReconcile } = tracked.state.history;
+          const { lastReconcile } = tracked.state.remembered;
           const [labels, value] = lastReconcile?.state ? series(lastReconcile) : [];
           return labels ? [[[...key.split('/'), ...labels], value ?? 0]] : [];
         });

@@ -51,7 +51,7 @@ export function wakeAfter(
   outcome: Outcome,
   { inputs, canComeToGate, hasUnhandledRequest, now }: WakeOptions,
 ): Wake {
-  const { changed, requestedInputs } = state.history;
+  const { changed, requestedInputs } = state.remembered;
   if (hasUnhandledRequest) return { why: undefined, pauseMs: POLL_MS };
   if (state.phase === 'turned-away' && outcome.kind === 'pass') {
     // A check without writes can pass while the writes at the gate keep failing, so repeated wake-ups back off.

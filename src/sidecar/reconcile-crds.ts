@@ -89,7 +89,7 @@ async function planAndApply(parts: ReconcileParts, reconcile: Reconcile, policy:
   const ignoresTemplates = policy === 'Skip' && inputs.config.templates === 'check';
   const config = ignoresTemplates ? { ...inputs.config, templates: 'ignore' as const } : inputs.config;
   const job = { ...inputs, config, ...(await observer.charts.load(inputs)) };
-  const { history } = tracked.on(
+  const { remembered } = tracked.on(
     policy === 'Skip'
       ? { type: 'attempt-given', attempt: attemptOf(release) }
       : { type: 'status-read', inputs, chart: job.identity, gated },
@@ -97,8 +97,8 @@ async function planAndApply(parts: ReconcileParts, reconcile: Reconcile, policy:
   const situation = {
     trigger,
     gated,
-    attemptStatus: attemptStatusOf(history.attempts, inputs, job.identity),
-    settled: history.settledInputs === inputs.key,
+    attemptStatus: attemptStatusOf(remembered.attempts, inputs, job.identity),
+    settled: remembered.settledInputs === inputs.key,
   };
   const position = positionOf(job, situation);
   const { mayWrite, tooEarly } = writePermissionFor(position);
@@ -106,7 +106,7 @@ async function planAndApply(parts: ReconcileParts, reconcile: Reconcile, policy:
     const outcome = waitingOutcome({ waiting: 'helm-controller has yet to attempt this revision' }, inputs.config);
     // If only the values from `valuesFrom` are new, helm-controller may not notice them for a whole interval. So it is
     // woken if a CRD has changed in the meantime.
-    return { outcome: { ...outcome, needsGate: history.changed.crd && hasAttempted(release, job.identity) } };
+    return { outcome: { ...outcome, needsGate: remembered.changed.crd && hasAttempted(release, job.identity) } };
   }
 
   const collected = await observer.charts.collect(job);
@@ -130,7 +130,7 @@ async function planAndApply(parts: ReconcileParts, reconcile: Reconcile, policy:
   const servedMarginMs = rendersNothing(job.chart) ? 0 : parts.servedMarginMs;
   // The plan is made again if a CRD changes between the check and the write, or if a write without a dry run fails.
   const planUntilNoConflict = async (conflicts = 0): Promise<ReconcileResult> => {
-    const maySkipDryRun = mayWrite && conflicts === 0 && !history.lastReconcile?.held;
+    const maySkipDryRun = mayWrite && conflicts === 0 && !remembered.lastReconcile?.held;
     const observed = observer.plan(job, collected, { ...options, dryRun: maySkipDryRun ? 'unless-new' : 'always' });
     try {
       return await applyAndDecide({ ...parts, servedMarginMs }, reconcile, await observed, mayWrite);

@@ -61,7 +61,7 @@ export class Reconciler {
       const result = cached ?? (await this.#locks.run([key], () => reconcileCrds(this.#parts, reconcile)));
       if (result.kind !== 'pass') return result;
       // helm-controller read the release before the sidecar did, and may still act on a rename that was just reverted.
-      if (tracked.state.history.stoppedReinstall)
+      if (tracked.state.remembered.stoppedReinstall)
         return waitingOutcome({ waiting: 'helm-controller must first read it again' }, inputs.config);
       return cached !== undefined || (await observer.inputs.areCurrent(inputs))
         ? result
@@ -107,7 +107,7 @@ export class Reconciler {
       const tracked = releases.ensure(key, release.metadata.uid);
       // A crash or an admission policy may have kept a hold out of `flux-crds/state`, but the Ready condition shows it.
       const showsHold =
-        !tracked.state.history.lastReconcile && conditionOf(release, 'Ready')?.message?.includes('409 flux-crds:');
+        !tracked.state.remembered.lastReconcile && conditionOf(release, 'Ready')?.message?.includes('409 flux-crds:');
       if (leadership.isLeader && (reporter.annotationStateOf(release).held || showsHold))
         tracked.on({ type: 'found-turned-away', source: sourceKeyOf(release) });
       if (!leadership.isLeader && tracked.state.phase !== 'turned-away') return;
@@ -156,7 +156,7 @@ export class Reconciler {
       now,
     });
     // If the gate has answered a request in the meantime, its result is newer than this one.
-    const overtaken = tracked.state.history.gateAnswers !== before.history.gateAnswers;
+    const overtaken = tracked.state.remembered.gateAnswers !== before.remembered.gateAnswers;
     if (wake.why && !overtaken) tracked.on({ type: wake.why, inputs, now, cause: holdOf(outcome)?.id });
     try {
       await this.#publish(tracked, reconciled, { wake: wake.why !== undefined });
@@ -164,7 +164,7 @@ export class Reconciler {
       tracked.on({ type: 'wake-failed' });
       throw error;
     }
-    tracked.on({ type: 'handled', changed: before.history.changed });
+    tracked.on({ type: 'handled', changed: before.remembered.changed });
     if (before.phase !== 'turned-away') return;
 
     if (outcome.kind === 'pass') this.#parts.scheduler.later(key, wake.why ? 0 : (wake.pauseMs ?? 0));
@@ -172,7 +172,7 @@ export class Reconciler {
       wake.why === 'cleared' || outcome.kind === 'wait' || before.source !== sourceKeyOf(release);
     if (before.siblingsWoken || !noLongerBlocksSource) return;
     await this.#wakeSiblings(key, before.source);
-    if (tracked.state.history.gateAnswers === before.history.gateAnswers) tracked.on({ type: 'siblings-woken' });
+    if (tracked.state.remembered.gateAnswers === before.remembered.gateAnswers) tracked.on({ type: 'siblings-woken' });
   }
 
   /**
@@ -183,20 +183,20 @@ export class Reconciler {
     const { reporter, scheduler } = this.#parts;
     const { release, outcome, inputs, start } = reconciled;
     const { kind, waiting, reports } = outcome;
-    const before = tracked.state.history.lastReconcile;
+    const before = tracked.state.remembered.lastReconcile;
     const now = Date.now();
-    const { phase, history } = tracked.on({ type: 'reconciled', outcome, now });
+    const { phase, remembered } = tracked.on({ type: 'reconciled', outcome, now });
     const log = (): Logger => releaseLogger(this.#parts.log, release.metadata);
     if (kind === 'retry') log().error({ error: reports[0]?.message }, 'reconciliation failed, retrying');
     if (waiting !== undefined && waiting !== before?.waiting)
       log().info({ cause: waiting }, 'release is left alone for now');
     if (kind === 'pass' && before?.state === undefined) log().info('CRDs compared');
 
-    const delay = recheckDelayMs(outcome, now - (history.lastReconcile?.since ?? now), now - start);
+    const delay = recheckDelayMs(outcome, now - (remembered.lastReconcile?.since ?? now), now - start);
     if (delay !== undefined) scheduler.later(releaseKey(release), delay);
-    const { bypassed } = history.changed;
+    const { bypassed } = remembered.changed;
     const found = {
-      reports: history.lastReconcile?.quiet ? [] : reports,
+      reports: remembered.lastReconcile?.quiet ? [] : reports,
       complete: isComplete(outcome),
       turnedAway: phase === 'turned-away' && (kind === 'hold' || kind === 'retry' || undefined),
       bypassed: bypassed ?? (passing ? false : undefined),

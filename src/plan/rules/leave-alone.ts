@@ -21,7 +21,7 @@ export const createOnly: Rule = ({ live }, { policy }) => (live && policy === 'C
 export const unchanged: Rule = (crd, intent) =>
   crd.live?.diffToChart.same && !crd.live.narrowedByOthers && isMarked(crd, intent) ? UNCHANGED : undefined;
 
-/** `spec.versions` is an atomic list, so any edit of a schema takes the whole list from our field manager. */
+/** `spec.versions` is an atomic list, so any edit of a schema takes the whole list from the sidecar's field manager. */
 const hasOurSchemas = ({ managedFields = [] }: CrdMetadata): boolean =>
   managedFields.some((owner) => owner.manager === FIELD_MANAGER && owns(owner, 'spec', 'versions'));
 

@@ -43,9 +43,7 @@ function wakeUpAnnotations({ requests }: CachedAnnotation): Record<string, strin
   return Object.fromEntries([REQUESTED_AT, ...requests].map((key) => [key, now]));
 }
 
-/**
- * Makes the sidecar's only writes to a HelmRelease: `flux-crds/state`, and the annotations that wake helm-controller.
- */
+/** Makes the sidecar's only writes to a HelmRelease: `flux-crds/state`, and the wake-up annotations. */
 export class AnnotationWriter {
   readonly #api: FluxApi;
   readonly #log: Logger;
@@ -114,10 +112,7 @@ export class AnnotationWriter {
     });
   }
 
-  /**
-   * Asks helm-controller to reconcile. If the cluster refuses the write, helm-controller still retries by itself,
-   * later.
-   */
+  /** Asks helm-controller to reconcile. If the write is refused, helm-controller still retries later by itself. */
   async wake(release: HelmRelease): Promise<void> {
     try {
       await this.#requestReconcile(release, CONFLICT_RETRIES);

@@ -83,10 +83,7 @@ export class Reporter {
     });
   }
 
-  /**
-   * Drops the key `writing` that an earlier version of the sidecar left, and reports the writes that `plan` shows were
-   * made.
-   */
+  /** Drops the `writing` that an earlier sidecar version left, and reports the writes that `plan` shows were made. */
   async closeInterruptedWrites(release: HelmRelease, plan?: Plan, revision?: string): Promise<void> {
     if (!this.annotationStateOf(release).writing) return;
     await this.#update(release, {
@@ -113,10 +110,7 @@ export class Reporter {
     await (wake ? work : withTimeout(ANNOTATION_WAIT_MS, work));
   }
 
-  /**
-   * Sends the `owed` events that an earlier version of the sidecar left, under their stored ids, and then drops the
-   * key.
-   */
+  /** Sends the `owed` events that an earlier sidecar version left, under their stored ids, and drops the key. */
   #sendOwed(release: HelmRelease): void {
     const { uid } = release.metadata;
     const { owed } = this.annotationStateOf(release);

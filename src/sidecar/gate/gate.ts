@@ -19,7 +19,7 @@ export type Answer =
 export const notYet = (cause: string): Answer => ({ status: 404, cause });
 
 /** The longest that a request waits for the work on CRDs. The wait blocks one of helm-controller's four workers. */
-export const WORK_DEADLINE_MS = 10_000;
+const WORK_DEADLINE_MS = 10_000;
 
 /** Whether the release has a `crds.policy` under which the gate may hold it. */
 function isGuarded(release: HelmRelease): boolean {

@@ -14,7 +14,7 @@ const MAX_PHRASE_CHARS = 700;
  * Builds the HTTP reason phrase, which is all that helm-controller shows of an answer. Before v1.5.5, helm-controller
  * uses the phrase as a format string, so `%` is replaced.
  */
-export function reasonPhrase(cause: string): string {
+function reasonPhrase(cause: string): string {
   const line = `flux-crds: ${cause}`.replace(/\s+/g, ' ').replace(/[^ -~]|%/g, '?');
   return line.length > MAX_PHRASE_CHARS ? `${line.slice(0, MAX_PHRASE_CHARS - 3)}...` : line;
 }

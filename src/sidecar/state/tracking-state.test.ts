@@ -34,7 +34,7 @@ test.for([
   ['a third', [PASS, RETRY, RETRY, RETRY], { state: 'failed', quiet: false, since: 1 }],
   ['a new cause', [RETRY, HOLD, HOLD], { since: 1, repeats: 2 }],
 ])('the last reconcile after %s', ([, outcomes, expected]) =>
-  expect(after(outcomes.map(reconciled)).history.lastReconcile).toMatchObject(expected),
+  expect(after(outcomes.map(reconciled)).remembered.lastReconcile).toMatchObject(expected),
 );
 
 test.for([

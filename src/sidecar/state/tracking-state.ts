@@ -41,7 +41,8 @@ export interface LastReconcile {
   readonly quiet: boolean;
 }
 
-interface History {
+/** What the sidecar remembers of a release in every phase. */
+interface Remembered {
   readonly attempts: Attempts;
   readonly lastReconcile?: LastReconcile;
   /**
@@ -60,13 +61,16 @@ interface History {
   readonly requestedInputs?: string;
 }
 
-export type TrackingState = Phase & { readonly history: History };
+export type TrackingState = Phase & { readonly remembered: Remembered };
 
-export const INITIAL_STATE: TrackingState = { phase: 'free', history: { attempts: {}, gateAnswers: 0, changed: {} } };
+export const INITIAL_STATE: TrackingState = {
+  phase: 'free',
+  remembered: { attempts: {}, gateAnswers: 0, changed: {} },
+};
 
 export type TrackingEvent =
-  | { readonly type: 'changed'; readonly what: keyof History['changed'] }
-  | { readonly type: 'handled'; readonly changed: History['changed'] }
+  | { readonly type: 'changed'; readonly what: keyof Remembered['changed'] }
+  | { readonly type: 'handled'; readonly changed: Remembered['changed'] }
   /** helm-controller made this attempt while the sidecar was not responsible for the release. */
   | { readonly type: 'attempt-given'; readonly attempt: string }
   | {
@@ -108,8 +112,8 @@ function lastReconcileAfter(before: LastReconcile | undefined, outcome: Outcome,
   };
 }
 
-function historyAfter(history: History, event: TrackingEvent): Partial<History> {
-  const { attempts, changed, gateAnswers } = history;
+function rememberedAfter(remembered: Remembered, event: TrackingEvent): Partial<Remembered> {
+  const { attempts, changed, gateAnswers } = remembered;
   switch (event.type) {
     case 'changed':
       return { changed: { ...changed, [event.what]: true } };
@@ -124,7 +128,7 @@ function historyAfter(history: History, event: TrackingEvent): Partial<History> 
     case 'settled':
       return { settledInputs: event.inputs };
     case 'reconciled':
-      return { lastReconcile: lastReconcileAfter(history.lastReconcile, event.outcome, event.now) };
+      return { lastReconcile: lastReconcileAfter(remembered.lastReconcile, event.outcome, event.now) };
     case 'passed':
       return { gateAnswers: gateAnswers + 1, attempts: event.inputs ? afterPass(attempts, event.inputs) : attempts };
     case 'turned-away':
@@ -157,5 +161,8 @@ function phaseAfter(current: Phase, event: TrackingEvent): Phase {
 }
 
 export function nextState(state: TrackingState, event: TrackingEvent): TrackingState {
-  return { ...phaseAfter(state, event), history: { ...state.history, ...historyAfter(state.history, event) } };
+  return {
+    ...phaseAfter(state, event),
+    remembered: { ...state.remembered, ...rememberedAfter(state.remembered, event) },
+  };
 }
