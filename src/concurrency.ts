@@ -1,9 +1,12 @@
 import PQueue from 'p-queue';
 
-/** This many keep the API server busy, while few parsed CRDs are in memory at once. */
+/** Three CRDs at a time keep the API server busy, while few parsed CRDs are in memory at once. */
 const CRDS_AT_ONCE = 3;
 
-/** Maps a few items at a time. After a failure no more start, and the error is thrown once the rest have ended. */
+/**
+ * Maps a few items at a time. After a failure no further item starts, and the error is thrown once the running ones
+ * end.
+ */
 export async function mapConcurrently<T, R>(items: readonly T[], work: (item: T) => Promise<R>): Promise<R[]> {
   const queue = new PQueue({ concurrency: CRDS_AT_ONCE });
   const results: R[] = [];
@@ -21,23 +24,24 @@ export async function mapConcurrently<T, R>(items: readonly T[], work: (item: T)
   return results;
 }
 
-/** Runs work that shares a key one after the other. A call queues for all its keys at once, so none can deadlock. */
+/** Runs work that shares a key in sequence. A call queues for all its keys at once, so two calls cannot deadlock. */
 export class KeyedLock {
-  readonly #tails = new Map<string, Promise<unknown>>();
+  /** For each key, a promise that resolves when the last work queued for it has ended. */
+  readonly #lastQueued = new Map<string, Promise<unknown>>();
 
   async run<T>(keys: readonly string[], work: () => Promise<T>): Promise<T> {
-    const result = Promise.all(keys.flatMap((key) => this.#tails.get(key) ?? [])).then(work);
-    const tail = result.catch(() => undefined);
-    for (const key of keys) this.#tails.set(key, tail);
+    const result = Promise.all(keys.flatMap((key) => this.#lastQueued.get(key) ?? [])).then(work);
+    const ended = result.catch(() => undefined);
+    for (const key of keys) this.#lastQueued.set(key, ended);
     try {
       return await result;
     } finally {
-      for (const key of keys) if (this.#tails.get(key) === tail) this.#tails.delete(key);
+      for (const key of keys) if (this.#lastQueued.get(key) === ended) this.#lastQueued.delete(key);
     }
   }
 
   async idle(): Promise<void> {
-    while (this.#tails.size > 0) await Promise.all(this.#tails.values());
+    while (this.#lastQueued.size > 0) await Promise.all(this.#lastQueued.values());
   }
 }
 

@@ -1,3 +1,4 @@
+// The errors that callers tell apart, mainly to decide whether trying again can help.
 /** Input that is wrong as it stands. Trying again cannot help, and the message is safe to show. */
 export class InputError extends Error {}
 
@@ -17,7 +18,9 @@ export class TooLargeError extends Error {}
 export class ApiError extends Error {
   readonly status: number;
   readonly retryAfterSeconds: number;
-  /** With a 410: the token with which a list goes on, among the objects as they are now. */
+  /**
+   * A 410 for an expired list may carry this token, with which the list continues among the objects as they are now.
+   */
   continuation?: string;
 
   constructor(status: number, message: string, retryAfterSeconds = 0) {
@@ -31,7 +34,10 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
   return error instanceof ApiError && statuses.includes(error.status);
 }
 
-/** A 500 is left out: the API server also uses it for faults of the request and for a dead conversion webhook. */
+/**
+ * Tells whether trying again may help. A 500 does not count, because the API server also answers so for a faulty
+ * request and for a conversion webhook that is down.
+ */
 export function isTransient(error: unknown): boolean {
   return error instanceof TransientError || hasStatus(error, 401, 429, 502, 503, 504);
 }

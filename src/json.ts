@@ -1,6 +1,5 @@
-import { createHash } from 'node:crypto';
-
 // JSON as Kubernetes and Helm handle it: 64-bit integers stay exact, and `__proto__` is a key like any other.
+import { createHash } from 'node:crypto';
 
 /** An integer that a double cannot hold. `JSON.stringify` writes its digits unchanged. */
 export interface ExactInteger {
@@ -30,7 +29,7 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value) && !isExactInteger(value);
 }
 
-// These three read a value that nobody has validated, and take one of the wrong type as empty.
+// These three functions read a value that nobody has validated, and take a value of the wrong type as empty.
 export const asString = (value: Json | undefined): string => (typeof value === 'string' ? value : '');
 export const asObject = (value: Json | undefined): JsonObject => (isObject(value) ? value : {});
 export const asArray = (value: Json | undefined): Json[] => (Array.isArray(value) ? value : []);
@@ -52,7 +51,9 @@ export function setOwn(object: JsonObject, key: string, value: Json): void {
   else object[key] = value;
 }
 
-/** Lays `top` over `base`, map by map. The result shares whatever only one side has, and neither side is changed. */
+/**
+ * Merges `top` over `base`, map by map. Neither is changed, and the result shares the values that only one of them has.
+ */
 export function mergeDeep(base: JsonObject, top: JsonObject): JsonObject {
   const merged = { ...base };
   for (const [key, value] of Object.entries(top)) {

@@ -1,21 +1,24 @@
+// What `flux-crds audit` reads about each HelmRelease. auditor.ts fills these types, and rules.ts finds faults in them.
 import { hasStatus, messageOf } from '../errors.ts';
+import type { UnreadChart } from '../observe/cluster/source-charts.ts';
 import type { PlannedCrd } from '../plan/plan.ts';
 
 /** Something that an audit could not check. */
 export type AuditGap = { readonly crd?: string } & (
-  | { readonly cause: 'no-chart' }
+  | UnreadChart
   | { readonly cause: 'timeout'; readonly seconds: number }
-  | { readonly cause: 'no-artifact'; readonly source: string }
-  /** The source offers another chart than the deployed one. */
-  | { readonly cause: 'moved'; readonly deployed: string; readonly offered: string; readonly hasRecord: boolean }
+  /**
+   * The source no longer has the deployed chart. `hasRecord` tells whether Helm's record of that chart could be read.
+   */
+  | { readonly cause: 'moved'; readonly deployed: string; readonly inSource: string; readonly hasRecord: boolean }
   | {
-      readonly cause: 'download' | 'values' | 'render' | 'objects' | 'error';
+      readonly cause: 'values' | 'render' | 'objects' | 'error';
       readonly message: string;
       readonly forbidden?: boolean;
     }
 );
 
-export const gapOf = (cause: Extract<AuditGap, { message: string }>['cause'], error: unknown): AuditGap => ({
+export const gapOf = (cause: 'values' | 'render' | 'objects' | 'error', error: unknown): AuditGap => ({
   cause,
   message: messageOf(error),
   forbidden: hasStatus(error, 403),
@@ -28,18 +31,17 @@ export interface AuditedCrd {
   readonly planned?: PlannedCrd;
   readonly live?: {
     readonly uid: string;
-    /** The HelmRelease that its labels name. */
+    /** The HelmRelease that the CRD's labels name. */
     readonly origin?: string;
     readonly storage: string;
     readonly storedVersions: readonly string[];
   };
-  /** One object that an uninstall would delete with it. */
+  /** One object that an uninstall would delete along with the CRD. */
   readonly endangered?: string;
 }
 
-/** All that the findings on one HelmRelease rest on. */
-export interface Audited {
-  /** As `namespace/name`. */
+export interface AuditedRelease {
+  /** The HelmRelease, as `namespace/name`. */
   readonly release: string;
   readonly gaps: readonly AuditGap[];
   /** Absent if nothing could be compared. */
@@ -50,7 +52,7 @@ export interface AuditedChart {
   readonly name: string;
   readonly version: string;
   readonly cluster: string;
-  /** Otherwise it is the one that Helm is to install. */
+  /** False if Helm has deployed nothing yet, and this is the chart that it is to install. */
   readonly deployed: boolean;
   /** The release has `crds.policy: CreateReplace`. */
   readonly guarded: boolean;

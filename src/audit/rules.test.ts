@@ -70,7 +70,7 @@ test.for([
 });
 
 const gap = (cause, more = {}) => ({ gaps: [{ cause, message: 'it broke', ...more }] });
-const MOVED = { deployed: 'app 1.0.0', offered: 'app 2.0.0' };
+const MOVED = { deployed: 'app 1.0.0', inSource: 'app 2.0.0' };
 test.for([
   [{ planned: COLOR }, 'behind chart app 1.1.0, and lacks v1.spec.color', 'crds.policy: CreateReplace'],
   [{ planned: COLOR, chart: { guarded: true } }, 'lacks', 'flux-crds plan --release apps/a'],

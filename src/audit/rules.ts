@@ -1,12 +1,12 @@
 // The rules of `flux-crds audit`, one for each kind of finding. src/report/audit.ts has the words for what they find.
 import type { PlannedChange } from '../plan/plan.ts';
-import type { Audited, AuditedChart, AuditedCrd, AuditGap } from './audited.ts';
+import type { AuditedChart, AuditedCrd, AuditedRelease, AuditGap } from './audited.ts';
 
 /** Who can bring a CRD up to the chart's copy. */
 export type CatchUp =
   { readonly by: 'install' | 'helm' | 'sidecar' | 'nobody' } | { readonly by: 'other-owner'; readonly owner: string };
 
-export type Finding =
+export type AuditFinding =
   | { readonly kind: 'unprotected'; readonly crd: string; readonly object: string }
   | {
       readonly kind: 'outdated';
@@ -19,8 +19,8 @@ export type Finding =
   | { readonly kind: 'old-version'; readonly crd: string; readonly old: readonly string[]; readonly storage: string }
   | { readonly kind: 'not-compared'; readonly gap: AuditGap };
 
-export interface ReleaseFindings extends Pick<Audited, 'release' | 'chart'> {
-  readonly findings: readonly Finding[];
+export interface ReleaseFindings extends Pick<AuditedRelease, 'release' | 'chart'> {
+  readonly findings: readonly AuditFinding[];
 }
 
 /** One release's copy of a CRD. */
@@ -31,10 +31,10 @@ interface ShippedCrd {
   /** The other releases that ship this CRD to the same cluster. */
   readonly others: readonly { readonly release: string; readonly crd: AuditedCrd }[];
   /** The releases whose CRDs are all known. */
-  readonly complete: ReadonlySet<string>;
+  readonly fullyRead: ReadonlySet<string>;
 }
 
-type AuditRule = (shipped: ShippedCrd) => Finding | undefined;
+type AuditRule = (shipped: ShippedCrd) => AuditFinding | undefined;
 
 function catchUpOf({ chart, crd }: ShippedCrd): CatchUp {
   const owner = crd.planned?.owner;
@@ -57,13 +57,12 @@ const missing: AuditRule = (shipped) =>
     ? { kind: 'missing', crd: shipped.crd.name, catchUp: catchUpOf(shipped) }
     : undefined;
 
-const shared: AuditRule = ({ release, crd, others, complete }) => {
+const shared: AuditRule = ({ release, crd, others, fullyRead }) => {
   const names = others.map((other) => other.release);
-  // The CRD's labels still tell of an owner whose own chart could not be read.
+  // An owner whose chart could not be read is still known from the CRD's labels.
   const { origin = release } = crd.live ?? {};
-  const isUnread =
-    crd.planned?.owner.kind === 'other' && ![release, ...names].includes(origin) && !complete.has(origin);
-  if (isUnread) names.push(origin);
+  const isOriginUnread = ![release, ...names].includes(origin) && !fullyRead.has(origin);
+  if (crd.planned?.owner.kind === 'other' && isOriginUnread) names.push(origin);
   const templated = crd.templated || others.some((other) => other.crd.templated);
   return names.length > 0 ? { kind: 'shared', crd: crd.name, others: names, templated } : undefined;
 };
@@ -78,14 +77,14 @@ const RULES = [unprotected, outdated, missing, shared, oldVersion];
 /** Two kubeconfigs may name one cluster differently, so a CRD that exists is known by its uid. */
 const identityOf = ({ cluster }: AuditedChart, { name, live }: AuditedCrd): string => live?.uid ?? `${cluster} ${name}`;
 
-export function findingsOf(audited: readonly Audited[]): ReleaseFindings[] {
+export function findingsOf(audited: readonly AuditedRelease[]): ReleaseFindings[] {
   const copies = audited.flatMap(({ release, chart }) => chart?.crds.map((crd) => ({ release, chart, crd })) ?? []);
   const shippers = Map.groupBy(copies, ({ chart, crd }) => identityOf(chart, crd));
-  const complete = new Set(audited.filter(({ gaps }) => gaps.length === 0).map(({ release }) => release));
+  const fullyRead = new Set(audited.filter(({ gaps }) => gaps.length === 0).map(({ release }) => release));
   return audited.map(({ release, chart, gaps }) => {
     const found = chart?.crds.flatMap((crd) => {
       const others = shippers.get(identityOf(chart, crd))?.filter((other) => other.release !== release) ?? [];
-      return RULES.flatMap((rule) => rule({ release, chart, crd, others, complete }) ?? []);
+      return RULES.flatMap((rule) => rule({ release, chart, crd, others, fullyRead }) ?? []);
     });
     return {
       release,

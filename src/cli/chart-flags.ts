@@ -1,3 +1,4 @@
+// Reads the chart argument and the --exclude flag, which `list`, `plan` and `diff` share.
 import { missingDependencies } from '../chart/dependencies.ts';
 import { parseExclusion, type Exclusion } from '../chart/exclusion.ts';
 import { loadArchive, loadPath } from '../chart/load.ts';
@@ -5,7 +6,7 @@ import { isOci, pullChart, withoutCredentials } from '../chart/pull.ts';
 import { InputError } from '../errors.ts';
 import { plainIdentity } from '../flux/release.ts';
 import type { JsonObject } from '../json.ts';
-import type { LoadedChart } from '../observe/cluster/charts.ts';
+import type { LoadedChart } from '../observe/collector.ts';
 import { readValuesFlags, type ValuesFlags } from './values-flags.ts';
 
 export interface PullFlags {
@@ -39,7 +40,7 @@ export async function chartFromArgument(argument: string, flags: PullFlags): Pro
   return { origin, chart, identity: plainIdentity(chart.metadata) };
 }
 
-/** The values of `-f` and `--set`, for a command that has no cluster and no release. */
+/** Reads the values of `-f` and `--set`, for a command that has no cluster and no release. */
 export const valuesFromFlags = async (flags: ValuesFlags): Promise<JsonObject> =>
   (await readValuesFlags(flags, {})).values();
 

@@ -1,3 +1,4 @@
+// Works out helm-controller's settings for a command: from its Deployment, or from the flags that mirror its own.
 import { hasStatus } from '../errors.ts';
 import type { FluxApi } from '../flux/api.ts';
 import {
@@ -36,13 +37,13 @@ export function settingsFromFlags({
   };
 }
 
-/** For reads that only refine the answer. */
+/** Turns a 403 into undefined. This is the `catch` handler for a read that the command can do without. */
 export function unlessForbidden(error: unknown): undefined {
   if (!hasStatus(error, 403)) throw error;
   return undefined;
 }
 
-/** The settings of the helm-controller Deployment if it can be read, and otherwise those of the flags. */
+/** Reads the settings from the helm-controller Deployment, or from the flags if it is missing or may not be read. */
 export async function managerSettings(
   api: FluxApi,
   flags: ClusterFlags & { readonly fluxNamespace: string },

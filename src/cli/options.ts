@@ -1,18 +1,19 @@
+// The flags and argument parsers that several commands share.
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { messageOf } from '../errors.ts';
 import { parseBoolean } from '../flux/manager-settings.ts';
 
 export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
-export function wholeNumber(least: number): (text: string) => number {
+export function wholeNumber(minimum: number): (text: string) => number {
   return (text) => {
-    if (!/^\d+$/.test(text) || Number(text) < least)
-      throw new InvalidArgumentError(`It must be a whole number, at least ${least}.`);
+    if (!/^\d+$/.test(text) || Number(text) < minimum)
+      throw new InvalidArgumentError(`It must be a whole number, at least ${minimum}.`);
     return Number(text);
   };
 }
 
-/** A boolean in Go's style: `--flag` or `--flag=false`. */
+/** Defines a boolean flag in Go's style: `--flag` or `--flag=false`. */
 export function toggle(flag: string, description: string, fallback: boolean): Option {
   const option = new Option(`${flag} [boolean]`, description).default(fallback).preset('true');
   // Commander would take a flag that starts with --no- for the negation of another.

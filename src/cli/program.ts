@@ -1,13 +1,13 @@
 import { Command } from 'commander';
 import packageJson from '../../package.json' with { type: 'json' };
 import { defineAudit } from './audit/flags.ts';
-import { defineList } from './list/flags.ts';
 import { defineDiff } from './diff/flags.ts';
+import { defineList } from './list/flags.ts';
 import { defineMigrate } from './migrate/flags.ts';
 import { definePlan } from './plan/flags.ts';
 import { defineRun } from './run/flags.ts';
 
-/** Each command is loaded when it runs, so that `list` does not pay for the Kubernetes client. */
+/** Each command imports its code only when it runs, so that `list` does not load the Kubernetes client. */
 export function buildProgram(): Command {
   const program = new Command('flux-crds')
     .description(packageJson.description)

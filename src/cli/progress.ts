@@ -3,7 +3,7 @@ import { printable } from './terminal.ts';
 const WIDTH = 24;
 const REDRAW_MS = 100;
 
-/** One line on standard error that is drawn anew as the work goes on. It shows only on a terminal. */
+/** A progress bar on standard error, which is drawn only on a terminal. */
 export class Progress {
   #drawnAt = 0;
 

@@ -1,3 +1,5 @@
+// Reads a HelmRelease that is passed with -f, as Git, `kustomize build` or `kubectl get` has it. The same files may
+// hold the ConfigMaps and Secrets of its `valuesFrom`.
 import { posix } from 'node:path';
 import * as z from 'zod/mini';
 import { InputError } from '../errors.ts';
@@ -8,16 +10,14 @@ import type { DataObject, FindData } from '../flux/values.ts';
 import { isObject, type Json, type JsonObject } from '../json.ts';
 import { keyOf } from '../kube/objects.ts';
 
-// A HelmRelease that is given with -f, as Git, `kustomize build` or `kubectl get` has it.
-
 export interface FileObject {
   readonly file: string;
   readonly object: JsonObject;
 }
 
 /** What tells one HelmRelease from the others in a file. */
-export interface Wanted {
-  /** Of the HelmRelease, or of its Helm release. */
+export interface ReleaseSelector {
+  /** The name of the HelmRelease, or of its Helm release. */
   readonly name?: string;
   readonly namespace?: string;
   readonly chart?: string;
@@ -27,37 +27,44 @@ const ConfigData = z.object({ data: StringMap, stringData: StringMap });
 
 const sameNamespace = (a: string | undefined, b: string | undefined): boolean => !a || !b || a === b;
 
-function lookUp(objects: readonly FileObject[], kind: string, name: string, namespace: string): FileObject | undefined {
-  return objects.findLast(
-    ({ object: { kind: own, metadata } }) =>
-      own === kind &&
-      isObject(metadata) &&
-      metadata.name === name &&
-      sameNamespace(namespace, metadata.namespace as string | undefined),
-  );
+function findObject(
+  objects: readonly FileObject[],
+  kind: string,
+  name: string,
+  namespace: string,
+): FileObject | undefined {
+  return objects.findLast(({ object }) => {
+    const { metadata } = object;
+    if (object.kind !== kind || !isObject(metadata)) return false;
+    return metadata.name === name && sameNamespace(namespace, metadata.namespace as string | undefined);
+  });
 }
 
-/** The last part of the chart's name, path or OCI URL. */
-function chartOf({ metadata, spec: { chart, chartRef } }: HelmRelease, objects: readonly FileObject[]): string {
+/** Returns the last part of the chart's name, path or OCI URL. */
+function chartNameOf({ metadata, spec: { chart, chartRef } }: HelmRelease, objects: readonly FileObject[]): string {
   const { kind = '', name = '', namespace = metadata.namespace } = chartRef ?? {};
-  const source = lookUp(objects, kind, name, namespace)?.object.spec;
+  const source = findObject(objects, kind, name, namespace)?.object.spec;
   const address = chart?.spec.chart ?? (isObject(source) ? (source.chart ?? source.url) : name);
   return typeof address === 'string' ? posix.basename(address) : '';
 }
 
-export const isNamed = (release: HelmRelease, name: string | undefined): boolean =>
+export const matchesName = (release: HelmRelease, name: string | undefined): boolean =>
   [undefined, release.metadata.name, helmNamesOf(release).helmName].includes(name);
 
-export const isIn = (release: HelmRelease, namespace: string | undefined): boolean =>
+export const matchesNamespace = (release: HelmRelease, namespace: string | undefined): boolean =>
   sameNamespace(release.metadata.namespace, namespace) || release.spec.targetNamespace === namespace;
 
-/** The only HelmRelease among the objects, or else the only one that is wanted. */
-export function releaseAmong(objects: readonly FileObject[], { name, namespace, chart }: Wanted): HelmRelease {
+/** Returns the only HelmRelease among the objects, or else the only one that the selector matches. */
+export function selectRelease(
+  objects: readonly FileObject[],
+  { name, namespace, chart }: ReleaseSelector,
+): HelmRelease {
   const all = objects
     .filter(({ object }) => object.kind === 'HelmRelease')
     .map(({ object, file }) => parseHelmReleaseManifest(object, file));
-  const named = all.length > 1 ? all.filter((release) => isNamed(release, name) && isIn(release, namespace)) : all;
-  const [only, other] = named.length > 1 ? named.filter((release) => chartOf(release, objects) === chart) : named;
+  const named =
+    all.length > 1 ? all.filter((release) => matchesName(release, name) && matchesNamespace(release, namespace)) : all;
+  const [only, other] = named.length > 1 ? named.filter((release) => chartNameOf(release, objects) === chart) : named;
   if (only && !other) return only;
   const keys = all.map(({ metadata }) => keyOf(metadata));
   const listed = `${keys.slice(0, 5).join(', ')}${keys.length > 5 ? ', ...' : ''}`;
@@ -68,30 +75,33 @@ export function releaseAmong(objects: readonly FileObject[], { name, namespace, 
   );
 }
 
-/** Looks among the objects first. One that SOPS has encrypted can be read only from the cluster. */
-export function findAmong(objects: readonly FileObject[], { metadata }: HelmRelease, elsewhere: FindData): FindData {
+/** Looks a ConfigMap or a Secret up in the files. `fallback` is asked if they lack it, or if SOPS has encrypted it. */
+export function findInFiles(objects: readonly FileObject[], { metadata }: HelmRelease, fallback: FindData): FindData {
   return async (kind, name): Promise<DataObject | undefined> => {
-    const found = lookUp(objects, kind, name, metadata.namespace);
-    if (!found || found.object.sops) return elsewhere(kind, name);
+    const found = findObject(objects, kind, name, metadata.namespace);
+    if (!found || found.object.sops) return fallback(kind, name);
     const { data, stringData = {} } = parseObject(ConfigData, withoutNulls(found.object), `${found.file}: the ${kind}`);
     const encoded = Object.entries(stringData).map(([key, value]) => [key, Buffer.from(value).toString('base64')]);
     return { data: { ...data, ...(Object.fromEntries(encoded) as Record<string, string>) } };
   };
 }
 
-/** The paths of the values that are no more than a `${variable}`, and so may turn into a condition's true or false. */
+/**
+ * Lists the paths of the values that are only a `${variable}`. Such a value may switch a subchart or a CRD on or off.
+ */
 function variablesIn(node: Json | undefined, path: readonly string[] = []): string[] {
   if (typeof node === 'string') return /^\$\{[^}]+\}$/.test(node) ? [path.join('.')] : [];
   return isObject(node) ? Object.entries(node).flatMap(([key, child]) => variablesIn(child, [...path, key])) : [];
 }
 
-/** What Flux would add to the values, and a file does not tell. */
-export function gapsIn({ spec }: HelmRelease, values: JsonObject): string[] {
-  const [variables, files = []] = [variablesIn(values), spec.chart?.spec.valuesFiles];
+/** Warns of what Flux would add to the values, and the file does not show. */
+export function incompleteValuesWarnings({ spec }: HelmRelease, values: JsonObject): string[] {
+  const variables = variablesIn(values);
+  const files = spec.chart?.spec.valuesFiles ?? [];
   const more = variables.length > 3 ? ` and ${variables.length - 3} more` : '';
   return [
     variables.length > 0 &&
       `the variable in ${variables.slice(0, 3).join(', ')}${more} is not substituted; give a value that matters with --set`,
     files.length > 0 && `spec.chart.spec.valuesFiles is not applied; pass ${files.join(', ')} with -f, ahead of it`,
-  ].filter((gap) => gap !== false);
+  ].filter((warning) => warning !== false);
 }

@@ -1,3 +1,4 @@
+// Reads -f and --set as Helm does. A file may also be a HelmRelease, whose values then take that file's place.
 import { readFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import { setValues } from '../chart/strvals.ts';
@@ -7,7 +8,7 @@ import { InputError, messageOf } from '../errors.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { composeValues, type FindData, type ValuesSettings } from '../flux/values.ts';
 import { isObject, type JsonObject } from '../json.ts';
-import type { FileObject, Wanted } from './release-file.ts';
+import type { FileObject, ReleaseSelector } from './release-file.ts';
 import { warn } from './terminal.ts';
 
 export interface ValuesFlags {
@@ -15,48 +16,55 @@ export interface ValuesFlags {
   readonly set?: readonly string[];
 }
 
-interface Surroundings {
-  /** What the files are laid over. */
+interface MergeOptions {
+  /** The values that the files are merged over. */
   readonly base?: JsonObject;
-  /** Where `valuesFrom` is looked up, after the files. */
+  /** Looks up an object of `valuesFrom` that the files lack. */
   readonly find?: FindData;
-  /** The HelmRelease's, which its file may not state. */
+  /** The HelmRelease's namespace, which its file may not state. */
   readonly namespace?: string;
   readonly settings?: ValuesSettings;
 }
 
-/** What `-f` and `--set` give. */
-export interface Given {
-  /** The HelmRelease in one of the files. */
+/** What the user has passed with `-f` and `--set`. */
+export interface UserValues {
+  /** The HelmRelease, if one of the files has one. */
   readonly release?: HelmRelease;
-  /** Lays each file and then `--set` over the base, as Helm does. The HelmRelease stands for its values. */
-  values(surroundings?: Surroundings): Promise<JsonObject>;
+  /** Merges each file in order, and then `--set`. */
+  values(options?: MergeOptions): Promise<JsonObject>;
+}
+
+interface ValuesFile {
+  readonly file: string;
+  readonly data: Buffer;
+  /** The Kubernetes objects in the file. A plain values file has none. */
+  readonly objects: readonly FileObject[];
 }
 
 const KINDS = ['HelmRelease', 'ConfigMap', 'Secret', 'OCIRepository', 'HelmChart'];
-const GROUP = 'helm.toolkit.fluxcd.io/';
+const HELM_GROUP = 'helm.toolkit.fluxcd.io/';
 
-/** The documents that a HelmRelease is, or may refer to. The others of a whole `kustomize build` are not parsed. */
+/** Parses a file's HelmReleases and the objects that they may refer to. The rest of a `kustomize build` is skipped. */
 function objectsIn(data: Buffer, file: string): FileObject[] {
   const tally = new YamlTally();
   const objects = splitDocuments(data, file)
-    .filter((document) => [...KINDS, GROUP].some((word) => document.data.includes(word)))
+    .filter((document) => [...KINDS, HELM_GROUP].some((word) => document.data.includes(word)))
     .map((document) => parseYaml(document, tally))
     .flatMap((object) => (isObject(object) && Array.isArray(object.items) && object.apiVersion ? object.items : object))
     .filter(isObject);
-  if (
-    objects.some(
-      ({ apiVersion, kind }) =>
-        typeof apiVersion === 'string' && apiVersion.startsWith(GROUP) && kind !== 'HelmRelease',
-    )
-  )
+  const hasWrongKind = ({ apiVersion, kind }: JsonObject): boolean =>
+    typeof apiVersion === 'string' && apiVersion.startsWith(HELM_GROUP) && kind !== 'HelmRelease';
+  if (objects.some(hasWrongKind))
     throw new InputError(`${file}: an object with this apiVersion must have kind: HelmRelease`);
   return objects
     .filter(({ kind, apiVersion, spec }) => KINDS.includes(kind as string) && (apiVersion ?? spec) !== undefined)
     .map((object) => ({ file, object }));
 }
 
-function laySet(values: JsonObject, expressions: readonly string[]): JsonObject {
+const mergeFiles = (base: JsonObject, files: readonly ValuesFile[]): JsonObject =>
+  files.map(({ file, data }) => parseValuesFile(data, file)).reduce(mergeValues, base);
+
+function applySetFlags(values: JsonObject, expressions: readonly string[]): JsonObject {
   for (const expression of expressions) {
     try {
       setValues(values, expression, 'typed');
@@ -67,40 +75,49 @@ function laySet(values: JsonObject, expressions: readonly string[]): JsonObject 
   return values;
 }
 
-/** Without a cluster, what the files lack is unknown, not absent. */
-const findNowhere =
+/** Without a cluster, an object that the files lack may still exist. So even an optional one gets a warning. */
+const findWithoutCluster =
   ({ spec }: HelmRelease): FindData =>
   (kind, name) => {
-    const lack = `valuesFrom: ${kind} ${name} is not among the files, or is encrypted; pass it with another -f`;
-    if (spec.valuesFrom?.some((entry) => entry.kind === kind && entry.name === name && !entry.optional))
-      throw new InputError(lack);
-    warn(`${lack}. It is optional, and left out`);
+    const message = `valuesFrom: ${kind} ${name} is not among the files, or is encrypted; pass it with another -f`;
+    if (spec.valuesFrom?.some((reference) => reference.kind === kind && reference.name === name && !reference.optional))
+      throw new InputError(message);
+    warn(`${message}. It is optional, and left out`);
     return Promise.resolve(undefined);
   };
 
-export async function readValuesFlags({ values: paths = [], set = [] }: ValuesFlags, wanted: Wanted): Promise<Given> {
-  const files: { file: string; data: Buffer; objects: FileObject[] }[] = [];
+export async function readValuesFlags(
+  { values: paths = [], set = [] }: ValuesFlags,
+  selector: ReleaseSelector,
+): Promise<UserValues> {
+  const files: ValuesFile[] = [];
   for (const file of paths) {
     const data = file === '-' ? await buffer(process.stdin) : await readFile(file);
     files.push({ file, data, objects: objectsIn(data, file) });
   }
-  const lay = (base: JsonObject, layers: typeof files): JsonObject =>
-    layers.map(({ file, data }) => parseValuesFile(data, file)).reduce(mergeValues, base);
-  const place = files.findIndex(({ objects }) => objects.some(({ object }) => object.kind === 'HelmRelease'));
-  if (place < 0) return { values: ({ base = {} } = {}) => Promise.resolve(laySet(lay(base, files), set)) };
+  const releaseIndex = files.findIndex(({ objects }) => objects.some(({ object }) => object.kind === 'HelmRelease'));
+  if (releaseIndex < 0)
+    return { values: ({ base = {} } = {}) => Promise.resolve(applySetFlags(mergeFiles(base, files), set)) };
 
-  const { findAmong, gapsIn, releaseAmong } = await import('./release-file.ts');
+  const { findInFiles, incompleteValuesWarnings, selectRelease } = await import('./release-file.ts');
   const objects = files.flatMap((file) => file.objects);
-  const release = releaseAmong(objects, wanted);
-  const plain = (layers: typeof files): typeof files => layers.filter((file) => file.objects.length === 0);
+  const release = selectRelease(objects, selector);
+  const isPlain = (file: ValuesFile): boolean => file.objects.length === 0;
+  const filesBefore = files.slice(0, releaseIndex).filter(isPlain);
+  const filesAfter = files.slice(releaseIndex).filter(isPlain);
   return {
     release,
-    async values({ base = {}, find = findNowhere(release), namespace = release.metadata.namespace, settings } = {}) {
-      const placed = { ...release, metadata: { ...release.metadata, namespace } };
-      const own = await composeValues(placed, findAmong(objects, placed, find), settings);
-      const below = mergeValues(lay(base, plain(files.slice(0, place))), own);
-      const values = laySet(lay(below, plain(files.slice(place))), set);
-      gapsIn(release, values).forEach(warn);
+    async values({
+      base = {},
+      find = findWithoutCluster(release),
+      namespace = release.metadata.namespace,
+      settings,
+    } = {}) {
+      const namespaced = { ...release, metadata: { ...release.metadata, namespace } };
+      const releaseValues = await composeValues(namespaced, findInFiles(objects, namespaced, find), settings);
+      const merged = mergeValues(mergeFiles(base, filesBefore), releaseValues);
+      const values = applySetFlags(mergeFiles(merged, filesAfter), set);
+      incompleteValuesWarnings(release, values).forEach(warn);
       return values;
     },
   };

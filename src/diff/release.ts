@@ -54,8 +54,8 @@ function leftBehind(
 function unknownValues({ before, after }: ReleaseChange): string[] {
   const sides = [before, after].flatMap((side) => side ?? []);
   const mayMatter = sides.some(
-    ({ mayTemplate, entries, chart }) =>
-      mayTemplate || entries.some(({ chart: owner }) => owner !== chart.metadata.name),
+    ({ mayTemplate, objects, chart }) =>
+      mayTemplate || objects.some(({ chart: owner }) => owner !== chart.metadata.name),
   );
   const effect = mayMatter ? 'They may switch CRDs on or off' : 'No CRD of this chart depends on values';
   return [...new Set(sides.flatMap((side) => side.unknownValues ?? []))].map(
@@ -130,8 +130,8 @@ export async function compareRelease(change: ReleaseChange): Promise<ReleaseView
     return { ...view, result, crds: [], objects: [], deleted, notes, held: null, unknown: [] };
   }
 
-  const entries = after.entries.filter(({ templated }) => !renderFailure || !templated);
-  const { plan, release, pairs } = await planChange(change, { ...after, entries });
+  const entries = after.objects.filter(({ templated }) => !renderFailure || !templated);
+  const { plan, release, pairs } = await planChange(change, { ...after, objects: entries });
   const { config } = after;
   const outcome =
     config.policy === 'invalid' ? invalidOutcome(config) : planOutcome(plan, release, { ...config, problems: [] });

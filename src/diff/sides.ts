@@ -34,12 +34,12 @@ export function sideCollector(options: RenderOptions): CollectSide {
       const capabilities = { kubeVersion: options.kubeVersion, apiVersions: apiVersionsOf(coming) };
       return Promise.resolve({ isUpgrade, capabilities });
     });
-    return { ...chart, ...collected, entries: collected.entries.map(undescribed) };
+    return { ...chart, ...collected, objects: collected.objects.map(undescribed) };
   };
 }
 
 /** The CRDs that a side installs, by name. Of a hook's copy and another, the other is the one that is written. */
 export function crdsOf(side: Side | undefined): Map<string, ChartObject> {
-  const withStatus = (wanted: string): ChartObject[] => side?.entries.filter(({ status }) => status === wanted) ?? [];
+  const withStatus = (wanted: string): ChartObject[] => side?.objects.filter(({ status }) => status === wanted) ?? [];
   return new Map([...withStatus('hook'), ...withStatus('included')].map((object) => [object.manifest.name, object]));
 }

@@ -1,3 +1,4 @@
+// Reads HelmReleases and their sources with the pod's identity, at whichever API version the cluster prefers.
 import { TransientError } from '../errors.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { discover } from '../kube/discovery.ts';
@@ -9,7 +10,6 @@ export type FluxKind = 'HelmRelease' | SourceKind;
 
 const GROUPS = ['helm.toolkit.fluxcd.io', 'source.toolkit.fluxcd.io'];
 
-/** Flux's objects, at whichever API version the cluster prefers, read with the pod's identity. */
 export class FluxApi {
   readonly client: KubeClient;
   readonly #served = new Map<string, { apiVersion: string; resource: string }>();
@@ -19,7 +19,9 @@ export class FluxApi {
     this.client = client;
   }
 
-  /** A kind that is missing keeps its last version, since an API server that is starting lists no CRDs yet. */
+  /**
+   * Runs discovery again. A kind that is missing keeps its last version, since a starting API server lists no CRDs yet.
+   */
   rediscover(): Promise<void> {
     this.#discovering ??= discover(this.client)
       .then((resources) => {
@@ -30,12 +32,13 @@ export class FluxApi {
     return this.#discovering;
   }
 
-  /** Undefined if the cluster does not serve the kind. */
+  /** Returns the URL path of an object or a list, or undefined if the cluster does not serve the kind. */
   async path(kind: FluxKind, namespace?: string, name?: string): Promise<string | undefined> {
     if (!this.#served.has(kind)) await this.rediscover();
     return this.knownPath(kind, namespace, name);
   }
 
+  /** Like `path`, but never runs discovery. */
   knownPath(kind: FluxKind, namespace?: string, name?: string): string | undefined {
     const served = this.#served.get(kind);
     return served && resourcePath(served.apiVersion, served.resource, namespace, name);
@@ -54,12 +57,16 @@ export class FluxApi {
     return release && parseHelmRelease(release);
   }
 
-  /** Returns the new resourceVersion. If one is given, the release must still have it. */
+  /**
+   * Patches a HelmRelease's annotations, and returns its new resourceVersion. If `resourceVersion` is given, the patch
+   * fails unless the release still has it.
+   */
   async annotate(key: string, annotations: Record<string, string | null>, resourceVersion?: string): Promise<string> {
     const [namespace, name = ''] = key.split('/');
-    const [path, patch] = [await this.releasePath(namespace, name), { metadata: { annotations, resourceVersion } }];
-    return (await this.client.mergePatch<KubeObject>(path, patch, { fieldManager: 'flux-crds' })).metadata
-      .resourceVersion;
+    const path = await this.releasePath(namespace, name);
+    const patch = { metadata: { annotations, resourceVersion } };
+    const { metadata } = await this.client.mergePatch<KubeObject>(path, patch, { fieldManager: 'flux-crds' });
+    return metadata.resourceVersion;
   }
 
   async source({ kind, namespace, name }: SourceRef): Promise<Source | undefined> {

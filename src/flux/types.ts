@@ -1,3 +1,4 @@
+// The parts of Flux's HelmRelease and source APIs that flux-crds reads. The names are Flux's own.
 import type { JsonObject } from '../json.ts';
 import type { KubeObject } from '../kube/objects.ts';
 
@@ -32,6 +33,7 @@ export interface KustomizePatch {
   readonly target?: { readonly group?: string; readonly kind?: string; readonly name?: string };
 }
 
+/** One revision of the Helm release, from the HelmRelease's `status.history`. */
 export interface Snapshot {
   readonly name?: string;
   readonly namespace?: string;

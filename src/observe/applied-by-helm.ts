@@ -1,7 +1,7 @@
 // Selects the copies of CRDs that Helm, its hooks or helm-controller are about to apply, whatever the sidecar writes.
 import type { ChartObject } from '../chart/collect.ts';
-import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
 import type { Manifest } from '../chart/manifests.ts';
+import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
 import { isInstalled } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { CrdFacts } from '../plan/facts.ts';
@@ -13,27 +13,30 @@ function runsAsHook({ annotations }: Manifest, release: HelmRelease): boolean {
   return !release.spec[action]?.disableHooks && (annotations[HOOK_ANNOTATION]?.includes(action) ?? false);
 }
 
-/** The existing CRDs that Helm is about to put in its manifest. A CRD whose render we cannot trust is left out. */
-export function enteringManifest(
-  entries: readonly ChartObject[],
+/**
+ * Selects the live CRDs that Helm is about to put in its manifest. A CRD is left out if our render may differ from
+ * Helm's.
+ */
+export function enteringHelmManifest(
+  objects: readonly ChartObject[],
   crds: readonly CrdFacts[],
   intent: Intent,
 ): Manifest[] {
   if (!helmWillAct(intent) || intent.templatesLeftToHelm || intent.policy === 'Skip') return [];
   const existing = crds.filter(({ live }) => live && !live.metadata.deletionTimestamp).map(({ name }) => name);
-  return entries
+  return objects
     .filter(({ templated, lookedUp, postRendered }) => templated && !lookedUp && !postRendered)
     .filter(({ status, manifest }) => status !== 'hook' && existing.includes(manifest.name))
     .map(({ manifest }) => manifest);
 }
 
-/** The excluded CRDs that Helm, or a hook of the chart, is about to apply all the same. */
+/** Selects the CRDs that `crds.exclude` names, and that Helm or a hook of the chart is about to apply all the same. */
 export async function appliedDespiteExclusion(
-  entries: readonly ChartObject[],
+  objects: readonly ChartObject[],
   { chart, intent, render }: ObserveContext,
 ): Promise<ChartObject[]> {
   if (intent.policy === 'Skip' || (intent.templatesLeftToHelm && !intent.newVersion)) return [];
-  const excluded = entries.filter(({ status }) => status === 'excluded');
+  const excluded = objects.filter(({ status }) => status === 'excluded');
   const hookMayWriteCrds =
     helmWillAct(intent) && excluded.some(({ templated }) => !templated) && (await render(true))?.hookMayWriteCrds;
   return excluded.filter(({ templated, manifest }) => {
@@ -42,7 +45,7 @@ export async function appliedDespiteExclusion(
   });
 }
 
-/** Whether Helm or helm-controller will apply this copy too, although it is not the one that we write. */
+/** Tells whether Helm or helm-controller will apply this copy too, although the sidecar writes another copy. */
 export function isAppliedByOthers(
   { status, templated, manifest }: ChartObject,
   release: HelmRelease,

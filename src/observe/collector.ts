@@ -1,7 +1,9 @@
+// Collects the CRDs that a chart ships with a release's values: the files in crds/, and what the templates and the
+// post-renderers make. Nothing here needs a cluster.
 import { selectCrds, shippedInCrds, type ChartObject, type ShippedObject } from '../chart/collect.ts';
-import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
 import type { Chart } from '../chart/load.ts';
 import type { ManifestReader } from '../chart/manifests.ts';
+import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
 import { TemplateError } from '../chart/render/process.ts';
 import { Renderer, type Programs, type RenderedChart, type RenderInput } from '../chart/render/render.ts';
 import { mayHaveHooks, mayTemplateCrds } from '../chart/render/rendered.ts';
@@ -15,7 +17,7 @@ import type { JsonObject } from '../json.ts';
 import type { Failure, LeftOut } from '../plan/facts.ts';
 
 export interface LoadedChart {
-  /** What to hand to Helm: the archive, or a path. */
+  /** The chart as the helm program takes it: the archive's bytes, or a path. */
   readonly origin: Buffer | string;
   readonly chart: Chart;
   readonly identity: ChartIdentity;
@@ -29,28 +31,31 @@ export interface ReleaseChart extends LoadedChart {
 }
 
 export interface CollectedCrds {
-  readonly entries: readonly ChartObject[];
-  /** The chart may hold templated CRDs, and they are not ignored. */
+  /** The chart's CRDs and the other objects in crds/. The `status` of each says whether it is applied. */
+  readonly objects: readonly ChartObject[];
+  /** The chart's templates may hold CRDs, and `crds.templates` does not say to ignore them. */
   readonly mayTemplate: boolean;
   readonly renderFailure?: Failure;
-  /** Undefined if the chart does not render, or if only hooks matter and it has none. */
+  /**
+   * Renders the chart at most once. Returns undefined if that fails, or if `onlyForHooks` is set and there is no hook.
+   */
   readonly render: (onlyForHooks?: boolean) => Promise<RenderedChart | undefined>;
 }
 
-/** What the cluster adds to a render. `coming` are the APIs that crds/ will have added when Helm runs. */
-export type Surroundings = (coming: readonly Api[]) => Promise<Partial<RenderInput>>;
+/** Reads the render options that depend on the cluster. The CRDs in crds/ will serve `addedApis` before Helm runs. */
+export type ReadRenderOptions = (addedApis: readonly ApiKind[]) => Promise<Partial<RenderInput>>;
 
-interface Api {
+interface ApiKind {
   readonly apiVersion: string;
   readonly kind: string;
 }
 
-/** As a template's `.Capabilities.APIVersions` has them. */
-export const apiVersionsOf = (apis: readonly Api[]): string[] =>
+/** Lists the APIs in the form that a template sees in `.Capabilities.APIVersions`. */
+export const apiVersionsOf = (apis: readonly ApiKind[]): string[] =>
   [...new Set(apis.flatMap(({ apiVersion, kind }) => [apiVersion, `${apiVersion}/${kind}`]))].sort();
 
-export const leftOutOf = (entries: readonly ChartObject[]): LeftOut[] =>
-  entries
+export const leftOutOf = (objects: readonly ChartObject[]): LeftOut[] =>
+  objects
     .filter(({ status }) => status !== 'included')
     .map(({ manifest: { kind, name }, status, reason, file, templated }) => ({
       kind,
@@ -68,7 +73,6 @@ function withCommonMetadata(crd: ShippedObject, { spec: { commonMetadata } }: He
   return { ...crd, manifest: { ...crd.manifest, labels, annotations } };
 }
 
-/** From a chart to the CRDs that it brings. It needs no cluster. */
 export class Collector {
   readonly #manifests: ManifestReader;
   readonly #renderer: Renderer;
@@ -84,50 +88,51 @@ export class Collector {
     this.#renderer = new Renderer(programs, manifests);
   }
 
-  async collect(job: ReleaseChart, surroundings: Surroundings): Promise<CollectedCrds> {
-    const { chart, values, config } = job;
+  async collect(releaseChart: ReleaseChart, readRenderOptions: ReadRenderOptions): Promise<CollectedCrds> {
+    const { chart, values, config } = releaseChart;
     const shipped = await shippedInCrds(chart, values, this.#manifests);
-    const entries = selectCrds(shipped, config.exclusion);
+    const objects = selectCrds(shipped, config.exclusion);
     let rendering: Promise<RenderedChart> | undefined;
-    const rendered = (): Promise<RenderedChart> => (rendering ??= this.#render(job, entries, surroundings));
-    const render = async (onlyForHooks = false): Promise<RenderedChart | undefined> =>
-      onlyForHooks && !mayHaveHooks(chart)
-        ? undefined
-        : rendered().catch((error: unknown) => {
-            if (isTransient(error)) throw error;
-            return undefined;
-          });
+    const renderOnce = (): Promise<RenderedChart> =>
+      (rendering ??= this.#render(releaseChart, objects, readRenderOptions));
+    const render = async (onlyForHooks = false): Promise<RenderedChart | undefined> => {
+      if (onlyForHooks && !mayHaveHooks(chart)) return undefined;
+      return renderOnce().catch((error: unknown) => {
+        if (isTransient(error)) throw error;
+        return undefined;
+      });
+    };
     const mayTemplate =
       config.templates === 'serve' || (config.templates === 'check' && mayTemplateCrds(chart, values));
-    if (!mayTemplate) return { entries, mayTemplate, render };
+    if (!mayTemplate) return { objects, mayTemplate, render };
 
     try {
-      const templated = (await this.#postRender(job, (await rendered()).crds)).map((crd) =>
-        withCommonMetadata(crd, job.release),
+      const templated = (await this.#postRender(releaseChart, (await renderOnce()).crds)).map((crd) =>
+        withCommonMetadata(crd, releaseChart.release),
       );
-      // The first copy is the one that is written.
+      // If the chart has several copies of a CRD, the first in this list is written.
       const all = config.templates === 'serve' ? [...templated, ...shipped] : [...shipped, ...templated];
-      return { entries: selectCrds(all, config.exclusion), mayTemplate, render };
+      return { objects: selectCrds(all, config.exclusion), mayTemplate, render };
     } catch (error) {
       if (isTransient(error) || (config.templates === 'serve' && !(error instanceof TemplateError))) throw error;
       const renderFailure = { message: messageOf(error), lasting: error instanceof TemplateError && error.lasting };
-      return { entries, mayTemplate, render, renderFailure };
+      return { objects, mayTemplate, render, renderFailure };
     }
   }
 
   /** Runs `spec.postRenderers` over the CRDs. A CRD that a patch deletes or renames is no longer the chart's. */
   async #postRender({ release }: ReleaseChart, rendered: readonly ShippedObject[]): Promise<ShippedObject[]> {
-    // Helm sets the hooks aside before the first post-renderer, if at all.
-    const setAside = postRendersHooks(release, this.#settings)
+    // If Helm does not post-render hooks, it sets them aside before the first post-renderer.
+    const skippedHooks = postRendersHooks(release, this.#settings)
       ? []
       : rendered.filter(({ manifest }) => HOOK_ANNOTATION in manifest.annotations);
     let crds = [...rendered];
-    for (const all of postRenderersOf(release)) {
-      const reaches = (crd: ShippedObject, patches = all): boolean =>
-        !setAside.includes(crd) && patches.some((patch) => mayPatch(patch, crd.manifest.name));
-      const targets = crds.filter((crd) => reaches(crd));
+    for (const allPatches of postRenderersOf(release)) {
+      const isTargeted = (crd: ShippedObject, patches = allPatches): boolean =>
+        !skippedHooks.includes(crd) && patches.some((patch) => mayPatch(patch, crd.manifest.name));
+      const targets = crds.filter((crd) => isTargeted(crd));
       if (targets.length === 0) continue;
-      const patches = all.filter((patch) => targets.some((crd) => reaches(crd, [patch])));
+      const patches = allPatches.filter((patch) => targets.some((crd) => isTargeted(crd, [patch])));
       const patched = await this.#renderer
         .patch(
           targets.map(({ manifest }) => manifest),
@@ -136,22 +141,24 @@ export class Collector {
         .catch(() => undefined);
       crds = crds.flatMap((crd) => {
         if (!targets.includes(crd)) return [crd];
-        const manifest = patched?.find(({ name }) => name === crd.manifest.name);
-        return patched ? (manifest ? [{ ...crd, manifest }] : []) : [{ ...crd, postRendered: true }];
+        // kustomize has failed, so our copy of the CRD may differ from Helm's.
+        if (!patched) return [{ ...crd, postRendered: true }];
+        const manifest = patched.find(({ name }) => name === crd.manifest.name);
+        return manifest ? [{ ...crd, manifest }] : [];
       });
     }
     return crds;
   }
 
   async #render(
-    job: ReleaseChart,
-    entries: readonly ChartObject[],
-    surroundings: Surroundings,
+    releaseChart: ReleaseChart,
+    objects: readonly ChartObject[],
+    readRenderOptions: ReadRenderOptions,
   ): Promise<RenderedChart> {
-    const { release, origin, chart, values } = job;
+    const { release, origin, chart, values } = releaseChart;
     const { helmName: releaseName, helmNamespace: namespace } = helmNamesOf(release);
-    const coming = entries.flatMap(({ status, manifest }) => (status === 'included' ? manifest.serves : []));
+    const addedApis = objects.flatMap(({ status, manifest }) => (status === 'included' ? manifest.serves : []));
     const input = { origin, releaseName, namespace, values, isUpgrade: isInstalled(release) };
-    return this.#renderer.render(chart, { ...input, ...(await surroundings(coming)) });
+    return this.#renderer.render(chart, { ...input, ...(await readRenderOptions(addedApis)) });
   }
 }

@@ -1,4 +1,5 @@
-// The first facts on one CRD: how the chart's copy compares with the live one.
+// Reads the facts that every CRD needs: whether it exists, and how the chart's copy compares with the live CRD.
+// needs.ts reads the costly facts.
 import type { ChartObject } from '../chart/collect.ts';
 import { compareVersions } from '../chart/versions.ts';
 import { SAME, type Comparison } from '../crd/compare.ts';
@@ -11,12 +12,16 @@ import { differenceOf, pairOf, type CrdPair } from '../plan/crd-pair.ts';
 import type { CrdFacts, LiveFacts } from '../plan/facts.ts';
 import type { ObserveContext } from './context.ts';
 
+/** The deletion of a CRD counts as stuck once it has taken longer than this. */
 const USUAL_DELETION_MS = 10_000;
 
 /** A CRD's facts, with the parsed copies that further facts are read from. */
 export interface ObservedCrd {
   readonly facts: CrdFacts;
-  /** Absent if the live CRD is known to match. `earlier` is its spec before someone else removed fields from it. */
+  /**
+   * Absent if the live CRD is known to match the chart's copy. `earlier` is the live spec as it was before someone else
+   * removed fields from it.
+   */
   readonly parsed?: CrdPair & { readonly earlier?: CrdSpec };
 }
 
@@ -26,7 +31,7 @@ function unservedOf({ metadata, spec, status }: LiveCrd): LiveFacts['unserved'] 
   return { expectation: expectationFor(metadata.name, spec, []), lacksBundle: hasPlaceholderBundle(spec) };
 }
 
-const isBefore = (version = '', other = ''): boolean => (compareVersions(version, other) ?? 0) < 0;
+const isOlder = (version = '', other = ''): boolean => (compareVersions(version, other) ?? 0) < 0;
 
 function applierOf({ status }: ChartObject): CrdFacts['appliedBy'] {
   if (status === 'included') return undefined;
@@ -41,11 +46,11 @@ function factsOf(
 ): CrdFacts {
   const { manifest, templated, lookedUp, postRendered, status } = object;
   const { name, labels, annotations, digest } = manifest;
-  const writtenBy = live && stampOf(live.metadata)?.version;
+  const writtenByVersion = live && stampOf(live.metadata)?.version;
   const appliedBy = applierOf(object);
   return {
     name,
-    // Helm applies a further copy as it does a templated one.
+    // A further copy of a CRD counts as templated, because Helm applies both in the same way.
     templated: templated || appliedBy !== undefined,
     appliedBy,
     excluded: status === 'excluded',
@@ -56,8 +61,8 @@ function factsOf(
     live: live && {
       ...live,
       stuck: Date.now() - Date.parse(live.metadata.deletionTimestamp ?? '') > USUAL_DELETION_MS,
-      fromLaterChart: isBefore(intent.chart.version, writtenBy),
-      awaitsSuccess: isBefore(lastDeployed(chart.release)?.chartVersion, writtenBy),
+      fromLaterChart: isOlder(intent.chart.version, writtenByVersion),
+      awaitsSuccess: isOlder(lastDeployed(chart.release)?.chartVersion, writtenByVersion),
       diffToChart: differenceOf(diffToChart),
     },
   };
@@ -69,13 +74,14 @@ export async function readWholeCrd(object: ChartObject, context: ObserveContext)
   const { source, intent } = context;
   const live = await source.liveCrd(name);
   const { earlier, narrowed } = (live && status === 'included' && source.memory?.noteLive(live, intent)) || {};
-  // Once its fields are put back, a templated CRD is to become what Helm last applied, less the fields that are in use.
+  // After the sidecar has put removed fields back, the goal for a templated CRD is the spec that Helm last applied.
+  // Only the fields that objects still use will stay.
   const fieldsPutBack = templated && intent.templatesLeftToHelm && narrowed !== undefined;
   const spec = fieldsPutBack ? narrowed : readSpec(manifest.readSpec(), `${file}: CRD ${name}`);
   const pair = pairOf({ name, spec, digest, templated }, live, intent);
   const unserved = live && unservedOf(live);
-  const isSettled = pair.diffToChart.same && !unserved && !earlier && !fieldsPutBack;
-  if (live && isSettled) source.memory?.noteMatch(digest, live.metadata);
+  const isUpToDate = pair.diffToChart.same && !unserved && !earlier && !fieldsPutBack;
+  if (live && isUpToDate) source.memory?.noteMatch(digest, live.metadata);
   const liveFacts = live && {
     metadata: live.metadata,
     unserved,
@@ -89,7 +95,7 @@ export async function readWholeCrd(object: ChartObject, context: ObserveContext)
   return { facts, parsed: { ...pair, earlier } };
 }
 
-/** A CRD that is known to match is neither parsed nor fetched whole. */
+/** Reads only the metadata of a CRD that is known to match the chart's copy, and reads any other CRD whole. */
 export async function readCrd(object: ChartObject, context: ObserveContext): Promise<ObservedCrd> {
   const metadata = await context.source.memory?.knownMatch(object.manifest.name, object.manifest.digest);
   return metadata ? { facts: factsOf(object, { metadata }, SAME, context) } : readWholeCrd(object, context);

@@ -1,5 +1,5 @@
-// What `observe` needs to know of the place that one release deploys to. A cluster answers from its API server. A
-// checkout answers from its earlier charts and its manifests, and says what it cannot know.
+// The questions that `observe` asks about the place to which one release deploys. A cluster answers from its API
+// server. A checkout answers from its earlier charts and its manifests, and says what it cannot know.
 import type { Manifest } from '../chart/manifests.ts';
 import type { YamlDocument } from '../chart/yaml.ts';
 import type { Comparison, Validation } from '../crd/compare.ts';
@@ -8,17 +8,23 @@ import type { CrdMetadata, CrdSpec, LiveCrd } from '../crd/types.ts';
 import type { CrdWrite } from '../crd/write.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
 import type { JsonObject } from '../json.ts';
-import type { CrdFacts, Deletion, UsageDepth, MaybeUnknown, ObjectLosses, Validity } from '../plan/facts.ts';
+import type { CrdFacts, Deletion, MaybeUnknown, ObjectLosses, UsageDepth, Validity } from '../plan/facts.ts';
 import type { Intent } from '../plan/intent.ts';
 
-/** One of the release's own objects, as Helm has deployed it and as it is about to. Undefined for any other object. */
+/**
+ * Finds a stored object in the manifest that Helm has deployed (`before`), and in the one that it is about to deploy
+ * (`after`). Returns undefined if the object does not belong to the release.
+ */
 export type OwnCopies = (object: StoredObject) => Promise<{ before: JsonObject[]; after: JsonObject[] } | undefined>;
 
 export interface LossQuery {
   readonly live: CrdSpec;
   readonly comparison: Comparison;
   readonly isOwn: OwnCheck;
-  /** What the answer is for. One blocking object is enough for a hold, narrowing goes field by field, and a warning rests on none. */
+  /**
+   * The purpose decides how many blocking objects the source remembers. One is enough to confirm a hold, narrowing
+   * needs one for each field, and a warning needs none.
+   */
   readonly purpose: 'hold' | 'narrowing' | 'warning';
   readonly signal?: AbortSignal;
 }
@@ -31,12 +37,12 @@ export interface DryRunAnswer {
 
 /** What a source remembers of CRDs from one reconcile to the next. */
 export interface CrdMemory {
-  /** The live CRD's metadata, if its spec is known to be the copy with this digest. That spares reading the CRD whole. */
+  /** Returns the live CRD's metadata, if its spec is known to match the chart's copy with this digest. */
   knownMatch(name: string, digest: string): Promise<CrdMetadata | undefined>;
   noteMatch(digest: string, metadata: CrdMetadata): void;
   /**
-   * Takes note of the live CRD. `earlier` is its spec before someone else removed fields, while those are still gone.
-   * `narrowed` is what that someone left, once the fields are put back.
+   * Remembers the live CRD, and tells whether someone else has removed fields from it. While the fields are gone,
+   * `earlier` is the spec that had them. Once the sidecar has put them back, `narrowed` is the spec without them.
    */
   noteLive(live: LiveCrd, intent: Intent): { readonly earlier?: CrdSpec; readonly narrowed?: CrdSpec };
   history(
@@ -48,18 +54,18 @@ export interface CrdMemory {
 
 export interface FactSource {
   readonly settings: Pick<ManagerSettings, 'retriesByDefault'>;
-  /** A source that serves a single plan remembers nothing. */
+  /** Absent if the source serves a single plan, as in a command. */
   readonly memory?: CrdMemory;
 
   /** Whether Helm has stored a release of this name, although the HelmRelease's status shows none. */
   isInHelmStorage(): Promise<boolean>;
-  /** Whether helm-controller will find the release as it wants it, and leave Helm alone. */
+  /** Whether helm-controller will find the release in sync, and leave Helm alone. */
   isInSync(): Promise<boolean>;
   /** Whether helm-controller's next action overwrites the CRDs of crds/ by itself. */
   fluxOverwritesCrds(): Promise<boolean>;
   /** The objects of the revision that Helm has deployed. Undefined if they cannot be read. */
   deployedObjects(): Promise<readonly YamlDocument[] | undefined>;
-  /** The CRDs in the manifest of Helm's latest revision, by which an uninstall goes. */
+  /** The CRDs in the manifest of Helm's latest revision, which is the manifest that an uninstall deletes. */
   crdsInHelmManifest(): Promise<Manifest[]>;
 
   /** The live CRDs that carry the release's origin labels. */
@@ -80,7 +86,9 @@ export interface FactSource {
   ): Promise<Validity>;
   /** Who depends on the `retired` versions of a CRD. */
   usage(live: CrdSpec, retired: readonly string[], depth: UsageDepth, intent: Intent): Promise<CrdFacts['usage']>;
-  /** Whether the CRD's webhook converts its objects from those versions to this one. */
+  /**
+   * Whether the CRD's conversion webhook can convert all objects to the version `to`, and to each version in `from`.
+   */
   conversion(spec: CrdSpec, to: string, from: readonly string[]): Promise<CrdFacts['conversion']>;
   /** One object of these CRDs that the release would not create again after an uninstall. */
   foreignObject(crds: readonly Manifest[]): Promise<Pick<Deletion, 'inUse' | 'unknown'>>;

@@ -18,6 +18,7 @@ import type { CollectedCrds, ReleaseChart } from './collector.ts';
 import type { ObserveOptions } from './context.ts';
 import type { FactSource } from './fact-source.ts';
 
+/** Adds what the HelmRelease's status tells to what the caller knows. */
 export const positionOf = ({ release, identity }: ReleaseChart, situation: Situation): Position => ({
   ...situation,
   forceRequested: situation.forceRequested ?? isForceRequested(release),
@@ -26,7 +27,9 @@ export const positionOf = ({ release, identity }: ReleaseChart, situation: Situa
   correctsDrift: correctsDrift(release),
 });
 
-/** Whether the release is in sync takes Helm's record to tell, so that is read only where the answer depends on it. */
+/**
+ * Only Helm's record tells whether the release is in sync, so the record is read only if the permission depends on it.
+ */
 async function readPermission(source: FactSource, position: Position, hasTemplated: boolean): Promise<WritePermission> {
   const permission = writePermissionFor(position);
   if (!hasTemplated || permission.templatesLeftToHelm || permission.deployed) return permission;
@@ -36,15 +39,16 @@ async function readPermission(source: FactSource, position: Position, hasTemplat
 export async function readIntent(
   source: FactSource,
   chart: ReleaseChart,
-  { entries }: CollectedCrds,
+  { objects }: CollectedCrds,
   { policy, situation, asOwner = false }: ObserveOptions,
 ): Promise<Intent> {
   const { release, config, identity } = chart;
   const { namespace, name } = release.metadata;
   const position = positionOf(chart, situation);
-  const hasTemplated = entries.some(({ templated }) => templated);
+  const hasTemplated = objects.some(({ templated }) => templated);
   const { deployed, templatesLeftToHelm } = await readPermission(source, position, hasTemplated);
-  // The uninstall of a reinstall shows in no condition. It has not begun while helm-controller waits at the gate.
+  // No condition shows that helm-controller is uninstalling in order to reinstall. While helm-controller waits at the
+  // gate, that uninstall cannot have begun.
   const mayBeReinstalling =
     reinstallCause(release, identity.name) !== undefined && (templatesLeftToHelm || !situation.gated);
   return intentOf(

@@ -7,19 +7,19 @@ import type { CrdFacts, Need, ObjectLosses, OwnObjects } from '../plan/facts.ts'
 import type { ObserveContext } from './context.ts';
 import type { ObservedCrd } from './crd-facts.ts';
 import type { LossQuery } from './fact-source.ts';
-import { ownCheck, ownCopies } from './own-objects.ts';
+import { ownCheckFor, ownCopiesFor } from './own-objects.ts';
 
-type Parsed = NonNullable<ObservedCrd['parsed']>;
+type ParsedCrd = NonNullable<ObservedCrd['parsed']>;
 
 function readLosses(
   own: OwnObjects,
   { excluded }: CrdFacts,
-  parsed: Parsed,
+  parsed: ParsedCrd,
   context: ObserveContext,
 ): Promise<ObjectLosses> {
   const { source, intent, warningChecks } = context;
   const read = async (purpose: LossQuery['purpose'], signal?: AbortSignal): Promise<ObjectLosses> => {
-    const isOwn = await ownCheck(own, parsed, context);
+    const isOwn = await ownCheckFor(own, parsed, context);
     return source.losses({
       live: (parsed.live ?? parsed.copy).spec,
       comparison: parsed.diffToChart,
@@ -37,56 +37,56 @@ function readLosses(
   return read(own === 'count' ? 'narrowing' : 'hold');
 }
 
-async function fromSchemas(
-  wanted: Need,
+async function readWithSchemas(
+  request: Need,
   facts: CrdFacts,
-  parsed: Parsed,
+  parsed: ParsedCrd,
   context: ObserveContext,
 ): Promise<Partial<CrdFacts>> {
   const { source, intent, warningChecks } = context;
   const { copy, live, diffToChart, earlier } = parsed;
   const { spec } = live ?? copy;
-  switch (wanted.need) {
+  switch (request.need) {
     case 'objects':
-      return { objects: { ...(await readLosses(wanted.own, facts, parsed, context)), own: wanted.own } };
+      return { objects: { ...(await readLosses(request.own, facts, parsed, context)), own: request.own } };
     case 'rendered': {
       const rendered = await context.render(diffToChart.newStorage === undefined);
       const objects = objectsOfKind(rendered?.documents ?? [], copy.spec.group, copy.spec.names.kind);
       return { rendered: { hookMayWriteCrds: rendered?.hookMayWriteCrds ?? false, versions: objects.map(versionIn) } };
     }
     case 'usage':
-      return { usage: await source.usage(spec, retiredBy(diffToChart.retirement), wanted.depth, intent) };
+      return { usage: await source.usage(spec, retiredBy(diffToChart.retirement), request.depth, intent) };
     case 'validity': {
       const validity = await warningChecks.run(
-        (signal) => source.validity(spec, diffToChart.validations, ownCopies(spec, context), signal),
+        (signal) => source.validity(spec, diffToChart.validations, ownCopiesFor(spec, context), signal),
         (failure) => ({ failure }),
       );
       return { validity };
     }
     case 'conversion': {
-      const converting = hasWebhook(spec) ? spec : copy.spec;
-      return { conversion: await source.conversion(converting, wanted.to, diffToChart.storedVersionsRemoved) };
+      const specWithWebhook = hasWebhook(spec) ? spec : copy.spec;
+      return { conversion: await source.conversion(specWithWebhook, request.to, diffToChart.storedVersionsRemoved) };
     }
     case 'content':
-      return { content: contentOf(parsed, wanted.shape, earlier), dryRun: undefined };
+      return { content: contentOf(parsed, request.shape, earlier), dryRun: undefined };
     case 'dry-run': {
-      const { spec: accepted, dryRun } = await source.dryRun(wanted.write, intent);
+      const { spec: accepted, dryRun } = await source.dryRun(request.write, intent);
       const wideRejected = facts.wideRejected || (facts.content?.isWidened && dryRun && 'rejection' in dryRun);
       return { dryRun, wideRejected, content: facts.content && { ...facts.content, spec: accepted } };
     }
     default:
-      throw new Error(`${wanted.need} is not read from a CRD's schemas`);
+      throw new Error(`${request.need} is not read from a CRD's schemas`);
   }
 }
 
-/** Reads one costly fact. Undefined if the CRD must first be read whole. */
-export async function supply(
-  wanted: Need,
+/** Reads one costly fact. Returns undefined if the caller must first read the whole CRD. */
+export async function readNeededFact(
+  request: Need,
   { facts, parsed }: ObservedCrd,
   context: ObserveContext,
 ): Promise<Partial<CrdFacts> | undefined> {
-  if (wanted.need !== 'other-owner' && wanted.need !== 'other-owner-chart')
-    return parsed && fromSchemas(wanted, facts, parsed, context);
-  const withChart = wanted.need === 'other-owner-chart';
+  if (request.need !== 'other-owner' && request.need !== 'other-owner-chart')
+    return parsed && readWithSchemas(request, facts, parsed, context);
+  const withChart = request.need === 'other-owner-chart';
   return facts.live && { otherOwner: await context.source.otherOwner(facts.live.metadata, withChart) };
 }

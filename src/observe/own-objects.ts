@@ -1,4 +1,5 @@
-// The release's own objects change with its upgrade, so what they hold now may not last.
+// Some custom resources belong to the release that is being upgraded, and the upgrade will change them. This file
+// compares Helm's deployed manifest with the new render, to tell which of their values will last.
 import { objectsOfKind } from '../chart/render/rendered.ts';
 import type { YamlDocument } from '../chart/yaml.ts';
 import { belongsTo, pathsLost, type OwnCheck, type StoredObject } from '../crd/losses.ts';
@@ -12,8 +13,11 @@ import type { OwnCopies } from './fact-source.ts';
 
 type Manifests = Record<'before' | 'after', JsonObject[] | undefined>;
 
-/** The objects of this kind that Helm has deployed, and that it is about to. Each is undefined if it cannot be read. */
-async function manifests({ group, names }: CrdSpec, { source, render }: ObserveContext): Promise<Manifests> {
+/**
+ * Reads the objects of this kind that Helm has deployed and is about to deploy. A list that cannot be read is
+ * undefined.
+ */
+async function readManifests({ group, names }: CrdSpec, { source, render }: ObserveContext): Promise<Manifests> {
   const ofKind = (documents: readonly YamlDocument[] | undefined): JsonObject[] | undefined =>
     documents && objectsOfKind(documents, group, names.kind);
   return { before: ofKind(await source.deployedObjects()), after: ofKind((await render())?.documents) };
@@ -22,27 +26,30 @@ async function manifests({ group, names }: CrdSpec, { source, render }: ObserveC
 const copiesIn = (objects: JsonObject[], { metadata: { name } }: StoredObject): JsonObject[] =>
   objects.filter(({ metadata }) => isObject(metadata) && metadata.name === name);
 
-export async function ownCheck(
+/** Returns the check that exempts a value from counting as lost, because the release's own upgrade deals with it. */
+export async function ownCheckFor(
   own: OwnObjects,
   { copy, diffToChart }: CrdPair,
   context: ObserveContext,
 ): Promise<OwnCheck> {
   const { release } = context.intent;
   if (own !== 'exempt-if-dropped') return (object) => own === 'exempt' && belongsTo(release, object);
-  const { before, after } = await manifests(copy.spec, context);
-  const sets = (objects: JsonObject[], object: StoredObject, path: string): boolean =>
-    copiesIn(objects, object).some((its) => pathsLost(its, diffToChart.inspections).includes(path));
-  // Helm removes only what it has set itself.
-  return (object, path) =>
-    belongsTo(release, object) && !!after && !sets(after, object, path) && (!before || sets(before, object, path));
+  const { before, after } = await readManifests(copy.spec, context);
+  const setsPath = (objects: JsonObject[], object: StoredObject, path: string): boolean =>
+    copiesIn(objects, object).some((manifest) => pathsLost(manifest, diffToChart.inspections).includes(path));
+  return (object, path) => {
+    if (!belongsTo(release, object) || !after) return false;
+    // An upgrade removes only the values that Helm itself has set.
+    return !setsPath(after, object, path) && (!before || setsPath(before, object, path));
+  };
 }
 
-export function ownCopies(spec: CrdSpec, context: ObserveContext): OwnCopies {
-  let reading: Promise<Manifests | undefined> | undefined;
+export function ownCopiesFor(spec: CrdSpec, context: ObserveContext): OwnCopies {
+  let manifests: Promise<Manifests | undefined> | undefined;
   return async (object) => {
     if (!helmWillAct(context.intent) || !belongsTo(context.intent.release, object)) return undefined;
-    // This only spares a warning, so no fault of it may stop the release.
-    const { before, after } = (await (reading ??= manifests(spec, context).catch(() => undefined))) ?? {};
+    // The manifests can only suppress a warning, so an error in reading them must not stop the release.
+    const { before, after } = (await (manifests ??= readManifests(spec, context).catch(() => undefined))) ?? {};
     return before && after && { before: copiesIn(before, object), after: copiesIn(after, object) };
   };
 }

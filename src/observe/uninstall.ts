@@ -19,19 +19,22 @@ async function readDeletion(read: () => Promise<Manifest[]>, { source }: Observe
   }
 }
 
-/** The answer only feeds a warning, unless helm-controller is about to uninstall and no loss has been accepted. */
+/**
+ * Reads what an uninstall would delete now. The answer only feeds a warning, unless helm-controller is about to
+ * reinstall the release and `crds.force` has not accepted the loss.
+ */
 export async function readUninstall(context: ObserveContext): Promise<Uninstall> {
   const { source, chart, intent, warningChecks } = context;
   const reinstall = reinstallCause(chart.release, chart.identity.name);
-  const stored = async (): Promise<Manifest[]> =>
+  const readDeletedCrds = async (): Promise<Manifest[]> =>
     deletedByUninstall(await source.crdsInHelmManifest(), chart.config.exclusion);
-  const check = (): Promise<Deletion> => readDeletion(stored, context);
+  const check = (): Promise<Deletion> => readDeletion(readDeletedCrds, context);
   const unchecked = (message: string): Deletion => ({ unprotected: [], failure: { message, lasting: false } });
   const deletion = await (reinstall && !intent.lossAccepted ? check() : warningChecks.run(check, unchecked));
   return { ...deletion, reinstall };
 }
 
-/** helm-controller's next action, if it would answer a failure of that action with an uninstall. */
+/** Returns helm-controller's next action, if a failure of that action would be remediated with an uninstall. */
 async function remediatedAction({
   source,
   chart: { release },
@@ -45,8 +48,8 @@ async function remediatedAction({
 }
 
 /**
- * What a remediation would delete, given the live CRDs that Helm is about to put in its manifest. Helm stores that
- * manifest before it acts, so protection that comes with this very change counts.
+ * Reads what a remediation would delete, given the live CRDs that Helm is about to put in its manifest. Helm stores
+ * that manifest before it acts, so a `keep` annotation that arrives with this change already protects a CRD.
  */
 export async function readRemediation(
   templated: readonly Manifest[],

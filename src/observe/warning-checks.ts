@@ -4,9 +4,11 @@ import { withTimeout } from '../concurrency.ts';
 import { ApiError, TransientError } from '../errors.ts';
 
 /** A check that starts after the time has run out still gets this long, which is enough for a CRD with few objects. */
-const LEAST_MS = 500;
+const MIN_CHECK_MS = 500;
 
-/** Completes a sentence about a CRD. An unexpected error is not quoted, because its message may show an object's value. */
+/**
+ * Says why a CRD's objects were not checked. An unexpected error is not quoted, because it may show an object's value.
+ */
 export function describeUnchecked(error: unknown): string {
   const isQuotable = error instanceof ApiError || error instanceof TransientError;
   return `its objects could not be checked${isQuotable ? `: ${error.message}` : ''}`;
@@ -35,7 +37,7 @@ export class WarningChecks {
     try {
       const work = check(controller.signal);
       if (this.#allowanceMs === undefined) return await work;
-      const result = await withTimeout(Math.max(this.#allowanceMs - this.#spentMs, LEAST_MS), work);
+      const result = await withTimeout(Math.max(this.#allowanceMs - this.#spentMs, MIN_CHECK_MS), work);
       return result ?? unchecked('its objects were not all checked, because the release would have had to wait');
     } catch (error) {
       return unchecked(describeUnchecked(error));
@@ -46,7 +48,7 @@ export class WarningChecks {
     }
   }
 
-  /** Time counts once while any check runs, and not at all during the plan's other work. */
+  /** Checks that run together spend the allowance only once, and the plan's other work spends none of it. */
   #countTime(): void {
     const now = performance.now();
     if (this.#running > 0) this.#spentMs += now - this.#countedUntil;

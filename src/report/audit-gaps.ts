@@ -17,7 +17,7 @@ export function describeGap(gap: AuditGap): [cause: string, remedy: string] {
       return [`its source ${gap.source} has no artifact`, 'See why with: flux get sources all -A'];
     case 'moved': {
       const which = gap.hasRecord ? "its subcharts' CRDs" : 'its CRDs';
-      const cause = `${gap.deployed} is deployed and the source now has ${gap.offered}, so ${which} are not at hand`;
+      const cause = `${gap.deployed} is deployed and the source now has ${gap.inSource}, so ${which} are not at hand`;
       return [cause, `${gap.hasRecord ? 'Run it' : `${RUN_WITH_SECRETS}, or`} again once the release is upgraded`];
     }
     case 'download':

@@ -1,10 +1,10 @@
 // The words for the findings of `flux-crds audit`, each with its remedy.
-import type { CatchUp, Finding, ReleaseFindings } from '../audit/rules.ts';
+import type { AuditFinding, CatchUp, ReleaseFindings } from '../audit/rules.ts';
 import { describeGap } from './audit-gaps.ts';
 import { lackingOf, listOf, MOST_CRDS, MOST_NAMES } from './wording.ts';
 
 /** The kinds of finding, the worst first. */
-export const FINDING_KINDS: Readonly<Record<Finding['kind'], string>> = {
+export const FINDING_KINDS: Readonly<Record<AuditFinding['kind'], string>> = {
   unprotected: 'an uninstall would delete the CRD with all its objects',
   outdated: 'the CRD lacks fields or versions that the deployed chart has',
   missing: 'the chart has the CRD, and the cluster does not',
@@ -14,7 +14,7 @@ export const FINDING_KINDS: Readonly<Record<Finding['kind'], string>> = {
 };
 
 export interface DescribedFinding {
-  readonly kind: Finding['kind'];
+  readonly kind: AuditFinding['kind'];
   readonly crd: string | null;
   readonly problem: string;
   /** A short form of `problem`, for a line that already shows the kind, the releases and the CRD. */
@@ -46,7 +46,7 @@ function describeCatchUp(catchUp: CatchUp, release: string): string {
 }
 
 function describeFinding(
-  finding: Finding,
+  finding: AuditFinding,
   { release, chart }: ReleaseFindings,
 ): Omit<DescribedFinding, 'kind' | 'crd'> {
   const chartName = `${chart?.name ?? ''} ${chart?.version ?? ''}`;

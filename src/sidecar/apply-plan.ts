@@ -20,7 +20,7 @@ function recordWrites(
     const { name, copyDigest, verdict } = crd;
     const restores = isWrite(verdict) && verdict.drift;
     metrics.writes.inc({ action: restores ? 'restore' : verdict.action });
-    drift[restores ? 'wrote' : 'saw'](name, copyDigest);
+    drift[restores ? 'noteRestore' : 'noteCurrent'](name, copyDigest);
     observer.crds.rememberWrite(target, crd, written, step.write.spec);
     if (result.error === undefined && !crd.isWidened && !crd.putsFieldsBack)
       observer.crds.rememberMatch(target, copyDigest, written);

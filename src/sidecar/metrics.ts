@@ -80,8 +80,8 @@ export class Metrics {
       release,
       perRelease(({ held }) => [[], Number(held)]),
     );
-    single('flux_crds_queue_depth', 'Releases that wait to be looked at.', ({ queueDepth }) => queueDepth);
-    single('flux_crds_work_in_flight', 'Looks and events that are queued or under way.', ({ busy }) => busy);
+    single('flux_crds_queue_depth', 'Releases that wait for a reconcile.', ({ queueDepth }) => queueDepth);
+    single('flux_crds_work_in_flight', 'Reconciles and events that are queued or under way.', ({ busy }) => busy);
     gauge('flux_crds_watch_up', 'Whether the watch on a kind works.', ['kind'], ({ watches }) =>
       watches.filter(({ state }) => state !== 'unserved').map(({ name, state }) => [[name], Number(state === 'up')]),
     );

@@ -45,8 +45,8 @@ async function applyAndDecide(
   const { plan, validators, incomplete } = observed;
   const { drift } = tracked;
   for (const { name, copyDigest, verdict } of plan.crds) {
-    if (verdict.action === 'unchanged') drift.saw(name, copyDigest);
-    if (isSkip(verdict, 'terminating', 'stuck')) drift.sawTerminating(name);
+    if (verdict.action === 'unchanged') drift.noteCurrent(name, copyDigest);
+    if (isSkip(verdict, 'terminating', 'stuck')) drift.noteTerminating(name);
   }
   const hasWork = writesOf(plan).length > 0;
   if (hasWork && mayWrite) {
@@ -110,10 +110,10 @@ async function planAndApply(parts: ReconcileParts, reconcile: Reconcile, policy:
   }
 
   const collected = await observer.charts.collect(job);
-  const manifests = collected.entries.filter(({ status }) => status === 'included').map(({ manifest }) => manifest);
+  const manifests = collected.objects.filter(({ status }) => status === 'included').map(({ manifest }) => manifest);
   const names = manifests.map(({ name }) => name);
   releaseIndex.setCrds(releaseKey(release), target, names);
-  const driftFactsOf = tracked.drift.recollection(trigger !== 'watch');
+  const driftFactsOf = tracked.drift.lookup(trigger !== 'watch');
   const isInBackground = trigger === 'watch' && gated;
   const options: PlanOptions = {
     policy,
@@ -147,7 +147,7 @@ async function planAndApply(parts: ReconcileParts, reconcile: Reconcile, policy:
   const first = await planUnderLock();
   const hasMigrated = trigger === 'gate' && first.migrated && (await withTimeout(MIGRATION_WAIT_MS, first.migrated));
   const { outcome, validators } = hasMigrated ? await planUnderLock() : first;
-  const hasTemplated = collected.entries.some(({ templated }) => templated);
+  const hasTemplated = collected.objects.some(({ templated }) => templated);
   const atGate = writePermissionFor({ ...position, trigger: 'gate' });
   const isValidAtGate = trigger !== 'watch' || !hasTemplated || atGate.templatesLeftToHelm;
   return { outcome, validators: isValidAtGate ? validators : undefined };

@@ -104,7 +104,7 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     watches,
     targets: observer.targets,
     charts: observer.charts,
-    offered: new SourceCharts(observer, artifacts),
+    sourceCharts: new SourceCharts(observer, artifacts),
     onAbandonedMigration: (crd, identity, release) =>
       migrations.moveBackAbandoned(crd, identity, release !== undefined),
     signal,

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import type { AuditFlags } from './command.ts';
 import { helmBinary, kustomizeBinary, output, wholeNumber, withConnectionOptions } from '../options.ts';
+import type { AuditFlags } from './command.ts';
 
-type Given = Omit<AuditFlags, 'noCrossNamespaceRefs' | 'insecureKubeconfigTls'>;
+type ParsedFlags = Omit<AuditFlags, 'noCrossNamespaceRefs' | 'insecureKubeconfigTls'>;
 
 export function defineAudit(program: Command): void {
   const audit = program
@@ -17,7 +17,7 @@ export function defineAudit(program: Command): void {
     .addOption(helmBinary())
     .addOption(kustomizeBinary())
     .addOption(output('table', 'json'))
-    .action(async (flags: Given) =>
+    .action(async (flags: ParsedFlags) =>
       (await import('./command.ts')).audit({ ...flags, noCrossNamespaceRefs: false, insecureKubeconfigTls: false }),
     );
 }

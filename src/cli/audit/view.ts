@@ -1,8 +1,7 @@
+// Writes the findings of `flux-crds audit` as JSON, and as a report that fits one screen.
 import { FINDING_KINDS, type DescribedFinding, type DescribedRelease } from '../../report/audit.ts';
 import { counted, listOf } from '../../report/wording.ts';
 import { table } from '../terminal.ts';
-
-// Writes the findings of `flux-crds audit` as JSON, and as a report that fits one screen.
 
 /** The JSON form of an audit. This form is public API: fields may be added, and none is removed or renamed. */
 export interface AuditView {

@@ -1,3 +1,5 @@
+// `flux-crds diff` tells whether its arguments are two charts or two checkouts, has src/diff compare them, and prints
+// the result.
 import { existsSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -33,9 +35,9 @@ export interface DiffFlags extends ChartFlags {
   readonly output: 'table' | 'markdown' | 'json';
 }
 
-type Pair = readonly [before: string, after: string];
+type PathPair = readonly [before: string, after: string];
 
-async function diffCharts(pair: Pair, flags: DiffFlags): Promise<DiffView> {
+async function diffCharts(pair: PathPair, flags: DiffFlags): Promise<DiffView> {
   const release = parseHelmRelease({ metadata: { name: 'release-name', namespace: 'default' } });
   const config = { ...readConfig(release), exclusion: exclusionFromFlags(flags) };
   const values = await valuesFromFlags(flags);
@@ -48,10 +50,10 @@ async function diffCharts(pair: Pair, flags: DiffFlags): Promise<DiffView> {
   return diffView({ releases: [view], unchanged: null, notFollowed: [] });
 }
 
-async function diffCheckouts(pair: Pair, flags: DiffFlags): Promise<DiffView> {
+async function diffCheckouts(pair: PathPair, flags: DiffFlags): Promise<DiffView> {
   endProcessAfter(MAX_DIFF_SECONDS);
   const scratch = await mkdtemp(join(tmpdir(), 'flux-crds-'));
-  // Flux has no Helm plugins, and a repository's index could name the protocol of one.
+  // Helm's plugins are switched off. Flux has none, and a repository's index could name a protocol that runs one.
   process.env.HELM_PLUGINS = join(scratch, 'no-plugins');
   try {
     const builder = new KustomizeBuilder(flags.kustomizeBinary, scratch);
@@ -72,8 +74,11 @@ async function diffCheckouts(pair: Pair, flags: DiffFlags): Promise<DiffView> {
   }
 }
 
-/** Whether the arguments are checkouts. With --path they are, even if a pull request adds a Chart.yaml at the root. */
-function areCheckouts(pair: Pair, flags: DiffFlags): boolean {
+/**
+ * Tells whether the arguments are checkouts. With --path they are, even if a pull request adds a Chart.yaml at the
+ * root.
+ */
+function areCheckouts(pair: PathPair, flags: DiffFlags): boolean {
   const absent = pair.find((argument) => !argument.includes('://') && !existsSync(argument));
   if (absent !== undefined) throw new InputError(`${absent} does not exist`);
   const [before, after] = pair.map((argument) => isCheckout(argument, flags.path !== undefined));
@@ -81,15 +86,15 @@ function areCheckouts(pair: Pair, flags: DiffFlags): boolean {
     const [checkout = '', chart = ''] = (before ? pair : pair.toReversed()).map(withoutCredentials);
     throw new InputError(`${chart} is a chart, and ${checkout} has no Chart.yaml; give two charts or two checkouts`);
   }
-  const others = before
+  const flagsOfOtherMode = before
     ? (['values', 'set', 'exclude', 'plainHttp'] as const)
     : (['path', 'source', 'substitute'] as const);
-  const misplaced = others.find((flag) => flags[flag] !== undefined)?.replace('Http', '-http');
+  const misplaced = flagsOfOtherMode.find((flag) => flags[flag] !== undefined)?.replace('Http', '-http');
   if (misplaced) throw new InputError(`--${misplaced} is for two ${before ? 'charts' : 'checkouts'}`);
   return before === true;
 }
 
-export async function diff(pair: Pair, flags: DiffFlags): Promise<void> {
+export async function diff(pair: PathPair, flags: DiffFlags): Promise<void> {
   const view = await (areCheckouts(pair, flags) ? diffCheckouts(pair, flags) : diffCharts(pair, flags));
   const formats = { table: diffText, markdown: diffMarkdown, json: () => JSON.stringify(view, null, 2).split('\n') };
   print(formats[flags.output](view));

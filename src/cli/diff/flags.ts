@@ -1,8 +1,8 @@
 import { InvalidArgumentError, type Command } from 'commander';
-import type { DiffFlags } from './command.ts';
 import { helmBinary, kustomizeBinary, output, plainHttp, repeated } from '../options.ts';
+import type { DiffFlags } from './command.ts';
 
-function variable(text: string, earlier: [string, string][] = []): [string, string][] {
+function parseVariable(text: string, earlier: [string, string][] = []): [string, string][] {
   const [, name, value = ''] = /^([A-Za-z_]\w*)=(.*)$/s.exec(text) ?? [];
   if (name === undefined) throw new InvalidArgumentError('It must be NAME=VALUE.');
   return [...earlier, [name, value]];
@@ -26,7 +26,7 @@ export function defineDiff(program: Command): void {
     .option(
       '--substitute <name=value>',
       'a postBuild variable that the checkouts do not tell; may be repeated',
-      variable,
+      parseVariable,
     )
     .option('-f, --values <file>', 'a values file for both charts, or - for standard input; may be repeated', repeated)
     .option('--set <key=value>', 'values for both charts, as in helm --set; may be repeated', repeated)

@@ -1,9 +1,12 @@
+// `flux-crds list` prints the CRDs that a chart ships with the given values, and why each is included or skipped. The
+// command needs no cluster.
 import { DEFAULT_SCHEMA, dump, Type } from 'js-yaml';
 import { selectCrds, shippedInCrds, type ChartObject } from '../../chart/collect.ts';
 import { ManifestReader } from '../../chart/manifests.ts';
 import { Renderer } from '../../chart/render/render.ts';
 import { readConfig } from '../../flux/annotations.ts';
 import { helmNamesOf } from '../../flux/release.ts';
+import type { HelmRelease } from '../../flux/types.ts';
 import { isExactInteger, type ExactInteger } from '../../json.ts';
 import { chartFromArgument, exclusionFromFlags, type ChartFlags } from '../chart-flags.ts';
 import { print, table, warn } from '../terminal.ts';
@@ -34,24 +37,38 @@ function toYaml({ manifest }: ChartObject): string {
   return `---\n${dump({ apiVersion, kind, metadata, spec: manifest.readSpec() }, { schema: KUBECTL_SCHEMA, lineWidth: -1, noRefs: true })}`;
 }
 
-const verdictOf = ({ status, reason }: ChartObject): string =>
+const describeStatus = ({ status, reason }: ChartObject): string =>
   `${status === 'included' ? 'included' : 'skipped'}: ${reason}`;
 
-/** A HelmRelease among the values files stands in for the flags that are not given. */
-async function entriesOf(path: string, flags: ListFlags): Promise<{ entries: ChartObject[]; templates: boolean }> {
+/** The names that the templates see. A flag that repeats the HelmRelease's own name or namespace only selects it. */
+function namesForRender(
+  { releaseName, namespace }: ListFlags,
+  release: HelmRelease | undefined,
+): { releaseName: string; namespace: string } {
+  const own = release?.metadata;
+  const helm = release && helmNamesOf(release);
+  const nameOverride = releaseName === own?.name ? undefined : releaseName;
+  const namespaceOverride = own?.namespace && namespace !== own.namespace ? namespace : undefined;
+  return {
+    releaseName: nameOverride || helm?.helmName || 'release-name',
+    namespace: namespaceOverride || helm?.helmNamespace || namespace || 'default',
+  };
+}
+
+/** If a values file is a HelmRelease, its settings stand in for the flags that are not given. */
+async function readChartObjects(
+  path: string,
+  flags: ListFlags,
+): Promise<{ objects: ChartObject[]; templates: boolean }> {
   const { chart, origin } = await chartFromArgument(path, flags);
   const { releaseName, namespace, kubeVersion } = flags;
-  const given = await readValuesFlags(flags, { name: releaseName, namespace, chart: chart.metadata.name });
-  const values = await given.values();
-  const [config, names] = given.release ? [readConfig(given.release), helmNamesOf(given.release)] : [];
+  const userValues = await readValuesFlags(flags, { name: releaseName, namespace, chart: chart.metadata.name });
+  const values = await userValues.values();
+  const config = userValues.release && readConfig(userValues.release);
   config?.problems.forEach(warn);
-  // A flag that repeats the HelmRelease's own name or namespace has only chosen it.
-  const { name: ownName, namespace: ownNamespace } = given.release?.metadata ?? {};
   const input = {
     origin,
-    releaseName: (releaseName !== ownName && releaseName) || names?.helmName || 'release-name',
-    namespace:
-      (ownNamespace && namespace !== ownNamespace && namespace) || names?.helmNamespace || namespace || 'default',
+    ...namesForRender(flags, userValues.release),
     values,
     isUpgrade: false,
     capabilities: kubeVersion === undefined ? undefined : { kubeVersion, apiVersions: [] },
@@ -60,28 +77,28 @@ async function entriesOf(path: string, flags: ListFlags): Promise<{ entries: Cha
   const templates = flags.templates ?? config?.templates === 'serve';
   const rendered = templates ? (await new Renderer(flags, reader).render(chart, input)).crds : [];
   const exclusion = config && !flags.exclude ? config.exclusion : exclusionFromFlags(flags);
-  return { entries: selectCrds([...rendered, ...(await shippedInCrds(chart, values, reader))], exclusion), templates };
+  return { objects: selectCrds([...rendered, ...(await shippedInCrds(chart, values, reader))], exclusion), templates };
 }
 
 export async function list(path: string, flags: ListFlags): Promise<void> {
-  const { entries, templates } = await entriesOf(path, flags);
-  entries.sort(({ manifest: a }, { manifest: b }) => (a.name < b.name ? -1 : Number(a.name > b.name)));
+  const { objects, templates } = await readChartObjects(path, flags);
+  objects.sort(({ manifest: a }, { manifest: b }) => (a.name < b.name ? -1 : Number(a.name > b.name)));
 
   if (flags.output === 'table') {
-    if (entries.length === 0) {
+    if (objects.length === 0) {
       warn(templates ? 'the chart has no CRDs' : 'the chart has nothing in crds/; for templated CRDs add --templates');
       return;
     }
     print(
       table([
         ['NAME', 'CHART', 'STATUS'],
-        ...entries.map((entry) => [entry.manifest.name, entry.chart, verdictOf(entry)]),
+        ...objects.map((object) => [object.manifest.name, object.chart, describeStatus(object)]),
       ]),
     );
     return;
   }
   if (flags.output === 'json') {
-    const items = entries.map(({ manifest: { name, kind }, chart: owner, file, templated, status, reason }) => ({
+    const items = objects.map(({ manifest: { name, kind }, chart: owner, file, templated, status, reason }) => ({
       name,
       kind,
       chart: owner,
@@ -93,12 +110,13 @@ export async function list(path: string, flags: ListFlags): Promise<void> {
     print(JSON.stringify(items, null, 2).split('\n'));
     return;
   }
-  for (const entry of entries.filter(
+  const unexpectedlySkipped = objects.filter(
     ({ status }) => status === 'other-kind' || status === 'conflicting' || status === 'unsupported',
-  )) {
-    warn(`${entry.file}: ${entry.manifest.name} is ${verdictOf(entry)}`);
+  );
+  for (const object of unexpectedlySkipped) {
+    warn(`${object.file}: ${object.manifest.name} is ${describeStatus(object)}`);
   }
-  const included = entries.filter(({ status }) => status === 'included');
+  const included = objects.filter(({ status }) => status === 'included');
   if (flags.output === 'name') print(included.map(({ manifest }) => manifest.name));
-  else for (const entry of included) process.stdout.write(toYaml(entry));
+  else for (const object of included) process.stdout.write(toYaml(object));
 }

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import type { ListFlags } from './command.ts';
 import { output, withChartOptions } from '../options.ts';
+import type { ListFlags } from './command.ts';
 
 export function defineList(program: Command): void {
   withChartOptions(

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import type { MigrateFlags } from './command.ts';
 import { storageWaitMs, withConnectionOptions } from '../options.ts';
+import type { MigrateFlags } from './command.ts';
 
 export function defineMigrate(program: Command): void {
   const migrate = program

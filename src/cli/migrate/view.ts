@@ -15,21 +15,21 @@ export function nothingToDo(live: LiveCrd): string {
 }
 
 export function describeDryRun({ spec }: LiveCrd, { from, storage, objects }: Migration): string {
-  const some = counted(objects, 'object');
-  if (!storage) return `would take ${from.join(', ')} out of the managedFields of ${some}.`;
+  const objectCount = counted(objects, 'object');
+  if (!storage) return `would take ${from.join(', ')} out of the managedFields of ${objectCount}.`;
   const unproven =
     hasWebhook(spec) && objects > 0
       ? ' A dry run cannot prove that the conversion webhook keeps every value. The migration proves that before it rewrites any object.'
       : '';
-  return `would rewrite ${some} from ${from.join(', ')} to ${storage.to}.${unproven}`;
+  return `would rewrite ${objectCount} from ${from.join(', ')} to ${storage.to}.${unproven}`;
 }
 
 export function describeSuccess({ from, storage }: Migration, written: number): string {
   const old = from.join(', ');
-  const some = counted(written, 'object');
+  const objectCount = counted(written, 'object');
   const work = storage
-    ? `rewrote ${some} from ${old} to ${storage.to}`
-    : `took ${old} out of the managedFields of ${some}`;
+    ? `rewrote ${objectCount} from ${old} to ${storage.to}`
+    : `took ${old} out of the managedFields of ${objectCount}`;
   return `${work}. A chart can now remove ${old}.`;
 }
 

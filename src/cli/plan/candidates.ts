@@ -1,3 +1,4 @@
+// Reads the releases that `plan CHART` may be meant for. likely-release.ts chooses among them.
 import type { ChartObject } from '../../chart/collect.ts';
 import { mapConcurrently } from '../../concurrency.ts';
 import { hasStatus } from '../../errors.ts';
@@ -10,8 +11,8 @@ import { crdPath, type KubeObject } from '../../kube/objects.ts';
 import { unlessForbidden } from '../cluster-flags.ts';
 import { ownersOf, type Candidate } from './likely-release.ts';
 
-/** The HelmReleases that deploy to this cluster. None if they may not be listed. */
-export async function readOthers(api: FluxApi): Promise<Candidate[]> {
+/** Lists the HelmReleases that deploy to this cluster. The list is empty if the user may not read it. */
+export async function readLocalReleases(api: FluxApi): Promise<Candidate[]> {
   const path = await api.path('HelmRelease');
   const pages = path && (await Array.fromAsync(api.client.pages<HelmRelease>(path)).catch(unlessForbidden));
   return (pages || [])
@@ -21,10 +22,10 @@ export async function readOthers(api: FluxApi): Promise<Candidate[]> {
     .map((release) => ({ release, crds: [] }));
 }
 
-/** The releases that own one of the chart's CRDs. */
-export async function readOwners(api: FluxApi, entries: readonly ChartObject[]): Promise<Candidate[]> {
+/** Reads the releases that own one of the chart's CRDs. */
+export async function readOwners(api: FluxApi, objects: readonly ChartObject[]): Promise<Candidate[]> {
   const crds = await mapConcurrently(
-    entries.filter(({ status }) => status === 'included' || status === 'excluded'),
+    objects.filter(({ status }) => status === 'included' || status === 'excluded'),
     async ({ manifest, templated }) => {
       const live = await api.client.find<KubeObject>(crdPath(manifest.name), { accept: METADATA });
       return live ? [{ marks: live.metadata, templated }] : [];
@@ -42,7 +43,7 @@ export async function readOwners(api: FluxApi, entries: readonly ChartObject[]):
   return owners.flat();
 }
 
-/** Undefined if it does not exist, or may not be read. */
+/** Returns undefined if the HelmRelease does not exist, or if the user may not read it. */
 export async function findRelease(api: FluxApi, key: string): Promise<HelmRelease | undefined> {
   return (await api.path('HelmRelease')) ? api.release(key).catch(unlessForbidden) : undefined;
 }

@@ -1,3 +1,4 @@
+// `flux-crds plan CHART` plans a chart as the next version of the release that runs it, with the user's own identity.
 import { InputError } from '../../errors.ts';
 import { readConfig } from '../../flux/annotations.ts';
 import { releaseKey, withNativeSkip } from '../../flux/release.ts';
@@ -6,62 +7,73 @@ import type { HelmRelease } from '../../flux/types.ts';
 import type { ClusterChart } from '../../observe/cluster/charts.ts';
 import { NEXT_UPGRADE } from '../../plan/write-permission.ts';
 import { invalidOutcome } from '../../report/outcome.ts';
-import { findRelease, readOthers, readOwners } from './candidates.ts';
-import { chartFromArgument } from '../chart-flags.ts';
-import { bareRelease, likelyRelease } from './likely-release.ts';
-import { afterApply, configFor, renamed, valuesFor, viewOf, type Context } from './context.ts';
 import { planView, type PlanView } from '../../report/plan-view.ts';
-import { isIn } from '../release-file.ts';
+import { chartFromArgument } from '../chart-flags.ts';
+import { matchesNamespace } from '../release-file.ts';
 import { warn } from '../terminal.ts';
 import { readValuesFlags } from '../values-flags.ts';
+import { findRelease, readLocalReleases, readOwners } from './candidates.ts';
+import { afterApply, configFor, planAndView, valuesFor, withReleaseName, type PlanContext } from './context.ts';
+import { bareRelease, likelyRelease } from './likely-release.ts';
 
-/** The release that the chart is planned for. Its names, its history and its own objects bear on the verdicts. */
+/** Finds the release to plan the chart for. The verdicts depend on that release's names, history and own objects. */
 async function releaseFor(
-  { api, observer, flags, namespace }: Context,
-  job: Omit<ClusterChart, 'release'>,
-  file: HelmRelease | undefined,
+  { api, observer, flags, namespace }: PlanContext,
+  chart: Omit<ClusterChart, 'release'>,
+  releaseInFile: HelmRelease | undefined,
 ): Promise<{ release: HelmRelease; asOwner: boolean }> {
-  const { name = flags.releaseName, namespace: stated } = file?.metadata ?? {};
-  const fresh = bareRelease(stated || namespace, name ?? 'release-name', file?.spec);
-  const { entries, renderFailure } = await observer.charts.collect({ ...job, release: fresh });
-  const owners = await readOwners(api, entries);
-  // Many charts have one name, so that alone does not tie a release to CRDs that nobody owns.
-  const mayBeOther = owners.length > 0 || (name ?? flags.namespace ?? renderFailure) !== undefined;
-  const wanted = { name, namespace: flags.namespace, chart: job.identity.name };
-  const known = stated
-    ? await findRelease(api, releaseKey(fresh))
-    : likelyRelease([...owners, ...(mayBeOther ? await readOthers(api) : [])], wanted, namespace);
-  const release = known ?? fresh;
+  const { name = flags.releaseName, namespace: fileNamespace } = releaseInFile?.metadata ?? {};
+  const newRelease = bareRelease(fileNamespace || namespace, name ?? 'release-name', releaseInFile?.spec);
+  const { objects, renderFailure } = await observer.charts.collect({ ...chart, release: newRelease });
+  const owners = await readOwners(api, objects);
+  // Different charts often share a name. So the chart's name alone does not tie a release to CRDs that nobody owns.
+  const shouldListReleases = owners.length > 0 || (name ?? flags.namespace ?? renderFailure) !== undefined;
+  const selector = { name, namespace: flags.namespace, chart: chart.identity.name };
+  const known = fileNamespace
+    ? await findRelease(api, releaseKey(newRelease))
+    : likelyRelease([...owners, ...(shouldListReleases ? await readLocalReleases(api) : [])], selector, namespace);
+  const release = known ?? newRelease;
   const others = owners.filter((owner) => releaseKey(owner.release) !== releaseKey(release));
   if (others.length > 0 && name === undefined) {
-    const subject = known ? `release ${releaseKey(known)}` : `a new release, since none runs ${wanted.chart}`;
-    warn(`this is the plan for ${subject}. Name another with --release-name`);
+    const description = known ? `release ${releaseKey(known)}` : `a new release, since none runs ${selector.chart}`;
+    warn(`this is the plan for ${description}. Name another with --release-name`);
   }
-  // Where the sidecar has yet to adopt the CRDs, the chart counts as the upgrade that follows.
+  // If the sidecar has yet to adopt the CRDs for this release, the plan assumes that it has.
   const adopted =
     readConfig(release).policy === 'CreateReplace' && (name !== undefined || others.length < owners.length);
   return { release, asOwner: !adopted };
 }
 
-/** Plans a chart as the next version of the release that runs it, with the caller's identity. */
-export async function planChart(context: Context, path: string): Promise<PlanView> {
+export async function planChart(context: PlanContext, path: string): Promise<PlanView> {
   const { api, flags } = context;
   const loaded = await chartFromArgument(path, flags);
-  const wanted = { name: flags.releaseName, namespace: flags.namespace, chart: loaded.identity.name };
-  const given = await readValuesFlags(flags, wanted);
-  const file = given.release;
-  if (file && !isIn(file, flags.namespace))
-    throw new InputError(`--namespace is ${context.namespace}, and the file has HelmRelease ${releaseKey(file)}`);
-  const own = readConfig(file ?? bareRelease('', ''));
-  const { policy = 'CreateReplace' } = own;
-  if (policy === 'invalid') return planView(undefined, invalidOutcome(own));
+  const selector = { name: flags.releaseName, namespace: flags.namespace, chart: loaded.identity.name };
+  const userValues = await readValuesFlags(flags, selector);
+  const releaseInFile = userValues.release;
+  if (releaseInFile && !matchesNamespace(releaseInFile, flags.namespace))
+    throw new InputError(
+      `--namespace is ${context.namespace}, and the file has HelmRelease ${releaseKey(releaseInFile)}`,
+    );
+  const ownConfig = readConfig(releaseInFile ?? bareRelease('', ''));
+  const { policy = 'CreateReplace' } = ownConfig;
+  if (policy === 'invalid') return planView(undefined, invalidOutcome(ownConfig));
 
   const target = { client: api.client, cluster: LOCAL_CLUSTER, key: '' };
-  const partial = { ...loaded, config: configFor({ ...own, policy }, flags), target };
-  // valuesFrom is in the release's namespace, which may not be known yet.
-  const early = file ? (file.spec.values ?? {}) : await given.values();
-  const { release: found, asOwner } = await releaseFor(context, { ...partial, values: early }, file);
-  const release = file ? renamed(afterApply(found, file), flags.releaseName) : withNativeSkip(found);
-  const values = file ? await valuesFor(context, given, release) : early;
-  return viewOf(context, { ...partial, release, values }, { policy, situation: NEXT_UPGRADE, asOwner });
+  const chartWithoutRelease = { ...loaded, config: configFor({ ...ownConfig, policy }, flags), target };
+  // `valuesFrom` is read from the release's namespace, which may not be known yet. So the search goes without it.
+  const earlyValues = releaseInFile ? (releaseInFile.spec.values ?? {}) : await userValues.values();
+  const { release: found, asOwner } = await releaseFor(
+    context,
+    { ...chartWithoutRelease, values: earlyValues },
+    releaseInFile,
+  );
+  const release = releaseInFile
+    ? withReleaseName(afterApply(found, releaseInFile), flags.releaseName)
+    : withNativeSkip(found);
+  const values = releaseInFile ? await valuesFor(context, userValues, release) : earlyValues;
+  return planAndView(
+    context,
+    { ...chartWithoutRelease, release, values },
+    { policy, situation: NEXT_UPGRADE, asOwner },
+  );
 }

@@ -1,3 +1,5 @@
+// `flux-crds plan` prints what the sidecar would do to a chart's CRDs. chart.ts plans a chart that is given by itself,
+// and release.ts plans the HelmRelease that --release names.
 import { InputError } from '../../errors.ts';
 import { FluxApi } from '../../flux/api.ts';
 import { Artifacts } from '../../flux/artifacts.ts';
@@ -6,11 +8,11 @@ import { connect } from '../../kube/connection.ts';
 import { Observer } from '../../observe/cluster/observer.ts';
 import { managerSettings, settingsFromFlags } from '../cluster-flags.ts';
 import { EXIT } from '../exit-codes.ts';
+import { print } from '../terminal.ts';
 import { planChart } from './chart.ts';
 import type { PlanFlags } from './context.ts';
 import { planRelease } from './release.ts';
 import { planText } from './view.ts';
-import { print } from '../terminal.ts';
 
 export async function plan(path: string | undefined, flags: PlanFlags): Promise<void> {
   if (path === undefined && flags.release === undefined)

@@ -1,5 +1,6 @@
+// What `plan CHART` and `plan --release` share.
 import type { ReleaseConfig } from '../../flux/annotations.ts';
-import { FluxApi } from '../../flux/api.ts';
+import type { FluxApi } from '../../flux/api.ts';
 import type { ManagerSettings } from '../../flux/manager-settings.ts';
 import { releaseKey, withNativeSkip } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
@@ -9,15 +10,13 @@ import type { ClusterChart } from '../../observe/cluster/charts.ts';
 import type { Observer } from '../../observe/cluster/observer.ts';
 import type { ObserveOptions } from '../../observe/context.ts';
 import { planOutcome } from '../../report/outcome.ts';
+import { planView, type PlanView } from '../../report/plan-view.ts';
 import { grantFor } from '../../report/refusals.ts';
 import { exclusionFromFlags, type ChartFlags } from '../chart-flags.ts';
 import type { ClusterFlags } from '../cluster-flags.ts';
-import { planView, type PlanView } from '../../report/plan-view.ts';
-import { isNamed } from '../release-file.ts';
+import { matchesName } from '../release-file.ts';
 import { warn } from '../terminal.ts';
-import type { Given } from '../values-flags.ts';
-
-// What `plan CHART` and `plan --release` share.
+import type { UserValues } from '../values-flags.ts';
 
 export interface PlanFlags extends ChartFlags, ClusterFlags {
   readonly release?: string;
@@ -28,56 +27,62 @@ export interface PlanFlags extends ChartFlags, ClusterFlags {
   readonly output: 'table' | 'json';
 }
 
-export interface Context {
+export interface PlanContext {
   readonly api: FluxApi;
   readonly settings: ManagerSettings;
   readonly observer: Observer;
   readonly flags: PlanFlags;
-  /** That of -n, or else of the kubeconfig's context. */
+  /** The namespace of -n, or else that of the kubeconfig's context. */
   readonly namespace: string;
 }
 
-/** A plan that could not be made in full is an error, although the sidecar would let the release go on. */
-export async function viewOf(
-  { observer, flags }: Context,
-  job: ClusterChart & { config: ReleaseConfig },
+/** Plans the chart. An incomplete plan has the result `error`, although the sidecar would let the release go on. */
+export async function planAndView(
+  { observer, flags }: PlanContext,
+  chart: ClusterChart & { config: ReleaseConfig },
   options: ObserveOptions,
 ): Promise<PlanView> {
-  const collected = await observer.charts.collect(job);
+  const collected = await observer.charts.collect(chart);
   const dryRun = flags.skipDryRun ? 'never' : 'always';
-  const { plan: made, incomplete } = await observer.plan(job, collected, { ...options, dryRun });
-  if (incomplete && made.crds.some(({ owner }) => owner.kind === 'other'))
+  const { plan, incomplete } = await observer.plan(chart, collected, { ...options, dryRun });
+  if (incomplete && plan.crds.some(({ owner }) => owner.kind === 'other'))
     warn("another release's chart cannot be read, so it counts as the owner of its CRDs even if it has dropped them");
-  const key = flags.release === undefined ? undefined : releaseKey(job.release);
-  const view = planView(key, planOutcome(made, job.release, job.config), made);
-  const fault = made.renderFailures[0]?.message ?? made.crds.map(grantFor).find(Boolean);
+  const key = flags.release === undefined ? undefined : releaseKey(chart.release);
+  const view = planView(key, planOutcome(plan, chart.release, chart.config), plan);
+  const fault = plan.renderFailures[0]?.message ?? plan.crds.map(grantFor).find(Boolean);
   if (fault) warn(fault);
-  const onlyWarns = job.config.templates === 'check' && fault === made.renderFailures[0]?.message;
+  const onlyWarns = chart.config.templates === 'check' && fault === plan.renderFailures[0]?.message;
   return fault && !onlyWarns ? { ...view, result: 'error' } : view;
 }
 
-export function configFor(own: ReleaseConfig, flags: PlanFlags): ReleaseConfig {
+/** --templates and --exclude override the release's annotations. */
+export function configFor(config: ReleaseConfig, flags: PlanFlags): ReleaseConfig {
   return {
-    ...own,
-    templates: flags.templates ? 'serve' : own.templates,
-    exclusion: flags.exclude ? exclusionFromFlags(flags) : own.exclusion,
+    ...config,
+    templates: flags.templates ? 'serve' : config.templates,
+    exclusion: flags.exclude ? exclusionFromFlags(flags) : config.exclusion,
   };
 }
 
-/** The release once the file is applied. It keeps its history. */
-export function afterApply(release: HelmRelease, file: HelmRelease): HelmRelease {
-  const metadata = { ...release.metadata, annotations: file.metadata.annotations };
-  return withNativeSkip({ ...release, metadata, spec: file.spec });
+/** Returns the release as it will be once the file is applied. The release keeps its status, and so its history. */
+export function afterApply(release: HelmRelease, releaseInFile: HelmRelease): HelmRelease {
+  const metadata = { ...release.metadata, annotations: releaseInFile.metadata.annotations };
+  return withNativeSkip({ ...release, metadata, spec: releaseInFile.spec });
 }
 
-/** A name that the release does not have yet is a change of its `spec.releaseName`. */
-export const renamed = (release: HelmRelease, releaseName: string | undefined): HelmRelease =>
-  isNamed(release, releaseName) ? release : { ...release, spec: { ...release.spec, releaseName } };
+/** If the release does not have this name yet, --release-name counts as a change of its `spec.releaseName`. */
+export const withReleaseName = (release: HelmRelease, releaseName: string | undefined): HelmRelease =>
+  matchesName(release, releaseName) ? release : { ...release, spec: { ...release.spec, releaseName } };
 
 export const valuesFor = (
-  { api, settings }: Context,
-  given: Given,
+  { api, settings }: PlanContext,
+  userValues: UserValues,
   release: HelmRelease,
   base?: JsonObject,
 ): Promise<JsonObject> =>
-  given.values({ base, settings, namespace: release.metadata.namespace, find: findInCluster(api.client, release) });
+  userValues.values({
+    base,
+    settings,
+    namespace: release.metadata.namespace,
+    find: findInCluster(api.client, release),
+  });

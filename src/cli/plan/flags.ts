@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import type { PlanFlags } from './context.ts';
 import { kustomizeBinary, output, withChartOptions, withClusterOptions } from '../options.ts';
+import type { PlanFlags } from './context.ts';
 
 export function definePlan(program: Command): void {
   const plan = program

@@ -1,24 +1,24 @@
+// Guesses which release a chart is the next version of, from the marks on the chart's live CRDs and from the cluster's
+// HelmReleases.
 import { posix } from 'node:path';
 import { helmReleaseOf, originOf, stampOf } from '../../crd/marks.ts';
 import type { Marks } from '../../crd/types.ts';
 import { historyOf } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { keyOf } from '../../kube/objects.ts';
-import { isIn, isNamed, type Wanted } from '../release-file.ts';
+import { matchesName, matchesNamespace, type ReleaseSelector } from '../release-file.ts';
 
-// Which release a chart is the next version of, where no flag says so.
-
-/** One of the chart's CRDs, as the cluster has it. */
-export interface LiveCrd {
+/** One of the chart's CRDs, with the labels and annotations that it has in the cluster. */
+export interface MarkedCrd {
   readonly marks: Marks;
-  /** In the chart. */
+  /** The chart has this CRD in templates/. */
   readonly templated: boolean;
 }
 
 export interface Candidate {
   readonly release: HelmRelease;
-  /** Those that name it as their owner. */
-  readonly crds: readonly LiveCrd[];
+  /** The CRDs that name this release as their owner. */
+  readonly crds: readonly MarkedCrd[];
 }
 
 /** A release of which only the names are known. */
@@ -26,11 +26,12 @@ export function bareRelease(namespace: string, name: string, spec: HelmRelease['
   return { apiVersion: '', metadata: { name, namespace, uid: '', resourceVersion: '' }, spec };
 }
 
-/** The HelmReleases and the plain Helm releases that the CRDs name, as far as their marks describe them. */
-export function ownersOf(crds: readonly LiveCrd[]): (Candidate & { readonly isFlux: boolean })[] {
+/** Lists the HelmReleases and the plain Helm releases that the CRDs name, as far as the marks describe them. */
+export function ownersOf(crds: readonly MarkedCrd[]): (Candidate & { readonly isFlux: boolean })[] {
   const owners = new Map<string, Candidate & { readonly isFlux: boolean }>();
   for (const crd of crds) {
-    const [origin, helm] = [originOf(crd.marks), helmReleaseOf(crd.marks)];
+    const origin = originOf(crd.marks);
+    const helm = helmReleaseOf(crd.marks);
     const owner = origin ?? helm;
     if (!owner) continue;
     const key = `${origin ? 'flux' : 'helm'} ${keyOf(owner)}`;
@@ -42,8 +43,8 @@ export function ownersOf(crds: readonly LiveCrd[]): (Candidate & { readonly isFl
   return [...owners.values()];
 }
 
-/** Undefined if nothing tells which chart the release runs. */
-function runs({ release, crds }: Candidate, chart: string): boolean | undefined {
+/** Tells whether the release runs this chart. Returns undefined if nothing shows which chart it runs. */
+function runsChart({ release, crds }: Candidate, chart: string): boolean | undefined {
   const path = release.spec.chart?.spec.chart;
   const names = [
     historyOf(release)[0]?.chartName,
@@ -51,28 +52,32 @@ function runs({ release, crds }: Candidate, chart: string): boolean | undefined 
     ...crds.map(({ marks }) => stampOf(marks)?.chart),
   ].filter(Boolean);
   if (names.length > 0) return names.includes(chart);
-  // This label may name a subchart, so it speaks only in favour.
+  // The label `helm.sh/chart` may name a subchart, so a different name in it proves nothing.
   if (crds.some(({ marks }) => marks.labels?.['helm.sh/chart']?.replace(/-v?\d+\.\d.*/, '') === chart)) return true;
-  // Helm marks a CRD from templates/, and none from crds/.
+  // Helm marks a CRD from templates/, and none from crds/. If no CRD is marked accordingly, the chart is another.
   return crds.some(({ marks, templated }) => templated === (helmReleaseOf(marks) !== undefined)) ? undefined : false;
 }
 
 /**
- * The release of that name, from the namespace `home` if there are several. Without a name, the one that runs the chart
- * and owns most of its CRDs.
+ * Chooses the release with the selected name, and prefers one in `defaultNamespace`. Without a name, the choice is the
+ * release that runs the chart and owns most of its CRDs.
  */
 export function likelyRelease(
   candidates: readonly Candidate[],
-  { name, namespace, chart = '' }: Wanted,
-  home: string,
+  { name, namespace, chart = '' }: ReleaseSelector,
+  defaultNamespace: string,
 ): HelmRelease | undefined {
-  const isHome = ({ release }: Candidate): number => Number(name !== undefined && isIn(release, home));
-  const owns = ({ crds }: Candidate): number => Math.sign(crds.length);
-  const isSure = (candidate: Candidate): number => Number(runs(candidate, chart) === true);
+  const isNamedInDefaultNamespace = ({ release }: Candidate): boolean =>
+    name !== undefined && matchesNamespace(release, defaultNamespace);
+  const preferring = (test: (candidate: Candidate) => boolean, a: Candidate, b: Candidate): number =>
+    Number(test(b)) - Number(test(a));
+  const likeliestFirst = (a: Candidate, b: Candidate): number =>
+    preferring(isNamedInDefaultNamespace, a, b) ||
+    preferring(({ crds }) => crds.length > 0, a, b) ||
+    preferring((candidate) => runsChart(candidate, chart) === true, a, b) ||
+    b.crds.length - a.crds.length;
   return candidates
-    .filter(({ release }) => isNamed(release, name) && isIn(release, namespace))
-    .filter((candidate) => (name !== undefined && isHome(candidate)) || runs(candidate, chart) !== false)
-    .sort(
-      (a, b) => isHome(b) - isHome(a) || owns(b) - owns(a) || isSure(b) - isSure(a) || b.crds.length - a.crds.length,
-    )[0]?.release;
+    .filter(({ release }) => matchesName(release, name) && matchesNamespace(release, namespace))
+    .filter((candidate) => isNamedInDefaultNamespace(candidate) || runsChart(candidate, chart) !== false)
+    .sort(likeliestFirst)[0]?.release;
 }

@@ -3,12 +3,12 @@ import type { CrdView, PlanView } from '../../report/plan-view.ts';
 import { describeValidity } from '../../report/wording.ts';
 import { table } from '../terminal.ts';
 
-const MOST_LINES = 15;
+const MAX_LINES_PER_LIST = 15;
 
-function details({ name, added, removed, risks, atRisk, invalid }: CrdView): string[] {
+function detailLines({ name, added, removed, risks, atRisk, invalid }: CrdView): string[] {
   const capped = (lines: string[]): string[] =>
-    lines.length > MOST_LINES
-      ? [...lines.slice(0, MOST_LINES), `  and ${lines.length - MOST_LINES} more (-o json has all)`]
+    lines.length > MAX_LINES_PER_LIST
+      ? [...lines.slice(0, MAX_LINES_PER_LIST), `  and ${lines.length - MAX_LINES_PER_LIST} more (-o json has all)`]
       : lines;
   const lines = [
     ...capped(added.map((path) => `  + ${path}`)),
@@ -29,23 +29,15 @@ export function planText({ release, crds, held, waiting, reports }: PlanView): s
   const counts = [...Map.groupBy(crds, ({ action }) => action)]
     .map(([action, group]) => `${group.length} ${action}`)
     .sort();
-  return [
-    ...(crds.length > 0
-      ? [
-          ...table([['NAME', 'ACTION', 'REASON'], ...crds.map(({ name, action, reason }) => [name, action, reason])]),
-          ...crds.flatMap(details),
-          '',
-        ]
-      : []),
+  const rows = crds.map(({ name, action, reason }) => [name, action, reason]);
+  const lines = [
+    ...(crds.length > 0 ? [...table([['NAME', 'ACTION', 'REASON'], ...rows]), ...crds.flatMap(detailLines), ''] : []),
     ...reports
       .filter(({ message }) => message !== held && message !== waiting)
       .map(({ reason, message }) => `${reason}: ${message}`),
     ...(waiting === null ? [] : [`${subject} is waiting: ${waiting}`]),
     ...(held === null ? [] : [`${subject} ${release ? 'is' : 'would be'} held: ${held}`]),
-    ...(counts.length > 0
-      ? [`Plan: ${counts.join(', ')}.`]
-      : held === null && waiting === null && reports.length === 0
-        ? ['The chart has no CRDs.']
-        : []),
+    ...(counts.length > 0 ? [`Plan: ${counts.join(', ')}.`] : []),
   ];
+  return lines.length > 0 ? lines : ['The chart has no CRDs.'];
 }

@@ -1,3 +1,4 @@
+// `flux-crds run` checks its flags, and runs the sidecar until a signal ends it.
 import { readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { pino } from 'pino';
@@ -32,7 +33,7 @@ function parseAddress(text: string, flag: string): Address | undefined {
   return { host: host?.replace(/[[\]]/g, '') || undefined, port: Number(port) };
 }
 
-/** With a pod's credentials we are in a pod, even if its spec does not say which. */
+/** Names the pod that we run in, if any. A pod's credentials prove that there is one, even if POD_NAME is not set. */
 function podOf({ kubeconfig }: RunFlags): SidecarOptions['pod'] {
   const { POD_NAME, RUNTIME_NAMESPACE } = process.env;
   if (!POD_NAME && !isInCluster(kubeconfig)) return undefined;
@@ -55,7 +56,7 @@ export async function run(flags: RunFlags): Promise<void> {
 
   keepHeapSmall();
 
-  // The shape of the logs of Flux's controllers.
+  // The log lines have the same shape as those of Flux's controllers.
   const log = pino({
     level: flags.logLevel,
     base: { controller: 'flux-crds' },
@@ -74,11 +75,11 @@ export async function run(flags: RunFlags): Promise<void> {
 
   const controller = new AbortController();
   for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => controller.abort());
-  // Every release waits for this process, so a slip in the work on one must not end it.
+  // Every release waits for this process, so a bug in the reconcile of one release must not end it.
   process.on('unhandledRejection', (error) =>
     log.error({ error: error instanceof Error ? error.stack : String(error) }, 'unexpected error'),
   );
   await runSidecar(options, controller.signal);
-  // Deliveries that are still retrying would keep the process alive.
+  // Events whose delivery is still being retried would keep the process alive.
   process.exit(0);
 }

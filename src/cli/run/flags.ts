@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
-import type { RunFlags } from './command.ts';
 import { helmBinary, kustomizeBinary, storageWaitMs, toggle, wholeNumber, withClusterOptions } from '../options.ts';
+import type { RunFlags } from './command.ts';
 
 export function defineRun(program: Command): void {
   withClusterOptions(

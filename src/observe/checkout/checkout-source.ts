@@ -110,7 +110,7 @@ export class CheckoutSource implements FactSource {
   }
 
   #earlierCopies(): ChartObject[] {
-    return this.#checkout.earlier?.entries.filter(({ status }) => status === 'included') ?? [];
+    return this.#checkout.earlier?.objects.filter(({ status }) => status === 'included') ?? [];
   }
 
   /** The marks that this release would have left on the CRD. */

@@ -1,5 +1,5 @@
-// While one stored object stands in the way of a change, the others need not be listed again. An operator may write
-// that object every second, so the object is judged again: a new resourceVersion or generation would prove nothing.
+// While one stored object blocks a change to its CRD, the sidecar polls that object and does not list the others again.
+// Each poll checks the object's content, because an operator may change its resourceVersion every second.
 import { posix } from 'node:path';
 import type { StoredObject } from '../../crd/losses.ts';
 import type { CrdSpec, FieldOwner } from '../../crd/types.ts';
@@ -9,8 +9,9 @@ import { resourcePath, type KubeList } from '../../kube/objects.ts';
 
 export type ManagedObject = StoredObject & { readonly metadata: { readonly managedFields?: readonly FieldOwner[] } };
 
-/** Why an object stands in the way. */
+/** The reason why an object blocks a change. */
 export interface Obstruction {
+  /** `appliesTo` needs only the object's metadata. */
   readonly metadataOnly: boolean;
   readonly appliesTo: (object: ManagedObject) => boolean;
 }
@@ -21,7 +22,7 @@ export interface BlockingObject {
   readonly obstruction: Obstruction;
 }
 
-/** The object stands in the way for as long as it exists. */
+/** The object blocks the change for as long as it exists. */
 export const EXISTS: Obstruction = { metadataOnly: true, appliesTo: () => true };
 
 export function blockingObject(
@@ -40,7 +41,7 @@ async function readAgain(client: KubeClient, blocking: BlockingObject): Promise<
     return await client.find<ManagedObject>(path, { accept: metadataOnly ? METADATA : undefined });
   } catch (error) {
     if (!hasStatus(error, 403)) throw error;
-    // The checks ask a tenant only for the verb `list`, which can fetch one object by its name too.
+    // A tenant needs to grant only the verb `list`, and a list can select one object by its name.
     const list = await client.find<KubeList<ManagedObject>>(posix.dirname(path), {
       accept: metadataOnly ? METADATA_LIST : undefined,
       query: { fieldSelector: `metadata.name=${decodeURIComponent(posix.basename(path))}` },
@@ -49,7 +50,7 @@ async function readAgain(client: KubeClient, blocking: BlockingObject): Promise<
   }
 }
 
-/** False once the object has been corrected or deleted. */
+/** Returns false once the object has been corrected or deleted. */
 export async function stillBlocks(client: KubeClient, blocking: BlockingObject): Promise<boolean> {
   const object = await readAgain(client, blocking);
   return object !== undefined && blocking.obstruction.appliesTo(object);

@@ -1,3 +1,4 @@
+// Loads a release's chart from its artifact, and collects the chart's CRDs as Helm would in the target cluster.
 import { LRUCache } from 'lru-cache';
 import { CRD_KIND, shippedInCrds, type ShippedObject } from '../../chart/collect.ts';
 import { loadArchive, type Chart } from '../../chart/load.ts';
@@ -12,22 +13,20 @@ import { identifyChart } from '../../flux/sources.ts';
 import type { JsonObject } from '../../json.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { discover } from '../../kube/discovery.ts';
-import { apiVersionsOf, Collector, type ReleaseChart, type CollectedCrds, type LoadedChart } from '../collector.ts';
+import { apiVersionsOf, Collector, type CollectedCrds, type LoadedChart, type ReleaseChart } from '../collector.ts';
 import type { ReleaseInputs } from './inputs.ts';
-
-export type { CollectedCrds, LoadedChart };
 
 /** A chart with the release, settings and cluster that it is planned for. */
 export interface ClusterChart extends ReleaseChart, Pick<ReleaseInputs, 'target'> {}
 
-/** The cluster's APIs, and those that it will have when Helm runs. */
-async function capabilitiesOf(client: KubeClient, coming: Manifest['serves']): Promise<Capabilities> {
+/** Reads the cluster's version and APIs, and adds the APIs that crds/ will serve by the time Helm runs. */
+async function capabilitiesOf(client: KubeClient, addedApis: Manifest['serves']): Promise<Capabilities> {
   const [{ gitVersion }, core, groups] = await Promise.all([
     client.request<{ gitVersion: string }>('/version'),
     discover(client, '/api'),
     discover(client),
   ]);
-  return { kubeVersion: gitVersion, apiVersions: apiVersionsOf([...core, ...groups, ...coming]) };
+  return { kubeVersion: gitVersion, apiVersions: apiVersionsOf([...core, ...groups, ...addedApis]) };
 }
 
 function bytesOf(root: Chart): number {
@@ -35,13 +34,15 @@ function bytesOf(root: Chart): number {
   return files.reduce((sum, { data }) => sum + data.length, 1);
 }
 
-/** From an artifact to the CRDs that it brings. */
 export class ChartReader {
   readonly #artifacts: Artifacts;
   readonly #settings: ManagerSettings;
   readonly #manifests = new ManifestReader();
   readonly #collector: Collector;
-  /** By digest. An upgrade brings several looks within seconds, and unpacking would compete with Helm for the CPU. */
+  /**
+   * The charts that were last unpacked, by digest. An upgrade causes several reconciles within seconds, and unpacking
+   * the chart for each would compete with Helm for the CPU.
+   */
   readonly #recent = new LRUCache<string, Chart>({
     max: 4,
     maxSize: 12 * 1024 * 1024,
@@ -68,7 +69,7 @@ export class ChartReader {
     return shippedInCrds(chart, values, this.#manifests);
   }
 
-  /** The CRDs in a manifest that Helm has stored. */
+  /** Reads the CRDs in a manifest that Helm has stored. */
   async inManifest(manifest: string): Promise<Manifest[]> {
     const documents = splitDocuments(Buffer.from(manifest), "Helm's manifest").filter(({ data }) =>
       data.includes(CRD_KIND),
@@ -76,12 +77,12 @@ export class ChartReader {
     return (await this.#manifests.readAll(documents)).filter(({ kind }) => kind === CRD_KIND);
   }
 
-  collect(job: ClusterChart): Promise<CollectedCrds> {
-    const { release, identity, values, target } = job;
-    const tracked = this.#settings.chartDigestTracking && identity.trackedVersion !== identity.version;
-    return this.#collector.collect(job, async (coming) => ({
-      version: tracked ? identity.trackedVersion : undefined,
-      capabilities: await capabilitiesOf(target.client, coming),
+  collect(chart: ClusterChart): Promise<CollectedCrds> {
+    const { release, identity, values, target } = chart;
+    const tracksDigest = this.#settings.chartDigestTracking && identity.trackedVersion !== identity.version;
+    return this.#collector.collect(chart, async (addedApis) => ({
+      version: tracksDigest ? identity.trackedVersion : undefined,
+      capabilities: await capabilitiesOf(target.client, addedApis),
       ...(await preservedValues(target.client, release, values)),
     }));
   }

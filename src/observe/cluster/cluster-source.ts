@@ -1,3 +1,5 @@
+// The FactSource for a live cluster. Every fact on a release is read from its target cluster, with the release's own
+// identity.
 import type { ChartObject } from '../../chart/collect.ts';
 import type { Manifest } from '../../chart/manifests.ts';
 import { splitDocuments, type YamlDocument } from '../../chart/yaml.ts';
@@ -11,7 +13,7 @@ import type { ManagerSettings } from '../../flux/manager-settings.ts';
 import type { Targets } from '../../flux/targets.ts';
 import { METADATA, type KubeClient } from '../../kube/client.ts';
 import { crdPath, keyOf } from '../../kube/objects.ts';
-import type { CrdFacts, Deletion, UsageDepth, ObjectLosses, Validity } from '../../plan/facts.ts';
+import type { CrdFacts, Deletion, ObjectLosses, UsageDepth, Validity } from '../../plan/facts.ts';
 import { helmWillAct, type Intent } from '../../plan/intent.ts';
 import type { CrdMemory, DryRunAnswer, FactSource, LossQuery, OwnCopies } from '../fact-source.ts';
 import type { ChartReader, ClusterChart } from './charts.ts';
@@ -38,11 +40,14 @@ export interface ClusterReaders {
 
 export interface ClusterOptions {
   /**
-   * `never` is for a user who may not write CRDs. With `unless-new`, the writes follow at once and a rejection leads to
-   * a new plan, so a large set of new CRDs is its own check.
+   * When a write gets a dry run. `never` is for a user who may not write CRDs. `unless-new` skips the dry run for a
+   * large set of new CRDs, and is for a caller that writes at once and plans again after a rejection.
    */
   readonly dryRun?: 'always' | 'unless-new' | 'never';
-  /** Nobody waits for the answer, and a watch makes up for a read that lags. */
+  /**
+   * Reads may come from the API server's cache. That is safe if helm-controller is not waiting, because a watch event
+   * follows any change that a read has missed.
+   */
   readonly mayLag?: boolean;
   /** What the sidecar remembers of the release's CRDs. A command remembers nothing. */
   readonly history?: CrdMemory['history'];
@@ -52,13 +57,13 @@ export interface ClusterOptions {
 
 const NO_DRY_RUN = { changesSpec: true, unknown: 'whether the API server accepts the CRDs' };
 
-/** The facts on one release, read from its target cluster with the release's own identity. */
 export class ClusterSource implements FactSource {
   readonly settings: ManagerSettings;
   readonly memory: CrdMemory | undefined;
+  /** What this source has read so far. A cached outcome is checked against it. */
   readonly reads: ClusterReads = { blockingObjects: [], uninstall: [] };
   readonly otherOwners: OtherOwners;
-  /** Set once a write of a large new set has gone without its dry run. */
+  /** True once the dry run was skipped for a large set of new CRDs. */
   skippedDryRun = false;
   readonly #readers: ClusterReaders;
   readonly #chart: ClusterChart;
@@ -137,8 +142,8 @@ export class ClusterSource implements FactSource {
 
   async losses({ live, comparison, isOwn, purpose, signal }: LossQuery): Promise<ObjectLosses> {
     const { objects, blockingObjects } = await inspectObjects(this.#client, live, comparison, isOwn, signal);
-    const needed = { hold: 1, narrowing: Infinity, warning: 0 }[purpose];
-    this.reads.blockingObjects.push(...blockingObjects.slice(0, needed));
+    const countToKeep = { hold: 1, narrowing: Infinity, warning: 0 }[purpose];
+    this.reads.blockingObjects.push(...blockingObjects.slice(0, countToKeep));
     return objects;
   }
 
@@ -171,7 +176,7 @@ export class ClusterSource implements FactSource {
     return { inUse };
   }
 
-  /** The list of owned CRDs comes from the API server's cache, so it stands in for a read only where that may lag. */
+  /** The list of owned CRDs comes from the API server's cache, so it replaces a fresh read only with `mayLag`. */
   async #metadataOf(name: string): Promise<CrdMetadata | undefined> {
     const listed = this.#options.mayLag ? this.reads.owned?.find((metadata) => metadata.name === name) : undefined;
     return (

@@ -1,3 +1,4 @@
+// Tests a CRD's conversion webhook by reading the stored objects through it, before the storage version moves.
 import PQueue from 'p-queue';
 import type { CrdSpec } from '../../crd/types.ts';
 import { nearestServed } from '../../crd/versions.ts';
@@ -6,16 +7,16 @@ import { METADATA, METADATA_LIST, type KubeClient } from '../../kube/client.ts';
 import { keyOf, resourcePath, type KubeObject } from '../../kube/objects.ts';
 import type { CrdFacts } from '../../plan/facts.ts';
 
-const AT_ONCE = 8;
-const MOST_NAMED = 3;
-/** A webhook may fail now and then, so an object counts only if this many reads of it fail. */
-const READS = 3;
+const CONCURRENT_READS = 8;
+const MAX_NAMED_OBJECTS = 3;
+/** A webhook may fail now and then, so an object counts as unreadable only after this many failed reads. */
+const READ_ATTEMPTS = 3;
 
 const pathOf = ({ group, names }: CrdSpec, version: string, namespace?: string, name?: string): string =>
   resourcePath(`${group}/${version}`, names.plural, namespace, name);
 
-/** A version that is not served yet, or that we may not list, gives no evidence against the webhook. */
-async function listsAll(client: KubeClient, spec: CrdSpec, version: string): Promise<boolean> {
+/** Lists all objects in this version. A 403 or a 404 is no evidence against the webhook, so it counts as a success. */
+async function listsWithoutFault(client: KubeClient, spec: CrdSpec, version: string): Promise<boolean> {
   try {
     const pages = client.pages(pathOf(spec, version), { accept: METADATA_LIST });
     while (!(await pages.next()).done);
@@ -26,12 +27,12 @@ async function listsAll(client: KubeClient, spec: CrdSpec, version: string): Pro
   }
 }
 
-/** The first objects that can be listed through the version `via`, and cannot be read in `version`. */
+/** Finds the first objects that can be listed through the version `via`, and cannot be read in `version`. */
 async function unreadableObjects(client: KubeClient, spec: CrdSpec, version: string, via: string): Promise<string[]> {
   const found: string[] = [];
   const tryObject = async ({ metadata }: KubeObject): Promise<void> => {
-    for (let reads = 0; reads < READS; reads++) {
-      if (found.length >= MOST_NAMED) return;
+    for (let reads = 0; reads < READ_ATTEMPTS; reads++) {
+      if (found.length >= MAX_NAMED_OBJECTS) return;
       const read = client.find(pathOf(spec, version, metadata.namespace, metadata.name), { accept: METADATA });
       if (!hasStatus(await read.catch((error: unknown) => error), 500)) return;
     }
@@ -39,18 +40,20 @@ async function unreadableObjects(client: KubeClient, spec: CrdSpec, version: str
   };
   try {
     for await (const { items } of client.pages<KubeObject>(pathOf(spec, via), { accept: METADATA_LIST })) {
-      await new PQueue({ concurrency: AT_ONCE }).addAll((items ?? []).map((object) => () => tryObject(object)));
+      await new PQueue({ concurrency: CONCURRENT_READS }).addAll(
+        (items ?? []).map((object) => () => tryObject(object)),
+      );
       if (found.length > 0) break;
     }
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
   }
-  return found.sort().slice(0, MOST_NAMED);
+  return found.sort().slice(0, MAX_NAMED_OBJECTS);
 }
 
 /**
- * Whether the webhook converts every object to this version, and to the versions that objects come `from`. With no
- * object to try it on, a Service that exists must do.
+ * Checks that the webhook converts every object to `version`, and to each version in `from`. If the CRD has no objects,
+ * the check only shows that the webhook's Service exists.
  */
 export async function tryConversion(
   client: KubeClient,
@@ -68,11 +71,11 @@ export async function tryConversion(
       .find(resourcePath('v1', 'services', namespace, service))
       .catch((error: unknown) => hasStatus(error, 403)));
   if (name && (await isMissing(name))) return failure('does not exist');
-  for (const wanted of [version, ...from]) {
-    if (await listsAll(client, spec, wanted)) continue;
-    // The server's message is the webhook's, and may quote an object. So the objects are found one by one.
-    const via = [...from, nearestServed(spec), version].find((other) => other !== undefined && other !== wanted);
-    const objects = via === undefined ? [] : await unreadableObjects(client, spec, wanted, via);
+  for (const tested of [version, ...from]) {
+    if (await listsWithoutFault(client, spec, tested)) continue;
+    // The error comes from the webhook and may quote an object, so we name the objects by reading them one by one.
+    const via = [...from, nearestServed(spec), version].find((other) => other !== undefined && other !== tested);
+    const objects = via === undefined ? [] : await unreadableObjects(client, spec, tested, via);
     return failure(`does not convert ${objects.join(', ') || 'the stored objects'}`);
   }
   return {};

@@ -1,28 +1,31 @@
+// Remembers which copy of each CRD a release has had in the cluster, so that a later difference counts as drift. If
+// someone keeps changing a CRD back, the pauses between the sidecar's restores grow.
 import type { CrdFacts } from '../../plan/facts.ts';
 
-export type Recollection = (
+export type DriftLookup = (
   name: string,
   digest: string,
   exists: boolean,
 ) => Pick<CrdFacts, 'wasCurrent' | 'wasTerminating' | 'contested'>;
 
-const FREE_RESTORES = 5;
+const RESTORES_WITHOUT_PAUSE = 5;
 const FIRST_PAUSE_MS = 15_000;
 const MAX_PAUSE_MS = 3_600_000;
 const FORGET_AFTER_MS = 600_000;
 
-interface Entry {
+interface CrdHistory {
   readonly digest: string;
   restores: number;
-  writtenAt: number;
+  restoredAt: number;
 }
 
-const pauseAfter = ({ restores }: Entry): number =>
-  restores < FREE_RESTORES ? 0 : Math.min(FIRST_PAUSE_MS * 2 ** (restores - FREE_RESTORES), MAX_PAUSE_MS);
+const pauseAfter = ({ restores }: CrdHistory): number =>
+  restores < RESTORES_WITHOUT_PAUSE
+    ? 0
+    : Math.min(FIRST_PAUSE_MS * 2 ** (restores - RESTORES_WITHOUT_PAUSE), MAX_PAUSE_MS);
 
-/** Remembers which copy of each CRD a release has had in the cluster, and slows down the restoring of one that does not stick. */
 export class DriftHistory {
-  readonly #crds = new Map<string, Entry>();
+  readonly #crds = new Map<string, CrdHistory>();
   readonly #terminating = new Set<string>();
   readonly #now: () => number;
 
@@ -30,43 +33,44 @@ export class DriftHistory {
     this.#now = now;
   }
 
-  sawTerminating(name: string): void {
+  noteTerminating(name: string): void {
     this.#terminating.add(name);
   }
 
-  saw(name: string, digest: string): void {
+  /** Notes that the live CRD is the chart's copy with this digest. */
+  noteCurrent(name: string, digest: string): void {
     this.#terminating.delete(name);
-    if (this.#crds.get(name)?.digest !== digest) this.#crds.set(name, { digest, restores: 0, writtenAt: 0 });
+    if (this.#crds.get(name)?.digest !== digest) this.#crds.set(name, { digest, restores: 0, restoredAt: 0 });
   }
 
-  wrote(name: string, digest: string): void {
+  noteRestore(name: string, digest: string): void {
     this.#terminating.delete(name);
-    const entry = this.#entry(name, digest);
-    this.#crds.set(name, { digest, restores: entry ? entry.restores + 1 : 0, writtenAt: this.#now() });
+    const history = this.#historyOf(name, digest);
+    this.#crds.set(name, { digest, restores: history ? history.restores + 1 : 0, restoredAt: this.#now() });
   }
 
-  /** Whether it has been restored so often that this is a fight, to be reported once. */
+  /** Tells whether the CRD has been restored so often that someone else must be changing it back. */
   isFoughtOver(name: string, digest: string): boolean {
-    return (this.#entry(name, digest)?.restores ?? 0) >= FREE_RESTORES;
+    return (this.#historyOf(name, digest)?.restores ?? 0) >= RESTORES_WITHOUT_PAUSE;
   }
 
-  /** With `helmIsWaiting`, a missing CRD is created whatever its history. */
-  recollection(helmIsWaiting: boolean): Recollection {
+  /** Returns a function that gives a CRD's drift facts. While Helm is waiting, a missing CRD is created at once. */
+  lookup(helmIsWaiting: boolean): DriftLookup {
     return (name, digest, exists) => {
-      const entry = this.#entry(name, digest);
+      const history = this.#historyOf(name, digest);
+      const mayPause = exists || !helmIsWaiting;
       return {
-        wasCurrent: entry !== undefined,
+        wasCurrent: history !== undefined,
         wasTerminating: this.#terminating.has(name),
-        contested:
-          entry !== undefined && (exists || !helmIsWaiting) && this.#now() < entry.writtenAt + pauseAfter(entry),
+        contested: history !== undefined && mayPause && this.#now() < history.restoredAt + pauseAfter(history),
       };
     };
   }
 
-  #entry(name: string, digest: string): Entry | undefined {
-    const entry = this.#crds.get(name);
-    if (entry?.digest !== digest) return undefined;
-    if (this.#now() > entry.writtenAt + 2 * pauseAfter(entry) + FORGET_AFTER_MS) entry.restores = 0;
-    return entry;
+  #historyOf(name: string, digest: string): CrdHistory | undefined {
+    const history = this.#crds.get(name);
+    if (history?.digest !== digest) return undefined;
+    if (this.#now() > history.restoredAt + 2 * pauseAfter(history) + FORGET_AFTER_MS) history.restores = 0;
+    return history;
   }
 }

@@ -9,27 +9,31 @@ import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
 import { crdPath, keyOf, resourcePath } from '../../kube/objects.ts';
 import type { Deletion } from '../../plan/facts.ts';
 import { EXISTS } from './blocking-object.ts';
-import { namesAt, type Observation } from './outcome-cache.ts';
+import { firstNamesAt, type Observation } from './outcome-cache.ts';
 
 interface FirstPage {
   readonly apiVersion: string;
   readonly plural: string;
   readonly path: string;
+  /** The names of the first objects, separated by spaces. */
   readonly names: string;
 }
 
-/** Undefined if no object can be listed. The version in Helm's manifest may have left the live CRD since. */
+/**
+ * Returns undefined if the kind cannot be listed. The version in Helm's manifest is tried first, and the live CRD is
+ * asked for another if it no longer serves that one.
+ */
 async function firstPage(client: KubeClient, { name, serves }: Manifest): Promise<FirstPage | undefined> {
   const [plural = ''] = name.split('.');
-  const through = async (apiVersion: string): Promise<FirstPage | undefined> => {
+  const listIn = async (apiVersion: string): Promise<FirstPage | undefined> => {
     const path = resourcePath(apiVersion, plural);
-    const names = await namesAt(client, path);
+    const names = await firstNamesAt(client, path);
     return names === undefined ? undefined : { apiVersion, plural, path, names };
   };
-  const page = serves[0] && (await through(serves[0].apiVersion));
+  const page = serves[0] && (await listIn(serves[0].apiVersion));
   const live = page ? undefined : await client.find<LiveCrd>(crdPath(name));
   const version = live && nearestServed(live.spec);
-  return version ? through(`${live.spec.group}/${version}`) : page;
+  return version ? listIn(`${live.spec.group}/${version}`) : page;
 }
 
 async function firstForeignAt(
@@ -46,7 +50,10 @@ async function firstForeignAt(
   return undefined;
 }
 
-/** The answer stands for as long as its `observations` do: the object that was found, or else each list's first names. */
+/**
+ * The answer stays true while its `observations` do. They are the object that was found, or else the first names of
+ * each list.
+ */
 export async function findForeignObject(
   client: KubeClient,
   release: HelmRelease,

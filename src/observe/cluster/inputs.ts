@@ -1,3 +1,5 @@
+// Reads what helm-controller reads before it downloads a release's chart: the dependencies, the source and the values.
+// The checks run in helm-controller's order, and stop where it would.
 import { InputError } from '../../errors.ts';
 import { crdsAnnotations, readConfig, type ReleaseConfig } from '../../flux/annotations.ts';
 import type { FluxApi } from '../../flux/api.ts';
@@ -19,18 +21,17 @@ export interface ReleaseInputs {
   readonly values: JsonObject;
   readonly valuesDigest: string;
   readonly target: Target;
-  /** Changes when any of the above does. */
+  /** A digest that changes when any of the other members does. */
   readonly key: string;
 }
 
 export interface ReadOptions {
-  /** The source, if it has just been read. */
+  /** The release's source, if the caller has just read it. */
   readonly source?: Source;
-  /** helm-controller is known to be asking for this release, so it has checked the dependencies. */
+  /** helm-controller is known to be asking for this release's chart, so it has already checked `dependsOn`. */
   readonly isCaller?: boolean;
 }
 
-/** Reads a release's inputs in helm-controller's order, and stops where it would. */
 export class InputReader {
   readonly #api: FluxApi;
   readonly #settings: ManagerSettings;
@@ -42,29 +43,30 @@ export class InputReader {
     this.#targets = targets;
   }
 
-  async read(release: HelmRelease, reading: ReadOptions = {}): Promise<ReleaseInputs | Waiting> {
-    const admitted = await this.#admit(release, reading).catch((error: unknown): Waiting => {
+  async read(release: HelmRelease, options: ReadOptions = {}): Promise<ReleaseInputs | Waiting> {
+    const ready = await this.#readIfReady(release, options).catch((error: unknown): Waiting => {
       if (error instanceof InputError) return { waiting: error.message, fault: true };
       throw error;
     });
-    if ('waiting' in admitted) return admitted;
+    if ('waiting' in ready) return ready;
 
     const target = await this.#targets.of(release);
-    const valuesDigest = digestOf(admitted.values);
+    const valuesDigest = digestOf(ready.values);
     const { uid, generation } = release.metadata;
-    const { url, digest, revision } = admitted.artifact;
+    const { url, digest, revision } = ready.artifact;
     const key = digestOf([uid, generation, crdsAnnotations(release), url, digest, revision, valuesDigest, target.key]);
-    return { ...admitted, release, config: readConfig(release), valuesDigest, target, key };
+    return { ...ready, release, config: readConfig(release), valuesDigest, target, key };
   }
 
-  /** Reads everything again, and tells whether it is still the same. */
+  /** Reads the release and its inputs again, and tells whether they are unchanged. */
   async areCurrent({ release: { metadata }, key }: ReleaseInputs): Promise<boolean> {
     const release = await this.#api.release(`${metadata.namespace}/${metadata.name}`);
     const inputs = release && (await this.read(release, { isCaller: true }));
     return inputs !== undefined && 'key' in inputs && inputs.key === key;
   }
 
-  #denial({ metadata }: HelmRelease, { kind, namespace }: SourceRef): string | undefined {
+  /** Says why helm-controller's settings forbid the release to use this source, if they do. */
+  #sourceDenial({ metadata }: HelmRelease, { kind, namespace }: SourceRef): string | undefined {
     const { noCrossNamespaceRefs, watchNamespace, externalArtifacts } = this.#settings;
     if (namespace !== metadata.namespace && noCrossNamespaceRefs)
       return 'its source is in another namespace, and --no-cross-namespace-refs is set';
@@ -75,22 +77,22 @@ export class InputReader {
       : undefined;
   }
 
-  async #admit(
+  async #readIfReady(
     release: HelmRelease,
-    reading: ReadOptions,
+    options: ReadOptions,
   ): Promise<Pick<ReleaseInputs, 'source' | 'artifact' | 'values'> | Waiting> {
     if (isSuspendedOrDeleted(release))
       return { waiting: release.metadata.deletionTimestamp ? 'it is being deleted' : 'it is suspended' };
     const ref = sourceRefOf(release);
     if (!ref) return { waiting: 'it must have either spec.chart or spec.chartRef' };
-    const denial = this.#denial(release, ref);
+    const denial = this.#sourceDenial(release, ref);
     if (denial) return { waiting: denial };
-    const dependency = reading.isCaller
+    const dependency = options.isCaller
       ? undefined
       : await blockingDependency(this.#api, release, this.#settings.additiveReadyExpr);
     if (dependency) return { waiting: `its dependency ${dependency} is not ready` };
 
-    const source = reading.source ?? (await this.#api.source(ref));
+    const source = options.source ?? (await this.#api.source(ref));
     const artifact = source && !lagsTemplate(release, source) ? readyArtifact(ref.kind, source) : undefined;
     if (!artifact) return { waiting: `its source ${sourceKey(ref)} is not ready` };
     return { source: ref, artifact, values: await readValues(this.#api.client, release, this.#settings) };

@@ -9,7 +9,10 @@ import type { Intent } from '../../plan/intent.ts';
 import type { PlannedCrd } from '../../plan/plan.ts';
 import { SchemaHistory } from './schema-history.ts';
 
-/** The API server answers this from its cache. From etcd, a list by label would decode every CRD of the cluster. */
+/**
+ * Lists the CRDs that carry the release's origin labels. The API server answers from its cache, because a list by label
+ * from etcd would decode every CRD of the cluster.
+ */
 export async function listOwned(client: KubeClient, release: NamespacedName): Promise<CrdMetadata[]> {
   const labelSelector = Object.entries(originLabels(release))
     .map((label) => label.join('='))
@@ -21,14 +24,14 @@ export async function listOwned(client: KubeClient, release: NamespacedName): Pr
 
 const revisionOf = ({ uid, generation }: CrdMetadata): string => `${uid} ${generation ?? 0}`;
 
-/** Everything here is filed under the identity that read it, so no release learns what it may not read itself. */
+/** Every key includes the identity that read the CRD, so no release learns what it may not read itself. */
 export class LiveCrds {
-  /** For each identity, CRD and copy, the revision at which the live spec was that copy. */
+  /** For each identity, CRD and digest of a chart's copy, the uid and generation at which the live spec matched. */
   readonly #matches = new LRUCache<string, string>({ max: 10_000 });
   readonly #schemas = new SchemaHistory();
 
   rememberWrite(target: Target, crd: PlannedCrd, written: CrdMetadata, spec: string): void {
-    this.#schemas.wrote(`${target.key} ${crd.name}`, written, spec, crd.putsFieldsBack && crd.isWidened);
+    this.#schemas.noteWrite(`${target.key} ${crd.name}`, written, spec, crd.putsFieldsBack && crd.isWidened);
   }
 
   /** The caller must know that the API server serves this revision. */
@@ -36,22 +39,28 @@ export class LiveCrds {
     this.#matches.set(`${target.key} ${metadata.name} ${digest}`, revisionOf(metadata));
   }
 
-  /** The live metadata, if the CRD is still at a revision that matched this copy. `read` is called only if one did. */
+  /**
+   * Returns the live metadata if the CRD has not changed since it matched this copy. If it never matched, nothing is
+   * read.
+   */
   async knownMatch(
     target: Target,
     { name, digest }: { name: string; digest: string },
-    read: () => Promise<CrdMetadata | undefined>,
+    readMetadata: () => Promise<CrdMetadata | undefined>,
   ): Promise<CrdMetadata | undefined> {
     const match = this.#matches.get(`${target.key} ${name} ${digest}`);
-    const live = match === undefined ? undefined : await read();
+    const live = match === undefined ? undefined : await readMetadata();
     return live && revisionOf(live) === match ? live : undefined;
   }
 
-  /** Fields that someone else removes are put back only under CreateReplace, and not once their loss is accepted. */
-  noteLive(target: Target, live: LiveCrd, { policy, lossAccepted }: Intent): ReturnType<SchemaHistory['saw']> {
+  /**
+   * The sidecar puts back fields that someone else removed only under CreateReplace, and only until `crds.force` is
+   * set.
+   */
+  noteLive(target: Target, live: LiveCrd, { policy, lossAccepted }: Intent): ReturnType<SchemaHistory['noteLive']> {
     const key = `${target.key} ${live.metadata.name}`;
     if (policy !== 'CreateReplace') return {};
     if (lossAccepted) this.#schemas.forget(key);
-    return this.#schemas.saw(key, live);
+    return this.#schemas.noteLive(key, live);
   }
 }

@@ -17,7 +17,7 @@ export type PlanOptions = ObserveOptions & ClusterOptions;
 
 export interface ClusterPlan {
   readonly plan: Plan;
-  /** While these stay as they are, so does the plan. Undefined if nothing cheap can confirm that. */
+  /** While these stay unchanged, so does the plan. Undefined if no cheap request can confirm the plan. */
   readonly validators: CacheValidators | undefined;
   /** The plan's writes have had no dry run, because they create a large set of new CRDs. */
   readonly skippedDryRun: boolean;
@@ -42,9 +42,9 @@ export class Observer implements ClusterReaders {
     this.charts = new ChartReader(artifacts, settings, programs);
   }
 
-  /** Nothing is written. */
+  /** Reads the release's facts from the cluster and makes its plan. Nothing is written. */
   async plan(chart: ClusterChart, collected: CollectedCrds, options: PlanOptions): Promise<ClusterPlan> {
-    const source = new ClusterSource(this, chart, collected.entries, options);
+    const source = new ClusterSource(this, chart, collected.objects, options);
     const observed = await observe(source, chart, collected, options);
     const plan = planFrom(observed);
     return {

@@ -1,10 +1,12 @@
+// A live CRD's labels may name another HelmRelease as its owner. This file finds out whether that release still exists,
+// whether it excludes the CRD, and whether it still ships it.
 import { helmReleaseOf, originOf } from '../../crd/marks.ts';
 import type { CrdMetadata } from '../../crd/types.ts';
 import { hasStatus, InputError } from '../../errors.ts';
 import { readConfig } from '../../flux/annotations.ts';
 import type { FluxApi } from '../../flux/api.ts';
-import { parseHelmRelease } from '../../flux/parse-release.ts';
 import { readHelmRecord } from '../../flux/helm-storage.ts';
+import { parseHelmRelease } from '../../flux/parse-release.ts';
 import { hasDeployed, isReady } from '../../flux/release.ts';
 import { LOCAL_CLUSTER, type Target } from '../../flux/targets.ts';
 import type { HelmRelease } from '../../flux/types.ts';
@@ -22,7 +24,8 @@ export interface OtherOwnerSources {
   readonly onOtherRelease?: (key: string) => void;
 }
 
-type OtherOwner = HelmRelease | 'hidden' | undefined;
+/** `unreadable` stands for a release that may exist and is out of our reach, and undefined for one that is gone. */
+type OtherOwner = HelmRelease | 'unreadable' | undefined;
 
 function once<T>(reads: Map<string, T>, key: string, read: () => T): T {
   const result = reads.get(key) ?? read();
@@ -30,24 +33,26 @@ function once<T>(reads: Map<string, T>, key: string, read: () => T): T {
   return result;
 }
 
-/** Reads the other HelmReleases that live CRDs name as their owner, each of them once. */
+/** One instance serves one plan, and reads each release only once. */
 export class OtherOwners {
   readonly #sources: OtherOwnerSources;
   readonly #releases = new Map<string, Promise<OtherOwner>>();
   readonly #crds = new Map<string, Promise<string[] | undefined>>();
-  /** What one of them ships could not be read, so it counts as the owner for now. */
+  /** True once the chart of another release could not be read. That release then still counts as the owner. */
   unreachable = false;
 
   constructor(sources: OtherOwnerSources) {
     this.#sources = sources;
   }
 
-  /** `ships` takes a download, so it is read only `withChart`. */
+  /**
+   * Finding out whether the other release `ships` the CRD takes a download, which happens only if `withChart` is set.
+   */
   async of(live: CrdMetadata, withChart: boolean): Promise<CrdFacts['otherOwner']> {
     const { namespace = '', name = '' } = originOf(live) ?? {};
     const key = keyOf({ namespace, name });
     const other = await once(this.#releases, key, () => this.#read(namespace, name));
-    if (!other || other === 'hidden') return { exists: other !== undefined, excludes: false, ships: true };
+    if (!other || other === 'unreadable') return { exists: other !== undefined, excludes: false, ships: true };
     const found = { exists: true, excludes: readConfig(other).exclusion.match(live.name) !== undefined };
     if (!withChart) return found;
     const templated = helmReleaseOf(live) !== undefined || live.annotations?.['helm.sh/hook'] !== undefined;
@@ -64,14 +69,17 @@ export class OtherOwners {
       const local = await api.client.find<HelmRelease>(path);
       if (local || target.cluster === LOCAL_CLUSTER) return local && parseHelmRelease(local);
       // A remote cluster may run a Flux of its own, whose charts are out of our reach.
-      return (await target.client.find(path)) ? 'hidden' : undefined;
+      return (await target.client.find(path)) ? 'unreadable' : undefined;
     } catch (error) {
-      if (hasStatus(error, 403)) return 'hidden';
+      if (hasStatus(error, 403)) return 'unreadable';
       throw error;
     }
   }
 
-  /** Undefined unless the release has succeeded with its current chart: until then it may go back to an earlier one. */
+  /**
+   * Lists the names of the CRDs that the release ships. Returns undefined until the release has succeeded with its
+   * current chart, because it may yet roll back to an earlier one.
+   */
   async #shippedBy(release: HelmRelease, templated: boolean): Promise<string[] | undefined> {
     const { inputs: reader, charts } = this.#sources;
     try {
@@ -85,7 +93,7 @@ export class OtherOwners {
       const rendered = [...(await charts.inManifest(stored.manifest ?? '')), ...(stored.hooks ?? [])];
       return [...rendered, ...inCrds.map(({ manifest }) => manifest)].map(({ name }) => name);
     } catch (error) {
-      // The faults of another release are not this one's.
+      // A fault in another release must not stop this one.
       this.unreachable ||= !(error instanceof InputError);
       return undefined;
     }

@@ -1,3 +1,5 @@
+// Caches the outcome of a release's last reconcile. As with an HTTP cache, the outcome comes with validators: a few
+// cheap requests that show whether it still holds, without downloading the chart.
 import { hasStatus } from '../../errors.ts';
 import { attemptOf, historyOf, isForceRequested } from '../../flux/release.ts';
 import { digestOf } from '../../json.ts';
@@ -8,23 +10,23 @@ import { helmWillAct } from '../../plan/intent.ts';
 import type { Plan } from '../../plan/plan.ts';
 import { isObjection } from '../../plan/verdict.ts';
 import { stillBlocks, type Obstruction } from './blocking-object.ts';
-import { listOwned } from './live-crds.ts';
 import type { ReleaseInputs } from './inputs.ts';
+import { listOwned } from './live-crds.ts';
 
-/** An object as it was read. While it stays that way, so does what was concluded from it. */
+/** An object or a list as a plan has read it. One of the three optional members tells whether it has changed since. */
 export interface Observation {
   readonly path: string;
   readonly resourceVersion?: string;
-  /** In place of the resourceVersion, for a list: the names of its first objects. */
+  /** For a list: the names of its first objects. */
   readonly names?: string;
-  /** In place of the resourceVersion, for a stored object: why it stands in the way of a change. */
+  /** For a custom resource: the reason why it blocks a change. */
   readonly obstruction?: Obstruction;
 }
 
 const NAMES_COMPARED = 20;
 
-/** The names of a list's first objects. Undefined if the list is not served. */
-export async function namesAt(client: KubeClient, path: string): Promise<string | undefined> {
+/** Reads the names of a list's first objects. Returns undefined if the list is not served. */
+export async function firstNamesAt(client: KubeClient, path: string): Promise<string | undefined> {
   const names: string[] = [];
   try {
     for await (const { items } of client.pages<KubeObject>(path, { accept: METADATA_LIST })) {
@@ -41,49 +43,50 @@ export async function namesAt(client: KubeClient, path: string): Promise<string 
 async function isStillTrue(client: KubeClient, observation: Observation): Promise<boolean> {
   const { path, resourceVersion, names, obstruction } = observation;
   if (obstruction) return stillBlocks(client, { path, obstruction });
-  if (names !== undefined) return (await namesAt(client, path)) === names;
+  if (names !== undefined) return (await firstNamesAt(client, path)) === names;
   return (await client.find<KubeObject>(path, { accept: METADATA }))?.metadata.resourceVersion === resourceVersion;
 }
 
-/** What a plan has read of the cluster. */
+/** While all of these are unchanged, a cached outcome still holds. */
 export interface CacheValidators {
   /** The CRDs that the release owns, if they were listed. */
   readonly owned?: readonly KubeObject['metadata'][];
   readonly observations: readonly Observation[];
 }
 
-/** What a cluster has answered for one plan, as far as a later request can confirm it. */
+/** What a ClusterSource has read for one plan. The validators are chosen from this. */
 export interface ClusterReads {
   owned?: readonly KubeObject['metadata'][];
-  /** The objects that stand in the way of a change to a CRD. */
+  /** The objects that block a change to a CRD. */
   readonly blockingObjects: Observation[];
-  /** What the check of an uninstall rests on. */
+  /** What was read to find out whether an uninstall would delete objects. */
   readonly uninstall: Observation[];
 }
 
-/** Undefined if the plan rests on there being no object in the way, which nothing cheap can confirm. */
-export function cacheValidatorsOf(planned: Plan, { crds }: Facts, reads: ClusterReads): CacheValidators | undefined {
+/** Returns undefined if the plan depends on no object blocking it, because only listing them all can confirm that. */
+export function cacheValidatorsOf(plan: Plan, { crds }: Facts, reads: ClusterReads): CacheValidators | undefined {
   const { owned, blockingObjects } = reads;
-  const restsOnAbsence = crds.some(({ objects, usage }) => objects ?? usage) && blockingObjects.length === 0;
-  if (restsOnAbsence && planned.kind === 'steps') return undefined;
+  const foundNoBlockingObject = crds.some(({ objects, usage }) => objects ?? usage) && blockingObjects.length === 0;
+  if (foundNoBlockingObject && plan.kind === 'steps') return undefined;
   // While a CRD's change holds the release, the check of an uninstall only feeds a warning, and is not worth polling.
   const isHeldByChange =
-    planned.kind === 'hold' &&
-    !planned.uninstallCause &&
-    planned.crds.some(({ verdict }) => isObjection(verdict) && verdict.holds);
+    plan.kind === 'hold' &&
+    !plan.uninstallCause &&
+    plan.crds.some(({ verdict }) => isObjection(verdict) && verdict.holds);
   const listed = new Set(owned?.map(({ resourceVersion }) => resourceVersion));
-  const others = crds
+  const unlistedCrds = crds
     .map(({ name, live }) => ({ path: crdPath(name), resourceVersion: live?.metadata.resourceVersion }))
     .filter(({ resourceVersion = '' }) => !listed.has(resourceVersion));
-  // A CRD that turns up with this release's labels is in no danger before Helm's next upgrade, which has other inputs.
-  const hasNone = crds.length === 0 && owned?.length === 0 && !helmWillAct(planned.intent);
+  // A release without CRDs needs no list of them. A CRD that later gets the release's labels is safe until Helm's next
+  // upgrade, and that upgrade changes the cache key.
+  const hasNoCrds = crds.length === 0 && owned?.length === 0 && !helmWillAct(plan.intent);
   return {
-    owned: hasNone ? undefined : owned,
-    observations: [...others, ...blockingObjects, ...(isHeldByChange ? [] : reads.uninstall)],
+    owned: hasNoCrds ? undefined : owned,
+    observations: [...unlistedCrds, ...blockingObjects, ...(isHeldByChange ? [] : reads.uninstall)],
   };
 }
 
-const keyOf = ({ key, release }: ReleaseInputs): string =>
+const cacheKeyOf = ({ key, release }: ReleaseInputs): string =>
   digestOf([
     key,
     attemptOf(release),
@@ -94,40 +97,54 @@ const keyOf = ({ key, release }: ReleaseInputs): string =>
 const digestOwned = (owned: readonly KubeObject['metadata'][]): string =>
   digestOf(owned.map(({ name, resourceVersion }) => `${name} ${resourceVersion}`).sort());
 
-/** One release's last conclusion, with what it rests on. Checking that costs a request or two, and no download. */
+interface CachedOutcome<T> {
+  readonly value: T;
+  readonly key: string;
+  readonly ownedDigest: string | undefined;
+  readonly observations: readonly Observation[];
+}
+
 export class OutcomeCache<T> {
-  #kept: { value: T; key: string; owned: string | undefined; observations: readonly Observation[] } | undefined;
+  #cached: CachedOutcome<T> | undefined;
   #invalidations = 0;
 
   invalidate(): void {
-    this.#kept = undefined;
+    this.#cached = undefined;
     this.#invalidations++;
   }
 
-  /** Returns what replaces the conclusion when the work is done. Without a basis, or if invalidated since, none is kept. */
-  begin(inputs: ReleaseInputs): (value: T, basis: CacheValidators | undefined) => void {
-    const start = this.#invalidations;
-    return (value, basis) => {
-      this.#kept =
-        basis && start === this.#invalidations
-          ? { ...basis, value, key: keyOf(inputs), owned: basis.owned && digestOwned(basis.owned) }
-          : undefined;
+  /**
+   * Call this when a reconcile starts, and pass its outcome to the returned function. An outcome without validators is
+   * not cached, and neither is one whose reconcile overlapped a call of `invalidate`.
+   */
+  begin(inputs: ReleaseInputs): (value: T, validators: CacheValidators | undefined) => void {
+    const invalidationsAtStart = this.#invalidations;
+    return (value, validators) => {
+      if (!validators || invalidationsAtStart !== this.#invalidations) {
+        this.#cached = undefined;
+        return;
+      }
+      const { owned, observations } = validators;
+      this.#cached = { value, key: cacheKeyOf(inputs), ownedDigest: owned && digestOwned(owned), observations };
     };
   }
 
-  /** Checks with the release's own identity, so an answer never outlives the permission that it was read with. */
-  async recall(inputs: ReleaseInputs, usable: (value: T) => boolean): Promise<T | undefined> {
-    const kept = this.#kept;
-    if (kept?.key !== keyOf(inputs) || !usable(kept.value)) return undefined;
+  /**
+   * Returns the cached outcome if it still holds. The checks use the release's own identity, so an outcome never
+   * outlives the permissions that it was read with.
+   */
+  async recall(inputs: ReleaseInputs, isUsable: (value: T) => boolean): Promise<T | undefined> {
+    const cached = this.#cached;
+    if (cached?.key !== cacheKeyOf(inputs) || !isUsable(cached.value)) return undefined;
     const { client } = inputs.target;
     const checks = [
-      ...(kept.owned
-        ? [listOwned(client, inputs.release.metadata).then((crds) => digestOwned(crds) === kept.owned)]
+      ...(cached.ownedDigest
+        ? [listOwned(client, inputs.release.metadata).then((crds) => digestOwned(crds) === cached.ownedDigest)]
         : []),
-      ...kept.observations.map((observation) => isStillTrue(client, observation)),
+      ...cached.observations.map((observation) => isStillTrue(client, observation)),
     ];
-    // Whatever failed here fails again when the facts are read, and is reported then.
+    // A request that fails here is a cache miss. The reconcile then meets the same error, and reports it.
     const results = await Promise.allSettled(checks);
-    return results.every((check) => check.status === 'fulfilled' && check.value) ? kept.value : undefined;
+    return results.every((check) => check.status === 'fulfilled' && check.value) ? cached.value : undefined;
   }
 }

@@ -1,3 +1,4 @@
+// Finds every copy of a CRD that a release may have applied, whatever state the release is in.
 import type { Manifest } from '../../chart/manifests.ts';
 import { readSpec, type CrdSpec } from '../../crd/types.ts';
 import { hasStatus, isTransient, TransientError } from '../../errors.ts';
@@ -10,26 +11,26 @@ import type { SourceCharts } from './source-charts.ts';
 
 export interface ChartSources {
   readonly charts: ChartReader;
-  readonly offered: SourceCharts;
+  readonly sourceCharts: SourceCharts;
 }
 
-/** A chart or a record that is broken for good has nothing to tell, and the others are still read. */
+/** A chart or a record that is broken for good is skipped, and the others are still read. */
 function noneUnlessTransient(error: unknown): Manifest[] {
   if (isTransient(error) || hasStatus(error, 500)) throw error;
   return [];
 }
 
 /**
- * Every copy of a CRD that the live one may have come from, whatever state the release is in. Helm's records have the
- * chart that is deployed and the one that was tried last. Only the source has the crds/ of subcharts.
+ * Helm's records have the chart that is deployed and the one that was tried last. The source's chart is read too,
+ * because Helm's records lack the crds/ of subcharts.
  */
 export async function shippedCopies(
-  { charts, offered }: ChartSources,
+  { charts, sourceCharts }: ChartSources,
   client: KubeClient,
   release: HelmRelease,
   crd: string,
 ): Promise<CrdSpec[]> {
-  async function inRecord(snapshot: Snapshot | undefined): Promise<Manifest[]> {
+  async function crdsInRecord(snapshot: Snapshot | undefined): Promise<Manifest[]> {
     const record = await readStoredRevision(client, release, snapshot);
     if (!record) return [];
     const inCrds = await charts.inCrds(record.chart, record.values);
@@ -38,9 +39,9 @@ export async function shippedCopies(
   const isCopy = ({ name }: Manifest): boolean => name === crd;
   const copies: Manifest[] = [];
   for (const snapshot of new Set([lastDeployed(release), historyOf(release)[0]]))
-    copies.push(...(await inRecord(snapshot).catch(noneUnlessTransient)).filter(isCopy));
+    copies.push(...(await crdsInRecord(snapshot).catch(noneUnlessTransient)).filter(isCopy));
 
-  const source = await offered.of(release);
+  const source = await sourceCharts.of(release);
   if (!('cause' in source)) {
     // The values do not matter, because the CRDs of a disabled subchart are listed too.
     const manifests = source.inCrds({}).then((shipped) => shipped.map(({ manifest }) => manifest));

@@ -1,14 +1,14 @@
+// Reads the charts that the sources of many releases have now, and parses each chart once for all releases that use it.
 import { LRUCache } from 'lru-cache';
 import type { ShippedObject } from '../../chart/collect.ts';
 import { loadArchive } from '../../chart/load.ts';
-import { TransientError } from '../../errors.ts';
+import { hasStatus, messageOf, TransientError } from '../../errors.ts';
 import { displayUrl, type Artifacts } from '../../flux/artifacts.ts';
 import { sourceKey, sourceRefOf } from '../../flux/release.ts';
 import { identifyChart } from '../../flux/sources.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { digestOf, type JsonObject } from '../../json.ts';
-import { gapOf, type AuditGap } from '../../audit/audited.ts';
-import type { LoadedChart } from './charts.ts';
+import type { LoadedChart } from '../collector.ts';
 import type { Observer } from './observer.ts';
 
 /** The chart that a release's source has now. */
@@ -16,7 +16,12 @@ export interface SourceChart extends LoadedChart {
   inCrds(values: JsonObject): Promise<ShippedObject[]>;
 }
 
-/** Reads the sources of many releases, and parses a chart once for all that use it. */
+/** The reason why the chart in a release's source could not be read. */
+export type UnreadChart =
+  | { readonly cause: 'no-chart' }
+  | { readonly cause: 'no-artifact'; readonly source: string }
+  | { readonly cause: 'download' | 'error'; readonly message: string; readonly forbidden: boolean };
+
 export class SourceCharts {
   readonly #observer: Observer;
   readonly #artifacts: Artifacts;
@@ -31,8 +36,8 @@ export class SourceCharts {
     this.#artifacts = artifacts;
   }
 
-  /** Whether helm-controller would take the artifact now does not matter, so a suspended release is read too. */
-  async of(release: HelmRelease): Promise<SourceChart | AuditGap> {
+  /** The chart is read even if helm-controller would not fetch it now, as for a suspended release. */
+  async of(release: HelmRelease): Promise<SourceChart | UnreadChart> {
     const ref = sourceRefOf(release);
     if (!ref) return { cause: 'no-chart' };
     try {
@@ -42,18 +47,20 @@ export class SourceCharts {
       const parsed = await this.#charts.forceFetch(artifact.digest ?? '', { context });
       return { ...parsed, identity: identifyChart(parsed.chart.metadata, ref.kind, artifact) };
     } catch (error) {
-      return gapOf(error instanceof TransientError ? 'download' : 'error', error);
+      const cause = error instanceof TransientError ? 'download' : 'error';
+      return { cause, message: messageOf(error), forbidden: hasStatus(error, 403) };
     }
   }
 
   async #parse(origin: Buffer, label: string): Promise<Omit<SourceChart, 'identity'>> {
     const chart = await loadArchive(origin, label);
-    const readings = new Map<string, Promise<ShippedObject[]>>();
+    const objectsByValues = new Map<string, Promise<ShippedObject[]>>();
     const inCrds = (values: JsonObject): Promise<ShippedObject[]> => {
+      // The values matter only because they switch subcharts on and off.
       const key = chart.subcharts.length > 0 ? digestOf(values) : '';
-      const reading = readings.get(key) ?? this.#observer.charts.inCrds(chart, values);
-      readings.set(key, reading);
-      return reading;
+      const objects = objectsByValues.get(key) ?? this.#observer.charts.inCrds(chart, values);
+      objectsByValues.set(key, objects);
+      return objects;
     };
     return { origin, chart, inCrds };
   }

@@ -1,7 +1,8 @@
-import { type Comparison, type Inspection } from '../../crd/compare.ts';
-import { servedVersions } from '../../crd/versions.ts';
+// Reads the stored objects of a CRD, and finds the values that a change to the CRD would make them lose.
+import type { Comparison, Inspection } from '../../crd/compare.ts';
 import { LossTally, type Loss, type OwnCheck, type StoredObject } from '../../crd/losses.ts';
 import type { CrdSpec } from '../../crd/types.ts';
+import { servedVersions } from '../../crd/versions.ts';
 import { ApiError } from '../../errors.ts';
 import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
 import { resourcePath, type KubeList } from '../../kube/objects.ts';
@@ -10,11 +11,13 @@ import { blockingObject, EXISTS, type BlockingObject, type Obstruction } from '.
 
 export interface ObjectInspection {
   readonly objects: ObjectLosses;
-  /** For each path, one object that stands in the way. Checking on it is far cheaper than listing them all again. */
+  /**
+   * For each path, one object that blocks the change. Polling that object is far cheaper than listing them all again.
+   */
   readonly blockingObjects: readonly BlockingObject[];
 }
 
-export function describeListing(error: ApiError, { group, names }: CrdSpec, client: KubeClient): string {
+export function describeListFailure(error: ApiError, { group, names }: CrdSpec, client: KubeClient): string {
   if (error.status !== 403) return `listing its objects failed: ${error.message}`;
   return `its objects cannot be listed. Grant ${client.user ?? 'the caller'} the verb list on ${names.plural}.${group} in a ClusterRole`;
 }
@@ -25,7 +28,7 @@ function unexemptLosses(object: StoredObject, inspections: readonly Inspection[]
   return tally.losses.filter(({ exemption }) => !exemption);
 }
 
-/** The obstruction lasts while the object would still suffer each of these losses, whatever its values are by then. */
+/** An object blocks for as long as it would suffer each of these losses, even if its values change. */
 function wouldLose(losses: readonly Loss[], inspections: readonly Inspection[], isOwn: OwnCheck): Obstruction {
   return {
     metadataOnly: false,
@@ -63,21 +66,22 @@ export async function inspectObjects(
       for (const object of page.items ?? []) {
         if (!tally.add(object, inspections)) continue;
         const losses = unexemptLosses(object, inspections, isOwn);
-        const witness = blockingObject(live, version, object, wouldLose(losses, inspections, isOwn));
-        // A caller may keep only the first object, and a changed type blocks even where a removed field can stay.
-        if (losses.some(({ cause }) => cause === 'retyped')) blockingObjects.unshift(witness);
-        else blockingObjects.push(witness);
+        const blocking = blockingObject(live, version, object, wouldLose(losses, inspections, isOwn));
+        // An object with a changed type goes first, because a caller may keep only the first. A removed field can stay
+        // in the CRD, whereas a changed type always blocks.
+        if (losses.some(({ cause }) => cause === 'retyped')) blockingObjects.unshift(blocking);
+        else blockingObjects.push(blocking);
       }
     }
   }
 
   try {
-    const hidden = comparison.inspections.find(({ via }) => via === undefined);
-    if (hidden && (servedVersions(live).length === 0 || (await firstObject()))) {
+    const unreadable = comparison.inspections.find(({ via }) => via === undefined);
+    if (unreadable && (servedVersions(live).length === 0 || (await firstObject()))) {
       return {
         blockingObjects,
         objects: {
-          failure: `objects may be stored as ${hidden.version}, and no served version shows all of their fields`,
+          failure: `objects may be stored as ${unreadable.version}, and no served version shows all of their fields`,
         },
       };
     }
@@ -89,9 +93,9 @@ export async function inspectObjects(
       blockingObjects: first ? [first] : blockingObjects,
     };
   } catch (error) {
-    // A 429 that lasts counts too: that is how the API server answers while a conversion webhook is dead.
+    // A lasting 429 is a failure too, because the API server answers so while a conversion webhook is down.
     if (error instanceof ApiError)
-      return { objects: { failure: describeListing(error, live, client) }, blockingObjects };
+      return { objects: { failure: describeListFailure(error, live, client) }, blockingObjects };
     throw error;
   }
 }

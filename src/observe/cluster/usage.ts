@@ -1,3 +1,5 @@
+// Reads who still depends on the API versions that a chart retires: the objects whose managedFields name one, and the
+// other HelmReleases that have deployed objects in one.
 import { objectsOfKind } from '../../chart/render/rendered.ts';
 import { splitDocuments } from '../../chart/yaml.ts';
 import { originOf } from '../../crd/marks.ts';
@@ -11,7 +13,7 @@ import { readHelmRecord } from '../../flux/helm-storage.ts';
 import type { Target, Targets } from '../../flux/targets.ts';
 import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
 import { keyOf, resourcePath, type KubeList } from '../../kube/objects.ts';
-import type { CrdFacts, UsageDepth, Usage } from '../../plan/facts.ts';
+import type { CrdFacts, Usage, UsageDepth } from '../../plan/facts.ts';
 import {
   blockingObject,
   EXISTS,
@@ -20,10 +22,7 @@ import {
   type Obstruction,
 } from './blocking-object.ts';
 import type { Observation } from './outcome-cache.ts';
-import { describeListing } from './stored-objects.ts';
-
-// Reads who still depends on the API versions that a chart retires: the objects whose managedFields name one, and the
-// other HelmReleases that have deployed objects in one.
+import { describeListFailure } from './stored-objects.ts';
 
 export interface UsageSources {
   readonly api: FluxApi;
@@ -33,7 +32,7 @@ export interface UsageSources {
   readonly releaseBeingMoved: string | undefined;
   /** Called with each other HelmRelease that the answer depends on. */
   readonly onOtherRelease?: (key: string) => void;
-  /** Collects the blocking objects. */
+  /** The objects that block the removal of a version are appended to this list. */
   readonly blockingObjects: Observation[];
 }
 
@@ -62,7 +61,7 @@ async function versionsDeployed(
 }
 
 /** What the metadata of all objects of a CRD shows. */
-export interface Census extends Omit<Usage, 'users'> {
+export interface ObjectSummary extends Omit<Usage, 'users'> {
   /** For each HelmRelease, the versions through which it last wrote its objects. */
   readonly releases: ReadonlyMap<string, ReadonlySet<string>>;
   /** The first object that names each version. The key `undefined` has the first object of all. */
@@ -74,7 +73,8 @@ const namesVersion = (version: string): Obstruction => ({
   appliesTo: ({ metadata }) => namesAny(metadata.managedFields, [version]),
 });
 
-export async function takeCensus(client: KubeClient, live: CrdSpec, via: string): Promise<Census> {
+/** Lists the metadata of all objects of a CRD through the served version `via`. */
+export async function summarizeObjects(client: KubeClient, live: CrdSpec, via: string): Promise<ObjectSummary> {
   const path = resourcePath(`${live.group}/${via}`, live.names.plural);
   const named = new ObjectTally<{ version: string }>(({ version }) => version);
   const releases = new Map<string, Set<string>>();
@@ -106,7 +106,7 @@ async function readAllUsage(
   sources: UsageSources,
 ): Promise<Usage> {
   const { target, releaseBeingMoved, blockingObjects } = sources;
-  const { count, named, releases, firstObjects } = await takeCensus(target.client, live, via);
+  const { count, named, releases, firstObjects } = await summarizeObjects(target.client, live, via);
   // An object blocks if it names a retired version. Unless Helm is about to move the objects, so does any object.
   const blockingKeys = releaseBeingMoved ? retired : [...retired, undefined];
   blockingObjects.push(...blockingKeys.flatMap((version) => firstObjects.get(version) ?? []));
@@ -148,7 +148,7 @@ export async function readUsage(
       ...(await (depth === 'any' ? readCountOnly(live, via, sources) : readAllUsage(live, via, retired, sources))),
     };
   } catch (error) {
-    if (error instanceof ApiError) return { depth, failure: describeListing(error, live, sources.target.client) };
+    if (error instanceof ApiError) return { depth, failure: describeListFailure(error, live, sources.target.client) };
     throw error;
   }
 }
