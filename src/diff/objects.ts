@@ -1,18 +1,22 @@
-import { newManifestProblems, type ManifestProblem } from '../validate/manifest-problems.ts';
+// Finds the manifests of a checkout that a change of their CRD would prune, reject or delete.
 import type { CrdSpec } from '../crd/types.ts';
+import { versionIn } from '../crd/versions.ts';
 import { asObject, type JsonObject } from '../json.ts';
 import { keyOf } from '../kube/objects.ts';
-import { versionIn } from '../crd/versions.ts';
 import type { CrdPair } from '../plan/crd-pair.ts';
 import type { ObjectIndex, RepoObject } from '../repo/objects.ts';
 import { unknownPaths, restoreVariables } from '../repo/unknown.ts';
 import { listOf } from '../report/wording.ts';
+import { newManifestProblems, type ManifestProblem } from '../validate/manifest-problems.ts';
 import type { ObjectView } from './types.ts';
 
-const MOST_CAUSES = 10;
+const MAX_CAUSES = 10;
 
 /** kustomize gives a namespace to every kind that it does not know. */
 const namespaceOf = ({ namespace }: RepoObject, { scope }: CrdSpec): string => (scope === 'Cluster' ? '' : namespace);
+
+const nameOf = (object: RepoObject, crd: CrdSpec): string =>
+  restoreVariables(keyOf({ namespace: namespaceOf(object, crd), name: object.name }));
 
 /** Whether a path of a schema, without its version, is at or above this path of an object. */
 function leadsTo(schemaPath: string, objectPath: string): boolean {
@@ -38,7 +42,7 @@ export const manifestsOf = (objectIndex: ObjectIndex, crd: CrdSpec): JsonObject[
 /** The checkout's objects that go when their CRD is deleted. */
 export const deletedObjects = (crd: CrdSpec, objectIndex: ObjectIndex): ObjectView[] =>
   objectIndex.ofKind(crd.names.kind, crd.group).map((object) => ({
-    object: restoreVariables(keyOf({ namespace: namespaceOf(object, crd), name: object.name })),
+    object: nameOf(object, crd),
     kind: object.kind,
     file: object.file,
     message: 'it would be deleted with its CRD',
@@ -60,42 +64,41 @@ function describe(problem: ManifestProblem): string {
   }
 }
 
+/** A broken rule proves nothing if it cannot be evaluated, or if a variable that is not known lies under its path. */
+function whyUnchecked(problem: ManifestProblem, version: string, object: RepoObject): string | undefined {
+  if (!('rule' in problem)) return undefined;
+  const note = `${problem.path} (${problem.rule}) is not checked, as`;
+  if (problem.kind === 'unchecked') return `${note} the rule cannot be evaluated here`;
+  const schemaPath = problem.path.slice(version.length);
+  const hasUnknownValue = unknownPaths(object.body).some((path) => leadsTo(schemaPath, path));
+  return hasUnknownValue ? `${note} a value there is not known` : undefined;
+}
+
 /** The checkout's objects that a changed CRD would prune or reject, and in `notes` what could not be checked. */
 export function affectedObjects(
   { copy: { spec }, live, diffToChart }: CrdPair,
   objectIndex: ObjectIndex,
 ): { objects: ObjectView[]; notes: string[] } {
   const objects: ObjectView[] = [];
-  const unchecked: [cause: string, object: string][] = [];
-  const all = live && diffToChart.same ? [] : objectIndex.ofKind(spec.names.kind, spec.group);
-  for (const [version, group] of Map.groupBy(all, ({ body }) => versionIn(body))) {
+  const unchecked: { note: string; name: string }[] = [];
+  const candidates = live && diffToChart.same ? [] : objectIndex.ofKind(spec.names.kind, spec.group);
+  for (const [version, objectsInVersion] of Map.groupBy(candidates, ({ body }) => versionIn(body))) {
     const problemsOf = newManifestProblems(version, [live?.spec, spec], diffToChart.inspections);
-    for (const object of group) {
-      const name = restoreVariables(keyOf({ namespace: namespaceOf(object, spec), name: object.name }));
-      const unknown = unknownPaths(object.body);
-      const isOpen = (problem: ManifestProblem): boolean =>
-        'rule' in problem &&
-        (problem.kind === 'unchecked' || unknown.some((path) => leadsTo(problem.path.slice(version.length), path)));
-      const { open = [], sure = [] } = Object.groupBy(problemsOf(object.body), (one) =>
-        isOpen(one) ? 'open' : 'sure',
-      );
-      for (const problem of open) {
-        const why = problem.kind === 'unchecked' ? 'the rule cannot be evaluated here' : 'a value there is not known';
-        unchecked.push([
-          `${'rule' in problem ? describe({ ...problem, kind: 'unchecked' }) : ''} is not checked, as ${why}`,
-          name,
-        ]);
+    for (const object of objectsInVersion) {
+      const name = nameOf(object, spec);
+      const causes: string[] = [];
+      for (const problem of problemsOf(object.body)) {
+        const note = whyUnchecked(problem, version, object);
+        if (note === undefined) causes.push(describe(problem));
+        else unchecked.push({ note, name });
       }
-      const message = restoreVariables(listOf(sure.map(describe), MOST_CAUSES, '; '));
-      if (sure.length > 0) objects.push({ object: name, kind: object.kind, file: object.file, message });
+      const message = restoreVariables(listOf(causes, MAX_CAUSES, '; '));
+      if (causes.length > 0) objects.push({ object: name, kind: object.kind, file: object.file, message });
     }
   }
-  const notes = [...Map.groupBy(unchecked, ([cause]) => cause)].map(
-    ([cause, names]) =>
-      `${spec.names.kind} ${listOf(
-        names.map(([, name]) => name),
-        3,
-      )}: ${cause}`,
-  );
+  const notes = [...Map.groupBy(unchecked, ({ note }) => note)].map(([note, group]) => {
+    const names = group.map(({ name }) => name);
+    return `${spec.names.kind} ${listOf(names, 3)}: ${note}`;
+  });
   return { objects, notes };
 }
