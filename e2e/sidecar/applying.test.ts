@@ -205,18 +205,24 @@ test.for(['overwritten', 'deleted'])('a CRD that is %s before it is served is wr
   expect(world.sidecar.logs().filter(({ level }) => level === 'error')).toEqual([]);
 });
 
-test('a CRD that the API server does not accept by name is reported', async () => {
+test.for([
+  ['kind', { kind: 'Widget', plural: 'others' }, /others.*KindConflict: "Widget" is already in use by widgets/, false],
+  [
+    'short name',
+    { kind: 'Other', plural: 'others', shortNames: ['widget'] },
+    /does not serve CRD others.*Conflict/,
+    true,
+  ],
+])('a CRD whose %s is taken holds the release, and plan says so', async ([, names, cause, isCreated]) => {
   const world = await setUp({ gate: true });
   await world.kube.apply(world.crd('Widget'));
-  await world.release(
-    'app',
-    chart('app', '1.0.0', { crds: [world.crd('Other', undefined, { names: { kind: 'Widget', plural: 'others' } })] }),
-  );
+  await world.store('Widget', 'first', {});
+  await world.release('app', chart('app', '1.0.0', { crds: [world.crd('Other', undefined, { names })] }));
   for (let i = 0; i < 2; i++)
-    expect(await world.ask('app')).toMatchObject({
-      status: 409,
-      phrase: expect.stringMatching(/does not serve CRD others.*Conflict/),
-    });
+    expect(await world.ask('app')).toMatchObject({ status: 409, phrase: expect.stringMatching(cause) });
+  expect((await world.live('Other')) !== undefined).toBe(isCreated);
+  const { code, stdout } = await world.plan(`--release=${world.namespace}/app`, '-ojson');
+  expect([code, JSON.parse(stdout).held]).toEqual([3, expect.stringMatching(cause)]);
 });
 
 test.for([

@@ -130,6 +130,8 @@ test('a refused keep holds the release only if Helm would delete the CRD', async
   await world.release('app', chart('app', '2.0.0', { templates: [NOTE] }), { annotations });
   await world.notReady('app', /the policy forbids this/);
   expect(await world.stored('Widget', 'first')).toEqual(stored);
+  const { stdout } = await world.plan(`--release=${world.namespace}/app`, '-ojson');
+  expect(JSON.parse(stdout).held).toContain('the policy forbids this');
 });
 
 test.for([

@@ -84,6 +84,18 @@ async function carryOut(steps: readonly Step[], destination: Destination, result
   );
 }
 
+/**
+ * Throws what `apply` would if the cluster refuses a mark that the release needs, and writes nothing. A write needs no
+ * such check, because a dry run is among the facts of its plan.
+ */
+export async function dryRunMarks(steps: readonly Step[], client: KubeClient): Promise<void> {
+  await mapConcurrently(
+    steps.filter((step) => step.kind === 'mark').filter(({ essential }) => essential),
+    ({ name, patch }) =>
+      client.mergePatch(crdPath(name), { metadata: patch }, { fieldManager: MARKS_FIELD_MANAGER, dryRun: 'All' }),
+  );
+}
+
 /** Carries the steps out, and returns when the API server serves the result. */
 export async function apply(steps: readonly Step[], destination: Destination): Promise<ApplyResult> {
   const result: ApplyResult = { written: new Map(), marked: [], refused: [] };

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { compare } from '../crd/compare.ts';
 import { servedVersions } from '../crd/versions.ts';
 import { diffSchemas, formatChangePath } from '../crd/diff.ts';
-import type { Expectation, Probe } from '../crd/expectation.ts';
+import { servingFaultOf, type Expectation, type Probe } from '../crd/expectation.ts';
 import { rootSchema } from '../crd/schema.ts';
 import type { CrdMetadata, CrdSpec, LiveCrd, Schema } from '../crd/types.ts';
 import { ApiError, isTransient, TransientError } from '../errors.ts';
@@ -48,11 +48,8 @@ async function assertServable(client: KubeClient, { name, versions, unserved }: 
   const crd = await client.find<LiveCrd>(crdPath(name));
   const serves = (version: string): boolean => crd !== undefined && servedVersions(crd.spec).includes(version);
   if (!crd || !versions.every(serves) || unserved.some(serves)) throw overwritten(name);
-  const fault = crd.status?.conditions?.find(
-    ({ type, status, reason }) => status === 'False' && (type === 'NamesAccepted' || reason === 'InvalidCABundle'),
-  );
-  if (fault)
-    throw new Error(`the API server does not serve CRD ${name}: ${fault.reason ?? fault.type}: ${fault.message ?? ''}`);
+  const fault = servingFaultOf(crd);
+  if (fault) throw new Error(fault);
 }
 
 /** Waits until discovery lists the CRDs, which it does only once they are established. */

@@ -2,7 +2,7 @@ import type { Json, JsonObject } from '../json.ts';
 import { servedVersions } from './versions.ts';
 import type { Change } from './diff.ts';
 import { ITEMS, VALUES } from './schema.ts';
-import type { CrdSpec } from './types.ts';
+import type { CrdSpec, LiveCrd } from './types.ts';
 
 // Describes what the API server will show once it serves a CRD that was written. src/apply/served.ts waits for that.
 
@@ -70,4 +70,14 @@ export function expectationFor(name: string, spec: CrdSpec, all: readonly Change
     changes,
     probe: probeFor(spec, changes),
   };
+}
+
+/** Says why the API server will not serve a CRD, if its conditions name a cause that waiting does not end. */
+export function servingFaultOf({ metadata, status }: LiveCrd): string | undefined {
+  const fault = status?.conditions?.find(
+    ({ type, status: value, reason }) =>
+      value === 'False' && (type === 'NamesAccepted' || reason === 'InvalidCABundle'),
+  );
+  const cause = fault && `${fault.reason ?? fault.type}: ${fault.message ?? ''}`;
+  return cause && `the API server does not serve CRD ${metadata.name}: ${cause}`;
 }

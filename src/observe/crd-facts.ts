@@ -3,7 +3,7 @@
 import type { ChartObject } from '../chart/collect.ts';
 import { compareVersions } from '../chart/versions.ts';
 import { SAME, type Comparison } from '../crd/compare.ts';
-import { expectationFor } from '../crd/expectation.ts';
+import { expectationFor, servingFaultOf } from '../crd/expectation.ts';
 import { stampOf } from '../crd/marks.ts';
 import { hasPlaceholderBundle } from '../crd/target-spec.ts';
 import { readSpec, type CrdSpec, type LiveCrd } from '../crd/types.ts';
@@ -25,10 +25,15 @@ export interface ObservedCrd {
   readonly parsed?: CrdPair & { readonly earlier?: CrdSpec };
 }
 
-function unservedOf({ metadata, spec, status }: LiveCrd): LiveFacts['unserved'] {
+function unservedOf(live: LiveCrd): LiveFacts['unserved'] {
+  const { metadata, spec, status } = live;
   const established = status?.conditions?.find(({ type }) => type === 'Established');
   if (established?.status === 'True') return undefined;
-  return { expectation: expectationFor(metadata.name, spec, []), lacksBundle: hasPlaceholderBundle(spec) };
+  return {
+    expectation: expectationFor(metadata.name, spec, []),
+    lacksBundle: hasPlaceholderBundle(spec),
+    fault: servingFaultOf(live),
+  };
 }
 
 const isOlder = (version = '', other = ''): boolean => (compareVersions(version, other) ?? 0) < 0;

@@ -56,6 +56,8 @@ export interface FactSource {
   readonly settings: Pick<ManagerSettings, 'retriesByDefault'>;
   /** Absent if the source serves a single plan, as in a command. */
   readonly memory?: CrdMemory;
+  /** A source that only assumes what the live CRDs are says so here. */
+  readonly liveCrds?: MaybeUnknown;
 
   /** Whether Helm has stored a release of this name, although the HelmRelease's status shows none. */
   isInHelmStorage(): Promise<boolean>;

@@ -93,6 +93,7 @@ export async function observe(
     owned: owned.map((metadata) => ({ metadata, excluded: config.exclusion.match(metadata.name) !== undefined })),
     rendered: config.templates !== 'ignore' && renderFailures.length === 0,
     renderFailures,
+    liveCrds: applied.length + owned.length > 0 ? source.liveCrds : undefined,
   };
   return { intent, facts };
 }

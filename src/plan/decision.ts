@@ -46,6 +46,7 @@ function restsOnVolatileFacts(plan: Plan): boolean {
   const hasClusterError = (refusals: readonly Refusal[]): boolean => refusals.some((entry) => 'message' in entry);
   return (
     deletion?.failure !== undefined ||
+    (plan.kind === 'hold' && plan.servingFault !== undefined) ||
     plan.renderFailures.some(({ lasting }) => !lasting) ||
     plan.crds.some(
       ({ verdict, kept }) =>

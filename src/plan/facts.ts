@@ -27,6 +27,8 @@ export interface Facts {
   readonly uninstall?: Uninstall;
   /** Read if helm-controller would answer a failure of its next action with an uninstall. */
   readonly remediation?: Remediation;
+  /** Set if the live CRDs are assumed and were not read. */
+  readonly liveCrds?: MaybeUnknown;
 }
 
 /** What an uninstall would delete. */
@@ -189,7 +191,7 @@ export interface LiveFacts {
    */
   readonly fieldsPutBack?: boolean;
   /** Set while the CRD is not Established. If it lacks a valid `caBundle`, that lasts until a CA injector runs. */
-  readonly unserved?: { readonly expectation: Expectation; readonly lacksBundle: boolean };
+  readonly unserved?: { readonly expectation: Expectation; readonly lacksBundle: boolean; readonly fault?: string };
   /** From the live CRD to the chart's copy. */
   readonly diffToChart: Difference;
 }

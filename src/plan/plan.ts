@@ -64,11 +64,13 @@ export type Plan = Pick<Facts, 'leftOut' | 'renderFailures' | 'uninstall' | 'rem
   readonly unknown: readonly string[];
 } & (
     | {
-        /** The cause is a verdict that holds, `overwrittenByFlux` or `uninstallCause`. */
+        /** The cause is a verdict that holds, `overwrittenByFlux`, `uninstallCause` or `servingFault`. */
         readonly kind: 'hold';
         /** What helm-controller's own CRD handling would overwrite. */
         readonly overwrittenByFlux: readonly string[];
         readonly uninstallCause: UninstallCause | undefined;
+        /** Why the API server does not serve a CRD that the release needs. */
+        readonly servingFault?: string;
       }
     | { readonly kind: 'steps'; readonly steps: readonly Step[] }
   );
@@ -129,7 +131,7 @@ function summarize(crd: JudgedCrd, facts: Facts, intent: Intent): PlannedCrd {
   };
 }
 
-function unknownIn({ crds, uninstall, remediation }: Facts): string[] {
+function unknownIn({ crds, liveCrds, uninstall, remediation }: Facts): string[] {
   const asked = crds.flatMap(({ otherOwner, objects, usage, conversion, dryRun }) => [
     otherOwner,
     objects,
@@ -138,7 +140,14 @@ function unknownIn({ crds, uninstall, remediation }: Facts): string[] {
     dryRun,
   ]);
   const deletions = [uninstall?.reinstall ? uninstall : undefined, remediation];
-  return [...new Set([...asked, ...deletions].flatMap((fact) => fact?.unknown ?? []))].sort();
+  return [...new Set([liveCrds, ...asked, ...deletions].flatMap((fact) => fact?.unknown ?? []))].sort();
+}
+
+/** Why the steps would wait in vain for a CRD to be served. Any write may end that, as by freeing a short name. */
+function servingFaultAfter(steps: readonly Step[], crds: readonly JudgedCrd[]): string | undefined {
+  if (steps.some(({ kind }) => kind !== 'await')) return undefined;
+  const awaited = crds.filter((crd) => steps.some(({ name }) => name === crd.name));
+  return awaited.map(({ live }) => live?.unserved?.fault).find(Boolean);
 }
 
 /** Decides on all CRDs of a release, or returns the facts that must be read first. */
@@ -165,9 +174,11 @@ export function plan(intent: Intent, facts: Facts): Plan | Needs {
   const overwrittenByFlux = overwrittenByFluxOf(crds, facts, intent);
   const uninstallCause = uninstallHold(facts, intent);
   const hasHoldingVerdict = crds.some(({ verdict }) => isObjection(verdict) && verdict.holds);
-  return overwrittenByFlux.length > 0 || uninstallCause || hasHoldingVerdict
-    ? { ...common, kind: 'hold', overwrittenByFlux, uninstallCause }
-    : { ...common, kind: 'steps', steps: stepsOf(crds, facts, intent) };
+  const hold = { ...common, kind: 'hold', overwrittenByFlux, uninstallCause } as const;
+  if (overwrittenByFlux.length > 0 || uninstallCause || hasHoldingVerdict) return hold;
+  const steps = stepsOf(crds, facts, intent);
+  const servingFault = servingFaultAfter(steps, crds);
+  return servingFault ? { ...hold, servingFault } : { ...common, kind: 'steps', steps };
 }
 
 /** The steps that change something. */

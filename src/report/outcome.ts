@@ -73,7 +73,9 @@ export function planOutcome(
     return waitingOutcome({ waiting: `the objects of ${awaited.join(', ')} are being migrated` }, config);
   }
   const overwrittenByFlux = plan.kind === 'hold' ? plan.overwrittenByFlux : [];
+  const servingFault = plan.kind === 'hold' ? plan.servingFault : undefined;
   const reports = [
+    ...(servingFault ? [report('CRDApplyFailed', servingFault, { holds: true })] : []),
     ...uninstallReports(plan),
     ...lastingReports(plan),
     ...fluxCrdPolicyReport(fluxCrdPolicyFields(release), overwrittenByFlux),

@@ -1,4 +1,5 @@
 // What `plan CHART` and `plan --release` share.
+import { dryRunMarks } from '../../apply/apply.ts';
 import type { ReleaseConfig } from '../../flux/annotations.ts';
 import type { FluxApi } from '../../flux/api.ts';
 import type { ManagerSettings } from '../../flux/manager-settings.ts';
@@ -45,6 +46,7 @@ export async function planAndView(
   const collected = await observer.charts.collect(chart);
   const dryRun = flags.skipDryRun ? 'never' : 'always';
   const { plan, incomplete } = await observer.plan(chart, collected, { ...options, dryRun });
+  if (plan.kind === 'steps' && !flags.skipDryRun) await dryRunMarks(plan.steps, chart.target.client);
   if (incomplete && plan.crds.some(({ owner }) => owner.kind === 'other'))
     warn("another release's chart cannot be read, so it counts as the owner of its CRDs even if it has dropped them");
   const key = flags.release === undefined ? undefined : releaseKey(chart.release);

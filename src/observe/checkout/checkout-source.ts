@@ -27,6 +27,7 @@ const OTHER_OBJECTS = 'objects that are not in the checkout';
 
 export class CheckoutSource implements FactSource {
   readonly settings = {};
+  readonly liveCrds = { unknown: 'whether the live CRDs are those of OLD' };
   readonly #chart: ReleaseChart;
   readonly #checkout: CheckoutFacts;
 

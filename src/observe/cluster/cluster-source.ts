@@ -12,13 +12,14 @@ import { isInStorage, isInSync, overwritesCrds, readHelmRecord } from '../../flu
 import type { ManagerSettings } from '../../flux/manager-settings.ts';
 import type { Targets } from '../../flux/targets.ts';
 import { METADATA, type KubeClient } from '../../kube/client.ts';
+import { discover, type ServedResource } from '../../kube/discovery.ts';
 import { crdPath, keyOf } from '../../kube/objects.ts';
 import type { CrdFacts, Deletion, ObjectLosses, UsageDepth, Validity } from '../../plan/facts.ts';
 import { helmWillAct, type Intent } from '../../plan/intent.ts';
 import type { CrdMemory, DryRunAnswer, FactSource, LossQuery, OwnCopies } from '../fact-source.ts';
 import type { ChartReader, ClusterChart } from './charts.ts';
 import { tryConversion } from './conversion.ts';
-import { dryRun, isLargeNewSet } from './dry-run.ts';
+import { dryRun, isLargeNewSet, kindConflictOf } from './dry-run.ts';
 import { findForeignObject } from './foreign-objects.ts';
 import type { InputReader } from './inputs.ts';
 import { listOwned, type LiveCrds } from './live-crds.ts';
@@ -71,6 +72,7 @@ export class ClusterSource implements FactSource {
   readonly #included: readonly ChartObject[];
   readonly #options: ClusterOptions;
   #isLargeNewSet: Promise<boolean> | undefined;
+  #served: Promise<ServedResource[]> | undefined;
   #deployed: Promise<YamlDocument[] | undefined> | undefined;
 
   constructor(readers: ClusterReaders, chart: ClusterChart, objects: readonly ChartObject[], options: ClusterOptions) {
@@ -135,9 +137,9 @@ export class ClusterSource implements FactSource {
     const { dryRun: when = 'always' } = this.#options;
     if (when === 'unless-new' && !this.reads.owned?.length)
       this.skippedDryRun = await (this.#isLargeNewSet ??= isLargeNewSet(this.#included, intent, this.#chart.target));
-    return when === 'never' || this.skippedDryRun
-      ? { spec: write.spec, dryRun: NO_DRY_RUN }
-      : dryRun(this.#client, write);
+    if (when === 'never' || this.skippedDryRun) return { spec: write.spec, dryRun: NO_DRY_RUN };
+    const rejection = write.live ? undefined : kindConflictOf(write, await (this.#served ??= discover(this.#client)));
+    return rejection ? { spec: write.spec, dryRun: { rejection } } : dryRun(this.#client, write);
   }
 
   async losses({ live, comparison, isOwn, purpose, signal }: LossQuery): Promise<ObjectLosses> {

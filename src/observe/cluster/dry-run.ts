@@ -7,6 +7,7 @@ import { hasStatus, isRefusal } from '../../errors.ts';
 import type { Target } from '../../flux/targets.ts';
 import { parseJson } from '../../json.ts';
 import { METADATA, type KubeClient } from '../../kube/client.ts';
+import type { ServedResource } from '../../kube/discovery.ts';
 import { crdPath } from '../../kube/objects.ts';
 import { helmWillAct, type Intent } from '../../plan/intent.ts';
 import type { DryRunAnswer } from '../fact-source.ts';
@@ -43,6 +44,18 @@ export function dryRun(client: KubeClient, write: CrdWrite): Promise<DryRunAnswe
     if (!isRefusal(error)) throw error;
     return { spec: write.spec, dryRun: { rejection: error.message } };
   });
+}
+
+/**
+ * The API server accepts a new CRD whose kind another CRD of the group has, even in a dry run, and then never serves it.
+ * A kind cannot be changed, so no other write could free it.
+ */
+export function kindConflictOf(write: CrdWrite, served: readonly ServedResource[]): string | undefined {
+  const { group, names } = parseJson(write.spec) as CrdSpec;
+  const other = served.find(
+    (entry) => entry.group === group && entry.kind === names.kind && entry.resource !== names.plural,
+  );
+  return other && `KindConflict: "${names.kind}" is already in use by ${other.resource}.${group}`;
 }
 
 /** The dry run of a smaller set is too quick to be worth skipping. */
