@@ -9,7 +9,15 @@ export default defineConfig({
     maxWorkers: 3,
     projects: [
       { test: { ...timeouts, name: 'unit', include: ['src/**/*.test.ts'] } },
-      { test: { ...timeouts, name: 'e2e', include: ['e2e/**/*.test.ts'], globalSetup: 'testing/global-setup.ts' } },
+      {
+        test: {
+          ...timeouts,
+          name: 'e2e',
+          include: ['e2e/**/*.test.ts'],
+          globalSetup: 'testing/global-setup.ts',
+          setupFiles: 'testing/file-setup.ts',
+        },
+      },
     ],
   },
 });

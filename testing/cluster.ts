@@ -3,7 +3,7 @@ import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadAll } from 'js-yaml';
 import { kubeClient } from './kube.ts';
-import { freePort, must, scratch, start, until } from './process.ts';
+import { freePort, must, RARE_GO_GC, scratch, start, until } from './process.ts';
 
 export function kubeconfigText(server, ca, user) {
   const trust = ca ? { 'certificate-authority-data': ca.toString('base64') } : { 'insecure-skip-tls-verify': true };
@@ -50,7 +50,7 @@ export async function startCluster({ flux = true } = {}) {
       `--initial-cluster=default=${peerUrl}`,
       '--unsafe-no-fsync',
     ],
-    { env: { ETCD_UNSUPPORTED_ARCH: process.arch } },
+    { env: { ...RARE_GO_GC, ETCD_UNSUPPORTED_ARCH: process.arch } },
   );
   const args = [
     `--etcd-servers=${etcdUrl}`,
@@ -70,7 +70,7 @@ export async function startCluster({ flux = true } = {}) {
 
   let server, kube;
   async function startServer() {
-    server = start('kube-apiserver', args);
+    server = start('kube-apiserver', args, { env: RARE_GO_GC });
     await until('kube-apiserver', async () => {
       const ca = readFileSync(join(folder, 'apiserver.crt'));
       kube = kubeClient(file('kubeconfig', kubeconfigText(`https://127.0.0.1:${port}`, ca, { token })));

@@ -12,9 +12,21 @@ async function call(method, body) {
 
 export const etcdPut = (key, value) => call('put', { key: base64(key), value: base64(value) });
 
+const under = (prefix) => ({ key: base64(prefix), range_end: base64(`${prefix}\x7f`) });
+
+/** Returns etcd's revision, which is the resourceVersion that a watch sees the deletion with. */
+export const etcdDelete = async (key) => Number((await call('deleterange', { key: base64(key) })).header.revision);
+
+export const etcdDeletePrefix = (prefix) => call('deleterange', under(prefix));
+
+export async function etcdKeys(prefix) {
+  const { kvs = [] } = await call('range', { ...under(prefix), keys_only: true });
+  return kvs.map(({ key }) => Buffer.from(key, 'base64').toString());
+}
+
 /** The keys and values under a prefix, as one text. */
 async function etcdDump(prefix) {
-  const { kvs = [] } = await call('range', { key: base64(prefix), range_end: base64(`${prefix}\x7f`) });
+  const { kvs = [] } = await call('range', under(prefix));
   return kvs.flatMap(({ key, value }) => [key, value].map((part) => Buffer.from(part, 'base64').toString())).join('\n');
 }
 

@@ -29,13 +29,10 @@ export function kubeClient(kubeconfig) {
     key: pem(user['client-key-data']),
   };
   const agent = new Agent({ ...tls, keepAlive: true, maxSockets: 32 });
+  const identity = { 'User-Agent': 'test', ...(user.token && { Authorization: `Bearer ${user.token}` }) };
 
   async function raw(method, path, body?, type = 'application/json') {
-    const headers = {
-      'Content-Type': type,
-      'User-Agent': 'test',
-      ...(user.token && { Authorization: `Bearer ${user.token}` }),
-    };
+    const headers = { ...identity, 'Content-Type': type };
     const response = await new Promise((resolve, reject) => {
       request(cluster.server + path, { method, headers, agent }, resolve)
         .on('error', reject)
@@ -54,6 +51,8 @@ export function kubeClient(kubeconfig) {
     kubeconfig,
     server: cluster.server,
     ca: tls.ca,
+    /** The options of an HTTPS request that is made without this client. */
+    credentials: { ...tls, headers: identity },
     raw,
     call,
     get: async (path) => {

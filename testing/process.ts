@@ -14,6 +14,9 @@ export const scratch = () => mkdtempSync(join(tmpdir(), 'flux-crds-test-'));
 /** No child may find the developer's own cluster. */
 const baseEnv = () => ({ ...process.env, KUBECONFIG: '/dev/null', KUBERNETES_SERVICE_HOST: '', POD_NAME: '' });
 
+/** With this environment a Go program collects garbage less often, and so trades memory for CPU time. */
+export const RARE_GO_GC = { GOGC: '400' };
+
 const running = new Set();
 process.on('exit', () => running.forEach((child) => child.kill('SIGKILL')));
 
@@ -31,11 +34,21 @@ export function start(command, args, { env = {}, input = '', ...options } = {}) 
     child.kill(signal);
     return exited;
   };
-  return { pid: child.pid, output, exited, stop };
+  return { pid: child.pid, output, exited, stop, isRunning: () => running.has(child) && !child.killed };
 }
 
 export const run = (command, args, options?) => start(command, args, options).exited;
-export const cli = (args, options?) => run(process.execPath, [CLI, ...args], options);
+
+/**
+ * Starts the built flux-crds. global-setup.ts puts settings for a quicker start into E2E_CLI_ENV. A caller that sets
+ * NODE_OPTIONS wants to see the program as it runs in a pod, and gets none of them.
+ */
+export function startCli(args, { env = {}, ...options } = {}) {
+  const quickStart = env.NODE_OPTIONS ? {} : JSON.parse(process.env.E2E_CLI_ENV ?? '{}');
+  return start(process.execPath, [CLI, ...args], { ...options, env: { ...quickStart, ...env } });
+}
+
+export const cli = (args, options?) => startCli(args, options).exited;
 
 /** Runs a command that must succeed, and returns what it printed. */
 export async function must(command, args, options?) {
@@ -58,10 +71,17 @@ export async function freePort() {
   }
 }
 
-/** Waits until `check` returns something truthy without throwing. */
-export async function until(what, check, { timeoutMs = 60_000, intervalMs = 100 } = {}) {
+/** How long `until` goes without a check although its watch shows no change. */
+const UNCHANGED_MS = 1000;
+
+/**
+ * Waits until `check` returns something truthy without throwing. If the answer depends only on objects that a `watch` of
+ * watch.ts follows, the check is repeated when they change, which spares the API server most of the polls.
+ */
+export async function until(what, check, { timeoutMs = 60_000, intervalMs = 100, watch = undefined } = {}) {
   const deadline = Date.now() + timeoutMs;
   for (;;) {
+    const changes = watch?.changes;
     let cause;
     try {
       const result = await check();
@@ -70,6 +90,8 @@ export async function until(what, check, { timeoutMs = 60_000, intervalMs = 100 
       cause = error;
     }
     if (Date.now() > deadline) throw new Error(`Timed out waiting for ${what}`, { cause });
-    await sleep(intervalMs);
+    const checkedAt = Date.now();
+    do await sleep(intervalMs);
+    while (watch && watch.changes === changes && Date.now() - checkedAt < UNCHANGED_MS);
   }
 }

@@ -24,6 +24,12 @@ const MARKERS = [
   crd('Marker', 'settle.example.com'),
 ];
 
+/** The resourceVersion that the sidecar's watch on a kind has reached, according to its metrics. */
+export const watchedVersion = (metrics, kind) =>
+  Number(new RegExp(`watch_resource_version\\{kind="${kind}"\\} (\\d+)`).exec(metrics)?.[1] ?? 0);
+
+export const isIdle = (metrics) => metrics.includes('\nflux_crds_work_in_flight 0\n');
+
 /**
  * Waits until the sidecar has seen all that has happened so far, and has nothing left to do. A watch delivers in order,
  * so one that has reached a marker has delivered everything before it.
@@ -39,11 +45,11 @@ export async function settle({ kube, sidecar, meta }) {
     'the sidecar to settle',
     async () => {
       const metrics = await sidecar.metrics();
-      const reached = (kind) =>
-        Number(new RegExp(`watch_resource_version\\{kind="${kind}"\\} (\\d+)`).exec(metrics)?.[1]);
-      const behind = written.find(({ kind, metadata }) => !(reached(kind) >= Number(metadata.resourceVersion)));
+      const behind = written.find(
+        ({ kind, metadata }) => watchedVersion(metrics, kind) < Number(metadata.resourceVersion),
+      );
       if (behind) throw new Error(`the watch on ${behind.kind} is behind`);
-      return metrics.includes('\nflux_crds_work_in_flight 0\n');
+      return isIdle(metrics);
     },
     { intervalMs: 20 },
   );

@@ -1,8 +1,7 @@
 import { afterAll, afterEach, beforeAll } from 'vitest';
 import { chart, NOTE, text, yaml } from './charts.ts';
-import { sharedKube } from './fixture.ts';
+import { sharedKube, tearDown } from './fixture.ts';
 import { pathOf } from './kube.ts';
-import { until } from './process.ts';
 import { createWorld } from './world.ts';
 
 export const PLAIN = { size: text };
@@ -34,7 +33,7 @@ export function shareWorld() {
     );
     console.error(unready.join('\n'), world.sidecar.output.stdout.slice(-8000), world.flux.logs());
   });
-  afterAll(() => world.stop());
+  afterAll(() => tearDown(world));
 
   return (suffix = '') => {
     const name = `app${++count}${suffix}`;
@@ -71,7 +70,7 @@ export function shareWorld() {
 
       /** Waits until the release has this many warnings that still apply. */
       warnings: (expected) =>
-        until(`${expected} standing warnings on ${name}`, async () => {
+        world.untilRelease(`${expected} standing warnings on ${name}`, async () => {
           const { annotations } = (await world.getRelease(name)).metadata;
           return (JSON.parse(annotations['flux-crds/state'] ?? '{}').said ?? []).length === expected;
         }),

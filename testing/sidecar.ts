@@ -1,15 +1,15 @@
 import { get } from 'node:http';
-import { CLI, start, until } from './process.ts';
+import { startCli, until } from './process.ts';
 
 /** Starts the built program, as the image does. */
-export async function startSidecar({ kubeconfig, gatePort, args = [], env = {}, nodeArgs = [] }) {
+export async function startSidecar({ kubeconfig, gatePort, args = [], env = {} }) {
   const flags = [
     `--kubeconfig=${kubeconfig}`,
     `--gate-addr=${gatePort ? `127.0.0.1:${gatePort}` : ''}`,
     '--http-addr=127.0.0.1:0',
     ...args,
   ];
-  const child = start(process.execPath, [...nodeArgs, CLI, 'run', ...flags], { env });
+  const child = startCli(['run', ...flags], { env });
   const logs = () =>
     child.output.stdout
       .split('\n')

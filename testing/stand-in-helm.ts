@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { gunzipSync } from 'node:zlib';
 import { loadAll } from 'js-yaml';
 import { writeFolder, yaml } from './charts.ts';
-import { run } from './process.ts';
+import { RARE_GO_GC, run } from './process.ts';
 import { digestOf } from './servers.ts';
 import { condition } from './stand-in-sources.ts';
 
@@ -31,6 +31,18 @@ export function postRenderersDigest({ postRenderers }) {
   return digestOf(`${JSON.stringify(ordered, withoutEmpty).replace(/[<>&\u2028\u2029]/g, escaped)}\n`);
 }
 
+/** Helm's flags for what helm-controller's post-renderers do: spec.postRenderers in order, and then the origin labels. */
+function postRendererFlags(folder, { name, namespace }, { postRenderers = [] }) {
+  const pairs = { 'helm.toolkit.fluxcd.io/name': name, 'helm.toolkit.fluxcd.io/namespace': namespace };
+  const kustomizations = [...postRenderers.flatMap(({ kustomize }) => kustomize ?? []), { labels: [{ pairs }] }];
+  const folders = kustomizations.map((fields, i) =>
+    writeFolder(join(folder, `post-renderer-${i}`), {
+      'kustomization.yaml': JSON.stringify({ resources: ['rendered.yaml'], ...fields }),
+    }),
+  );
+  return ['--post-renderer=flux', ...folders.map((path) => `--post-renderer-args=${path}`)];
+}
+
 const isMap = (value) => value?.constructor === Object;
 const merge = (base, over) =>
   isMap(base) && isMap(over)
@@ -46,7 +58,7 @@ export function helmActions({ kube, namespace, folder }) {
     version: '1.0.0',
     runtime: 'subprocess',
     runtimeConfig: {
-      platformCommand: [{ command: process.execPath, args: [join(import.meta.dirname, 'stand-in-post-renderer.ts')] }],
+      platformCommand: [{ command: join(import.meta.dirname, 'stand-in-post-renderer.sh') }],
     },
   };
   writeFolder(folder, { 'plugins/flux/plugin.yaml': yaml(plugin) });
@@ -55,6 +67,7 @@ export function helmActions({ kube, namespace, folder }) {
     run('helm', [...args, `--namespace=${namespace}`], {
       input,
       env: {
+        ...RARE_GO_GC,
         KUBECONFIG: kube.kubeconfig,
         HOME: folder,
         KUBECACHEDIR: join(folder, `cache-${Math.random()}`),
@@ -82,18 +95,13 @@ export function helmActions({ kube, namespace, folder }) {
   /** Installs or upgrades, and rolls back if the spec asks for it. Returns the history and the conditions. */
   async function release({ metadata, spec, status = {} }, archive, values, snapshot) {
     const { name } = snapshot;
-    const own = writeFolder(join(folder, 'releases', metadata.name), {
-      'chart.tgz': archive,
-      'release.json': JSON.stringify({ metadata, spec }),
-    });
+    const own = writeFolder(join(folder, 'releases', metadata.name), { 'chart.tgz': archive });
     const serverSide = `--server-side=${spec.install.serverSideApply ?? true}`;
     // helm-controller forces conflicts and ownership. Where the sidecar promises that neither is needed, we do not.
     const force = spec.install.disableTakeOwnership
       ? []
       : ['--take-ownership', ...(spec.install.serverSideApply === false ? [] : ['--force-conflicts'])];
-    const postRenderer = gunzipSync(archive).includes('/templates/')
-      ? ['--post-renderer=flux', `--post-renderer-args=${join(own, 'release.json')}`]
-      : [];
+    const postRenderer = gunzipSync(archive).includes('/templates/') ? postRendererFlags(own, metadata, spec) : [];
     const crds = spec.install.crds === 'Skip' ? ['--skip-crds'] : [];
     const { preserveValues, remediation } = spec.upgrade;
     const args = [

@@ -41,11 +41,19 @@ function fetchChart(files, { kind, spec }) {
   return { archive, file: `${digest}.tar.gz`, revision: `${spec.ref.tag}@${digest}` };
 }
 
-/** Plays source-controller for one release. Returns its source with a current artifact, if it has a source. */
-export async function sourceOf(kube, files, { metadata, spec }) {
+/** The source of a release: the one that its `chartRef` names, or the HelmChart that is made for `spec.chart`. */
+export function sourceRefOf({ metadata, spec }) {
   const { namespace } = metadata;
   const { kind = 'HelmChart', name = `${namespace}-${metadata.name}` } = spec.chartRef ?? {};
-  const object = { apiVersion: SOURCE, kind, metadata: { namespace, name } };
+  return { apiVersion: SOURCE, kind, metadata: { namespace, name } };
+}
+
+/** Plays source-controller for one release. Returns its source with a current artifact, if it has a source. */
+export async function sourceOf(kube, files, release) {
+  const { spec } = release;
+  const object = sourceRefOf(release);
+  const { kind } = object;
+  const { namespace, name } = object.metadata;
   let source = await kube.get(pathOf(object));
   if (spec.chart && (source?.spec.version !== spec.chart.spec.version || source.spec.chart !== spec.chart.spec.chart)) {
     source = await kube.apply({ ...object, spec: { ...spec.chart.spec, interval: '1h' } });

@@ -5,7 +5,7 @@ import { pathOf } from './kube.ts';
 import { digestOf } from './servers.ts';
 import { askGate } from './sidecar.ts';
 import { helmActions, postRenderersDigest, truncated } from './stand-in-helm.ts';
-import { condition, requestedAtOf, sourceOf } from './stand-in-sources.ts';
+import { condition, requestedAtOf, sourceOf, sourceRefOf } from './stand-in-sources.ts';
 
 export { condition, setArtifact } from './stand-in-sources.ts';
 
@@ -13,6 +13,8 @@ const conditionOf = ({ status }, wanted) => status?.conditions?.find(({ type }) 
 const reconciling = (message) => condition('True', 'Progressing', message, 'Reconciling');
 const PREREQUISITES = 'Fulfilling prerequisites';
 const FINALIZER = 'finalizers.fluxcd.io';
+const TICK_MS = 50;
+const RETRY_MS = 100;
 const forceAtOf = ({ metadata }) => metadata.annotations?.['reconcile.fluxcd.io/forceAt'];
 
 /** A force counts only in the first reconcile of its request, so one that the gate turns away is lost. */
@@ -40,10 +42,12 @@ async function chartOf({ kind, spec, status: { artifact } }, archive) {
  * Plays source-controller and helm-controller for one namespace, with the real helm. Once the gate has turned it away
  * it never tries again by itself, so a release that goes on proves a wake-up.
  */
-export function startStandIn({ kube, namespace, files, gatePort, folder }) {
+export function startStandIn({ kube, namespace, files, gatePort, folder, watch }) {
   const helm = helmActions({ kube, namespace, folder });
   const seen = new Map();
+  const visited = new Map();
   const busy = new Map();
+  const releasesPath = `/apis/helm.toolkit.fluxcd.io/v2/namespaces/${namespace}/helmreleases`;
   const log = [];
   let stopped = false;
 
@@ -164,19 +168,22 @@ export function startStandIn({ kube, namespace, files, gatePort, folder }) {
     );
   }
 
-  async function visit(release, all) {
+  async function isReady({ name }) {
+    const release = await kube.get(`${releasesPath}/${name}`);
+    if (!release) return false;
+    const isCurrent = release.status?.observedGeneration === release.metadata.generation;
+    return isCurrent && conditionOf(release, 'Ready')?.status === 'True';
+  }
+
+  async function visit(name) {
+    const release = await kube.get(`${releasesPath}/${name}`);
+    if (!release) return;
     const { metadata, spec } = release;
     if (metadata.deletionTimestamp) return finalize(pathOf(release));
     const { finalizers = [] } = metadata;
     if (!finalizers.includes(FINALIZER)) await setFinalizers(release, [...finalizers, FINALIZER]);
-    const isReady = ({ name }) =>
-      all.some(
-        (other) =>
-          other.metadata.name === name &&
-          other.status?.observedGeneration === other.metadata.generation &&
-          conditionOf(other, 'Ready')?.status === 'True',
-      );
-    if (spec.suspend || !(spec.dependsOn ?? []).every(isReady)) return;
+    if (!spec || spec.suspend) return;
+    for (const dependency of spec.dependsOn ?? []) if (!(await isReady(dependency))) return;
     const source = await sourceOf(kube, files, release);
     const { digest, revision } = source?.status.artifact ?? {};
     const trigger = JSON.stringify([metadata.uid, metadata.generation, requestedAtOf(release), digest, revision]);
@@ -185,22 +192,38 @@ export function startStandIn({ kube, namespace, files, gatePort, folder }) {
     seen.set(metadata.name, trigger);
   }
 
+  /** All that can give a release new work, as the watches have it. A visit is due whenever this changes. */
+  function inputsOf({ metadata, spec = {} }) {
+    const { uid, generation, deletionTimestamp, finalizers } = metadata;
+    const source = sourceRefOf({ metadata, spec });
+    const sources = watch(pathOf({ ...source, metadata: { namespace } })).objects;
+    const dependencies = (spec.dependsOn ?? []).map(({ name }) => watch(releasesPath).objects.get(name));
+    const versions = [sources.get(source.metadata.name), ...dependencies].map(
+      (other) => other?.metadata.resourceVersion,
+    );
+    return JSON.stringify([uid, generation, deletionTimestamp, finalizers, requestedAtOf({ metadata }), versions]);
+  }
+
   const loop = (async () => {
     while (!stopped) {
-      const all = await kube
-        .list(`/apis/helm.toolkit.fluxcd.io/v2/namespaces/${namespace}/helmreleases`)
-        .catch(() => []);
-      for (const release of all.filter(({ metadata }) => !busy.has(metadata.name))) {
-        const { name } = release.metadata;
-        // A gate or an API server that cannot be reached is tried again, as helm-controller does.
+      for (const [name, release] of watch(releasesPath).objects) {
+        const inputs = inputsOf(release);
+        if (busy.has(name) || visited.get(name) === inputs) continue;
+        const done = visit(name).then(
+          () => visited.set(name, inputs),
+          // A gate or an API server that cannot be reached is tried again, as helm-controller does.
+          (error) => {
+            log.push(error.message);
+            visited.delete(name);
+            return sleep(RETRY_MS);
+          },
+        );
         busy.set(
           name,
-          visit(release, all)
-            .catch((error) => log.push(error.message))
-            .finally(() => busy.delete(name)),
+          done.finally(() => busy.delete(name)),
         );
       }
-      await sleep(100);
+      await sleep(TICK_MS);
     }
   })();
 

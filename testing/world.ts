@@ -13,6 +13,7 @@ import { digestOf, startFileServer } from './servers.ts';
 import { settle } from './settle.ts';
 import { askGate, startSidecar } from './sidecar.ts';
 import { condition, setArtifact, startStandIn } from './stand-in.ts';
+import { watchObjects } from './watch.ts';
 
 /** On kind, Flux and the sidecar already run in the cluster, and reach our charts at this address. */
 const KIND_HOST = process.env.E2E_KIND_HOST;
@@ -22,19 +23,30 @@ const RBAC = 'rbac.authorization.k8s.io';
 /**
  * A namespace and an API group for one scenario, with a sidecar confined to them. With `flux`, helm-controller or its
  * stand-in acts on the releases. Without it the scenario writes the sources' status, and asks the gate itself.
+ * `inherited` is a sidecar that runs already, with its `gatePort` and the empty `namespace` that it watches.
  */
 export async function createWorld(
   kube,
-  { flux = false, gate = flux, proxied = false, sidecar = true, args = [], env = {}, name = '' } = {},
+  {
+    flux = false,
+    gate = flux,
+    proxied = false,
+    sidecar = true,
+    args = [],
+    env = {},
+    name = '',
+    inherited = undefined,
+  } = {},
 ) {
-  const namespace = name || `t${randomBytes(4).toString('hex')}`;
-  const group = `${namespace}.example.com`;
+  const id = name || `t${randomBytes(4).toString('hex')}`;
+  const namespace = inherited?.namespace ?? id;
+  const group = `${id}.example.com`;
   const folder = scratch();
-  const cleanups = [() => rmSync(folder, { recursive: true, force: true })];
-  const owned = (resource) => (cleanups.push(() => resource.stop()), resource);
+  const resources = [{ stop: () => rmSync(folder, { recursive: true, force: true }) }];
+  const owned = (resource) => (resources.push(resource), resource);
   const files = owned(await startFileServer(KIND_HOST));
   const proxy = proxied ? owned(await startProxy(kube)) : undefined;
-  const gatePort = gate ? await freePort() : undefined;
+  const gatePort = inherited?.gatePort ?? (gate ? await freePort() : undefined);
   const meta = (objectName, more = {}) => ({ namespace, name: objectName, ...more });
   const releaseOf = (releaseName) => ({
     apiVersion: 'helm.toolkit.fluxcd.io/v2',
@@ -48,6 +60,13 @@ export async function createWorld(
     spec: { url: files.url, interval: '1h' },
   };
   const urls = new Map();
+  const eventsPath = `/api/v1/namespaces/${namespace}/events?fieldSelector=source=flux-crds`;
+  const watches = new Map();
+  /** The world's one watch on a collection, which starts when it is first needed. */
+  function watch(path) {
+    if (!watches.has(path)) watches.set(path, owned(watchObjects(kube, path)));
+    return watches.get(path);
+  }
   await kube.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } });
 
   const world = {
@@ -75,7 +94,8 @@ export async function createWorld(
     async startSidecar(options = {}) {
       const all = ['--watch-all-namespaces=false', '--storage-wait-ms=0', ...args, ...(options.args ?? [])];
       const started = await startSidecar({
-        kubeconfig: world.kubeconfig(),
+        // The sidecar reads this file again from time to time, and may outlive the world's folder.
+        kubeconfig: proxy ? world.kubeconfig() : kube.kubeconfig,
         gatePort,
         ...options,
         args: all,
@@ -88,7 +108,15 @@ export async function createWorld(
 
     async startFlux(options = {}) {
       world.flux = owned(
-        await (FLUX_BIN_DIR ? startRealFlux : startStandIn)({ kube, namespace, files, gatePort, folder, ...options }),
+        await (FLUX_BIN_DIR ? startRealFlux : startStandIn)({
+          kube,
+          namespace,
+          files,
+          gatePort,
+          folder,
+          watch,
+          ...options,
+        }),
       );
     },
 
@@ -203,18 +231,21 @@ export async function createWorld(
     requestedAt: async (releaseName) =>
       (await world.getRelease(releaseName)).metadata.annotations?.['reconcile.fluxcd.io/requestedAt'],
 
+    /** Like `until`, for a check that reads only HelmReleases of this world. */
+    untilRelease: (what, check) => until(what, check, { watch: watch(world.releasePath('')) }),
+
     /** Asks helm-controller for a reconcile, as its interval would, and waits for the end of it. */
     async reconcile(releaseName) {
       const requestedAt = `${Date.now()}`;
       await world.annotate(releaseName, { 'reconcile.fluxcd.io/requestedAt': requestedAt });
-      await until('the reconcile', async () => {
+      await world.untilRelease('the reconcile', async () => {
         const { metadata, status } = await world.getRelease(releaseName);
         return status.lastHandledReconcileAt === metadata.annotations['reconcile.fluxcd.io/requestedAt'];
       });
     },
 
     ready: (releaseName, version?) =>
-      until(`${releaseName} to be ready${version ? ` at ${version}` : ''}`, async () => {
+      world.untilRelease(`${releaseName} to be ready${version ? ` at ${version}` : ''}`, async () => {
         const { metadata, status } = await world.getRelease(releaseName);
         const ready = status.conditions.find(({ type }) => type === 'Ready');
         if (ready.status !== 'True') throw new Error(ready.message);
@@ -226,7 +257,7 @@ export async function createWorld(
 
     /** Waits for Ready to be false with this in its reason or message. */
     notReady: (releaseName, pattern) =>
-      until(`${releaseName} to fail with ${pattern}`, async () => {
+      world.untilRelease(`${releaseName} to fail with ${pattern}`, async () => {
         const { status, reason, message } = (await world.getRelease(releaseName)).status.conditions.find(
           ({ type }) => type === 'Ready',
         );
@@ -235,7 +266,7 @@ export async function createWorld(
       }),
 
     async events(releaseName, reason?) {
-      const all = await kube.list(`/api/v1/namespaces/${namespace}/events?fieldSelector=source=flux-crds`);
+      const all = await kube.list(eventsPath);
       return all.filter(
         (event) => (!releaseName || event.involvedObject.name === releaseName) && (!reason || event.reason === reason),
       );
@@ -246,6 +277,7 @@ export async function createWorld(
       until(
         `${reason} ${pattern} on ${releaseName}`,
         async () => (await world.events(releaseName, reason)).findLast(({ message }) => pattern.test(message))?.message,
+        { watch: watch(eventsPath) },
       ),
 
     state: (releaseName, state) =>
@@ -319,13 +351,13 @@ export async function createWorld(
     folderOf: (chart) => writeFolder(join(folder, `${chart.name}-${chart.version}`), chart.files),
     plan: (...planArgs) => cli(['plan', `--kubeconfig=${kube.kubeconfig}`, ...planArgs]),
 
-    async stop() {
-      for (const cleanup of cleanups.reverse()) await cleanup();
-      cleanups.length = 0;
+    async stop({ except = undefined } = {}) {
+      for (const resource of resources.splice(0).reverse()) if (resource !== except) await resource.stop();
     },
   };
 
-  if (sidecar && !KIND_HOST) await world.startSidecar();
+  if (inherited) world.sidecar = owned(inherited.sidecar);
+  else if (sidecar && !KIND_HOST) await world.startSidecar();
   if (flux && flux !== 'later' && !KIND_HOST) await world.startFlux();
   return world;
 }

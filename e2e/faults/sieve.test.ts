@@ -12,7 +12,7 @@ import {
   refuseWrite,
   staleReads,
 } from '../../testing/faults.ts';
-import { sharedKube } from '../../testing/fixture.ts';
+import { sharedKube, tearDown } from '../../testing/fixture.ts';
 import { CRDS, pathOf } from '../../testing/kube.ts';
 import { until } from '../../testing/process.ts';
 import { app, MIGRATE, stored } from '../../testing/versions.ts';
@@ -164,7 +164,7 @@ async function inWorld(flow, fault, run) {
     const before = await stateOf(world, 'app', flow.kinds);
     return await run(world, async () => comparable(world, await stateOf(world, 'app', flow.kinds), before));
   } finally {
-    await world.stop();
+    await tearDown(world);
     // Hundreds of CRDs would slow the API server down for every other test.
     for (const kind of flow.kinds) await world.kube.raw('DELETE', world.crdPath(kind));
   }

@@ -115,7 +115,7 @@ test('a real Prometheus finds each shard, raises the alerts and answers every qu
 }) => {
   const isInstalledByMake = process.platform === 'linux' && process.arch === 'x64';
   skip(!isInstalledByMake && lacks('prometheus'), 'prometheus is not on PATH, and conda-forge has none for Arm');
-  const world = await setUp({ gate: true });
+  const world = await setUp({ gate: true, newSidecar: true });
   await placePods(world);
   const api = await startPrometheus(world);
 

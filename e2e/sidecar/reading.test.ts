@@ -251,7 +251,7 @@ test('good news names no commit to notification-controller, which would mark it 
 });
 
 test("a release's series go away with it", async () => {
-  const world = await setUp();
+  const world = await setUp({ newSidecar: true });
   await world.release('app', single(world, 'Widget'));
   await world.state('app', 'current');
   expect(await world.sidecar.metrics()).toContain('flux_crds_crd_writes_total{action="create"} 1');
