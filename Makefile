@@ -5,7 +5,7 @@ PLATFORM ?= linux/amd64
 # Set in each recipe, because some versions of make look a simple command up in the PATH that they started with.
 RUN := PATH="$(TOOLS)/bin:$$PATH"
 
-.PHONY: build test test-unit demo bench image e2e-kind
+.PHONY: build test test-full test-unit demo bench image e2e-kind
 
 build: node_modules/.installed
 	@$(RUN) npm run --silent build
@@ -16,8 +16,11 @@ test: build
 	$(RUN) npm run --silent typecheck
 	$(RUN) npm run --silent test
 
+test-full: build
+	$(RUN) npm run --silent test:full
+
 test-unit: build
-	$(RUN) npx --no-install vitest run --project unit
+	$(RUN) npm run --silent test -- --project unit
 
 demo: build
 	@$(RUN) node e2e/demo/demo.ts

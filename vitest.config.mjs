@@ -1,23 +1,46 @@
 import { defineConfig } from 'vitest/config';
 
-// Tests wait for states, so the timeouts only bound a failure.
-const timeouts = { testTimeout: 180_000, hookTimeout: 120_000 };
+const UNIT = ['{src,testing}/**/*.test.ts'];
+/** The unit tests that take minutes: Helm as an oracle, and charts at the limits. */
+const LONG_UNIT = ['src/chart/**/{helm-parity,limits}.test.ts'];
 
-export default defineConfig({
-  test: {
-    // Most of an e2e test is waiting, so more workers than cores pay off.
-    maxWorkers: 3,
-    projects: [
-      { test: { ...timeouts, name: 'unit', include: ['src/**/*.test.ts'] } },
-      {
-        test: {
-          ...timeouts,
-          name: 'e2e',
-          include: ['e2e/**/*.test.ts'],
-          globalSetup: 'testing/global-setup.ts',
-          setupFiles: 'testing/file-setup.ts',
+/** What each `--mode` selects. `make test` and `make test-full` together run each test once, as does a run with no mode. */
+const MODES = {
+  everyday: { unit: { include: UNIT, exclude: LONG_UNIT }, e2e: { tagsFilter: ['!full'] }, maxWorkers: 5 },
+  // The fault sieve and the limits run many processes each.
+  full: { unit: { include: LONG_UNIT }, e2e: { tagsFilter: ['full'] }, maxWorkers: 3 },
+};
+const EVERYTHING = { unit: { include: UNIT }, e2e: {}, maxWorkers: 3 };
+
+const common = {
+  // Tests wait for states, so the timeouts only bound a failure.
+  testTimeout: 180_000,
+  hookTimeout: 120_000,
+  // No test mocks a module, so a worker may go on to the next file without starting Node again.
+  isolate: false,
+  tags: [{ name: 'full', description: 'Run by `make test-full`, and not by `make test`.' }],
+};
+
+export default defineConfig(({ mode }) => {
+  const { unit, e2e, maxWorkers } = MODES[mode] ?? EVERYTHING;
+  return {
+    test: {
+      // Much of an e2e test is waiting, so more workers than cores pay off.
+      maxWorkers,
+      reporters: ['default', './testing/skip-reporter.ts'],
+      projects: [
+        { test: { ...common, ...unit, name: 'unit' } },
+        {
+          test: {
+            ...common,
+            ...e2e,
+            name: 'e2e',
+            include: ['e2e/**/*.test.ts'],
+            globalSetup: 'testing/global-setup.ts',
+            setupFiles: 'testing/file-setup.ts',
+          },
         },
-      },
-    ],
-  },
+      ],
+    },
+  };
 });

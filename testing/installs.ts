@@ -9,7 +9,6 @@ import { must, ROOT } from './process.ts';
 
 /** A folder with checkouts of flux-operator, helm-charts (of fluxcd-community) and flux2-monitoring-example. */
 export const SOURCES = process.env.FLUX_SOURCES_DIR;
-export const NO_SOURCES = "FLUX_SOURCES_DIR is not set, so other projects' own manifests are not tried";
 
 export const shipped = (path) => readFileSync(join(ROOT, path), 'utf8');
 export const isHelmController = ({ kind, metadata }) =>

@@ -13,13 +13,14 @@ jobs:
       matrix:
         runner: [ubuntu-latest, ubuntu-24.04-arm]
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 45
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
       - uses: mamba-org/setup-micromamba@v2
       - name: Install promtool, which conda-forge lacks
         run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends prometheus
-      - run: .ci/run
+      - name: make test and make test-full
+        run: .ci/run
   e2e-kind:
     runs-on: ubuntu-latest
     timeout-minutes: 30

@@ -9,6 +9,7 @@ import { pullChart, pushChart } from '../../testing/registry.ts';
 import { chartAt, CHECKOUT, core, flux, helmRelease, helmRepository, kustomization } from '../../testing/repos.ts';
 import { widget, writeBump, writeRepo } from '../../testing/repos.ts';
 import { startFileServer } from '../../testing/servers.ts';
+import { FULL } from '../../testing/variants.ts';
 
 const GROUP = 'shop.example.com';
 const widgets = (fields, more?) => crd('Widget', GROUP, fields, more);
@@ -483,7 +484,7 @@ describe('two checkouts', () => {
     ]);
   });
 
-  test("name the AlertmanagerConfig that kube-prometheus-stack's bump rejects", async ({ skip }) => {
+  test("name the AlertmanagerConfig that kube-prometheus-stack's bump rejects", FULL, async ({ skip }) => {
     skip(!hasRealCharts, NO_REAL_CHARTS);
     const real = { '1.0.0': '75.7.0', '2.0.0': '88.5.3' };
     for (const at of Object.values(real)) await files.publish(realChart('kube-prometheus-stack', at));

@@ -3,6 +3,7 @@ import { integer, text } from '../../testing/charts.ts';
 import { versionsInEtcd, widgetsInEtcd } from '../../testing/etcd.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { cli, until } from '../../testing/process.ts';
+import { FULL } from '../../testing/variants.ts';
 import { app, served, stored, storedVersions, untilVersions, versionsOf } from '../../testing/versions.ts';
 
 const migrate = (world, ...args) =>
@@ -49,28 +50,35 @@ test('migrate lifts a hold for managedFields too', async () => {
   expect(await widgetsInEtcd(world)).toEqual({ users: ['v1', { size: 2 }] });
 });
 
-test('it pages, also when its list expires, goes on after an unknown CRD, and has nothing to do the second time', async () => {
-  const specs = Array.from({ length: 30 }, (_, size) => ({ size }));
-  const world = await withWidgets(specs, undefined, { proxied: true });
-  const name = world.crdName('Widget');
-  expect((await migrate(world, name)).stdout).toMatch(/nothing to migrate.*--to v1/);
+test(
+  'it pages, also when its list expires, goes on after an unknown CRD, and has nothing to do the second time',
+  FULL,
+  async () => {
+    const specs = Array.from({ length: 30 }, (_, size) => ({ size }));
+    const world = await withWidgets(specs, undefined, { proxied: true });
+    const name = world.crdName('Widget');
+    expect((await migrate(world, name)).stdout).toMatch(/nothing to migrate.*--to v1/);
 
-  const expired = [];
-  world.proxy.intercept = ({ path, query }, response) => {
-    if (!path.endsWith('/v1/widgets') || !query.has('continue') || expired.push(path) > 1) return false;
-    const status = { kind: 'Status', message: 'too old', metadata: { continue: query.get('continue') } };
-    return response.writeHead(410, { 'Content-Type': 'application/json' }).end(JSON.stringify(status));
-  };
-  expect(
-    await migrate(world, 'none.example.com', `customresourcedefinition.apiextensions.k8s.io/${name}`, '--to=v1'),
-  ).toMatchObject({
-    code: 2,
-    stdout: expect.stringContaining('rewrote 30 objects'),
-    stderr: expect.stringContaining('none.example.com: there is no such CRD'),
-  });
-  expect([expired.length, await storedVersions(world), await versionsInEtcd(world)]).toEqual([2, ['v1'], ['v1']]);
-  expect(await migrate(world, name)).toMatchObject({ code: 0, stdout: expect.stringContaining('nothing to migrate') });
-});
+    const expired = [];
+    world.proxy.intercept = ({ path, query }, response) => {
+      if (!path.endsWith('/v1/widgets') || !query.has('continue') || expired.push(path) > 1) return false;
+      const status = { kind: 'Status', message: 'too old', metadata: { continue: query.get('continue') } };
+      return response.writeHead(410, { 'Content-Type': 'application/json' }).end(JSON.stringify(status));
+    };
+    expect(
+      await migrate(world, 'none.example.com', `customresourcedefinition.apiextensions.k8s.io/${name}`, '--to=v1'),
+    ).toMatchObject({
+      code: 2,
+      stdout: expect.stringContaining('rewrote 30 objects'),
+      stderr: expect.stringContaining('none.example.com: there is no such CRD'),
+    });
+    expect([expired.length, await storedVersions(world), await versionsInEtcd(world)]).toEqual([2, ['v1'], ['v1']]);
+    expect(await migrate(world, name)).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining('nothing to migrate'),
+    });
+  },
+);
 
 test('it refuses to prune a value, also one that is set just before the storage version moves', async () => {
   const world = await withWidgets([{ color: 'red' }], { size: integer, color: text }, { proxied: true });

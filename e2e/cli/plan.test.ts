@@ -19,6 +19,7 @@ import { pathOf } from '../../testing/kube.ts';
 import { startKubelet } from '../../testing/kubelet.ts';
 import { cli, freePort, ROOT, until } from '../../testing/process.ts';
 import { pushChart } from '../../testing/registry.ts';
+import { FULL } from '../../testing/variants.ts';
 import { rule } from '../../testing/world.ts';
 
 const COLORED = { size: integer, color: text };
@@ -130,7 +131,7 @@ test('plan --release takes an artifact that is out of reach from --source-addr',
   });
 });
 
-test('kube-prometheus-stack 75.7.0 to 88.5.3 goes through with objects stored', async ({ skip }) => {
+test('kube-prometheus-stack 75.7.0 to 88.5.3 goes through with objects stored', FULL, async ({ skip }) => {
   skip(!hasRealCharts, NO_REAL_CHARTS);
   // A cluster of its own, because the group is not.
   const cluster = await startCluster();
@@ -201,7 +202,7 @@ test('plan --release forwards a port to a Service, and takes --context and -n as
   await world.startSidecar({ kubeconfig, args: ['--context=test'] });
 });
 
-test.for(['crds', 'templates'])('plan CHART agrees with the sidecar on who owns a CRD in %s/', async (folder) => {
+test.for(['crds', 'templates'])('plan CHART agrees with the sidecar on who owns a CRD in %s/', FULL, async (folder) => {
   const world = await setUp({ flux: true });
   const annotations = { 'crds.templates': 'true' };
   // The release's name is in its copy of the CRD, so a render under another name differs.
@@ -240,7 +241,7 @@ test.for(['crds', 'templates'])('plan CHART agrees with the sidecar on who owns 
   expect(fieldsOf(await world.live('Widget'))).toContain('color');
 });
 
-test('plan and list take an oci:// reference, and plan a HelmRelease file with its valuesFrom', async () => {
+test('plan and list take an oci:// reference, and plan a HelmRelease file with its valuesFrom', FULL, async () => {
   const world = await setUp({ sidecar: false });
   const app = chart('app', '1.0.0', {
     crds: [world.crd('Widget'), world.crd('Gizmo')],

@@ -1,3 +1,4 @@
+// @module-tag full
 import { onTestFinished, test } from 'vitest';
 import { hasRealCharts, NO_REAL_CHARTS } from '../../testing/charts.ts';
 import { startCluster } from '../../testing/cluster.ts';

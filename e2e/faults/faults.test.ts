@@ -5,6 +5,7 @@ import { setUp } from '../../testing/fixture.ts';
 import { CRDS } from '../../testing/kube.ts';
 import { until } from '../../testing/process.ts';
 import { startReceiver } from '../../testing/servers.ts';
+import { FULL, testVariants } from '../../testing/variants.ts';
 import { EVERYTHING } from '../../testing/world.ts';
 
 const KINDS = ['Widget', 'Gadget', 'Gizmo', 'Sprocket', 'Cog'];
@@ -46,7 +47,7 @@ test('SIGKILL in the middle of an apply', async () => {
   await converged();
 });
 
-test('SIGTERM finishes the request in flight', async () => {
+test('SIGTERM finishes the request in flight', FULL, async () => {
   const world = await setUp({ proxied: true, gate: true });
   const { upgrade } = await installed(world);
   await upgrade();
@@ -58,7 +59,7 @@ test('SIGTERM finishes the request in flight', async () => {
   expect(await world.events('app', 'CRDsApplied')).toHaveLength(2);
 });
 
-test('an API server restart, during which the probes pass and the gate says "not yet"', async () => {
+test('an API server restart, during which the probes pass and the gate says "not yet"', FULL, async () => {
   const cluster = await startCluster();
   const world = await setUp({ gate: true }, cluster.kube);
   world.own(cluster);
@@ -90,7 +91,7 @@ test('a watch that has expired, and missed a change', async () => {
   await converged();
 });
 
-test('429s on every other request, watches too', async () => {
+test('429s on every other request, watches too', FULL, async () => {
   const world = await setUp({ proxied: true });
   const { upgrade, converged } = await installed(world);
   let count = 0;
@@ -101,7 +102,7 @@ test('429s on every other request, watches too', async () => {
   await converged();
 });
 
-test.for([
+testVariants([
   ['down', (world) => (world.files.stop(), () => world.files.restart())],
   ['failing', (world) => void (world.files.fault = (response) => response.writeHead(503).end())],
   [
@@ -128,7 +129,7 @@ test.for([
   expect(await world.events('app', 'CRDApplyFailed')).toHaveLength(1);
 });
 
-test('an artifact server that stalls mid-body', async () => {
+test('an artifact server that stalls mid-body', FULL, async () => {
   const world = await setUp();
   const { upgrade, converged } = await installed(world);
   world.files.fault = (response, data) => {
@@ -141,7 +142,7 @@ test('an artifact server that stalls mid-body', async () => {
   expect(world.sidecar.output.stdout).toContain('the server is too slow');
 });
 
-test('notification-controller is down, and gets the events when it is back', async () => {
+test('notification-controller is down, and gets the events when it is back', FULL, async () => {
   const receiver = await startReceiver();
   receiver.stop();
   const world = await setUp({ args: [`--events-addr=${receiver.url}`] });
@@ -173,7 +174,7 @@ test('a rotated service account token', async () => {
   await converged();
 });
 
-test('two replicas without a Lease neither fight nor say anything twice', async () => {
+test('two replicas without a Lease neither fight nor say anything twice', FULL, async () => {
   const world = await setUp({ proxied: true });
   await world.startSidecar();
   const { upgrade, converged } = await installed(world);

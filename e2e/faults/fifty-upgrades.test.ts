@@ -1,3 +1,4 @@
+// @module-tag full
 import { expect, test } from 'vitest';
 import { bulk, chart, object, text } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';

@@ -1,3 +1,4 @@
+// @module-tag full
 import { expect, test } from 'vitest';
 import { containerEnv } from '../../bench/measure.ts';
 import { chart } from '../../testing/charts.ts';

@@ -1,4 +1,5 @@
 // Fault testing as Sieve does it: a flow runs undisturbed, then once for each fault, and must always end the same.
+// @module-tag full
 import PQueue from 'p-queue';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { chart, integer, text, version } from '../../testing/charts.ts';

@@ -1,11 +1,12 @@
 import { cpSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { load, loadAll } from 'js-yaml';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, test } from 'vitest';
 import { readConfig } from '../../src/flux/annotations.ts';
 import { VALUES } from '../../testing/blank-values.ts';
 import { NOTE, writeFolder, yaml } from '../../testing/charts.ts';
 import { must, ROOT, scratch } from '../../testing/process.ts';
+import { describeVariants } from '../../testing/variants.ts';
 
 const folder = scratch();
 beforeAll(() => cpSync(join(ROOT, 'kustomize'), join(folder, 'kustomize'), { recursive: true }));
@@ -41,7 +42,7 @@ const CASES = {
 const RELEASES = Object.entries(CASES).map(([name, [metadata, spec]]) => release(name, metadata, spec));
 const OTHERS = `${release('foreign', '', '', 'example.com')}---\n${yaml(NOTE)}`;
 
-describe.for(Object.keys(BUILDERS))('kustomize/all-releases, built by %s', (builder) => {
+describeVariants(Object.keys(BUILDERS))('kustomize/all-releases, built by %s', (builder) => {
   async function build(resources, inner, outer = {}) {
     const kustomization = (fields) =>
       yaml({ apiVersion: 'kustomize.config.k8s.io/v1beta1', kind: 'Kustomization', ...fields });

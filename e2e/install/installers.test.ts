@@ -17,7 +17,6 @@ import {
   isHelmController,
   jsonPatch,
   kustomize,
-  NO_SOURCES,
   realOperator,
   SHARDED,
   shardedBootstrap,
@@ -26,6 +25,7 @@ import {
   SOURCES,
 } from '../../testing/installs.ts';
 import { must, scratch, until } from '../../testing/process.ts';
+import { NO_SOURCES } from '../../testing/skips.ts';
 import { rule } from '../../testing/world.ts';
 
 const root = scratch();

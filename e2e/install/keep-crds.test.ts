@@ -5,6 +5,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { VALUES } from '../../testing/blank-values.ts';
 import { NOTE, writeFolder, yaml } from '../../testing/charts.ts';
 import { must, ROOT, scratch } from '../../testing/process.ts';
+import { describeVariants } from '../../testing/variants.ts';
 
 const folder = scratch();
 beforeAll(() => cpSync(join(ROOT, 'kustomize'), join(folder, 'kustomize'), { recursive: true }));
@@ -72,7 +73,7 @@ const POST_RENDERER = {
   },
 };
 
-describe.for(Object.keys(BUILDERS))('kustomize/keep-crds, built by %s', (builder) => {
+describeVariants(Object.keys(BUILDERS))('kustomize/keep-crds, built by %s', (builder) => {
   const renamed = { namespace: 'apps', namePrefix: 'my-' };
 
   test.for([

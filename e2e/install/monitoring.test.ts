@@ -1,15 +1,14 @@
-import { spawnSync } from 'node:child_process';
 import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { load, loadAll } from 'js-yaml';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { chart, integer, text, writeFolder, yaml } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
-import { NO_SOURCES, shardedBootstrap, shipped, SOURCES } from '../../testing/installs.ts';
+import { shardedBootstrap, shipped, SOURCES } from '../../testing/installs.ts';
 import { pathOf } from '../../testing/kube.ts';
 import { freePort, must, ROOT, scratch, start, until } from '../../testing/process.ts';
-
-const lacks = (program) => spawnSync(program, ['--version']).error !== undefined;
+import { isExpectedSkip, lacks, NO_PROMETHEUS, NO_PROMTOOL, NO_SOURCES } from '../../testing/skips.ts';
+import { FULL } from '../../testing/variants.ts';
 
 const folder = scratch();
 let built, controllers;
@@ -47,7 +46,7 @@ test("Flux's monitoring example selects the PodMonitor, the rules and the dashbo
 });
 
 test('the rules pass their promtool tests', async ({ skip }) => {
-  skip(lacks('promtool'), 'promtool is not on PATH, and conda-forge has none');
+  skip(lacks('promtool'), NO_PROMTOOL);
   writeFolder(folder, { 'tests.yaml': shipped('e2e/install/alerts.test.yaml') });
   expect(await must('promtool', ['test', 'rules', 'tests.yaml'], { cwd: folder })).toContain('SUCCESS');
 });
@@ -110,66 +109,66 @@ async function startPrometheus(world) {
   };
 }
 
-test('a real Prometheus finds each shard, raises the alerts and answers every query of the dashboard', async ({
-  skip,
-}) => {
-  const isInstalledByMake = process.platform === 'linux' && process.arch === 'x64';
-  skip(!isInstalledByMake && lacks('prometheus'), 'prometheus is not on PATH, and conda-forge has none for Arm');
-  const world = await setUp({ gate: true, newSidecar: true });
-  await placePods(world);
-  const api = await startPrometheus(world);
+test(
+  'a real Prometheus finds each shard, raises the alerts and answers every query of the dashboard',
+  FULL,
+  async ({ skip }) => {
+    skip(isExpectedSkip(NO_PROMETHEUS), NO_PROMETHEUS);
+    const world = await setUp({ gate: true, newSidecar: true });
+    await placePods(world);
+    const api = await startPrometheus(world);
 
-  const single = (kind, number, fields) => chart('app', number, { crds: [world.crd(kind, fields)] });
-  for (const [name, kind, policy, next] of [
-    ['sound', 'Cog', 'CreateReplace', { size: integer }],
-    ['held', 'Widget', 'CreateReplace', { color: text }],
-    ['stale', 'Gadget', 'Create', { size: integer, color: text }],
-  ]) {
-    await world.release(name, single(kind, '1.0.0', { size: integer }), { policy });
-    await world.ask(name);
-    await world.store(kind, 'first', { size: 1 });
-    await world.source(name, single(kind, '2.0.0', next));
-    await world.ask(name);
-  }
-
-  const { namespace } = world;
-  const alerts = await until('the alerts', async () => {
-    const { alerts } = await api('alerts');
-    const named = alerts.filter(({ labels }) => labels.name ?? labels.controller);
-    return named.length >= 3 && named.length === alerts.length && alerts;
-  });
-  expect(alerts.map(({ annotations }) => annotations.summary).sort()).toEqual([
-    `HelmRelease ${namespace}/held is held for its CRDs.`,
-    `The cluster lacks CRD fields of HelmRelease ${namespace}/stale.`,
-    'flux-crds is down in helm-controller-shard1.',
-  ]);
-
-  const { panels, templating } = JSON.parse(built.ConfigMap.data['flux-crds.json']);
-  const [, series, label] = /^label_values\((.*), (\w+)\)$/.exec(templating.list[1].query);
-  expect(await api(`label/${label}/values`, { 'match[]': series })).toEqual([
-    'helm-controller',
-    'helm-controller-shard1',
-  ]);
-  const shown = {};
-  for (const { title, targets } of panels)
-    for (const { expr } of targets) {
-      const query = expr.replaceAll('$controller', templating.list[1].allValue).replaceAll('$__rate_interval', '1m');
-      shown[title] = await until(query, async () => {
-        // Rates and quantiles need traffic between two scrapes.
-        if (query.includes('rate(')) await world.ask('sound');
-        const { result } = await api('query', { query });
-        return result.length > 0 && result.every(({ value }) => value[1] !== 'NaN') && result;
-      });
+    const single = (kind, number, fields) => chart('app', number, { crds: [world.crd(kind, fields)] });
+    for (const [name, kind, policy, next] of [
+      ['sound', 'Cog', 'CreateReplace', { size: integer }],
+      ['held', 'Widget', 'CreateReplace', { color: text }],
+      ['stale', 'Gadget', 'Create', { size: integer, color: text }],
+    ]) {
+      await world.release(name, single(kind, '1.0.0', { size: integer }), { policy });
+      await world.ask(name);
+      await world.store(kind, 'first', { size: 1 });
+      await world.source(name, single(kind, '2.0.0', next));
+      await world.ask(name);
     }
-  const stats = panels.filter(({ type }) => type === 'stat').map(({ title }) => [title, shown[title][0].value[1]]);
-  expect(Object.fromEntries(stats)).toEqual({
-    'Sidecars down': '1',
-    'Releases held': '1',
-    'Releases outdated': '1',
-    'Releases current': '1',
-  });
-  expect(shown['Releases that are not current'].map(({ metric }) => `${metric.name} ${metric.state}`).sort()).toEqual([
-    'held refused',
-    'stale outdated',
-  ]);
-});
+
+    const { namespace } = world;
+    const alerts = await until('the alerts', async () => {
+      const { alerts } = await api('alerts');
+      const named = alerts.filter(({ labels }) => labels.name ?? labels.controller);
+      return named.length >= 3 && named.length === alerts.length && alerts;
+    });
+    expect(alerts.map(({ annotations }) => annotations.summary).sort()).toEqual([
+      `HelmRelease ${namespace}/held is held for its CRDs.`,
+      `The cluster lacks CRD fields of HelmRelease ${namespace}/stale.`,
+      'flux-crds is down in helm-controller-shard1.',
+    ]);
+
+    const { panels, templating } = JSON.parse(built.ConfigMap.data['flux-crds.json']);
+    const [, series, label] = /^label_values\((.*), (\w+)\)$/.exec(templating.list[1].query);
+    expect(await api(`label/${label}/values`, { 'match[]': series })).toEqual([
+      'helm-controller',
+      'helm-controller-shard1',
+    ]);
+    const shown = {};
+    for (const { title, targets } of panels)
+      for (const { expr } of targets) {
+        const query = expr.replaceAll('$controller', templating.list[1].allValue).replaceAll('$__rate_interval', '1m');
+        shown[title] = await until(query, async () => {
+          // Rates and quantiles need traffic between two scrapes.
+          if (query.includes('rate(')) await world.ask('sound');
+          const { result } = await api('query', { query });
+          return result.length > 0 && result.every(({ value }) => value[1] !== 'NaN') && result;
+        });
+      }
+    const stats = panels.filter(({ type }) => type === 'stat').map(({ title }) => [title, shown[title][0].value[1]]);
+    expect(Object.fromEntries(stats)).toEqual({
+      'Sidecars down': '1',
+      'Releases held': '1',
+      'Releases outdated': '1',
+      'Releases current': '1',
+    });
+    expect(shown['Releases that are not current'].map(({ metric }) => `${metric.name} ${metric.state}`).sort()).toEqual(
+      ['held refused', 'stale outdated'],
+    );
+  },
+);

@@ -1,11 +1,12 @@
 import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadAll } from 'js-yaml';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, test } from 'vitest';
 import { chart, crd, hasRealCharts, NO_REAL_CHARTS, NOTE, realChart, writeFolder, yaml } from '../../testing/charts.ts';
 import { fluxManifests, startCluster } from '../../testing/cluster.ts';
 import { admitted, apply, gateVariables, isHelmController } from '../../testing/installs.ts';
 import { cli, must, ROOT, scratch } from '../../testing/process.ts';
+import { describeVariants, FULL } from '../../testing/variants.ts';
 
 const folder = scratch();
 const DEPLOYMENT = '/apis/apps/v1/namespaces/flux-system/deployments/helm-controller';
@@ -135,7 +136,7 @@ const BUILDERS = {
     ]),
 };
 
-describe.for(Object.keys(BUILDERS))('kustomize/releases, built by %s', (builder) => {
+describeVariants(Object.keys(BUILDERS))('kustomize/releases, built by %s', (builder) => {
   function built(resources, inner, outer = {}) {
     const kustomization = (fields) =>
       yaml({ apiVersion: 'kustomize.config.k8s.io/v1beta1', kind: 'Kustomization', ...fields });
@@ -235,7 +236,7 @@ test.for([
   expect(await must('make', ['--dry-run', 'image', ...args], options)).toContain(` --platform ${platform} `);
 });
 
-test('npm pack gives a package whose flux-crds runs by itself', async () => {
+test('npm pack gives a package whose flux-crds runs by itself', FULL, async () => {
   // Without scripts, because `prepare` would rebuild dist/ under the other tests.
   const archive = await must('npm', ['pack', '--silent', '--ignore-scripts', `--pack-destination=${folder}`], {
     cwd: ROOT,

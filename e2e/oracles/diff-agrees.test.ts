@@ -1,3 +1,4 @@
+// @module-tag full
 import { rmSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { chart, integer, text } from '../../testing/charts.ts';

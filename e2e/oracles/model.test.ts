@@ -1,4 +1,5 @@
 // Random histories against the real API server and Helm. The model is what each writer has stored and not removed.
+// @module-tag full
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { chart, integer, INVALID_SERVICE, NOTE, object, text } from '../../testing/charts.ts';

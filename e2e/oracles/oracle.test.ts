@@ -1,5 +1,6 @@
 // The rule against the API server itself: `plan` gives its verdicts, the change is made all the same, and the objects
 // show what it has cost.
+// @module-tag full
 import { isDeepStrictEqual } from 'node:util';
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';

@@ -1,4 +1,5 @@
 // What the other tests take the stand-in's word for. With FLUX_BIN_DIR the same is asked of the real controllers.
+// @module-tag full
 import { expect, test } from 'vitest';
 import { chart, INVALID_SERVICE, NOTE } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';

@@ -1,5 +1,6 @@
 // Validation against the API server itself. Objects are stored, the schema changes, and dry runs say which of them can
 // no longer be created, and which can no longer be applied to.
+// @module-tag full
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { diffSchemas, mayInvalidate } from '../../src/crd/diff.ts';

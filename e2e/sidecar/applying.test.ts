@@ -3,6 +3,7 @@ import { bulk, chart, fieldsOf, integer, object, text, version, yaml } from '../
 import { setUp } from '../../testing/fixture.ts';
 import { CRDS, pathOf } from '../../testing/kube.ts';
 import { must, until } from '../../testing/process.ts';
+import { FULL, testVariants } from '../../testing/variants.ts';
 import { crdRule } from '../../testing/world.ts';
 
 const widgets = (world, number, fields?, more?) =>
@@ -50,7 +51,7 @@ test('a CRD shipped twice is applied once, and differing copies are reported', a
   expect(world.proxy.crdWrites()).toHaveLength(1);
 });
 
-test('a large set of new CRDs needs no dry run, unless a write fails', async () => {
+test('a large set of new CRDs needs no dry run, unless a write fails', FULL, async () => {
   const world = await setUp({ gate: true, proxied: true });
   const large = (kind, more = {}) => world.crd(kind, { ...bulk(600_000), ...more });
   const dryRuns = () => world.proxy.requests.filter(({ query, path }) => query.has('dryRun') && path.startsWith(CRDS));
@@ -95,7 +96,7 @@ const installers = {
   'helm-controller': (world, old) => world.kube.create(old, '?fieldManager=helm-controller'),
 };
 
-test.for(Object.keys(installers))(
+testVariants(Object.keys(installers))(
   'a CRD made by %s is adopted in place, and leaves no stale field',
   async (installer) => {
     const world = await setUp();
@@ -151,7 +152,7 @@ test('an edited, replaced or deleted CRD is restored under CreateReplace', async
   ]);
 });
 
-test('a controller that keeps undoing the repair gets a warning, not a write loop', async () => {
+test('a controller that keeps undoing the repair gets a warning, not a write loop', FULL, async () => {
   const world = await setUp({ proxied: true });
   await world.release('app', widgets(world, '1.0.0', { size: integer, color: text }));
   await world.state('app', 'current');
@@ -168,21 +169,24 @@ test('a controller that keeps undoing the repair gets a warning, not a write loo
   ]);
 });
 
-test.for(['changed', 'created'])('a CRD that is %s between the check and the write is checked again', async (what) => {
-  const world = await setUp({ proxied: true });
-  if (what === 'changed') await world.kube.apply(world.crd('Widget'));
-  world.proxy.intercept = async ({ writes, path }) => {
-    if (!writes || !path.startsWith(CRDS)) return;
-    world.proxy.intercept = undefined;
-    await world.kube.apply(world.crd('Widget', { size: integer, late: text }));
-    await world.store('Widget', 'first', { late: 'precious' });
-  };
-  await world.release('app', widgets(world, '1.0.0', { size: integer, color: text }));
-  await world.event('app', 'CRDChangeRefused', /v1.spec.late/);
-  expect((await world.stored('Widget', 'first')).spec).toEqual({ late: 'precious' });
-});
+testVariants(['changed', 'created'])(
+  'a CRD that is %s between the check and the write is checked again',
+  async (what) => {
+    const world = await setUp({ proxied: true });
+    if (what === 'changed') await world.kube.apply(world.crd('Widget'));
+    world.proxy.intercept = async ({ writes, path }) => {
+      if (!writes || !path.startsWith(CRDS)) return;
+      world.proxy.intercept = undefined;
+      await world.kube.apply(world.crd('Widget', { size: integer, late: text }));
+      await world.store('Widget', 'first', { late: 'precious' });
+    };
+    await world.release('app', widgets(world, '1.0.0', { size: integer, color: text }));
+    await world.event('app', 'CRDChangeRefused', /v1.spec.late/);
+    expect((await world.stored('Widget', 'first')).spec).toEqual({ late: 'precious' });
+  },
+);
 
-test.for(['overwritten', 'deleted'])('a CRD that is %s before it is served is written again', async (what) => {
+testVariants(['overwritten', 'deleted'])('a CRD that is %s before it is served is written again', async (what) => {
   const world = await setUp({ proxied: true });
   const { kube, group, namespace } = world;
   const widgetsPath = `/apis/${group}/v1/namespaces/${namespace}/widgets`;
@@ -225,7 +229,7 @@ test.for([
   expect([code, JSON.parse(stdout).held]).toEqual([3, expect.stringMatching(cause)]);
 });
 
-test.for([
+testVariants([
   ['a new field, for an identity that cannot create the objects', { color: text }, { color: 'red' }, { color: 'red' }],
   ['a new default', { size: { ...integer, default: 7 } }, {}, { size: 7 }],
   ['a new value of an enum', { mode: { ...text, enum: ['a', 'b'] } }, { mode: 'b' }, { mode: 'b' }],

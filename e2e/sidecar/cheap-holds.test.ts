@@ -4,6 +4,7 @@ import { chart, fieldsOf, integer, NOTE, object, text } from '../../testing/char
 import { setUp } from '../../testing/fixture.ts';
 import { pathOf } from '../../testing/kube.ts';
 import { until } from '../../testing/process.ts';
+import { FULL } from '../../testing/variants.ts';
 import { app, served, stored, untilVersions, versionsOf } from '../../testing/versions.ts';
 import { crdRule, rule } from '../../testing/world.ts';
 
@@ -55,16 +56,20 @@ test('with a status subresource, a hold is cheap until the object is corrected',
   await world.ready('app', '2.0.0');
 });
 
-test('when the generation and the very value keep changing, a hold is cheap until the object is deleted', async () => {
-  const world = await heldByColor();
-  await expectCheapPolls(world, (beat) =>
-    world.kube.patch(busyPath(world), { spec: { color: `shade ${beat}` }, status: { beat } }),
-  );
-  await world.kube.delete(busyPath(world));
-  await world.ready('app', '2.0.0');
-});
+test(
+  'when the generation and the very value keep changing, a hold is cheap until the object is deleted',
+  FULL,
+  async () => {
+    const world = await heldByColor();
+    await expectCheapPolls(world, (beat) =>
+      world.kube.patch(busyPath(world), { spec: { color: `shade ${beat}` }, status: { beat } }),
+    );
+    await world.kube.delete(busyPath(world));
+    await world.ready('app', '2.0.0');
+  },
+);
 
-test('a hold is cheap for a tenant who may list the objects but not get them', async () => {
+test('a hold is cheap for a tenant who may list the objects but not get them', FULL, async () => {
   const rules = ({ group }) => [rule('', ['*'], ['*']), crdRule('*'), rule(group, ['widgets'], ['list'])];
   const world = await heldByColor({ rules });
   await expectCheapPolls(world, (beat) => world.kube.patch(busyPath(world), { status: { beat } }));
@@ -72,7 +77,7 @@ test('a hold is cheap for a tenant who may list the objects but not get them', a
   await world.ready('app', '2.0.0');
 });
 
-test('a field that narrowing has to keep is cheap until the object is corrected', async () => {
+test('a field that narrowing has to keep is cheap until the object is corrected', FULL, async () => {
   const world = await setUp({ flux: true, proxied: true });
   await world.release('app', widgets(world, '1.0.0', { size: integer, color: text }));
   await world.ready('app');
@@ -93,7 +98,7 @@ test('a field that narrowing has to keep is cheap until the object is corrected'
 test.for([
   ['its managedFields', [served('v1alpha1'), stored('v1')], { metadata: { managedFields: [{}] } }],
   ['its stored version', [stored('v1alpha1'), served('v1')], undefined],
-])('a hold is cheap while an object blocks by %s', async ([, versions, correction]) => {
+])('a hold is cheap while an object blocks by %s', FULL, async ([, versions, correction]) => {
   const world = await setUp({ flux: true, proxied: true });
   await world.release('app', app(world, '1.0.0', versions, { templated: true }));
   await world.ready('app');

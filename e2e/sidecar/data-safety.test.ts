@@ -5,6 +5,7 @@ import { etcdPut } from '../../testing/etcd.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { CRDS, pathOf } from '../../testing/kube.ts';
 import { until } from '../../testing/process.ts';
+import { FULL } from '../../testing/variants.ts';
 
 const PRESERVE = { 'x-kubernetes-preserve-unknown-fields': true };
 const list = (items) => ({ type: 'array', items });
@@ -160,7 +161,7 @@ test('descriptions and additions are silent, and no object is listed for them', 
   expect(world.proxy.requests.filter(({ method, path }) => method === 'GET' && path.endsWith('/widgets'))).toEqual([]);
 });
 
-test('objects are listed in pages, and the last one counts', async () => {
+test('objects are listed in pages, and the last one counts', FULL, async () => {
   const world = await setUp({ proxied: true });
   await world.kube.apply(world.crd('Widget', { size: integer, color: text }));
   await Promise.all(Array.from({ length: 600 }, (_, i) => world.store('Widget', `plain-${i}`, { size: i })));

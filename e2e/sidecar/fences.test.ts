@@ -7,6 +7,7 @@ import { startCluster } from '../../testing/cluster.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { CRDS, pathOf } from '../../testing/kube.ts';
 import { until } from '../../testing/process.ts';
+import { FULL, testVariants } from '../../testing/variants.ts';
 import { crdRule, EVERYTHING, rule } from '../../testing/world.ts';
 
 const PLAIN = { size: integer };
@@ -62,7 +63,7 @@ const STATES = {
   },
 };
 
-test.for(Object.keys(STATES).slice(0, 3))(
+testVariants(Object.keys(STATES).slice(0, 3))(
   'a dropped field accepts writes if the release is %s right after the upgrade',
   async (state) => {
     const world = await setUp({ flux: true, proxied: true });
@@ -85,7 +86,7 @@ test.for(Object.keys(STATES).slice(0, 3))(
   },
 );
 
-test.for([
+testVariants([
   ...Object.keys(STATES).flatMap((state) => [
     ['crds/', state, inCrds],
     ['templates/', state, inTemplates],
@@ -130,7 +131,7 @@ async function suspended(world, name, kind, options = {}) {
   await world.kube.patch(world.releasePath(name), { spec: { suspend: true } });
 }
 
-test('a fence whose list of versions was last written by an update stays with that manager', async () => {
+test('a fence whose list of versions was last written by an update stays with that manager', FULL, async () => {
   const world = await setUp();
   await suspended(world, 'app', 'Widget');
   await world.sidecar.stop();
@@ -144,7 +145,7 @@ test('a fence whose list of versions was last written by an update stays with th
   expect(ownership(await world.live('Widget'))).toEqual(ownership(before));
 });
 
-test("a fence is opened with the release's identity, as soon as that may write", async () => {
+test("a fence is opened with the release's identity, as soon as that may write", FULL, async () => {
   const world = await setUp({ proxied: true });
   await world.grant('tenant', [EVERYTHING]);
   await suspended(world, 'app', 'Widget', { serviceAccountName: 'tenant' });
@@ -160,26 +161,30 @@ test("a fence is opened with the release's identity, as soon as that may write",
   expect(users).toEqual(new Set([`system:serviceaccount:${world.namespace}:tenant`]));
 });
 
-test('the CRDs of other shards and namespaces are left alone, and one that is not wide is not even read', async () => {
-  const world = await setUp({ proxied: true });
-  const neighbour = await setUp();
-  await suspended(world, 'ours', 'Widget', { labels: { shard: 'one' } });
-  await suspended(world, 'narrow', 'Gizmo', { labels: { shard: 'one' } });
-  await suspended(world, 'theirs', 'Gadget', { labels: { shard: 'two' } });
-  await suspended(neighbour, 'app', 'Widget', { labels: { shard: 'one' } });
-  for (const { sidecar } of [world, neighbour]) await sidecar.stop();
-  for (const kind of ['Widget', 'Gadget']) await fence(world, PLAIN, kind);
-  await fence(neighbour, PLAIN);
+test(
+  'the CRDs of other shards and namespaces are left alone, and one that is not wide is not even read',
+  FULL,
+  async () => {
+    const world = await setUp({ proxied: true });
+    const neighbour = await setUp();
+    await suspended(world, 'ours', 'Widget', { labels: { shard: 'one' } });
+    await suspended(world, 'narrow', 'Gizmo', { labels: { shard: 'one' } });
+    await suspended(world, 'theirs', 'Gadget', { labels: { shard: 'two' } });
+    await suspended(neighbour, 'app', 'Widget', { labels: { shard: 'one' } });
+    for (const { sidecar } of [world, neighbour]) await sidecar.stop();
+    for (const kind of ['Widget', 'Gadget']) await fence(world, PLAIN, kind);
+    await fence(neighbour, PLAIN);
 
-  world.proxy.requests.length = 0;
-  await world.startSidecar({ args: ['--watch-label-selector=shard=one'] });
-  await world.settle();
-  expect(await closedFields(world)).toEqual([]);
-  const touched = world.proxy.requests.filter(({ path }) => path.startsWith(`${CRDS}/`)).map(({ path }) => path);
-  expect(touched).toEqual([world.crdPath('Widget'), world.crdPath('Widget')]);
-});
+    world.proxy.requests.length = 0;
+    await world.startSidecar({ args: ['--watch-label-selector=shard=one'] });
+    await world.settle();
+    expect(await closedFields(world)).toEqual([]);
+    const touched = world.proxy.requests.filter(({ path }) => path.startsWith(`${CRDS}/`)).map(({ path }) => path);
+    expect(touched).toEqual([world.crdPath('Widget'), world.crdPath('Widget')]);
+  },
+);
 
-test("a fence is opened only once the pod holds helm-controller's Lease", async () => {
+test("a fence is opened only once the pod holds helm-controller's Lease", FULL, async () => {
   const world = await setUp();
   await suspended(world, 'app', 'Widget');
   await world.sidecar.stop();
@@ -208,7 +213,7 @@ test("a fence is opened only once the pod holds helm-controller's Lease", async 
   await until('the fence to open', async () => (await closedFields(world)).length === 0);
 });
 
-test('fences on a remote cluster are opened, also that of a deleted release', async () => {
+test('fences on a remote cluster are opened, also that of a deleted release', FULL, async () => {
   const world = await setUp();
   const remote = world.own(await startCluster({ flux: false })).kube;
   await world.secret('remote', { value: readFileSync(remote.kubeconfig, 'utf8') });

@@ -1,5 +1,6 @@
 // Starts from what version 0.1.0 left in a cluster. format-1.yaml is what it stored for the releases below. Its digests
 // and ids rest on their charts, the namespace and the group, so none of these may change.
+// @module-tag full
 import { expect, test } from 'vitest';
 import { chart, fieldsOf, integer, INVALID_SERVICE, NOTE, text, version } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';

@@ -3,6 +3,7 @@
 // format-2.yaml was captured from the released build of commit 0fd858b, beside the real helm-controller. It ran `install`
 // and `upgrade` below. A proxy held back one request of each unfinished release, which the comments name, and then the
 // sidecar got SIGKILL. The fixture's digests and ids rest on the charts, the namespace and the group, so none may change.
+// @module-tag full
 import { expect, test } from 'vitest';
 import { chart, fieldsOf, integer, NOTE, text } from '../../testing/charts.ts';
 import { versionsInEtcd } from '../../testing/etcd.ts';

@@ -4,6 +4,7 @@ import { fieldsOf, INVALID_SERVICE, text } from '../../testing/charts.ts';
 import { pathOf } from '../../testing/kube.ts';
 import { until } from '../../testing/process.ts';
 import { COLOURED, KEPT, patchOfCrds, PLAIN, shareWorld } from '../../testing/shared-world.ts';
+import { testVariants } from '../../testing/variants.ts';
 
 const newApp = shareWorld();
 const RED = { colour: 'red' };
@@ -19,7 +20,7 @@ const hookRole = (name, resource) => ({
 const roleOf = ({ world, name }, resource) => hookRole(`${world.namespace}-${name}`, resource);
 
 describe.concurrent('crds.exclude', () => {
-  test.for([
+  testVariants([
     ['a template', (app, number, fields) => app.templated(number, fields)],
     ['a hook', (app, number, fields) => app.templated(number, fields, hook('pre-install,pre-upgrade'))],
     ['a hook Job', (app, number, fields) => app.inCrds(number, fields, roleOf(app, 'customresourcedefinitions'))],
@@ -83,7 +84,7 @@ describe.concurrent('a remediation that uninstalls', () => {
     expect(await app.specAfterWrite()).toEqual(RED);
   });
 
-  test.for([
+  testVariants([
     ['there is no object', {}, RETRIES, false],
     ['the chart keeps the CRD', KEPT, RETRIES, true],
     ['commonMetadata keeps it', {}, { ...RETRIES, commonMetadata: KEPT.metadata }, true],

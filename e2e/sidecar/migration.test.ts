@@ -4,6 +4,7 @@ import { versionsInEtcd } from '../../testing/etcd.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { pathOf } from '../../testing/kube.ts';
 import { until } from '../../testing/process.ts';
+import { describeVariants, FULL, testVariants } from '../../testing/variants.ts';
 import {
   app,
   MIGRATE,
@@ -44,7 +45,7 @@ async function expectMigrated(world, count) {
   expect(await world.events('app', 'CRDMigrated')).toHaveLength(1);
 }
 
-describe.for([
+describeVariants([
   ['crds/', BOTH, false],
   ['crds/, past the chart with both versions', OLD, false],
   ['templates/', BOTH, true],
@@ -88,7 +89,7 @@ describe.for([
   });
 });
 
-test.for([false, true])('a migration that would prune a value is held (templated: %s)', async (templated) => {
+testVariants([false, true])('a migration that would prune a value is held (templated: %s)', async (templated) => {
   const world = await installed([stored('v1alpha1', { size: integer, color: text })], [{ size: 1 }, { color: 'red' }], {
     templated,
   });
@@ -113,7 +114,7 @@ test('so is one whose storage version has moved already', async () => {
   expect((await world.stored('Widget', 'w0', 'v1alpha1')).spec).toEqual({ color: 'red' });
 });
 
-test('a revert in Git migrates the objects back after a templated upgrade has failed', async () => {
+test('a revert in Git migrates the objects back after a templated upgrade has failed', FULL, async () => {
   const world = await installed(OLD, [{ size: 1 }], { templated: true });
   await world.release('app', app(world, '2.0.0', NEW, { templated: true, more: [INVALID_SERVICE] }), MIGRATE);
   await world.notReady('app', /UpgradeFailed/);
@@ -187,34 +188,41 @@ describe('with a conversion webhook', () => {
   const LENGTH = { length: integer, color: text };
   const rename = ({ size, length = size }, to) => (to === 'v1alpha1' ? { length } : { size: length });
 
-  test.for([false, true])('the running one converts before the upgrade drops it (templated: %s)', async (templated) => {
-    const world = await setUp({ flux: true });
-    const { conversion, start, stop } = await conversionWebhook(world, rename);
-    await installed([stored('v1alpha1', LENGTH), served('v1')], [{ length: 7 }], { conversion, templated }, world);
-    await world.release('app', app(world, '2.0.0', NEW, { templated }), MIGRATE);
-    await world.event('app', 'CRDChangeRefused', /conversion webhook does not convert/);
-    expect(await versionsOf(world)).toBe('v1alpha1* v1');
-    await start();
-    await expectMigrated(world, 1);
-    stop();
-    expect((await world.stored('Widget', 'w0')).spec).toEqual({ size: 7 });
-  });
+  testVariants([false, true])(
+    'the running one converts before the upgrade drops it (templated: %s)',
+    async (templated) => {
+      const world = await setUp({ flux: true });
+      const { conversion, start, stop } = await conversionWebhook(world, rename);
+      await installed([stored('v1alpha1', LENGTH), served('v1')], [{ length: 7 }], { conversion, templated }, world);
+      await world.release('app', app(world, '2.0.0', NEW, { templated }), MIGRATE);
+      await world.event('app', 'CRDChangeRefused', /conversion webhook does not convert/);
+      expect(await versionsOf(world)).toBe('v1alpha1* v1');
+      await start();
+      await expectMigrated(world, 1);
+      stop();
+      expect((await world.stored('Widget', 'w0')).spec).toEqual({ size: 7 });
+    },
+  );
 
-  test('a templated CRD that needs the webhook of its own upgrade goes by the chart with both versions', async () => {
-    const world = await installed([stored('v1alpha1', LENGTH)], [{ length: 7 }], { templated: true });
-    const { conversion, start } = await conversionWebhook(world, rename);
-    const options = { conversion, templated: true };
-    await world.release('app', app(world, '2.0.0', NEW, options), MIGRATE);
-    await world.event('app', 'CRDChangeRefused', /first deploy a chart version that has both API versions/);
-    await start();
-    await world.release('app', app(world, '1.5.0', [stored('v1alpha1', LENGTH), served('v1')], options), MIGRATE);
-    await world.ready('app', '1.5.0');
-    await world.release('app', app(world, '2.0.0', NEW, options), MIGRATE);
-    await expectMigrated(world, 1);
-    expect((await world.stored('Widget', 'w0')).spec).toEqual({ size: 7 });
-  });
+  test(
+    'a templated CRD that needs the webhook of its own upgrade goes by the chart with both versions',
+    FULL,
+    async () => {
+      const world = await installed([stored('v1alpha1', LENGTH)], [{ length: 7 }], { templated: true });
+      const { conversion, start } = await conversionWebhook(world, rename);
+      const options = { conversion, templated: true };
+      await world.release('app', app(world, '2.0.0', NEW, options), MIGRATE);
+      await world.event('app', 'CRDChangeRefused', /first deploy a chart version that has both API versions/);
+      await start();
+      await world.release('app', app(world, '1.5.0', [stored('v1alpha1', LENGTH), served('v1')], options), MIGRATE);
+      await world.ready('app', '1.5.0');
+      await world.release('app', app(world, '2.0.0', NEW, options), MIGRATE);
+      await expectMigrated(world, 1);
+      expect((await world.stored('Widget', 'w0')).spec).toEqual({ size: 7 });
+    },
+  );
 
-  test('one that the upgrade brings is waited for after Helm, and may not lose a value', async () => {
+  test('one that the upgrade brings is waited for after Helm, and may not lose a value', FULL, async () => {
     const world = await installed([stored('v1alpha1', LENGTH)], [{ length: 7 }, { length: 8, color: 'red' }]);
     const { conversion, start } = await conversionWebhook(world, rename);
     await world.release('app', app(world, '2.0.0', NEW, { conversion }), MIGRATE);

@@ -6,6 +6,7 @@ import { versionsInEtcd, widgetsInEtcd } from '../../testing/etcd.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { pathOf } from '../../testing/kube.ts';
 import { CLI, cli, run, start, until } from '../../testing/process.ts';
+import { describeVariants, FULL, testVariants } from '../../testing/variants.ts';
 import {
   app,
   MIGRATE,
@@ -85,7 +86,7 @@ async function prepare(way, { specs, fields = COLORED, next = served('v1', field
   };
 }
 
-describe.for(['command', 'crds/', 'templates/'])('%s', (way) => {
+describeVariants(['crds/', 'command', 'templates/'])('%s', (way) => {
   test('a lossy webhook is refused and storage moves back, until the webhook is mended', async () => {
     let convert = withoutColor;
     const specs = [{ size: 1 }, { color: 'red' }];
@@ -118,7 +119,7 @@ describe.for(['command', 'crds/', 'templates/'])('%s', (way) => {
     expect(await rewritten(world, 'w0')).toEqual({ replicas: 0, prune: false });
   });
 
-  test('nothing moves while the webhook fails on one object', async () => {
+  test('nothing moves while the webhook fails on one object', FULL, async () => {
     const convert = (spec) => (spec?.size === 13 ? Promise.reject(new Error('a secret')) : spec);
     const { world, begin, refusal, success } = await prepare(way, { convert, specs: [{ size: 1 }, { size: 13 }] });
     await begin();
@@ -129,21 +130,21 @@ describe.for(['command', 'crds/', 'templates/'])('%s', (way) => {
   });
 });
 
-describe.for(['command', 'crds/'])('%s', (way) => {
+describeVariants(['command', 'crds/'])('%s', (way) => {
   const many = (length) => Array.from({ length }, (_, size) => ({ size }));
   let requests = 0;
 
   test.for([
     ['is slow', many(10), (spec) => sleep(100, spec)],
     ['fails one request in fifty', many(300), (spec) => (++requests % 50 ? spec : Promise.reject(new Error('busy')))],
-  ])('a webhook that %s converts every object', async ([, specs, convert]) => {
+  ])('a webhook that %s converts every object', FULL, async ([, specs, convert]) => {
     const { world, begin, success } = await prepare(way, { specs, convert });
     await begin();
     await success();
     expect(await widgetsInEtcd(world)).toEqual(Object.fromEntries(specs.map((spec, i) => [`w${i}`, ['v1', spec]])));
   });
 
-  test('a create that was under way when storage moved is migrated too', async () => {
+  test('a create that was under way when storage moved is migrated too', FULL, async () => {
     const { world, begin, success } = await prepare(way, { specs: [{ size: 1 }], waitMs: 8000 });
     const arrived = Promise.withResolvers();
     const admit = async () => {
@@ -190,7 +191,7 @@ describe.for(['command', 'crds/'])('%s', (way) => {
 describe('the sidecar', () => {
   const moves = (world) => world.sidecar.logs().filter(({ msg }) => msg === 'migration has begun').length;
 
-  test('tries a refused migration again only when the object changes, and warns once', async () => {
+  test('tries a refused migration again only when the object changes, and warns once', FULL, async () => {
     const { world, begin, refusal, success } = await prepare('crds/', {
       specs: [{ color: 'red' }],
       convert: withoutColor,
@@ -207,7 +208,7 @@ describe('the sidecar', () => {
     await success();
   });
 
-  test('loses the value only with the crds.force that its warning names', async () => {
+  test('loses the value only with the crds.force that its warning names', FULL, async () => {
     const { world, bumped, begin, refusal, success } = await prepare('crds/', {
       specs: [{ color: 'red' }],
       convert: withoutColor,
@@ -218,7 +219,7 @@ describe('the sidecar', () => {
     await success();
   });
 
-  test.for([
+  testVariants([
     ['the annotation is removed', (world) => world.annotate('app', { 'crds.migrate': null })],
     ['the release is suspended', (world) => world.kube.patch(world.releasePath('app'), { spec: { suspend: true } })],
     [
@@ -247,7 +248,7 @@ describe('the sidecar', () => {
   test.for([
     ['no warning', { size: 1 }, 0],
     ["one warning for a field of the chart's own object", { size: 1, color: 'red' }, 1],
-  ])('gives %s while an operator writes through the old version', async ([, spec, count]) => {
+  ])('gives %s while an operator writes through the old version', FULL, async ([, spec, count]) => {
     const world = await setUp({ flux: true, args: ['--storage-wait-ms=2000'] });
     await world.release(
       'app',
@@ -255,7 +256,10 @@ describe('the sidecar', () => {
     );
     await world.ready('app');
     await world.kube.patch(pathTo(world, 'helms'), { spec });
-    const operator = setInterval(() => rewritten(world, 'helms').catch(() => {}), 100);
+    // The operator has one write under way at a time, since writes that pile up on a slow machine all conflict.
+    let writing;
+    const write = () => rewritten(world, 'helms').catch(() => {});
+    const operator = setInterval(() => (writing ??= write().then(() => (writing = undefined))), 100);
     world.own({ stop: () => clearInterval(operator) });
     await world.release('app', app(world, '2.0.0', [stored('v1')], { through: 'v1' }), MIGRATE);
     await world.event('app', 'CRDMigrated');
@@ -281,7 +285,7 @@ describe('the command', () => {
     expect([await rewritten(world, 'w0'), await versionsInEtcd(world)]).toEqual([{ color: 'red' }, ['v1alpha1']]);
   });
 
-  test.for([
+  testVariants([
     ['SIGINT', 'v1alpha1* v1'],
     ['SIGKILL', 'v1alpha1 v1*'],
   ])('can be run again after a %s, and leaves the new version its own fields', async ([signal, versions]) => {
@@ -309,24 +313,28 @@ describe('the command', () => {
     expect(await versionsInEtcd(world)).toEqual(['v1']);
   });
 
-  test('moves several CRDs before it waits for any, and finishes them all although its reader has gone', async () => {
-    const world = await setUp({ sidecar: false, proxied: true });
-    const kinds = ['Widget', 'Gadget', 'Gizmo'];
-    for (const kind of kinds) {
-      await world.kube.apply(world.crd(kind, {}, { versions: [stored('v1alpha1'), served('v1')] }));
-      await world.store(kind, 'first', { size: 1 }, 'v1alpha1');
-    }
-    const args = migrateArgs(world, '--to=v1', '--storage-wait-ms=3000', ...kinds.map(world.crdName));
-    const piped = await run('bash', ['-o', 'pipefail', '-c', '"$@" | head -1', '-', process.execPath, CLI, ...args]);
-    expect(piped).toMatchObject({ code: 0, stderr: '' });
-    for (const kind of kinds) expect((await world.live(kind)).status.storedVersions).toEqual(['v1']);
-    expect(
-      world.proxy
-        .crdWrites()
-        .slice(0, 3)
-        .map(({ path }) => path),
-    ).toEqual(kinds.map(world.crdPath));
-  });
+  test(
+    'moves several CRDs before it waits for any, and finishes them all although its reader has gone',
+    FULL,
+    async () => {
+      const world = await setUp({ sidecar: false, proxied: true });
+      const kinds = ['Widget', 'Gadget', 'Gizmo'];
+      for (const kind of kinds) {
+        await world.kube.apply(world.crd(kind, {}, { versions: [stored('v1alpha1'), served('v1')] }));
+        await world.store(kind, 'first', { size: 1 }, 'v1alpha1');
+      }
+      const args = migrateArgs(world, '--to=v1', '--storage-wait-ms=3000', ...kinds.map(world.crdName));
+      const piped = await run('bash', ['-o', 'pipefail', '-c', '"$@" | head -1', '-', process.execPath, CLI, ...args]);
+      expect(piped).toMatchObject({ code: 0, stderr: '' });
+      for (const kind of kinds) expect((await world.live(kind)).status.storedVersions).toEqual(['v1']);
+      expect(
+        world.proxy
+          .crdWrites()
+          .slice(0, 3)
+          .map(({ path }) => path),
+      ).toEqual(kinds.map(world.crdPath));
+    },
+  );
 
   test('names a rule that no served version gets past, before anything moves', async () => {
     const { world } = await prepare('command', { specs: [{ size: 1 }] });

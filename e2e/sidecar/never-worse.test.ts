@@ -4,6 +4,8 @@ import { deny, hasAnnotation } from '../../testing/admission.ts';
 import { chart, fieldsOf, integer, NOTE, text, version } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { freePort, until } from '../../testing/process.ts';
+import { NO_REAL_FLUX } from '../../testing/skips.ts';
+import { testVariants } from '../../testing/variants.ts';
 import { crdRule, rule } from '../../testing/world.ts';
 
 const COLORED = { size: integer, color: text };
@@ -41,7 +43,7 @@ test('a HelmRelease with no spec, or with names that no object can have, stops n
   expect(world.sidecar.logs().filter(({ level }) => level === 'error')).toEqual([]);
 });
 
-test.for(['Forbidden', 'Invalid'])(
+testVariants(['Forbidden', 'Invalid'])(
   'a policy that refuses our annotation as %s costs no install, event or wake-up',
   async (reason) => {
     const world = await setUp({ flux: true });
@@ -84,7 +86,7 @@ test('a repair that would lose data is reported, and the other CRDs are upgraded
   expect((await world.stored('Gadget', 'first')).spec).toEqual({ size: 'large' });
 });
 
-test.for(['Forbidden', 'Invalid'])(
+testVariants(['Forbidden', 'Invalid'])(
   'a policy that denies older bundles as %s holds only a release that needs the CRD',
   async (reason) => {
     const world = await setUp({ flux: true });
@@ -134,7 +136,7 @@ test('a refused keep holds the release only if Helm would delete the CRD', async
   expect(JSON.parse(stdout).held).toContain('the policy forbids this');
 });
 
-test.for([
+testVariants([
   ['a webhook where the chart says None', async () => ({ strategy: 'None' })],
   ["another address for the chart's webhook", hookAt],
 ])('repair leaves %s', async ([, shipped]) => {
@@ -152,7 +154,7 @@ test.for([
   expect([fieldsOf(live), live.spec.conversion]).toEqual([['color', 'size'], conversion]);
 });
 
-test.for([
+testVariants([
   ['the same shape', { size: integer }],
   ['another shape', { length: integer }],
 ])('a chart drops its webhook and a version of %s, and adds a storage version', async ([, oldest]) => {
@@ -169,7 +171,7 @@ test.for([
   expect((await world.live('Widget')).spec.conversion).toEqual({ strategy: 'None' });
 });
 
-test.for([
+testVariants([
   ['crds/', (definition) => ({ crds: [definition], templates: [NOTE] }), {}],
   [
     'crds/ under Flux alone',
@@ -180,7 +182,10 @@ test.for([
 ])(
   'a CRD chart takes over what a release had in %s, once that has stopped shipping it',
   async ([where, ship, options], { skip }) => {
-    skip(where.includes('alone') && !process.env.FLUX_BIN_DIR, 'the stand-in sets no origin labels on crds/');
+    skip(
+      where.includes('alone') && !process.env.FLUX_BIN_DIR,
+      `${NO_REAL_FLUX}, and the stand-in sets no origin labels on crds/`,
+    );
     const world = await setUp({ flux: true });
     await world.release('app', chart('app', '1.0.0', ship(world.crd('Widget'))), options);
     await world.ready('app');

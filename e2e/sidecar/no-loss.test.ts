@@ -4,6 +4,8 @@ import { chart, fieldsOf, integer, INVALID_SERVICE, NOTE, object, text, version,
 import { setUp } from '../../testing/fixture.ts';
 import { CRDS, pathOf } from '../../testing/kube.ts';
 import { until } from '../../testing/process.ts';
+import { NO_REAL_FLUX } from '../../testing/skips.ts';
+import { FULL, testVariants } from '../../testing/variants.ts';
 
 const [PLAIN, COLORED] = [{ size: integer }, { size: integer, color: text }];
 const ROLLBACK = { upgrade: { remediation: { remediateLastFailure: true } } };
@@ -27,7 +29,7 @@ async function deployed(make, options = {}, setting = {}) {
   return world;
 }
 
-test.for([
+testVariants([
   ['is rolled back', INVALID_SERVICE, /RollbackSucceeded/],
   ['does not render', '{{ fail "no" }}', /UpgradeFailed|RollbackSucceeded/],
 ])("an upgrade that drops a field of the chart's own object %s, and Git is reverted", async ([, fault, failure]) => {
@@ -81,7 +83,7 @@ test('a value that is set while the CRD is wide survives', async () => {
   expect(await rewritten(world)).toEqual({ size: 1, color: 'red' });
 });
 
-test.for([
+testVariants([
   ['a plain field', text],
   ['a field whose default holds another', object({ shade: { ...text, default: 'dark' } }, { default: {} })],
 ])('narrowing removes %s in one write, and never closes it to writes', async ([, color]) => {
@@ -113,7 +115,7 @@ const postRenderers = [
   { kustomize: { patches: [{ target: { kind: 'CustomResourceDefinition' }, patch: yaml(removal) }] } },
 ];
 
-test.for([
+testVariants([
   ['a templated CRD', (w) => templated(w, '1.0.0', COLORED), (w) => [templated(w, '2.0.0', PLAIN)]],
   [
     'a hook',
@@ -162,7 +164,7 @@ test.for([
   expect(await world.events('app', 'CRDChangeRefused')).toHaveLength(passes ? 0 : 1);
 });
 
-test.for(['a forced reconcile', 'drift correction'])(
+testVariants(['a forced reconcile', 'drift correction'])(
   '%s does not take out a templated field that was added by hand',
   async (route) => {
     const options = route.includes('drift') ? { driftDetection: { mode: 'enabled' } } : {};
@@ -187,7 +189,7 @@ test('an edit that leaves Helm alone is not held for a templated field that was 
   expect(await rewritten(world)).toEqual({ color: 'red' });
 });
 
-test.for([
+testVariants([
   ['templated', templated],
   ['crds/', shipped],
 ])('when someone narrows a %s CRD, what is in use comes back and the rest goes', async ([, make]) => {
@@ -231,7 +233,7 @@ test('a CRD that a hook Job applies is not kept wide', async () => {
   expect(await fields(world)).toEqual(['size']);
 });
 
-test.for([
+testVariants([
   ['does not render', ['{{ fail "no" }}']],
   ['has no Service for it', []],
 ])('writes still work after a chart that adds a storage version behind a webhook %s', async ([, templates]) => {
@@ -247,7 +249,7 @@ test.for([
   expect((await world.live('Widget')).status.storedVersions).toEqual(['v1']);
 });
 
-test('serving a templated CRD ahead of Helm does not move its storage version', async () => {
+test('serving a templated CRD ahead of Helm does not move its storage version', FULL, async () => {
   const annotations = { 'crds.templates': 'true' };
   const first = (w) => templated(w, '1.0.0', PLAIN);
   const world = await deployed(first, { annotations, ...ROLLBACK });
@@ -264,7 +266,7 @@ test('serving a templated CRD ahead of Helm does not move its storage version', 
 });
 
 test('a value that is set while Helm waits outlives the rollback of a templated CRD', async ({ skip }) => {
-  skip(!process.env.FLUX_BIN_DIR, 'the stand-in waits for no workload');
+  skip(!process.env.FLUX_BIN_DIR, `${NO_REAL_FLUX}, and the stand-in waits for no workload`);
   const world = await deployed((w) => templated(w, '1.0.0', PLAIN), ROLLBACK);
   const labels = { app: 'never-ready' };
   const template = { metadata: { labels }, spec: { containers: [{ name: 'app', image: 'app' }] } };

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { bulk, chart, integer, INVALID_SERVICE, NOTE, object, text } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { until } from '../../testing/process.ts';
+import { FULL } from '../../testing/variants.ts';
 
 const clientSide = { install: { serverSideApply: false } };
 const options = { flux: true, args: ['--served-margin-ms=0'] };
@@ -16,7 +17,7 @@ async function newer(world, name) {
   });
 }
 
-test('a subchart that a change of values enables has its field stored', async () => {
+test('a subchart that a change of values enables has its field stored', FULL, async () => {
   const world = await setUp(options);
   const app = chart('app', '1.0.0', {
     templates: [NOTE],

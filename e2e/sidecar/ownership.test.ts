@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { chart, fieldsOf, integer, text } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { until } from '../../testing/process.ts';
+import { testVariants } from '../../testing/variants.ts';
 
 const OLD = { size: integer };
 const NEW = { size: integer, color: text };
@@ -10,7 +11,7 @@ const shipping = (world, name, fields, number = '1.0.0') =>
 const ownerOf = async (world) => (await world.live('Widget')).metadata.labels?.['helm.toolkit.fluxcd.io/name'];
 const ownedBy = (world, name) => until(`${name} to own the CRD`, async () => (await ownerOf(world)) === name);
 
-test.for([
+testVariants([
   [
     'Kustomization flux-system/crds',
     { labels: { 'kustomize.toolkit.fluxcd.io/name': 'crds', 'kustomize.toolkit.fluxcd.io/namespace': 'flux-system' } },
@@ -53,7 +54,7 @@ test.for([
   },
 );
 
-test.for([
+testVariants([
   ['is deleted', (world) => world.kube.delete(world.releasePath('first'))],
   ['excludes it', (world) => world.annotate('first', { 'crds.exclude': 'widgets.*' })],
 ])('another release takes over when the owner %s', async ([, giveUp]) => {

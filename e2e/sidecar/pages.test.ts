@@ -5,6 +5,7 @@ import { connect } from '../../src/kube/connection.ts';
 import { integer, text } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { until } from '../../testing/process.ts';
+import { FULL, testVariants } from '../../testing/variants.ts';
 import { served, stored } from '../../testing/versions.ts';
 import { webhook } from '../../testing/webhook.ts';
 
@@ -47,22 +48,26 @@ async function withWebhook(names, converts) {
 test.for([
   ['specs of 1 MB', 12, { spec: { note: 'x'.repeat(1_000_000) } }, undefined],
   ['annotations of 250 kB, as metadata', 30, { annotations: { note: 'x'.repeat(250_000) } }, METADATA_LIST],
-])('no page is over 4 MiB when small objects are followed by %s', async ([, count, { spec, annotations }, accept]) => {
-  const world = await setUp({ sidecar: false, proxied: true });
-  await world.kube.apply(world.crd('Widget', { size: integer, note: text }));
-  const small = namesOf('a', 20);
-  const large = namesOf('b', count);
-  await Promise.all(small.map((name) => world.store('Widget', name, { size: 1 })));
-  for (const name of large)
-    await world.kube.apply({ ...world.resource('Widget', name, spec), metadata: world.meta(name, { annotations }) });
+])(
+  'no page is over 4 MiB when small objects are followed by %s',
+  FULL,
+  async ([, count, { spec, annotations }, accept]) => {
+    const world = await setUp({ sidecar: false, proxied: true });
+    await world.kube.apply(world.crd('Widget', { size: integer, note: text }));
+    const small = namesOf('a', 20);
+    const large = namesOf('b', count);
+    await Promise.all(small.map((name) => world.store('Widget', name, { size: 1 })));
+    for (const name of large)
+      await world.kube.apply({ ...world.resource('Widget', name, spec), metadata: world.meta(name, { annotations }) });
 
-  const pages = await readPages(world, 'v1', { accept });
-  expect(namesIn(pages)).toEqual([...small, ...large]);
-  expect(Math.max(...pages.map((page) => JSON.stringify(page).length))).toBeLessThan(4 * MIB);
-  expect(limitsOf(world).slice(0, 3)).toEqual([20, 40, 20]);
-});
+    const pages = await readPages(world, 'v1', { accept });
+    expect(namesIn(pages)).toEqual([...small, ...large]);
+    expect(Math.max(...pages.map((page) => JSON.stringify(page).length))).toBeLessThan(4 * MIB);
+    expect(limitsOf(world).slice(0, 3)).toEqual([20, 40, 20]);
+  },
+);
 
-test.for([
+testVariants([
   ['stays silent', () => true],
   ['stalls in the middle', (response) => response.writeHead(200).write('{"items":[')],
   ['ends in a 504', (response) => response.writeHead(504).end()],
@@ -76,7 +81,7 @@ test.for([
   expect(limitsOf(world).slice(0, 2)).toEqual([20, 10]);
 });
 
-test('a webhook that fails one request in fifty lets every object through once', async () => {
+test('a webhook that fails one request in fifty lets every object through once', FULL, async () => {
   const names = namesOf('w', 400);
   let calls = 0;
   const { world } = await withWebhook(names, () => ++calls % 50 !== 0);

@@ -7,6 +7,7 @@ import { pathOf } from '../../testing/kube.ts';
 import { until } from '../../testing/process.ts';
 import { digestOf, startReceiver } from '../../testing/servers.ts';
 import { condition, setArtifact } from '../../testing/stand-in.ts';
+import { FULL } from '../../testing/variants.ts';
 
 const single = (world, kind) => chart(kind.toLowerCase(), '1.0.0', { crds: [world.crd(kind)] });
 const appears = (world, kind) => until(`the CRD of ${kind}`, () => world.live(kind));
@@ -123,7 +124,7 @@ test('releases that helm-controller would not act on are not touched until it wo
   expect([await world.live('Plain'), await world.live('Deleting')]).toEqual([undefined, undefined]);
 });
 
-test('bad input gets one message that names it, writes nothing, and stops no other release', async () => {
+test('bad input gets one message that names it, writes nothing, and stops no other release', FULL, async () => {
   const world = await setUp();
   const good = single(world, 'Victim');
   const withFiles = (files) => ({ ...good, files: { ...good.files, ...files } });

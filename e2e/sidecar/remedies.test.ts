@@ -1,5 +1,6 @@
 // Follows each remedy that a warning offers, with the words of the message itself. The remedies for a migration are
 // tried with the migrations.
+// @module-tag full
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import { load } from 'js-yaml';

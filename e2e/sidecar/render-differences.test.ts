@@ -5,12 +5,13 @@ import { expect, test } from 'vitest';
 import { chart, fieldsOf, integer, NOTE, text, version, yaml } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { freePort, until } from '../../testing/process.ts';
+import { testVariants } from '../../testing/variants.ts';
 
 const annotations = { 'crds.templates': 'true' };
 const COLORED = { size: integer, color: text };
 const has = (api) => `.Capabilities.APIVersions.Has "${api}"`;
 
-test.for([
+testVariants([
   ['fails on an API that only our render has', () => `{{ if ${has('policy/v1beta1')} }}{{ fail "old" }}{{ end }}`],
   [
     'fails on what lookup does not find',
@@ -78,7 +79,7 @@ test('a templated CRD with a placeholder caBundle installs and upgrades', async 
   expect(fieldsOf(await world.live('Widget'))).toEqual(['color', 'size']);
 });
 
-test.for(['templates', 'crds'])(
+testVariants(['templates', 'crds'])(
   "a CRD in %s/ is terminating, and only this release's operator lets it go",
   async (folder) => {
     const world = await setUp({ flux: true });

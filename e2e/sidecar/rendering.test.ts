@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { chart, NOTE, text, yaml } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
+import { FULL } from '../../testing/variants.ts';
 
 const annotations = { 'crds.templates': 'true' };
 
@@ -43,24 +44,28 @@ test('Helm gets the release and the cluster, once for each input, and the values
   expect(readdirSync(tmp)).toEqual([]);
 });
 
-test("a template that fails is named without Helm's quote of a Secret, and only our own limits hold", async () => {
-  const world = await setUp({ gate: true });
-  await world.secret('values', { 'values.yaml': 'password: hunter2' });
-  const cases = {
-    quoting: ['{{ fail .Values.password }}', 'CRDNotCompared', /failed in quoting\/templates\/0.yaml:1/],
-    encoding: ['a: {{ .Values.password | b64enc }}: [', 'CRDNotCompared', /failed in encoding\/templates\/0.yaml/],
-    flooding: ['# {{ repeat 40000000 "x" }}', 'CRDApplyFailed', /printed more than 32 MiB|used more than 256 MiB/],
-    swelling: ['{{ until 2000000000 | len }}', 'CRDApplyFailed', /used more than 256 MiB/],
-  };
-  for (const [name, [template, reason, cause]] of Object.entries(cases)) {
-    const valuesFrom = [{ kind: 'Secret', name: 'values' }];
-    await world.release(name, chart(name, '1.0.0', { templates: [template] }), { annotations, valuesFrom });
-    expect((await world.ask(name)).status === 307, name).toBe(reason === 'CRDNotCompared');
-    await world.event(name, reason, cause);
-    await world.kube.delete(world.releasePath(name));
-  }
-  expect(world.sidecar.output.stdout).not.toMatch(/hunter2|aHVudGVyMg/);
-});
+test(
+  "a template that fails is named without Helm's quote of a Secret, and only our own limits hold",
+  FULL,
+  async () => {
+    const world = await setUp({ gate: true });
+    await world.secret('values', { 'values.yaml': 'password: hunter2' });
+    const cases = {
+      quoting: ['{{ fail .Values.password }}', 'CRDNotCompared', /failed in quoting\/templates\/0.yaml:1/],
+      encoding: ['a: {{ .Values.password | b64enc }}: [', 'CRDNotCompared', /failed in encoding\/templates\/0.yaml/],
+      flooding: ['# {{ repeat 40000000 "x" }}', 'CRDApplyFailed', /printed more than 32 MiB|used more than 256 MiB/],
+      swelling: ['{{ until 2000000000 | len }}', 'CRDApplyFailed', /used more than 256 MiB/],
+    };
+    for (const [name, [template, reason, cause]] of Object.entries(cases)) {
+      const valuesFrom = [{ kind: 'Secret', name: 'values' }];
+      await world.release(name, chart(name, '1.0.0', { templates: [template] }), { annotations, valuesFrom });
+      expect((await world.ask(name)).status === 307, name).toBe(reason === 'CRDNotCompared');
+      await world.event(name, reason, cause);
+      await world.kube.delete(world.releasePath(name));
+    }
+    expect(world.sidecar.output.stdout).not.toMatch(/hunter2|aHVudGVyMg/);
+  },
+);
 
 test('hooks and excluded CRDs are left to Helm, and post-renderers are run', async () => {
   const world = await setUp({ gate: true });

@@ -1,13 +1,14 @@
-import { expect, describe, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { chart, fieldsOf, integer, INVALID_SERVICE, NOTE, text, yaml } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
+import { describeVariants, testVariants } from '../../testing/variants.ts';
 
 const TEMPLATES = { 'crds.templates': 'true' };
 const COLORED = { size: integer, color: text };
 
-describe.for([
-  ['client-side', false],
+describeVariants([
   ['server-side', true],
+  ['client-side', false],
 ])('with %s apply', ([, serverSideApply]) => {
   // Helm may take nothing by force, so a missing mark or a second field owner fails the release.
   const helm = {
@@ -48,7 +49,7 @@ describe.for([
     expect((await world.events('app')).map(({ reason }) => reason)).toEqual(['CRDsApplied', 'CRDsApplied']);
   });
 
-  test.for([true, false])('a chart with both ways installs with plain: %s, and switches', async (plain) => {
+  testVariants([true, false])('a chart with both ways installs with plain: %s, and switches', async (plain) => {
     const world = await setUp({ flux: true });
     const both = chart('both', '1.0.0', {
       dependencies: [{ name: 'crds', version: '1.0.0', condition: 'crds.plain' }],

@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { chart, NOTE, yaml } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { until } from '../../testing/process.ts';
+import { REAL_FLUX } from '../../testing/skips.ts';
 
 const keep = [{ op: 'add', path: '/metadata/annotations', value: { 'helm.sh/resource-policy': 'keep' } }];
 const KEEP = {
@@ -71,7 +72,10 @@ test('a protected one is not, and outlives the HelmRelease', async () => {
 test('the first request after a reverted rename is turned away, since it may still carry the rename', async ({
   skip,
 }) => {
-  skip(Boolean(process.env.FLUX_BIN_DIR), 'stopping the real controllers takes the artifact away too');
+  skip(
+    Boolean(process.env.FLUX_BIN_DIR),
+    `${REAL_FLUX}, and stopping the real controllers takes the artifact away too`,
+  );
   const { world, app } = await installed();
   await world.release('app', app, { releaseName: 'renamed' });
   await world.notReady('app', /uninstall the release first/);

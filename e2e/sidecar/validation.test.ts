@@ -2,6 +2,7 @@
 import { expect, test } from 'vitest';
 import { chart, integer, NOTE, object, text } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
+import { testVariants } from '../../testing/variants.ts';
 import { warnings } from '../../testing/versions.ts';
 
 const list = (items, more = {}) => ({ type: 'array', items, ...more });
@@ -16,7 +17,7 @@ function app(world, number, fields, { templated = false, own = [] } = {}) {
 
 const risks = async (world) => (await world.events('app', 'CRDChangeRisky')).map(({ message }) => message);
 
-test.for([
+testVariants([
   ['crds/', false, {}],
   ['templates/', true, {}],
   ['templates/, served ahead', true, { 'crds.templates': 'true' }],

@@ -3,12 +3,13 @@ import { chart, INVALID_SERVICE } from '../../testing/charts.ts';
 import { versionsInEtcd } from '../../testing/etcd.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { until } from '../../testing/process.ts';
+import { FULL, testVariants } from '../../testing/variants.ts';
 import { app, MIGRATE, served, stored, unserved, untilVersions, versionsOf, warnings } from '../../testing/versions.ts';
 
 const serves = async (world) =>
   (await world.live('Widget')).spec.versions.filter((entry) => entry.served).map(({ name }) => name);
 
-test.for([true, false])('a retired version is served until the upgrade has succeeded (gate: %s)', async (gate) => {
+testVariants([true, false])('a retired version is served until the upgrade has succeeded (gate: %s)', async (gate) => {
   const world = await setUp({ flux: true, gate });
   // Without the gate nothing orders the first install.
   if (!gate) await world.kube.apply(world.crd('Widget', {}, { versions: [served('v1alpha1'), stored('v1')] }));
@@ -22,28 +23,32 @@ test.for([true, false])('a retired version is served until the upgrade has succe
   expect((await world.stored('Widget', 'helms')).metadata.uid).toBe(metadata.uid);
 });
 
-test('it outlasts a failed upgrade and its rollback, and goes after a success that the sidecar did not see', async () => {
-  const world = await setUp({ flux: true, proxied: true });
-  const spec = { upgrade: { remediation: { remediateLastFailure: true } } };
-  const retiring = [unserved('v1alpha1'), stored('v1')];
-  await world.release('app', app(world, '1.0.0', [served('v1alpha1'), stored('v1')], { through: 'v1alpha1' }), spec);
-  await world.ready('app');
-  await world.release('app', app(world, '2.0.0', retiring, { through: 'v1', more: [INVALID_SERVICE] }), spec);
-  await world.notReady('app', /RollbackSucceeded/);
-  await world.sidecar.stop();
-  await world.startSidecar();
-  await world.settle();
-  expect(await serves(world)).toEqual(['v1alpha1', 'v1']);
+test(
+  'it outlasts a failed upgrade and its rollback, and goes after a success that the sidecar did not see',
+  FULL,
+  async () => {
+    const world = await setUp({ flux: true, proxied: true });
+    const spec = { upgrade: { remediation: { remediateLastFailure: true } } };
+    const retiring = [unserved('v1alpha1'), stored('v1')];
+    await world.release('app', app(world, '1.0.0', [served('v1alpha1'), stored('v1')], { through: 'v1alpha1' }), spec);
+    await world.ready('app');
+    await world.release('app', app(world, '2.0.0', retiring, { through: 'v1', more: [INVALID_SERVICE] }), spec);
+    await world.notReady('app', /RollbackSucceeded/);
+    await world.sidecar.stop();
+    await world.startSidecar();
+    await world.settle();
+    expect(await serves(world)).toEqual(['v1alpha1', 'v1']);
 
-  world.proxy.stall('helmreleases');
-  await world.release('app', app(world, '2.0.1', retiring, { through: 'v1' }), spec);
-  await world.ready('app', '2.0.1');
-  await world.sidecar.stop();
-  expect(await serves(world)).toEqual(['v1alpha1', 'v1']);
-  await world.startSidecar();
-  await until('the old version to go', async () => (await serves(world)).length === 1);
-  expect((await world.stored('Widget', 'helms')).spec).toEqual({ size: 1 });
-});
+    world.proxy.stall('helmreleases');
+    await world.release('app', app(world, '2.0.1', retiring, { through: 'v1' }), spec);
+    await world.ready('app', '2.0.1');
+    await world.sidecar.stop();
+    expect(await serves(world)).toEqual(['v1alpha1', 'v1']);
+    await world.startSidecar();
+    await until('the old version to go', async () => (await serves(world)).length === 1);
+    expect((await world.stored('Widget', 'helms')).spec).toEqual({ size: 1 });
+  },
+);
 
 test('a step back to a chart that lacks the stored version keeps the CRD, and goes through', async () => {
   const world = await setUp({ flux: true });
@@ -57,7 +62,7 @@ test('a step back to a chart that lacks the stored version keeps the CRD, and go
   expect((await world.live('Widget')).spec).toEqual(spec);
 });
 
-test.for([false, true])(
+testVariants([false, true])(
   'a version that only managedFields name stays until they may be changed (templated: %s)',
   async (templated) => {
     const world = await setUp({ flux: true });
@@ -83,7 +88,7 @@ test.for([false, true])(
   },
 );
 
-test.for([false, true])(
+testVariants([false, true])(
   'a version is served until the other releases have left it (templated: %s)',
   async (templated) => {
     const world = await setUp({ flux: true });

@@ -1,7 +1,8 @@
 // A check that only feeds a warning lets helm-controller through at its first request, even if it never ends.
-import { expect, test } from 'vitest';
+import { expect } from 'vitest';
 import { chart, integer, NOTE, text } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
+import { testVariants } from '../../testing/variants.ts';
 
 const FIELDS = { size: integer, color: text };
 
@@ -10,7 +11,7 @@ function app(world, number, fields, templated) {
   return chart('app', number, templated ? { templates: [NOTE, ...crds] } : { crds, templates: [NOTE] });
 }
 
-test.for([
+testVariants([
   ['whether objects stay valid', { ...FIELDS, color: { ...text, maxLength: 9 } }, {}, false],
   ['what crds.force gives up', { size: integer }, { 'crds.force': '2.0.0' }, false],
   ['what an uninstall would delete', { ...FIELDS, shape: text }, {}, true],
