@@ -18,6 +18,7 @@ test: build
 
 test-full: build
 	$(RUN) npm run --silent test:full
+	$(RUN) npm run --silent test:agreement
 
 test-unit: build
 	$(RUN) npm run --silent test -- --project unit

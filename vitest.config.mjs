@@ -4,11 +4,15 @@ const UNIT = ['{src,testing}/**/*.test.ts'];
 /** The unit tests that take minutes: Helm as an oracle, and charts at the limits. */
 const LONG_UNIT = ['src/chart/**/{helm-parity,limits}.test.ts'];
 
-/** What each `--mode` selects. `make test` and `make test-full` together run each test once, as does a run with no mode. */
+/** The scenarios in which `make test-full` puts each of the gate's answers to `plan` and `diff` too. */
+const TAPPED = ['e2e/{sidecar,demo}/*.test.ts'];
+
+/** What each `--mode` selects. A run with no mode has every test once, and taps none. */
 const MODES = {
   everyday: { unit: { include: UNIT, exclude: LONG_UNIT }, e2e: { tagsFilter: ['!full'] }, maxWorkers: 5 },
   // The fault sieve and the limits run many processes each.
-  full: { unit: { include: LONG_UNIT }, e2e: { tagsFilter: ['full'] }, maxWorkers: 3 },
+  full: { unit: { include: LONG_UNIT }, e2e: { tagsFilter: ['full'], exclude: TAPPED }, maxWorkers: 3 },
+  agreement: { unit: { include: [] }, e2e: { include: TAPPED, env: { E2E_AGREEMENT: 'true' } }, maxWorkers: 3 },
 };
 const EVERYTHING = { unit: { include: UNIT }, e2e: {}, maxWorkers: 3 };
 
@@ -33,9 +37,9 @@ export default defineConfig(({ mode }) => {
         {
           test: {
             ...common,
-            ...e2e,
             name: 'e2e',
             include: ['e2e/**/*.test.ts'],
+            ...e2e,
             globalSetup: 'testing/global-setup.ts',
             setupFiles: 'testing/file-setup.ts',
           },

@@ -1,5 +1,5 @@
 // Worlds for vitest. Starting a sidecar costs more than most tests do, so the tests of a file hand one on.
-import { inject, onTestFinished } from 'vitest';
+import { expect, inject, onTestFinished } from 'vitest';
 import { etcdDelete, etcdDeletePrefix, etcdKeys } from './etcd.ts';
 import { kubeClient } from './kube.ts';
 import { until } from './process.ts';
@@ -55,6 +55,9 @@ export async function tearDown(world) {
   if (canErase(world.kube)) await erase(world);
 }
 
+/** Fails if `plan` or `diff` has contradicted the gate of a tapped world. */
+export const expectAgreement = ({ tap }) => expect(tap?.contradictions ?? []).toEqual([]);
+
 /** Like `tearDown`, but keeps the sidecar for the next test if nothing of this one can outlast it. */
 async function handOn(world) {
   const { namespace, gatePort, sidecar } = world;
@@ -90,6 +93,7 @@ export async function setUp(options = {}, kube = sharedKube()) {
       console.error(world.sidecar?.output.stdout.slice(-8000), world.sidecar?.output.stderr, world.flux?.logs());
     const canHandOn = isOrdinary && !hasFailed && world.sidecar === sidecar && sidecar.isRunning();
     await (canHandOn ? handOn(world) : tearDown(world));
+    expectAgreement(world);
   });
   return world;
 }

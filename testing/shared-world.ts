@@ -1,6 +1,6 @@
 import { afterAll, afterEach, beforeAll } from 'vitest';
 import { chart, NOTE, text, yaml } from './charts.ts';
-import { sharedKube, tearDown } from './fixture.ts';
+import { expectAgreement, sharedKube, tearDown } from './fixture.ts';
 import { pathOf } from './kube.ts';
 import { createWorld } from './world.ts';
 
@@ -33,7 +33,10 @@ export function shareWorld() {
     );
     console.error(unready.join('\n'), world.sidecar.output.stdout.slice(-8000), world.flux.logs());
   });
-  afterAll(() => tearDown(world));
+  afterAll(async () => {
+    await tearDown(world);
+    expectAgreement(world);
+  });
 
   return (suffix = '') => {
     const name = `app${++count}${suffix}`;

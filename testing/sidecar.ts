@@ -21,7 +21,7 @@ export async function startSidecar({ kubeconfig, gatePort, args = [], env = {} }
   const http = (path) => fetch(`http://127.0.0.1:${httpPort}${path}`);
   const metrics = async () => (await http('/metrics')).text();
   const ready = () => until('the sidecar to be ready', async () => (await http('/readyz')).ok, { intervalMs: 20 });
-  return { ...child, logs, http, metrics, ready };
+  return { ...child, flags, logs, http, metrics, ready };
 }
 
 /** Asks the gate for an artifact, without following its redirect. */

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { load } from 'js-yaml';
+import { startTap } from './agreement/tap.ts';
 import { archiveOf, crd, writeFolder } from './charts.ts';
 import { kubeconfigText } from './cluster.ts';
 import { CRDS, pathOf } from './kube.ts';
@@ -23,7 +24,8 @@ const RBAC = 'rbac.authorization.k8s.io';
 /**
  * A namespace and an API group for one scenario, with a sidecar confined to them. With `flux`, helm-controller or its
  * stand-in acts on the releases. Without it the scenario writes the sources' status, and asks the gate itself.
- * `inherited` is a sidecar that runs already, with its `gatePort` and the empty `namespace` that it watches.
+ * `inherited` is a sidecar that runs already, with its `gatePort` and the empty `namespace` that it watches. In a
+ * `tapped` world, `plan` and `diff` are asked whatever the gate is.
  */
 export async function createWorld(
   kube,
@@ -36,6 +38,7 @@ export async function createWorld(
     env = {},
     name = '',
     inherited = undefined,
+    tapped = Boolean(process.env.E2E_AGREEMENT),
   } = {},
 ) {
   const id = name || `t${randomBytes(4).toString('hex')}`;
@@ -79,6 +82,7 @@ export async function createWorld(
     gatePort,
     sidecar: undefined,
     flux: undefined,
+    tap: undefined,
     own: owned,
     meta,
 
@@ -112,7 +116,7 @@ export async function createWorld(
           kube,
           namespace,
           files,
-          gatePort,
+          gatePort: world.tap?.port ?? gatePort,
           folder,
           watch,
           ...options,
@@ -303,7 +307,7 @@ export async function createWorld(
 
     settle: () => settle(world),
 
-    ask: (sourceName) => askGate(gatePort, urls.get(sourceName) ?? sourceName),
+    ask: (sourceName) => askGate(world.tap?.port ?? gatePort, urls.get(sourceName) ?? sourceName),
     urlOf: (sourceName) => urls.get(sourceName),
 
     crd: (kind, fields?, more?) => crd(kind, group, fields, more),
@@ -356,6 +360,7 @@ export async function createWorld(
     },
   };
 
+  if (tapped && gate) world.tap = owned(await startTap(world));
   if (inherited) world.sidecar = owned(inherited.sidecar);
   else if (sidecar && !KIND_HOST) await world.startSidecar();
   if (flux && flux !== 'later' && !KIND_HOST) await world.startFlux();
