@@ -2,7 +2,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
-import { chart, crd } from '../../testing/charts.ts';
+import { chart, crd, yaml } from '../../testing/charts.ts';
 import { cli, scratch } from '../../testing/process.ts';
 import { chartAt, CHECKOUT, helmRelease, widget, writeRepo } from '../../testing/repos.ts';
 import { COLOURED, KEPT, patchOfCrds, PLAIN } from '../../testing/shared-world.ts';
@@ -73,6 +73,20 @@ test('a second, templated copy without a field in use is refused', async () => {
   );
   expect(code).toBe(3);
   expect(objects).toMatchObject([{ object: 'shop/painted', message: 'v1.spec.colour would be pruned' }]);
+});
+
+test.for([
+  [true, 0],
+  [false, 3],
+])('a value that NEW drops still renders its field if preserveValues is %s', async ([preserveValues, expected]) => {
+  const template = `{{ if .Values.coloured }}\n${yaml(widgets())}{{ else }}\n${yaml(widgets(PLAIN))}{{ end }}`;
+  const made = chart('app', '1.0.0', { templates: [template] });
+  const upgrade = { preserveValues };
+  const { code } = await diff(
+    repo(made, { upgrade, values: { coloured: true } }),
+    repo(made, { upgrade, values: { a: 1 } }),
+  );
+  expect(code).toBe(expected);
 });
 
 describe.concurrent('the templated CRD of a removed release', () => {

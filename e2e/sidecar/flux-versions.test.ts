@@ -26,7 +26,8 @@ test("Flux's own Create is no reason to hold when it applies client-side", async
 });
 
 test('the image of Flux 2.3 lets spec.values beat a targetPath, and its Create never overwrites', async () => {
-  const world = await setUp({ gate: true, sidecar: false, env: { POD_NAME: 'pod' } });
+  // `plan` would read the image from a Deployment, and there is only a Pod.
+  const world = await setUp({ gate: true, sidecar: false, env: { POD_NAME: 'pod' }, tapped: false });
   const env = [{ name: 'RUNTIME_NAMESPACE', value: world.namespace }];
   const containers = [
     { name: 'manager', image: 'helm-controller:v1.0.1', env, args: ['--watch-all-namespaces=false'] },

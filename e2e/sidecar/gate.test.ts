@@ -62,7 +62,7 @@ test('an ExternalArtifact is found by any URL, and two different ones under one 
 });
 
 test('an unchanged release costs no download, no write, and no more requests among more releases', async () => {
-  const world = await setUp({ gate: true, proxied: true });
+  const world = await setUp({ gate: true, proxied: true, tapped: false });
   const { proxy, files } = world;
   const cost = async (name) => {
     await world.settle();
@@ -105,7 +105,7 @@ test('while the watch lags, a new release on a shared source and a new annotatio
 });
 
 test('slow work goes on behind a 404, delays no other source, and ends in a wake-up', async () => {
-  const world = await setUp({ gate: true });
+  const world = await setUp({ gate: true, tapped: false });
   const slow = Promise.withResolvers();
   world.files.fault = () => slow.promise;
   await world.release('app', widgets(world));

@@ -97,7 +97,8 @@ test('a webhook that always fails on one object ends the list after a few reques
 });
 
 test('a webhook that is down ends the list after a few requests', async () => {
-  const { world, hook } = await withWebhook(namesOf('w', 30), () => true);
+  // A webhook that ever worked could fill the API server's cache, which would then answer the list.
+  const { world, hook } = await withWebhook(namesOf('w', 30), () => false);
   hook.stop();
   await expect(readPages(world, 'v2')).rejects.toThrow(/conversion webhook/);
   expect(limitsOf(world)).toEqual([20, 10, 5, 2, 1, 1, 1, 1]);

@@ -90,7 +90,7 @@ test('--no-cross-namespace-refs and --watch-all-namespaces=false are honoured', 
 });
 
 test("while the manager's flags cannot be read, no CRD is written and only unannotated releases pass", async () => {
-  const world = await setUp({ gate: true, env: { POD_NAME: 'pod' } });
+  const world = await setUp({ gate: true, env: { POD_NAME: 'pod' }, tapped: false });
   await world.release('app', single(world, 'Widget'));
   await world.release('plain', single(world, 'Gadget'), { policy: null });
   expect(await world.ask('app')).toMatchObject({

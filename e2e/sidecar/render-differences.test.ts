@@ -101,7 +101,7 @@ testVariants(['templates', 'crds'])(
 );
 
 test('a render that runs into a limit once is tried again', async () => {
-  const world = await setUp({ flux: true, sidecar: false });
+  const world = await setUp({ flux: true, sidecar: false, tapped: false });
   const [helm, ran] = ['helm', 'ran'].map((name) => join(world.folder, name));
   writeFileSync(helm, `#!/bin/sh\n[ -e ${ran} ] && exec helm "$@"\ntouch ${ran}\nexec head -c 40000000 /dev/zero\n`);
   chmodSync(helm, 0o755);

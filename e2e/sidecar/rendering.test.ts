@@ -99,7 +99,7 @@ test('without kustomize, a CRD that a post-renderer may patch is left to Helm', 
 });
 
 test('a missing helm is named, and holds only under crds.templates', async () => {
-  const world = await setUp({ gate: true, env: { PATH: '/nonexistent' } });
+  const world = await setUp({ gate: true, env: { PATH: '/nonexistent' }, tapped: false });
   await world.release('plain', chart('plain', '1.0.0', { crds: [world.crd('Gadget')], templates: [NOTE] }));
   const cog = chart('cog', '1.0.0', { templates: [world.crd('Cog')] });
   await world.release('checked', cog);

@@ -19,7 +19,7 @@ interface LoadedRelease extends Pick<ChangedRelease, 'key' | 'targetsOtherCluste
   readonly problem?: ReadProblem;
 }
 
-type LoadSide = (inputs: ReleaseInputs, isUpgrade: boolean) => Promise<Side>;
+type LoadSide = (inputs: ReleaseInputs, deployed?: Promise<Side>) => Promise<Side>;
 
 /** What cannot be known may change CRDs, so the result is never `unchanged`. */
 const notCompared = (key: string, { message, isError }: ReadProblem): ReleaseView => ({
@@ -44,9 +44,10 @@ async function loadRelease({ before, after, ...release }: ChangedRelease, load: 
   // A pull request may well repair what OLD has broken.
   if (isReadProblem(before)) return { ...release, problem: { ...inOld(before), isError: false } };
   const problemOf = (error: unknown): ReadProblem => readProblemOf(release.key, error);
+  const deployed = before && load(before);
   const [earlier, later] = await Promise.all([
-    before && load(before, false).catch((error: unknown) => ({ ...inOld(problemOf(error)), isError: true })),
-    after && load(after, before !== undefined).catch(problemOf),
+    deployed?.catch((error: unknown) => ({ ...inOld(problemOf(error)), isError: true })),
+    after && load(after, deployed).catch(problemOf),
   ]);
   if (isReadProblem(later)) return { ...release, problem: later };
   return isReadProblem(earlier) ? { ...release, problem: earlier } : { ...release, before: earlier, after: later };
@@ -60,10 +61,10 @@ export async function compareCheckouts(
 ): Promise<ReleaseView[]> {
   const fetcher = new ChartFetcher(options.helmBinary);
   const collect = sideCollector(options);
-  const load: LoadSide = async ({ chart: source, ...inputs }, isUpgrade) => {
+  const load: LoadSide = async ({ chart: source, ...inputs }, deployed) => {
     const { origin, chart } = await fetcher.fetch(source);
     const identity = plainIdentity(chart.metadata);
-    return collect({ ...inputs, origin, chart, identity, config: readConfig(inputs.release) }, isUpgrade);
+    return collect({ ...inputs, origin, chart, identity, config: readConfig(inputs.release) }, deployed);
   };
   const loaded = await mapConcurrently(releases, (release) => {
     onRelease(release.key);

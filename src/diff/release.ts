@@ -2,7 +2,10 @@
 import type { ChartObject } from '../chart/collect.ts';
 import type { Manifest } from '../chart/manifests.ts';
 import { readSpec } from '../crd/types.ts';
-import { withNativeSkip, helmNamesOf } from '../flux/release.ts';
+import { InputError } from '../errors.ts';
+import type { ReleaseConfig } from '../flux/annotations.ts';
+import { helmNamesOf, withNativeSkip } from '../flux/release.ts';
+import { UNSUPPORTED_KUBECONFIG } from '../flux/targets.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { CheckoutSource } from '../observe/checkout/checkout-source.ts';
 import { observe, planFrom } from '../observe/observe.ts';
@@ -13,7 +16,7 @@ import { deletedByUninstall, deletedByUpgrade } from '../plan/uninstall.ts';
 import { isSkip } from '../plan/verdict.ts';
 import { NEXT_UPGRADE } from '../plan/write-permission.ts';
 import type { ObjectIndex } from '../repo/objects.ts';
-import { invalidOutcome, planOutcome } from '../report/outcome.ts';
+import { failureOutcome, invalidOutcome, planOutcome, type Outcome } from '../report/outcome.ts';
 import { planView } from '../report/plan-view.ts';
 import { risksOf } from '../report/wording.ts';
 import { affectedObjects, deletedObjects, manifestsOf } from './objects.ts';
@@ -106,6 +109,14 @@ function deletedByReinstall(plan: Plan, before: Side | undefined): Manifest[] {
   return names.flatMap((name) => crdsOf(before).get(name)?.manifest ?? []);
 }
 
+/** The sidecar holds a release that it cannot serve as it is set up, whatever the plan says. */
+function outcomeOf(plan: Plan, release: HelmRelease, config: ReleaseConfig): Outcome {
+  if (config.policy === 'invalid') return invalidOutcome(config);
+  if (config.policy && release.spec.kubeConfig?.configMapRef)
+    return failureOutcome(new InputError(UNSUPPORTED_KUBECONFIG), config);
+  return planOutcome(plan, release, { ...config, problems: [] });
+}
+
 export async function compareRelease(change: ReleaseChange): Promise<ReleaseView> {
   const { key, before, after, objectIndex } = change;
   // With one side unrendered, the other's templated CRDs would look added or removed.
@@ -130,12 +141,9 @@ export async function compareRelease(change: ReleaseChange): Promise<ReleaseView
     return { ...view, result, crds: [], objects: [], deleted, notes, held: null, unknown: [] };
   }
 
-  const entries = after.objects.filter(({ templated }) => !renderFailure || !templated);
-  const { plan, release, pairs } = await planChange(change, { ...after, objects: entries });
-  const { config } = after;
-  const outcome =
-    config.policy === 'invalid' ? invalidOutcome(config) : planOutcome(plan, release, { ...config, problems: [] });
-  const { result: planResult, crds, held, unknown } = planView(key, outcome, plan);
+  const comparable = after.objects.filter(({ templated }) => !renderFailure || !templated);
+  const { plan, release, pairs } = await planChange(change, { ...after, objects: comparable });
+  const { result: planResult, crds, held, unknown } = planView(key, outcomeOf(plan, release, after.config), plan);
   const kept = new Set(plan.crds.filter(({ verdict }) => isSkip(verdict, 'older')).map(({ name }) => name));
   const affected = pairs.filter(({ copy }) => !kept.has(copy.name)).map((pair) => affectedObjects(pair, objectIndex));
   const reinstalled = deletedByReinstall(plan, before);

@@ -1,4 +1,5 @@
 // Loads a release's chart in OLD or in NEW, and collects its CRDs.
+import { reuseValues } from '../chart/coalesce.ts';
 import type { ChartObject } from '../chart/collect.ts';
 import { ManifestReader } from '../chart/manifests.ts';
 import type { Programs } from '../chart/render/render.ts';
@@ -19,7 +20,8 @@ export interface RenderOptions extends Programs {
   readonly kubeVersion?: string;
 }
 
-export type CollectSide = (chart: Omit<Side, keyof CollectedCrds>, isUpgrade: boolean) => Promise<Side>;
+/** `deployed` is the side that Helm upgrades from, which may still be loading. */
+export type CollectSide = (chart: Omit<Side, keyof CollectedCrds>, deployed?: Promise<Side>) => Promise<Side>;
 
 /** A change of wording is no change for `diff`. */
 function undescribed(object: ChartObject): ChartObject {
@@ -29,10 +31,13 @@ function undescribed(object: ChartObject): ChartObject {
 
 export function sideCollector(options: RenderOptions): CollectSide {
   const collector = new Collector(options, new ManifestReader());
-  return async (chart, isUpgrade) => {
-    const collected = await collector.collect(chart, (coming) => {
-      const capabilities = { kubeVersion: options.kubeVersion, apiVersions: apiVersionsOf(coming) };
-      return Promise.resolve({ isUpgrade, capabilities });
+  return async (chart, deployed) => {
+    const collected = await collector.collect(chart, async (addedApis) => {
+      const capabilities = { kubeVersion: options.kubeVersion, apiVersions: apiVersionsOf(addedApis) };
+      // The caller reports a failure of the deployed side.
+      const earlier = chart.release.spec.upgrade?.preserveValues ? await deployed?.catch(() => undefined) : undefined;
+      const preserved = earlier && reuseValues(chart.values, earlier.values, earlier.chart.values);
+      return { isUpgrade: deployed !== undefined, capabilities, ...preserved };
     });
     return { ...chart, ...collected, objects: collected.objects.map(undescribed) };
   };

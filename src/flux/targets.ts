@@ -10,6 +10,7 @@ import type { HelmRelease } from './types.ts';
 import type { DataObject } from './values.ts';
 
 export const LOCAL_CLUSTER = 'local';
+export const UNSUPPORTED_KUBECONFIG = 'spec.kubeConfig.configMapRef is not supported; use spec.kubeConfig.secretRef';
 
 /** The cluster that a release deploys to, as the identity that helm-controller would use there. */
 export interface Target {
@@ -40,8 +41,7 @@ export class Targets {
       return { client: this.#local.as(user), cluster: LOCAL_CLUSTER, key: `${LOCAL_CLUSTER} ${user ?? ''}` };
 
     const { secretRef, configMapRef } = spec.kubeConfig;
-    if (configMapRef || !secretRef)
-      throw new InputError('spec.kubeConfig.configMapRef is not supported; use spec.kubeConfig.secretRef');
+    if (configMapRef || !secretRef) throw new InputError(UNSUPPORTED_KUBECONFIG);
     const secret = await this.#local.find<DataObject>(resourcePath('v1', 'secrets', namespace, secretRef.name));
     const file = `the kubeconfig in Secret ${namespace}/${secretRef.name}`;
     const keys = secretRef.key ? [secretRef.key] : ['value', 'value.yaml'];

@@ -131,7 +131,7 @@ function summarize(crd: JudgedCrd, facts: Facts, intent: Intent): PlannedCrd {
   };
 }
 
-function unknownIn({ crds, liveCrds, uninstall, remediation }: Facts): string[] {
+function unknownIn({ liveCrds, uninstall, remediation }: Facts, crds: readonly JudgedCrd[]): string[] {
   const asked = crds.flatMap(({ otherOwner, objects, usage, conversion, dryRun }) => [
     otherOwner,
     objects,
@@ -140,7 +140,10 @@ function unknownIn({ crds, liveCrds, uninstall, remediation }: Facts): string[] 
     dryRun,
   ]);
   const deletions = [uninstall?.reinstall ? uninstall : undefined, remediation];
-  return [...new Set([liveCrds, ...asked, ...deletions].flatMap((fact) => fact?.unknown ?? []))].sort();
+  // Only the migration itself shows what a webhook or an admission policy does to each object.
+  const awaitsMigration = crds.some(({ verdict }) => verdict.action === 'migrate' && verdict.first);
+  const migration = awaitsMigration ? { unknown: 'whether the migration can rewrite every object' } : undefined;
+  return [...new Set([liveCrds, migration, ...asked, ...deletions].flatMap((fact) => fact?.unknown ?? []))].sort();
 }
 
 /** Why the steps would wait in vain for a CRD to be served. Any write may end that, as by freeing a short name. */
@@ -165,7 +168,7 @@ export function plan(intent: Intent, facts: Facts): Plan | Needs {
     intent,
     crds: listed.map((crd) => summarize(crd, facts, intent)),
     excludedLosses: excludedLosses(crds),
-    unknown: unknownIn(facts),
+    unknown: unknownIn(facts, crds),
     leftOut,
     renderFailures,
     uninstall,

@@ -4,12 +4,16 @@ const SERVER = 'whether the API server accepts the CRDs';
 const OBJECTS = 'objects that are not in the checkout';
 const LIVE_CRDS = 'whether the live CRDs are those of OLD';
 const VERSIONS = 'which API versions the cluster still stores or uses';
+const MIGRATION = 'whether the migration can rewrite every object';
 const WEBHOOK = 'whether the conversion webhook works';
 
 /** The causes of a hold that no checkout shows, each with what `diff` must say that it does not know. */
 const ONLY_IN_A_CLUSTER = [
-  [/the API server (rejects it|does not serve)|may not \w+ CRDs|is forbidden/, [SERVER, LIVE_CRDS]],
-  [/objects cannot be listed/, [OBJECTS, VERSIONS]],
+  [
+    /the API server (rejects it|does not serve)|may not \w+ CRDs|is forbidden|the kubeconfig in Secret/,
+    [SERVER, LIVE_CRDS],
+  ],
+  [/objects cannot be listed|listing its objects failed/, [OBJECTS, VERSIONS]],
   [/status\.storedVersions|managedFields|is still used by the objects of|cannot be written/, [VERSIONS]],
   [/conversion webhook/, [WEBHOOK, VERSIONS]],
 ];
@@ -28,7 +32,9 @@ function excusesFor(cause, { before, scene }) {
 function planDiffers(cause, answers) {
   // Of several releases on one source, the gate passes over those whose turn it is not.
   const held = answers.filter(({ planned }) => planned.held);
-  const agrees = cause === undefined ? held.length < answers.length : held.length > 0;
+  // `plan` writes nothing, so it can only say that the release depends on a migration.
+  const awaitsMigration = /migrat/.test(cause) && answers.some(({ planned }) => planned.unknown?.includes(MIGRATION));
+  const agrees = cause === undefined ? held.length < answers.length : held.length > 0 || awaitsMigration;
   // Under Skip the gate passes a chart that cannot be read, and `plan` fails on it.
   const hasFailed = answers.some(({ scene, planned }) => !planned.result && scene.policy !== 'Skip');
   return hasFailed || !agrees;

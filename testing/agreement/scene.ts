@@ -24,8 +24,10 @@ function sourceOf({ metadata, spec }) {
 /** The releases whose source has its artifact at this URL path, each with the artifact's URL. */
 async function releasesAt(world, path) {
   const found = [];
-  for (const release of await world.kube.list(world.releasePath(''))) {
-    const url = (await world.kube.get(pathOf(sourceOf(release))))?.status?.artifact?.url;
+  for (const release of (await world.kube.list(world.releasePath(''))).filter(({ spec }) => spec)) {
+    // A release may name a source that no object can be.
+    const source = await world.kube.get(pathOf(sourceOf(release))).catch(() => undefined);
+    const url = source?.status?.artifact?.url;
     if (url && new URL(url).pathname === new URL(path, url).pathname) found.push({ release, url });
   }
   return found;

@@ -11,7 +11,7 @@ import { gitStateOf, readScenes, withChart, writeCheckout } from './scene.ts';
 const PASS = 307;
 const HOLD = 409;
 /** The sidecar's flags that `plan` has too. */
-const PLAN_FLAGS = /^--(default-service-account|no-cross-namespace-refs|feature-gates|(helm|kustomize)-binary)/;
+const PLAN_FLAGS = /^--(default-service-account|no-cross-namespace-refs|feature-gates)/;
 
 async function json(args) {
   const { stdout, stderr, code } = await cli([...args, '--output=json']);
@@ -61,6 +61,8 @@ export async function startTap(world) {
     );
 
   async function answer(path) {
+    // A test may play the gate of an earlier release before it starts the sidecar.
+    if (!world.sidecar) return askGate(world.gatePort, path);
     const scenes = await Promise.all((await readScenes(world, path)).map(withChart));
     const guarded = scenes.filter((scene) => scene.policy !== undefined);
     const state = stateOf(scenes);

@@ -5,10 +5,9 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { withoutCredentials } from '../../chart/pull.ts';
-import { mapConcurrently } from '../../concurrency.ts';
 import { compareCheckouts } from '../../diff/checkouts.ts';
 import { compareRelease } from '../../diff/release.ts';
-import { crdsOf, sideCollector } from '../../diff/sides.ts';
+import { crdsOf, sideCollector, type Side } from '../../diff/sides.ts';
 import type { DiffView } from '../../diff/types.ts';
 import { InputError } from '../../errors.ts';
 import { readConfig } from '../../flux/annotations.ts';
@@ -42,9 +41,14 @@ async function diffCharts(pair: PathPair, flags: DiffFlags): Promise<DiffView> {
   const config = { ...readConfig(release), exclusion: exclusionFromFlags(flags) };
   const values = await valuesFromFlags(flags);
   const collect = sideCollector(flags);
-  const [before, after] = await mapConcurrently([...pair.entries()], async ([i, argument]) =>
-    collect({ ...(await chartFromArgument(argument, flags)), release, config, values }, i === 1),
-  );
+  const load = async (argument: string, deployed?: Promise<Side>): Promise<Side> =>
+    collect({ ...(await chartFromArgument(argument, flags)), release, config, values }, deployed);
+  const deployed = load(pair[0]);
+  const upgraded = load(pair[1], deployed);
+  // Both must end before an error is thrown, or a helm process would outlive the command.
+  await Promise.allSettled([deployed, upgraded]);
+  const before = await deployed;
+  const after = await upgraded;
   const later = new Set(crdsOf(after).keys());
   const view = await compareRelease({ before, after, earlier: new Map(), later, objectIndex: new ObjectIndex() });
   return diffView({ releases: [view], unchanged: null, notFollowed: [] });

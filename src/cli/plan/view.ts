@@ -24,7 +24,7 @@ function detailLines({ name, added, removed, risks, atRisk, invalid }: CrdView):
   return lines.length > 0 ? ['', name, ...lines] : [];
 }
 
-export function planText({ release, crds, held, waiting, reports }: PlanView): string[] {
+export function planText({ release, crds, held, waiting, reports, unknown }: PlanView): string[] {
   const subject = release ? `HelmRelease ${release}` : 'The release';
   const counts = [...Map.groupBy(crds, ({ action }) => action)]
     .map(([action, group]) => `${group.length} ${action}`)
@@ -37,6 +37,7 @@ export function planText({ release, crds, held, waiting, reports }: PlanView): s
       .map(({ reason, message }) => `${reason}: ${message}`),
     ...(waiting === null ? [] : [`${subject} is waiting: ${waiting}`]),
     ...(held === null ? [] : [`${subject} ${release ? 'is' : 'would be'} held: ${held}`]),
+    ...(unknown.length > 0 ? [`Not known: ${unknown.join('; ')}.`] : []),
     ...(counts.length > 0 ? [`Plan: ${counts.join(', ')}.`] : []),
   ];
   return lines.length > 0 ? lines : ['The chart has no CRDs.'];
