@@ -4,7 +4,15 @@ import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { chart, crd, yaml } from '../../testing/charts.ts';
 import { cli, scratch } from '../../testing/process.ts';
-import { chartAt, CHECKOUT, helmRelease, widget, writeRepo } from '../../testing/repos.ts';
+import {
+  chartAt,
+  CHECKOUT,
+  helmRelease,
+  helmRepository,
+  kustomization,
+  widget,
+  writeRepo,
+} from '../../testing/repos.ts';
 import { COLOURED, KEPT, patchOfCrds, PLAIN } from '../../testing/shared-world.ts';
 
 const NAME = 'widgets.shop.example.com';
@@ -21,6 +29,7 @@ const repo = (made?, spec = {}, objects = [painted]) => ({
   ...(made && chartAt('chart', made)),
   'clusters/prod/all.yaml': [
     ...(made ? [helmRelease('app', 'chart', undefined, spec, { sourceRef: CHECKOUT })] : []),
+    helmRepository('http://127.0.0.1:1'),
     ...objects,
   ],
 });
@@ -100,7 +109,48 @@ describe.concurrent('the templated CRD of a removed release', () => {
     expect(notes).toEqual([`${NAME} is no longer installed, and stays in the cluster`]);
   });
 
-  test('is deleted if nothing does', async () => {
-    expect((await diff(repo(templated()), repo())).deleted).toEqual([NAME]);
+  test('is deleted if nothing does, which is refused unless the objects go too', async () => {
+    const { code, deleted, objects, notes } = await diff(repo(templated()), repo());
+    expect([code, deleted]).toEqual([3, [NAME]]);
+    expect(objects).toMatchObject([{ object: 'shop/painted', file: 'clusters/prod/all.yaml', deleted: true }]);
+    expect(notes).toEqual([expect.stringContaining('deploy helm.sh/resource-policy: keep on it first')]);
+    expect(await diff(repo(templated()), repo(undefined, {}, []))).toMatchObject({ code: 1, deleted: [NAME] });
+  });
+
+  test('stays if the release is suspended', async () => {
+    expect(await diff(repo(templated(), { suspend: true }), repo())).toMatchObject({ code: 0, deleted: [] });
+  });
+});
+
+describe.concurrent('a templated CRD is deleted, although NEW has it too,', () => {
+  const release = helmRelease('app', 'chart', undefined, {}, { sourceRef: CHECKOUT });
+  const withMetadata = (metadata) => ({ ...release, metadata: { ...release.metadata, ...metadata } });
+  const applied = (name, object = release, spec = { prune: true }, made = templated()) => ({
+    ...chartAt('chart', made),
+    'clusters/prod/all.yaml': [kustomization(name, 'apps', spec), painted],
+    'apps/release.yaml': object,
+  });
+
+  test.for([
+    ['the HelmRelease moves to another namespace', applied('apps', withMetadata({ namespace: 'tools' }))],
+    ['the HelmRelease is renamed', applied('apps', withMetadata({ name: 'b' }))],
+    ['its Kustomization is renamed', applied('renamed')],
+    ['the chart moves it to crds/', applied('apps', release, undefined, chart('app', '2.0.0', { crds: [widgets()] }))],
+  ])('if %s', async ([, after]) => {
+    expect(await diff(applied('apps'), after)).toMatchObject({ code: 3, objects: [{ object: 'shop/painted' }] });
+  });
+
+  test('unless the renamed Kustomization does not prune', async () => {
+    expect((await diff(applied('apps', release, { prune: false }), applied('renamed'))).code).toBe(0);
+  });
+
+  test('unless the sidecar guards the upgrade that drops it', async () => {
+    const guarded = withMetadata({ annotations: { 'crds.policy': 'CreateReplace' } });
+    const without = chart('app', '2.0.0', { templates: [] });
+    expect((await diff(applied('apps'), applied('apps', release, undefined, without))).code).toBe(3);
+    expect(await diff(applied('apps'), applied('apps', guarded, undefined, without))).toMatchObject({
+      code: 0,
+      deleted: [],
+    });
   });
 });

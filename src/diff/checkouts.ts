@@ -12,7 +12,7 @@ import { compareRelease } from './release.ts';
 import { crdsOf, sideCollector, type RenderOptions, type Side } from './sides.ts';
 import type { ReleaseView } from './types.ts';
 
-interface LoadedRelease extends Pick<ChangedRelease, 'key' | 'targetsOtherCluster'> {
+interface LoadedRelease extends Pick<ChangedRelease, 'key' | 'targetsOtherCluster' | 'isUninstalled'> {
   readonly before?: Side;
   readonly after?: Side;
   /** Why a side could not be loaded. Neither side is then set. */
@@ -74,13 +74,13 @@ export async function compareCheckouts(
   const local = loaded.filter(({ targetsOtherCluster }) => !targetsOtherCluster);
   const earlier = new Map(local.flatMap(({ before }) => [...crdsOf(before)]));
   const later = new Set(loaded.flatMap(({ after }) => [...crdsOf(after).keys()]));
-  return mapConcurrently(loaded, async ({ key, before, after, problem, targetsOtherCluster }) => {
+  return mapConcurrently(loaded, async ({ key, before, after, problem, targetsOtherCluster, isUninstalled }) => {
     if (problem) return notCompared(key, problem);
     const cluster = targetsOtherCluster
       ? { earlier: new Map(), objectIndex: new ObjectIndex() }
       : { earlier, objectIndex };
-    return compareRelease({ key: restoreVariables(key), before, after, later, ...cluster }).catch((error: unknown) =>
-      notCompared(key, readProblemOf(key, error)),
+    return compareRelease({ key: restoreVariables(key), before, after, isUninstalled, later, ...cluster }).catch(
+      (error: unknown) => notCompared(key, readProblemOf(key, error)),
     );
   });
 }

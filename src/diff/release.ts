@@ -12,47 +12,29 @@ import { observe, planFrom } from '../observe/observe.ts';
 import type { CrdPair } from '../plan/crd-pair.ts';
 import type { Plan } from '../plan/plan.ts';
 import { diffResultOf } from '../plan/result.ts';
-import { deletedByUninstall, deletedByUpgrade } from '../plan/uninstall.ts';
 import { isSkip } from '../plan/verdict.ts';
 import { NEXT_UPGRADE } from '../plan/write-permission.ts';
 import type { ObjectIndex } from '../repo/objects.ts';
 import { failureOutcome, invalidOutcome, planOutcome, type Outcome } from '../report/outcome.ts';
 import { planView } from '../report/plan-view.ts';
 import { risksOf } from '../report/wording.ts';
+import { deletionsOf, type ReleaseSides } from './deletions.ts';
 import { affectedObjects, deletedObjects, manifestsOf } from './objects.ts';
 import { crdsOf, type Side } from './sides.ts';
 import type { ObjectView, ReleaseView } from './types.ts';
 
-export interface ReleaseChange {
+export interface ReleaseChange extends ReleaseSides {
   /** Undefined for two charts, of which NEW then counts as the next version. */
   readonly key?: string;
-  readonly before?: Side;
-  readonly after?: Side;
-  /** The CRDs that any changed release has in OLD, and the names of those that one has in NEW. */
+  /** The CRDs that any changed release has in OLD. */
   readonly earlier: ReadonlyMap<string, ChartObject>;
-  readonly later: ReadonlySet<string>;
   readonly objectIndex: ObjectIndex;
 }
 
 const chartOf = (side: Side | undefined): ReleaseView['from'] =>
   side ? { name: side.identity.name, version: side.identity.version } : null;
 
-/** What becomes of the CRDs that the release no longer brings. */
-function leftBehind(
-  { before, after, later }: ReleaseChange,
-  comparesTemplates: boolean,
-): { deleted: string[]; notes: string[] } {
-  const isGone = ({ manifest: { name }, templated }: ChartObject): boolean =>
-    !later.has(name) && after?.config.exclusion.match(name) === undefined && (comparesTemplates || !templated);
-  const gone = [...crdsOf(before).values()].filter(isGone);
-  const templated = gone.flatMap((crd) => (crd.templated ? [crd.manifest] : []));
-  const deleted = (after ? deletedByUpgrade(templated) : deletedByUninstall(templated)).map(({ name }) => name);
-  const deletion = after
-    ? '. Helm deletes it with all its objects, unless the sidecar runs and the release has crds.policy'
-    : '. The uninstall deletes it with all its objects. To keep it, deploy helm.sh/resource-policy: keep on it first';
-  const fate = (name: string): string => (deleted.includes(name) ? deletion : ', and stays in the cluster');
-  return { deleted, notes: gone.map(({ manifest: { name } }) => `${name} is no longer installed${fate(name)}`) };
-}
+const namesOf = (crds: readonly Manifest[]): string[] => crds.map(({ name }) => name);
 
 function unknownValues({ before, after }: ReleaseChange): string[] {
   const sides = [before, after].flatMap((side) => side ?? []);
@@ -121,7 +103,7 @@ export async function compareRelease(change: ReleaseChange): Promise<ReleaseView
   const { key, before, after, objectIndex } = change;
   // With one side unrendered, the other's templated CRDs would look added or removed.
   const renderFailure = after?.renderFailure ?? before?.renderFailure;
-  const { deleted, notes: gone } = leftBehind(change, !renderFailure && after?.config.templates !== 'ignore');
+  const { deleted, notes: gone } = deletionsOf(change, !renderFailure && after?.config.templates !== 'ignore');
   const failedSide = after?.renderFailure ? 'NEW' : 'OLD';
   const notes = [
     ...(renderFailure ? [`Templated CRDs are not compared. In ${failedSide}, ${renderFailure.message}`] : []),
@@ -130,15 +112,18 @@ export async function compareRelease(change: ReleaseChange): Promise<ReleaseView
     ...(after?.config.problems ?? []),
   ];
   const view = { release: key ?? null, from: chartOf(before), to: chartOf(after), compared: !renderFailure };
+  const objectsOf = (crds: readonly Manifest[]): ObjectView[] =>
+    crds.flatMap((crd) => deletedObjects(readSpec(crd.readSpec(), `CRD ${crd.name}`), objectIndex));
   if (!after) {
+    const objects = objectsOf(deleted);
     const result = diffResultOf({
       planResult: 'unchanged',
-      affectedObjects: 0,
+      affectedObjects: objects.length,
       deletedCrds: deleted.length,
       unreadCrds: 0,
       renderFailure,
     });
-    return { ...view, result, crds: [], objects: [], deleted, notes, held: null, unknown: [] };
+    return { ...view, result, crds: [], objects, deleted: namesOf(deleted), notes, held: null, unknown: [] };
   }
 
   const comparable = after.objects.filter(({ templated }) => !renderFailure || !templated);
@@ -147,10 +132,8 @@ export async function compareRelease(change: ReleaseChange): Promise<ReleaseView
   const kept = new Set(plan.crds.filter(({ verdict }) => isSkip(verdict, 'older')).map(({ name }) => name));
   const affected = pairs.filter(({ copy }) => !kept.has(copy.name)).map((pair) => affectedObjects(pair, objectIndex));
   const reinstalled = deletedByReinstall(plan, before);
-  const objects: ObjectView[] = [
-    ...reinstalled.flatMap((crd) => deletedObjects(readSpec(crd.readSpec(), `CRD ${crd.name}`), objectIndex)),
-    ...affected.flatMap((found) => found.objects),
-  ];
+  const allDeleted = [...new Map([...deleted, ...reinstalled].map((crd) => [crd.name, crd])).values()];
+  const objects = [...objectsOf(allDeleted), ...affected.flatMap((found) => found.objects)];
   // A fault of a templated CRD leaves it out of the plan.
   const unread = plan.renderFailures.filter(({ message }) => message !== renderFailure?.message);
   return {
@@ -159,7 +142,7 @@ export async function compareRelease(change: ReleaseChange): Promise<ReleaseView
     result: diffResultOf({
       planResult,
       affectedObjects: objects.length,
-      deletedCrds: deleted.length + reinstalled.length,
+      deletedCrds: allDeleted.length,
       unreadCrds: unread.length,
       renderFailure,
     }),
@@ -169,7 +152,7 @@ export async function compareRelease(change: ReleaseChange): Promise<ReleaseView
       return refused ? { ...crd, risks: risksOf(refused) } : crd;
     }),
     objects,
-    deleted: [...new Set([...deleted, ...reinstalled.map(({ name }) => name)])],
+    deleted: namesOf(allDeleted),
     notes: [...unread.map(({ message }) => message), ...notes, ...affected.flatMap((found) => found.notes)],
     held,
     unknown,

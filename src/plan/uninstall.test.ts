@@ -17,10 +17,14 @@ test.for([
 });
 
 test.for([
-  [undefined, true],
-  [{ 'helm.sh/resource-policy': 'keep' }, false],
-  [{ 'helm.sh/resource-policy': 'Keep' }, true],
-  [{ 'helm.sh/hook': 'pre-install' }, false],
-])('an upgrade deletes a dropped CRD with the annotations %o: %s', ([annotations, expected]) => {
-  expect(deletedByUpgrade([{ name: NAME, annotations }])).toHaveLength(expected ? 1 : 0);
+  [undefined, {}, true],
+  [{ 'helm.sh/resource-policy': 'keep' }, {}, false],
+  [{ 'helm.sh/resource-policy': 'Keep' }, {}, true],
+  [{ 'helm.sh/hook': 'pre-install' }, {}, false],
+  [undefined, { 'crds.policy': 'CreateReplace' }, false],
+  [undefined, { 'crds.policy': 'Create' }, false],
+  [undefined, { 'crds.policy': 'Skip' }, true],
+])('an upgrade deletes a dropped CRD with %o, of a release with %o: %s', ([annotations, ofRelease, expected]) => {
+  const config = readConfig({ metadata: { annotations: ofRelease }, spec: {} });
+  expect(deletedByUpgrade([{ name: NAME, annotations }], config)).toHaveLength(expected ? 1 : 0);
 });

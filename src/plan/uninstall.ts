@@ -2,6 +2,7 @@
 import type { Exclusion } from '../chart/exclusion.ts';
 import { hasKeepPolicy, RESOURCE_POLICY } from '../crd/marks.ts';
 import type { Marks } from '../crd/types.ts';
+import type { ReleaseConfig } from '../flux/annotations.ts';
 import type { Deletion, Facts } from './facts.ts';
 import type { Intent } from './intent.ts';
 
@@ -13,9 +14,17 @@ const isHook = ({ annotations }: Marks): boolean => annotations?.['helm.sh/hook'
 const isKeptOnUninstall = ({ annotations }: Marks): boolean =>
   annotations?.[RESOURCE_POLICY]?.trim().toLowerCase() === 'keep';
 
-/** Which of the templated CRDs that a chart no longer renders Helm's upgrade deletes, unless the sidecar protects them. */
-export const deletedByUpgrade = <T extends NamedCrd>(dropped: readonly T[]): T[] =>
-  dropped.filter((crd) => !hasKeepPolicy(crd) && !isHook(crd));
+/**
+ * Which of the templated CRDs that a chart no longer renders Helm's upgrade deletes. Under a policy that writes, the
+ * sidecar first marks them to be kept. An excluded CRD is not the sidecar's concern.
+ */
+export function deletedByUpgrade<T extends NamedCrd>(
+  dropped: readonly T[],
+  { policy, exclusion }: Pick<ReleaseConfig, 'policy' | 'exclusion'>,
+): T[] {
+  if (policy === 'CreateReplace' || policy === 'Create') return [];
+  return dropped.filter((crd) => !hasKeepPolicy(crd) && !isHook(crd) && exclusion.match(crd.name) === undefined);
+}
 
 /**
  * Which of a release's templated CRDs an uninstall deletes, with all their objects. Helm goes by the copies in its

@@ -3,6 +3,7 @@ import { isAbsolute, join, relative } from 'node:path';
 import { InputError, messageOf } from '../errors.ts';
 import { readProblemOf, readCheckout, type Checkout, type ReadProblem, type ReadOptions } from './checkout.ts';
 import { ObjectIndex, labelOf } from './objects.ts';
+import { pruningBetween } from './pruning.ts';
 import { releasesOf, type ReleaseInputs, type RepoRelease } from './releases.ts';
 import { Sources } from './sources.ts';
 import { fromFolder, listCheckout, Tree } from './tree.ts';
@@ -16,6 +17,8 @@ export interface ChangedRelease {
   readonly after?: ReleaseInputs | ReadProblem;
   /** The release has `spec.kubeConfig`, so the checkout's objects are for another cluster than its CRDs. */
   readonly targetsOtherCluster: boolean;
+  /** kustomize-controller deletes the HelmRelease, and helm-controller then uninstalls it. It may come back in NEW. */
+  readonly isUninstalled: boolean;
 }
 
 export interface Changes {
@@ -99,7 +102,14 @@ export async function changesBetween(
   const oldReleases = await releasesOf(before);
   const newReleases = await releasesOf(after);
 
-  const unchanged = new Map([...newReleases].filter(([key, { digest }]) => oldReleases.get(key)?.digest === digest));
+  const isPruned = pruningBetween(before.objectIndex, after.objectIndex);
+  // helm-controller leaves a suspended release installed when its HelmRelease is deleted.
+  const uninstalled = new Set(
+    [...oldReleases].filter(([, { object }]) => isPruned(object) && object.spec.suspend !== true).map(([key]) => key),
+  );
+  const unchanged = new Map(
+    [...newReleases].filter(([key, { digest }]) => oldReleases.get(key)?.digest === digest && !uninstalled.has(key)),
+  );
   const changedKeys = new Set([...oldReleases.keys(), ...newReleases.keys()]).difference(unchanged);
   const releases = [...changedKeys].sort().map((key) => {
     const oldRelease = oldReleases.get(key);
@@ -108,7 +118,8 @@ export async function changesBetween(
       key,
       before: oldRelease?.inputs ?? (newRelease && whyMayBeMissing(before, 'OLD', newRelease)),
       after: newRelease?.inputs ?? (oldRelease && whyMayBeMissing(after, 'NEW', oldRelease)),
-      targetsOtherCluster: Boolean(newRelease?.object.spec.kubeConfig),
+      targetsOtherCluster: Boolean((newRelease ?? oldRelease)?.object.spec.kubeConfig),
+      isUninstalled: uninstalled.has(key),
     };
   });
   const problems = otherProblems(before, after, [...unchanged.values()]);

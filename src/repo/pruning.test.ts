@@ -1,0 +1,63 @@
+import { expect, test } from 'vitest';
+import { helmRelease, kustomization } from '../../testing/repos.ts';
+import { ObjectIndex, repoObject } from './objects.ts';
+import { pruningBetween } from './pruning.ts';
+
+const label = (name) => `Kustomization flux-system/${name}`;
+const release = (metadata = {}) => {
+  const object = helmRelease('app', 'app', '1.0.0');
+  return { ...object, metadata: { ...object.metadata, ...metadata } };
+};
+
+/** A cluster with a chain of Kustomizations below the root, as pairs of a name and a spec. The last applies `object`. */
+function cluster(chain, object?) {
+  const index = new ObjectIndex();
+  const appliedThrough = ['the folder clusters/prod'];
+  for (const [name, spec = { prune: true }] of chain) {
+    index.add(repoObject(kustomization(name, name, spec), '', [...appliedThrough]));
+    appliedThrough.push(label(name));
+  }
+  if (object) index.add(repoObject(object, '', appliedThrough));
+  return index;
+}
+
+const APPS = [['apps']];
+const withApps = (spec) => cluster([['apps', spec]], release());
+const DISABLED = { 'kustomize.toolkit.fluxcd.io/prune': 'Disabled' };
+
+test.for([
+  ['stays where it is', cluster(APPS, release()), cluster(APPS, release()), false],
+  ['is removed', cluster(APPS, release()), cluster(APPS), true],
+  ['is removed from the root', cluster([], release()), cluster([]), true],
+  ['is removed while pruning is switched off', cluster(APPS, release()), cluster([['apps', { prune: false }]]), false],
+  ['is removed while pruning is switched on', withApps({ prune: false }), cluster(APPS), true],
+  ['is removed, and annotated', cluster(APPS, release({ annotations: DISABLED })), cluster(APPS), false],
+  ['is removed, and labelled', cluster(APPS, release({ labels: DISABLED })), cluster(APPS), false],
+  ['moves to another namespace', cluster(APPS, release()), cluster(APPS, release({ namespace: 'other' })), true],
+  ['moves to a child Kustomization', cluster(APPS, release()), cluster([...APPS, ['child']], release()), true],
+  ['has its Kustomization renamed', cluster(APPS, release()), cluster([['renamed']], release()), true],
+  [
+    'has its Kustomization renamed, and is protected only then',
+    cluster(APPS, release()),
+    cluster([['renamed']], release({ annotations: DISABLED })),
+    true,
+  ],
+  [
+    'has the parent of its Kustomization renamed',
+    cluster([['a'], ...APPS], release()),
+    cluster([['b'], ...APPS], release()),
+    true,
+  ],
+  ['loses a Kustomization that does not prune', withApps({ prune: false }), cluster([]), false],
+  ['loses a Kustomization that orphans', withApps({ prune: true, deletionPolicy: 'Orphan' }), cluster([]), false],
+  ['loses a Kustomization that deletes', withApps({ prune: false, deletionPolicy: 'Delete' }), cluster([]), true],
+  ['loses a suspended Kustomization', withApps({ prune: true, suspend: true }), cluster([]), false],
+  [
+    'loses a Kustomization whose parent does not prune',
+    cluster([['a', { prune: false }], ...APPS], release()),
+    cluster([['a', { prune: false }]]),
+    false,
+  ],
+])('a release that %s', ([, before, after, expected]) => {
+  expect(before.ofKind('HelmRelease').map(pruningBetween(before, after))).toEqual([expected]);
+});

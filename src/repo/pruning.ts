@@ -1,0 +1,55 @@
+// Tells which objects of OLD kustomize-controller deletes when it applies NEW. The rules are those of `prune` and
+// `finalizerShouldDeleteResources` in its internal/controller/kustomization_controller.go.
+import { asObject, asString } from '../json.ts';
+import { labelOf, type ObjectIndex, type RepoObject } from './objects.ts';
+
+const PROTECTING_KEYS = ['kustomize.toolkit.fluxcd.io/prune', 'kustomize.toolkit.fluxcd.io/reconcile'];
+
+/** Flux goes by the live object, so protection that comes with NEW is too late. */
+function isProtected({ body }: RepoObject): boolean {
+  const { labels, annotations } = asObject(body.metadata);
+  const isDisabled = (key: string): boolean =>
+    [labels, annotations].some((map) => asString(asObject(map)[key]).toLowerCase() === 'disabled');
+  return PROTECTING_KEYS.some(isDisabled);
+}
+
+/** The API requires `prune`. Where a manifest lacks it, or has a variable that is not known, pruning is assumed. */
+const prunes = (kustomization: RepoObject | undefined): boolean => kustomization?.spec.prune !== false;
+
+/** Whether the deletion of a Kustomization deletes what it has applied. */
+function deletesItsObjects(kustomization: RepoObject): boolean {
+  const { suspend, deletionPolicy = 'MirrorPrune' } = kustomization.spec;
+  if (suspend === true || deletionPolicy === 'Orphan') return false;
+  return deletionPolicy !== 'MirrorPrune' || prunes(kustomization);
+}
+
+function hasSameOwner({ appliedThrough: before }: RepoObject, { appliedThrough: after }: RepoObject): boolean {
+  // The root has another label once the checkout has the Kustomization that `flux bootstrap` writes.
+  return before.at(-1) === after.at(-1) || (before.length === 1 && after.length === 1);
+}
+
+const kustomizationsOf = (objects: ObjectIndex): Map<string, RepoObject> =>
+  new Map(objects.ofKind('Kustomization').map((kustomization) => [labelOf(kustomization), kustomization]));
+
+/**
+ * Returns a test for the objects of OLD. An object that moves to another Kustomization counts as deleted, because
+ * nothing makes the new owner apply it before the old one prunes it.
+ */
+export function pruningBetween(before: ObjectIndex, after: ObjectIndex): (object: RepoObject) => boolean {
+  const oldKustomizations = kustomizationsOf(before);
+  const newKustomizations = kustomizationsOf(after);
+
+  function isDeleted(object: RepoObject, appliedThrough: readonly string[]): boolean {
+    if (isProtected(object)) return false;
+    const owner = appliedThrough.at(-1) ?? '';
+    const oldOwner = appliedThrough.length > 1 ? oldKustomizations.get(owner) : undefined;
+    if (oldOwner && isDeleted(oldOwner, appliedThrough.slice(0, -1))) return deletesItsObjects(oldOwner);
+
+    const successor = after.find(object, object.group);
+    if (successor && hasSameOwner(object, successor)) return false;
+    // A Kustomization that has left Git without being deleted is not in NEW, and nothing tells what it would apply.
+    const isOrphaned = oldOwner !== undefined && !newKustomizations.has(owner);
+    return !isOrphaned && prunes(newKustomizations.get(owner));
+  }
+  return (object) => isDeleted(object, object.appliedThrough);
+}
