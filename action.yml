@@ -1,12 +1,15 @@
 name: flux-crds diff
-description: Comments on a pull request with its CRD changes, and the objects that they would prune or reject
+description: Comments on a pull request with its CRD changes, and the objects that they would prune, reject or delete
 inputs:
+  base:
+    description: The Git ref that the pull request is to be merged into. The checkout is compared with their merge base
+    default: ''
   old:
-    description: The checkout of the base branch
-    required: true
+    description: In place of base, a checkout from before the change
+    default: ''
   new:
-    description: The checkout of the pull request
-    required: true
+    description: The checkout of the pull request. With base, otherwise the workspace
+    default: ''
   path:
     description: The cluster's folder in both. Each path has a comment of its own
     default: ''
@@ -37,6 +40,7 @@ runs:
       run: node "$GITHUB_ACTION_PATH/action/main.mjs"
       shell: bash
       env:
+        INPUT_BASE: ${{ inputs.base }}
         INPUT_OLD: ${{ inputs.old }}
         INPUT_NEW: ${{ inputs.new }}
         INPUT_PATH: ${{ inputs.path }}

@@ -8,23 +8,25 @@ import { EXIT } from '../src/cli/exit-codes.ts';
 import { putComment } from './comment.mjs';
 
 const { INPUT_TOKEN: token, ...env } = process.env;
-const { INPUT_OLD: before, INPUT_NEW: after, INPUT_PATH: path = '', INPUT_ARGS: more = '' } = env;
+const { INPUT_BASE: base, INPUT_OLD: before, INPUT_NEW: after, INPUT_PATH: path = '', INPUT_ARGS: more = '' } = env;
 
 /** The runner obeys commands in the log, so no text of a chart or a checkout goes there. */
 const log = (line) => process.stdout.write(`${line}\n`);
 const quoted = (text) => text.slice(0, 2000).replaceAll('`', "'").trim();
 
 const failOn = (env.INPUT_FAIL_ON ?? '').toLowerCase().match(/[^\s,]+/g) ?? [];
-if (!before || !after || failOn.some((name) => !Object.hasOwn(EXIT, name))) {
-  log('::error::flux-crds needs the inputs old and new, and fail-on takes refused, error and changes');
+const hasCheckouts = base ? !before : before && after;
+if (!hasCheckouts || failOn.some((name) => !Object.hasOwn(EXIT, name))) {
+  log('::error::flux-crds needs the input base, or else old and new, and fail-on takes refused, error and changes');
   process.exit(EXIT.error);
 }
 
 const flags = [...(path ? [`--path=${path}`] : []), ...more.split('\n').map((line) => line.trim())].filter(Boolean);
+const checkouts = base ? [`--base=${base}`, '--', after || '.'] : ['--', before, after];
 const program = join(import.meta.dirname, '..', 'dist', 'flux-crds.js');
 const { status, stdout, stderr } = spawnSync(
   process.execPath,
-  [program, 'diff', ...flags, '--output=markdown', '--', before, after],
+  [program, 'diff', ...flags, '--output=markdown', ...checkouts],
   { env, encoding: 'utf8' },
 );
 const result = (stdout && Object.keys(EXIT).find((name) => EXIT[name] === status)) || 'error';

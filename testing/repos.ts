@@ -16,6 +16,16 @@ export const flux = (kind, name, spec, namespace = 'flux-system') => ({
   spec,
 });
 
+/** With this environment git commits, and reads none of the developer's configuration. */
+export const GIT_ENV = {
+  GIT_CONFIG_GLOBAL: '/dev/null',
+  GIT_CONFIG_NOSYSTEM: 'true',
+  GIT_AUTHOR_NAME: 'test',
+  GIT_AUTHOR_EMAIL: 'test@example.com',
+  GIT_COMMITTER_NAME: 'test',
+  GIT_COMMITTER_EMAIL: 'test@example.com',
+};
+
 export const CHECKOUT = { kind: 'GitRepository', name: 'flux-system' };
 
 export const kustomization = (name, path, more = {}) =>

@@ -5,8 +5,8 @@ import { json } from 'node:stream/consumers';
 import { load } from 'js-yaml';
 import { expect, onTestFinished, test } from 'vitest';
 import { chart, crd, text } from '../../testing/charts.ts';
-import { ROOT, run, scratch } from '../../testing/process.ts';
-import { chartAt, CHECKOUT, helmRelease, widget, writeBump } from '../../testing/repos.ts';
+import { must, ROOT, run, scratch } from '../../testing/process.ts';
+import { chartAt, CHECKOUT, GIT_ENV, helmRelease, widget, writeBump } from '../../testing/repos.ts';
 import { serve } from '../../testing/servers.ts';
 
 const action = load(readFileSync(join(ROOT, 'action.yml'), 'utf8'));
@@ -103,6 +103,15 @@ test('the Action keeps one comment for each path up to date', async () => {
   expect(await step(other)).toMatchObject({ code: 0, output: 'result=changes\n', writes: ['POST'] });
   expect(await step({ ...other, new: 'old' })).toMatchObject({ writes: ['PATCH'] });
   expect(github.comments).toHaveLength(102);
+
+  const git = (...args) => must('git', ['-C', join(folder, 'new'), ...args], { env: GIT_ENV });
+  await git('init', '--initial-branch=main');
+  await git('commit', '--allow-empty', '--message=Start');
+  expect(await step({ base: 'main', old: '', token: '' })).toMatchObject({ code: 3, output: 'result=refused\n' });
+  expect(await step({ base: 'main', token: '' })).toMatchObject({
+    code: 2,
+    stdout: expect.stringMatching(/input base/),
+  });
 
   github.refusal = 403;
   const fork = await step(other);

@@ -4,7 +4,7 @@ import { versionIn } from '../crd/versions.ts';
 import { asObject, type JsonObject } from '../json.ts';
 import { keyOf } from '../kube/objects.ts';
 import type { CrdPair } from '../plan/crd-pair.ts';
-import type { ObjectIndex, RepoObject } from '../repo/objects.ts';
+import { isSkippedByFlux, type ObjectIndex, type RepoObject } from '../repo/objects.ts';
 import { unknownPaths, restoreVariables } from '../repo/unknown.ts';
 import { listOf } from '../report/wording.ts';
 import { newManifestProblems, type ManifestProblem } from '../validate/manifest-problems.ts';
@@ -18,6 +18,9 @@ const namespaceOf = ({ namespace }: RepoObject, { scope }: CrdSpec): string => (
 const nameOf = (object: RepoObject, crd: CrdSpec): string =>
   restoreVariables(keyOf({ namespace: namespaceOf(object, crd), name: object.name }));
 
+const appliedObjectsOf = (objectIndex: ObjectIndex, { names, group }: CrdSpec): RepoObject[] =>
+  objectIndex.ofKind(names.kind, group).filter((object) => !isSkippedByFlux(object));
+
 /** Whether a path of a schema, without its version, is at or above this path of an object. */
 function leadsTo(schemaPath: string, objectPath: string): boolean {
   const [first = '', ...rest] = schemaPath.split('.*');
@@ -30,7 +33,7 @@ function leadsTo(schemaPath: string, objectPath: string): boolean {
 
 /** The checkout's objects of a CRD, as the cluster would hold them. */
 export const manifestsOf = (objectIndex: ObjectIndex, crd: CrdSpec): JsonObject[] =>
-  objectIndex.ofKind(crd.names.kind, crd.group).map((object) => ({
+  appliedObjectsOf(objectIndex, crd).map((object) => ({
     ...object.body,
     metadata: {
       ...asObject(object.body.metadata),
@@ -41,7 +44,7 @@ export const manifestsOf = (objectIndex: ObjectIndex, crd: CrdSpec): JsonObject[
 
 /** The checkout's objects that go when their CRD is deleted. */
 export const deletedObjects = (crd: CrdSpec, objectIndex: ObjectIndex): ObjectView[] =>
-  objectIndex.ofKind(crd.names.kind, crd.group).map((object) => ({
+  appliedObjectsOf(objectIndex, crd).map((object) => ({
     object: nameOf(object, crd),
     kind: object.kind,
     file: object.file,
@@ -81,7 +84,7 @@ export function affectedObjects(
 ): { objects: ObjectView[]; notes: string[] } {
   const objects: ObjectView[] = [];
   const unchecked: { note: string; name: string }[] = [];
-  const candidates = live && diffToChart.same ? [] : objectIndex.ofKind(spec.names.kind, spec.group);
+  const candidates = live && diffToChart.same ? [] : appliedObjectsOf(objectIndex, spec);
   for (const [version, objectsInVersion] of Map.groupBy(candidates, ({ body }) => versionIn(body))) {
     const problemsOf = newManifestProblems(version, [live?.spec, spec], diffToChart.inspections);
     for (const object of objectsInVersion) {

@@ -6,6 +6,8 @@ export interface DiffView {
   readonly result: CommandResult;
   /** The releases that changed. */
   readonly releases: readonly ReleaseView[];
+  /** The Kustomizations whose own CRDs changed, or that changed and could not be compared. */
+  readonly kustomizations: readonly KustomizationView[];
   /** The number of releases that did not change. Null when two charts are compared. */
   readonly unchanged: number | null;
   /** The other parts of the checkouts that could not be read or known. `error` is true if NEW has broken the part. */
@@ -18,10 +20,18 @@ export interface ReleaseView extends Pick<PlanView, 'release' | 'result' | 'crds
   /** False if some or all of the release's CRDs could not be compared. `notes` says why. */
   readonly compared: boolean;
   readonly objects: readonly ObjectView[];
-  /** The templated CRDs that Helm would delete. */
+  /** The CRDs that Helm or kustomize-controller would delete. */
   readonly deleted: readonly string[];
   readonly notes: readonly string[];
 }
+
+export interface KustomizationView extends Omit<ReleaseView, 'release'> {
+  /** `NAMESPACE/NAME`, or `the folder PATH` for a cluster's folder that no Kustomization in the checkout applies. */
+  readonly kustomization: string;
+}
+
+/** What brings CRDs into a cluster. */
+export type OwnerView = ReleaseView | KustomizationView;
 
 /** An object in the checkout that the change would prune, reject or delete. */
 export interface ObjectView {

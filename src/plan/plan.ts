@@ -98,12 +98,13 @@ function overwrittenByFluxOf(
   return [...new Set([...excluded, ...crds.filter(isWithheld)].map(({ name }) => name))];
 }
 
+export const withPaths = (changes: readonly Change[] = []): PlannedChange[] =>
+  changes.map((change) => ({ ...change, path: formatChangePath(change), depth: change.path.length }));
+
 function summarize(crd: JudgedCrd, facts: Facts, intent: Intent): PlannedCrd {
   const { name, templated, verdict, owner, digest, copy, live, content, validity, objects } = crd;
   const { isWidened = false, retiring = [], onlyUnserves = false } = content ?? {};
   const putsFieldsBack = isPuttingFieldsBack(crd);
-  const withPaths = (changes: readonly Change[] = []): PlannedChange[] =>
-    changes.map((change) => ({ ...change, path: formatChangePath(change), depth: change.path.length }));
   return {
     name,
     templated,

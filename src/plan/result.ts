@@ -1,4 +1,5 @@
 // Sums a plan up as the result of a CLI command, from which the exit code follows.
+import type { CrdPair } from './crd-pair.ts';
 import type { Decision } from './decision.ts';
 import type { Failure } from './facts.ts';
 import type { Plan, PlannedCrd } from './plan.ts';
@@ -33,6 +34,19 @@ export function actionOf({ verdict, same, exists, pending, kept, templated, isWi
     case 'unchecked':
       return 'refused';
   }
+}
+
+/** What becomes of a CRD that a Kustomization applies, given how many known objects it would prune or reject. */
+export function unguardedActionOf({ live, diffToChart }: CrdPair, affectedObjects: number): CrdAction {
+  if (!live) return 'create';
+  if (affectedObjects > 0 || diffToChart.storedVersionsRemoved.length > 0) return 'refused';
+  return diffToChart.same ? 'unchanged' : 'upgrade';
+}
+
+/** A change that could not be compared is never `unchanged`. */
+export function unguardedResultOf(actions: readonly CrdAction[], isAllCompared: boolean): CommandResult {
+  if (actions.includes('refused')) return 'refused';
+  return isAllCompared && actions.every((action) => action === 'unchanged') ? 'unchanged' : 'changes';
 }
 
 /** Without a plan nothing was compared, which is never `unchanged`. */

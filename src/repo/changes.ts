@@ -1,14 +1,14 @@
-import { existsSync, statSync } from 'node:fs';
 import { isAbsolute, join, relative } from 'node:path';
 import { InputError, messageOf } from '../errors.ts';
 import { readProblemOf, readCheckout, type Checkout, type ReadProblem, type ReadOptions } from './checkout.ts';
-import { ObjectIndex, labelOf } from './objects.ts';
+import { isCrd, isFluxObject, labelOf, ObjectIndex, type RepoObject } from './objects.ts';
+import { changedKustomizations, type ChangedKustomization } from './kustomization-changes.ts';
 import { pruningBetween } from './pruning.ts';
 import { releasesOf, type ReleaseInputs, type RepoRelease } from './releases.ts';
 import { Sources } from './sources.ts';
 import { fromFolder, listCheckout, Tree } from './tree.ts';
 
-// Finds the HelmReleases whose CRDs may differ between two checkouts, which are called OLD and NEW.
+// Finds the HelmReleases and Kustomizations whose CRDs may differ between two checkouts, which are called OLD and NEW.
 
 /** A release whose CRDs may differ. An added release has no `before`, and a removed one has no `after`. */
 export interface ChangedRelease {
@@ -23,6 +23,7 @@ export interface ChangedRelease {
 
 export interface Changes {
   readonly releases: readonly ChangedRelease[];
+  readonly kustomizations: readonly ChangedKustomization[];
   /** The number of releases that did not change. */
   readonly unchanged: number;
   /** The objects of NEW. */
@@ -45,6 +46,7 @@ const emptyCheckout = (problems: readonly ReadProblem[]): Checkout => ({
   objectIndex: new ObjectIndex(),
   sources: new Sources(new Tree(new Map()), []),
   problems,
+  remoteBases: new Map(),
   unread: new Set(problems.map(({ subject }) => subject)),
 });
 
@@ -99,6 +101,12 @@ export async function changesBetween(
       throw new InputError(`${join(newRoot, path)}: ${messageOf(error)}${error instanceof InputError ? hint : ''}`);
     }),
   ]);
+  const isOfInterest = (object: RepoObject): boolean =>
+    isFluxObject(object) || (givenPath === undefined && isCrd(object));
+  if (
+    [before, after].every(({ objectIndex, problems }) => problems.length === 0 && !objectIndex.all().some(isOfInterest))
+  )
+    throw new InputError(`${join(newRoot, path)} has nothing of Flux's. Name the cluster's folder with --path`);
   const oldReleases = await releasesOf(before);
   const newReleases = await releasesOf(after);
 
@@ -123,9 +131,6 @@ export async function changesBetween(
     };
   });
   const problems = otherProblems(before, after, [...unchanged.values()]);
-  return { releases, unchanged: unchanged.size, objectIndex: after.objectIndex, problems };
+  const kustomizations = changedKustomizations(before, after, isPruned);
+  return { releases, kustomizations, unchanged: unchanged.size, objectIndex: after.objectIndex, problems };
 }
-
-/** A folder counts as a checkout unless it has a Chart.yaml. With `--path`, every folder does. */
-export const isCheckout = (folder: string, hasPath: boolean): boolean =>
-  existsSync(folder) && statSync(folder).isDirectory() && (hasPath || !existsSync(join(folder, 'Chart.yaml')));

@@ -5,7 +5,15 @@ import { asObject, asString, digestOf, type JsonObject } from '../json.ts';
 import { parseBuiltObject, type KustomizeBuilder, type BuiltObject } from './build.ts';
 import { SECRET_MAKERS } from './config-data.ts';
 import { MAX_CHECKOUT_BYTES, MAX_KUSTOMIZATIONS, MAX_NESTING } from './limits.ts';
-import { ObjectIndex, isFluxKind, labelOf, readReference, repoObject, type RepoObject } from './objects.ts';
+import {
+  ObjectIndex,
+  isFluxKind,
+  labelOf,
+  misspeltKindOf,
+  readReference,
+  repoObject,
+  type RepoObject,
+} from './objects.ts';
 import { postBuildOf } from './post-build.ts';
 import { Sources } from './sources.ts';
 import { Stager, type StagedFolder } from './staging.ts';
@@ -32,6 +40,8 @@ export interface Checkout {
   readonly problems: readonly ReadProblem[];
   /** The labels of the Kustomizations that could not be built, and whose objects are therefore missing. */
   readonly unread: ReadonlySet<string>;
+  /** The URLs that a Kustomization was built without, by its label. */
+  readonly remoteBases: ReadonlyMap<string, readonly string[]>;
 }
 
 export interface ReadOptions {
@@ -104,6 +114,7 @@ class KustomizationWalk implements Checkout {
   readonly objectIndex = new ObjectIndex();
   readonly problems: ReadProblem[] = [];
   readonly unread = new Set<string>();
+  readonly remoteBases = new Map<string, readonly string[]>();
   readonly sources: Sources;
   readonly #options: ReadOptions;
   readonly #stage: Stage;
@@ -150,13 +161,17 @@ class KustomizationWalk implements Checkout {
       const built = await builder.build(staged);
       const { variables, unknownReasons } = postBuildOf(kustomization, this.#known, this.#options.variables);
       const remoteBases = staged.remoteBases.map((url) => `${url} is remote, and is not fetched`);
+      if (remoteBases.length > 0) this.remoteBases.set(subject, staged.remoteBases);
       for (const reason of [...remoteBases, ...unknownReasons])
         this.problems.push(readProblemOf(subject, new UnknowableError(reason)));
       return built.map((item) => {
         builder.checkDeadline();
         const { body, bytes } = afterBuild(item, variables, spec);
         this.#countBytes(bytes, item.file);
-        return repoObject(body, item.file, [...appliedThrough, subject]);
+        const object = repoObject(body, item.file, [...appliedThrough, subject]);
+        const meant = misspeltKindOf(object);
+        if (meant) throw new InputError(`${item.file}: kind ${object.kind} must be spelled ${meant}`);
+        return object;
       });
     } catch (error) {
       this.problems.push(readProblemOf(subject, error));

@@ -54,6 +54,30 @@ export function readReference(referrer: ObjectReference, value: Json | undefined
 export const isFluxKind = (object: RepoObject, kind: string): boolean =>
   object.kind === kind && object.group === own(FLUX_GROUPS, kind);
 
+/** Tells whether an object is for Flux or for the Flux Operator. */
+export const isFluxObject = ({ group }: RepoObject): boolean => /\.fluxcd\.io$|^fluxcd\.controlplane\.io$/.test(group);
+
+export const isCrd = ({ group, kind }: RepoObject): boolean =>
+  group === 'apiextensions.k8s.io' && kind === 'CustomResourceDefinition';
+
+/** Returns the kind that was meant, if an object in an API group of Flux's has it in another letter case. */
+export const misspeltKindOf = ({ group, kind }: RepoObject): string | undefined =>
+  Object.keys(FLUX_GROUPS).find(
+    (known) => FLUX_GROUPS[known] === group && known !== kind && known.toLowerCase() === kind.toLowerCase(),
+  );
+
+/** kustomize-controller applies no object that has one of these settings, as an annotation or a label. */
+export function isSkippedByFlux({ body }: RepoObject): boolean {
+  return hasFluxSetting(body, 'ssa', 'ignore') || hasFluxSetting(body, 'reconcile', 'disabled');
+}
+
+/** Reads one of kustomize-controller's settings on an object, whose value may be in any letter case. */
+export function hasFluxSetting(body: JsonObject, name: string, value: string): boolean {
+  const { labels, annotations } = asObject(body.metadata);
+  const key = `kustomize.toolkit.fluxcd.io/${name}`;
+  return [labels, annotations].some((map) => asString(asObject(map)[key]).toLowerCase() === value);
+}
+
 /** The objects of one cluster, by kind and name. Of two objects with the same name, the one added later is kept. */
 export class ObjectIndex {
   readonly #kinds = new Map<string, Map<string, RepoObject>>();
@@ -66,6 +90,10 @@ export class ObjectIndex {
   /** The group may be left out for a kind of Flux or of the core API. */
   ofKind(kind: string, group = own(FLUX_GROUPS, kind) ?? ''): RepoObject[] {
     return [...(this.#kinds.get(`${group}/${kind}`)?.values() ?? [])];
+  }
+
+  all(): RepoObject[] {
+    return [...this.#kinds.values()].flatMap((objects) => [...objects.values()]);
   }
 
   find(reference: ObjectReference, group = own(FLUX_GROUPS, reference.kind) ?? ''): RepoObject | undefined {

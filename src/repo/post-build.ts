@@ -36,7 +36,11 @@ export function postBuildOf(
     // A variable that nothing defines is empty, unless a ConfigMap or Secret that the checkout lacks may define it.
     return given.get(name) ?? (value === undefined && !lacksSource ? '' : undefined);
   };
-  const fluxSubstitutes = known.size + given.size > 0 || lacksSource || substituteStrategy === 'Always';
+  const fluxSubstitutes =
+    known.size > 0 ||
+    (given.size > 0 && spec.postBuild !== undefined) ||
+    lacksSource ||
+    substituteStrategy === 'Always';
   return {
     variables: fluxSubstitutes ? variables : undefined,
     unknownReasons: sources.flatMap(({ unknownReason }) =>

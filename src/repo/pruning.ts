@@ -1,17 +1,10 @@
 // Tells which objects of OLD kustomize-controller deletes when it applies NEW. The rules are those of `prune` and
 // `finalizerShouldDeleteResources` in its internal/controller/kustomization_controller.go.
-import { asObject, asString } from '../json.ts';
-import { labelOf, type ObjectIndex, type RepoObject } from './objects.ts';
-
-const PROTECTING_KEYS = ['kustomize.toolkit.fluxcd.io/prune', 'kustomize.toolkit.fluxcd.io/reconcile'];
+import { hasFluxSetting, isSkippedByFlux, labelOf, type ObjectIndex, type RepoObject } from './objects.ts';
 
 /** Flux goes by the live object, so protection that comes with NEW is too late. */
-function isProtected({ body }: RepoObject): boolean {
-  const { labels, annotations } = asObject(body.metadata);
-  const isDisabled = (key: string): boolean =>
-    [labels, annotations].some((map) => asString(asObject(map)[key]).toLowerCase() === 'disabled');
-  return PROTECTING_KEYS.some(isDisabled);
-}
+const isProtected = (object: RepoObject): boolean =>
+  hasFluxSetting(object.body, 'prune', 'disabled') || isSkippedByFlux(object);
 
 /** The API requires `prune`. Where a manifest lacks it, or has a variable that is not known, pruning is assumed. */
 const prunes = (kustomization: RepoObject | undefined): boolean => kustomization?.spec.prune !== false;

@@ -2,7 +2,7 @@
 import type { ChangeKind } from '../crd/diff.ts';
 import type { ViolationCount } from '../crd/violation-counts.ts';
 import type { LeftOut } from '../plan/facts.ts';
-import type { Plan, PlannedCrd } from '../plan/plan.ts';
+import type { Plan, PlannedChange, PlannedCrd } from '../plan/plan.ts';
 import { actionOf, resultOf, type CommandResult, type CrdAction } from '../plan/result.ts';
 import { holdOf, type Outcome } from './outcome.ts';
 import { counted, describeRefusal, describeSkip, describeValidity, listOf, risksOf } from './wording.ts';
@@ -62,10 +62,15 @@ function reasonOf(crd: PlannedCrd, { intent, kind }: Plan): string {
   }
 }
 
-function viewOf(crd: PlannedCrd, plan: Plan): CrdView {
-  const { name, templated, changes, verdict, validity } = crd;
+/** The paths that the changes add and remove. */
+export function pathsOf(changes: readonly PlannedChange[]): Pick<CrdView, 'added' | 'removed'> {
   const paths = (...kinds: ChangeKind[]): string[] =>
     [...new Set(changes.filter(({ kind }) => kinds.includes(kind)).map(({ path }) => path))].sort();
+  return { added: paths('added', 'declared'), removed: paths('removed', 'pruned', 'unserved') };
+}
+
+function viewOf(crd: PlannedCrd, plan: Plan): CrdView {
+  const { name, templated, changes, verdict, validity } = crd;
   const refusals = verdict.action === 'refuse' ? verdict.refusals : crd.kept;
   const losses =
     'losses' in verdict
@@ -78,8 +83,7 @@ function viewOf(crd: PlannedCrd, plan: Plan): CrdView {
     action,
     reason: reasonOf(crd, plan),
     templated,
-    added: paths('added', 'declared'),
-    removed: paths('removed', 'pruned', 'unserved'),
+    ...pathsOf(changes),
     risks: action === 'upgrade' ? [...validationFailure, ...risksOf(crd)] : [],
     invalid: validity && 'findings' in validity ? validity.findings : [],
     atRisk: losses.map(({ path, count, objects, exemption }) => ({

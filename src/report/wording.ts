@@ -184,12 +184,16 @@ export const removalsOf = ({ changesNow }: PlannedCrd): string[] =>
 /** Everything that an upgrade removes or tightens in the end, whether or not an object is affected, the worst first. */
 export function risksOf(crd: PlannedCrd): string[] {
   const losses = lossesOf(crd);
+  const others = crd.changes.filter((change) => !losses.some(({ path }) => path === change.path));
+  return [...losses.map(describeLoss), ...describeChanges(others)];
+}
+
+/** Describes the changes that are worth a look, with those that take something away first. */
+export function describeChanges(changes: readonly PlannedChange[]): string[] {
   const severity = ({ kind }: PlannedChange): number =>
     Number(kind === 'removed' || kind === 'unserved' || kind === 'retyped' || kind === 'pruned');
-  const changes = crd.changes
-    .filter((change) => !losses.some(({ path }) => path === change.path))
-    .toSorted((a, b) => severity(b) - severity(a) || a.depth - b.depth);
-  return [...losses.map(describeLoss), ...changes.flatMap((change) => describeChange(change) ?? [])];
+  const sorted = changes.toSorted((a, b) => severity(b) - severity(a) || a.depth - b.depth);
+  return sorted.flatMap((change) => describeChange(change) ?? []);
 }
 
 export function describeSkip({ verdict, owner }: PlannedCrd, policy: string): string {

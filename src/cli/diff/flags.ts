@@ -12,8 +12,9 @@ export function defineDiff(program: Command): void {
   program
     .command('diff')
     .description('compare the CRDs of two charts, or of two checkouts of a Flux repo, without a cluster')
-    .argument('<old>', 'a checkout, or a chart: an archive, a folder or an oci:// reference')
-    .argument('<new>', 'the same, after the change')
+    .argument('[old]', 'a checkout, a file or folder of CRDs, or a chart: an archive, a folder or an oci:// reference')
+    .argument('[new]', 'the same, after the change')
+    .option('--base <ref>', 'compare the working tree with its merge base with this Git ref, in place of OLD and NEW')
     .option(
       '--path <folder>',
       "the cluster's folder in the checkouts; otherwise the only one in clusters/, or the root",
@@ -36,7 +37,7 @@ export function defineDiff(program: Command): void {
     .addOption(helmBinary())
     .addOption(kustomizeBinary())
     .addOption(output('table', 'markdown', 'json'))
-    .action(async (before: string, after: string, flags: DiffFlags) =>
-      (await import('./command.ts')).diff([before, after], flags),
+    .action(async (before: string | undefined, after: string | undefined, flags: DiffFlags) =>
+      (await import('./command.ts')).diff(before, after, flags),
     );
 }

@@ -29,6 +29,7 @@ function viewOf(text, releases, crds, lines) {
   };
   return diffView({
     releases: many(releases, (release) => ({ release, ...common })),
+    kustomizations: [],
     unchanged: 0,
     notFollowed: many(lines, (message) => ({ subject: text, message, error: true })),
   });

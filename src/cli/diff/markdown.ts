@@ -1,7 +1,7 @@
 import { counted } from '../../report/wording.ts';
-import { worstFirst, capped, changeLines, notFollowedLines, notableCrds, objectLine } from './view.ts';
+import { ownersOf, capped, changeLines, notFollowedLines, notableCrds, objectLine } from './view.ts';
 import { titleOf, unexplainedHold, unknownLines, verdictOf } from './view.ts';
-import type { DiffView, ReleaseView } from '../../diff/types.ts';
+import type { DiffView, OwnerView } from '../../diff/types.ts';
 
 // Writes a diff as a pull-request comment. Text from a chart or a checkout appears only inside code, where it cannot
 // format anything, add a link or mention anyone.
@@ -54,53 +54,53 @@ function blocksThatFit(blocks: readonly string[][], maxBytes: number): { lines: 
 
 const textList = (lines: readonly string[]): string[] => fence('text', capped(lines, MAX_LIST_LINES));
 
-function crdBlock(crd: ReleaseView['crds'][number]): string[] {
+function crdBlock(crd: OwnerView['crds'][number]): string[] {
   const changes = changeLines(crd).flatMap((lines) => capped(lines, MAX_LIST_LINES));
   return [`${code(crd.name)}: **${crd.action}**${crd.reason && ` ${code(crd.reason)}`}`, '', ...fence('diff', changes)];
 }
 
 /** Says what a release's folded section holds, as in `1 refused, 3 upgrade, 2 notes`. */
-function summaryOf(release: ReleaseView): string {
-  const byAction = Map.groupBy(notableCrds(release), ({ action }) => action);
+function summaryOf(owner: OwnerView): string {
+  const byAction = Map.groupBy(notableCrds(owner), ({ action }) => action);
   const counts = [...byAction].map(([action, crds]) => `${crds.length} ${action}`).sort();
-  if (release.notes.length > 0) counts.push(counted(release.notes.length, 'note'));
-  return counts.join(', ') || counted(release.objects.length, 'object');
+  if (owner.notes.length > 0) counts.push(counted(owner.notes.length, 'note'));
+  return counts.join(', ') || counted(owner.objects.length, 'object');
 }
 
-function releaseSection(release: ReleaseView): string[] {
-  const refusedFirst = notableCrds(release).toSorted(
+function ownerSection(owner: OwnerView): string[] {
+  const refusedFirst = notableCrds(owner).toSorted(
     (a, b) => Number(b.action === 'refused') - Number(a.action === 'refused'),
   );
   const crds = blocksThatFit(refusedFirst.map(crdBlock), MAX_CRD_BYTES_PER_RELEASE);
   const lines = [
-    ...textList(release.objects.map(objectLine)),
+    ...textList(owner.objects.map(objectLine)),
     ...crds.lines,
     ...(crds.leftOut > 0 ? [`And ${counted(crds.leftOut, 'more CRD')}. \`-o json\` has all.`, ''] : []),
-    ...textList(release.notes),
+    ...textList(owner.notes),
   ];
-  if (lines.length > 0) return folded(`${htmlCode(titleOf(release))}: ${summaryOf(release)}`, lines);
-  return release.compared ? [`${code(titleOf(release))}: no CRD changes`, ''] : [];
+  if (lines.length > 0) return folded(`${htmlCode(titleOf(owner))}: ${summaryOf(owner)}`, lines);
+  return owner.compared ? [`${code(titleOf(owner))}: no CRD changes`, ''] : [];
 }
 
 /** The verdict and its first causes, which a reviewer must see without unfolding anything. */
 function headline(view: DiffView): string[] {
-  const releases = worstFirst(view.releases);
+  const owners = ownersOf(view);
   const causes = [
-    ...releases.flatMap(({ objects }) =>
+    ...owners.flatMap(({ objects }) =>
       objects.map(
         ({ file, kind, object, message }) => `- ${code(`${kind} ${object}`)} in ${code(file)}: ${code(message)}`,
       ),
     ),
-    ...releases.flatMap(({ crds, objects }) =>
+    ...owners.flatMap(({ crds, objects }) =>
       crds
         .filter(({ action }) => action === 'refused' && objects.length === 0)
         .map(({ name, reason }) => `- ${code(name)}: ${code(reason)}`),
     ),
-    ...releases.flatMap(unexplainedHold).map((hold) => `- ${code(hold)}`),
-    ...releases.flatMap(({ deleted }) => deleted.map((name) => `- ${code(name)} may be deleted with its objects`)),
-    ...releases
+    ...owners.flatMap(unexplainedHold).map((hold) => `- ${code(hold)}`),
+    ...owners.flatMap(({ deleted }) => deleted.map((name) => `- ${code(name)} may be deleted with its objects`)),
+    ...owners
       .filter(({ compared }) => !compared)
-      .map((release) => `- ${code(titleOf(release))}: ${code(release.notes[0] ?? '')}`),
+      .map((owner) => `- ${code(titleOf(owner))}: ${code(owner.notes[0] ?? '')}`),
     ...view.notFollowed
       .filter(({ error }) => error)
       .map(({ subject, message }) => `- ${code(subject)}: ${code(message)}`),
@@ -112,7 +112,7 @@ function headline(view: DiffView): string[] {
 
 export function diffMarkdown(view: DiffView): string[] {
   const head = headline(view);
-  const sections = worstFirst(view.releases).map(releaseSection);
+  const sections = ownersOf(view).map(ownerSection);
   const notFollowed = notFollowedLines(view);
   if (notFollowed.length > 0) sections.push(folded(`Not followed: ${notFollowed.length}`, textList(notFollowed)));
   const { lines, leftOut } = blocksThatFit(sections, MAX_COMMENT_BYTES - bytesOf(head));

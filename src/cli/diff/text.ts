@@ -1,5 +1,5 @@
 import {
-  worstFirst,
+  ownersOf,
   capped,
   changeLines,
   notFollowedLines,
@@ -10,7 +10,7 @@ import {
   unknownLines,
   verdictOf,
 } from './view.ts';
-import type { DiffView, ReleaseView } from '../../diff/types.ts';
+import type { DiffView, OwnerView } from '../../diff/types.ts';
 import { table } from '../terminal.ts';
 
 // Writes a diff for the terminal. The worst release and the verdict come last, where they stay on the screen.
@@ -22,11 +22,11 @@ const indented = (lines: readonly string[]): string[] => lines.map((line) => lin
 const section = (title: string, lines: readonly string[]): string[] =>
   lines.length > 0 ? [title, ...indented(lines), ''] : [];
 
-function releaseText(release: ReleaseView): string[] {
-  const crds = notableCrds(release);
+function ownerText(owner: OwnerView): string[] {
+  const crds = notableCrds(owner);
   const rows = crds.map(({ name, action, reason }) => [name, action, reason]);
   const objectLines = (isDeleted: boolean): readonly string[] =>
-    capped(release.objects.filter(({ deleted = false }) => deleted === isDeleted).map(objectLine), MAX_OBJECTS);
+    capped(owner.objects.filter(({ deleted = false }) => deleted === isDeleted).map(objectLine), MAX_OBJECTS);
   const body = [
     ...(rows.length > 0 ? [...table([['NAME', 'ACTION', 'REASON'], ...rows]), ''] : []),
     ...crds.flatMap((crd) =>
@@ -37,13 +37,13 @@ function releaseText(release: ReleaseView): string[] {
     ),
     ...section('Objects that would be deleted', objectLines(true)),
     ...section('Objects that would be pruned or rejected', objectLines(false)),
-    ...section('Notes', capped([...unexplainedHold(release), ...release.notes], MAX_LIST_LINES)),
+    ...section('Notes', capped([...unexplainedHold(owner), ...owner.notes], MAX_LIST_LINES)),
   ];
-  return body.length > 0 ? [titleOf(release), ...indented(body)] : [`${titleOf(release)}: no CRD changes`, ''];
+  return body.length > 0 ? [titleOf(owner), ...indented(body)] : [`${titleOf(owner)}: no CRD changes`, ''];
 }
 
 export const diffText = (view: DiffView): string[] => [
-  ...worstFirst(view.releases).toReversed().flatMap(releaseText),
+  ...ownersOf(view).toReversed().flatMap(ownerText),
   ...section('Not followed', capped(notFollowedLines(view), MAX_LIST_LINES)),
   ...unknownLines(view),
   verdictOf(view),

@@ -1,37 +1,39 @@
 // The wording that the text and the Markdown form of a diff share.
-import type { DiffView, ObjectView, ReleaseView } from '../../diff/types.ts';
+import type { DiffView, ObjectView, OwnerView } from '../../diff/types.ts';
 import { byWorstResult, worstResult } from '../../plan/result.ts';
 import type { PlanView } from '../../report/plan-view.ts';
 import { counted, listOf } from '../../report/wording.ts';
 
-export const worstFirst = (releases: readonly ReleaseView[]): ReleaseView[] => releases.toSorted(byWorstResult);
+/** The releases and Kustomizations of a diff, the worst first. */
+export const ownersOf = ({ releases, kustomizations }: Omit<DiffView, 'result'>): OwnerView[] =>
+  [...releases, ...kustomizations].sort(byWorstResult);
 
 export function diffView(view: Omit<DiffView, 'result'>): DiffView {
   const hasError = view.notFollowed.some(({ error }) => error);
   return {
-    result: worstResult([...view.releases.map(({ result }) => result), hasError ? 'error' : 'unchanged']),
+    result: worstResult([...ownersOf(view).map(({ result }) => result), hasError ? 'error' : 'unchanged']),
     ...view,
   };
 }
 
 /** The hold of a release, where no refused CRD shows its cause already. */
-export const unexplainedHold = ({ held, crds }: ReleaseView): string[] =>
+export const unexplainedHold = ({ held, crds }: OwnerView): string[] =>
   held && !crds.some(({ action }) => action === 'refused') ? [`The sidecar would hold this release. ${held}`] : [];
 
 /** Says what only a cluster could tell. The sentence holds no text from a chart or a checkout. */
-export function unknownLines({ releases }: DiffView): string[] {
-  const unknown = [...new Set(releases.flatMap((release) => release.unknown))].sort();
+export function unknownLines(view: DiffView): string[] {
+  const unknown = [...new Set(ownersOf(view).flatMap((owner) => owner.unknown))].sort();
   return unknown.length > 0 ? [`Not known without a cluster: ${unknown.join('; ')}.`, ''] : [];
 }
 
 /** Sums up the diff. The verdict holds no text from a chart or a checkout, so it needs no escaping. */
-export function verdictOf({ result, releases, unchanged, notFollowed }: DiffView): string {
+export function verdictOf(view: DiffView): string {
+  const { result, releases, kustomizations, unchanged, notFollowed } = view;
+  const owners = ownersOf(view);
   const countCrds = (action: string): number =>
-    releases.flatMap(({ crds }) => crds).filter((crd) => crd.action === action).length;
+    owners.flatMap(({ crds }) => crds).filter((crd) => crd.action === action).length;
   const countObjects = (isDeleted: boolean): number => {
-    const objects = releases
-      .flatMap((release) => release.objects)
-      .filter(({ deleted = false }) => deleted === isDeleted);
+    const objects = owners.flatMap((owner) => owner.objects).filter(({ deleted = false }) => deleted === isDeleted);
     return new Set(objects.map(({ kind, object }) => `${kind} ${object}`)).size;
   };
   const parts: [count: number, noun: string, verb: string][] = [
@@ -40,9 +42,11 @@ export function verdictOf({ result, releases, unchanged, notFollowed }: DiffView
     [releases.flatMap(unexplainedHold).length, 'release', 'would be held'],
     [countCrds('refused'), 'CRD change', 'would be refused'],
     [releases.flatMap(({ deleted }) => deleted).length, 'CRD', 'may be deleted by Helm'],
+    [kustomizations.flatMap(({ deleted }) => deleted).length, 'CRD', 'would be pruned'],
     [countCrds('upgrade'), 'CRD', 'would be upgraded'],
     [countCrds('create'), 'CRD', 'would be created'],
     [releases.filter(({ compared }) => !compared).length, 'release', 'could not be compared in full'],
+    [kustomizations.filter(({ compared }) => !compared).length, 'changed Kustomization', 'not compared'],
     [notFollowed.filter(({ error }) => error).length, 'Kustomization', 'could not be built'],
   ];
   const facts = parts.flatMap(([count, noun, verb]) => (count > 0 ? [`${counted(count, noun)} ${verb}`] : []));
@@ -54,7 +58,7 @@ export function verdictOf({ result, releases, unchanged, notFollowed }: DiffView
 
 const chartLabel = ({ name, version }: NonNullable<PlanView['chart']>): string => `${name} ${version}`;
 
-function describeChartChange({ from, to, compared }: ReleaseView): string {
+function describeChartChange({ from, to, compared }: OwnerView): string {
   if (from && to) {
     if (chartLabel(from) === chartLabel(to)) return chartLabel(to);
     return `${chartLabel(from)} to ${from.name === to.name ? to.version : chartLabel(to)}`;
@@ -64,12 +68,14 @@ function describeChartChange({ from, to, compared }: ReleaseView): string {
   return compared ? '' : 'not compared';
 }
 
-/** Returns a release's heading, as in `shop/app: app 1.0.0 to 2.0.0`. */
-export const titleOf = (view: ReleaseView): string =>
-  [view.release, describeChartChange(view)].filter(Boolean).join(': ');
+/** Returns a heading, as in `shop/app: app 1.0.0 to 2.0.0`. */
+export function titleOf(view: OwnerView): string {
+  const name = 'release' in view ? view.release : view.kustomization.replace(/^(?!the folder )/, 'Kustomization ');
+  return [name, describeChartChange(view)].filter(Boolean).join(': ');
+}
 
 /** Leaves out the CRDs that are unchanged, and the skipped ones in which no field comes or goes. */
-export const notableCrds = ({ crds }: ReleaseView): PlanView['crds'] =>
+export const notableCrds = ({ crds }: OwnerView): PlanView['crds'] =>
   crds.filter(
     ({ action, added, removed }) =>
       action !== 'unchanged' && (action !== 'skipped' || added.length + removed.length > 0),

@@ -1,0 +1,164 @@
+// The CRDs that Kustomizations apply, and the changes that `diff` cannot look into.
+import { mkdtempSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, describe, expect, test } from 'vitest';
+import { crd, text, version, yaml } from '../../testing/charts.ts';
+import { cli, scratch } from '../../testing/process.ts';
+import { core, flux, helmRelease, kustomization, widget, writeRepo } from '../../testing/repos.ts';
+import { COLOURED, PLAIN } from '../../testing/shared-world.ts';
+
+const NAME = 'widgets.shop.example.com';
+const NOWHERE = 'http://127.0.0.1:1';
+const widgets = (fields = COLOURED, more?) => crd('Widget', 'shop.example.com', fields, more);
+const painted = widget('painted', { colour: 'red' });
+const annotated = (object, name, value) => ({
+  ...object,
+  metadata: { ...object.metadata, annotations: { [`kustomize.toolkit.fluxcd.io/${name}`]: value } },
+});
+
+const home = scratch();
+afterAll(() => rmSync(home, { recursive: true }));
+const write = (files) => writeRepo(mkdtempSync(join(home, 'case-')), files);
+
+/** A cluster with the Kustomization `crds`, which applies `definitions`, and with `objects` in its own folder. */
+const repo = (definitions, objects = [painted], spec = {}, name = 'crds') => ({
+  'clusters/prod/all.yaml': [kustomization(name, 'crds', { prune: true, ...spec }), ...objects],
+  'crds/all.yaml': [core('ConfigMap', 'other', {}), ...definitions],
+});
+
+async function diff(before, after, ...args) {
+  const { code, stdout, stderr } = await cli(['diff', write(before), write(after), '-ojson', ...args]);
+  return { code, stderr, ...JSON.parse(stdout || '{}') };
+}
+
+describe.concurrent('a CRD that is a plain file', () => {
+  const twoVersions = (served) =>
+    widgets({}, { versions: [version('v1', COLOURED, { served, storage: false }), version('v2', COLOURED)] });
+
+  test.for([
+    ['stays as it is', repo([widgets()]), repo([widgets()]), 0],
+    [
+      'gains a description',
+      repo([widgets()]),
+      repo([widgets({ ...COLOURED, size: { ...text, description: 'a' } })]),
+      0,
+    ],
+    ['is added', repo([], []), repo([widgets()]), 1],
+    ['gains a field', repo([widgets()]), repo([widgets({ ...COLOURED, shape: text })]), 1],
+    ['loses a field that no object has', repo([widgets()]), repo([widgets(PLAIN)], []), 1],
+    [
+      'loses a field of an object that Flux ignores',
+      repo([widgets()]),
+      repo([widgets(PLAIN)], [annotated(painted, 'ssa', 'Ignore')]),
+      1,
+    ],
+    ['stops serving the version of an object', repo([twoVersions(true)]), repo([twoVersions(false)]), 3],
+    [
+      'drops its storage version',
+      repo([widgets()], []),
+      repo([widgets({}, { versions: [version('v2', PLAIN)] })], []),
+      3,
+    ],
+    ['is deleted with its objects', repo([widgets()]), repo([], []), 1],
+    ['is deleted, and protected', repo([annotated(widgets(), 'prune', 'disabled')]), repo([]), 0],
+    [
+      'is deleted from a Kustomization that does not prune',
+      repo([widgets()]),
+      repo([], [painted], { prune: false }),
+      0,
+    ],
+    ['has its Kustomization renamed', repo([widgets()]), repo([widgets()], [painted], {}, 'renamed'), 3],
+    ['is malformed', repo([widgets()]), repo([widgets({}, { versions: 'v1' })]), 2],
+  ])('%s', async ([, before, after, expected]) => {
+    expect((await diff(before, after)).code).toBe(expected);
+  });
+
+  test('loses a field in use', async () => {
+    const pair = [repo([widgets()]), repo([widgets(PLAIN)])];
+    const { code, kustomizations } = await diff(...pair);
+    expect(code).toBe(3);
+    expect(kustomizations).toMatchObject([
+      {
+        kustomization: 'flux-system/crds',
+        crds: [{ name: NAME, action: 'refused', removed: ['v1.spec.colour'] }],
+        objects: [
+          { object: 'shop/painted', file: 'clusters/prod/all.yaml', message: 'v1.spec.colour would be pruned' },
+        ],
+      },
+    ]);
+    for (const output of ['table', 'markdown']) {
+      const { stdout } = await cli(['diff', ...pair.map(write), '-o', output]);
+      expect(stdout).toMatch(/Kustomization flux-system\/crds[^]*- v1.spec.colour/);
+      expect(stdout).toContain('Refused: 1 object would be pruned or rejected');
+    }
+  });
+
+  test('is deleted while it has objects', async () => {
+    const { code, kustomizations } = await diff(repo([widgets()]), repo([]));
+    expect(code).toBe(3);
+    expect(kustomizations).toMatchObject([
+      {
+        deleted: [NAME],
+        objects: [{ object: 'shop/painted', deleted: true }],
+        notes: [expect.stringContaining('deploy kustomize.toolkit.fluxcd.io/prune: disabled on it first')],
+      },
+    ]);
+  });
+
+  test('may be given as a file or in a folder', async () => {
+    const saved = `\uFEFF---\n${yaml(widgets(PLAIN))}`.replaceAll('\n', '\r\n');
+    const folders = [write({ 'crd.yml': widgets() }), write({ 'crd.yml': saved })];
+    for (const pair of [folders, folders.map((folder) => join(folder, 'crd.yml'))]) {
+      const { code, stdout } = await cli(['diff', ...pair]);
+      expect([code, stdout]).toEqual([1, expect.stringContaining('- v1.spec.colour')]);
+    }
+  });
+});
+
+describe.concurrent('what cannot be read is excused only while it does not change', () => {
+  const remoteSource = (tag) =>
+    repo([], [flux('GitRepository', 'theirs', { url: NOWHERE, ref: { tag } })], {
+      sourceRef: { kind: 'GitRepository', name: 'theirs' },
+    });
+  const remoteBase = (tag) => ({
+    ...repo([]),
+    'crds/kustomization.yaml': { resources: ['all.yaml', `${NOWHERE}/${tag}.yaml`] },
+  });
+  const resourceSet = (tag) =>
+    repo([{ ...flux('ResourceSet', 'apps', { inputs: [{ tag }] }), apiVersion: 'fluxcd.controlplane.io/v1' }]);
+
+  test.for([
+    ['a remote source', remoteSource],
+    ['a remote base', remoteBase],
+    ['a ResourceSet', resourceSet],
+  ])('%s', async ([, repoAt]) => {
+    expect(await diff(repoAt('v1'), repoAt('v1'))).toMatchObject({ code: 0, kustomizations: [] });
+    expect(await diff(repoAt('v1'), repoAt('v2'))).toMatchObject({
+      code: 1,
+      kustomizations: [{ kustomization: 'flux-system/crds', compared: false }],
+    });
+  });
+});
+
+describe.concurrent('a slip is named:', () => {
+  test("a folder with nothing of Flux's", async () => {
+    const files = { 'apps/all.yaml': core('ConfigMap', 'other', {}) };
+    expect(await diff(files, files, '--path=apps')).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('--path'),
+    });
+  });
+
+  test('a kind in the wrong case', async () => {
+    const { code, notFollowed } = await diff(
+      repo([]),
+      repo([{ ...helmRelease('app', 'app', '1.0.0'), kind: 'Helmrelease' }]),
+    );
+    expect([code, notFollowed[0].message]).toEqual([2, 'crds/all.yaml: kind Helmrelease must be spelled HelmRelease']);
+  });
+});
+
+test('--substitute leaves a Kustomization without postBuild alone', async () => {
+  const files = repo([core('ConfigMap', 'script', { data: { run: 'echo ${files[@]}' } })]);
+  expect(await diff(files, files, '--substitute=A=b')).toMatchObject({ code: 0, notFollowed: [] });
+});

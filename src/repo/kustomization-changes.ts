@@ -1,0 +1,91 @@
+// Finds the Kustomizations whose own CRDs differ between two checkouts, or may differ where they could not be read.
+import { asObject, digestOf, sameJson } from '../json.ts';
+import type { Checkout } from './checkout.ts';
+import { isCrd, isSkippedByFlux, labelOf, readReference, type RepoObject } from './objects.ts';
+
+/** A CRD that a Kustomization applies. An added one has no `before`, and a removed one has no `after`. */
+export interface ChangedCrd {
+  readonly name: string;
+  readonly before?: RepoObject;
+  readonly after?: RepoObject;
+  /** kustomize-controller deletes the CRD. Another Kustomization may create it again. */
+  readonly isPruned: boolean;
+}
+
+export interface ChangedKustomization {
+  /** As in `Kustomization flux-system/crds`, or `the folder clusters/prod` for the root. */
+  readonly label: string;
+  readonly crds: readonly ChangedCrd[];
+  /** The changes that may bring or take CRDs, and that could not be looked into. */
+  readonly notCompared: readonly string[];
+}
+
+type Found<T> = readonly [owner: string, item: T];
+
+const ownerOf = ({ appliedThrough }: RepoObject): string => appliedThrough.at(-1) ?? '';
+
+/** A CRD has no namespace, although kustomize may have given it one. */
+const crdsOf = ({ objectIndex }: Checkout): Map<string, RepoObject> =>
+  new Map(
+    objectIndex.all().flatMap((object) => (isCrd(object) && !isSkippedByFlux(object) ? [[object.name, object]] : [])),
+  );
+
+function changedCrds(
+  before: Checkout,
+  after: Checkout,
+  isPruned: (object: RepoObject) => boolean,
+): Found<ChangedCrd>[] {
+  const oldCrds = crdsOf(before);
+  const newCrds = crdsOf(after);
+  return [...new Set([...oldCrds.keys(), ...newCrds.keys()])].sort().flatMap((name): Found<ChangedCrd>[] => {
+    const oldCrd = oldCrds.get(name);
+    const newCrd = newCrds.get(name);
+    // A CRD only seems to be gone if a Kustomization that leads to it could not be read.
+    if (!newCrd && oldCrd?.appliedThrough.some((label) => after.unread.has(label))) return [];
+    const crd = { name, before: oldCrd, after: newCrd, isPruned: oldCrd !== undefined && isPruned(oldCrd) };
+    const applied = newCrd ?? oldCrd;
+    return applied && (crd.isPruned || !sameJson(oldCrd?.spec, newCrd?.spec)) ? [[ownerOf(applied), crd]] : [];
+  });
+}
+
+/** The parts of a checkout that were not read, each with a digest of all that the checkout says of it. */
+function unreadParts({ objectIndex, unread, remoteBases, problems }: Checkout): Map<string, Found<string>> {
+  const parts = new Map<string, Found<string>>();
+  for (const kustomization of objectIndex.ofKind('Kustomization').filter((object) => unread.has(labelOf(object)))) {
+    const label = labelOf(kustomization);
+    const { path, patches, components, sourceRef } = kustomization.spec;
+    const { url, ref } = asObject(objectIndex.find(readReference(kustomization, sourceRef))?.spec);
+    const cause = problems.find(({ subject }) => subject === label)?.message ?? '';
+    parts.set(digestOf([label, path, patches, components, url, ref]), [label, cause]);
+  }
+  for (const [label, urls] of remoteBases)
+    for (const url of urls) parts.set(digestOf([label, url]), [label, `${url} is remote, and is not fetched`]);
+  for (const resourceSet of objectIndex.ofKind('ResourceSet', 'fluxcd.controlplane.io')) {
+    const label = labelOf(resourceSet);
+    parts.set(digestOf([label, resourceSet.spec]), [ownerOf(resourceSet), `${label} is not expanded`]);
+  }
+  return parts;
+}
+
+/** A part that could not be read is excused only if both checkouts say the same of it. */
+function changedUnreadParts(before: Checkout, after: Checkout): Found<string>[] {
+  const oldParts = unreadParts(before);
+  const newParts = unreadParts(after);
+  return [...newParts, ...oldParts].flatMap(([digest, part]) =>
+    oldParts.has(digest) && newParts.has(digest) ? [] : [part],
+  );
+}
+
+export function changedKustomizations(
+  before: Checkout,
+  after: Checkout,
+  isPruned: (object: RepoObject) => boolean,
+): ChangedKustomization[] {
+  const crds = Map.groupBy(changedCrds(before, after, isPruned), ([owner]) => owner);
+  const unread = Map.groupBy(changedUnreadParts(before, after), ([owner]) => owner);
+  return [...new Set([...crds.keys(), ...unread.keys()])].sort().map((label) => ({
+    label,
+    crds: crds.get(label)?.map(([, crd]) => crd) ?? [],
+    notCompared: [...new Set(unread.get(label)?.map(([, cause]) => cause))],
+  }));
+}
