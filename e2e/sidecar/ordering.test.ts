@@ -40,6 +40,21 @@ test('a new release has its field stored while the watch is lagging', async () =
   expect((await world.stored('Widget', 'first')).spec).toEqual({ color: 'red' });
 });
 
+test('a release that the watch delivers while the gate counts the releases is not passed over', async () => {
+  const world = await setUp({ gate: true, proxied: true });
+  const ref = await world.source('shared', chart('app', '1.0.0', { crds: [world.crd('Widget')] }));
+  await world.release('plain', ref, { policy: null });
+  await world.settle();
+  world.proxy.intercept = async ({ path, query }) => {
+    if (!path.endsWith('/helmreleases') || query.get('limit') !== '1') return;
+    world.proxy.intercept = undefined;
+    await world.release('late', ref);
+    await until('the watch', () => world.sidecar.logs().some(({ name }) => name === 'late'));
+  };
+  expect((await world.ask('shared')).status).toBe(307);
+  expect(await world.live('Widget')).toBeDefined();
+});
+
 test('an attempt that bypasses the gate is reported once, and still reconciled', async () => {
   const world = await setUp({ flux: 'later', gate: true });
   await world.startFlux({ gatePort: undefined });

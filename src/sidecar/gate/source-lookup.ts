@@ -64,11 +64,13 @@ export class SourceLookup {
   async #knowsEveryRelease(): Promise<boolean> {
     const { api, namespace, watches } = this.#parts;
     if (watches.releases.watch.state !== 'up') return false;
+    // A release that the watch delivers during the request is not among the consumers that are being read meanwhile.
+    const knownBefore = watches.releases.size;
     const { items, metadata } = await api.client.request<KubeList<KubeObject>>(await api.releasePath(namespace), {
       accept: METADATA_LIST,
       query: { limit: 1 },
     });
-    return (items?.length ?? 0) + (metadata.remainingItemCount ?? 0) === watches.releases.size;
+    return (items?.length ?? 0) + (metadata.remainingItemCount ?? 0) === knownBefore;
   }
 
   async #read(path: string): Promise<Match[]> {
