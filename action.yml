@@ -17,7 +17,7 @@ inputs:
     description: Further arguments of flux-crds diff, one on each line
     default: ''
   fail-on:
-    description: The results that fail the step, of refused, error and changes
+    description: The results that fail the step, of refused, error, incomplete and changes
     default: refused error
   token:
     description: A token that may write pull requests. If empty, only the job's summary is written

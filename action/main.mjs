@@ -16,8 +16,10 @@ const quoted = (text) => text.slice(0, 2000).replaceAll('`', "'").trim();
 
 const failOn = (env.INPUT_FAIL_ON ?? '').toLowerCase().match(/[^\s,]+/g) ?? [];
 const hasCheckouts = base ? !before : before && after;
-if (!hasCheckouts || failOn.some((name) => !Object.hasOwn(EXIT, name))) {
-  log('::error::flux-crds needs the input base, or else old and new, and fail-on takes refused, error and changes');
+if (!hasCheckouts || failOn.some((name) => !Object.hasOwn(EXIT, name) && name !== 'incomplete')) {
+  log(
+    '::error::flux-crds needs the input base, or else old and new, and fail-on takes refused, error, incomplete and changes',
+  );
   process.exit(EXIT.error);
 }
 
@@ -49,5 +51,8 @@ if (token && number) {
   });
 }
 
-log(`${failOn.includes(result) ? '::error::' : ''}flux-crds diff: ${result}. The job's summary has the report`);
-if (failOn.includes(result)) process.exitCode = EXIT[result] || 1;
+// The verdict is the first line, and holds no text of a chart or a checkout.
+const isIncomplete = !stdout || stdout.split('\n', 1)[0].includes('not compared');
+const fails = failOn.includes(result) || (isIncomplete && failOn.includes('incomplete'));
+log(`${fails ? '::error::' : ''}flux-crds diff: ${result}. The job's summary has the report`);
+if (fails) process.exitCode = EXIT[result] || 1;

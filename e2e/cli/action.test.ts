@@ -6,7 +6,7 @@ import { load } from 'js-yaml';
 import { expect, onTestFinished, test } from 'vitest';
 import { chart, crd, text } from '../../testing/charts.ts';
 import { must, ROOT, run, scratch } from '../../testing/process.ts';
-import { chartAt, CHECKOUT, GIT_ENV, helmRelease, widget, writeBump } from '../../testing/repos.ts';
+import { chartAt, CHECKOUT, GIT_ENV, helmRelease, kustomization, widget, writeBump } from '../../testing/repos.ts';
 import { serve } from '../../testing/servers.ts';
 
 const action = load(readFileSync(join(ROOT, 'action.yml'), 'utf8'));
@@ -49,6 +49,7 @@ test('the Action keeps one comment for each path up to date', async () => {
     ),
     'prod/all.yaml': [release, widget('red', { color: 'red' })],
     'test $(x)/all.yaml': release,
+    'remote/all.yaml': kustomization('theirs', at, { sourceRef: { kind: 'GitRepository', name: 'theirs' } }),
   }));
   writeFileSync(join(folder, 'event'), JSON.stringify({ pull_request: { number: 7 } }));
 
@@ -103,6 +104,11 @@ test('the Action keeps one comment for each path up to date', async () => {
   expect(await step(other)).toMatchObject({ code: 0, output: 'result=changes\n', writes: ['POST'] });
   expect(await step({ ...other, new: 'old' })).toMatchObject({ writes: ['PATCH'] });
   expect(github.comments).toHaveLength(102);
+
+  const remote = { path: 'remote', token: '' };
+  expect(await step(remote)).toMatchObject({ code: 0, output: 'result=changes\n' });
+  expect(await step({ ...remote, 'fail-on': 'refused incomplete' })).toMatchObject({ code: 1 });
+  expect(await step({ ...other, token: '', 'fail-on': 'incomplete' })).toMatchObject({ code: 0 });
 
   const git = (...args) => must('git', ['-C', join(folder, 'new'), ...args], { env: GIT_ENV });
   await git('init', '--initial-branch=main');

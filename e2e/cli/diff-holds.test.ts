@@ -154,3 +154,11 @@ describe.concurrent('a templated CRD is deleted, although NEW has it too,', () =
     });
   });
 });
+
+test('a changed release with no CRD change is counted, and not listed', async () => {
+  for (const output of ['table', 'markdown']) {
+    const { stdout } = await diff(repo(templated()), repo(templated(), { values: { replicas: 2 } }), output);
+    expect(stdout).toContain('No CRD changes in 1 changed release.');
+    expect(stdout).not.toContain('shop/app');
+  }
+});

@@ -93,6 +93,14 @@ describe.concurrent('a CRD that is a plain file', () => {
     }
   });
 
+  test('gains a field, and the comment opens with the objects that were checked', async () => {
+    const objects = [painted, widget('plain', {})];
+    const pair = [repo([widgets()], objects), repo([widgets({ ...COLOURED, shape: text })], objects)];
+    expect((await diff(...pair)).objectsChecked).toBe(2);
+    const { stdout } = await cli(['diff', ...pair.map(write), '-omarkdown']);
+    expect(stdout).toMatch(/^### Changes: 1 CRD would be upgraded.*\n\n2 objects checked, none affected\.\n/);
+  });
+
   test('is deleted while it has objects', async () => {
     const { code, kustomizations } = await diff(repo([widgets()]), repo([]));
     expect(code).toBe(3);
@@ -132,11 +140,22 @@ describe.concurrent('what cannot be read is excused only while it does not chang
     ['a remote base', remoteBase],
     ['a ResourceSet', resourceSet],
   ])('%s', async ([, repoAt]) => {
-    expect(await diff(repoAt('v1'), repoAt('v1'))).toMatchObject({ code: 0, kustomizations: [] });
+    expect(await diff(repoAt('v1'), repoAt('v1'))).toMatchObject({ code: 0, complete: true, kustomizations: [] });
     expect(await diff(repoAt('v1'), repoAt('v2'))).toMatchObject({
       code: 1,
+      complete: false,
       kustomizations: [{ kustomization: 'flux-system/crds', compared: false }],
     });
+  });
+
+  test('a build that fails on both sides, which --strict makes an error', async () => {
+    const failing = (fields) => ({
+      ...repo([widgets(fields)]),
+      'crds/kustomization.yaml': { resources: ['all.yaml'], patches: [{ patch: yaml(core('Pod', 'absent', {})) }] },
+    });
+    expect(await diff(failing(PLAIN), failing(PLAIN), '--strict')).toMatchObject({ code: 0, complete: true });
+    expect(await diff(failing(COLOURED), failing(PLAIN))).toMatchObject({ code: 1, complete: false });
+    expect(await diff(failing(COLOURED), failing(PLAIN), '--strict')).toMatchObject({ code: 2, result: 'error' });
   });
 });
 

@@ -30,6 +30,7 @@ const notCompared = (key: string, { message, isError }: ReadProblem): ReleaseVie
   result: isError ? 'error' : 'changes',
   crds: [],
   objects: [],
+  checked: {},
   deleted: [],
   notes: [restoreVariables(message)],
   held: null,

@@ -14,14 +14,16 @@ import type { ObjectIndex, RepoObject } from '../repo/objects.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import { pathsOf } from '../report/plan-view.ts';
 import { counted, describeChanges } from '../report/wording.ts';
-import { affectedObjects, deletedObjects } from './objects.ts';
+import { affectedObjects, deletedObjects, joinChecked } from './objects.ts';
 import type { KustomizationView } from './types.ts';
 
 const UNKNOWN = ['objects that are not in the checkout', 'whether the API server accepts the CRDs'];
 const PROTECT_FIRST = 'To keep it, deploy kustomize.toolkit.fluxcd.io/prune: disabled on it first';
 
-type CrdFindings = Pick<KustomizationView, 'crds' | 'objects' | 'deleted' | 'notes'> & { readonly isUnread?: true };
-const NOTHING: CrdFindings = { crds: [], objects: [], deleted: [], notes: [] };
+type CrdFindings = Pick<KustomizationView, 'crds' | 'objects' | 'checked' | 'deleted' | 'notes'> & {
+  readonly isUnread?: true;
+};
+const NOTHING: CrdFindings = { crds: [], objects: [], checked: {}, deleted: [], notes: [] };
 
 const specOf = ({ spec, file, name }: RepoObject): CrdSpec =>
   withoutDescriptions(readSpec(spec, `${file}: CRD ${name}`));
@@ -41,12 +43,12 @@ function pairOf(name: string, before: RepoObject | undefined, after: RepoObject)
 function compareCrd({ name, before, after, isPruned }: ChangedCrd, objectIndex: ObjectIndex): CrdFindings {
   if (before && isPruned) {
     const notes = [`${name} is pruned, and all its objects with it. ${PROTECT_FIRST}`];
-    return { crds: [], objects: deletedObjects(specOf(before), objectIndex), deleted: [name], notes };
+    return { ...NOTHING, objects: deletedObjects(specOf(before), objectIndex), deleted: [name], notes };
   }
   if (!after) return { ...NOTHING, notes: [`${name} is no longer applied, and stays in the cluster`] };
 
   const pair = pairOf(name, before, after);
-  const { objects, notes } = affectedObjects(pair, objectIndex);
+  const { objects, notes, checked } = affectedObjects(pair, objectIndex);
   const action = unguardedActionOf(pair, objects.length);
   const changes = withPaths(pair.diffToChart.changes);
   const lostVersions = pair.diffToChart.storedVersionsRemoved.join(', ');
@@ -55,7 +57,13 @@ function compareCrd({ name, before, after, isPruned }: ChangedCrd, objectIndex: 
     ...(lostVersions ? [`the API server rejects it while ${lostVersions} is in status.storedVersions`] : []),
   ];
   const view = { name, action, reason: reasons.join('; '), templated: false, atRisk: [], invalid: [] };
-  return { crds: [{ ...view, ...pathsOf(changes), risks: describeChanges(changes) }], objects, deleted: [], notes };
+  return {
+    crds: [{ ...view, ...pathsOf(changes), risks: describeChanges(changes) }],
+    objects,
+    checked,
+    deleted: [],
+    notes,
+  };
 }
 
 function compareKustomization(
@@ -92,6 +100,7 @@ function compareKustomization(
     }),
     crds: views,
     objects,
+    checked: joinChecked(findings),
     deleted,
     notes: [...notCompared.map(withoutCredentials), ...findings.flatMap((found) => found.notes)].map(restoreVariables),
     held: null,

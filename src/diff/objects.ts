@@ -8,7 +8,7 @@ import { isSkippedByFlux, type ObjectIndex, type RepoObject } from '../repo/obje
 import { unknownPaths, restoreVariables } from '../repo/unknown.ts';
 import { listOf } from '../report/wording.ts';
 import { newManifestProblems, type ManifestProblem } from '../validate/manifest-problems.ts';
-import type { ObjectView } from './types.ts';
+import type { ObjectView, OwnerView } from './types.ts';
 
 const MAX_CAUSES = 10;
 
@@ -41,6 +41,10 @@ export const manifestsOf = (objectIndex: ObjectIndex, crd: CrdSpec): JsonObject[
       namespace: restoreVariables(namespaceOf(object, crd)),
     },
   }));
+
+/** Joins the counts of checked objects. Several releases may ship one CRD, whose objects count once. */
+export const joinChecked = (all: readonly Pick<OwnerView, 'checked'>[]): Record<string, number> =>
+  Object.fromEntries(all.flatMap(({ checked }) => Object.entries(checked)));
 
 /** The checkout's objects that go when their CRD is deleted. */
 export const deletedObjects = (crd: CrdSpec, objectIndex: ObjectIndex): ObjectView[] =>
@@ -79,9 +83,9 @@ function whyUnchecked(problem: ManifestProblem, version: string, object: RepoObj
 
 /** The checkout's objects that a changed CRD would prune or reject, and in `notes` what could not be checked. */
 export function affectedObjects(
-  { copy: { spec }, live, diffToChart }: CrdPair,
+  { copy: { name: crd, spec }, live, diffToChart }: CrdPair,
   objectIndex: ObjectIndex,
-): { objects: ObjectView[]; notes: string[] } {
+): { objects: ObjectView[]; notes: string[]; checked: Record<string, number> } {
   const objects: ObjectView[] = [];
   const unchecked: { note: string; name: string }[] = [];
   const candidates = live && diffToChart.same ? [] : appliedObjectsOf(objectIndex, spec);
@@ -103,5 +107,5 @@ export function affectedObjects(
     const names = group.map(({ name }) => name);
     return `${spec.names.kind} ${listOf(names, 3)}: ${note}`;
   });
-  return { objects, notes };
+  return { objects, notes, checked: candidates.length > 0 ? { [crd]: candidates.length } : {} };
 }

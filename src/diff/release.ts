@@ -19,7 +19,7 @@ import { failureOutcome, invalidOutcome, planOutcome, type Outcome } from '../re
 import { planView } from '../report/plan-view.ts';
 import { risksOf } from '../report/wording.ts';
 import { deletionsOf, type ReleaseSides } from './deletions.ts';
-import { affectedObjects, deletedObjects, manifestsOf } from './objects.ts';
+import { affectedObjects, deletedObjects, joinChecked, manifestsOf } from './objects.ts';
 import { crdsOf, type Side } from './sides.ts';
 import type { ObjectView, ReleaseView } from './types.ts';
 
@@ -123,7 +123,17 @@ export async function compareRelease(change: ReleaseChange): Promise<ReleaseView
       unreadCrds: 0,
       renderFailure,
     });
-    return { ...view, result, crds: [], objects, deleted: namesOf(deleted), notes, held: null, unknown: [] };
+    return {
+      ...view,
+      result,
+      crds: [],
+      objects,
+      checked: {},
+      deleted: namesOf(deleted),
+      notes,
+      held: null,
+      unknown: [],
+    };
   }
 
   const comparable = after.objects.filter(({ templated }) => !renderFailure || !templated);
@@ -152,6 +162,7 @@ export async function compareRelease(change: ReleaseChange): Promise<ReleaseView
       return refused ? { ...crd, risks: risksOf(refused) } : crd;
     }),
     objects,
+    checked: joinChecked(affected),
     deleted: namesOf(allDeleted),
     notes: [...unread.map(({ message }) => message), ...notes, ...affected.flatMap((found) => found.notes)],
     held,

@@ -4,6 +4,10 @@ import type { PlanView } from '../report/plan-view.ts';
 
 export interface DiffView {
   readonly result: CommandResult;
+  /** False if something changed that was not compared. */
+  readonly complete: boolean;
+  /** How many objects of NEW were tried against a CRD that changes. */
+  readonly objectsChecked: number;
   /** The releases that changed. */
   readonly releases: readonly ReleaseView[];
   /** The Kustomizations whose own CRDs changed, or that changed and could not be compared. */
@@ -20,6 +24,8 @@ export interface ReleaseView extends Pick<PlanView, 'release' | 'result' | 'crds
   /** False if some or all of the release's CRDs could not be compared. `notes` says why. */
   readonly compared: boolean;
   readonly objects: readonly ObjectView[];
+  /** How many objects of NEW were tried against each CRD that changes, by the CRD's name. */
+  readonly checked: Readonly<Record<string, number>>;
   /** The CRDs that Helm or kustomize-controller would delete. */
   readonly deleted: readonly string[];
   readonly notes: readonly string[];

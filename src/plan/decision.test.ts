@@ -71,6 +71,7 @@ test.for([
   [{ deletedCrds: 1 }, 'changes'],
   [{ affectedObjects: 1, unreadCrds: 1 }, 'refused'],
   [{ unreadCrds: 1 }, 'error'],
+  [{ renderFailure: { lasting: true } }, 'changes'],
   [{ renderFailure: { lasting: false } }, 'error'],
   [{ renderFailure: { lasting: false }, planResult: 'refused' }, 'refused'],
 ])("diff's result for %o", ([findings, expected]) => {

@@ -78,5 +78,5 @@ export function diffResultOf({
   if (affectedObjects > 0) return 'refused';
   // A transient failure, such as a missing helm binary, is not known to be the chart's fault.
   if (renderFailure?.lasting === false || unreadCrds > 0) return worstResult([planResult, 'error']);
-  return worstResult([planResult, deletedCrds > 0 ? 'changes' : 'unchanged']);
+  return worstResult([planResult, deletedCrds > 0 || renderFailure ? 'changes' : 'unchanged']);
 }

@@ -46,6 +46,7 @@ const emptyCheckout = (problems: readonly ReadProblem[]): Checkout => ({
   objectIndex: new ObjectIndex(),
   sources: new Sources(new Tree(new Map()), []),
   problems,
+  stagedDigests: new Map(),
   remoteBases: new Map(),
   unread: new Set(problems.map(({ subject }) => subject)),
 });

@@ -40,6 +40,8 @@ export interface Checkout {
   readonly problems: readonly ReadProblem[];
   /** The labels of the Kustomizations that could not be built, and whose objects are therefore missing. */
   readonly unread: ReadonlySet<string>;
+  /** A digest of the files of each Kustomization that got as far as a build, by its label. */
+  readonly stagedDigests: ReadonlyMap<string, string>;
   /** The URLs that a Kustomization was built without, by its label. */
   readonly remoteBases: ReadonlyMap<string, readonly string[]>;
 }
@@ -114,6 +116,7 @@ class KustomizationWalk implements Checkout {
   readonly objectIndex = new ObjectIndex();
   readonly problems: ReadProblem[] = [];
   readonly unread = new Set<string>();
+  readonly stagedDigests = new Map<string, string>();
   readonly remoteBases = new Map<string, readonly string[]>();
   readonly sources: Sources;
   readonly #options: ReadOptions;
@@ -158,6 +161,7 @@ class KustomizationWalk implements Checkout {
         ? this.sources.treeOf(readReference(kustomization, spec.sourceRef), this.#known)
         : this.sources.checkout();
       const staged = this.#stage(tree, spec);
+      this.stagedDigests.set(subject, staged.name);
       const built = await builder.build(staged);
       const { variables, unknownReasons } = postBuildOf(kustomization, this.#known, this.#options.variables);
       const remoteBases = staged.remoteBases.map((url) => `${url} is remote, and is not fetched`);

@@ -22,6 +22,9 @@ export interface ChangedKustomization {
 
 type Found<T> = readonly [owner: string, item: T];
 
+/** The Flux Operator makes further objects from these, CRDs among them. */
+const OPERATOR_KINDS = ['ResourceSet', 'ResourceSetInputProvider', 'FluxInstance'];
+
 const ownerOf = ({ appliedThrough }: RepoObject): string => appliedThrough.at(-1) ?? '';
 
 /** A CRD has no namespace, although kustomize may have given it one. */
@@ -49,20 +52,26 @@ function changedCrds(
 }
 
 /** The parts of a checkout that were not read, each with a digest of all that the checkout says of it. */
-function unreadParts({ objectIndex, unread, remoteBases, problems }: Checkout): Map<string, Found<string>> {
+function unreadParts({
+  objectIndex,
+  unread,
+  stagedDigests,
+  remoteBases,
+  problems,
+}: Checkout): Map<string, Found<string>> {
   const parts = new Map<string, Found<string>>();
   for (const kustomization of objectIndex.ofKind('Kustomization').filter((object) => unread.has(labelOf(object)))) {
     const label = labelOf(kustomization);
     const { path, patches, components, sourceRef } = kustomization.spec;
     const { url, ref } = asObject(objectIndex.find(readReference(kustomization, sourceRef))?.spec);
     const cause = problems.find(({ subject }) => subject === label)?.message ?? '';
-    parts.set(digestOf([label, path, patches, components, url, ref]), [label, cause]);
+    parts.set(digestOf([label, path, patches, components, url, ref, stagedDigests.get(label)]), [label, cause]);
   }
   for (const [label, urls] of remoteBases)
     for (const url of urls) parts.set(digestOf([label, url]), [label, `${url} is remote, and is not fetched`]);
-  for (const resourceSet of objectIndex.ofKind('ResourceSet', 'fluxcd.controlplane.io')) {
-    const label = labelOf(resourceSet);
-    parts.set(digestOf([label, resourceSet.spec]), [ownerOf(resourceSet), `${label} is not expanded`]);
+  for (const object of OPERATOR_KINDS.flatMap((kind) => objectIndex.ofKind(kind, 'fluxcd.controlplane.io'))) {
+    const label = labelOf(object);
+    parts.set(digestOf([label, object.spec]), [ownerOf(object), `${label} is not expanded`]);
   }
   return parts;
 }

@@ -21,10 +21,11 @@ import { print } from '../terminal.ts';
 import { readArguments, type PathPair } from './arguments.ts';
 import { diffMarkdown } from './markdown.ts';
 import { diffText } from './text.ts';
-import { diffView } from './view.ts';
+import { diffView, strictly } from './view.ts';
 
 export interface DiffFlags extends ChartFlags {
   readonly base?: string;
+  readonly strict?: boolean;
   readonly path?: string;
   readonly source?: readonly string[];
   readonly substitute?: readonly (readonly [string, string])[];
@@ -75,7 +76,8 @@ export async function diff(before: string | undefined, after: string | undefined
   const scratch = await mkdtemp(join(tmpdir(), 'flux-crds-'));
   try {
     const { kind, pair } = await readArguments(before, after, flags, scratch);
-    const view = await (kind === 'checkouts' ? diffCheckouts(pair, flags, scratch) : diffCharts(pair, flags));
+    const found = await (kind === 'checkouts' ? diffCheckouts(pair, flags, scratch) : diffCharts(pair, flags));
+    const view = flags.strict ? strictly(found) : found;
     const formats = { table: diffText, markdown: diffMarkdown, json: () => JSON.stringify(view, null, 2).split('\n') };
     print(formats[flags.output](view));
     process.exitCode = EXIT[view.result];

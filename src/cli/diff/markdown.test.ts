@@ -24,6 +24,7 @@ function viewOf(text, releases, crds, lines) {
     compared: false,
     crds: many(crds, crd),
     objects,
+    checked: {},
     deleted: list,
     notes: list,
   };

@@ -1,6 +1,6 @@
 import { counted } from '../../report/wording.ts';
 import { ownersOf, capped, changeLines, notFollowedLines, notableCrds, objectLine } from './view.ts';
-import { titleOf, unexplainedHold, unknownLines, verdictOf } from './view.ts';
+import { tallyLines, titleOf, unexplainedHold, unknownLines, verdictOf } from './view.ts';
 import type { DiffView, OwnerView } from '../../diff/types.ts';
 
 // Writes a diff as a pull-request comment. Text from a chart or a checkout appears only inside code, where it cannot
@@ -78,8 +78,7 @@ function ownerSection(owner: OwnerView): string[] {
     ...(crds.leftOut > 0 ? [`And ${counted(crds.leftOut, 'more CRD')}. \`-o json\` has all.`, ''] : []),
     ...textList(owner.notes),
   ];
-  if (lines.length > 0) return folded(`${htmlCode(titleOf(owner))}: ${summaryOf(owner)}`, lines);
-  return owner.compared ? [`${code(titleOf(owner))}: no CRD changes`, ''] : [];
+  return lines.length > 0 ? folded(`${htmlCode(titleOf(owner))}: ${summaryOf(owner)}`, lines) : [];
 }
 
 /** The verdict and its first causes, which a reviewer must see without unfolding anything. */
@@ -107,7 +106,7 @@ function headline(view: DiffView): string[] {
   ];
   const more = causes.length > MAX_HEADLINE_CAUSES ? [`- And ${causes.length - MAX_HEADLINE_CAUSES} more.`] : [];
   const list = causes.length > 0 ? [...causes.slice(0, MAX_HEADLINE_CAUSES), ...more, ''] : [];
-  return [`### ${verdictOf(view)}`, '', ...list, ...unknownLines(view)];
+  return [`### ${verdictOf(view)}`, '', ...tallyLines(view), ...list, ...unknownLines(view)];
 }
 
 export function diffMarkdown(view: DiffView): string[] {

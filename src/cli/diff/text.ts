@@ -5,6 +5,8 @@ import {
   notFollowedLines,
   notableCrds,
   objectLine,
+  isNotable,
+  tallyLines,
   titleOf,
   unexplainedHold,
   unknownLines,
@@ -39,12 +41,13 @@ function ownerText(owner: OwnerView): string[] {
     ...section('Objects that would be pruned or rejected', objectLines(false)),
     ...section('Notes', capped([...unexplainedHold(owner), ...owner.notes], MAX_LIST_LINES)),
   ];
-  return body.length > 0 ? [titleOf(owner), ...indented(body)] : [`${titleOf(owner)}: no CRD changes`, ''];
+  return [titleOf(owner), ...indented(body)];
 }
 
 export const diffText = (view: DiffView): string[] => [
-  ...ownersOf(view).toReversed().flatMap(ownerText),
+  ...ownersOf(view).filter(isNotable).toReversed().flatMap(ownerText),
   ...section('Not followed', capped(notFollowedLines(view), MAX_LIST_LINES)),
   ...unknownLines(view),
+  ...tallyLines(view).filter(Boolean),
   verdictOf(view),
 ];

@@ -1,19 +1,52 @@
 // The wording that the text and the Markdown form of a diff share.
+import { joinChecked } from '../../diff/objects.ts';
 import type { DiffView, ObjectView, OwnerView } from '../../diff/types.ts';
 import { byWorstResult, worstResult } from '../../plan/result.ts';
 import type { PlanView } from '../../report/plan-view.ts';
 import { counted, listOf } from '../../report/wording.ts';
 
+type Findings = Omit<DiffView, 'result' | 'complete' | 'objectsChecked'>;
+
 /** The releases and Kustomizations of a diff, the worst first. */
-export const ownersOf = ({ releases, kustomizations }: Omit<DiffView, 'result'>): OwnerView[] =>
+export const ownersOf = ({ releases, kustomizations }: Findings): OwnerView[] =>
   [...releases, ...kustomizations].sort(byWorstResult);
 
-export function diffView(view: Omit<DiffView, 'result'>): DiffView {
-  const hasError = view.notFollowed.some(({ error }) => error);
+export function diffView(findings: Findings): DiffView {
+  const owners = ownersOf(findings);
+  const hasError = findings.notFollowed.some(({ error }) => error);
   return {
-    result: worstResult([...ownersOf(view).map(({ result }) => result), hasError ? 'error' : 'unchanged']),
-    ...view,
+    result: worstResult([...owners.map(({ result }) => result), hasError ? 'error' : 'unchanged']),
+    complete: !hasError && owners.every(({ compared }) => compared),
+    objectsChecked: Object.values(joinChecked(owners)).reduce((sum, count) => sum + count, 0),
+    ...findings,
   };
+}
+
+/** Under --strict, a change that was not compared is an error. */
+export const strictly = (view: DiffView): DiffView =>
+  view.complete ? view : { ...view, result: worstResult([view.result, 'error']) };
+
+/** Whether a report has something to say of a release or a Kustomization, beyond counting it. */
+export const isNotable = (owner: OwnerView): boolean =>
+  notableCrds(owner).length + owner.objects.length + owner.notes.length > 0 || Boolean(owner.held);
+
+/** The lines that go with the verdict: the objects that were checked, and the releases that are not listed. */
+export function tallyLines(view: DiffView): string[] {
+  const { objectsChecked, releases, unchanged } = view;
+  const objects = ownersOf(view).flatMap((owner) => owner.objects.filter(({ deleted }) => !deleted));
+  const affected = new Set(objects.map(({ kind, object }) => `${kind} ${object}`)).size;
+  const quiet = releases.filter((release) => !isNotable(release)).length;
+  const changesSchemas = ownersOf(view).some(({ crds }) =>
+    crds.some(({ action }) => action !== 'unchanged' && action !== 'skipped'),
+  );
+  const hasCheckout = unchanged !== null;
+  const sentences = [
+    ...(hasCheckout && changesSchemas
+      ? [`${counted(objectsChecked, 'object')} checked, ${affected || 'none'} affected.`]
+      : []),
+    ...(hasCheckout && quiet > 0 ? [`No CRD changes in ${counted(quiet, 'changed release')}.`] : []),
+  ];
+  return sentences.length > 0 ? [sentences.join(' '), ''] : [];
 }
 
 /** The hold of a release, where no refused CRD shows its cause already. */
@@ -45,9 +78,9 @@ export function verdictOf(view: DiffView): string {
     [kustomizations.flatMap(({ deleted }) => deleted).length, 'CRD', 'would be pruned'],
     [countCrds('upgrade'), 'CRD', 'would be upgraded'],
     [countCrds('create'), 'CRD', 'would be created'],
-    [releases.filter(({ compared }) => !compared).length, 'release', 'could not be compared in full'],
+    [releases.filter(({ compared }) => !compared).length, 'release', 'not compared in full'],
     [kustomizations.filter(({ compared }) => !compared).length, 'changed Kustomization', 'not compared'],
-    [notFollowed.filter(({ error }) => error).length, 'Kustomization', 'could not be built'],
+    [notFollowed.filter(({ error }) => error).length, 'Kustomization', 'not built, and so not compared'],
   ];
   const facts = parts.flatMap(([count, noun, verb]) => (count > 0 ? [`${counted(count, noun)} ${verb}`] : []));
   const head = { refused: 'Refused', error: 'Incomplete', changes: 'Changes', unchanged: 'No CRD changes' }[result];
