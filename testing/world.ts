@@ -284,9 +284,11 @@ export async function createWorld(
         { watch: watch(eventsPath) },
       ),
 
-    state: (releaseName, state) =>
-      until(`${releaseName} to be ${state}`, async () =>
-        (await world.sidecar.metrics()).includes(`name="${releaseName}",state="${state}"} 1`),
+    state: (releaseName, state, options?) =>
+      until(
+        `${releaseName} to be ${state}`,
+        async () => (await world.sidecar.metrics()).includes(`name="${releaseName}",state="${state}"} 1`),
+        options,
       ),
 
     /** Without `flux`: gives the release the status of one that Helm has deployed at this version. */

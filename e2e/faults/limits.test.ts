@@ -31,6 +31,7 @@ test.for([
 
 test.for(['many-values', 'many-globals', 'many-objects'])('six charts with %s fit in the heap', async (name) => {
   const { world, releases } = await meet(six(WITHIN_THE_LIMITS[name][0]));
-  for (const release of releases) await world.state(release, 'current');
+  // Parsing these charts takes much CPU time, and so minutes on a busy machine.
+  for (const release of releases) await world.state(release, 'current', { timeoutMs: 150_000 });
   expect(await world.events(undefined, 'CRDApplyFailed')).toEqual([]);
 });

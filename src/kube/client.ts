@@ -152,12 +152,26 @@ export class KubeClient {
     return parseJson(await this.#readWithRetries(path, request)) as T;
   }
 
-  /** Retries transient faults. That is safe for writes too: each of ours is idempotent or tied to a resourceVersion. */
+  /** Reads the API server's clock, in milliseconds. NaN if a proxy has dropped the Date header. */
+  serverTime(): Promise<number> {
+    return this.#withRetries('/version', {}, (response) => Date.parse(response.resume().headers.date ?? ''));
+  }
+
   #readWithRetries(path: string, request: Request, { maxBytes, isHandled }: ReadOptions = {}): Promise<string> {
+    return this.#withRetries(path, request, (response) => readBody(response, maxBytes), isHandled);
+  }
+
+  /** Retries transient faults. That is safe for writes too: each of ours is idempotent or tied to a resourceVersion. */
+  #withRetries<T>(
+    path: string,
+    request: Request,
+    read: (response: http.IncomingMessage) => T | Promise<T>,
+    isHandled?: ReadOptions['isHandled'],
+  ): Promise<T> {
     let mayHaveLanded = false;
-    const attempt = async (): Promise<string> => {
+    const attempt = async (): Promise<T> => {
       try {
-        return await readBody(await this.open(path, request), maxBytes);
+        return await read(await this.open(path, request));
       } catch (error) {
         if (mayHaveLanded && request.method === 'PATCH' && hasStatus(error, 409))
           throw new AbortError(

@@ -99,9 +99,7 @@ export async function awaitStorage(client: KubeClient, { metadata, spec }: LiveC
  * way when storage moved still lands there, for as long as the API server lets it take. `waitMs` covers that time.
  */
 export async function earlierWritesEnd(client: KubeClient, { metadata }: LiveCrd, waitMs: number): Promise<number> {
-  const response = await client.open('/version', {});
-  response.resume();
-  const ageMs = Date.parse(response.headers.date ?? '') - (storageUnchangedSince(metadata) ?? NaN);
+  const ageMs = (await client.serverTime()) - (storageUnchangedSince(metadata) ?? NaN);
   return Date.now() + waitMs - (ageMs > 0 ? ageMs : 0);
 }
 
