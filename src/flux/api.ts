@@ -1,4 +1,4 @@
-// Reads HelmReleases and their sources with the pod's identity, at whichever API version the cluster prefers.
+// Reads Flux's own objects with the pod's identity, at whichever API version the cluster prefers.
 import { TransientError } from '../errors.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { discover } from '../kube/discovery.ts';
@@ -6,9 +6,9 @@ import { resourcePath, type KubeObject } from '../kube/objects.ts';
 import { parseHelmRelease } from './parse-release.ts';
 import type { HelmRelease, Source, SourceKind, SourceRef } from './types.ts';
 
-export type FluxKind = 'HelmRelease' | SourceKind;
+export type FluxKind = 'HelmRelease' | 'Kustomization' | SourceKind;
 
-const GROUPS = ['helm.toolkit.fluxcd.io', 'source.toolkit.fluxcd.io'];
+const GROUPS = ['helm.toolkit.fluxcd.io', 'kustomize.toolkit.fluxcd.io', 'source.toolkit.fluxcd.io'];
 
 export class FluxApi {
   readonly client: KubeClient;

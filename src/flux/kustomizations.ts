@@ -1,0 +1,38 @@
+// Reads what a Flux Kustomization or a ResourceSet has applied, from its `status.inventory`.
+import type { KubeObject } from '../kube/objects.ts';
+
+/** The labels that kustomize-controller puts on each object that it applies. */
+export const KUSTOMIZATION_NAME = 'kustomize.toolkit.fluxcd.io/name';
+export const KUSTOMIZATION_NAMESPACE = 'kustomize.toolkit.fluxcd.io/namespace';
+
+export interface Kustomization extends KubeObject {
+  readonly spec: {
+    readonly prune?: boolean;
+    readonly deletionPolicy?: string;
+    readonly suspend?: boolean;
+    /** If this is set, the inventory lists objects of another cluster. */
+    readonly kubeConfig?: object;
+  };
+  readonly status?: {
+    readonly inventory?: { readonly entries?: readonly { readonly id: string; readonly v: string }[] };
+  };
+}
+
+export interface AppliedObject {
+  /** Empty for an object that has no namespace. */
+  readonly namespace: string;
+  readonly name: string;
+  readonly group: string;
+  readonly kind: string;
+  /** The API version that the object has in Git. Its `managedFields` may still name an earlier one. */
+  readonly version: string;
+}
+
+/** An entry's id is `NAMESPACE_NAME_GROUP_KIND`, and only the name can have an underscore of its own. */
+export function appliedObjectsOf({ status }: Pick<Kustomization, 'status'>): AppliedObject[] {
+  return (status?.inventory?.entries ?? []).map(({ id, v: version }) => {
+    const [namespace = '', ...rest] = id.split('_');
+    const [group = '', kind = ''] = rest.slice(-2);
+    return { namespace, name: rest.slice(0, -2).join('_'), group, kind, version };
+  });
+}

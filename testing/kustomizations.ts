@@ -1,0 +1,105 @@
+// Applies objects through a Flux Kustomization: with the kustomize-controller of FLUX_BIN_DIR, or else as it would.
+import { join } from 'node:path';
+import { tarball, yaml } from './charts.ts';
+import { pathOf } from './kube.ts';
+import { freePort, start, until } from './process.ts';
+import { FLUX_BIN_DIR } from './real-flux.ts';
+import { digestOf } from './servers.ts';
+import { condition, setArtifact } from './stand-in-sources.ts';
+
+const GROUP = 'kustomize.toolkit.fluxcd.io';
+
+async function startKustomizeController({ kube, namespace, folder, own }) {
+  const health = `127.0.0.1:${await freePort()}`;
+  const args = [
+    '--metrics-addr=0',
+    '--watch-all-namespaces=false',
+    `--health-addr=${health}`,
+    '--feature-gates=ExternalArtifact=true',
+  ];
+  const env = { KUBECONFIG: kube.kubeconfig, RUNTIME_NAMESPACE: namespace, HOME: folder };
+  own(start(join(FLUX_BIN_DIR, 'kustomize-controller'), args, { env }));
+  await until('kustomize-controller', async () => (await fetch(`http://${health}/readyz`)).ok);
+}
+
+function inventoryEntry({ apiVersion, kind, metadata: { namespace = '', name } }) {
+  const [v, group = ''] = apiVersion.split('/').reverse();
+  return { id: `${namespace}_${name}_${group}_${kind}`, v };
+}
+
+const keepsFromPruning = ({ metadata }) =>
+  [metadata.labels, metadata.annotations].some((marks) => marks?.[`${GROUP}/prune`] === 'disabled');
+
+/** Returns the Kustomizations of a world. Each has an ExternalArtifact of the same name as its source. */
+export function kustomizationsOf(world) {
+  const { kube, namespace, files, meta } = world;
+  const kustomizationOf = (name) => ({ apiVersion: `${GROUP}/v1`, kind: 'Kustomization', metadata: meta(name) });
+  const path = (name) => pathOf(kustomizationOf(name));
+  const applied = new Map();
+  let controller;
+
+  async function prune(name, objects) {
+    for (const object of objects) {
+      const live = await kube.get(pathOf(object));
+      if (live?.metadata.labels?.[`${GROUP}/name`] === name && !keepsFromPruning(live))
+        await kube.delete(pathOf(object));
+    }
+  }
+
+  async function reconcileAsStandIn({ metadata: { name, generation }, spec }, objects) {
+    const labels = { [`${GROUP}/name`]: name, [`${GROUP}/namespace`]: namespace };
+    for (const object of objects) {
+      const metadata = { ...object.metadata, labels: { ...object.metadata.labels, ...labels } };
+      await until(`${object.kind} to be applied`, () => kube.apply({ ...object, metadata }, 'kustomize-controller'));
+    }
+    const entries = objects.map(inventoryEntry);
+    const isStale = (object) => !entries.some(({ id }) => id === inventoryEntry(object).id);
+    if (spec.prune) await prune(name, (applied.get(name) ?? []).filter(isStale));
+    applied.set(name, objects);
+    const status = {
+      observedGeneration: generation,
+      inventory: { entries },
+      conditions: [condition('True', 'Succeeded')],
+    };
+    await kube.patch(`${path(name)}/status`, { status });
+  }
+
+  return {
+    path,
+
+    /** Creates or changes a Kustomization whose source has these objects, and waits until it has applied them. */
+    async apply(name, objects, spec = {}) {
+      const archive = await tarball([['objects.yaml', objects.map(yaml).join('---\n')]]);
+      const digest = digestOf(archive);
+      const sourceRef = { kind: 'ExternalArtifact', name: `kustomization-${name}` };
+      const source = await kube.apply({
+        apiVersion: 'source.toolkit.fluxcd.io/v1',
+        kind: sourceRef.kind,
+        metadata: meta(sourceRef.name),
+        spec: {},
+      });
+      await setArtifact(kube, source, { url: files.put(`/${digest}.tar.gz`, archive), digest, revision: digest });
+      const kustomization = await kube.apply({
+        ...kustomizationOf(name),
+        spec: { interval: '1h', retryInterval: '1s', prune: true, sourceRef, ...spec },
+      });
+      if (!FLUX_BIN_DIR) return reconcileAsStandIn(kustomization, objects);
+      await (controller ??= startKustomizeController(world));
+      await until(`Kustomization ${name} to be applied`, async () => {
+        const { metadata, status } = await kube.get(path(name));
+        if (status.lastAppliedRevision === digest && status.observedGeneration === metadata.generation) return true;
+        throw new Error(JSON.stringify(status.conditions));
+      });
+    },
+
+    /** Deletes a Kustomization, and with it what it prunes. */
+    async delete(name) {
+      const { spec } = await kube.get(path(name));
+      const { deletionPolicy = 'MirrorPrune' } = spec;
+      const prunes = deletionPolicy === 'MirrorPrune' ? spec.prune : deletionPolicy !== 'Orphan';
+      if (!FLUX_BIN_DIR && prunes) await prune(name, applied.get(name));
+      await kube.delete(path(name));
+      await until(`Kustomization ${name} to be gone`, async () => !(await kube.get(path(name))));
+    },
+  };
+}
