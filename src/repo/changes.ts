@@ -24,8 +24,8 @@ export interface ChangedRelease {
 export interface Changes {
   readonly releases: readonly ChangedRelease[];
   readonly kustomizations: readonly ChangedKustomization[];
-  /** The number of releases that did not change. */
-  readonly unchanged: number;
+  /** The releases that did not change, by `NAMESPACE/NAME`. */
+  readonly unchanged: ReadonlyMap<string, RepoRelease>;
   /** The objects of NEW. */
   readonly objectIndex: ObjectIndex;
   /** What could not be read, apart from the changed releases. A problem is an error only if NEW introduces it. */
@@ -133,5 +133,5 @@ export async function changesBetween(
   });
   const problems = otherProblems(before, after, [...unchanged.values()]);
   const kustomizations = changedKustomizations(before, after, isPruned);
-  return { releases, kustomizations, unchanged: unchanged.size, objectIndex: after.objectIndex, problems };
+  return { releases, kustomizations, unchanged, objectIndex: after.objectIndex, problems };
 }

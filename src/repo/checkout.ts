@@ -53,6 +53,8 @@ export interface ReadOptions {
   readonly sources: readonly string[];
   /** Values for the post-build variables that the checkout does not define, from `--substitute`. */
   readonly variables: ReadonlyMap<string, string>;
+  /** No source of a Kustomization is fetched, from `--offline`. */
+  readonly offline?: boolean;
   readonly builder: KustomizeBuilder;
 }
 

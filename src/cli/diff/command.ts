@@ -26,6 +26,7 @@ import { diffView, strictly } from './view.ts';
 export interface DiffFlags extends ChartFlags {
   readonly base?: string;
   readonly strict?: boolean;
+  readonly offline?: boolean;
   readonly path?: string;
   readonly source?: readonly string[];
   readonly substitute?: readonly (readonly [string, string])[];
@@ -57,8 +58,8 @@ async function diffCheckouts(pair: PathPair, flags: DiffFlags, scratch: string):
   // Helm's plugins are switched off. Flux has none, and a repository's index could name a protocol that runs one.
   process.env.HELM_PLUGINS = join(scratch, 'no-plugins');
   const builder = new KustomizeBuilder(flags.kustomizeBinary, scratch);
-  const { path, source: sources = [], substitute } = flags;
-  const changes = await changesBetween(pair, { path, sources, variables: new Map(substitute), builder });
+  const { path, source: sources = [], substitute, offline } = flags;
+  const changes = await changesBetween(pair, { path, sources, variables: new Map(substitute), offline, builder });
   const notFollowed = changes.problems.map(({ subject, message, isError }) => ({
     subject: restoreVariables(subject),
     message: restoreVariables(message),
@@ -69,7 +70,7 @@ async function diffCheckouts(pair: PathPair, flags: DiffFlags, scratch: string):
   const onRelease = (key: string): void => progress.show(key, begun++, changes.releases.length);
   const releases = await compareCheckouts(changes, flags, onRelease).finally(() => progress.clear());
   const kustomizations = compareKustomizations(changes);
-  return diffView({ releases, kustomizations, unchanged: changes.unchanged, notFollowed });
+  return diffView({ releases, kustomizations, unchanged: changes.unchanged.size, notFollowed });
 }
 
 export async function diff(before: string | undefined, after: string | undefined, flags: DiffFlags): Promise<void> {

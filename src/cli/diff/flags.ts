@@ -33,6 +33,7 @@ export function defineDiff(program: Command): void {
     .option('--set <key=value>', 'values for both charts, as in helm --set; may be repeated', repeated)
     .option('--exclude <names>', 'CRD names or globs to leave out of both charts; may be repeated', repeated)
     .option('--kube-version <version>', "the Kubernetes version for templates; otherwise Helm's own")
+    .option('--offline', 'fetch no source of a Kustomization')
     .option('--strict', 'exit with 2 if something changed that was not compared')
     .addOption(plainHttp())
     .addOption(helmBinary())
