@@ -396,7 +396,7 @@ describe('two checkouts', () => {
       ],
     }));
     files.downloads.length = 0;
-    const { code, byName, problems, stdout } = await diff(pair);
+    const { code, byName, problems, stdout } = await diff(pair, '--offline');
     expect([code, bumped(byName)]).toEqual([1, ['shop/app']]);
     const notes = Object.fromEntries(Object.entries(byName).map(([key, release]) => [key, release.notes.join()]));
     expect(notes).toEqual({
@@ -415,7 +415,7 @@ describe('two checkouts', () => {
     expect(stdout).not.toContain('hunter2');
     expect(files.downloads.filter(({ path }) => /remote|theirs/.test(path))).toEqual([]);
 
-    const told = await diff(pair, '--substitute', 'HIDDEN=true', '--source', 'flux-system/theirs');
+    const told = await diff(pair, '--offline', '--substitute', 'HIDDEN=true', '--source', 'flux-system/theirs');
     expect(told.problems.join()).not.toContain('is a remote source');
     expect(told.byName['shop/version'].notes).toEqual([expect.stringMatching(/cannot pull app.*2\.0\.0-true/)]);
   });
@@ -588,7 +588,7 @@ test('a pull request cannot read outside the checkout, fetch, run a program or h
   execFileSync('chmod', ['+x', join(after, 'exec/run.sh')]);
   const listing = readdirSync(join(after, 'clusters/prod'));
 
-  const { code, byName, notFollowed } = await diff([before, after]);
+  const { code, byName, notFollowed } = await diff([before, after], '--offline');
   expect([code, bumped(byName), existsSync(ran)]).toEqual([2, ['shop/app'], false]);
   const said = Object.fromEntries(notFollowed.map(({ subject, message }) => [subject.split('/')[1], message]));
   const expected = (table) =>
