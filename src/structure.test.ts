@@ -14,6 +14,9 @@ test.for([
   ['cli/run/command.ts', "import '../../sidecar/sidecar.ts';", true],
   ['json.ts', "import './kube/client.ts';", false],
   ['crd/x.ts', "import '../json.ts';", true],
+  ['plan/x.ts', "import '../inventory/claims.ts';", true],
+  ['inventory/x.ts', "import '../plan/plan.ts';", false],
+  ['report/x.ts', "import '../inventory/claims.ts';", false],
   ['kube/x.ts', "import '../crd/schema.ts';", false],
 ])('in %s the linter takes %s: %s', async ([file, code, allowed]) => {
   const [{ messages, fatalErrorCount }] = await linter.lintText(code, { filePath: `src/${file}` });

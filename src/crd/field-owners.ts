@@ -18,7 +18,7 @@ export function owns({ fieldsV1 }: FieldOwner, ...path: string[]): boolean {
 const ARGO_CD = /^argocd-(application-)?controller$/;
 
 /** Argo CD leaves its tracking mark off CRDs. If it did not have to change the spec, it owns only `last-applied`. */
-export function isAppliedByArgo({ managedFields = [] }: CrdMetadata): boolean {
+export function isAppliedByArgo({ managedFields = [] }: Pick<CrdMetadata, 'managedFields'>): boolean {
   const lastApplied = ['metadata', 'annotations', 'kubectl.kubernetes.io/last-applied-configuration'];
   return managedFields.some(
     (owner) => ARGO_CD.test(owner.manager ?? '') && (isInstaller(owner) || owns(owner, ...lastApplied)),
