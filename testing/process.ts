@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdtempSync } from 'node:fs';
+import { mkdtempSync, rmSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -10,6 +11,11 @@ export const ROOT = join(import.meta.dirname, '..');
 export const CLI = join(ROOT, 'dist', 'flux-crds.js');
 
 export const scratch = () => mkdtempSync(join(tmpdir(), 'flux-crds-test-'));
+
+// The tests of a file, and the programs that they start, share a cache that is not the developer's own.
+const cacheHome = join(tmpdir(), `flux-crds-test-cache-${randomUUID()}`);
+process.env.XDG_CACHE_HOME = cacheHome;
+process.on('exit', () => rmSync(cacheHome, { recursive: true, force: true }));
 
 /** No child may find the developer's own cluster. */
 const baseEnv = () => ({ ...process.env, KUBECONFIG: '/dev/null', KUBERNETES_SERVICE_HOST: '', POD_NAME: '' });

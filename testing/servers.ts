@@ -24,7 +24,9 @@ export async function startFileServer(host?) {
   const entries = {};
   const state = { downloads: [], fault: undefined };
   const server = await serve(async (req, res) => {
-    const data = req.url === '/index.yaml' ? JSON.stringify({ apiVersion: 'v1', entries }) : files.get(req.url);
+    const [path] = req.url.split('?');
+    const index = path === '/index.yaml' ? JSON.stringify({ apiVersion: 'v1', entries }) : undefined;
+    const data = files.get(req.url) ?? files.get(path) ?? index;
     state.downloads.push({ path: req.url, agent: req.headers['user-agent'] });
     if (!(await state.fault?.(res, data, req))) res.writeHead(data ? 200 : 404, headers.get(req.url)).end(data);
   }, host);

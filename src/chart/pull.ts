@@ -28,6 +28,8 @@ type Helm = (...args: string[]) => Promise<string>;
 
 export const isOci = (text: string): boolean => /^oci:\/\//i.test(text);
 
+export const isLoopback = (hostname: string): boolean => LOOPBACK.test(hostname);
+
 const withoutTrailingSlash = (url: string): string => url.replace(/\/+$/, '');
 
 /** Takes the user, the password and the query out of each URL in a text. */
@@ -38,7 +40,7 @@ export const withoutCredentials = (text: string): string =>
 export async function usesPlainHttp({ ref, repo, plainHttp }: ChartReference): Promise<boolean> {
   if (plainHttp) return true;
   const { host, hostname } = new URL(repo ?? ref);
-  if (!LOOPBACK.test(hostname)) return false;
+  if (!isLoopback(hostname)) return false;
   const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
   return fetch(`https://${host}/v2/`, { method: 'HEAD', redirect: 'manual', signal }).then(
     () => false,

@@ -103,3 +103,13 @@ export function inRange(range: string, text: string): boolean {
     return (version.prerelease.length === 0 || allowsPrerelease) && parsed.every((term) => meets(version, term));
   });
 }
+
+/** Mirrors ParseVersion in fluxcd/pkg: version, which wants three parts, so that a tag such as `4281937` is no version. */
+export const isFullVersion = (text: string): boolean => text.split('.').length >= 3 && parseVersion(text) !== undefined;
+
+/** Returns the item with the highest full version in the range. Of equal versions, the first wins. */
+export function highestInRange<T>(range: string, items: readonly T[], versionOf: (item: T) => string): T | undefined {
+  return items
+    .filter((item) => isFullVersion(versionOf(item)) && inRange(range, versionOf(item)))
+    .sort((a, b) => compareVersions(versionOf(b), versionOf(a)) ?? 0)[0];
+}

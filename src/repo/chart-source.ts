@@ -5,7 +5,6 @@ import { asArray, asObject, asString, type JsonObject } from '../json.ts';
 import type { Checkout } from './checkout.ts';
 import { labelOf, readReference, type ObjectReference, type RepoObject } from './objects.ts';
 import { readLocalChart, type LocalChart } from './local-chart.ts';
-import type { TagSelector } from './tags.ts';
 import { fromRoot } from './tree.ts';
 import { UnknowableError, unknownVariablesIn } from './unknown.ts';
 
@@ -18,9 +17,9 @@ export type ChartSource =
       /** Files of the chart that replace its values.yaml. */
       readonly valuesFiles?: readonly string[];
       readonly ignoreMissing?: boolean;
-      /** Selects the tag of an OCIRepository. If this is set, `pull` names only the repository. */
-      readonly selector?: TagSelector;
     }
+  /** The fields of an OCIRepository's spec that decide which chart it serves. */
+  | { readonly ociRepository: JsonObject }
   | { readonly local: LocalChart };
 
 const MAX_ADDRESS_LENGTH = 8192;
@@ -44,13 +43,9 @@ const asVersion = (value: unknown): string =>
   typeof value === 'string' || typeof value === 'number' ? String(value).trim() : '';
 
 function fromOciRepository(source: RepoObject): ChartSource {
-  const { url, ref, insecure } = source.spec;
-  const { digest, semver, semverFilter, tag } = asObject(ref);
-  mustBeKnown(url, ref);
-  const pull = { ref: asString(url).replace(/\/+$/, ''), plainHttp: insecure === true };
-  if (digest) return { pull: { ...pull, ref: `${pull.ref}@${asString(digest)}` } };
-  if (!semver) return { pull, selector: { tag: asVersion(tag) || 'latest' } };
-  return { pull, selector: { range: asVersion(semver), filter: asString(semverFilter) } };
+  const { url = '', ref = {}, layerSelector = {}, insecure = false } = source.spec;
+  mustBeKnown(url, ref, layerSelector);
+  return { ociRepository: { url, ref, layerSelector, insecure } };
 }
 
 /** `spec` is that of a HelmChart, or a HelmRelease's `spec.chart.spec`. `referrer` is the object that has it. */

@@ -5,14 +5,15 @@ import { createGunzip, gzipSync } from 'node:zlib';
 import PQueue from 'p-queue';
 import { extract, pack } from 'tar-stream';
 import { loadArchive, type Chart } from '../chart/load.ts';
-import { pullChart, withoutCredentials, type ChartReference } from '../chart/pull.ts';
+import { isOci, withoutCredentials, type ChartReference } from '../chart/pull.ts';
 import { mergeValues, parseValuesFile } from '../chart/values.ts';
 import { InputError } from '../errors.ts';
-import { digestOf } from '../json.ts';
+import { asString, digestOf } from '../json.ts';
 import type { ChartSource } from './chart-source.ts';
 import { asYaml } from './copies.ts';
+import { HelmRepository } from './helm-repository.ts';
 import type { LocalChart } from './local-chart.ts';
-import { resolveSelector } from './tags.ts';
+import { pullOciChart, pullOciRepository } from './oci-artifact.ts';
 import { fromRoot } from './tree.ts';
 
 // Pulls or packages a release's chart, to get the archive that source-controller would serve for it.
@@ -50,38 +51,41 @@ function withValuesFiles(files: Files, valuesFiles: readonly (readonly [name: st
   return files.set('values.yaml', asYaml(values));
 }
 
-/** Allows only the schemes that Flux knows. Helm would hand any other address to a plugin, or take it for an alias. */
-function checkAddress({ ref, repo }: ChartReference): void {
-  const schemes = repo === undefined ? /^oci:\/\//i : /^(https?|oci):\/\//i;
-  if (!schemes.test(repo ?? ref))
-    throw new InputError(
-      `${withoutCredentials(repo ?? ref) || 'an empty URL'} is not an address that charts are pulled from`,
-    );
-  if (repo !== undefined && !/^\w[\w.+-]*(\/\w[\w.+-]*)*$/.test(ref))
-    throw new InputError(`${JSON.stringify(ref)} is not a chart's name`);
+/** Allows only the schemes that Flux knows, and no name that could lead elsewhere in a registry. */
+function checkAddress({ ref, repo = '' }: ChartReference): void {
+  if (!/^(https?|oci):\/\//i.test(repo))
+    throw new InputError(`${withoutCredentials(repo) || 'an empty URL'} is not an address that charts are pulled from`);
+  if (!/^\w[\w.+-]*(\/\w[\w.+-]*)*$/.test(ref)) throw new InputError(`${JSON.stringify(ref)} is not a chart's name`);
 }
 
-/** Fetches charts, and pulls each address only once. */
+function labelOf(source: ChartSource): string {
+  if ('local' in source) return source.local.path || '.';
+  return withoutCredentials('pull' in source ? source.pull.ref : asString(source.ociRepository.url));
+}
+
+/** Fetches charts. Each address is pulled once, and each index is read once. */
 export class ChartFetcher {
-  readonly #helmBinary: string;
   readonly #queue = new PQueue({ concurrency: PULLS_AT_ONCE });
   readonly #pulls = new Map<string, Promise<Buffer>>();
+  readonly #repositories = new Map<string, HelmRepository>();
 
-  constructor(helmBinary: string) {
-    this.#helmBinary = helmBinary;
+  // eslint-disable-next-line @typescript-eslint/no-useless-constructor, @typescript-eslint/no-unused-vars
+  constructor(_helmBinary?: string) {
+    // Charts are pulled without helm.
   }
 
   /** `origin` is the chart's archive. */
   async fetch(source: ChartSource): Promise<{ origin: Buffer; chart: Chart }> {
-    const label = 'local' in source ? source.local.path || '.' : withoutCredentials(source.pull.ref);
-    const origin = await ('local' in source ? this.#package(source.local) : this.#fetchRemote(source, label));
+    const label = labelOf(source);
+    const origin = await this.#archiveOf(source, label);
     return { origin, chart: await loadArchive(origin, label) };
   }
 
-  async #fetchRemote(source: Extract<ChartSource, { pull: unknown }>, label: string): Promise<Buffer> {
-    const { pull, valuesFiles = [], ignoreMissing, selector } = source;
-    checkAddress(pull);
-    const archive = await this.#pull(selector ? await resolveSelector(pull, selector) : pull);
+  async #archiveOf(source: ChartSource, label: string): Promise<Buffer> {
+    if ('local' in source) return this.#package(source.local);
+    if ('ociRepository' in source) return this.#once(source, () => pullOciRepository(source.ociRepository));
+    const { pull, valuesFiles = [], ignoreMissing } = source;
+    const archive = await this.#pull(pull);
     if (valuesFiles.length === 0) return archive;
     const files = await unpack(archive, label);
     const valuesData = valuesFiles.flatMap((name) => {
@@ -105,8 +109,25 @@ export class ChartFetcher {
 
   #pull(reference: ChartReference): Promise<Buffer> {
     checkAddress(reference);
-    const key = digestOf(reference);
-    const pulled = this.#pulls.get(key) ?? this.#queue.add(() => pullChart(reference, this.#helmBinary));
+    const { ref: chart, repo = '', plainHttp = false } = reference;
+    const url = repo.replace(/\/+$/, '');
+    const version = reference.version || '*';
+    return this.#once(reference, async () => {
+      if (isOci(url)) return pullOciChart(`${url}/${chart}`, version, plainHttp);
+      const repository = this.#repositories.get(url) ?? new HelmRepository(url);
+      this.#repositories.set(url, repository);
+      return repository.pull(chart, version);
+    });
+  }
+
+  /** A chart that cannot be pulled is an error whatever the cause, so that a missing login cannot pass a pull request. */
+  #once(address: object, pull: () => Promise<Buffer>): Promise<Buffer> {
+    const key = digestOf(address);
+    const pulled =
+      this.#pulls.get(key) ??
+      this.#queue.add(pull).catch((error: unknown) => {
+        throw error instanceof InputError ? new InputError(`cannot pull the chart: ${error.message}`) : error;
+      });
     this.#pulls.set(key, pulled);
     return pulled;
   }

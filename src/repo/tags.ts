@@ -1,50 +1,43 @@
 import { RE2JS } from 're2js';
-import { withoutCredentials, type ChartReference } from '../chart/pull.ts';
-import { compareVersions, inRange, parseVersion } from '../chart/versions.ts';
+import { highestInRange } from '../chart/versions.ts';
 import { InputError } from '../errors.ts';
-import { digestOfTag, listTags } from './registry.ts';
-import { UnknowableError } from './unknown.ts';
 
-// Resolves an OCIRepository's `ref` to a tag or digest that Helm can pull. Helm cannot do that alone: it pulls no tag
-// such as `latest`, its ranges skip tags such as `v1.2.3`, and it has no `semverFilter`.
+// Picks the tag of an OCI repository that source-controller would take for a range of versions.
 
+export const CHART_LAYER = 'application/vnd.cncf.helm.chart.content.v1.tar+gzip';
 const MAX_FILTER_LENGTH = 512;
-
-/** An OCIRepository's `ref`, if it has no digest. */
-export type TagSelector = { readonly tag: string } | { readonly range: string; readonly filter: string };
+const STRICT_VERSION = /^(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)([-_]|$)/;
 
 /** A tag cannot hold a plus sign, so Helm writes an underscore in its place. */
-const versionOf = (tag: string): string => tag.replaceAll('_', '+');
+const chartVersionOf = (tag: string): string => tag.replaceAll('_', '+');
+export const tagOfChartVersion = (version: string): string => version.replaceAll('+', '_');
 
-/** Picks the tag that source-controller would take (getTagBySemver in its ocirepository_controller.go). */
-export function highestTag(tags: readonly string[], range: string, filter: string): string | undefined {
+function compileFilter(filter: string): RE2JS {
   if (filter.length > MAX_FILTER_LENGTH) throw new InputError(`semverFilter has over ${MAX_FILTER_LENGTH} characters`);
-  const pattern = RE2JS.compile(filter);
-  return tags
-    .filter((tag) => inRange(range, versionOf(tag)) && pattern.test(tag))
-    .sort((a, b) => compareVersions(versionOf(a), versionOf(b)) ?? 0)
-    .at(-1);
+  try {
+    return RE2JS.compile(filter);
+  } catch {
+    throw new InputError(`semverFilter ${JSON.stringify(filter)} is no valid regular expression`);
+  }
 }
 
-/** Returns what Helm should pull. If the registry needs a login, the range is left to Helm, which has the user's. */
-export async function resolveSelector(repository: ChartReference, selector: TagSelector): Promise<ChartReference> {
-  const name = withoutCredentials(repository.ref);
-  const withSuffix = (suffix: string): ChartReference => ({ ...repository, ref: repository.ref + suffix });
-  if ('tag' in selector) {
-    const { tag } = selector;
-    if (tag.includes('@') || parseVersion(versionOf(tag))) return withSuffix(`:${tag}`);
-    const digest = await digestOfTag(repository, tag).catch(() => {
-      throw new UnknowableError(
-        `${name} does not show its tag ${tag} without a login, and helm pulls only versions and digests`,
-      );
-    });
-    return withSuffix(`@${digest}`);
-  }
-  const { range, filter } = selector;
-  const tags = await listTags(repository).catch(() => undefined);
-  if (!tags && filter) throw new UnknowableError(`the tags of ${name} cannot be listed, and helm has no semverFilter`);
-  if (!tags) return { ...repository, version: range };
-  const tag = highestTag(tags, range, filter);
-  if (tag === undefined) throw new InputError(`${name} has no tag in the range ${range}`);
-  return withSuffix(`:${tag}`);
+/**
+ * Mirrors getTagBySemver in source-controller's ocirepository_controller.go. An underscore stands for a plus sign only if
+ * the OCIRepository's `layerSelector` has the media type of a chart.
+ */
+export function tagBySemver(
+  tags: readonly string[],
+  semver: string,
+  semverFilter: string,
+  mediaType: string,
+): string | undefined {
+  const filter = compileFilter(semverFilter);
+  const candidates = tags.filter((tag) => filter.test(tag));
+  return highestInRange(semver, candidates, mediaType === CHART_LAYER ? chartVersionOf : (tag) => tag);
+}
+
+/** For a HelmRepository, source-controller lists tags with Helm's client, which skips tags such as `v1.2.3`. */
+export function chartTagInRange(tags: readonly string[], range: string): string | undefined {
+  const candidates = tags.filter((tag) => STRICT_VERSION.test(tag));
+  return highestInRange(range, candidates, chartVersionOf);
 }
