@@ -4,7 +4,10 @@ import { load, loadAll } from 'js-yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { VALUES } from '../../testing/blank-values.ts';
 import { NOTE, writeFolder, yaml } from '../../testing/charts.ts';
-import { must, ROOT, scratch } from '../../testing/process.ts';
+import { setUp } from '../../testing/fixture.ts';
+import { pathOf } from '../../testing/kube.ts';
+import { kustomizationsOf } from '../../testing/kustomizations.ts';
+import { must, ROOT, scratch, until } from '../../testing/process.ts';
 import { describeVariants } from '../../testing/variants.ts';
 
 const folder = scratch();
@@ -24,6 +27,7 @@ const kustomization = (fields) =>
 const objectsOf = (output) => loadAll(output).filter(Boolean);
 const using = (...names) => ({ components: names.map((name) => `../kustomize/${name}`) });
 const KEEP = using('keep-crds');
+const PRUNE = 'kustomize.toolkit.fluxcd.io/prune';
 
 function build(builder, resources, inner, outer = {}) {
   writeFolder(folder, {
@@ -73,6 +77,31 @@ const POST_RENDERER = {
   },
 };
 
+const definition = (name, annotations) => `---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: ${name}.example.com
+  ${annotations}
+spec:
+  group: example.com
+  versions:
+    - name: v1
+      subresources:
+        status: {}
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            size: {type: integer, default: 9223372036854775807}
+            mode: {type: string, nullable: true, enum: ['on', null]}
+            options:
+              default:
+                blank:
+                word: null
+    - name: v2
+`;
+
 describeVariants(Object.keys(BUILDERS))('kustomize/keep-crds, built by %s', (builder) => {
   const renamed = { namespace: 'apps', namePrefix: 'my-' };
 
@@ -107,6 +136,27 @@ describeVariants(Object.keys(BUILDERS))('kustomize/keep-crds, built by %s', (bui
     expect(objects.map(({ spec }) => spec.postRenderers)).toEqual([[POST_RENDERER], [POST_RENDERER]]);
   });
 
+  test('it disables the pruning of each CRD, and changes nothing else', async () => {
+    const crds = Object.entries({
+      absents: '',
+      blanks: 'annotations:',
+      empties: 'annotations: {}',
+      others: "annotations: {a.example.com/b: 'true', empty: ''}",
+      prunables: `annotations: {${PRUNE}: enabled}`,
+    }).map(([name, annotations]) => definition(name, annotations));
+    const namesake = definition('foreigners', '').replace('apiextensions.k8s.io', 'example.com');
+    const resources = `${crds.join('')}${namesake}---\n${yaml(NOTE)}`;
+    const expected = objectsOf(await build(builder, resources, {}));
+    for (const { apiVersion, metadata } of expected)
+      if (apiVersion === 'apiextensions.k8s.io/v1')
+        metadata.annotations = { ...metadata.annotations, [PRUNE]: 'disabled' };
+
+    const output = await build(builder, resources, KEEP, KEEP);
+    expect(objectsOf(output)).toEqual(expected);
+    expect(output.match(/prune: disabled$/gm)).toHaveLength(crds.length);
+    expect(output.match(/default: 9223372036854775807$/gm)).toHaveLength(crds.length + 1);
+  });
+
   test.for([
     ['no annotated release', UNCHANGED.join('')],
     ['no HelmRelease', yaml(NOTE)],
@@ -115,37 +165,34 @@ describeVariants(Object.keys(BUILDERS))('kustomize/keep-crds, built by %s', (bui
   });
 });
 
+test('a Kustomization that prunes leaves the CRDs that were built with it, and their objects', async () => {
+  const world = await setUp({ sidecar: false });
+  const kustomizations = kustomizationsOf(world);
+  const note = { ...NOTE, metadata: world.meta('note') };
+  const resources = [world.crd('Widget'), world.crd('Gadget'), note].map(yaml).join('---\n');
+  const built = objectsOf(await build('kustomize', resources, KEEP));
+  await kustomizations.apply('crds', [...built, world.crd('Cog')]);
+  for (const kind of ['Widget', 'Gadget']) await world.store(kind, 'mine', {});
+
+  await kustomizations.apply(
+    'crds',
+    built.filter(({ metadata }) => metadata.name === world.crdName('Gadget')),
+  );
+  await until('the CRD without the annotation to be pruned', async () => !(await world.live('Cog')));
+  expect(await world.kube.get(pathOf(note))).toBeUndefined();
+  await kustomizations.delete('crds');
+  for (const kind of ['Widget', 'Gadget']) {
+    expect((await world.live(kind)).metadata.deletionTimestamp).toBeUndefined();
+    expect(await world.stored(kind, 'mine')).toBeDefined();
+  }
+});
+
 describe('the post-renderer', () => {
   let patches;
   beforeAll(async () => {
     const [{ spec }] = objectsOf(await build('kustomize', release('app', 'interval: 1h'), KEEP));
     ({ patches } = spec.postRenderers[0].kustomize);
   });
-
-  const definition = (name, annotations) => `---
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata:
-  name: ${name}.example.com
-  ${annotations}
-spec:
-  group: example.com
-  versions:
-    - name: v1
-      subresources:
-        status: {}
-      schema:
-        openAPIV3Schema:
-          type: object
-          properties:
-            size: {type: integer, default: 9223372036854775807}
-            mode: {type: string, nullable: true, enum: ['on', null]}
-            options:
-              default:
-                blank:
-                word: null
-    - name: v2
-`;
 
   test.for([
     ['no annotations', ''],
