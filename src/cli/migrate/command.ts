@@ -26,9 +26,11 @@ import { EXIT } from '../exit-codes.ts';
 import { keepHeapSmall } from '../heap.ts';
 import { Progress } from '../progress.ts';
 import { print, warn } from '../terminal.ts';
-import { describeDryRun, describeFailure, describeSuccess, nothingToDo } from './view.ts';
+import { listCrdNames, namesFromArguments } from './crd-names.ts';
+import { describeDryRun, describeFailure, describeSuccess, describeUpToDate, nothingToDo } from './view.ts';
 
 export interface MigrateFlags extends ConnectionFlags {
+  readonly all?: boolean;
   readonly to?: string;
   readonly dryRun?: boolean;
   readonly storageWaitMs: number;
@@ -72,10 +74,11 @@ async function readOwnerHoldMessage(api: FluxApi, { metadata }: LiveCrd): Promis
 }
 
 async function readMigration(
-  { api, flags }: MigrateContext,
+  { api, flags, signal }: MigrateContext,
   name: string,
 ): Promise<{ live: LiveCrd; migration?: Migration }> {
   const { client } = api;
+  if (flags.all) signal.throwIfAborted();
   const live = await client.find<LiveCrd>(crdPath(name));
   if (!live) throw new InputError('there is no such CRD; give its full name, as `kubectl get crds` shows it');
   const via = nearestServed(live.spec);
@@ -143,7 +146,8 @@ function exitCodeFor(refusals: readonly Refusal[]): number {
   return refusals.some(({ kind }) => kind === 'loss' || kind === 'lossy-webhook') ? EXIT.refused : EXIT.error;
 }
 
-async function migrateOne(context: MigrateContext, name: string): Promise<number> {
+/** Returns the exit code, or undefined if the CRD has nothing to migrate. */
+async function migrateOne(context: MigrateContext, name: string): Promise<number | undefined> {
   const { api, flags, queue } = context;
   let { live, migration } = await queue.add(() => readMigration(context, name));
   const move = reversibleMove(live);
@@ -154,8 +158,8 @@ async function migrateOne(context: MigrateContext, name: string): Promise<number
     ({ live, migration } = await queue.add(() => readMigration(context, name)));
   }
   if (!migration) {
-    print([`${name}: ${nothingToDo(live)}`]);
-    return EXIT.unchanged;
+    if (!flags.all) print([`${name}: ${nothingToDo(live)}`]);
+    return undefined;
   }
   if (flags.dryRun) {
     const refusals = await queue.add(() => prove(api.client, live, migration, true));
@@ -175,6 +179,8 @@ async function migrateOne(context: MigrateContext, name: string): Promise<number
 }
 
 export async function migrate(crds: readonly string[], flags: MigrateFlags): Promise<void> {
+  if (flags.all && crds.length > 0) throw new InputError('name CRDs or pass --all, not both');
+  if (!flags.all && crds.length === 0) throw new InputError('name a CRD, or pass --all');
   keepHeapSmall();
   const interrupt = new AbortController();
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(signal, () => interrupt.abort());
@@ -185,18 +191,17 @@ export async function migrate(crds: readonly string[], flags: MigrateFlags): Pro
     signal: interrupt.signal,
     progress: new Progress(),
   };
-  // `kubectl get crds -o name` puts the kind in front.
-  const names = crds.map((crd) =>
-    crd
-      .trim()
-      .toLowerCase()
-      .replace(/^(crds?|customresourcedefinition[\w.]*)\//, ''),
+  const names = flags.all ? await listCrdNames(context.api.client) : namesFromArguments(crds);
+  const codes = await Promise.all(
+    names.map((name) =>
+      migrateOne(context, name).catch((error: unknown) => {
+        if (error !== interrupt.signal.reason) warn(`${name}: ${messageOf(error)}`);
+        return EXIT.error;
+      }),
+    ),
   );
-  const codes = [...new Set(names)].map((name) =>
-    migrateOne(context, name).catch((error: unknown) => {
-      warn(`${name}: ${messageOf(error)}`);
-      return EXIT.error;
-    }),
-  );
-  process.exitCode = Math.max(...(await Promise.all(codes)));
+  const upToDate = codes.filter((code) => code === undefined).length;
+  if (interrupt.signal.aborted && flags.all) warn('interrupted, and nothing is lost. Run this again');
+  else if (flags.all) print([describeUpToDate(upToDate, names.length)]);
+  process.exitCode = Math.max(EXIT.unchanged, ...codes.filter((code) => code !== undefined));
 }

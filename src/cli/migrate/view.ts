@@ -14,6 +14,11 @@ export function nothingToDo(live: LiveCrd): string {
   return `nothing to migrate, since objects are stored only as ${storage}.${hint}`;
 }
 
+/** With --all, the CRDs that have nothing to migrate are counted instead of listed. */
+export function describeUpToDate(upToDate: number, total: number): string {
+  return `Checked ${counted(total, 'CRD')}, of which ${upToDate} had nothing to migrate.`;
+}
+
 export function describeDryRun({ spec }: LiveCrd, { from, storage, objects }: Migration): string {
   const objectCount = counted(objects, 'object');
   if (!storage) return `would take ${from.join(', ')} out of the managedFields of ${objectCount}.`;
