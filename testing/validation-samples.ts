@@ -214,3 +214,56 @@ self.s != 'oldSelf' && false
 `
   .trim()
   .split('\n');
+
+const each = (texts, make) => texts.split('|').map(make);
+
+/** An error makes a rule false, so this rule tells whether the expression can be evaluated. */
+const evaluates = (expression) => `[${expression}].size() == 1`;
+
+/** The API server would convert a constant when it compiles the rule, and refuse the CRD. */
+const converts = (type, constant) => evaluates(`${type}(self.i > 0 ? ${constant} : ${constant})`);
+
+export const CONVERSION_SAMPLES = [
+  ...each(
+    '| |+7|-0|007|0b1|0o7|0x1f|1e3|1.0|1_0|9223372036854775807|9223372036854775808|000000000000000000000001',
+    (text) => [converts('int', `'${text}'`), converts('uint', `'${text}'`)],
+  ),
+  ...each('|.|1.|.5|+1e3|1e|0x10|0b1|0x1p-2|1_0|1__0|1e999|1e-999|-Inf|infinity|+nan|NaN| 1', (text) =>
+    converts('double', `'${text}'`),
+  ),
+  ...each('-0.5|9.3e18|-9223372036854775808.0|1.9e19', (number) => [converts('int', number), converts('uint', number)]),
+  ...each(
+    '1000000.0 1e+06|999999.5 999999.5|1234567.0 1.234567e+06|0.0001 0.0001|0.00001 1e-05|-1e100 -1e+100|self.d 2',
+    (pair) => `string(${pair.replace(' ', ") == '")}'`,
+  ),
+  ...each('99Ti|100Ti|099Ti|1Pi|99999Gi|100000Gi|1.0Ki|1.5k|9E|10E|999999999999999999|1000000000000000000', (text) => [
+    `quantity('${text}').isInteger()`,
+    evaluates(`quantity('${text}').asInteger()`),
+  ]),
+  "quantity('1').add(quantity('0m')).isInteger()",
+  "quantity('0m').add(1).isInteger()",
+  "quantity('100Ti').sub(quantity('99Ti')).isInteger()",
+  "quantity('8Ei') == quantity('9Ei')",
+  "double('0x1.8p1') == 3.0 && int('+7') == 7 && string(duration('1ns')) == '0.000000001s'",
+  "'%s'.format([999999.5]) == '999999.5'",
+  converts('int', '18446744073709551615u'),
+  converts('uint', '-1'),
+  converts('string', String.raw`b'\xff'`),
+  converts('timestamp', '253402300800'),
+].flat();
+
+/** Each is the schema of a number, and a value for it. Kubernetes checks such formats from 1.36 on. */
+export const NUMBER_FORMAT_SAMPLES = [
+  ...[2 ** 31 - 1, 2 ** 31, -(2 ** 31), -(2 ** 31) - 1].map((value) => [{ type: 'integer', format: 'int32' }, value]),
+  ...[3.4e38, 3.5e38, -3.5e38, 1e-60].map((value) => [{ type: 'number', format: 'float' }, value]),
+  [{ type: 'integer', format: 'int64' }, 2 ** 31],
+  [{ type: 'number', format: 'int32' }, 2 ** 31],
+  [{ type: 'number', format: 'double' }, 3.5e38],
+  [{ type: 'integer', format: 'int32', maximum: 2 ** 31 - 1 }, 1],
+  [{ type: 'integer', format: 'int32', maximum: 2 ** 32 - 1 }, 1],
+  [{ type: 'integer', format: 'int32', minimum: -(2 ** 32) }, 1],
+  [{ type: 'integer', format: 'int32', minimum: 0.5 }, 1],
+  [{ type: 'integer', minimum: 0.5 }, 1],
+  [{ type: 'integer', format: 'int64', minimum: -(2 ** 64) }, 1],
+  [{ type: 'number', format: 'float', maximum: 1e39 }, 0.5],
+];

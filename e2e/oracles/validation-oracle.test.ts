@@ -6,7 +6,14 @@ import { expect, test } from 'vitest';
 import { diffSchemas, mayInvalidate } from '../../src/crd/diff.ts';
 import { newViolations } from '../../src/validate/violations.ts';
 import { rootSchema } from '../../src/crd/schema.ts';
-import { CEL_SAMPLES, FORMAT_SAMPLES, SAMPLE_FIELDS, SAMPLE_SPEC } from '../../testing/validation-samples.ts';
+import {
+  CEL_SAMPLES,
+  CONVERSION_SAMPLES,
+  FORMAT_SAMPLES,
+  NUMBER_FORMAT_SAMPLES,
+  SAMPLE_FIELDS,
+  SAMPLE_SPEC,
+} from '../../testing/validation-samples.ts';
 import { object } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { CRDS, pathOf } from '../../testing/kube.ts';
@@ -180,11 +187,12 @@ async function oracleWorld() {
     return { root: rootSchema(crd.spec, version) };
   }
   const clear = () => kube.call('DELETE', `${CRDS}?labelSelector=oracle=${world.namespace}`);
-  return { world, create, applyTo, serve, clear };
+  const { gitVersion } = await kube.call('GET', '/version');
+  return { world, create, applyTo, serve, clear, gitVersion };
 }
 
 test('exactly the objects that the API server newly rejects are named', { timeout: 1800 * RUNS + 60_000 }, async () => {
-  const { world, create, applyTo, serve, clear } = await oracleWorld();
+  const { world, create, applyTo, serve, clear, gitVersion } = await oracleWorld();
   const tally = { valid: 0, invalid: 0, unappliable: 0 };
 
   async function tryCase(kind, { before, after, specs }) {
@@ -197,7 +205,7 @@ test('exactly the objects that the API server newly rejects are named', { timeou
     }
     const next = await serve(kind, after, 'new');
     if (!next.root) return;
-    const violationsOf = newViolations('v1', old.root, next.root);
+    const violationsOf = newViolations('v1', old.root, next.root, gitVersion);
     for (const resource of stored) {
       const bare = world.resource(kind, resource.metadata.name, undefined);
       const [created, applied] = await Promise.all([
@@ -228,30 +236,39 @@ test('exactly the objects that the API server newly rejects are named', { timeou
 });
 
 test('formats and the functions of CEL give the answers of the API server', async () => {
-  const { world, create, serve, clear } = await oracleWorld();
+  const { world, create, serve, clear, gitVersion } = await oracleWorld();
   const formats = Object.entries(FORMAT_SAMPLES);
+  const ruleCase = (kind, rules) => ({
+    kind,
+    rules,
+    schema: object(Object.fromEntries(rules.map((text, i) => [`r${i}`, object(SAMPLE_FIELDS, rule(text))]))),
+    specs: rules.map((_, i) => ({ [`r${i}`]: SAMPLE_SPEC })),
+  });
   const cases = [
     {
       kind: 'Format',
-      schema: object(Object.fromEntries(formats.map(([format]) => [format, { type: 'string', format }]))),
-      specs: formats.flatMap(([format, samples]) => samples.map((sample) => ({ [format]: sample }))),
+      schema: object({
+        ...Object.fromEntries(formats.map(([format]) => [format, { type: 'string', format }])),
+        ...Object.fromEntries(NUMBER_FORMAT_SAMPLES.map(([schema], i) => [`n${i}`, schema])),
+      }),
+      specs: [
+        ...formats.flatMap(([format, samples]) => samples.map((sample) => ({ [format]: sample }))),
+        ...NUMBER_FORMAT_SAMPLES.map(([, value], i) => ({ [`n${i}`]: value })),
+      ],
     },
-    {
-      kind: 'Rule',
-      schema: object(Object.fromEntries(CEL_SAMPLES.map((text, i) => [`r${i}`, object(SAMPLE_FIELDS, rule(text))]))),
-      specs: CEL_SAMPLES.map((_, i) => ({ [`r${i}`]: SAMPLE_SPEC })),
-    },
+    ruleCase('Rule', CEL_SAMPLES),
+    ruleCase('Conversion', CONVERSION_SAMPLES),
   ];
   await Promise.all(
-    cases.map(async ({ kind, schema, specs }) => {
+    cases.map(async ({ kind, rules, schema, specs }) => {
       const { root, refusal } = await serve(kind, schema, 'marker');
       expect(refusal).toBeUndefined();
-      const violationsOf = newViolations('v1', undefined, root);
+      const violationsOf = newViolations('v1', undefined, root, gitVersion);
       const answers = await Promise.all(
         specs.map(async (spec) => {
           const { status, text } = await create(kind, spec);
           const [field] = Object.keys(spec);
-          const sample = kind === 'Rule' ? CEL_SAMPLES[field.slice(1)] : JSON.stringify(spec);
+          const sample = rules?.[field.slice(1)] ?? JSON.stringify(spec);
           const ours = violationsOf(world.resource(kind, 'copy', spec)).map((violation) => violation.kind);
           return { sample, ours: ours.join(), theirs: status === 201 ? '' : 'invalid', why: JSON.parse(text).message };
         }),

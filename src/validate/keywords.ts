@@ -21,6 +21,8 @@ export interface Check {
   readonly forApply?: boolean;
   /** The text of a CEL rule. */
   readonly expression?: string;
+  /** Only Kubernetes 1.36 and later make this check. */
+  readonly isNumberRange?: boolean;
 }
 
 /** Identifies a check among those of one node. A CEL rule keeps its identity when only its message changes. */
@@ -55,7 +57,7 @@ const listCheck = (rule: string, test: (items: Json[]) => boolean): Check => ({
 });
 
 /** A 64-bit integer is tested as a BigInt, which JavaScript compares with a double exactly. */
-const numberCheck = (rule: string, test: (number: number | bigint) => boolean): Check => ({
+export const numberCheck = (rule: string, test: (number: number | bigint) => boolean): Check => ({
   rule,
   passes: (value) => (isExactInteger(value) ? test(BigInt(value.rawJSON)) : typeof value !== 'number' || test(value)),
 });

@@ -24,13 +24,14 @@ export function newManifestProblems(
   version: string,
   [before, after]: readonly [CrdSpec | undefined, CrdSpec],
   inspections: readonly Inspection[],
+  kubeVersion?: string,
 ): (manifest: JsonObject) => ManifestProblem[] {
   const oldVersion = before && versionOf(before, version);
   const newVersion = versionOf(after, version);
   if (!newVersion?.served) return () => (before && !oldVersion?.served ? [] : [{ kind: 'unserved', path: version }]);
   const oldSchema = before && oldVersion?.served ? rootSchema(before, oldVersion) : undefined;
   const newSchema = rootSchema(after, newVersion);
-  const violations = newViolations(version, oldSchema, newSchema);
+  const violations = newViolations(version, oldSchema, newSchema, kubeVersion);
   const ownInspection = {
     version,
     via: version,

@@ -14,6 +14,7 @@ import {
 import type { Schema } from '../crd/types.ts';
 import { EMBEDDED_CHECKS } from './embedded.ts';
 import { checkId, keywordChecks, type Check } from './keywords.ts';
+import { numberRangeChecks } from './number-ranges.ts';
 import { celChecks } from './rules.ts';
 
 // Walks a value along its schema, and collects the checks that fail. Unchanged parts of the schema are skipped.
@@ -109,6 +110,7 @@ export class Validator {
     const isEmbedded = isResource(schema) && this.#path.length > 0;
     return [
       ...keywordChecks(schema),
+      ...numberRangeChecks(schema),
       ...(isEmbedded ? EMBEDDED_CHECKS : []),
       ...combinatorChecks(schema),
       ...celChecks(schema),

@@ -57,7 +57,7 @@ test.for([
   ['a null that is dropped', pair, { ...pair, required: ['a'] }, { a: null }, ['v1.spec.a invalid: required']],
   ['a default that fills in', pair, object(withDefault, { required: ['c'] }), {}, []],
   ['a field that is pruned first', pair, object({ a: integer }, { maxProperties: 1 }), { a: 1, b: 1 }, []],
-  ['a format that the server ignores', integer, { ...integer, format: 'int32' }, 2 ** 31, []],
+  ['a format that the server ignores', integer, { ...integer, format: 'uint8' }, 2 ** 31, []],
   ['a null item', array({ ...text, nullable: true }), array(text), [null], ['v1.spec[] invalid: type string']],
   ['many items, once', array(text), array(short(1)), ['ab', 'cd'], ['v1.spec[] invalid: maxLength 1']],
   ['a map, without its key', map(text), map(short(1)), { secret: 'ab' }, ['v1.spec.* invalid: maxLength 1']],
@@ -146,6 +146,26 @@ test.for([
   expect(found(before, after, spec)).toEqual(expected);
   if (before && expected.length > 0) expect(mayInvalidate(diffSchemas('v1', before, after))).toBe(true);
 });
+
+const int32 = { ...integer, format: 'int32' };
+const FROM_1_36 = 'rejected from Kubernetes 1.36 on';
+
+test.for([
+  ['v1.36.2-eks-1', integer, int32, 2 ** 31, ['v1.spec invalid: format int32']],
+  ['1.34', integer, int32, 2 ** 31, []],
+  [undefined, integer, int32, 2 ** 31, [`v1.spec unchecked: format int32: ${FROM_1_36}`]],
+  [undefined, integer, int32, 2 ** 31 - 1, []],
+  [undefined, int32, { ...int32, minimum: 0 }, 2 ** 31, []],
+  [undefined, int32, { ...int32, maximum: 1 }, 2 ** 31, ['v1.spec invalid: maximum 1']],
+  ['1.36', { type: 'number' }, { type: 'number', format: 'float' }, 3.5e38, ['v1.spec invalid: format float']],
+  ['1.36', int32, { ...int32, maximum: 2 ** 32 }, 1, ['v1.spec invalid: maximum 4294967296 does not fit format int32']],
+])(
+  'on Kubernetes %s, a change from %j to %j gives %d the findings %j',
+  ([kubeVersion, before, after, spec, expected]) => {
+    const violationsOf = newViolations('v1', root({ spec: before }), root({ spec: after }), kubeVersion);
+    expect(words(violationsOf({ spec }))).toEqual(expected);
+  },
+);
 
 test('a new field needs no look at the objects, even with a default, unless a rule can see that', () => {
   expect(mayInvalidate(diffSchemas('v1', pair, object(withDefault)))).toBe(false);

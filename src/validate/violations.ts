@@ -5,6 +5,7 @@ import { distinctViolations, type Violation } from '../crd/violation-counts.ts';
 import { formatPath, hasStatusSubresource } from '../crd/schema.ts';
 import type { Schema } from '../crd/types.ts';
 import { checkId } from './keywords.ts';
+import { checksNumberRanges } from './number-ranges.ts';
 import { Validator, type Failure } from './validator.ts';
 
 // Finds the validation rules that an object breaks under a new schema, and did not break under the old one.
@@ -62,6 +63,27 @@ function onlyNewFailures(failures: Failure[], earlier: Failure[]): Failure[] {
   });
 }
 
+const isOnEveryVersion = ({ check }: Failure): boolean => !check.isNumberRange;
+
+/**
+ * Returns the new failures on that version of Kubernetes. If the version is not known, a number that only 1.36 and later
+ * reject is reported as unchecked, so that it is neither missed nor taken for proof.
+ */
+function newFailuresOn(kubeVersion: string | undefined, failures: Failure[], earlier: Failure[]): Failure[] {
+  const checksRanges = checksNumberRanges(kubeVersion);
+  if (checksRanges) return onlyNewFailures(failures, earlier);
+  const certain = onlyNewFailures(failures.filter(isOnEveryVersion), earlier.filter(isOnEveryVersion));
+  if (checksRanges === false) return certain;
+  const reported = new Set(certain.map(valueKey));
+  const possible = onlyNewFailures(failures, earlier)
+    .filter((failure) => !isOnEveryVersion(failure) && !reported.has(valueKey(failure)))
+    .map(({ check, ...failure }) => {
+      const rule = `${check.rule}: rejected from Kubernetes 1.36 on`;
+      return { ...failure, check: { ...check, rule }, isUnchecked: true };
+    });
+  return [...certain, ...possible];
+}
+
 function kindOf({ check, isUnchecked }: Failure): Violation['kind'] {
   if (isUnchecked) return 'unchecked';
   return check.forApply ? 'unappliable' : 'invalid';
@@ -69,12 +91,14 @@ function kindOf({ check, isUnchecked }: Failure): Violation['kind'] {
 
 /**
  * Returns a function that lists the violations that a change of schema brings for one object. The object is validated
- * as on a create. Both schemas come from `rootSchema`. Without `before`, every violation counts.
+ * as on a create. Both schemas come from `rootSchema`. Without `before`, every violation counts. `kubeVersion` is
+ * the version of the API server, if that is known.
  */
 export function newViolations(
   version: string,
   before: Schema | undefined,
   after: Schema,
+  kubeVersion?: string,
 ): (object: JsonObject) => Violation[] {
   const underAfter = failuresUnder(after, before);
   const underBefore = before ? failuresUnder(before, after) : () => [];
@@ -88,7 +112,7 @@ export function newViolations(
     const earlier = failures && underBefore(object);
     if (!earlier) return [{ path: version, rule: 'the schema, which is too costly to try', kind: 'unchecked' }];
     const violations = distinctViolations(
-      onlyNewFailures(failures, earlier).map((failure) => ({
+      newFailuresOn(kubeVersion, failures, earlier).map((failure) => ({
         path: formatPath(version, failure.path),
         rule: failure.check.rule,
         kind: kindOf(failure),

@@ -17,6 +17,15 @@ test.for([
 });
 
 test.for([
+  ["int('') == 0", false],
+  ["uint('+1') == 1u", false],
+  ["double('0b1') == 1.0", false],
+  ["string(1000000.0) == '1e+06' && string(0.00001) == '1e-05' && string(999999.5) == '999999.5'", true],
+])('a conversion is as in Go: %s is %s', ([expression, answer]) => {
+  expect(cel.compile(expression)({})).toBe(answer);
+});
+
+test.for([
   ['nested loops', 'self.all(a, self.all(b, self.all(c, true)))'],
   ['loops whose errors are swallowed', 'self.exists(a, self.exists(b, self.exists(c, 1 / 0 == 1)))'],
   ['a range', 'size(lists.range(4000000000)) > 0'],
@@ -25,6 +34,7 @@ test.for([
   ['a list that doubles', doubled('[1]', (x) => `${x} + ${x}`)],
   ['deep brackets', `${'('.repeat(5000)}true${')'.repeat(5000)}`],
   ['a long text', `'${'a'.repeat(30_000)}' != ''`],
+  ['a format that needs an exponent', "'%s'.format([1000000.0]) == '1000000'"],
   ['bad syntax', 'self +'],
   ['an unknown function', 'self.unknown()'],
 ])('%s: there is no answer', ([, expression]) => {

@@ -1,12 +1,12 @@
 import { Environment, EvaluationError, type ParseResult } from '@marcbachmann/cel-js';
-import type { Duration, UnsignedInt } from '@marcbachmann/cel-js/evaluator';
 import { LRUCache } from 'lru-cache';
 import { spend, withBudget } from '../budget.ts';
+import { CONVERSIONS } from './conversions.ts';
 import { LISTS } from './lists.ts';
 import { aliasOf, rewrite } from './rewrite.ts';
 import { STRINGS } from './strings.ts';
 import { TIME } from './time.ts';
-import { nanosOf, OPERATORS, type Functions, type Opaque } from './values.ts';
+import { OPERATORS, type Functions, type Opaque } from './values.ts';
 
 // Evaluates CEL expressions as Kubernetes and Flux do, on top of the cel-js package and within a budget of steps.
 
@@ -28,15 +28,6 @@ const MAX_STEPS = 1_000_000;
 /** An expression that has run out of budget this many times is no longer evaluated. */
 const MAX_OVERRUNS = 3;
 
-/** The conversions that cel-js lacks. */
-const CONVERSIONS: Functions = {
-  'int(uint): int': ({ value }: UnsignedInt) => value,
-  'int(google.protobuf.Timestamp): int': (time: Date) => BigInt(Math.floor(time.getTime() / 1000)),
-  'int(google.protobuf.Duration): int': nanosOf,
-  'string(google.protobuf.Timestamp): string': (time: Date) => time.toISOString().replace(/\.?0*Z$/, 'Z'),
-  'string(google.protobuf.Duration): string': (duration: Duration) => `${Number(nanosOf(duration)) / 1e9}s`,
-};
-
 /** CEL with the extensions that Flux and Kubernetes share. */
 export class Cel {
   // The limit on depth is high, because `rewrite` nests an expression more deeply than it was written.
@@ -55,21 +46,20 @@ export class Cel {
   });
 
   constructor(variables: readonly string[], ...libraries: Library[]) {
-    const register = (signature: string, handler: Functions[string]): unknown =>
-      this.#environment.registerFunction(signature, handler as () => unknown, { async: false });
-    for (const name of variables) this.#environment.registerVariable(name, 'dyn');
-    for (const [signature, handler] of Object.entries(CONVERSIONS)) register(signature, handler);
-    for (const [name, type] of libraries.flatMap(({ types }) => Object.entries(types ?? {}))) {
-      this.#environment.registerType(name, type);
-      register(`string(${name}): string`, ({ identity }: Opaque) => identity);
-    }
-    const tables = [OPERATORS, STRINGS, LISTS, TIME, ...libraries.map(({ functions }) => functions)];
-    for (const [signature, handler] of tables.flatMap((table) => Object.entries(table))) {
+    const register = (signature: string, handler: Functions[string]): void => {
       const [, declaredName = ''] = /(@[\w.]+|\w+)\(/.exec(signature) ?? [];
       const name = declaredName.replace('@', '');
       this.#ownFunctionNames.add(name);
-      register(`${signature.replace(`${declaredName}(`, `${aliasOf(name)}(`)}: dyn`, handler);
+      const aliased = `${signature.replace(`${declaredName}(`, `${aliasOf(name)}(`)}: dyn`;
+      this.#environment.registerFunction(aliased, handler as () => unknown, { async: false });
+    };
+    for (const name of variables) this.#environment.registerVariable(name, 'dyn');
+    for (const [name, type] of libraries.flatMap(({ types }) => Object.entries(types ?? {}))) {
+      this.#environment.registerType(name, type);
+      register(`string(${name})`, ({ identity }: Opaque) => identity);
     }
+    const tables = [OPERATORS, CONVERSIONS, STRINGS, LISTS, TIME, ...libraries.map(({ functions }) => functions)];
+    for (const [signature, handler] of tables.flatMap((table) => Object.entries(table))) register(signature, handler);
   }
 
   /** The condition answers undefined if the expression is invalid or unsupported, or has often been too costly. */

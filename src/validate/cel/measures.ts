@@ -8,15 +8,27 @@ import type { Library } from './cel.ts';
 /** A quantity is held in billionths. */
 const NANOS_PER_UNIT = 10n ** 9n;
 
+const MAX_INT64 = 2n ** 63n - 1n;
+const fitsInt64 = (value: bigint): boolean => BigInt.asIntN(64, value) === value;
+
 class Quantity extends Opaque {
   readonly nanos: bigint;
-  /** Go decides this by how the quantity was written, so `1000m` is not an integer. */
-  readonly isInteger: boolean;
+  /**
+   * Go holds a quantity as a 64-bit integer times this power of ten. The scale is undefined if Go uses a big decimal
+   * instead, which never counts as an integer.
+   */
+  readonly scale: number | undefined;
 
-  constructor(nanos: bigint, isWhole: boolean) {
+  constructor(nanos: bigint, scale: number | undefined) {
     super();
     this.nanos = nanos;
-    this.isInteger = isWhole && BigInt.asIntN(64, nanos / NANOS_PER_UNIT) === nanos / NANOS_PER_UNIT;
+    const fits = scale !== undefined && scale >= -9 && fitsInt64(nanos / 10n ** BigInt(scale + 9));
+    this.scale = fits ? scale : undefined;
+  }
+
+  /** Go decides this by how the quantity was written, so neither `1000m` nor `100Ti` is an integer. */
+  get isInteger(): boolean {
+    return this.scale !== undefined && this.scale >= 0 && fitsInt64(this.nanos / NANOS_PER_UNIT);
   }
 
   get identity(): string {
@@ -39,6 +51,7 @@ class Version extends Opaque {
 
 const QUANTITY = /^(?=.)([-+]?)(\d*)(?:\.(\d*))?(?:([KMGTPE])i|([numkMGTPE])|[eE]([-+]?\d+))?$/;
 
+/** Mirrors ParseQuantity in apimachinery: pkg/api/resource/quantity.go. */
 function readQuantity(text: string): Quantity | undefined {
   const match = QUANTITY.exec(text);
   if (!match) return undefined;
@@ -46,15 +59,27 @@ function readQuantity(text: string): Quantity | undefined {
   // The decimal suffixes are three powers of ten apart, and the space stands for no suffix.
   const scale = Number(exponent ?? 3 * ('num kMGTPE'.indexOf(decimal) - 3)) - fraction.length;
   spend(Math.abs(scale) * 10 + text.length);
-  const digits = BigInt(whole + fraction) * NANOS_PER_UNIT * 1024n ** BigInt(binary ? 'KMGTPE'.indexOf(binary) + 1 : 0);
+  const powerOf1024 = binary ? 'KMGTPE'.indexOf(binary) + 1 : 0;
+  const digits = BigInt(whole + fraction) * NANOS_PER_UNIT * 1024n ** BigInt(powerOf1024);
   const power = 10n ** BigInt(Math.abs(scale));
-  const nanos = scale < 0 ? (digits + power - 1n) / power : digits * power;
-  return new Quantity(sign === '-' ? -nanos : nanos, scale >= 0);
+  const exact = scale < 0 ? (digits + power - 1n) / power : digits * power;
+  const nanos = binary && exact > MAX_INT64 * NANOS_PER_UNIT ? MAX_INT64 * NANOS_PER_UNIT : exact;
+  // Go guesses from the number of digits whether 64 bits will do.
+  const length = (whole.replace(/^0+/, '').length || 1) + fraction.length;
+  const isShort = binary ? fraction === '' && length + 3 * powerOf1024 <= 14 : length <= 18;
+  return new Quantity(sign === '-' ? -nanos : nanos, isShort ? scale : undefined);
+}
+
+/** A sum has the finer of the two scales, but the scale of a zero does not count. */
+function scaleOfSum(a: Quantity, b: Quantity): number | undefined {
+  if (a.scale === undefined || b.scale === undefined) return undefined;
+  if (b.nanos === 0n) return a.scale;
+  return a.nanos === 0n ? b.scale : Math.min(a.scale, b.scale);
 }
 
 function add(a: Quantity, b: Quantity | bigint, sign = 1n): Quantity {
-  const other = typeof b === 'bigint' ? new Quantity(b * NANOS_PER_UNIT, true) : b;
-  return new Quantity(a.nanos + sign * other.nanos, a.isInteger && other.isInteger);
+  const other = typeof b === 'bigint' ? new Quantity(b * NANOS_PER_UNIT, 0) : b;
+  return new Quantity(a.nanos + sign * other.nanos, scaleOfSum(a, other));
 }
 const subtract = (a: Quantity, b: Quantity | bigint): Quantity => add(a, b, -1n);
 

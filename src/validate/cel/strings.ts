@@ -1,4 +1,5 @@
 import { spend } from '../budget.ts';
+import { formatDouble } from './conversions.ts';
 import { fail, sizeOf, type Functions } from './values.ts';
 import { matches } from '../regex.ts';
 
@@ -62,7 +63,8 @@ function format(text: string, values: unknown[]): string {
     const value = next < values.length ? values[next++] : fail('too few arguments');
     spend(1 + sizeOf(value));
     if (verb === 'f' && typeof value === 'number') return value.toFixed(Number(precision ?? 6));
-    if (verb === 's' && (typeof value !== 'object' || value === null)) return String(value);
+    const hasExponent = typeof value === 'number' && formatDouble(value).includes('e');
+    if (verb === 's' && !hasExponent && (typeof value !== 'object' || value === null)) return String(value);
     if (typeof value !== 'bigint' || !RADIX[verb]) throw new RangeError('unsupported clause');
     return verb === 'X' ? value.toString(16).toUpperCase() : value.toString(RADIX[verb]);
   });

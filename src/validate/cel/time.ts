@@ -44,10 +44,13 @@ export function parseTimestamp(text: string): Date | undefined {
   return Number.isNaN(time) ? undefined : new Date(time);
 }
 
+const withinCelRange = (time: Date): Date =>
+  time.getUTCFullYear() >= 1 && time.getUTCFullYear() <= 9999 ? time : fail('timestamp overflow');
+
 export const TIME: Functions = {
   'duration(string)': (text: string) => durationOf(parseDuration(text) ?? fail('not a duration')),
   'duration(google.protobuf.Duration)': (duration: Duration) => duration,
-  'timestamp(string)': (text: string) => parseTimestamp(text) ?? fail('not a timestamp'),
-  'timestamp(int)': (seconds: bigint) => new Date(Number(seconds) * 1000),
+  'timestamp(string)': (text: string) => withinCelRange(parseTimestamp(text) ?? fail('not a timestamp')),
+  'timestamp(int)': (seconds: bigint) => withinCelRange(new Date(Number(seconds) * 1000)),
   'timestamp(google.protobuf.Timestamp)': (time: Date) => time,
 };
