@@ -30,17 +30,19 @@ export function postBuildOf(
   );
   const known = new Map([...sources.flatMap(({ entries = {} }) => Object.entries(entries)), ...inline]);
   const lacksSource = sources.some(({ entries }) => !entries);
-  const variables: Variables = (name) => {
+  const substitutesForCertain = known.size > 0 || substituteStrategy === 'Always';
+  // The cluster may have an optional ConfigMap or Secret that the checkout lacks.
+  const lacksOptionalSource = sources.some(
+    ({ entries, unknownReason }) => unknownReason && entries && Object.keys(entries).length === 0,
+  );
+  const variables: Variables = (name, hasDefault) => {
     const value = known.get(name);
     if (value !== undefined && !isEncrypted(value)) return value.replaceAll('\n', '');
-    // A variable that nothing defines is empty, unless a ConfigMap or Secret that the checkout lacks may define it.
-    return given.get(name) ?? (value === undefined && !lacksSource ? '' : undefined);
+    if (given.has(name)) return given.get(name);
+    if (value !== undefined || lacksSource) return undefined;
+    return hasDefault || (substitutesForCertain && !lacksOptionalSource) ? null : undefined;
   };
-  const fluxSubstitutes =
-    known.size > 0 ||
-    (given.size > 0 && spec.postBuild !== undefined) ||
-    lacksSource ||
-    substituteStrategy === 'Always';
+  const fluxSubstitutes = substitutesForCertain || lacksSource || (given.size > 0 && spec.postBuild !== undefined);
   return {
     variables: fluxSubstitutes ? variables : undefined,
     unknownReasons: sources.flatMap(({ unknownReason }) =>

@@ -4,7 +4,7 @@ import { substitute } from './substitute.ts';
 import { restoreVariables } from './unknown.ts';
 
 const env = { V: 'v1.20.3-rc.1', WORD: 'helloWorld', PATHS: 'a/b/c', EMPTY: '' };
-const variables = (name) => (name === 'HIDDEN' ? undefined : (env[name] ?? ''));
+const variables = (name) => (name === 'HIDDEN' ? undefined : (env[name] ?? null));
 
 test('substitutes as flux envsubst does', async () => {
   const text = `\${V} $V $$ $\${V} $$\${V} a\\b \\\\ \${NONE}. \${NONE:=a b} \${EMPTY:-x} \${NONE=y} \${V:=z} \${NONE:+p} \${V:?q}
@@ -12,7 +12,9 @@ test('substitutes as flux envsubst does', async () => {
     \${V#v} \${V#*.} \${V##*.} \${V%.*} \${V%%.*} \${V%%-*} \${V#x} \${V/./_} \${V//./_} \${V//./} \${V/#v/w} \${V/%1/2}
     \${PATHS//\\//-} \${PATHS#*/} \${PATHS##*/} \${PATHS%/*} \${PATHS#*} \${PATHS##*} \${NONE:={"a":1}} é`;
   const { stdout, stderr } = await run('flux', ['envsubst'], { input: text, env });
-  expect([substitute(text, variables), '']).toEqual([stdout.trimEnd(), stderr]);
+  const unset = [];
+  expect([substitute(text, variables, (name) => unset.push(name)), '']).toEqual([stdout.trimEnd(), stderr]);
+  expect(unset).toEqual(['NONE']);
 });
 
 test.for(['${', '${}', '${a b}', '${a.b}', '${V', '${V:=x', '${V-x}', '${V/x}', '${A:='.repeat(100_000)])(
@@ -22,4 +24,13 @@ test.for(['${', '${}', '${a b}', '${a.b}', '${V', '${V:=x', '${V-x}', '${V/x}', 
 
 test.for(['${HIDDEN}', '${HIDDEN:=1.0}', '${HIDDEN^^}', '${NONE:=${HIDDEN}}'])('%s stays unknown', (text) => {
   expect(restoreVariables(substitute(text, variables))).toBe('${HIDDEN}');
+});
+
+test.for(['${NONE}', '${#NONE}', '${NONE^^}', '${NONE:1}', '${NONE/a/b}', '${NONE%x}', '${V:=${NONE}}'])(
+  '%s is refused, because the variable is not set',
+  (text) => expect(() => substitute(text, variables)).toThrow('the variable ${NONE} is not set'),
+);
+
+test('a variable that is empty, escaped or has a default need not be set', () => {
+  expect(substitute('${EMPTY}$${NONE} $NONE ${NONE:=}${NONE:-a}${NONE=b}', variables)).toBe('${NONE} $NONE ab');
 });
