@@ -36,7 +36,8 @@ export async function startFileServer(host?) {
     put,
     get: (path) => files.get(path),
     chart: (name, version) => files.get(`/${name}-${version}.tgz`),
-    publish: async (chart) => {
+    /** `more` has further fields of the chart's entry in the index. */
+    publish: async (chart, more = {}) => {
       const { name, version } = chart;
       const archive = await archiveOf(chart);
       const entry = {
@@ -45,6 +46,7 @@ export async function startFileServer(host?) {
         version,
         urls: [put(`/${name}-${version}.tgz`, archive)],
         digest: digestOf(archive).slice(7),
+        ...more,
       };
       entries[name] = [entry, ...(entries[name] ?? []).filter((other) => other.version !== version)];
     },

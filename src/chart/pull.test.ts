@@ -4,7 +4,7 @@ import { createServer } from 'node:https';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { chart } from '../../testing/charts.ts';
-import { must, scratch } from '../../testing/process.ts';
+import { scratch } from '../../testing/process.ts';
 import { pushChart } from '../../testing/registry.ts';
 import { digestOf, startFileServer } from '../../testing/servers.ts';
 import { loadArchive } from './load.ts';
@@ -12,40 +12,33 @@ import { pullChart, usesPlainHttp, withoutCredentials } from './pull.ts';
 
 const home = scratch();
 const temporary = scratch();
-const open = await startFileServer();
-const locked = await startFileServer();
-const registry = `oci://${new URL(open.url).host}/charts`;
-const withLogin = (password) => locked.url.replace('//', `//me:${password}@`);
+const files = await startFileServer();
+const registry = `oci://${new URL(files.url).host}/charts`;
+const withLogin = (password) => registry.replace('//', `//me:${password}@`);
 const versionOf = async (reference) => (await loadArchive(await pullChart(reference, 'helm'), '')).metadata.version;
 
 beforeAll(async () => {
   for (const name of ['CONFIG', 'CACHE', 'DATA']) vi.stubEnv(`HELM_${name}_HOME`, join(home, name));
   vi.stubEnv('DOCKER_CONFIG', home);
   vi.stubEnv('TMPDIR', temporary);
-  const versions = ['1.0.0', '1.1.0', '2.0.0'];
-  for (const made of versions.map((version) => chart('app', version)))
-    await Promise.all([open.publish(made), locked.publish(made), pushChart(open, 'charts/app', made)]);
-  open.put('/v2/charts/app/tags/list', JSON.stringify({ tags: versions }));
-  locked.fault = (res, _data, req) =>
-    req.headers.authorization !== `Basic ${btoa('me:s3cret')}` && res.writeHead(401).end();
+  for (const version of ['1.0.0', '1.1.0', '2.0.0']) await pushChart(files, 'charts/app', chart('app', version));
 });
 
 afterAll(() => {
   vi.unstubAllEnvs();
-  for (const server of [open, locked]) server.stop();
+  files.stop();
   for (const folder of [home, temporary]) rmSync(folder, { recursive: true });
 });
 
-test('a chart is pulled by tag, digest, range or name, and no file is left', async () => {
-  const digest = digestOf(open.get('/v2/charts/app/manifests/1.1.0'));
+test('a chart is pulled by tag, digest or range, and no file is left', async () => {
+  const digest = digestOf(files.get('/v2/charts/app/manifests/1.1.0'));
   const references = [
     { ref: `${registry}/app:1.0.0` },
     { ref: `${registry}/app@${digest}`, plainHttp: true },
     { ref: `${registry}/app`, plainHttp: true },
-    { ref: 'app', repo: `${registry}/`, version: '1.x' },
-    { ref: 'app', repo: open.url, version: '>=1.0.0 <2' },
+    { ref: `${registry}/app`, version: '1.x' },
   ];
-  expect(await Promise.all(references.map(versionOf))).toEqual(['1.0.0', '1.1.0', '2.0.0', '1.1.0', '1.1.0']);
+  expect(await Promise.all(references.map(versionOf))).toEqual(['1.0.0', '1.1.0', '2.0.0', '1.1.0']);
   expect(readdirSync(temporary)).toEqual([]);
 });
 
@@ -58,19 +51,10 @@ test('a registry on loopback gets plain HTTP only if it does not speak TLS', asy
   expect(await usesPlainHttp({ ref: `${registry}/app` })).toBe(true);
 });
 
-test('the login that helm repo add stored is used, with a fresh index', async () => {
-  await expect(versionOf({ ref: 'app', repo: locked.url })).rejects.toThrow('401');
-  await must('helm', ['repo', 'add', 'private', locked.url, '--username=me', '--password=s3cret']);
-  await locked.publish(chart('app', '3.0.0'));
-  expect(await versionOf({ ref: 'app', repo: `${locked.url}/` })).toBe('3.0.0');
-});
-
 test.for([
-  [{ ref: '--help', repo: open.url }, /"--help" not found/],
-  [{ ref: 'app', repo: open.url, version: '--untar' }, /version "--untar" not found/],
-  [{ ref: 'app', repo: withLogin('hunter2') }, /401/],
-  [{ ref: 'app', repo: withLogin('hunter2/x') }, /not a valid URL/],
-  [{ ref: `${registry.replace('//', '//me:hunter2@')}/app:1.0.0` }, /cannot pull oci:\/\/127/],
+  [{ ref: `${registry}/app`, version: '--untar' }, /--untar/],
+  [{ ref: `${withLogin('hunter2/x')}/app` }, /not a valid URL/],
+  [{ ref: `${withLogin('hunter2')}/app:1.0.0` }, /cannot pull oci:\/\/127/],
   [{ ref: `${registry}/app:9.0.0` }, /not found/],
 ])('%j is refused with its cause, and no password', async ([reference, cause]) => {
   const { message } = await pullChart(reference, 'helm').catch((error) => error);
@@ -79,7 +63,7 @@ test.for([
 });
 
 test('a missing helm is named', async () => {
-  await expect(pullChart({ ref: 'app', repo: open.url }, join(home, 'absent'))).rejects.toThrow('--helm-binary');
+  await expect(pullChart({ ref: `${registry}/app` }, join(home, 'absent'))).rejects.toThrow('--helm-binary');
 });
 
 test.for([

@@ -1,4 +1,4 @@
-import { Agent as HttpAgent, STATUS_CODES } from 'node:http';
+import { Agent as HttpAgent, STATUS_CODES, type ProxyEnv } from 'node:http';
 import { Agent as HttpsAgent } from 'node:https';
 import { unescape } from 'node:querystring';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -55,13 +55,28 @@ function secureContextOf({ ca, cert, key }: TlsSettings): SecureContext {
   return (defaultContext ??= createSecureContext({ ca: trusted() }));
 }
 
-/** As in Helm, HTTPS_PROXY, HTTP_PROXY and NO_PROXY apply to every host but loopback. */
+/**
+ * Translates the proxy variables from Go's reading, which Helm users know, into Node's. In Go a proxy needs no scheme, and
+ * a domain in NO_PROXY includes its subdomains.
+ */
+function proxyEnvironment(): ProxyEnv {
+  const read = (name: string): string => process.env[name] || (process.env[name.toLowerCase()] ?? '');
+  const proxy = (name: string): string => read(name).replace(/^(?!$|\w+:\/\/)/, 'http://');
+  const domains = read('NO_PROXY').split(',');
+  return {
+    HTTP_PROXY: proxy('HTTP_PROXY'),
+    HTTPS_PROXY: proxy('HTTPS_PROXY'),
+    NO_PROXY: domains.flatMap((domain) => [domain, `.${domain.trim()}`]).join(),
+  };
+}
+
+/** As in Go, a request to loopback never goes through a proxy. */
 function agentFor(url: URL, tls: TlsSettings): HttpAgent {
-  const proxyEnv = isLoopback(url.hostname) ? undefined : process.env;
+  const proxyEnv = isLoopback(url.hostname) ? undefined : proxyEnvironment();
   if (url.protocol === 'http:') return new HttpAgent({ proxyEnv });
-  return new HttpsAgent(
-    tls.skipVerify ? { proxyEnv, rejectUnauthorized: false } : { proxyEnv, secureContext: secureContextOf(tls) },
-  );
+  const { skipVerify, cert, key } = tls;
+  const trust = skipVerify ? { rejectUnauthorized: false, cert, key } : { secureContext: secureContextOf(tls) };
+  return new HttpsAgent({ proxyEnv, ...trust });
 }
 
 async function attempt(address: string, options: RequestOptions, signal: AbortSignal): Promise<Answer> {
@@ -110,13 +125,12 @@ export async function request(url: string, options: RequestOptions): Promise<Ans
   }
 }
 
-export const wantsLogin = ({ status }: Answer): boolean => status === 401 || status === 403;
-
 /** Returns the body of a successful answer. `name` says in an error what was asked for. */
 export function bodyOf(answer: Answer, name: string): Buffer {
   if (answer.status === 200) return answer.body;
   const status = `${answer.status} ${STATUS_CODES[answer.status] ?? ''}`.trim();
-  if (wantsLogin(answer)) throw new UnknowableError(`${name} cannot be read without a login (${status})`);
+  if (answer.status === 401 || answer.status === 403)
+    throw new UnknowableError(`${name} cannot be read without a login (${status})`);
   throw new InputError(`${name} cannot be read: the server answers ${status}`);
 }
 

@@ -52,7 +52,7 @@ function withValuesFiles(files: Files, valuesFiles: readonly (readonly [name: st
 }
 
 /** Allows only the schemes that Flux knows, and no name that could lead elsewhere in a registry. */
-function checkAddress({ ref, repo = '' }: ChartReference): void {
+function checkAddress({ ref, repo }: ChartReference): void {
   if (!/^(https?|oci):\/\//i.test(repo))
     throw new InputError(`${withoutCredentials(repo) || 'an empty URL'} is not an address that charts are pulled from`);
   if (!/^\w[\w.+-]*(\/\w[\w.+-]*)*$/.test(ref)) throw new InputError(`${JSON.stringify(ref)} is not a chart's name`);
@@ -83,7 +83,8 @@ export class ChartFetcher {
 
   async #archiveOf(source: ChartSource, label: string): Promise<Buffer> {
     if ('local' in source) return this.#package(source.local);
-    if ('ociRepository' in source) return this.#once(source, () => pullOciRepository(source.ociRepository));
+    if ('ociRepository' in source)
+      return this.#once(source, 'the chart', () => pullOciRepository(source.ociRepository));
     const { pull, valuesFiles = [], ignoreMissing } = source;
     const archive = await this.#pull(pull);
     if (valuesFiles.length === 0) return archive;
@@ -109,10 +110,10 @@ export class ChartFetcher {
 
   #pull(reference: ChartReference): Promise<Buffer> {
     checkAddress(reference);
-    const { ref: chart, repo = '', plainHttp = false } = reference;
+    const { ref: chart, repo, plainHttp = false } = reference;
     const url = repo.replace(/\/+$/, '');
     const version = reference.version || '*';
-    return this.#once(reference, async () => {
+    return this.#once(reference, chart, async () => {
       if (isOci(url)) return pullOciChart(`${url}/${chart}`, version, plainHttp);
       const repository = this.#repositories.get(url) ?? new HelmRepository(url);
       this.#repositories.set(url, repository);
@@ -121,12 +122,12 @@ export class ChartFetcher {
   }
 
   /** A chart that cannot be pulled is an error whatever the cause, so that a missing login cannot pass a pull request. */
-  #once(address: object, pull: () => Promise<Buffer>): Promise<Buffer> {
+  #once(address: object, label: string, pull: () => Promise<Buffer>): Promise<Buffer> {
     const key = digestOf(address);
     const pulled =
       this.#pulls.get(key) ??
       this.#queue.add(pull).catch((error: unknown) => {
-        throw error instanceof InputError ? new InputError(`cannot pull the chart: ${error.message}`) : error;
+        throw error instanceof InputError ? new InputError(`cannot pull ${label}: ${error.message}`) : error;
       });
     this.#pulls.set(key, pulled);
     return pulled;

@@ -1,6 +1,6 @@
 import { FAILSAFE_SCHEMA, load } from 'js-yaml';
 import { MAX_CHART_BYTES } from '../chart/limits.ts';
-import { withoutCredentials } from '../chart/pull.ts';
+import { isOci, withoutCredentials } from '../chart/pull.ts';
 import { highestInRange } from '../chart/versions.ts';
 import { InputError } from '../errors.ts';
 import { asArray, asObject, asString, own, type Json, type JsonObject } from '../json.ts';
@@ -14,7 +14,7 @@ import { repositoryLogin, type RepositoryLogin } from './logins.ts';
 const MAX_INDEX_BYTES = 50 * 1024 * 1024;
 
 /** One version of a chart in an index.yaml. */
-export interface IndexEntry {
+interface IndexEntry {
   readonly version: string;
   readonly created: string;
   readonly digest: string;
@@ -90,9 +90,13 @@ export class HelmRepository {
   async #find(chart: string, version: string): Promise<IndexEntry> {
     const name = withoutCredentials(this.#url);
     const entries = asArray(own(await (this.#index ??= this.#readIndex()), chart)).map(readEntry);
-    if (entries.length === 0) throw new InputError(`the chart ${chart} is not found in ${name}`);
+    if (entries.length === 0) throw new InputError(`${name} has no such chart`);
     const entry = entryFor(entries, version);
-    if (!entry?.url) throw new InputError(`the version ${version} of the chart ${chart} is not found in ${name}`);
+    if (!entry?.url) throw new InputError(`the version ${version} is not found in ${name}`);
+    if (isOci(entry.url))
+      throw new InputError(
+        `${name} has moved it to ${withoutCredentials(entry.url)}, for which Flux needs an OCI source`,
+      );
     return entry;
   }
 
