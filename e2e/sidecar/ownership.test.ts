@@ -12,14 +12,6 @@ const ownerOf = async (world) => (await world.live('Widget')).metadata.labels?.[
 const ownedBy = (world, name) => until(`${name} to own the CRD`, async () => (await ownerOf(world)) === name);
 
 testVariants([
-  [
-    'Kustomization flux-system/crds',
-    { labels: { 'kustomize.toolkit.fluxcd.io/name': 'crds', 'kustomize.toolkit.fluxcd.io/namespace': 'flux-system' } },
-  ],
-  [
-    'Helm release tools/other',
-    { annotations: { 'meta.helm.sh/release-name': 'other', 'meta.helm.sh/release-namespace': 'tools' } },
-  ],
   ['a GKE add-on', { annotations: { 'components.gke.io/component-name': 'gateway-api-crds' } }],
   ['an Argo CD application', {}, 'argocd-controller'],
   [

@@ -6,9 +6,14 @@ import { resourcePath, type KubeObject } from '../kube/objects.ts';
 import { parseHelmRelease } from './parse-release.ts';
 import type { HelmRelease, Source, SourceKind, SourceRef } from './types.ts';
 
-export type FluxKind = 'HelmRelease' | 'Kustomization' | SourceKind;
+export type FluxKind = 'HelmRelease' | 'Kustomization' | 'FluxInstance' | 'ResourceSet' | SourceKind;
 
-const GROUPS = ['helm.toolkit.fluxcd.io', 'kustomize.toolkit.fluxcd.io', 'source.toolkit.fluxcd.io'];
+const GROUPS = [
+  'helm.toolkit.fluxcd.io',
+  'kustomize.toolkit.fluxcd.io',
+  'source.toolkit.fluxcd.io',
+  'fluxcd.controlplane.io',
+];
 
 export class FluxApi {
   readonly client: KubeClient;

@@ -54,13 +54,28 @@ export async function readHelmRecord(
   }
 }
 
-/** Tells whether Helm's storage has a release of this name, which helm-controller upgrades, whoever installed it. */
-export async function isInStorage(client: KubeClient, release: HelmRelease): Promise<boolean> {
-  const path = resourcePath('v1', 'secrets', release.spec.storageNamespace || release.metadata.namespace);
-  const labelSelector = `owner=helm,name=${helmNamesOf(release).helmName},status notin (superseded,uninstalling,uninstalled)`;
+/** Tells whether the list at `path` has a record of the Helm release whose status is none of `ignoredStatuses`. */
+async function listsRecord(client: KubeClient, path: string, name: string, ignoredStatuses: string): Promise<boolean> {
+  const labelSelector = `owner=helm,name=${name},status notin (${ignoredStatuses})`;
   const request = { accept: METADATA_LIST, query: { labelSelector } };
   const { items } = await client.request<KubeList<KubeObject>>(path, request);
   return (items ?? []).length > 0;
+}
+
+/** Tells whether Helm's storage has a release of this name, which helm-controller upgrades, whoever installed it. */
+export async function isInStorage(client: KubeClient, release: HelmRelease): Promise<boolean> {
+  const path = resourcePath('v1', 'secrets', release.spec.storageNamespace || release.metadata.namespace);
+  return listsRecord(client, path, helmNamesOf(release).helmName, 'superseded,uninstalling,uninstalled');
+}
+
+/**
+ * Tells whether a namespace has a record of a Helm release that is not uninstalled. The Helm CLI keeps its records in
+ * Secrets, or in ConfigMaps if `HELM_DRIVER` says so.
+ */
+export async function hasHelmRecord(client: KubeClient, namespace: string, name: string): Promise<boolean> {
+  for (const resource of ['secrets', 'configmaps'])
+    if (await listsRecord(client, resourcePath('v1', resource, namespace), name, 'superseded,uninstalled')) return true;
+  return false;
 }
 
 /** Returns the values that Helm renders with. Under `upgrade.preserveValues` the earlier defaults come with them. */

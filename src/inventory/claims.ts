@@ -19,6 +19,8 @@ const APPLIERS: readonly (readonly [group: string, kind: NamedClaim['kind']])[] 
   ['resourceset.fluxcd.controlplane.io', 'ResourceSet'],
 ];
 
+export const APPLIER_LABELS = APPLIERS.flatMap(([group]) => [`${group}/name`, `${group}/namespace`]);
+
 /** Labels and annotations by which add-on managers and other deployers mark what they manage. */
 const ADD_ONS: readonly (readonly [key: string, description: string])[] = [
   ['addonmanager.kubernetes.io/mode', "the cluster's add-on manager"],

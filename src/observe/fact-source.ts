@@ -7,6 +7,7 @@ import type { OwnCheck, StoredObject } from '../crd/losses.ts';
 import type { CrdMetadata, CrdSpec, LiveCrd } from '../crd/types.ts';
 import type { CrdWrite } from '../crd/write.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
+import type { NamedClaim } from '../inventory/claims.ts';
 import type { JsonObject } from '../json.ts';
 import type { CrdFacts, Deletion, MaybeUnknown, ObjectLosses, UsageDepth, Validity } from '../plan/facts.ts';
 import type { Intent } from '../plan/intent.ts';
@@ -75,6 +76,8 @@ export interface FactSource {
   liveCrd(name: string): Promise<LiveCrd | undefined>;
   /** The other HelmRelease that a live CRD's labels name. Only `withChart` tells whether it still ships the CRD. */
   otherOwner(live: CrdMetadata, withChart: boolean): Promise<CrdFacts['otherOwner']>;
+  /** Whether the owner that a claim names is known to be gone. */
+  isOwnerGone(claim: NamedClaim, live: CrdMetadata): Promise<boolean>;
   dryRun(write: CrdWrite, intent: Intent): Promise<DryRunAnswer>;
 
   /** What the objects of a CRD would lose. */

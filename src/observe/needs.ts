@@ -85,6 +85,10 @@ export async function readNeededFact(
   { facts, parsed }: ObservedCrd,
   context: ObserveContext,
 ): Promise<Partial<CrdFacts> | undefined> {
+  if (request.need === 'owner-gone') {
+    const isGone = facts.live && (await context.source.isOwnerGone(request.claim, facts.live.metadata));
+    return { ownersGone: { ...facts.ownersGone, [request.claim.kind]: isGone } };
+  }
   if (request.need !== 'other-owner' && request.need !== 'other-owner-chart')
     return parsed && readWithSchemas(request, facts, parsed, context);
   const withChart = request.need === 'other-owner-chart';

@@ -13,7 +13,7 @@ export interface Decision {
   readonly kind: 'pass' | 'hold' | 'retry' | 'wait';
   /** The decision may change without a sign from any watch, as when a permission is granted. */
   readonly volatile?: boolean;
-  /** The decision may change when a stored object does, which no watch shows either. */
+  /** The decision may change when a stored object, or a CRD's owner or user, does, which no watch shows either. */
   readonly dependsOnObjects?: boolean;
   /** There is work that may only start while helm-controller waits at the gate. */
   readonly needsGate?: boolean;
@@ -33,6 +33,8 @@ export interface Execution {
   readonly foughtOver?: readonly string[];
   /** A fact could not be read, and the plan has done without it. */
   readonly incomplete?: boolean;
+  /** The plan depends on an owner or a user of a CRD that no watch shows. */
+  readonly dependsOnUnwatched?: boolean;
   readonly migrations?: readonly RunningMigration[];
 }
 
@@ -58,7 +60,7 @@ function restsOnVolatileFacts(plan: Plan): boolean {
 }
 
 export function decide(plan: Plan, execution: Execution = {}): Decision {
-  const { refused = [], foughtOver = [], incomplete = false, migrations = [] } = execution;
+  const { refused = [], foughtOver = [], incomplete = false, dependsOnUnwatched = false, migrations = [] } = execution;
   const stuck = migrations.filter(({ obstacles }) => obstacles.length > 0);
   const isHeld = plan.kind === 'hold' || stuck.some(({ first }) => first);
   if (!isHeld && migrations.some(({ first }) => first)) return { kind: 'wait' };
@@ -69,7 +71,9 @@ export function decide(plan: Plan, execution: Execution = {}): Decision {
     kind: isHeld ? 'hold' : 'pass',
     volatile: hasFailures || incomplete || restsOnVolatileFacts(plan),
     dependsOnObjects:
-      uninstallCause !== undefined || plan.crds.some(({ verdict, kept }) => isObjection(verdict) || kept.length > 0),
+      dependsOnUnwatched ||
+      uninstallCause !== undefined ||
+      plan.crds.some(({ verdict, kept }) => isObjection(verdict) || kept.length > 0),
     partial: plan.crds.some(({ pending }) => pending),
     inconclusive: plan.uninstall?.failure?.lasting === false || plan.crds.some(({ keptIsUnknown }) => keptIsUnknown),
     reinstall: uninstallCause === 'reinstall',

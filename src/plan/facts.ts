@@ -10,6 +10,7 @@ import type { Loss } from '../crd/losses.ts';
 import type { CrdMetadata, Marks } from '../crd/types.ts';
 import type { Narrowing } from '../crd/widen.ts';
 import type { CrdWrite } from '../crd/write.ts';
+import type { NamedClaim } from '../inventory/claims.ts';
 import type { Migration } from './verdict.ts';
 
 export interface Facts {
@@ -109,6 +110,8 @@ export interface CrdFacts {
     readonly excludes: boolean;
     readonly ships?: boolean;
   };
+  /** For each other kind of owner that the live CRD's marks name, whether that owner is known to be gone. */
+  readonly ownersGone?: Partial<Record<NamedClaim['kind'], boolean>>;
   readonly objects?: MaybeUnknown & ObjectLosses & { readonly own: OwnObjects };
   readonly usage?: MaybeUnknown & { readonly depth: UsageDepth } & (Usage | { readonly failure: string });
   readonly validity?: Validity;
@@ -199,6 +202,7 @@ export interface LiveFacts {
 /** A costly fact that is yet to be read. */
 export type Need =
   | { readonly need: 'other-owner' | 'other-owner-chart' | 'rendered' | 'validity' }
+  | { readonly need: 'owner-gone'; readonly claim: NamedClaim }
   /** Whether the webhook converts the stored objects to this version. */
   | { readonly need: 'conversion'; readonly to: string }
   | { readonly need: 'usage'; readonly depth: UsageDepth }

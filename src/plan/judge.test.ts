@@ -51,7 +51,12 @@ const tables = {
       {},
       'upgrade',
     ],
-    ['another Helm release', { metadata: { annotations: helms('other').annotations } }, {}, 'skip owner'],
+    [
+      'another Helm release',
+      { metadata: { annotations: helms('other').annotations }, ownersGone: { Helm: false } },
+      {},
+      'skip owner',
+    ],
     ['a HelmRelease, unread', OTHERS, {}, 'need other-owner'],
     ['its chart, unread', { ...OTHERS, otherOwner: { exists: true } }, {}, 'need other-owner-chart'],
     [
@@ -179,7 +184,12 @@ const tables = {
     ],
     [
       "not of another's CRD",
-      { ...TEMPLATED, metadata: { annotations: helms('other').annotations }, live: { narrowedByOthers: true } },
+      {
+        ownersGone: { Helm: false },
+        ...TEMPLATED,
+        metadata: { annotations: helms('other').annotations },
+        live: { narrowedByOthers: true },
+      },
       HELMS,
       'skip helm',
     ],

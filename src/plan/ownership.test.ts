@@ -23,6 +23,35 @@ test.for([
   ['of a ResourceSet', named('resourceset.fluxcd.controlplane.io', 'infra'), 'ResourceSet ns/infra'],
 ])('a CRD %s', ([, metadata, expected]) => {
   const otherOwner = { exists: metadata.labels?.['helm.toolkit.fluxcd.io/name'] !== 'gone', ships: true };
-  const owner = ownerOf({ live: { metadata }, copy: {}, otherOwner }, { release });
+  const ownersGone = { FluxInstance: false, ResourceSet: false };
+  const owner = ownerOf({ live: { metadata }, copy: {}, otherOwner, ownersGone }, { release });
   expect(owner.description ?? owner.kind).toBe(expected);
+});
+
+const KUSTOMIZED = named('kustomize.toolkit.fluxcd.io', 'crds');
+const helm = (name) => ({ annotations: { 'meta.helm.sh/release-name': name, 'meta.helm.sh/release-namespace': 'ns' } });
+const both = (one, other) => ({ labels: { ...one.labels, ...other.labels } });
+
+test.for([
+  ['a Kustomization that was not looked up', KUSTOMIZED, {}, 'owner-gone'],
+  ['a Kustomization', KUSTOMIZED, { Kustomization: false }, 'Kustomization ns/crds'],
+  ['a deleted Kustomization', KUSTOMIZED, { Kustomization: true }, 'nobody'],
+  ['a deleted Kustomization and this release', both(KUSTOMIZED, flux('app')), { Kustomization: true }, 'self'],
+  [
+    'a deleted Kustomization and another release',
+    both(KUSTOMIZED, flux('b')),
+    { Kustomization: true },
+    'HelmRelease ns/b',
+  ],
+  ['a deleted Kustomization and Argo CD', { ...KUSTOMIZED, ...SYNCED }, { Kustomization: true }, ARGO],
+  ['a deleted Kustomization and Helm', { ...KUSTOMIZED, ...helm('b') }, { Kustomization: true }, 'owner-gone'],
+  ['a Helm release', helm('b'), { Helm: false }, 'Helm release ns/b'],
+  ['an uninstalled Helm release', helm('b'), { Helm: true }, 'nobody'],
+  ["this release's Helm release", helm('app'), {}, 'self'],
+  ['this release and another Helm release', { ...flux('app'), ...helm('b') }, { Helm: false }, 'Helm release ns/b'],
+  ['this release and an uninstalled Helm release', { ...flux('app'), ...helm('b') }, { Helm: true }, 'self'],
+])('a CRD with the marks of %s', ([, metadata, ownersGone, expected]) => {
+  const facts = { live: { metadata }, copy: {}, otherOwner: { exists: true, ships: true }, ownersGone };
+  const owner = ownerOf(facts, { release });
+  expect(owner.need ?? owner.description ?? owner.kind).toBe(expected);
 });

@@ -2,7 +2,7 @@
 import { helmReleaseOf } from '../crd/marks.ts';
 import type { ReleaseId } from '../crd/types.ts';
 import { claimsOn, describeClaim, type Claim } from '../inventory/claims.ts';
-import type { CrdFacts, Need } from './facts.ts';
+import type { CrdFacts, LiveFacts, Need } from './facts.ts';
 import type { Intent } from './intent.ts';
 
 export type Owner =
@@ -13,25 +13,39 @@ function isOwnClaim(claim: Claim, release: ReleaseId): boolean {
   return claim.kind === 'HelmRelease' && claim.name === release.name && claim.namespace === release.namespace;
 }
 
-const ownedBy = (claim: Claim | undefined): Owner =>
-  claim ? { kind: 'other', description: describeClaim(claim) } : { kind: 'nobody' };
-
-/**
- * Labels stay on a CRD after their HelmRelease is deleted or stops shipping the CRD, so that release is checked too.
- */
-export function ownerOf({ live, copy, otherOwner }: CrdFacts, { release }: Intent): Owner | Need {
-  if (!live) return { kind: 'nobody' };
-  const [claim, ...weaker] = claimsOn(live.metadata, copy);
-  if (claim && isOwnClaim(claim, release)) {
-    const helm = weaker.find(({ kind }) => kind === 'Helm');
-    return helm && !isOwnClaim(helm, release) ? ownedBy(helm) : { kind: 'self' };
-  }
-  if (claim?.kind !== 'HelmRelease') return ownedBy(claim);
+/** Another HelmRelease owns a CRD for as long as it exists and ships the CRD. */
+function otherReleaseStillOwns({ otherOwner }: CrdFacts, live: LiveFacts): boolean | Need {
   if (!otherOwner) return { need: 'other-owner' };
   const isManagedByHelm = helmReleaseOf(live.metadata) !== undefined;
   // Excluding a templated CRD does not stop Helm from applying it.
   const hasGivenUpCrd = (otherOwner.excludes && !isManagedByHelm) || otherOwner.ships === false;
-  if (!otherOwner.exists || hasGivenUpCrd) return ownedBy(weaker.find(({ kind }) => kind !== 'Helm'));
-  if (otherOwner.ships === undefined && !live.diffToChart.same) return { need: 'other-owner-chart' };
-  return ownedBy(claim);
+  if (!otherOwner.exists || hasGivenUpCrd) return false;
+  return otherOwner.ships === undefined && !live.diffToChart.same ? { need: 'other-owner-chart' } : true;
+}
+
+function stillOwns(claim: Claim, facts: CrdFacts, live: LiveFacts): boolean | Need {
+  if (claim.kind === 'other') return true;
+  if (claim.kind === 'HelmRelease') return otherReleaseStillOwns(facts, live);
+  const isGone = facts.ownersGone?.[claim.kind];
+  return isGone === undefined ? { need: 'owner-gone', claim } : !isGone;
+}
+
+/** Marks stay on a CRD after their owner is gone, so the CRD belongs to the strongest claim that still stands. */
+export function ownerOf(facts: CrdFacts, { release }: Intent): Owner | Need {
+  const { live, copy } = facts;
+  if (!live) return { kind: 'nobody' };
+  const claims = claimsOn(live.metadata, copy);
+  const namesOtherRelease = claims.some((claim) => claim.kind === 'HelmRelease' && !isOwnClaim(claim, release));
+  let hasOwnClaim = false;
+  for (const claim of claims) {
+    // The Helm release of another HelmRelease stands and falls with that HelmRelease.
+    if (claim.kind === 'Helm' && namesOtherRelease) continue;
+    if (isOwnClaim(claim, release)) hasOwnClaim = true;
+    else if (!hasOwnClaim || claim.kind === 'Helm') {
+      const owns = stillOwns(claim, facts, live);
+      if (owns === true) return { kind: 'other', description: describeClaim(claim) };
+      if (owns !== false) return owns;
+    }
+  }
+  return { kind: hasOwnClaim ? 'self' : 'nobody' };
 }

@@ -97,7 +97,7 @@ const tables = {
     ['none, under Create', { ...TEMPLATED, ...drops(), ...EMPTY }, { policy: 'Create' }, 'refuse stored-version holds'],
     [
       "another release's",
-      { ...TEMPLATED, ...drops(), metadata: { annotations: helms('other').annotations } },
+      { ...TEMPLATED, ...drops(), metadata: { annotations: helms('other').annotations }, ownersGone: { Helm: false } },
       MIGRATES,
       'refuse stored-version holds',
     ],

@@ -12,6 +12,7 @@ import {
 } from '../crd/marks.ts';
 import type { CrdMetadata } from '../crd/types.ts';
 import type { CrdWrite } from '../crd/write.ts';
+import { APPLIER_LABELS } from '../inventory/claims.ts';
 import type { Facts } from './facts.ts';
 import { helmWillAct, type Intent } from './intent.ts';
 import type { JudgedCrd } from './judge.ts';
@@ -20,7 +21,7 @@ import { isSkip, isWrite, type Migration } from './verdict.ts';
 
 export interface MetadataPatch {
   readonly resourceVersion?: string;
-  readonly labels?: Record<string, string>;
+  readonly labels?: Record<string, string | null>;
   readonly annotations: Record<string, string | null>;
 }
 
@@ -46,6 +47,8 @@ export function helmWouldDelete(live: CrdMetadata, intent: Intent): boolean {
   return helmWillAct(intent) && isInThisRelease && !hasKeepPolicy(live);
 }
 
+const removalOf = (keys: readonly string[]): Record<string, null> => Object.fromEntries(keys.map((key) => [key, null]));
+
 /** The labels and annotations that a live CRD needs although its spec is not written. */
 function patchFor(crd: JudgedCrd, live: CrdMetadata, { release }: Intent): MetadataPatch | undefined {
   // Helm takes a CRD that it renders over from any owner, and could then delete it.
@@ -53,11 +56,12 @@ function patchFor(crd: JudgedCrd, live: CrdMetadata, { release }: Intent): Metad
   if (live.deletionTimestamp || (crd.owner.kind === 'other' && !helmTakesIt)) return undefined;
   if (!isSkip(crd.verdict, 'older') || crd.owner.kind !== 'nobody') return hasKeepPolicy(live) ? undefined : KEEP;
   const staleKeys = [STAMP_CHART, STAMP_DIGEST, HELM_NAME, HELM_NAMESPACE];
+  const staleLabels = APPLIER_LABELS.filter((key) => live.labels?.[key] && !crd.copy.labels?.[key]);
   return {
     // An adoption is valid only while the CRD has no other owner, so this patch fails if the CRD has changed.
     resourceVersion: live.resourceVersion,
-    labels: originLabels(release),
-    annotations: { ...KEEP.annotations, ...Object.fromEntries(staleKeys.map((key) => [key, null])) },
+    labels: { ...originLabels(release), ...removalOf(staleLabels) },
+    annotations: { ...KEEP.annotations, ...removalOf(staleKeys) },
   };
 }
 

@@ -42,7 +42,7 @@ async function applyAndDecide(
   mayWrite: boolean,
 ): Promise<ReconcileResult> {
   const { inputs, tracked, trigger } = reconcile;
-  const { plan, validators, incomplete } = observed;
+  const { plan, validators, incomplete, dependsOnUnwatched } = observed;
   const { drift } = tracked;
   for (const { name, copyDigest, verdict } of plan.crds) {
     if (verdict.action === 'unchanged') drift.noteCurrent(name, copyDigest);
@@ -69,6 +69,7 @@ async function applyAndDecide(
     refused: result?.refused,
     foughtOver,
     incomplete,
+    dependsOnUnwatched,
     migrations,
   });
   const awaited = migrations.filter(({ first }) => first).map(({ changed }) => changed);
@@ -153,9 +154,16 @@ async function planAndApply(parts: ReconcileParts, reconcile: Reconcile, policy:
   return { outcome, validators: isValidAtGate ? validators : undefined };
 }
 
-/** The release's last outcome, if nothing that it depends on has changed. */
+/**
+ * The release's last outcome, if nothing that it depends on has changed. A pass at the gate does without the rechecks,
+ * because the watch polls those, and what they could find cannot hold the release.
+ */
 export const cachedOutcome = ({ inputs, tracked, trigger }: Reconcile): Promise<Outcome | undefined> =>
-  tracked.outcomeCache.recall(inputs, ({ volatile }) => !volatile || trigger === 'gate');
+  tracked.outcomeCache.recall(
+    inputs,
+    ({ volatile }) => !volatile || trigger === 'gate',
+    ({ kind }) => trigger !== 'gate' || kind !== 'pass',
+  );
 
 /** Brings a release's CRDs in line with its chart, as far as the trigger allows. An error becomes an outcome. */
 export async function reconcileCrds(parts: ReconcileParts, reconcile: Reconcile): Promise<Outcome> {

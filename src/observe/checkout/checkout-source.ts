@@ -72,6 +72,10 @@ export class CheckoutSource implements FactSource {
     return Promise.resolve({ exists: false, excludes: false, unknown: 'who else owns the CRDs' });
   }
 
+  isOwnerGone(): Promise<boolean> {
+    return Promise.resolve(false);
+  }
+
   dryRun({ spec }: CrdWrite): Promise<DryRunAnswer> {
     return Promise.resolve({ spec, dryRun: { changesSpec: true, unknown: 'whether the API server accepts the CRDs' } });
   }

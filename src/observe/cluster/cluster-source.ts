@@ -4,6 +4,7 @@ import type { ChartObject } from '../../chart/collect.ts';
 import type { Manifest } from '../../chart/manifests.ts';
 import { splitDocuments, type YamlDocument } from '../../chart/yaml.ts';
 import type { Validation } from '../../crd/compare.ts';
+import { originOf } from '../../crd/marks.ts';
 import type { CrdMetadata, CrdSpec, LiveCrd } from '../../crd/types.ts';
 import type { CrdWrite } from '../../crd/write.ts';
 import { hasStatus } from '../../errors.ts';
@@ -11,6 +12,7 @@ import type { FluxApi } from '../../flux/api.ts';
 import { isInStorage, isInSync, overwritesCrds, readHelmRecord } from '../../flux/helm-storage.ts';
 import type { ManagerSettings } from '../../flux/manager-settings.ts';
 import type { Targets } from '../../flux/targets.ts';
+import type { NamedClaim } from '../../inventory/claims.ts';
 import { METADATA, type KubeClient } from '../../kube/client.ts';
 import { discover, type ServedResource } from '../../kube/discovery.ts';
 import { crdPath, keyOf } from '../../kube/objects.ts';
@@ -23,8 +25,9 @@ import { dryRun, isLargeNewSet, kindConflictOf } from './dry-run.ts';
 import { findForeignObject } from './foreign-objects.ts';
 import type { InputReader } from './inputs.ts';
 import { listOwned, type LiveCrds } from './live-crds.ts';
-import { OtherOwners } from './other-owners.ts';
+import { once, OtherOwners } from './other-owners.ts';
 import type { ClusterReads } from './outcome-cache.ts';
+import { isOwnerGone, ownerRemains } from './owner-lookup.ts';
 import { inspectObjects } from './stored-objects.ts';
 import { readUsage } from './usage.ts';
 import { readValidity } from './validity.ts';
@@ -62,7 +65,7 @@ export class ClusterSource implements FactSource {
   readonly settings: ManagerSettings;
   readonly memory: CrdMemory | undefined;
   /** What this source has read so far. A cached outcome is checked against it. */
-  readonly reads: ClusterReads = { blockingObjects: [], uninstall: [] };
+  readonly reads: ClusterReads = { blockingObjects: [], uninstall: [], rechecks: [] };
   readonly otherOwners: OtherOwners;
   /** True once the dry run was skipped for a large set of new CRDs. */
   skippedDryRun = false;
@@ -71,6 +74,8 @@ export class ClusterSource implements FactSource {
   readonly #client: KubeClient;
   readonly #included: readonly ChartObject[];
   readonly #options: ClusterOptions;
+  /** Many CRDs of a chart have the same owner, which is looked up once. */
+  readonly #ownersGone = new Map<string, Promise<boolean>>();
   #isLargeNewSet: Promise<boolean> | undefined;
   #served: Promise<ServedResource[]> | undefined;
   #deployed: Promise<YamlDocument[] | undefined> | undefined;
@@ -131,6 +136,17 @@ export class ClusterSource implements FactSource {
 
   otherOwner(live: CrdMetadata, withChart: boolean): Promise<CrdFacts['otherOwner']> {
     return this.otherOwners.of(live, withChart);
+  }
+
+  isOwnerGone(claim: NamedClaim, live: CrdMetadata): Promise<boolean> {
+    const { release, target } = this.#chart;
+    const storageNamespace = originOf(live) && release.status?.storageNamespace;
+    const sources = { api: this.#readers.api, target, storageNamespace };
+    return once(this.#ownersGone, JSON.stringify([claim, storageNamespace]), async () => {
+      const isGone = await isOwnerGone(claim, sources);
+      if (!isGone) this.reads.rechecks.push(ownerRemains(claim, sources));
+      return isGone;
+    });
   }
 
   async dryRun(write: CrdWrite, intent: Intent): Promise<DryRunAnswer> {

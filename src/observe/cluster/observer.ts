@@ -23,6 +23,8 @@ export interface ClusterPlan {
   readonly skippedDryRun: boolean;
   /** A fact could not be read, and the plan has done without it. */
   readonly incomplete: boolean;
+  /** The plan depends on an owner or a user of a CRD that no watch shows. */
+  readonly dependsOnUnwatched: boolean;
 }
 
 /** Plans the releases of one cluster, and holds the readers and caches that those plans share. */
@@ -52,6 +54,7 @@ export class Observer implements ClusterReaders {
       validators: cacheValidatorsOf(plan, observed.facts, source.reads),
       skippedDryRun: source.skippedDryRun,
       incomplete: source.otherOwners.unreachable || plan.uninstall?.failure?.lasting === false,
+      dependsOnUnwatched: source.reads.rechecks.length > 0,
     };
   }
 }

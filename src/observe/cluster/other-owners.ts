@@ -27,7 +27,8 @@ export interface OtherOwnerSources {
 /** `unreadable` stands for a release that may exist and is out of our reach, and undefined for one that is gone. */
 type OtherOwner = HelmRelease | 'unreadable' | undefined;
 
-function once<T>(reads: Map<string, T>, key: string, read: () => T): T {
+/** Returns the result of an earlier read with this key, or else reads. */
+export function once<T>(reads: Map<string, T>, key: string, read: () => T): T {
   const result = reads.get(key) ?? read();
   reads.set(key, result);
   return result;

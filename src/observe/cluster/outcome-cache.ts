@@ -23,6 +23,12 @@ export interface Observation {
   readonly obstruction?: Obstruction;
 }
 
+/**
+ * Asks again about something that a plan has read and that no watch shows, such as a Kustomization. Returns false once
+ * the answer has changed. A recheck is cached, so it must not hold on to the release's chart.
+ */
+export type Recheck = () => Promise<boolean>;
+
 const NAMES_COMPARED = 20;
 
 /** Reads the names of a list's first objects. Returns undefined if the list is not served. */
@@ -52,6 +58,7 @@ export interface CacheValidators {
   /** The CRDs that the release owns, if they were listed. */
   readonly owned?: readonly KubeObject['metadata'][];
   readonly observations: readonly Observation[];
+  readonly rechecks?: readonly Recheck[];
 }
 
 /** What a ClusterSource has read for one plan. The validators are chosen from this. */
@@ -61,11 +68,12 @@ export interface ClusterReads {
   readonly blockingObjects: Observation[];
   /** What was read to find out whether an uninstall would delete objects. */
   readonly uninstall: Observation[];
+  readonly rechecks: Recheck[];
 }
 
 /** Returns undefined if the plan depends on no object blocking it, because only listing them all can confirm that. */
 export function cacheValidatorsOf(plan: Plan, { crds }: Facts, reads: ClusterReads): CacheValidators | undefined {
-  const { owned, blockingObjects } = reads;
+  const { owned, blockingObjects, rechecks } = reads;
   const foundNoBlockingObject = crds.some(({ objects, usage }) => objects ?? usage) && blockingObjects.length === 0;
   if (foundNoBlockingObject && plan.kind === 'steps') return undefined;
   // While a CRD's change holds the release, the check of an uninstall only feeds a warning, and is not worth polling.
@@ -83,6 +91,7 @@ export function cacheValidatorsOf(plan: Plan, { crds }: Facts, reads: ClusterRea
   return {
     owned: hasNoCrds ? undefined : owned,
     observations: [...unlistedCrds, ...blockingObjects, ...(isHeldByChange ? [] : reads.uninstall)],
+    rechecks,
   };
 }
 
@@ -102,6 +111,7 @@ interface CachedOutcome<T> {
   readonly key: string;
   readonly ownedDigest: string | undefined;
   readonly observations: readonly Observation[];
+  readonly rechecks: readonly Recheck[];
 }
 
 export class OutcomeCache<T> {
@@ -124,16 +134,26 @@ export class OutcomeCache<T> {
         this.#cached = undefined;
         return;
       }
-      const { owned, observations } = validators;
-      this.#cached = { value, key: cacheKeyOf(inputs), ownedDigest: owned && digestOwned(owned), observations };
+      const { owned, observations, rechecks = [] } = validators;
+      this.#cached = {
+        value,
+        key: cacheKeyOf(inputs),
+        ownedDigest: owned && digestOwned(owned),
+        observations,
+        rechecks,
+      };
     };
   }
 
   /**
    * Returns the cached outcome if it still holds. The checks use the release's own identity, so an outcome never
-   * outlives the permissions that it was read with.
+   * outlives the permissions that it was read with. The rechecks run only if `needsRechecks` says so.
    */
-  async recall(inputs: ReleaseInputs, isUsable: (value: T) => boolean): Promise<T | undefined> {
+  async recall(
+    inputs: ReleaseInputs,
+    isUsable: (value: T) => boolean,
+    needsRechecks: (value: T) => boolean,
+  ): Promise<T | undefined> {
     const cached = this.#cached;
     if (cached?.key !== cacheKeyOf(inputs) || !isUsable(cached.value)) return undefined;
     const { client } = inputs.target;
@@ -142,6 +162,7 @@ export class OutcomeCache<T> {
         ? [listOwned(client, inputs.release.metadata).then((crds) => digestOwned(crds) === cached.ownedDigest)]
         : []),
       ...cached.observations.map((observation) => isStillTrue(client, observation)),
+      ...(needsRechecks(cached.value) ? cached.rechecks.map((recheck) => recheck()) : []),
     ];
     // A request that fails here is a cache miss. The reconcile then meets the same error, and reports it.
     const results = await Promise.allSettled(checks);
