@@ -57,10 +57,10 @@ export const widget = (name, spec, apiVersion = 'shop.example.com/v1') => ({
 export const chartAt = (folder, { files }) =>
   Object.fromEntries(Object.entries(files).map(([path, data]) => [`${folder}/${path}`, data]));
 
-export function writeRepo(folder, files) {
-  const text = (content) => (Array.isArray(content) ? content.map(yaml).join('---\n') : yaml(content));
-  return writeFolder(folder, Object.fromEntries(Object.entries(files).map(([path, data]) => [path, text(data)])));
-}
+export const textOf = (content) => (Array.isArray(content) ? content.map(yaml).join('---\n') : yaml(content));
+
+export const writeRepo = (folder, files) =>
+  writeFolder(folder, Object.fromEntries(Object.entries(files).map(([path, data]) => [path, textOf(data)])));
 
 /** Writes `old` and `new` into a folder. `repoAt` is called with the chart version 1.0.0, and then with 2.0.0. */
 export const writeBump = (folder, repoAt) => [

@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import PQueue from 'p-queue';
-import { runConfined, type Task } from '../chart/render/process.ts';
+import { CutShortError, runConfined, type Task } from '../chart/render/process.ts';
 import { withoutCredentials } from '../chart/pull.ts';
 import { parseYamlMap, splitDocuments } from '../chart/yaml.ts';
 import { InputError } from '../errors.ts';
@@ -36,7 +36,7 @@ export function parseBuiltObject(text: string, file: string): { body: JsonObject
 /** Runs kustomize, once for each distinct input. */
 export class KustomizeBuilder {
   readonly #binary: string;
-  readonly #scratch: string;
+  readonly scratch: string;
   readonly #queue = new PQueue({ concurrency: Math.min(availableParallelism(), 8) });
   readonly #results = new Map<string, Promise<BuiltObject[]>>();
   /** Maps each staged name that has been written to disk to its path in the checkout. */
@@ -53,11 +53,11 @@ export class KustomizeBuilder {
   /** `scratch` must be an empty folder. */
   constructor(binary: string, scratch: string) {
     this.#binary = binary;
-    this.#scratch = scratch;
+    this.scratch = scratch;
   }
 
   checkDeadline(): void {
-    if (Date.now() > this.#deadline) throw new InputError(`reading took longer than ${MAX_READING_SECONDS} s`);
+    if (Date.now() > this.#deadline) throw new CutShortError(`reading took longer than ${MAX_READING_SECONDS} s`);
   }
 
   build(staged: StagedFolder): Promise<BuiltObject[]> {
@@ -81,9 +81,9 @@ export class KustomizeBuilder {
     const output = await runConfined({
       program: 'kustomize',
       binary: this.#binary,
-      args: ['build', join(this.#scratch, staged.name)],
+      args: ['build', join(this.scratch, staged.name)],
       stdin: '',
-      home: this.#scratch,
+      home: this.scratch,
       task: this.#task,
     });
     return splitDocuments(output, staged.origin)
@@ -99,10 +99,10 @@ export class KustomizeBuilder {
   #write({ name, origin, files, bases }: StagedFolder): void {
     if (this.#origins.has(name)) return;
     this.#origins.set(name, origin);
-    mkdirSync(join(this.#scratch, name));
+    mkdirSync(join(this.scratch, name));
     for (const [file, copy] of files) {
       this.#origins.set(file.replace('.yaml', ''), copy.origin);
-      writeFileSync(join(this.#scratch, name, file), copy.data);
+      writeFileSync(join(this.scratch, name, file), copy.data);
     }
     for (const base of bases) this.#write(base);
   }

@@ -5,8 +5,10 @@ import { isCrd, isFluxObject, labelOf, ObjectIndex, type RepoObject } from './ob
 import { changedKustomizations, type ChangedKustomization } from './kustomization-changes.ts';
 import { pruningBetween } from './pruning.ts';
 import { releasesOf, type ReleaseInputs, type RepoRelease } from './releases.ts';
-import { Sources } from './sources.ts';
+import { Remotes, type Remote } from './remote/remotes.ts';
+import { checkSourceFolders, Sources } from './sources.ts';
 import { fromFolder, listCheckout, Tree } from './tree.ts';
+import { changedUnreadParts, neededRemotes, withPartlyRead } from './unread-parts.ts';
 
 // Finds the HelmReleases and Kustomizations whose CRDs may differ between two checkouts, which are called OLD and NEW.
 
@@ -42,12 +44,11 @@ function defaultPath(tree: Tree): string {
   return folders[0] ?? '';
 }
 
-const emptyCheckout = (problems: readonly ReadProblem[]): Checkout => ({
+const emptyCheckout = (problems: readonly ReadProblem[], remotes: Remotes): Checkout => ({
   objectIndex: new ObjectIndex(),
-  sources: new Sources(new Tree(new Map()), []),
+  sources: new Sources(new Tree(new Map()), [], remotes),
   problems,
-  stagedDigests: new Map(),
-  remoteBases: new Map(),
+  unreadParts: problems.map((problem) => ({ problem, digest: undefined, needs: { remotes: [], lacksSource: false } })),
   unread: new Set(problems.map(({ subject }) => subject)),
 });
 
@@ -66,6 +67,11 @@ function otherProblems(before: Checkout, after: Checkout, unchanged: readonly Re
   const keyOf = ({ subject, message }: ReadProblem): string => `${subject} ${message}`;
   const oldKeys = new Set(before.problems.map(keyOf));
   const newKeys = new Set(after.problems.map(keyOf));
+  // If a change needs a remote that answers with an error, the same error in OLD is no excuse.
+  const neededKeys = new Set(
+    changedUnreadParts(before, after).flatMap(({ problem, needs }) => (needs.remotes.length > 0 ? keyOf(problem) : [])),
+  );
+  const excusedKeys = oldKeys.difference(neededKeys);
   const ofRelease = ({ object, inputs }: RepoRelease): ReadProblem[] => {
     // An unknown variable is left out here, because the problem of its Kustomization already covers it.
     const messages =
@@ -73,7 +79,7 @@ function otherProblems(before: Checkout, after: Checkout, unchanged: readonly Re
     return messages.map((message) => ({ subject: labelOf(object), message, isError: false }));
   };
   return [
-    ...after.problems.map((problem) => ({ ...problem, isError: problem.isError && !oldKeys.has(keyOf(problem)) })),
+    ...after.problems.map((problem) => ({ ...problem, isError: problem.isError && !excusedKeys.has(keyOf(problem)) })),
     ...before.problems
       .filter((problem) => !newKeys.has(keyOf(problem)))
       .map(({ subject, message }) => ({ subject, message: `in OLD: ${message}`, isError: false })),
@@ -81,33 +87,10 @@ function otherProblems(before: Checkout, after: Checkout, unchanged: readonly Re
   ];
 }
 
-/** Reads two checkouts, and finds the releases that differ. No chart is fetched. */
-export async function changesBetween(
-  [oldRoot, newRoot]: readonly [string, string],
-  settings: Omit<ReadOptions, 'path'> & { readonly path?: string },
-): Promise<Changes> {
-  const oldTree = listCheckout(oldRoot);
-  const newTree = listCheckout(newRoot);
-  const givenPath = settings.path && isAbsolute(settings.path) ? relative(newRoot, settings.path) : settings.path;
-  const path = givenPath === undefined ? defaultPath(newTree) : fromFolder('', givenPath || '.');
-  if (!newTree.isFolder(path)) throw new InputError(`--path: in ${newRoot}, ${newTree.missing(path).message}`);
-  const options = { ...settings, path };
-  const [before, after] = await Promise.all([
-    // OLD may lack the cluster's folder or be unreadable, because a pull request may add the cluster or repair it.
-    oldTree.isFolder(path)
-      ? readCheckout(oldTree, options).catch((error: unknown) => emptyCheckout([readProblemOf(WHOLE_CHECKOUT, error)]))
-      : emptyCheckout([]),
-    readCheckout(newTree, options).catch((error: unknown) => {
-      const hint = givenPath === undefined ? ". Name the cluster's folder with --path" : '';
-      throw new InputError(`${join(newRoot, path)}: ${messageOf(error)}${error instanceof InputError ? hint : ''}`);
-    }),
-  ]);
-  const isOfInterest = (object: RepoObject): boolean =>
-    isFluxObject(object) || (givenPath === undefined && isCrd(object));
-  if (
-    [before, after].every(({ objectIndex, problems }) => problems.length === 0 && !objectIndex.all().some(isOfInterest))
-  )
-    throw new InputError(`${join(newRoot, path)} has nothing of Flux's. Name the cluster's folder with --path`);
+/** Compares two checkouts as far as they have been read, and lists the remotes that would tell more of the change. */
+async function compare(oldCheckout: Checkout, newCheckout: Checkout): Promise<{ changes: Changes; needed: Remote[] }> {
+  const before = withPartlyRead(oldCheckout, newCheckout);
+  const after = withPartlyRead(newCheckout, oldCheckout);
   const oldReleases = await releasesOf(before);
   const newReleases = await releasesOf(after);
 
@@ -133,5 +116,53 @@ export async function changesBetween(
   });
   const problems = otherProblems(before, after, [...unchanged.values()]);
   const kustomizations = changedKustomizations(before, after, isPruned);
-  return { releases, kustomizations, unchanged, objectIndex: after.objectIndex, problems };
+  const changedReleases = [...oldReleases, ...newReleases].filter(([key]) => changedKeys.has(key));
+  return {
+    changes: { releases, kustomizations, unchanged, objectIndex: after.objectIndex, problems },
+    needed: neededRemotes(
+      before,
+      after,
+      changedReleases.map(([, release]) => release),
+    ),
+  };
+}
+
+/** Reads two checkouts with the remote sources that differ between them, and finds the changes. No chart is pulled. */
+export async function changesBetween(
+  [oldRoot, newRoot]: readonly [string, string],
+  settings: Omit<ReadOptions, 'path' | 'remotes'> & { readonly path?: string },
+): Promise<Changes> {
+  const oldTree = listCheckout(oldRoot);
+  const newTree = listCheckout(newRoot);
+  const givenPath = settings.path && isAbsolute(settings.path) ? relative(newRoot, settings.path) : settings.path;
+  const path = givenPath === undefined ? defaultPath(newTree) : fromFolder('', givenPath || '.');
+  if (!newTree.isFolder(path)) throw new InputError(`--path: in ${newRoot}, ${newTree.missing(path).message}`);
+  checkSourceFolders(settings.sources, newTree);
+  const remotes = new Remotes(settings.builder.scratch);
+  const options = { ...settings, path, remotes };
+  const readBoth = (): Promise<[Checkout, Checkout]> =>
+    Promise.all([
+      // OLD may lack the cluster's folder or be unreadable, because a pull request may add the cluster or repair it.
+      oldTree.isFolder(path)
+        ? readCheckout(oldTree, options).catch((error: unknown) =>
+            emptyCheckout([readProblemOf(WHOLE_CHECKOUT, error)], remotes),
+          )
+        : emptyCheckout([], remotes),
+      readCheckout(newTree, options).catch((error: unknown) => {
+        const hint = givenPath === undefined ? ". Name the cluster's folder with --path" : '';
+        throw new InputError(`${join(newRoot, path)}: ${messageOf(error)}${error instanceof InputError ? hint : ''}`);
+      }),
+    ]);
+  const [before, after] = await readBoth();
+  const isOfInterest = (object: RepoObject): boolean =>
+    isFluxObject(object) || (givenPath === undefined && isCrd(object));
+  if (
+    [before, after].every(({ objectIndex, problems }) => problems.length === 0 && !objectIndex.all().some(isOfInterest))
+  )
+    throw new InputError(`${join(newRoot, path)} has nothing of Flux's. Name the cluster's folder with --path`);
+  let { changes, needed } = await compare(before, after);
+  // What has been fetched may name further remotes.
+  while (!settings.offline && (await remotes.fetch(needed)))
+    ({ changes, needed } = await compare(...(await readBoth())));
+  return changes;
 }

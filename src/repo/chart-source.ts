@@ -6,7 +6,7 @@ import type { Checkout } from './checkout.ts';
 import { labelOf, readReference, type ObjectReference, type RepoObject } from './objects.ts';
 import { readLocalChart, type LocalChart } from './local-chart.ts';
 import { fromRoot } from './tree.ts';
-import { UnknowableError, unknownVariablesIn } from './unknown.ts';
+import { UndefinedSourceError, UnknowableError, unknownVariablesIn } from './unknown.ts';
 
 // Works out where a HelmRelease's chart comes from, by following its references through the checkout.
 
@@ -34,7 +34,7 @@ function mustBeKnown(...fields: unknown[]): void {
 
 function findSource(reference: ObjectReference, { objectIndex }: Checkout): RepoObject {
   const source = objectIndex.find(reference);
-  if (!source) throw new UnknowableError(`${labelOf(reference)} is not in the checkout`);
+  if (!source) throw new UndefinedSourceError(`${labelOf(reference)} is not in the checkout`);
   return source;
 }
 
@@ -56,7 +56,8 @@ function fromChartSpec(referrer: ObjectReference, spec: JsonObject, checkout: Ch
   const ignoreMissing = spec.ignoreMissingValuesFiles === true;
   if (reference.kind !== 'HelmRepository') {
     const tree = checkout.sources.treeOf(reference, checkout.objectIndex);
-    const paths = valuesFiles.map(fromRoot).filter((path) => !ignoreMissing || tree.files.has(path));
+    const mayExist = (path: string): boolean => tree.files.has(path) || tree.gapsAt(path).length > 0;
+    const paths = valuesFiles.map(fromRoot).filter((path) => !ignoreMissing || mayExist(path));
     return { local: readLocalChart(tree, fromRoot(asString(spec.chart)), paths) };
   }
   const { url, insecure } = findSource(reference, checkout).spec;

@@ -1,5 +1,6 @@
+import { posix } from 'node:path';
 import { mebibytes, meter, type Meter } from '../chart/limits.ts';
-import { withoutCredentials } from '../chart/pull.ts';
+import { CutShortError } from '../chart/render/process.ts';
 import { InputError, messageOf } from '../errors.ts';
 import { asObject, asString, digestOf, type JsonObject } from '../json.ts';
 import { parseBuiltObject, type KustomizeBuilder, type BuiltObject } from './build.ts';
@@ -15,23 +16,19 @@ import {
   type RepoObject,
 } from './objects.ts';
 import { postBuildOf } from './post-build.ts';
+import { readProblemOf, type ReadProblem } from './problems.ts';
+import type { Remotes } from './remote/remotes.ts';
 import { Sources } from './sources.ts';
 import { Stager, type StagedFolder } from './staging.ts';
 import { substitute, type Variables } from './substitute.ts';
-import { fromRoot, type Tree } from './tree.ts';
+import { fromRoot, GapError, type Tree } from './tree.ts';
 import { UnknowableError, unknownVariablesIn } from './unknown.ts';
+import { missingBasesOf, unbuiltPart, type Progress, type UnreadPart } from './unread-parts.ts';
 
 // Reads a checkout of a Flux repo into the objects that kustomize-controller would apply, by building the cluster's
 // folder and then every Kustomization that turns up.
 
-/** Says why a part of a checkout could not be read or known. */
-export interface ReadProblem {
-  /** Names the part, as in `Kustomization flux-system/apps`. */
-  readonly subject: string;
-  readonly message: string;
-  /** True if Flux or this machine fails on the part. False if only the cluster or another source has the answer. */
-  readonly isError: boolean;
-}
+export { readProblemOf, type ReadProblem };
 
 /** A cluster as a checkout describes it. */
 export interface Checkout {
@@ -40,35 +37,27 @@ export interface Checkout {
   readonly problems: readonly ReadProblem[];
   /** The labels of the Kustomizations that could not be built, and whose objects are therefore missing. */
   readonly unread: ReadonlySet<string>;
-  /** A digest of the files of each Kustomization that got as far as a build, by its label. */
-  readonly stagedDigests: ReadonlyMap<string, string>;
-  /** The URLs that a Kustomization was built without, by its label. */
-  readonly remoteBases: ReadonlyMap<string, readonly string[]>;
+  /** Those Kustomizations, and the remote bases that others were built without. */
+  readonly unreadParts: readonly UnreadPart[];
 }
 
 export interface ReadOptions {
   /** The cluster's folder, from `--path`. */
   readonly path: string;
-  /** The names of further Flux sources that stand for the checkout itself, from `--source`. */
+  /** Further Flux sources that stand for the checkout or for a folder of it, from `--source`. */
   readonly sources: readonly string[];
   /** Values for the post-build variables that the checkout does not define, from `--substitute`. */
   readonly variables: ReadonlyMap<string, string>;
   /** No source of a Kustomization is fetched, from `--offline`. */
   readonly offline?: boolean;
   readonly builder: KustomizeBuilder;
+  readonly remotes: Remotes;
 }
 
 /** A Kustomization may need a source or variables that a later one applies, so walks repeat until they agree. */
 const MAX_WALKS = 10;
 
-const MAX_MESSAGE_LENGTH = 4096;
 const SUBSTITUTE_KEY = 'kustomize.toolkit.fluxcd.io/substitute';
-
-export const readProblemOf = (subject: string, error: unknown): ReadProblem => ({
-  subject,
-  message: withoutCredentials(messageOf(error).slice(0, MAX_MESSAGE_LENGTH)),
-  isError: !(error instanceof UnknowableError),
-});
 
 /** Does what kustomize-controller does after a build: substitutes variables, and adds the common annotations. */
 function afterBuild(
@@ -98,16 +87,14 @@ function afterBuild(
 type Stage = (source: Tree, spec: JsonObject) => StagedFolder;
 
 /** Remembers what it has staged, because every walk asks for the same folders again. */
-function cachedStaging(): Stage {
-  const stagers = new Map<Tree, { stager: Stager; bySpec: Map<string, StagedFolder> }>();
+function cachedStaging(remotes: Remotes): Stage {
+  const stager = new Stager(remotes);
+  const bySource = new Map<Tree, Map<string, StagedFolder>>();
   return (source, spec) => {
-    const { stager, bySpec } = stagers.get(source) ?? {
-      stager: new Stager(source),
-      bySpec: new Map<string, StagedFolder>(),
-    };
-    stagers.set(source, { stager, bySpec });
+    const bySpec = bySource.get(source) ?? new Map<string, StagedFolder>();
+    bySource.set(source, bySpec);
     const key = JSON.stringify(spec);
-    const staged = bySpec.get(key) ?? stager.stage(fromRoot(asString(spec.path)), spec);
+    const staged = bySpec.get(key) ?? stager.stage(source, fromRoot(asString(spec.path)), spec);
     bySpec.set(key, staged);
     return staged;
   };
@@ -118,8 +105,7 @@ class KustomizationWalk implements Checkout {
   readonly objectIndex = new ObjectIndex();
   readonly problems: ReadProblem[] = [];
   readonly unread = new Set<string>();
-  readonly stagedDigests = new Map<string, string>();
-  readonly remoteBases = new Map<string, readonly string[]>();
+  readonly unreadParts: UnreadPart[] = [];
   readonly sources: Sources;
   readonly #options: ReadOptions;
   readonly #stage: Stage;
@@ -152,6 +138,7 @@ class KustomizationWalk implements Checkout {
     const { spec, appliedThrough } = kustomization;
     const { builder } = this.#options;
     const subject = kustomization.name ? labelOf(kustomization) : `the folder ${this.#options.path || '.'}`;
+    const progress: Progress = { kustomization, known: this.#known };
     try {
       builder.checkDeadline();
       const unknown = unknownVariablesIn([spec.path, spec.sourceRef, spec.components, spec.targetNamespace]);
@@ -159,17 +146,16 @@ class KustomizationWalk implements Checkout {
       if (spec.kubeConfig) throw new UnknowableError('it applies to another cluster; compare its folder with --path');
       if (appliedThrough.length > MAX_NESTING)
         throw new InputError(`Kustomizations nest deeper than ${MAX_NESTING} levels`);
-      const tree = kustomization.name
+      progress.source = kustomization.name
         ? this.sources.treeOf(readReference(kustomization, spec.sourceRef), this.#known)
         : this.sources.checkout();
-      const staged = this.#stage(tree, spec);
-      this.stagedDigests.set(subject, staged.name);
+      const staged = this.#stage(progress.source, spec);
+      progress.staged = staged;
+      if (staged.missingFiles.length > 0) throw new GapError(staged.missingFiles);
       const built = await builder.build(staged);
       const { variables, unknownReasons } = postBuildOf(kustomization, this.#known, this.#options.variables);
-      const remoteBases = staged.remoteBases.map((url) => `${url} is remote, and is not fetched`);
-      if (remoteBases.length > 0) this.remoteBases.set(subject, staged.remoteBases);
-      for (const reason of [...remoteBases, ...unknownReasons])
-        this.problems.push(readProblemOf(subject, new UnknowableError(reason)));
+      this.#addUnreadParts(missingBasesOf(subject, progress));
+      for (const reason of unknownReasons) this.problems.push(readProblemOf(subject, new UnknowableError(reason)));
       return built.map((item) => {
         builder.checkDeadline();
         const { body, bytes } = afterBuild(item, variables, spec);
@@ -180,10 +166,15 @@ class KustomizationWalk implements Checkout {
         return object;
       });
     } catch (error) {
-      this.problems.push(readProblemOf(subject, error));
+      this.#addUnreadParts([unbuiltPart(subject, progress, error)]);
       this.unread.add(subject);
       return [];
     }
+  }
+
+  #addUnreadParts(parts: readonly UnreadPart[]): void {
+    this.unreadParts.push(...parts);
+    this.problems.push(...new Map(parts.map(({ problem }) => [problem.message, problem])).values());
   }
 }
 
@@ -197,33 +188,44 @@ const digestOfLookups = (objectIndex: ObjectIndex): string =>
   ]);
 
 /** Finds the Kustomization that applies the cluster's own folder, as the one that `flux bootstrap` writes does. */
-function findRootKustomization(objects: ObjectIndex, path: string): RepoObject | undefined {
+function findRootKustomization(objects: ObjectIndex, path: string, sources: Sources): RepoObject | undefined {
   const kustomizations = objects.ofKind('Kustomization');
   const bootstrapped = kustomizations.filter(({ spec }) => asObject(spec.sourceRef).name === 'flux-system');
+  const folderOf = (kustomization: RepoObject): string | undefined =>
+    sources.folderOf(readReference(kustomization, kustomization.spec.sourceRef));
+  const appliesPath = (kustomization: RepoObject): boolean =>
+    fromRoot(posix.join(folderOf(kustomization) ?? '', fromRoot(asString(kustomization.spec.path)))) === path;
   // The root's source may have another name than flux-system. An empty path is no evidence of that, though, because
   // many remote sources are applied from their top folder too.
   const candidates = bootstrapped.length > 0 || path === '' ? bootstrapped : kustomizations;
-  return candidates.find(({ spec }) => fromRoot(asString(spec.path)) === path);
+  return candidates.find(appliesPath);
 }
 
 /** Follows the Kustomizations from a cluster's folder, as kustomize-controller would. */
 export async function readCheckout(tree: Tree, options: ReadOptions): Promise<Checkout> {
   const { path } = options;
-  const sources = new Sources(tree, options.sources);
-  const stage = cachedStaging();
+  const sources = new Sources(tree, options.sources, options.remotes);
+  const stage = cachedStaging(options.remotes);
 
   const clusterFolder = repoObject({ spec: { path } }, path, []);
   let known = new ObjectIndex();
-  for (const { body, file } of await options.builder.build(stage(sources.checkout(), clusterFolder.spec)))
-    known.add(repoObject(body, file, []));
+  const staged = stage(sources.checkout(), clusterFolder.spec);
+  const built = await options.builder.build(staged).catch((error: unknown) => {
+    // The folder may well be sound. The walk meets the same failure, and reports the folder as unread.
+    if (error instanceof CutShortError || staged.missingBases.length + staged.missingFiles.length > 0) return [];
+    throw error;
+  });
+  for (const { body, file } of built) known.add(repoObject(body, file, []));
   // The walk starts from the root Kustomization if there is one, so that its patches and variables apply.
-  const root = findRootKustomization(known, path);
+  const root = findRootKustomization(known, path, sources);
   if (root) sources.markAsCheckout(readReference(root, root.spec.sourceRef));
 
-  for (let walks = 1; ; walks++) {
+  for (let walks = 1, emptyWalks = 0; ; walks++) {
     const walk = new KustomizationWalk(options, sources, stage, known);
     await walk.run(root ?? clusterFolder);
     if (digestOfLookups(walk.objectIndex) === digestOfLookups(known)) return walk;
+    // A root that fails on its own source or variables would fail again in every other walk.
+    if (walk.objectIndex.all().length === 0 && ++emptyWalks === 2) return walk;
     if (walks === MAX_WALKS) throw new InputError("its Kustomizations keep changing each other's variables");
     known = walk.objectIndex;
   }

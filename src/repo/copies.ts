@@ -5,14 +5,16 @@ import { InputError } from '../errors.ts';
 import { asObject, asString, escapeForYaml, isObject, sha256, type Json, type JsonObject } from '../json.ts';
 import { findKustomizationFile, listIn, readKustomization, REMOTE, withUsualSpelling } from './kustomization-file.ts';
 import { MAX_BUILD_BYTES, MAX_NESTING } from './limits.ts';
-import { fromFolder, type Tree } from './tree.ts';
+import type { Remotes } from './remote/remotes.ts';
+import { locateRemoteFile, locateRemoteResource, type Location } from './remote/resources.ts';
+import { fromFolder, type Gap, type Tree, type TreeFile } from './tree.ts';
 import { UnknowableError } from './unknown.ts';
 
 // Copies the files that one kustomization.yaml names, and replaces each path with the name of its copy. kustomize then
 // meets no path that could lead out of the checkout, and no URL.
 
 /** Each file counts for this many extra bytes, so that the limit on bytes also bounds the number of files. */
-const FILE_OVERHEAD = 2048;
+export const FILE_OVERHEAD = 2048;
 
 /** Names a staged file (`f`) or kustomization folder (`k`) by a digest of its path in the checkout and its content. */
 export const stagedName = (prefix: 'f' | 'k', origin: string, data: Buffer): string =>
@@ -27,12 +29,16 @@ export const isInline = (entry: string): boolean => /\n|^\s*\{/.test(entry);
 export class FileCopies {
   /** The copies by their staged names. `origin` is the path in the checkout. */
   readonly files = new Map<string, { origin: string; data: Buffer }>();
+  /** The gaps that named files lie in. The kustomization cannot be built without those files. */
+  readonly gaps: Gap[] = [];
   readonly #tree: Tree;
   readonly #folder: string;
+  readonly #remotes: Remotes;
   bytes = FILE_OVERHEAD;
 
-  constructor(tree: Tree, folder: string) {
+  constructor(tree: Tree, folder: string, remotes: Remotes) {
     this.#tree = tree;
+    this.#remotes = remotes;
     this.#folder = folder;
   }
 
@@ -50,23 +56,34 @@ export class FileCopies {
     return name;
   }
 
-  /** Turns a path in a kustomization into a path from the source's root. */
-  resolvePath(entry: Json, folder = this.#folder): string {
+  /** Finds what a path in a kustomization names. `locateUrl` does so for a URL, which is a file's by default. */
+  locate(
+    entry: Json,
+    locateUrl = locateRemoteFile,
+    folder: Location = { tree: this.#tree, path: this.#folder },
+  ): Location {
     if (typeof entry !== 'string' || entry === '') throw new InputError('a path must be text, and not empty');
-    if (REMOTE.test(entry)) throw new UnknowableError(`${entry} is remote, and is not fetched`);
-    return fromFolder(folder, entry);
+    if (REMOTE.test(entry)) return locateUrl(entry, this.#remotes);
+    return { tree: folder.tree, path: fromFolder(folder.path, entry) };
+  }
+
+  /** A file that lies in a gap is read as empty, so that staging goes on and finds all that the build depends on. */
+  #open({ tree, path }: Location): TreeFile {
+    const gaps = tree.gapsAt(path);
+    this.gaps.push(...gaps);
+    return gaps.length > 0 ? { file: path, read: () => Buffer.alloc(0) } : tree.get(path);
   }
 
   /** Copies the file that `entry` names, and returns the staged name. */
-  copy(entry: Json): string {
-    const { file, read } = this.#tree.get(this.resolvePath(entry));
+  copy(entry: Json, location = this.locate(entry)): string {
+    const { file, read } = this.#open(location);
     return this.add(file, read());
   }
 
   /** Gives a patch a target. Where the patched object is missing, kustomize fails on a patch that has none. */
   withTarget(entry: JsonObject): Json[] {
     if (entry.target) return [entry];
-    const text = entry.path ? this.#tree.get(this.resolvePath(entry.path)).read() : Buffer.from(asString(entry.patch));
+    const text = entry.path ? this.#open(this.locate(entry.path)).read() : Buffer.from(asString(entry.patch));
     this.countBytes(text.length);
     return splitDocuments(text, asString(entry.path) || 'a patch').flatMap((document) => {
       const { kind, metadata } = parseYamlMap(document);
@@ -97,19 +114,21 @@ export class FileCopies {
   }
 
   /** Copies the configurations of kustomize's built-in generators and transformers. Flux runs no other plugins. */
-  copyPluginConfigs(entry: Json, folder = this.#folder, depth = 0): string[] {
-    const path = isInline(asString(entry)) ? undefined : this.resolvePath(entry, folder);
-    if (path !== undefined && this.#tree.isFolder(path)) {
-      const file = findKustomizationFile(this.#tree, path) ?? posix.join(path, 'kustomization.yaml');
-      const fields = readKustomization(this.#tree, file);
+  copyPluginConfigs(entry: Json, folder?: Location, depth = 0): string[] {
+    const location = isInline(asString(entry)) ? undefined : this.locate(entry, locateRemoteResource, folder);
+    if (location?.tree.isFolder(location.path)) {
+      const { tree, path } = location;
+      const file = findKustomizationFile(tree, path) ?? posix.join(path, 'kustomization.yaml');
+      const fields = readKustomization(tree, file);
       this.countBytes(FILE_OVERHEAD);
       const isPlainList = Object.keys(fields).every((key) => /^(apiVersion|kind|metadata|resources)$/.test(key));
       if (depth > MAX_NESTING || !isPlainList)
         throw new UnknowableError(`${file} builds its plugins' settings, and only a plain list of them is followed`);
-      return listIn(fields, 'resources').flatMap((inner) => this.copyPluginConfigs(inner, path, depth + 1));
+      return listIn(fields, 'resources').flatMap((inner) => this.copyPluginConfigs(inner, location, depth + 1));
     }
-    const source =
-      path === undefined ? { file: folder, read: () => Buffer.from(asString(entry)) } : this.#tree.get(path);
+    const source = location
+      ? this.#open(location)
+      : { file: folder?.path ?? this.#folder, read: () => Buffer.from(asString(entry)) };
     const data = source.read();
     this.countBytes(data.length + FILE_OVERHEAD);
     const configs = splitDocuments(data, source.file).map((document) => withUsualSpelling(parseYamlMap(document)));

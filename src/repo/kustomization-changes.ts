@@ -1,7 +1,8 @@
 // Finds the Kustomizations whose own CRDs differ between two checkouts, or may differ where they could not be read.
-import { asObject, digestOf, sameJson } from '../json.ts';
+import { digestOf, sameJson } from '../json.ts';
 import type { Checkout } from './checkout.ts';
-import { isCrd, isSkippedByFlux, labelOf, readReference, type RepoObject } from './objects.ts';
+import { isCrd, isSkippedByFlux, labelOf, type RepoObject } from './objects.ts';
+import { changedUnreadParts } from './unread-parts.ts';
 
 /** A CRD that a Kustomization applies. An added one has no `before`, and a removed one has no `after`. */
 export interface ChangedCrd {
@@ -51,24 +52,9 @@ function changedCrds(
   });
 }
 
-/** The parts of a checkout that were not read, each with a digest of all that the checkout says of it. */
-function unreadParts({
-  objectIndex,
-  unread,
-  stagedDigests,
-  remoteBases,
-  problems,
-}: Checkout): Map<string, Found<string>> {
+/** The objects of the Flux Operator, each by a digest of its spec. */
+function operatorParts({ objectIndex }: Checkout): Map<string, Found<string>> {
   const parts = new Map<string, Found<string>>();
-  for (const kustomization of objectIndex.ofKind('Kustomization').filter((object) => unread.has(labelOf(object)))) {
-    const label = labelOf(kustomization);
-    const { path, patches, components, sourceRef } = kustomization.spec;
-    const { url, ref } = asObject(objectIndex.find(readReference(kustomization, sourceRef))?.spec);
-    const cause = problems.find(({ subject }) => subject === label)?.message ?? '';
-    parts.set(digestOf([label, path, patches, components, url, ref, stagedDigests.get(label)]), [label, cause]);
-  }
-  for (const [label, urls] of remoteBases)
-    for (const url of urls) parts.set(digestOf([label, url]), [label, `${url} is remote, and is not fetched`]);
   for (const object of OPERATOR_KINDS.flatMap((kind) => objectIndex.ofKind(kind, 'fluxcd.controlplane.io'))) {
     const label = labelOf(object);
     parts.set(digestOf([label, object.spec]), [ownerOf(object), `${label} is not expanded`]);
@@ -76,10 +62,9 @@ function unreadParts({
   return parts;
 }
 
-/** A part that could not be read is excused only if both checkouts say the same of it. */
-function changedUnreadParts(before: Checkout, after: Checkout): Found<string>[] {
-  const oldParts = unreadParts(before);
-  const newParts = unreadParts(after);
+function changedOperatorParts(before: Checkout, after: Checkout): Found<string>[] {
+  const oldParts = operatorParts(before);
+  const newParts = operatorParts(after);
   return [...newParts, ...oldParts].flatMap(([digest, part]) =>
     oldParts.has(digest) && newParts.has(digest) ? [] : [part],
   );
@@ -91,7 +76,11 @@ export function changedKustomizations(
   isPruned: (object: RepoObject) => boolean,
 ): ChangedKustomization[] {
   const crds = Map.groupBy(changedCrds(before, after, isPruned), ([owner]) => owner);
-  const unread = Map.groupBy(changedUnreadParts(before, after), ([owner]) => owner);
+  const causes = changedUnreadParts(before, after).map(({ problem }): Found<string> => [
+    problem.subject,
+    problem.message,
+  ]);
+  const unread = Map.groupBy([...causes, ...changedOperatorParts(before, after)], ([owner]) => owner);
   return [...new Set([...crds.keys(), ...unread.keys()])].sort().map((label) => ({
     label,
     crds: crds.get(label)?.map(([, crd]) => crd) ?? [],

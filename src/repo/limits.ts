@@ -17,6 +17,17 @@ export const MAX_READING_SECONDS = 600;
 export const MAX_DIFF_SECONDS = 1200;
 const MAX_MATCHING_SECONDS = 5;
 
+// These limits hold for one remote source or remote base. The time is the default of a source's `spec.timeout`.
+export const MAX_FETCH_SECONDS = 60;
+export const MAX_DOWNLOAD_BYTES = 256 * MiB;
+export const MAX_SOURCE_BYTES = 512 * MiB;
+export const MAX_LISTING_BYTES = 64 * MiB;
+
+// No fetch starts once a run has reached one of these limits.
+export const MAX_FETCHES = 200;
+export const MAX_FETCHED_BYTES = 2048 * MiB;
+export const MAX_FETCHING_SECONDS = 300;
+
 // Only a script in a VM context can be interrupted in the middle of a regular expression.
 const context = createContext();
 const callWork = new Script('work()');

@@ -6,9 +6,9 @@ import { parseYamlMap } from '../chart/yaml.ts';
 import { InputError } from '../errors.ts';
 import { asArray, asObject, asString, digestOf, sha256, type JsonObject } from '../json.ts';
 import { withGlobTimeout } from './limits.ts';
-import { fromFolder, type Tree, type TreeFile } from './tree.ts';
+import { dependingOn, fromFolder, GapError, type Tree, type TreeFile } from './tree.ts';
 
-// Gathers the files of a chart that lies in the checkout, with its dependencies.
+// Gathers the files of a chart that lies in the checkout or in another source with files, with its dependencies.
 
 /** A dependency that is not in the chart's charts/ folder, and must be pulled. */
 export interface RemoteDependency {
@@ -32,6 +32,8 @@ export interface LocalChart {
 
 /** Lists a chart's files, without those that its .helmignore names. */
 function chartFiles(tree: Tree, folder: string): Map<string, TreeFile> {
+  const gaps = [...tree.gapsAt(folder), ...tree.gapsBelow(folder)];
+  if (gaps.length > 0) throw new GapError(gaps);
   const chartYaml = posix.join(folder, 'Chart.yaml');
   if (!tree.files.has(chartYaml)) throw tree.missing(chartYaml);
   const files = tree.below(folder);
@@ -65,7 +67,7 @@ function missingDependencies(files: ReadonlyMap<string, TreeFile>): JsonObject[]
   return [...distinct.values()].filter(({ name }) => !present.includes(asString(name)));
 }
 
-export function readLocalChart(tree: Tree, path: string, valuesPaths: readonly string[]): LocalChart {
+function gatherChart(tree: Tree, path: string, valuesPaths: readonly string[]): LocalChart {
   const budget = new SizeBudget();
   const files = new Map<string, TreeFile>();
   const digests: string[][] = [];
@@ -107,4 +109,15 @@ export function readLocalChart(tree: Tree, path: string, valuesPaths: readonly s
     valuesFiles,
     digest: digestOf([digests, otherDigests]),
   };
+}
+
+export function readLocalChart(tree: Tree, path: string, valuesPaths: readonly string[]): LocalChart {
+  try {
+    return gatherChart(tree, path, valuesPaths);
+  } catch (error) {
+    if (!(error instanceof GapError)) throw error;
+    // A change to the files that are at hand is a reason to fetch the others.
+    const digests = [path, ...valuesPaths].map((other) => [other, tree.digestAt(other)]);
+    throw new GapError(error.gaps.map((gap) => dependingOn(gap, digests)));
+  }
 }

@@ -7,7 +7,9 @@ import { chartSourceOf, type ChartSource } from './chart-source.ts';
 import { readProblemOf, type Checkout, type ReadProblem } from './checkout.ts';
 import { readConfigData } from './config-data.ts';
 import { labelOf, namespacedName, readReference, type RepoObject } from './objects.ts';
+import { GapError } from './tree.ts';
 import { isEncrypted, isUnknown, unknownVariablesIn, withoutUnknown } from './unknown.ts';
+import { configDataOf, needsOf, type Needs } from './unread-parts.ts';
 
 // Reads each HelmRelease of a checkout into the chart and the values that decide its CRDs.
 
@@ -26,6 +28,8 @@ export interface RepoRelease {
   readonly inputs: ReleaseInputs | ReadProblem;
   /** If this digest is the same in two checkouts, the release's CRDs are the same too. */
   readonly digest: string;
+  /** Set if the release could not be read. */
+  readonly needs?: Needs;
 }
 
 /** Parses the release without the settings whose value is not known, since a placeholder is no boolean and no map. */
@@ -111,8 +115,12 @@ async function readRelease(object: RepoObject, checkout: Checkout): Promise<Repo
     const source = checkout.objectIndex.find(
       readReference(object, chartRef ?? asObject(asObject(chart).spec).sourceRef),
     );
-    const digest = digestOf([settings, chart, chartRef, values, valuesFrom, source?.spec, error.message]);
-    return { object, digest, inputs: readProblemOf(labelOf(object), error) };
+    const gaps = error instanceof GapError ? error.gaps : [];
+    // For a chart in a remote source, the gaps tell all that matters, and a new interval is no reason to fetch it.
+    const cause = gaps.length > 0 ? gaps.map((gap) => gap.digest) : [chart, chartRef, source?.spec, error.message];
+    const allValues = [values, valuesFrom, configDataOf(object, valuesFrom, checkout.objectIndex)];
+    const digest = digestOf([settings, allValues, cause]);
+    return { object, digest, inputs: readProblemOf(labelOf(object), error), needs: needsOf(error, gaps) };
   }
 }
 

@@ -1,13 +1,17 @@
 import { posix } from 'node:path';
 import picomatch from 'picomatch';
 import { withGlobTimeout } from './limits.ts';
-import { Tree } from './tree.ts';
+import { dependingOn, Tree } from './tree.ts';
 
-// Applies `.sourceignore` files and a GitRepository's `spec.ignore`, as fluxcd/pkg does in its package sourceignore.
+// Applies `.sourceignore` files and a source's `spec.ignore`, as fluxcd/pkg does in its package sourceignore.
 
-/** The patterns that source-controller ignores by default. Only those that can match a YAML file are listed. */
-const DEFAULT_PATTERNS = `.github/ .circleci/ .travis.yml .gitlab-ci.yml appveyor.yml .drone.yml cloudbuild.yaml
-  codeship-services.yml codeship-steps.yml .goreleaser.yml .sops.yaml .flux.yaml`.replace(/\s+/g, '\n');
+const lines = (words: string): string => words.replace(/\s+/g, '\n');
+/** source-controller always starts from these patterns. */
+const GIT_PATTERNS = lines('.git/ .gitignore .gitmodules .gitattributes');
+/** These patterns apply only to a source that has none of its own (fluxcd/pkg: artifact/storage/archive.go). */
+const DEFAULT_PATTERNS = lines(`*.jpg *.jpeg *.gif *.png *.wmv *.flv *.tar.gz *.zip .github/ .circleci/ .travis.yml
+  .gitlab-ci.yml appveyor.yml .drone.yml cloudbuild.yaml codeship-services.yml codeship-steps.yml .goreleaser.yml
+  .sops.yaml .flux.yaml`);
 
 interface Pattern {
   /** The pattern begins with `!`, and so brings back a file that an earlier pattern ignored. */
@@ -23,8 +27,8 @@ export const goGlob = (...globs: string[]): ((path: string) => boolean) =>
   );
 
 function patternsOf(text: string, folder: string): Pattern[] {
-  const lines = text.split('\n').map((line) => line.trim());
-  return lines.flatMap((line) => {
+  const trimmed = text.split('\n').map((line) => line.trim());
+  return trimmed.flatMap((line) => {
     const name = line.replace(/^!|\/$/g, '');
     const glob = name.includes('/') ? name.replace(/^\//, '') : `**/${name}`;
     if (line.startsWith('#') || name === '' || glob === '') return [];
@@ -34,28 +38,33 @@ function patternsOf(text: string, folder: string): Pattern[] {
   });
 }
 
-/**
- * Returns the files of a GitRepository's artifact. The last pattern that matches a file decides. Unlike in Git, a
- * pattern can bring back a file inside an ignored folder.
- */
-export function withoutIgnored(checkout: Tree, specIgnore?: string): Tree {
-  const ignoreFiles = [...checkout.files.keys()]
-    .filter((path) => posix.basename(path) === '.sourceignore')
-    .sort((a, b) => a.length - b.length);
+/** The text of a `.sourceignore`, and the folder that it applies to with a slash at its end. */
+type PatternFile = readonly [text: string, folder: string];
+
+/** The last pattern that matches a file decides. Unlike in Git, a pattern can bring back a file in an ignored folder. */
+function withoutMatches(source: Tree, patternFiles: readonly PatternFile[]): Tree {
   const ignored = withGlobTimeout('.sourceignore', () => {
-    const patterns = [
-      ...patternsOf(DEFAULT_PATTERNS, ''),
-      ...ignoreFiles.flatMap((path) => patternsOf(checkout.get(path).read().toString(), path.replace(/[^/]+$/, ''))),
-      ...patternsOf(specIgnore ?? '', ''),
-    ];
+    const own = patternFiles.flatMap(([text, folder]) => patternsOf(text, folder));
+    const patterns = [...patternsOf(GIT_PATTERNS, ''), ...(own.length > 0 ? own : patternsOf(DEFAULT_PATTERNS, ''))];
     return new Set(
-      [...checkout.files.keys()].filter(
-        (path) => patterns.findLast(({ matches }) => matches(path))?.isNegated === false,
-      ),
+      [...source.files.keys()].filter((path) => patterns.findLast(({ matches }) => matches(path))?.isNegated === false),
     );
   });
   return new Tree(
-    new Map([...checkout.files].filter(([path]) => !ignored.has(path))),
-    new Map([...checkout.leftOut, ...[...ignored].map((path) => [path, 'is ignored by its source'] as const)]),
+    new Map([...source.files].filter(([path]) => !ignored.has(path))),
+    new Map([...source.leftOut, ...[...ignored].map((path) => [path, 'is ignored by its source'] as const)]),
+    source.gaps.map((gap) => dependingOn(gap, patternFiles)),
   );
 }
+
+/** Returns the files that source-controller puts into the artifact of a GitRepository or an OCIRepository. */
+export function withoutIgnored(source: Tree, specIgnore = ''): Tree {
+  const ignoreFiles = [...source.files.keys()]
+    .filter((path) => posix.basename(path) === '.sourceignore')
+    .sort((a, b) => a.length - b.length)
+    .map((path): PatternFile => [source.get(path).read().toString(), path.replace(/[^/]+$/, '')]);
+  return withoutMatches(source, [...ignoreFiles, [specIgnore, '']]);
+}
+
+/** source-watcher reads no `.sourceignore` when it packs an artifact, so Flux's default patterns always apply. */
+export const withoutDefaultIgnored = (artifact: Tree): Tree => withoutMatches(artifact, []);

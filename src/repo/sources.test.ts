@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { flux } from '../../testing/repos.ts';
 import { generateArtifact } from './artifacts.ts';
 import { ObjectIndex, repoObject } from './objects.ts';
+import { Remotes } from './remote/remotes.ts';
 import { withoutIgnored } from './sourceignore.ts';
 import { Sources } from './sources.ts';
 import { Tree } from './tree.ts';
@@ -13,10 +14,11 @@ const names = (tree) => [...tree.files.keys()].filter((path) => path.endsWith('.
 
 test.for([
   [{}, 'a/x.yaml a/b/y.yaml c/x.yaml'],
+  [{ '.sourceignore': '# only a comment\n\n' }, 'a/x.yaml a/b/y.yaml c/x.yaml'],
   [{ '.sourceignore': '\uFEFF# all\r\n/*\r\n!/a/b/\r\n' }, 'a/b/y.yaml'],
-  [{ '.sourceignore': 'x.yaml' }, 'a/b/y.yaml'],
-  [{ '.sourceignore': 'x.yaml/\nb' }, 'a/x.yaml c/x.yaml'],
-  [{ 'a/.sourceignore': '/x.yaml' }, 'a/b/y.yaml c/x.yaml'],
+  [{ '.sourceignore': 'x.yaml' }, 'a/b/y.yaml c/.sops.yaml'],
+  [{ '.sourceignore': 'x.yaml/\nb' }, 'a/x.yaml c/x.yaml c/.sops.yaml'],
+  [{ 'a/.sourceignore': '/x.yaml' }, 'a/b/y.yaml c/x.yaml c/.sops.yaml'],
   [{ '.sourceignore': 'a/**/*.yaml\n!.sops.yaml' }, 'c/x.yaml c/.sops.yaml'],
 ])('%j leaves %s', ([ignoreFiles, left]) => {
   expect(names(withoutIgnored(treeOf({ ...FILES, ...ignoreFiles })))).toBe(left);
@@ -51,7 +53,10 @@ test.for([
   objectIndex.add(repoObject(flux('GitRepository', 'flux-system', bootstrap), '', []));
   if (spec) objectIndex.add(repoObject(flux('GitRepository', name, spec, namespace), '', []));
   const read = () =>
-    new Sources(treeOf(FILES), ['named']).treeOf({ kind: 'GitRepository', namespace, name }, objectIndex);
+    new Sources(treeOf(FILES), ['named'], new Remotes('')).treeOf(
+      { kind: 'GitRepository', namespace, name },
+      objectIndex,
+    );
   if (isCheckout) expect(read().isFolder('a')).toBe(true);
-  else expect(read).toThrow(/is a remote source|is not in the checkout/);
+  else expect(() => read().get('a/x.yaml')).toThrow(/is a remote source|is not in the checkout/);
 });

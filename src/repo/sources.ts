@@ -1,12 +1,16 @@
 import { InputError } from '../errors.ts';
-import { asArray, asObject, asString, digestOf, sameJson } from '../json.ts';
-import { generateArtifact } from './artifacts.ts';
+import { asArray, asObject, asString, digestOf, sameJson, type JsonObject } from '../json.ts';
+import { generateArtifact, splitAlias } from './artifacts.ts';
+import { sparselyCheckedOut, withIncluded } from './git-repository.ts';
 import { MAX_NESTING } from './limits.ts';
 import { labelOf, namespacedName, readReference } from './objects.ts';
 import type { ObjectIndex, ObjectReference, RepoObject } from './objects.ts';
+import { findArtifact } from './path-pattern.ts';
+import { refOfGitRepository } from './remote/git-refs.ts';
+import type { Remote, Remotes } from './remote/remotes.ts';
 import { withoutIgnored } from './sourceignore.ts';
-import type { Tree } from './tree.ts';
-import { UnknowableError } from './unknown.ts';
+import { fromFolder, fromRoot, Tree, type Gap } from './tree.ts';
+import { UndefinedSourceError, UnknowableError } from './unknown.ts';
 
 const BOOTSTRAP_SOURCE: ObjectReference = { kind: 'GitRepository', namespace: 'flux-system', name: 'flux-system' };
 
@@ -17,49 +21,142 @@ const normalizedUrl = ({ spec }: RepoObject): string =>
     .replace(/^\w+:\/\/([^/@]*@)?([^/:]*)(:\d+)?/, '$2')
     .replace(/(\.git)?\/?$/, '');
 
-/** Tells which of Flux's sources are the checkout, and what files they have. */
+/** Reads the values of `--source`, which are `NAME` or `NAME=FOLDER`, into the folder of each name. */
+const foldersByName = (flags: readonly string[]): Map<string, string> =>
+  new Map(flags.map((flag) => [flag.replace(/=.*/s, ''), fromFolder('', flag.replace(/^[^=]*=?/, '') || '.')]));
+
+export function checkSourceFolders(flags: readonly string[], checkout: Tree): void {
+  for (const [name, folder] of foldersByName(flags))
+    if (!checkout.isFolder(folder)) throw new InputError(`--source ${name}: ${folder} is not a folder of the checkout`);
+}
+
+/** Returns undefined for a kind of source that is never fetched, such as a Bucket. */
+function remoteOf({ kind, spec }: RepoObject): Remote | undefined {
+  const url = asString(spec.url);
+  const { ref = {}, layerSelector = {}, insecure = false, recurseSubmodules } = spec;
+  if (kind === 'OCIRepository') return { kind: 'oci', url, spec: { url, ref, layerSelector, insecure } };
+  if (kind !== 'GitRepository') return undefined;
+  return { kind: 'git', url, ref: refOfGitRepository(ref), hasSubmodules: recurseSubmodules === true };
+}
+
+/** An item of a GitRepository's `spec.include`. */
+interface Include {
+  readonly artifact: Tree;
+  readonly fromPath: string;
+  readonly toPath: string;
+}
+
+/** Returns the files of another source that one is made from. */
+type TreeOf = (reference: ObjectReference) => Tree;
+
+/** Tells what files each of Flux's sources has, be it the checkout, a remote or a generated artifact. */
 export class Sources {
   readonly #checkout: Tree;
-  /** The sources that are known to be the checkout, as `NAME` or `NAMESPACE/NAME`. */
-  readonly #checkoutNames: Set<string>;
+  readonly #remotes: Remotes;
+  /** The sources that are known to be the checkout, as `NAME` or `NAMESPACE/NAME`, each with its folder there. */
+  readonly #folders: Map<string, string>;
   /** Each tree that was made, or the error from making it, by a digest of its inputs. */
   readonly #trees = new Map<string, Tree | InputError>();
   readonly #inputDigests = new WeakMap<Tree, string>();
 
-  constructor(checkout: Tree, checkoutNames: readonly string[]) {
+  /** `flags` holds the values of `--source`. */
+  constructor(checkout: Tree, flags: readonly string[], remotes: Remotes) {
     this.#checkout = checkout;
-    this.#checkoutNames = new Set(checkoutNames);
+    this.#folders = foldersByName(flags);
+    this.#remotes = remotes;
+  }
+
+  /** Returns the folder of the checkout that a source stands for, if `--source` or the root Kustomization names it. */
+  folderOf(reference: ObjectReference): string | undefined {
+    return this.#folders.get(namespacedName(reference)) ?? this.#folders.get(reference.name);
   }
 
   /** Records that a source is the checkout, because Flux reads the cluster's own folder through it. */
   markAsCheckout(reference: ObjectReference): void {
-    this.#checkoutNames.add(namespacedName(reference));
+    this.#folders.set(namespacedName(reference), this.folderOf(reference) ?? '');
   }
 
-  /** Returns the files that a GitRepository with this `spec.ignore` would take from the checkout. */
-  checkout(ignore = ''): Tree {
-    return this.#cached(['checkout', ignore], () => withoutIgnored(this.#checkout, ignore));
+  /** Returns the files that a GitRepository without settings would take from the checkout. */
+  checkout(): Tree {
+    return this.#artifactOf('', {}, []);
   }
 
-  /** Returns a source's files. `ancestors` holds the labels of the artifacts that are being generated from it. */
-  treeOf(reference: ObjectReference, objectIndex: ObjectIndex, ancestors: readonly string[] = []): Tree {
+  /** Returns a source's files. */
+  treeOf(reference: ObjectReference, objectIndex: ObjectIndex): Tree {
+    // A source may be made from others, each of which is looked at once, however many ways lead to it.
+    const found = new Map<string, Tree>();
+    const visit = (source: ObjectReference, ancestors: readonly string[]): Tree => {
+      const label = labelOf(source);
+      if (ancestors.includes(label) || ancestors.length > MAX_NESTING)
+        throw new InputError(`${label} is made from itself`);
+      const tree = found.get(label) ?? this.#read(source, objectIndex, (other) => visit(other, [...ancestors, label]));
+      found.set(label, tree);
+      return tree;
+    };
+    return visit(reference, []);
+  }
+
+  #read(reference: ObjectReference, objectIndex: ObjectIndex, treeOf: TreeOf): Tree {
     const label = labelOf(reference);
-    if (ancestors.includes(label) || ancestors.length > MAX_NESTING)
-      throw new InputError(`${label} is made from itself`);
-    if (reference.kind === 'ExternalArtifact') {
-      const generated = this.#generated(reference, objectIndex, [...ancestors, label]);
-      if (generated) return generated;
-    }
+    const generated = reference.kind === 'ExternalArtifact' && this.#generated(reference, objectIndex, treeOf);
+    if (generated) return generated;
+
     const source = objectIndex.find(reference);
-    if (this.#isCheckout(reference, source, objectIndex)) return this.checkout(asString(source?.spec.ignore));
-    const url = asString(source?.spec.url);
-    throw new UnknowableError(
-      source ? `${label} is a remote source${url && ` (${url})`}` : `${label} is not in the checkout`,
-    );
+    const origin = this.#checkoutFolderOf(reference, objectIndex) ?? (source && remoteOf(source));
+    if (origin === undefined)
+      throw source
+        ? new UnknowableError(`${label} is a remote source`)
+        : new UndefinedSourceError(`${label} is not in the checkout`);
+    const spec = source?.spec ?? {};
+    const includes = asArray(spec.include)
+      .map(asObject)
+      .map(({ repository, fromPath, toPath }): Include => {
+        const name = asString(asObject(repository).name);
+        const included = { kind: 'GitRepository', namespace: reference.namespace, name };
+        const isDefined = objectIndex.find(included) ?? this.#checkoutFolderOf(included, objectIndex) !== undefined;
+        const artifact = isDefined ? treeOf(included) : this.#undefinedSource(labelOf(included));
+        return { artifact, fromPath: fromRoot(asString(fromPath)), toPath: fromRoot(asString(toPath) || name) };
+      });
+    return this.#artifactOf(typeof origin === 'string' ? origin : { remote: origin, label }, spec, includes);
   }
 
-  #isCheckout(reference: ObjectReference, source: RepoObject | undefined, objectIndex: ObjectIndex): boolean {
-    if (this.#checkoutNames.has(reference.name) || this.#checkoutNames.has(namespacedName(reference))) return true;
+  /** Makes the artifact of a source. `origin` is a folder of the checkout, or a remote with the label of its source. */
+  #artifactOf(
+    origin: string | { remote: Remote; label: string },
+    spec: JsonObject,
+    includes: readonly Include[],
+  ): Tree {
+    const ignore = asString(spec.ignore);
+    const sparseCheckout = asArray(spec.sparseCheckout);
+    const isCopied = asObject(spec.layerSelector).operation === 'copy';
+    const included = includes.map(({ artifact, ...paths }) => [this.#inputDigests.get(artifact), paths]);
+    return this.#cached([origin, ignore, sparseCheckout, isCopied, included], () => {
+      const files =
+        typeof origin === 'string'
+          ? this.#checkout.moved(origin, '')
+          : this.#remotes.treeOf(origin.remote, origin.label);
+      const complete = includes.reduce(
+        (tree, { artifact, fromPath, toPath }) => withIncluded(tree, artifact, fromPath, toPath),
+        sparselyCheckedOut(files, sparseCheckout),
+      );
+      // source-controller serves a layer that it copies as it is.
+      return isCopied ? complete : withoutIgnored(complete, ignore);
+    });
+  }
+
+  /** An included source that nothing defines is a gap, so that the rest of the source that includes it is still read. */
+  #undefinedSource(label: string): Tree {
+    const gap = { folder: '', digest: label, reason: `${label} is not in the checkout`, isError: false };
+    return this.#cached(gap, () => new Tree(new Map(), new Map(), [gap]));
+  }
+
+  /** Returns undefined for a source that is not the checkout. */
+  #checkoutFolderOf(reference: ObjectReference, objectIndex: ObjectIndex): string | undefined {
+    return this.folderOf(reference) ?? (this.#isBootstrapRepository(reference, objectIndex) ? '' : undefined);
+  }
+
+  #isBootstrapRepository(reference: ObjectReference, objectIndex: ObjectIndex): boolean {
+    const source = objectIndex.find(reference);
     if (reference.kind !== 'GitRepository') return false;
     const bootstrap = objectIndex.find(BOOTSTRAP_SOURCE);
     if (!source || !bootstrap) return reference.name === BOOTSTRAP_SOURCE.name;
@@ -70,34 +167,24 @@ export class Sources {
   }
 
   /** Returns undefined if no ArtifactGenerator in the checkout makes this ExternalArtifact. */
-  #generated(
-    { namespace, name }: ObjectReference,
-    objectIndex: ObjectIndex,
-    ancestors: readonly string[],
-  ): Tree | undefined {
+  #generated({ namespace, name }: ObjectReference, objectIndex: ObjectIndex, treeOf: TreeOf): Tree | undefined {
+    const gaps: Gap[] = [];
     for (const generator of objectIndex.ofKind('ArtifactGenerator').filter((other) => other.namespace === namespace)) {
-      const artifact = asArray(generator.spec.artifacts)
-        .map(asObject)
-        .find((candidate) => candidate.name === name);
-      if (!artifact) continue;
-      const used = asArray(generator.spec.sources)
-        .map(asObject)
-        .filter(({ alias }) => JSON.stringify(artifact.copy ?? []).includes(`"@${asString(alias)}/`));
-      const trees = new Map(
-        used.map((source) => [
-          asString(source.alias),
-          this.treeOf(readReference(generator, source), objectIndex, ancestors),
-        ]),
-      );
       const sourceOf = (alias: string): Tree => {
-        const tree = trees.get(alias);
-        if (!tree) throw new InputError(`${labelOf(generator)} has no source with the alias ${alias}`);
-        return tree;
+        const source = asArray(generator.spec.sources).find((candidate) => asObject(candidate).alias === alias);
+        if (!source) throw new InputError(`${labelOf(generator)} has no source with the alias ${alias}`);
+        return treeOf(readReference(generator, source));
       };
-      const inputs = [...trees].map(([alias, tree]) => [alias, this.#inputDigests.get(tree)]);
+      const found = findArtifact(generator.spec, name, sourceOf);
+      gaps.push(...found.gaps);
+      const { artifact } = found;
+      if (!artifact) continue;
+      const aliases = new Set(asArray(artifact.copy).map((copy) => splitAlias(asString(asObject(copy).from)).alias));
+      const inputs = [...aliases].map((alias) => this.#inputDigests.get(sourceOf(alias)));
       return this.#cached([artifact, inputs], () => generateArtifact(artifact, sourceOf));
     }
-    return undefined;
+    // The folder that a pathPattern would make this artifact from may lie in a gap.
+    return gaps.length > 0 ? this.#cached(gaps, () => new Tree(new Map(), new Map(), gaps)) : undefined;
   }
 
   #cached(inputs: unknown, make: () => Tree): Tree {

@@ -7,6 +7,9 @@ import { isObject, type Json } from '../json.ts';
 /** The checkout may well be right, but only the cluster or another source has the answer. */
 export class UnknowableError extends InputError {}
 
+/** An object refers to a Flux source that nothing in the checkout defines. */
+export class UndefinedSourceError extends UnknowableError {}
+
 const PLACEHOLDER = /__unknown_(\w{1,256}?)_variable__/g;
 const SOPS_PREFIX = 'ENC[AES256_GCM,';
 

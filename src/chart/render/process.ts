@@ -40,6 +40,9 @@ export class TemplateError extends InputError {
   }
 }
 
+/** A program was ended before it had an answer. On a machine that is less busy, the same input may well succeed. */
+export class CutShortError extends Error {}
+
 /** Helm's errors can quote values, also encoded ones, so only the place and the kind of the failure are passed on. */
 function placeOfFailure(stderr: string): string {
   const error = /^Error: .*/m.exec(stderr)?.[0] ?? '';
@@ -76,8 +79,7 @@ export function runConfined({ program, binary, args, stdin, home, task = RENDERI
     const child = spawn(binary, args, { env });
     const stop = (cause: string): void => {
       child.kill('SIGKILL');
-      // This is no InputError, because on a machine that is less busy the same input may keep within the limits.
-      reject(new Error(`${command} ${cause}`));
+      reject(new CutShortError(`${command} ${cause}`));
     };
     const deadline = setTimeout(() => stop(`took longer than ${task.seconds} s`), task.seconds * 1000);
     // Helm shares the container's memory limit, and reaching that would kill the sidecar too.
@@ -110,7 +112,7 @@ export function runConfined({ program, binary, args, stdin, home, task = RENDERI
       clearTimeout(deadline);
       clearInterval(watchdog);
       if (code === 0) resolve(Buffer.concat(chunks));
-      else reject(signal ? new Error(`${command} was ended by ${signal}`) : task.refusal(stderr));
+      else reject(signal ? new CutShortError(`${command} was ended by ${signal}`) : task.refusal(stderr));
     });
   });
 }

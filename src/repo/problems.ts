@@ -1,0 +1,21 @@
+import { withoutCredentials } from '../chart/pull.ts';
+import { messageOf } from '../errors.ts';
+import { GapError } from './tree.ts';
+import { UnknowableError } from './unknown.ts';
+
+const MAX_MESSAGE_LENGTH = 4096;
+
+/** Says why a part of a checkout could not be read or known. */
+export interface ReadProblem {
+  /** Names the part, as in `Kustomization flux-system/apps`. */
+  readonly subject: string;
+  readonly message: string;
+  /** True if Flux or this machine fails on the part. False if only the cluster or another source has the answer. */
+  readonly isError: boolean;
+}
+
+export const readProblemOf = (subject: string, error: unknown): ReadProblem => ({
+  subject,
+  message: withoutCredentials(messageOf(error).slice(0, MAX_MESSAGE_LENGTH)),
+  isError: error instanceof GapError ? error.gaps.some(({ isError }) => isError) : !(error instanceof UnknowableError),
+});

@@ -1,0 +1,60 @@
+// Pulls the artifact of an OCIRepository into a snapshot.
+import type { FileHandle } from 'node:fs/promises';
+import { posix } from 'node:path';
+import { pipeline, Readable, Transform } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import { createGunzip } from 'node:zlib';
+import { extract } from 'tar-stream';
+import { InputError } from '../../errors.ts';
+import type { JsonObject } from '../../json.ts';
+import { MAX_DOWNLOAD_BYTES, MAX_MANIFEST_BYTES } from '../limits.ts';
+import { pullOciLayer, resolveOciDigest } from '../oci-artifact.ts';
+import { isPlainPath } from '../tree.ts';
+import { cachedSnapshot, checkSourceSize, type Snapshot, type SnapshotIndex } from './snapshots.ts';
+
+/** Counts the whole unpacked stream, since a tar can hold bytes that belong to no file. */
+function limitUnpacked(): Transform {
+  let bytes = 0;
+  return Transform.from(async function* (chunks: AsyncIterable<Buffer>) {
+    for await (const chunk of chunks) {
+      checkSourceSize(0, (bytes += chunk.length));
+      yield chunk;
+    }
+  }) as Transform;
+}
+
+/** Unpacks a layer as source-controller does, which skips symlinks and refuses a path that leads out of the artifact. */
+export async function writeLayer(layer: Buffer, data: FileHandle): Promise<SnapshotIndex> {
+  const index: SnapshotIndex = { files: [], symlinks: [], submodules: [] };
+  const entries = extract();
+  // A failure in any stage destroys `entries`, and so reaches the loop below.
+  pipeline(Readable.from([layer]), createGunzip({ chunkSize: 64 * 1024 }), limitUnpacked(), entries, () => undefined);
+  let offset = 0;
+  let count = 0;
+  for await (const entry of entries) {
+    const { name, type, size } = entry.header;
+    const path = posix.normalize(name);
+    checkSourceSize(++count, 0);
+    if (type === 'file' && !isPlainPath(path))
+      throw new InputError(`its file ${JSON.stringify(name.slice(0, 200))} lies outside the artifact`);
+    if (type === 'symlink') index.symlinks.push(path);
+    if (type === 'file') index.files.push([path, offset, size]);
+    if (type === 'file' && size <= MAX_MANIFEST_BYTES) {
+      await data.writeFile(await buffer(entry));
+      offset += size;
+    } else entry.resume();
+  }
+  return index;
+}
+
+/** Asks the registry what the `spec` selects now, and pulls that artifact unless `cacheFolder` has it. */
+export async function fetchOciRepository(spec: JsonObject, cacheFolder: string): Promise<Snapshot> {
+  const digest = await resolveOciDigest(spec);
+  return cachedSnapshot(cacheFolder, [spec.url, digest, spec.layerSelector], async (data) => {
+    const layer = await pullOciLayer(spec, digest, MAX_DOWNLOAD_BYTES);
+    return writeLayer(layer, data).catch((error: unknown) => {
+      const isOurs = error instanceof InputError || (error as NodeJS.ErrnoException).syscall !== undefined;
+      throw isOurs ? error : new InputError('its layer is not a gzipped tar archive', { cause: error });
+    });
+  });
+}
