@@ -142,7 +142,7 @@ describe('two charts', () => {
 });
 
 describe('two checkouts', () => {
-  test('name the objects that would be pruned or rejected, and fetch only what changed', async () => {
+  test('name the objects that would be pruned or rejected, and fetch nothing if nothing changed', async () => {
     const pair = writeBump(folder(), (at) => ({
       ...cluster(),
       'apps/releases.yaml': [helmRelease('app', 'app', at), helmRelease('other', 'optional', '1.0.0')],
@@ -175,7 +175,7 @@ describe('two checkouts', () => {
     ]);
     expect(stdout).not.toContain('hunter2');
     const archives = files.downloads.map(({ path }) => path).filter((path) => path.endsWith('.tgz'));
-    expect(archives.sort()).toEqual(['/app-1.0.0.tgz', '/app-2.0.0.tgz']);
+    expect(archives.sort()).toEqual(['/app-1.0.0.tgz', '/app-2.0.0.tgz', '/optional-1.0.0.tgz']);
 
     const table = await cli(['diff', ...pair], { env });
     expect(table.stdout).toContain('shared/big.yaml: Widget shop/big: v1.spec.size would be rejected (maximum 10)');

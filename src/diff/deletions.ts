@@ -2,6 +2,8 @@
 import { CRD_KIND, type ChartObject } from '../chart/collect.ts';
 import type { Manifest } from '../chart/manifests.ts';
 import { deletedByUninstall, deletedByUpgrade } from '../plan/uninstall.ts';
+import { listOf } from '../report/wording.ts';
+import type { Inventory } from './inventory.ts';
 import { crdsOf, type Side } from './sides.ts';
 
 export interface ReleaseSides {
@@ -9,17 +11,21 @@ export interface ReleaseSides {
   readonly after?: Side;
   /** helm-controller uninstalls OLD, because kustomize-controller deletes the HelmRelease. */
   readonly isUninstalled?: boolean;
-  /** The names of the CRDs that any changed release has in NEW. */
-  readonly later: ReadonlySet<string>;
 }
 
-export interface Deletions {
-  readonly deleted: readonly Manifest[];
-  /** What becomes of each CRD that is deleted, or that no release installs any more. */
-  readonly notes: readonly string[];
-}
+/** The annotations that keep Helm and kustomize-controller from deleting a CRD. */
+export const PROTECTION = {
+  helm: 'helm.sh/resource-policy: keep',
+  kustomize: 'kustomize.toolkit.fluxcd.io/prune: disabled',
+} as const;
 
-const KEEP_FIRST = 'deploy helm.sh/resource-policy: keep on it first, as kustomize/keep-crds does';
+/** Writes one note on all the CRDs that are deleted for one cause. The note ends with the protection to deploy first. */
+export function deletionNotes(crds: readonly string[], cause: string, protection: string, hint = ''): string[] {
+  if (crds.length === 0) return [];
+  const [it, its] = crds.length > 1 ? ['them', 'their'] : ['it', 'its'];
+  const remedy = `To keep ${it}, deploy ${protection} on ${it} first${hint}`;
+  return [`${listOf(crds, 3)}: ${cause} deletes ${it} with all ${its} objects. ${remedy}`];
+}
 
 /** The CRDs that a side's templates render, whether or not the sidecar would write them. */
 function templatedOf(side: Side | undefined): Manifest[] {
@@ -27,31 +33,45 @@ function templatedOf(side: Side | undefined): Manifest[] {
   return [...new Map(crds.map(({ manifest }) => [manifest.name, manifest])).values()];
 }
 
-function deletedByHelm({ before, after, isUninstalled }: ReleaseSides, comparesTemplates: boolean): Manifest[] {
-  const deployed = templatedOf(before);
-  if (isUninstalled) return deletedByUninstall(deployed);
-  if (!after || !comparesTemplates) return [];
+function droppedByUpgrade({ before, after }: ReleaseSides): Manifest[] {
+  if (!after) return [];
   const rendered = new Set(templatedOf(after).map(({ name }) => name));
-  const dropped = deployed.filter(({ name }) => !rendered.has(name));
+  const dropped = templatedOf(before).filter(({ name }) => !rendered.has(name));
   return deletedByUpgrade(dropped, after.config);
 }
 
-/** A deletion counts even if another release creates the CRD again, since the objects do not come back with it. */
-export function deletionsOf(sides: ReleaseSides, comparesTemplates: boolean): Deletions {
-  const { before, after, isUninstalled, later } = sides;
-  const deleted = deletedByHelm(sides, comparesTemplates);
-  const deletionNote = ({ name }: Manifest): string =>
-    isUninstalled
-      ? `${name} is uninstalled with the release, and all its objects with it. To keep it, ${KEEP_FIRST}`
-      : `${name} is no longer installed. Helm deletes it with all its objects. To keep it, ${KEEP_FIRST}, or have the sidecar guard the release with crds.policy`;
+/**
+ * Returns the deleted CRDs, and notes on those and on the CRDs that nothing ships any more. `reinstalled` names the CRDs
+ * that go when helm-controller uninstalls the release, to install it again under a changed name. A deletion counts even
+ * if something creates the CRD again, since the objects do not come back with it.
+ */
+export function deletionsOf(
+  sides: ReleaseSides,
+  reinstalled: readonly string[],
+  comparesTemplates: boolean,
+  later: Inventory,
+): { deleted: Manifest[]; notes: string[] } {
+  const { before, after, isUninstalled } = sides;
+  const deployed = templatedOf(before);
+  const uninstalled = isUninstalled
+    ? deletedByUninstall(deployed)
+    : deployed.filter(({ name }) => reinstalled.includes(name));
+  const isUpgraded = !isUninstalled && comparesTemplates;
+  const dropped = isUpgraded ? droppedByUpgrade(sides).filter((crd) => !uninstalled.includes(crd)) : [];
+  const deleted = [...uninstalled, ...dropped];
+
   const isLeftBehind = ({ manifest: { name }, templated }: ChartObject): boolean =>
-    !later.has(name) &&
+    !later.copyOf(name) &&
     !deleted.some((crd) => crd.name === name) &&
     after?.config.exclusion.match(name) === undefined &&
     (comparesTemplates || !templated);
   const leftBehind = [...crdsOf(before).values()].filter(isLeftBehind);
+  const namesOf = (crds: readonly Manifest[]): string[] => crds.map(({ name }) => name);
+  const component = ', as kustomize/keep-crds does';
+  const orGuard = `${component}, or have the sidecar guard the release with crds.policy`;
   const notes = [
-    ...deleted.map(deletionNote),
+    ...deletionNotes(namesOf(uninstalled), 'the release is uninstalled, so Helm', PROTECTION.helm, component),
+    ...deletionNotes(namesOf(dropped), 'no longer rendered, so Helm', PROTECTION.helm, orGuard),
     ...leftBehind.map(({ manifest: { name } }) => `${name} is no longer installed, and stays in the cluster`),
   ];
   return { deleted, notes };

@@ -1,34 +1,41 @@
 // Compares the CRDs that Kustomizations apply. No sidecar guards those, so Flux applies NEW's copy as it is.
+import type { ChartObject } from '../chart/collect.ts';
 import { withoutCredentials } from '../chart/pull.ts';
 import { compare, SAME } from '../crd/compare.ts';
-import { withoutDescriptions } from '../crd/descriptions.ts';
 import { readSpec, type CrdSpec } from '../crd/types.ts';
 import { storageOf } from '../crd/versions.ts';
 import { InputError } from '../errors.ts';
 import type { CrdPair } from '../plan/crd-pair.ts';
 import { withPaths } from '../plan/plan.ts';
 import { diffResultOf, unguardedActionOf, unguardedResultOf } from '../plan/result.ts';
-import type { Changes } from '../repo/changes.ts';
 import type { ChangedCrd, ChangedKustomization } from '../repo/kustomization-changes.ts';
-import type { ObjectIndex, RepoObject } from '../repo/objects.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import { pathsOf } from '../report/plan-view.ts';
 import { counted, describeChanges } from '../report/wording.ts';
-import { affectedObjects, deletedObjects, joinChecked } from './objects.ts';
-import type { KustomizationView } from './types.ts';
+import type { ObjectCheck } from './checker.ts';
+import { countAffected, type Compared, type Inventories } from './comparison.ts';
+import { changedDefaults } from './defaults.ts';
+import { deletionNotes, PROTECTION } from './deletions.ts';
+import { copyOfManifest } from './inventory.ts';
+import type { CrdChangeView, KustomizationView } from './types.ts';
 
 const UNKNOWN = ['objects that are not in the checkout', 'whether the API server accepts the CRDs'];
-const PROTECT_FIRST = 'To keep it, deploy kustomize.toolkit.fluxcd.io/prune: disabled on it first';
 
-type CrdFindings = Pick<KustomizationView, 'crds' | 'objects' | 'checked' | 'deleted' | 'notes'> & {
-  readonly isUnread?: true;
-};
-const NOTHING: CrdFindings = { crds: [], objects: [], checked: {}, deleted: [], notes: [] };
+/** What becomes of one CRD. */
+interface CrdComparison {
+  readonly view?: CrdChangeView;
+  readonly check?: ObjectCheck;
+  readonly deleted?: string;
+  /** The CRD's name, if nothing ships the CRD any more and it stays in the cluster. */
+  readonly leftBehind?: string;
+  /** Why a copy of the CRD could not be read. */
+  readonly fault?: string;
+}
 
-const specOf = ({ spec, file, name }: RepoObject): CrdSpec =>
-  withoutDescriptions(readSpec(spec, `${file}: CRD ${name}`));
+const specOf = ({ manifest, file }: ChartObject): CrdSpec =>
+  readSpec(manifest.readSpec(), `${file}: CRD ${manifest.name}`);
 
-function pairOf(name: string, before: RepoObject | undefined, after: RepoObject): CrdPair {
+function pairOf(name: string, before: ChartObject | undefined, after: ChartObject): CrdPair {
   const copy = { name, spec: specOf(after), digest: '', templated: false };
   if (!before) return { copy, live: undefined, diffToChart: SAME };
   const spec = specOf(before);
@@ -40,73 +47,79 @@ function pairOf(name: string, before: RepoObject | undefined, after: RepoObject)
   return { copy, live, diffToChart: compare(live, copy.spec) };
 }
 
-function compareCrd({ name, before, after, isPruned }: ChangedCrd, objectIndex: ObjectIndex): CrdFindings {
-  if (before && isPruned) {
-    const notes = [`${name} is pruned, and all its objects with it. ${PROTECT_FIRST}`];
-    return { ...NOTHING, objects: deletedObjects(specOf(before), objectIndex), deleted: [name], notes };
-  }
-  if (!after) return { ...NOTHING, notes: [`${name} is no longer applied, and stays in the cluster`] };
-
-  const pair = pairOf(name, before, after);
-  const { objects, notes, checked } = affectedObjects(pair, objectIndex);
-  const action = unguardedActionOf(pair, objects.length);
+function viewOf(pair: CrdPair, affected: number): CrdChangeView {
   const changes = withPaths(pair.diffToChart.changes);
   const lostVersions = pair.diffToChart.storedVersionsRemoved.join(', ');
   const reasons = [
-    ...(objects.length > 0 ? [`${counted(objects.length, 'object')} would be pruned or rejected`] : []),
+    ...(affected > 0 ? [`${counted(affected, 'object')} would be pruned or rejected`] : []),
     ...(lostVersions ? [`the API server rejects it while ${lostVersions} is in status.storedVersions`] : []),
   ];
-  const view = { name, action, reason: reasons.join('; '), templated: false, atRisk: [], invalid: [] };
   return {
-    crds: [{ ...view, ...pathsOf(changes), risks: describeChanges(changes) }],
-    objects,
-    checked,
-    deleted: [],
-    notes,
+    name: pair.copy.name,
+    action: unguardedActionOf(pair, affected),
+    reason: reasons.join('; '),
+    templated: false,
+    atRisk: [],
+    invalid: [],
+    ...pathsOf(changes),
+    risks: describeChanges(changes),
+    defaults: changedDefaults(pair),
   };
 }
 
-function compareKustomization(
+function compareCrd({ name, before, after, isPruned }: ChangedCrd, cluster: Inventories): CrdComparison {
+  const { earlier, later, checker } = cluster;
+  // A CRD that is new to the Kustomizations may come from a chart.
+  const earlierCopy = before ? copyOfManifest(before) : earlier.copyOf(name);
+  if (earlierCopy && isPruned) return { deleted: name, check: checker.checkDeletion(name, specOf(earlierCopy)) };
+  if (!after) return later.copyOf(name) ? {} : { leftBehind: name };
+
+  const pair = pairOf(name, earlierCopy, copyOfManifest(after));
+  const check = checker.checkChange(pair);
+  return { view: viewOf(pair, check?.objects.length ?? 0), check };
+}
+
+export function compareKustomization(
   { label, crds, notCompared }: ChangedKustomization,
-  objectIndex: ObjectIndex,
-): KustomizationView {
-  const findings = crds.map((crd): CrdFindings => {
+  cluster: Inventories,
+): Compared<KustomizationView> {
+  const comparisons = crds.map((crd): CrdComparison => {
     try {
-      return compareCrd(crd, objectIndex);
+      return compareCrd(crd, cluster);
     } catch (error) {
       if (!(error instanceof InputError)) throw error;
-      return { ...NOTHING, notes: [error.message], isUnread: true };
+      return { fault: error.message };
     }
   });
-  const views = findings.flatMap((found) => found.crds);
-  const objects = findings.flatMap((found) => found.objects);
-  const deleted = findings.flatMap((found) => found.deleted);
-  const unreadCrds = findings.filter(({ isUnread }) => isUnread).length;
-  const planResult = unguardedResultOf(
-    views.map(({ action }) => action),
-    notCompared.length === 0,
-  );
+  const views = comparisons.flatMap(({ view }) => view ?? []);
+  const checks = comparisons.flatMap(({ check }) => check ?? []);
+  const deleted = comparisons.flatMap((comparison) => comparison.deleted ?? []);
+  const faults = comparisons.flatMap(({ fault }) => fault ?? []);
+  const leftBehind = comparisons.flatMap((comparison) => comparison.leftBehind ?? []);
+  const actions = views.map(({ action }) => action);
   return {
     kustomization: restoreVariables(label.replace(/^Kustomization /, '')),
     from: null,
     to: null,
-    compared: notCompared.length + unreadCrds === 0,
+    compared: notCompared.length + faults.length === 0,
     result: diffResultOf({
-      planResult,
-      affectedObjects: objects.length,
+      planResult: unguardedResultOf(actions, notCompared.length === 0),
+      affectedObjects: countAffected(checks),
       deletedCrds: deleted.length,
-      unreadCrds,
+      unreadCrds: faults.length,
       renderFailure: undefined,
     }),
     crds: views,
-    objects,
-    checked: joinChecked(findings),
+    checks,
     deleted,
-    notes: [...notCompared.map(withoutCredentials), ...findings.flatMap((found) => found.notes)].map(restoreVariables),
+    notes: [
+      ...notCompared.map(withoutCredentials),
+      ...faults,
+      ...deletionNotes(deleted, 'pruning', PROTECTION.kustomize),
+      ...leftBehind.map((name) => `${name} is no longer applied, and stays in the cluster`),
+      ...checks.flatMap(({ notes }) => notes),
+    ].map(restoreVariables),
     held: null,
-    unknown: views.some(({ action }) => action !== 'unchanged') || deleted.length > 0 ? UNKNOWN : [],
+    unknown: actions.some((action) => action !== 'unchanged') || deleted.length > 0 ? UNKNOWN : [],
   };
 }
-
-export const compareKustomizations = ({ kustomizations, objectIndex }: Changes): KustomizationView[] =>
-  kustomizations.map((kustomization) => compareKustomization(kustomization, objectIndex));

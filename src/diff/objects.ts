@@ -1,25 +1,41 @@
-// Finds the manifests of a checkout that a change of their CRD would prune, reject or delete.
+// Finds the objects that a change of their CRD would prune, reject or delete, and says why.
 import type { CrdSpec } from '../crd/types.ts';
 import { versionIn } from '../crd/versions.ts';
 import { asObject, type JsonObject } from '../json.ts';
 import { keyOf } from '../kube/objects.ts';
 import type { CrdPair } from '../plan/crd-pair.ts';
-import { isSkippedByFlux, type ObjectIndex, type RepoObject } from '../repo/objects.ts';
 import { unknownPaths, restoreVariables } from '../repo/unknown.ts';
 import { listOf } from '../report/wording.ts';
 import { newManifestProblems, type ManifestProblem } from '../validate/manifest-problems.ts';
-import type { ObjectView, OwnerView } from './types.ts';
+import type { CustomResource } from './inventory.ts';
+import type { ObjectView } from './types.ts';
 
 const MAX_CAUSES = 10;
 
 /** kustomize gives a namespace to every kind that it does not know. */
-const namespaceOf = ({ namespace }: RepoObject, { scope }: CrdSpec): string => (scope === 'Cluster' ? '' : namespace);
+const namespaceOf = ({ namespace }: CustomResource, { scope }: CrdSpec): string =>
+  scope === 'Cluster' ? '' : namespace;
 
-const nameOf = (object: RepoObject, crd: CrdSpec): string =>
-  restoreVariables(keyOf({ namespace: namespaceOf(object, crd), name: object.name }));
+function viewOf(object: CustomResource, crd: CrdSpec, message: string): ObjectView {
+  const { name, kind, file, release } = object;
+  const key = restoreVariables(keyOf({ namespace: namespaceOf(object, crd), name }));
+  return { object: key, kind, file, release, message: restoreVariables(message) };
+}
 
-const appliedObjectsOf = (objectIndex: ObjectIndex, { names, group }: CrdSpec): RepoObject[] =>
-  objectIndex.ofKind(names.kind, group).filter((object) => !isSkippedByFlux(object));
+/** Returns the object as the cluster would hold it. */
+export const asStored = (object: CustomResource, crd: CrdSpec): JsonObject => ({
+  ...object.body,
+  metadata: {
+    ...asObject(object.body.metadata),
+    name: restoreVariables(object.name),
+    namespace: restoreVariables(namespaceOf(object, crd)),
+  },
+});
+
+export const deletedObject = (object: CustomResource, crd: CrdSpec): ObjectView => ({
+  ...viewOf(object, crd, 'it would be deleted with its CRD'),
+  deleted: true,
+});
 
 /** Whether a path of a schema, without its version, is at or above this path of an object. */
 function leadsTo(schemaPath: string, objectPath: string): boolean {
@@ -30,31 +46,6 @@ function leadsTo(schemaPath: string, objectPath: string): boolean {
     (rest.length > 0 || /^($|[.[])/.test(objectPath.slice(first.length)))
   );
 }
-
-/** The checkout's objects of a CRD, as the cluster would hold them. */
-export const manifestsOf = (objectIndex: ObjectIndex, crd: CrdSpec): JsonObject[] =>
-  appliedObjectsOf(objectIndex, crd).map((object) => ({
-    ...object.body,
-    metadata: {
-      ...asObject(object.body.metadata),
-      name: restoreVariables(object.name),
-      namespace: restoreVariables(namespaceOf(object, crd)),
-    },
-  }));
-
-/** Joins the counts of checked objects. Several releases may ship one CRD, whose objects count once. */
-export const joinChecked = (all: readonly Pick<OwnerView, 'checked'>[]): Record<string, number> =>
-  Object.fromEntries(all.flatMap(({ checked }) => Object.entries(checked)));
-
-/** The checkout's objects that go when their CRD is deleted. */
-export const deletedObjects = (crd: CrdSpec, objectIndex: ObjectIndex): ObjectView[] =>
-  appliedObjectsOf(objectIndex, crd).map((object) => ({
-    object: nameOf(object, crd),
-    kind: object.kind,
-    file: object.file,
-    message: 'it would be deleted with its CRD',
-    deleted: true,
-  }));
 
 function describe(problem: ManifestProblem): string {
   switch (problem.kind) {
@@ -72,7 +63,7 @@ function describe(problem: ManifestProblem): string {
 }
 
 /** A broken rule proves nothing if it cannot be evaluated, or if a variable that is not known lies under its path. */
-function whyUnchecked(problem: ManifestProblem, version: string, object: RepoObject): string | undefined {
+function whyUnchecked(problem: ManifestProblem, version: string, object: CustomResource): string | undefined {
   if (!('rule' in problem)) return undefined;
   const note = `${problem.path} (${problem.rule}) is not checked, as`;
   if (problem.kind === 'unchecked') return `${note} the rule cannot be evaluated here`;
@@ -81,31 +72,28 @@ function whyUnchecked(problem: ManifestProblem, version: string, object: RepoObj
   return hasUnknownValue ? `${note} a value there is not known` : undefined;
 }
 
-/** The checkout's objects that a changed CRD would prune or reject, and in `notes` what could not be checked. */
+/** Returns the objects that a changed CRD would prune or reject, and in `notes` what could not be checked. */
 export function affectedObjects(
-  { copy: { name: crd, spec }, live, diffToChart }: CrdPair,
-  objectIndex: ObjectIndex,
-): { objects: ObjectView[]; notes: string[]; checked: Record<string, number> } {
+  { copy: { spec }, live, diffToChart }: CrdPair,
+  candidates: readonly CustomResource[],
+): { objects: ObjectView[]; notes: string[] } {
   const objects: ObjectView[] = [];
-  const unchecked: { note: string; name: string }[] = [];
-  const candidates = live && diffToChart.same ? [] : appliedObjectsOf(objectIndex, spec);
+  const unchecked: ObjectView[] = [];
   for (const [version, objectsInVersion] of Map.groupBy(candidates, ({ body }) => versionIn(body))) {
     const problemsOf = newManifestProblems(version, [live?.spec, spec], diffToChart.inspections);
     for (const object of objectsInVersion) {
-      const name = nameOf(object, spec);
       const causes: string[] = [];
       for (const problem of problemsOf(object.body)) {
         const note = whyUnchecked(problem, version, object);
         if (note === undefined) causes.push(describe(problem));
-        else unchecked.push({ note, name });
+        else unchecked.push(viewOf(object, spec, note));
       }
-      const message = restoreVariables(listOf(causes, MAX_CAUSES, '; '));
-      if (causes.length > 0) objects.push({ object: name, kind: object.kind, file: object.file, message });
+      if (causes.length > 0) objects.push(viewOf(object, spec, listOf(causes, MAX_CAUSES, '; ')));
     }
   }
-  const notes = [...Map.groupBy(unchecked, ({ note }) => note)].map(([note, group]) => {
-    const names = group.map(({ name }) => name);
+  const notes = [...Map.groupBy(unchecked, ({ message }) => message)].map(([note, group]) => {
+    const names = group.map(({ object }) => object);
     return `${spec.names.kind} ${listOf(names, 3)}: ${note}`;
   });
-  return { objects, notes, checked: candidates.length > 0 ? { [crd]: candidates.length } : {} };
+  return { objects, notes };
 }

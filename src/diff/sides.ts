@@ -1,46 +1,99 @@
 // Loads a release's chart in OLD or in NEW, and collects its CRDs.
+import { LRUCache } from 'lru-cache';
 import { reuseValues } from '../chart/coalesce.ts';
 import type { ChartObject } from '../chart/collect.ts';
 import { ManifestReader } from '../chart/manifests.ts';
-import type { Programs } from '../chart/render/render.ts';
+import { builtInApis } from '../chart/render/built-in-apis.ts';
+import type { Capabilities, Programs, RenderInput } from '../chart/render/render.ts';
 import { withoutDescriptions } from '../crd/descriptions.ts';
 import type { CrdSpec } from '../crd/types.ts';
-import type { ReleaseConfig } from '../flux/annotations.ts';
-import type { JsonObject } from '../json.ts';
-import { apiVersionsOf, Collector, type CollectedCrds, type ReleaseChart } from '../observe/collector.ts';
+import { readConfig, type ReleaseConfig } from '../flux/annotations.ts';
+import { plainIdentity } from '../flux/release.ts';
+import { digestOf, type JsonObject } from '../json.ts';
+import { apiVersionsOf, Collector, type ApiKind, type CollectedCrds } from '../observe/collector.ts';
+import type { LoadedChart, ReleaseChart } from '../observe/collector.ts';
+import type { ChartSource } from '../repo/chart-source.ts';
+import { ChartFetcher } from '../repo/fetch.ts';
+import type { ReleaseInputs } from '../repo/releases.ts';
 
-/** A release's chart in OLD or in NEW, with its CRDs. */
-export interface Side extends ReleaseChart, CollectedCrds {
+/** A release with its chart, in OLD or in NEW. */
+export interface ConfiguredChart extends ReleaseChart {
   readonly config: ReleaseConfig;
   /** Why some of the release's values are not known. */
   readonly unknownValues?: readonly string[];
 }
 
+/** A release in OLD or in NEW, with its CRDs. */
+export interface Side extends ConfiguredChart, CollectedCrds {
+  /** What Helm renders in place of `values` under `upgrade.preserveValues`. */
+  readonly preserved?: Partial<RenderInput>;
+}
+
 export interface RenderOptions extends Programs {
   readonly kubeVersion?: string;
+  readonly apiVersions?: readonly string[];
 }
 
-/** `deployed` is the side that Helm upgrades from, which may still be loading. */
-export type CollectSide = (chart: Omit<Side, keyof CollectedCrds>, deployed?: Promise<Side>) => Promise<Side>;
+/** Helm reads `--api-versions` as CSV, so a malformed CRD could otherwise break the render of every chart. */
+const isWellFormed = (api: string): boolean => /^[\w./-]+$/.test(api);
 
-/** A change of wording is no change for `diff`. */
-function undescribed(object: ChartObject): ChartObject {
-  const readSpec = (): JsonObject => withoutDescriptions(object.manifest.readSpec() as CrdSpec) as JsonObject;
-  return { ...object, manifest: { ...object.manifest, readSpec } };
+/** What templates see of a cluster whose CRDs serve these APIs. */
+export function capabilitiesOf(
+  { kubeVersion, apiVersions = [] }: RenderOptions,
+  apis: readonly ApiKind[],
+): Capabilities {
+  const served = apiVersionsOf([...builtInApis(kubeVersion), ...apis]).filter(isWellFormed);
+  return { kubeVersion, apiVersions: [...served, ...apiVersions] };
 }
 
-export function sideCollector(options: RenderOptions): CollectSide {
-  const collector = new Collector(options, new ManifestReader());
-  return async (chart, deployed) => {
-    const collected = await collector.collect(chart, async (addedApis) => {
-      const capabilities = { kubeVersion: options.kubeVersion, apiVersions: apiVersionsOf(addedApis) };
-      // The caller reports a failure of the deployed side.
-      const earlier = chart.release.spec.upgrade?.preserveValues ? await deployed?.catch(() => undefined) : undefined;
-      const preserved = earlier && reuseValues(chart.values, earlier.values, earlier.chart.values);
-      return { isUpgrade: deployed !== undefined, capabilities, ...preserved };
+export const chartKeyOf = (source: ChartSource): string => ('local' in source ? source.local.digest : digestOf(source));
+
+/** Fetches charts and collects their CRDs. Releases that share a chart or a CRD also share its parsed form. */
+export class SideLoader {
+  readonly manifests = new ManifestReader();
+  readonly #options: RenderOptions;
+  readonly #collector: Collector;
+  readonly #fetcher = new ChartFetcher();
+  readonly #charts = new LRUCache<string, Promise<LoadedChart>>({ max: 32 });
+  readonly #specs = new LRUCache<string, JsonObject>({ max: 256 });
+
+  constructor(options: RenderOptions) {
+    this.#options = options;
+    this.#collector = new Collector(options, this.manifests);
+  }
+
+  async fetch({ chart: source, ...inputs }: ReleaseInputs): Promise<ConfiguredChart> {
+    const key = chartKeyOf(source);
+    const loading =
+      this.#charts.get(key) ??
+      this.#fetcher.fetch(source).then((loaded) => ({ ...loaded, identity: plainIdentity(loaded.chart.metadata) }));
+    this.#charts.set(key, loading);
+    return { ...inputs, ...(await loading), config: readConfig(inputs.release) };
+  }
+
+  /** `apis` are those of the checkout's other CRDs. `deployed` is the side that Helm upgrades from. */
+  async collect(chart: ConfiguredChart, apis: readonly ApiKind[], deployed?: Promise<Side>): Promise<Side> {
+    // The caller reports a failure of the deployed side.
+    const earlier = chart.release.spec.upgrade?.preserveValues ? await deployed?.catch(() => undefined) : undefined;
+    const preserved = earlier && reuseValues(chart.values, earlier.values, earlier.chart.values);
+    const collected = await this.#collector.collect(chart, (addedApis) => {
+      const capabilities = capabilitiesOf(this.#options, [...apis, ...addedApis]);
+      return Promise.resolve({ isUpgrade: deployed !== undefined, capabilities, ...preserved });
     });
-    return { ...chart, ...collected, objects: collected.objects.map(undescribed) };
-  };
+    return { ...chart, ...collected, preserved, objects: collected.objects.map((crd) => this.#undescribed(crd)) };
+  }
+
+  /** A change of wording is no change for `diff`. */
+  #undescribed(object: ChartObject): ChartObject {
+    const { manifest } = object;
+    const readSpec = (): JsonObject => {
+      const spec =
+        this.#specs.get(manifest.digest) ?? (withoutDescriptions(manifest.readSpec() as CrdSpec) as JsonObject);
+      this.#specs.set(manifest.digest, spec);
+      return spec;
+    };
+    return { ...object, manifest: { ...manifest, readSpec } };
+  }
 }
 
 /** The CRDs that a side installs, by name. Of a hook's copy and another, the other is the one that is written. */
@@ -48,3 +101,7 @@ export function crdsOf(side: Side | undefined): Map<string, ChartObject> {
   const withStatus = (wanted: string): ChartObject[] => side?.objects.filter(({ status }) => status === wanted) ?? [];
   return new Map([...withStatus('hook'), ...withStatus('included')].map((object) => [object.manifest.name, object]));
 }
+
+/** A chart in the repo may change without a new version in its Chart.yaml, so the contents are compared. */
+export const isSameChart = (a: Side, b: Side): boolean =>
+  a.origin === b.origin || Buffer.from(a.origin).equals(Buffer.from(b.origin));

@@ -1,12 +1,13 @@
 // The result of `flux-crds diff`. Its JSON form is public API: fields may be added, and none is removed or renamed.
 import type { CommandResult } from '../plan/result.ts';
-import type { PlanView } from '../report/plan-view.ts';
+import type { Json } from '../json.ts';
+import type { CrdView, PlanView } from '../report/plan-view.ts';
 
 export interface DiffView {
   readonly result: CommandResult;
   /** False if something changed that was not compared. */
   readonly complete: boolean;
-  /** How many objects of NEW were tried against a CRD that changes. */
+  /** How many objects of NEW were tried against a CRD that changes or is deleted. */
   readonly objectsChecked: number;
   /** The releases that changed. */
   readonly releases: readonly ReleaseView[];
@@ -14,17 +15,23 @@ export interface DiffView {
   readonly kustomizations: readonly KustomizationView[];
   /** The number of releases that did not change. Null when two charts are compared. */
   readonly unchanged: number | null;
+  /** The releases whose objects may be affected, and were not checked because their charts could not be rendered. */
+  readonly notRendered: readonly { readonly release: string; readonly message: string }[];
   /** The other parts of the checkouts that could not be read or known. `error` is true if NEW has broken the part. */
   readonly notFollowed: readonly { readonly subject: string; readonly message: string; readonly error: boolean }[];
 }
 
-export interface ReleaseView extends Pick<PlanView, 'release' | 'result' | 'crds' | 'held' | 'unknown'> {
+export interface ReleaseView extends Pick<PlanView, 'release' | 'result' | 'held' | 'unknown'> {
   readonly from: PlanView['chart'];
   readonly to: PlanView['chart'];
   /** False if some or all of the release's CRDs could not be compared. `notes` says why. */
   readonly compared: boolean;
+  readonly crds: readonly CrdChangeView[];
+  /** If several releases make the same change to a CRD, the first lists all its objects, and each other a few. */
   readonly objects: readonly ObjectView[];
-  /** How many objects of NEW were tried against each CRD that changes, by the CRD's name. */
+  /** How many objects are affected, whether or not `objects` lists them. */
+  readonly affected: number;
+  /** How many objects of NEW were tried against each CRD that changes or is deleted, by the CRD's name. */
   readonly checked: Readonly<Record<string, number>>;
   /** The CRDs that Helm or kustomize-controller would delete. */
   readonly deleted: readonly string[];
@@ -37,13 +44,27 @@ export interface KustomizationView extends Omit<ReleaseView, 'release'> {
 }
 
 /** What brings CRDs into a cluster. */
-export type OwnerView = ReleaseView | KustomizationView;
+export type ShipperView = ReleaseView | KustomizationView;
+
+export interface CrdChangeView extends CrdView {
+  readonly defaults: readonly DefaultView[];
+}
+
+/** A default that changes. `from` is null if the field had none, and `to` is null if the field loses it. */
+export interface DefaultView {
+  readonly path: string;
+  readonly from: Json;
+  readonly to: Json;
+}
 
 /** An object in the checkout that the change would prune, reject or delete. */
 export interface ObjectView {
   readonly object: string;
   readonly kind: string;
+  /** The file in the checkout, or the template in the chart of `release`. */
   readonly file: string;
+  /** `NAMESPACE/NAME` of the HelmRelease whose chart renders the object. */
+  readonly release?: string;
   readonly message: string;
   /** Set if the object would be deleted with its CRD. */
   readonly deleted?: true;

@@ -45,7 +45,7 @@ export interface CollectedCrds {
 /** Reads the render options that depend on the cluster. The CRDs in crds/ will serve `addedApis` before Helm runs. */
 export type ReadRenderOptions = (addedApis: readonly ApiKind[]) => Promise<Partial<RenderInput>>;
 
-interface ApiKind {
+export interface ApiKind {
   readonly apiVersion: string;
   readonly kind: string;
 }

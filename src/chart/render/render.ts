@@ -12,9 +12,9 @@ import { mayWriteCrds } from './hooks.ts';
 import type { Chart } from '../load.ts';
 import { lookupFinder } from './lookups.ts';
 import type { Manifest, ManifestReader } from '../manifests.ts';
-import { bearsOnCrds, chartsOf } from './rendered.ts';
+import { bearsOnCrds, chartsOf, templateOf } from './rendered.ts';
 import { stageChart, type ChartToStage } from './stage.ts';
-import { splitDocuments, type YamlDocument } from '../yaml.ts';
+import { parseYamlMap, splitDocuments, type YamlDocument } from '../yaml.ts';
 
 export interface Capabilities {
   /** If this is absent, Helm uses its own default. */
@@ -115,10 +115,9 @@ export class Renderer {
     const looksUp = lookupFinder(chart);
     const crds: ShippedObject[] = [];
     const read = this.#reader.forChart();
-    for (const { data } of documents.filter((document) => document.data.includes(CRD_KIND))) {
-      const source = /^# Source: (.+)$/m.exec(data.toString('utf8', 0, 1024))?.[1] ?? 'rendered templates';
-      const file = source.replaceAll('/charts/', '/');
-      for (const manifest of await read({ file, data, line: 0 })) {
+    for (const document of documents.filter(({ data }) => data.includes(CRD_KIND))) {
+      const file = templateOf(document);
+      for (const manifest of await read({ file, data: document.data, line: 0 })) {
         if (manifest.kind !== CRD_KIND) continue;
         crds.push({
           manifest,
@@ -135,30 +134,33 @@ export class Renderer {
     return { crds, documents, hookMayWriteCrds: documents.some((document) => mayWriteCrds(document, ownNames)) };
   }
 
-  /** Applies the patches of one kustomize post-renderer. The patches are inline, so kustomize reads no other file. */
+  /** Applies the patches of one kustomize post-renderer to CRDs, whose specs are read only if kustomize has to run. */
   async patch(manifests: readonly Manifest[], patches: readonly object[]): Promise<Manifest[]> {
-    const documents = await this.#runCached(
-      [manifests.map(({ name, digest }) => [name, digest]), patches],
-      async (home) => {
-        const texts = manifests.map((manifest) => {
-          const { apiVersion, kind, name, labels, annotations } = manifest;
-          return JSON.stringify({
-            apiVersion,
-            kind,
-            metadata: { name, labels, annotations },
-            spec: manifest.readSpec(),
-          });
-        });
-        await writeFile(join(home, 'crds.yaml'), escapeForYaml(texts.join('\n---\n')));
-        await writeFile(
-          join(home, 'kustomization.yaml'),
-          escapeForYaml(JSON.stringify({ resources: ['crds.yaml'], patches })),
-        );
-        const binary = this.#programs.kustomizeBinary ?? 'kustomize';
-        return runConfined({ program: 'kustomize', binary, args: ['build', home], stdin: '', home });
-      },
-    );
+    const asObject = (manifest: Manifest): JsonObject => {
+      const { apiVersion, kind, name, labels, annotations } = manifest;
+      return { apiVersion, kind, metadata: { name, labels, annotations }, spec: manifest.readSpec() };
+    };
+    const key = [manifests.map(({ name, digest }) => [name, digest]), patches];
+    const documents = await this.#runCached(key, (home) => this.#kustomize(manifests.map(asObject), patches, home));
     return this.#reader.readAll(documents);
+  }
+
+  /** Applies the patches of one kustomize post-renderer to objects of any kind. */
+  async patchObjects(objects: readonly JsonObject[], patches: readonly object[]): Promise<JsonObject[]> {
+    const documents = await this.#runCached([objects, patches], (home) => this.#kustomize(objects, patches, home));
+    return documents.filter(({ data }) => data.length > 0).map((document) => parseYamlMap(document));
+  }
+
+  /** The patches are inline, so kustomize reads no other file. */
+  async #kustomize(objects: readonly JsonObject[], patches: readonly object[], home: string): Promise<Buffer> {
+    const texts = objects.map((object) => JSON.stringify(object));
+    await writeFile(join(home, 'objects.yaml'), escapeForYaml(texts.join('\n---\n')));
+    await writeFile(
+      join(home, 'kustomization.yaml'),
+      escapeForYaml(JSON.stringify({ resources: ['objects.yaml'], patches })),
+    );
+    const binary = this.#programs.kustomizeBinary ?? 'kustomize';
+    return runConfined({ program: 'kustomize', binary, args: ['build', home], stdin: '', home });
   }
 
   async #runCached(key: unknown, run: RunProgram): Promise<YamlDocument[]> {

@@ -1,3 +1,4 @@
+import { InputError } from '../../errors.ts';
 import { asString, isObject, type JsonObject } from '../../json.ts';
 import { CRD_KIND } from '../collect.ts';
 import { HOOK_ANNOTATION, isHookThatMentionsCrds } from './hooks.ts';
@@ -18,11 +19,9 @@ export function* chartsOf(chart: Chart): Generator<Chart> {
 
 /** Tells whether the templates may render a CRD. A template can also take one from the chart's files or values. */
 export function mayTemplateCrds(root: Chart, values: JsonObject): boolean {
-  const charts = [...chartsOf(root)];
-  const templates = charts.flatMap((chart) => chart.templates);
+  const templates = [...chartsOf(root)].flatMap((chart) => chart.templates);
   if (templates.some(({ data }) => data.includes(CRD_KIND) || data.includes('.Files'))) return true;
-  const mentions = (given: JsonObject): boolean => JSON.stringify(given).includes(CRD_KIND);
-  return templates.length > 0 && (mentions(values) || charts.some((chart) => mentions(chart.values)));
+  return templates.length > 0 && (JSON.stringify(values).includes(CRD_KIND) || mentions(root, [CRD_KIND]));
 }
 
 /** Tells whether there are no templates but partials and notes, as in a chart that only ships CRDs. */
@@ -32,12 +31,35 @@ export const rendersNothing = (root: Chart): boolean =>
 export const mayHaveHooks = (root: Chart): boolean =>
   [...chartsOf(root)].some(({ templates }) => templates.some(({ data }) => data.includes(HOOK_ANNOTATION)));
 
+/** A custom resource may refer to a Secret by its kind, so only the parsed document tells the two apart. */
+function isSecretOrConfigMap(document: YamlDocument, text: string): boolean {
+  if (!SECRET_OR_CONFIG_MAP.test(text)) return false;
+  try {
+    return parseYamlMap(document).apiVersion === 'v1';
+  } catch (error) {
+    if (error instanceof InputError) return true;
+    throw error;
+  }
+}
+
 /** Tells whether a rendered document is worth keeping. A Secret is not. */
 export function bearsOnCrds(document: YamlDocument): boolean {
   const text = document.data.toString();
-  const mayBeCustomResource = API_VERSION_WITH_DOMAIN.test(text) && !SECRET_OR_CONFIG_MAP.test(text);
+  const mayBeCustomResource = API_VERSION_WITH_DOMAIN.test(text) && !isSecretOrConfigMap(document, text);
   return text.includes(CRD_KIND) || mayBeCustomResource || (KIND_THAT_ACTS.test(text) && isHookThatMentionsCrds(text));
 }
+
+/** Names the template that a document was rendered from, as in `app/subchart/templates/widget.yaml`. */
+export function templateOf({ data }: YamlDocument): string {
+  const source = /^# Source: (.+)$/m.exec(data.toString('utf8', 0, 1024))?.[1] ?? 'rendered templates';
+  return source.replaceAll('/charts/', '/');
+}
+
+/** Tells whether one of the words is in a template or in the default values, of the chart or of a subchart. */
+export const mentions = (root: Chart, words: readonly string[]): boolean =>
+  [...chartsOf(root)]
+    .flatMap(({ templates, values }) => [...templates.map(({ data }) => data), JSON.stringify(values)])
+    .some((text) => words.some((word) => text.includes(word)));
 
 export function objectsOfKind(documents: readonly YamlDocument[], group: string, kind: string): JsonObject[] {
   return documents

@@ -2,17 +2,15 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { compareCharts } from '../../diff/charts.ts';
 import { compareCheckouts } from '../../diff/checkouts.ts';
-import { compareKustomizations } from '../../diff/kustomizations.ts';
-import { compareRelease } from '../../diff/release.ts';
-import { crdsOf, sideCollector, type Side } from '../../diff/sides.ts';
+import type { ConfiguredChart } from '../../diff/sides.ts';
 import type { DiffView } from '../../diff/types.ts';
 import { readConfig } from '../../flux/annotations.ts';
 import { parseHelmRelease } from '../../flux/parse-release.ts';
 import { KustomizeBuilder } from '../../repo/build.ts';
 import { changesBetween } from '../../repo/changes.ts';
 import { endProcessAfter, MAX_DIFF_SECONDS } from '../../repo/limits.ts';
-import { ObjectIndex } from '../../repo/objects.ts';
 import { restoreVariables } from '../../repo/unknown.ts';
 import { chartFromArgument, exclusionFromFlags, valuesFromFlags, type ChartFlags } from '../chart-flags.ts';
 import { EXIT } from '../exit-codes.ts';
@@ -21,7 +19,7 @@ import { print } from '../terminal.ts';
 import { readArguments, type PathPair } from './arguments.ts';
 import { diffMarkdown } from './markdown.ts';
 import { diffText } from './text.ts';
-import { diffView, strictly } from './view.ts';
+import { diffView, strictly } from './verdict.ts';
 
 export interface DiffFlags extends ChartFlags {
   readonly base?: string;
@@ -31,6 +29,7 @@ export interface DiffFlags extends ChartFlags {
   readonly source?: readonly string[];
   readonly substitute?: readonly (readonly [string, string])[];
   readonly kubeVersion?: string;
+  readonly apiVersions?: readonly string[];
   readonly kustomizeBinary: string;
   readonly output: 'table' | 'markdown' | 'json';
 }
@@ -39,18 +38,14 @@ async function diffCharts(pair: PathPair, flags: DiffFlags): Promise<DiffView> {
   const release = parseHelmRelease({ metadata: { name: 'release-name', namespace: 'default' } });
   const config = { ...readConfig(release), exclusion: exclusionFromFlags(flags) };
   const values = await valuesFromFlags(flags);
-  const collect = sideCollector(flags);
-  const load = async (argument: string, deployed?: Promise<Side>): Promise<Side> =>
-    collect({ ...(await chartFromArgument(argument, flags)), release, config, values }, deployed);
-  const deployed = load(pair[0]);
-  const upgraded = load(pair[1], deployed);
-  // Both must end before an error is thrown, or a helm process would outlive the command.
-  await Promise.allSettled([deployed, upgraded]);
-  const before = await deployed;
-  const after = await upgraded;
-  const later = new Set(crdsOf(after).keys());
-  const view = await compareRelease({ before, after, earlier: new Map(), later, objectIndex: new ObjectIndex() });
-  return diffView({ releases: [view], kustomizations: [], unchanged: null, notFollowed: [] });
+  const load = async (argument: string): Promise<ConfiguredChart> => ({
+    ...(await chartFromArgument(argument, flags)),
+    release,
+    config,
+    values,
+  });
+  const releases = await compareCharts(load(pair[0]), load(pair[1]), flags);
+  return diffView({ releases, kustomizations: [], unchanged: null, notRendered: [], notFollowed: [] });
 }
 
 async function diffCheckouts(pair: PathPair, flags: DiffFlags, scratch: string): Promise<DiffView> {
@@ -66,11 +61,12 @@ async function diffCheckouts(pair: PathPair, flags: DiffFlags, scratch: string):
     error: isError,
   }));
   const progress = new Progress();
-  let begun = 0;
-  const onRelease = (key: string): void => progress.show(key, begun++, changes.releases.length);
-  const releases = await compareCheckouts(changes, flags, onRelease).finally(() => progress.clear());
-  const kustomizations = compareKustomizations(changes);
-  return diffView({ releases, kustomizations, unchanged: changes.unchanged.size, notFollowed });
+  const startProgress = (total: number): ((key: string) => void) => {
+    let begun = 0;
+    return (key) => progress.show(key, begun++, total);
+  };
+  const compared = await compareCheckouts(changes, flags, startProgress).finally(() => progress.clear());
+  return diffView({ ...compared, unchanged: changes.unchanged.size, notFollowed });
 }
 
 export async function diff(before: string | undefined, after: string | undefined, flags: DiffFlags): Promise<void> {

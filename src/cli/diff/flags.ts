@@ -8,6 +8,18 @@ function parseVariable(text: string, earlier: [string, string][] = []): [string,
   return [...earlier, [name, value]];
 }
 
+function parseKubeVersion(text: string): string {
+  if (!/^v?\d+\.\d+/.test(text)) throw new InvalidArgumentError('It must be a version, such as 1.34.0.');
+  return text;
+}
+
+function parseApiVersions(text: string, earlier: string[] = []): string[] {
+  const apis = text.split(/[\s,]+/).filter(Boolean);
+  if (apis.some((api) => !/^[\w./-]+$/.test(api)))
+    throw new InvalidArgumentError('Each must be GROUP/VERSION or GROUP/VERSION/KIND.');
+  return [...earlier, ...apis];
+}
+
 export function defineDiff(program: Command): void {
   program
     .command('diff')
@@ -21,7 +33,7 @@ export function defineDiff(program: Command): void {
     )
     .option(
       '--source <name>',
-      'a further Flux source that is the checkout, as NAME or NAMESPACE/NAME; may be repeated',
+      'a further Flux source that is the checkout, as NAME or NAMESPACE/NAME, or as NAME=FOLDER if its artifact is that subfolder; may be repeated',
       repeated,
     )
     .option(
@@ -32,7 +44,12 @@ export function defineDiff(program: Command): void {
     .option('-f, --values <file>', 'a values file for both charts, or - for standard input; may be repeated', repeated)
     .option('--set <key=value>', 'values for both charts, as in helm --set; may be repeated', repeated)
     .option('--exclude <names>', 'CRD names or globs to leave out of both charts; may be repeated', repeated)
-    .option('--kube-version <version>', "the Kubernetes version for templates; otherwise Helm's own")
+    .option('--kube-version <version>', "the Kubernetes version for templates; otherwise Helm's own", parseKubeVersion)
+    .option(
+      '-a, --api-versions <apis>',
+      'further APIs that templates find in .Capabilities, separated by commas; may be repeated',
+      parseApiVersions,
+    )
     .option('--offline', 'fetch no source of a Kustomization')
     .option('--strict', 'exit with 2 if something changed that was not compared')
     .addOption(plainHttp())

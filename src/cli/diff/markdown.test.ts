@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { diffMarkdown } from './markdown.ts';
-import { diffView } from './view.ts';
+import { diffView } from './verdict.ts';
 
 function viewOf(text, releases, crds, lines) {
   const many = (count, make) => Array.from({ length: count }, (_, i) => make(`${text}${i}`));
@@ -14,12 +14,12 @@ function viewOf(text, releases, crds, lines) {
     removed: list,
     risks: list,
     atRisk: [],
+    defaults: list.map((path) => ({ path, from: text, to: [text] })),
   });
   const chart = { name: text, version: text };
-  const objects = many(lines, (object) => ({ object, kind: text, file: text, message: text }));
+  const objects = many(lines, (object) => ({ object, kind: text, file: text, release: text, message: text }));
   const common = {
     from: chart,
-    to: chart,
     result: 'refused',
     compared: false,
     crds: many(crds, crd),
@@ -29,9 +29,10 @@ function viewOf(text, releases, crds, lines) {
     notes: list,
   };
   return diffView({
-    releases: many(releases, (release) => ({ release, ...common })),
+    releases: many(releases, (release) => ({ release, ...common, to: { name: text, version: release } })),
     kustomizations: [],
     unchanged: 0,
+    notRendered: many(lines, (message) => ({ release: text, message })),
     notFollowed: many(lines, (message) => ({ subject: text, message, error: true })),
   });
 }

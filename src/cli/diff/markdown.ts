@@ -1,7 +1,10 @@
-import { counted } from '../../report/wording.ts';
-import { ownersOf, capped, changeLines, notFollowedLines, notableCrds, objectLine } from './view.ts';
-import { tallyLines, titleOf, unexplainedHold, unknownLines, verdictOf } from './view.ts';
-import type { DiffView, OwnerView } from '../../diff/types.ts';
+import { PROTECTION } from '../../diff/deletions.ts';
+import type { DiffView, ObjectView } from '../../diff/types.ts';
+import { counted, listOf } from '../../report/wording.ts';
+import { crdReports, type CrdReport } from './changes.ts';
+import { tallyLines, unknownLines, verdictOf } from './verdict.ts';
+import { capped, detailOf, notableCrds, notFollowedLines, notRenderedLines, objectLine, placeOf } from './view.ts';
+import { sectionsOf, unexplainedHold, type Section } from './view.ts';
 
 // Writes a diff as a pull-request comment. Text from a chart or a checkout appears only inside code, where it cannot
 // format anything, add a link or mention anyone.
@@ -12,7 +15,8 @@ const MAX_COMMENT_BYTES = 60_000;
 const MAX_CRD_BYTES_PER_RELEASE = MAX_COMMENT_BYTES / 2;
 const MAX_LIST_LINES = 25;
 const MAX_LINE_LENGTH = 400;
-const MAX_HEADLINE_CAUSES = 10;
+/** The headline names this many causes of each sort, so that many objects cannot hide a part that was not compared. */
+const MAX_HEADLINE_CAUSES = 5;
 
 /** Keeps a text from ending a code span or a fence, and from passing for a tag in a renderer that is not CommonMark. */
 function sanitized(text: string): string {
@@ -54,67 +58,92 @@ function blocksThatFit(blocks: readonly string[][], maxBytes: number): { lines: 
 
 const textList = (lines: readonly string[]): string[] => fence('text', capped(lines, MAX_LIST_LINES));
 
-function crdBlock(crd: OwnerView['crds'][number]): string[] {
-  const changes = changeLines(crd).flatMap((lines) => capped(lines, MAX_LIST_LINES));
-  return [`${code(crd.name)}: **${crd.action}**${crd.reason && ` ${code(crd.reason)}`}`, '', ...fence('diff', changes)];
+function crdBlock({ name, action, counts, reason, lines }: CrdReport): string[] {
+  const summary = [`${code(name)}: **${action}**`, counts && `(${counts})`, reason && code(reason)];
+  return [summary.filter(Boolean).join(' '), '', ...fence('diff', lines)];
 }
 
-/** Says what a release's folded section holds, as in `1 refused, 3 upgrade, 2 notes`. */
-function summaryOf(owner: OwnerView): string {
-  const byAction = Map.groupBy(notableCrds(owner), ({ action }) => action);
+/** Says what a folded section holds, as in `1 refused, 3 upgrade, 2 notes`. */
+function summaryOf({ shipper, objects }: Section): string {
+  const byAction = Map.groupBy(notableCrds(shipper), ({ action }) => action);
   const counts = [...byAction].map(([action, crds]) => `${crds.length} ${action}`).sort();
-  if (owner.notes.length > 0) counts.push(counted(owner.notes.length, 'note'));
-  return counts.join(', ') || counted(owner.objects.length, 'object');
+  if (objects.length > 0) counts.push(counted(objects.length, 'affected object'));
+  if (shipper.notes.length > 0) counts.push(counted(shipper.notes.length, 'note'));
+  return counts.join(', ');
 }
 
-function ownerSection(owner: OwnerView): string[] {
-  const refusedFirst = notableCrds(owner).toSorted(
+function foldedSection(section: Section, view: DiffView): string[] {
+  const { title, shipper, objects } = section;
+  const refusedFirst = crdReports(notableCrds(shipper), detailOf(view)).sort(
     (a, b) => Number(b.action === 'refused') - Number(a.action === 'refused'),
   );
   const crds = blocksThatFit(refusedFirst.map(crdBlock), MAX_CRD_BYTES_PER_RELEASE);
   const lines = [
-    ...textList(owner.objects.map(objectLine)),
+    ...textList(objects.map(objectLine)),
     ...crds.lines,
     ...(crds.leftOut > 0 ? [`And ${counted(crds.leftOut, 'more CRD')}. \`-o json\` has all.`, ''] : []),
-    ...textList(owner.notes),
+    ...textList(shipper.notes),
   ];
-  return lines.length > 0 ? folded(`${htmlCode(titleOf(owner))}: ${summaryOf(owner)}`, lines) : [];
+  return lines.length > 0 ? folded(`${htmlCode(title)}: ${summaryOf(section)}`, lines) : [];
+}
+
+function deletionCauses({ title, shipper }: Section): string[] {
+  if (shipper.deleted.length === 0) return [];
+  const protection = 'release' in shipper ? PROTECTION.helm : PROTECTION.kustomize;
+  const crds = code(listOf(shipper.deleted, 3));
+  return [
+    `${code(title)} deletes ${crds}, with every object. To prevent that, deploy ${code(protection)} on each CRD first.`,
+  ];
+}
+
+const objectCause = (view: ObjectView): string =>
+  `${code(`${view.kind} ${view.object}`)} in ${code(placeOf(view))}: ${code(view.message)}`;
+
+/** A refusal needs no line of its own where objects show its cause. */
+function refusalCauses({ shipper }: Section): string[] {
+  if (shipper.objects.some(({ deleted }) => deleted)) return [];
+  const refused = shipper.crds.filter(({ action }) => action === 'refused' && shipper.objects.length === 0);
+  return [
+    ...refused.map(({ name, reason }) => `${code(name)}: ${code(reason)}`),
+    ...unexplainedHold(shipper).map(code),
+  ];
+}
+
+function bullets(causes: readonly string[]): string[] {
+  const more = causes.length > MAX_HEADLINE_CAUSES ? [`And ${causes.length - MAX_HEADLINE_CAUSES} more.`] : [];
+  return [...causes.slice(0, MAX_HEADLINE_CAUSES), ...more].map((cause) => `- ${cause}`);
 }
 
 /** The verdict and its first causes, which a reviewer must see without unfolding anything. */
-function headline(view: DiffView): string[] {
-  const owners = ownersOf(view);
-  const causes = [
-    ...owners.flatMap(({ objects }) =>
-      objects.map(
-        ({ file, kind, object, message }) => `- ${code(`${kind} ${object}`)} in ${code(file)}: ${code(message)}`,
-      ),
+function headline(view: DiffView, sections: readonly Section[]): string[] {
+  const notCompared = [
+    ...view.notFollowed.flatMap(({ error, subject, message }) => (error ? [`${code(subject)}: ${code(message)}`] : [])),
+    ...sections.flatMap(({ title, shipper }) =>
+      shipper.compared ? [] : [`${code(title)}: ${code(shipper.notes[0] ?? '')}`],
     ),
-    ...owners.flatMap(({ crds, objects }) =>
-      crds
-        .filter(({ action }) => action === 'refused' && objects.length === 0)
-        .map(({ name, reason }) => `- ${code(name)}: ${code(reason)}`),
-    ),
-    ...owners.flatMap(unexplainedHold).map((hold) => `- ${code(hold)}`),
-    ...owners.flatMap(({ deleted }) => deleted.map((name) => `- ${code(name)} may be deleted with its objects`)),
-    ...owners
-      .filter(({ compared }) => !compared)
-      .map((owner) => `- ${code(titleOf(owner))}: ${code(owner.notes[0] ?? '')}`),
-    ...view.notFollowed
-      .filter(({ error }) => error)
-      .map(({ subject, message }) => `- ${code(subject)}: ${code(message)}`),
+    ...notRenderedLines(view).map((line) => `Not rendered: ${code(line)}`),
   ];
-  const more = causes.length > MAX_HEADLINE_CAUSES ? [`- And ${causes.length - MAX_HEADLINE_CAUSES} more.`] : [];
-  const list = causes.length > 0 ? [...causes.slice(0, MAX_HEADLINE_CAUSES), ...more, ''] : [];
-  return [`### ${verdictOf(view)}`, '', ...tallyLines(view), ...list, ...unknownLines(view)];
+  const causes = [
+    sections.flatMap(deletionCauses),
+    sections.flatMap(({ objects }) => objects.map(objectCause)),
+    sections.flatMap(refusalCauses),
+    notCompared,
+  ];
+  const paragraphs = [[`### ${verdictOf(view)}`], tallyLines(view), causes.flatMap(bullets), unknownLines(view)];
+  return paragraphs.flatMap((lines) => (lines.length > 0 ? [...lines, ''] : []));
 }
 
 export function diffMarkdown(view: DiffView): string[] {
-  const head = headline(view);
-  const sections = ownersOf(view).map(ownerSection);
-  const notFollowed = notFollowedLines(view);
-  if (notFollowed.length > 0) sections.push(folded(`Not followed: ${notFollowed.length}`, textList(notFollowed)));
-  const { lines, leftOut } = blocksThatFit(sections, MAX_COMMENT_BYTES - bytesOf(head));
+  const sections = sectionsOf(view);
+  const head = headline(view, sections);
+  const foldedList = (title: string, lines: readonly string[]): string[][] =>
+    lines.length > 0 ? [folded(`${title}: ${lines.length}`, textList(lines))] : [];
+  const blocks = [
+    ...sections.map((section) => foldedSection(section, view)),
+    ...foldedList('Not rendered', notRenderedLines(view)),
+    ...foldedList('Not followed', notFollowedLines(view)),
+  ];
+  const { lines, leftOut } = blocksThatFit(blocks, MAX_COMMENT_BYTES - bytesOf(head));
   const footer = leftOut > 0 ? [`No room is left for ${counted(leftOut, 'more section')}. \`-o json\` has all.`] : [];
   return [...head, ...lines, ...footer];
 }

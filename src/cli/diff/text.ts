@@ -1,53 +1,48 @@
-import {
-  ownersOf,
-  capped,
-  changeLines,
-  notFollowedLines,
-  notableCrds,
-  objectLine,
-  isNotable,
-  tallyLines,
-  titleOf,
-  unexplainedHold,
-  unknownLines,
-  verdictOf,
-} from './view.ts';
-import type { DiffView, OwnerView } from '../../diff/types.ts';
+// Writes a diff for the terminal. The verdict comes first, and the worst release after it.
+import type { DiffView } from '../../diff/types.ts';
+import { counted } from '../../report/wording.ts';
 import { table } from '../terminal.ts';
-
-// Writes a diff for the terminal. The worst release and the verdict come last, where they stay on the screen.
+import { crdReports } from './changes.ts';
+import { tallyLines, unknownLines, verdictOf } from './verdict.ts';
+import { capped, detailOf, notableCrds, notFollowedLines, notRenderedLines, objectLine } from './view.ts';
+import { sectionsOf, unexplainedHold, type Section } from './view.ts';
 
 const MAX_LIST_LINES = 15;
 const MAX_OBJECTS = 50;
+const MAX_SECTIONS = 50;
+/** A report that is longer than a terminal's screen repeats its verdict at the end. */
+const SCREEN_LINES = 24;
 
 const indented = (lines: readonly string[]): string[] => lines.map((line) => line && `  ${line}`);
-const section = (title: string, lines: readonly string[]): string[] =>
+const paragraph = (lines: readonly string[]): string[] => (lines.length > 0 ? [...lines, ''] : []);
+const titled = (title: string, lines: readonly string[]): string[] =>
   lines.length > 0 ? [title, ...indented(lines), ''] : [];
 
-function ownerText(owner: OwnerView): string[] {
-  const crds = notableCrds(owner);
-  const rows = crds.map(({ name, action, reason }) => [name, action, reason]);
+function sectionText({ title, shipper, objects }: Section, view: DiffView): string[] {
+  const crds = crdReports(notableCrds(shipper), detailOf(view));
+  const rows = crds.map(({ name, action, counts, reason }) => [name, action, counts, reason]);
   const objectLines = (isDeleted: boolean): readonly string[] =>
-    capped(owner.objects.filter(({ deleted = false }) => deleted === isDeleted).map(objectLine), MAX_OBJECTS);
+    capped(objects.filter(({ deleted = false }) => deleted === isDeleted).map(objectLine), MAX_OBJECTS);
   const body = [
-    ...(rows.length > 0 ? [...table([['NAME', 'ACTION', 'REASON'], ...rows]), ''] : []),
-    ...crds.flatMap((crd) =>
-      section(
-        crd.name,
-        changeLines(crd).flatMap((lines) => capped(lines, MAX_LIST_LINES)),
-      ),
-    ),
-    ...section('Objects that would be deleted', objectLines(true)),
-    ...section('Objects that would be pruned or rejected', objectLines(false)),
-    ...section('Notes', capped([...unexplainedHold(owner), ...owner.notes], MAX_LIST_LINES)),
+    ...titled('Objects that would be deleted', objectLines(true)),
+    ...titled('Objects that would be pruned or rejected', objectLines(false)),
+    ...paragraph(rows.length > 0 ? table([['NAME', 'ACTION', 'CHANGES', 'REASON'], ...rows]) : []),
+    ...crds.flatMap(({ name, lines }) => titled(name, lines)),
+    ...titled('Notes', capped([...unexplainedHold(shipper), ...shipper.notes], MAX_LIST_LINES)),
   ];
-  return [titleOf(owner), ...indented(body)];
+  return [title, ...indented(body)];
 }
 
-export const diffText = (view: DiffView): string[] => [
-  ...ownersOf(view).filter(isNotable).toReversed().flatMap(ownerText),
-  ...section('Not followed', capped(notFollowedLines(view), MAX_LIST_LINES)),
-  ...unknownLines(view),
-  ...tallyLines(view).filter(Boolean),
-  verdictOf(view),
-];
+export function diffText(view: DiffView): string[] {
+  const sections = sectionsOf(view);
+  const leftOut = sections.length - MAX_SECTIONS;
+  const lines = [
+    ...paragraph([verdictOf(view), ...tallyLines(view)]),
+    ...sections.slice(0, MAX_SECTIONS).flatMap((section) => sectionText(section, view)),
+    ...paragraph(leftOut > 0 ? [`And ${counted(leftOut, 'more section')} (-o json has all)`] : []),
+    ...titled('Not rendered, so their objects were not checked', capped(notRenderedLines(view), MAX_LIST_LINES)),
+    ...titled('Not followed', capped(notFollowedLines(view), MAX_LIST_LINES)),
+    ...paragraph(unknownLines(view)),
+  ];
+  return lines.length > SCREEN_LINES ? [...lines, verdictOf(view)] : lines.slice(0, -1);
+}

@@ -1,0 +1,164 @@
+// Compares the inventories that OLD and NEW have of one cluster.
+import type { ChartObject } from '../chart/collect.ts';
+import { mapConcurrently } from '../concurrency.ts';
+import type { ApiKind } from '../observe/collector.ts';
+import type { ChangedRelease, Changes } from '../repo/changes.ts';
+import { readProblemOf, type ReadProblem } from '../repo/checkout.ts';
+import { isCrd, isSkippedByFlux } from '../repo/objects.ts';
+import type { ReleaseInputs } from '../repo/releases.ts';
+import { restoreVariables } from '../repo/unknown.ts';
+import { ObjectChecker } from './checker.ts';
+import type { Compared, Inventories } from './comparison.ts';
+import { copyOfManifest, Inventory } from './inventory.ts';
+import { compareKustomization } from './kustomizations.ts';
+import { compareRelease, isInstalledAnew, type ReleaseChange } from './release.ts';
+import { ObjectRenderer, type ReleaseToRender } from './rendered-objects.ts';
+import { crdsOf, type RenderOptions, type Side, type SideLoader } from './sides.ts';
+import type { DiffView, KustomizationView, ReleaseView } from './types.ts';
+
+/** The part of the changes that is deployed to one cluster. */
+export type ClusterChanges = Pick<Changes, 'releases' | 'kustomizations' | 'unchanged' | 'objectIndex'>;
+
+export interface ClusterContext {
+  readonly loader: SideLoader;
+  readonly options: RenderOptions;
+  /** Returns the function to call as the work on each of `total` releases begins. */
+  readonly startProgress: (total: number) => (key: string) => void;
+}
+
+interface ComparedShippers {
+  readonly releases: readonly Compared<ReleaseView>[];
+  readonly kustomizations: readonly Compared<KustomizationView>[];
+}
+
+interface LoadedRelease extends ReleaseChange {
+  readonly key: string;
+  /** The inputs of `after`. */
+  readonly inputs?: ReleaseInputs;
+  /** Why a side could not be loaded. Neither side is then set. */
+  readonly problem?: ReadProblem;
+}
+
+/** What cannot be known may change CRDs, so the result is never `unchanged`. */
+const notCompared = (key: string, { message, isError }: ReadProblem): Compared<ReleaseView> => ({
+  release: key,
+  from: null,
+  to: null,
+  compared: false,
+  result: isError ? 'error' : 'changes',
+  crds: [],
+  checks: [],
+  deleted: [],
+  notes: [restoreVariables(message)],
+  held: null,
+  unknown: [],
+});
+
+const isReadProblem = (side: object | undefined): side is ReadProblem => side !== undefined && 'subject' in side;
+const inOld = (problem: ReadProblem): ReadProblem => ({ ...problem, message: `in OLD: ${problem.message}` });
+const apisOf = (crds: readonly ChartObject[]): ApiKind[] => crds.flatMap(({ manifest }) => manifest.serves);
+
+/** The CRDs that Kustomizations apply in OLD and in NEW. */
+function appliedCrds({ objectIndex, kustomizations }: ClusterChanges): Record<'before' | 'after', ChartObject[]> {
+  const changed = kustomizations.flatMap(({ crds }) => crds);
+  const changedNames = new Set(changed.map(({ name }) => name));
+  const after = objectIndex.all().filter((object) => isCrd(object) && !isSkippedByFlux(object));
+  const before = [
+    ...after.filter(({ name }) => !changedNames.has(name)),
+    ...changed.flatMap((crd) => crd.before ?? []),
+  ];
+  return { before: before.map(copyOfManifest), after: after.map(copyOfManifest) };
+}
+
+async function loadRelease(
+  { before, after, isUninstalled, ...release }: ChangedRelease,
+  apis: Record<'before' | 'after', readonly ApiKind[]>,
+  loader: SideLoader,
+): Promise<LoadedRelease> {
+  const key = restoreVariables(release.key);
+  if (isReadProblem(after)) return { key, problem: after };
+  // A pull request may well repair what OLD has broken.
+  if (isReadProblem(before)) return { key, problem: { ...inOld(before), isError: false } };
+  const problemOf = (error: unknown): ReadProblem => readProblemOf(key, error);
+  const deployed = before && loader.fetch(before).then((chart) => loader.collect(chart, apis.before));
+  const load = async (inputs: ReleaseInputs): Promise<Side> =>
+    loader.collect(await loader.fetch(inputs), apis.after, deployed);
+  const [earlier, later] = await Promise.all([
+    deployed?.catch((error: unknown) => ({ ...inOld(problemOf(error)), isError: true })),
+    after && load(after).catch(problemOf),
+  ]);
+  if (isReadProblem(later)) return { key, problem: later };
+  if (isReadProblem(earlier)) return { key, problem: earlier };
+  return { key, isUninstalled, before: earlier, after: later, inputs: after };
+}
+
+async function compareShippers(
+  loaded: readonly LoadedRelease[],
+  changes: ClusterChanges,
+  cluster: Inventories,
+): Promise<ComparedShippers> {
+  const releases = await mapConcurrently(loaded, async (release) => {
+    const { key, problem } = release;
+    if (problem) return notCompared(key, problem);
+    return compareRelease(release, cluster).catch((error: unknown) => notCompared(key, readProblemOf(key, error)));
+  });
+  return { releases, kustomizations: changes.kustomizations.map((changed) => compareKustomization(changed, cluster)) };
+}
+
+/**
+ * Flux does not render an unchanged release again, so its objects are those that it made for the CRDs of OLD. A changed
+ * release meets the CRDs of NEW, and also those that NEW drops, which go after it at the earliest.
+ */
+function releasesToRender(
+  loaded: readonly LoadedRelease[],
+  { unchanged }: ClusterChanges,
+  { earlier, later }: Pick<Inventories, 'earlier' | 'later'>,
+): ReleaseToRender[] {
+  const oldApis = [...earlier.servedApis().values()].flat();
+  const newApis = [...new Map([...earlier.servedApis(), ...later.servedApis()]).values()].flat();
+  const changed = loaded.flatMap((release) => {
+    const { key, inputs, after } = release;
+    if (!inputs) return [];
+    const state = { preserved: after?.preserved, isInstalledAnew: isInstalledAnew(release), isInInventory: true };
+    return [{ key, inputs, apis: newApis, ...state }];
+  });
+  const others = [...unchanged]
+    .filter(([, { object }]) => !isSkippedByFlux(object))
+    .map(([key, { inputs }]) => ({ key, inputs, apis: oldApis }));
+  return [...changed, ...others];
+}
+
+export async function compareCluster(
+  changes: ClusterChanges,
+  { loader, options, startProgress }: ClusterContext,
+): Promise<ComparedShippers & Pick<DiffView, 'notRendered'>> {
+  const applied = appliedCrds(changes);
+  const apis = { before: apisOf(applied.before), after: apisOf(applied.after) };
+  const onRelease = startProgress(changes.releases.length);
+  const loaded = await mapConcurrently(changes.releases, (release) => {
+    onRelease(release.key);
+    return loadRelease(release, apis, loader);
+  });
+  const earlier = new Inventory();
+  const later = new Inventory(changes.objectIndex);
+  for (const { key, before, after } of loaded) {
+    earlier.addCrds(crdsOf(before).values(), key);
+    later.addCrds(crdsOf(after).values(), key);
+  }
+  earlier.addCrds(applied.before);
+  later.addCrds(applied.after);
+
+  const checker = new ObjectChecker(later);
+  const compared = await compareShippers(loaded, changes, { earlier, later, checker });
+  const kindsAtRisk = checker.kindsAtRisk();
+  if (kindsAtRisk.length === 0) return { ...compared, notRendered: [] };
+
+  // Only the comparison shows whether the objects of charts are worth the time. If there are some, it is made again.
+  const releases = releasesToRender(loaded, changes, { earlier, later });
+  const renderer = new ObjectRenderer(loader, options, kindsAtRisk);
+  const { objects, notRendered } = await renderer.renderAll(releases, startProgress(releases.length));
+  if (objects.length === 0) return { ...compared, notRendered };
+  later.addRenderedObjects(objects);
+  const withRendered = { earlier, later, checker: new ObjectChecker(later) };
+  return { ...(await compareShippers(loaded, changes, withRendered)), notRendered };
+}

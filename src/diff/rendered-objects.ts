@@ -1,0 +1,149 @@
+// Renders the releases of NEW, to find the objects that their charts make of the kinds that a change puts at risk.
+import { shippedInCrds } from '../chart/collect.ts';
+import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
+import { Renderer, type RenderInput } from '../chart/render/render.ts';
+import { mentions, objectsOfKind, rendersNothing, templateOf } from '../chart/render/rendered.ts';
+import { mapConcurrently } from '../concurrency.ts';
+import { helmNamesOf } from '../flux/release.ts';
+import { asString, digestOf, valueAt, type JsonObject } from '../json.ts';
+import type { ApiKind } from '../observe/collector.ts';
+import { readProblemOf, type ReadProblem } from '../repo/checkout.ts';
+import { repoObject } from '../repo/objects.ts';
+import type { ReleaseInputs } from '../repo/releases.ts';
+import { restoreVariables } from '../repo/unknown.ts';
+import type { CustomResource, GroupKind } from './inventory.ts';
+import { postRender } from './post-render.ts';
+import { capabilitiesOf, chartKeyOf, type ConfiguredChart, type RenderOptions, type SideLoader } from './sides.ts';
+import type { DiffView } from './types.ts';
+
+export interface ReleaseToRender {
+  readonly key: string;
+  readonly inputs: ReleaseInputs | ReadProblem;
+  /** The APIs of the CRDs that are known to be in the cluster when Helm renders the release. */
+  readonly apis: readonly ApiKind[];
+  readonly preserved?: Partial<RenderInput>;
+  readonly isInstalledAnew?: boolean;
+  /** The inventory has the release's CRDs already. */
+  readonly isInInventory?: boolean;
+}
+
+interface Rendering {
+  readonly objects: readonly CustomResource[];
+  /** The APIs of the CRDs that the release ships. */
+  readonly serves: readonly ApiKind[];
+  /** A template may ask `.Capabilities` which APIs the cluster has. */
+  readonly asksForApis: boolean;
+  readonly failure?: string;
+}
+
+const NOTHING: Rendering = { objects: [], serves: [], asksForApis: false };
+
+const groupOf = ({ apiVersion }: ApiKind): string => apiVersion.replace(/\/.*/, '');
+
+/** A hook that only tests the release, or only runs when it is deleted, is not in the cluster otherwise. */
+function isDeployed({ metadata }: JsonObject): boolean {
+  const events = asString(valueAt(metadata, ['annotations', HOOK_ANNOTATION]));
+  return events === '' || /install|upgrade/.test(events);
+}
+
+function namesAny({ chart, values }: ConfiguredChart, words: readonly string[]): boolean {
+  const text = JSON.stringify(values);
+  return words.some((word) => text.includes(word)) || mentions(chart, words);
+}
+
+export class ObjectRenderer {
+  readonly #loader: SideLoader;
+  readonly #options: RenderOptions;
+  readonly #kinds: readonly GroupKind[];
+  readonly #renderer: Renderer;
+  /** The first rendering of each chart and values that name none of the kinds. */
+  readonly #unrelated = new Map<string, Promise<Rendering>>();
+
+  constructor(loader: SideLoader, options: RenderOptions, kinds: readonly GroupKind[]) {
+    this.#loader = loader;
+    this.#options = options;
+    this.#kinds = kinds;
+    this.#renderer = new Renderer(options, loader.manifests);
+  }
+
+  /**
+   * A chart may render an object only if the CRD of another release is there. Such CRDs are known only once every
+   * release has been rendered, so a chart that names the API group of one is then rendered again.
+   */
+  async renderAll(
+    releases: readonly ReleaseToRender[],
+    onRelease: (key: string) => void,
+  ): Promise<{ objects: CustomResource[]; notRendered: DiffView['notRendered'] }> {
+    const first = await mapConcurrently(releases, async (release) => {
+      onRelease(release.key);
+      return { release, ...(await this.#render(release)) };
+    });
+    const furtherApis = first.flatMap(({ release, serves }) => (release.isInInventory ? [] : serves));
+    const furtherGroups = [...new Set(furtherApis.map(groupOf))];
+    const final = await mapConcurrently(first, async ({ release, ...rendering }) => {
+      const { inputs, apis } = release;
+      const mayDiffer =
+        rendering.asksForApis && 'chart' in inputs && namesAny(await this.#loader.fetch(inputs), furtherGroups);
+      return {
+        release,
+        ...(mayDiffer ? await this.#render({ ...release, apis: [...apis, ...furtherApis] }) : rendering),
+      };
+    });
+    return {
+      objects: final.flatMap(({ objects }) => objects),
+      notRendered: final.flatMap(({ release: { key }, failure }) =>
+        failure === undefined ? [] : [{ release: restoreVariables(key), message: restoreVariables(failure) }],
+      ),
+    };
+  }
+
+  async #render(release: ReleaseToRender): Promise<Rendering> {
+    const { key, inputs, apis, preserved } = release;
+    if ('subject' in inputs) return { ...NOTHING, failure: inputs.message };
+    let asksForApis = false;
+    try {
+      const chart = await this.#loader.fetch(inputs);
+      asksForApis = mentions(chart.chart, ['APIVersions']);
+      const words = this.#kinds.flatMap(({ group, kind }) => [group, kind]);
+      if (namesAny(chart, words)) return { ...(await this.#runHelm(release, chart)), asksForApis };
+
+      // Many releases may differ only in name. If one renders no object and names no kind, it speaks for the others.
+      const sameInput = digestOf([chartKeyOf(inputs.chart), inputs.values, preserved, asksForApis && apis]);
+      const twin = await this.#unrelated.get(sameInput)?.catch(() => undefined);
+      if (twin?.objects.length === 0) return { ...twin, asksForApis };
+      const rendering = this.#runHelm(release, chart);
+      this.#unrelated.set(sameInput, rendering);
+      return { ...(await rendering), asksForApis };
+    } catch (error) {
+      return { ...NOTHING, asksForApis, failure: readProblemOf(key, error).message };
+    }
+  }
+
+  async #runHelm(
+    { key, apis, preserved, isInstalledAnew }: ReleaseToRender,
+    { release, origin, chart, values }: ConfiguredChart,
+  ): Promise<Rendering> {
+    const shipped = await shippedInCrds(chart, values, this.#loader.manifests);
+    const ownApis = shipped.flatMap(({ enabled, manifest }) => (enabled ? manifest.serves : []));
+    if (rendersNothing(chart)) return { ...NOTHING, serves: ownApis };
+
+    const { helmName: releaseName, helmNamespace: namespace } = helmNamesOf(release);
+    const capabilities = capabilitiesOf(this.#options, [...apis, ...ownApis]);
+    // On an upgrade, many charts fail unless they can look their passwords up in the cluster.
+    const input = { origin, releaseName, namespace, values, isUpgrade: false, capabilities, ...preserved };
+    const { crds, documents } = await this.#renderer.render(chart, input);
+    const rendered = documents.flatMap((document) =>
+      this.#kinds
+        .flatMap(({ group, kind }) => objectsOfKind([document], group, kind))
+        .filter(isDeployed)
+        .map((body) => repoObject(body, templateOf(document), [])),
+    );
+    const objects = (await postRender(rendered, release, this.#renderer)).map((object) => ({
+      ...object,
+      namespace: object.namespace || namespace,
+      release: restoreVariables(key),
+      isInstalledAnew,
+    }));
+    return { ...NOTHING, objects, serves: [...ownApis, ...crds.flatMap(({ manifest }) => manifest.serves)] };
+  }
+}
