@@ -2,7 +2,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
-import { chart, crd, integer, NOTE, text, version, yaml } from '../../testing/charts.ts';
+import { chart, crd, NOTE, text, version, yaml } from '../../testing/charts.ts';
 import { cli, scratch } from '../../testing/process.ts';
 import { chartAt, CHECKOUT, core, helmRelease, helmRepository } from '../../testing/repos.ts';
 import { kustomization, widget, writeRepo } from '../../testing/repos.ts';
@@ -68,7 +68,12 @@ describe.concurrent('a CRD that moves', () => {
     ['from a template to a file', templated(), inFile(), 3],
     ['from a protected file to crds/', inFile(COLOURED, NOT_PRUNED), inCrds(), 0],
     ['from a protected file to a template', inFile(COLOURED, NOT_PRUNED), templated(), 0],
-    ['from a protected file to crds/, and gains a field', inFile(COLOURED, NOT_PRUNED), inCrds({ ...COLOURED, a: text }), 1],
+    [
+      'from a protected file to crds/, and gains a field',
+      inFile(COLOURED, NOT_PRUNED),
+      inCrds({ ...COLOURED, a: text }),
+      1,
+    ],
     ['from a protected file to crds/, and loses a field', inFile(COLOURED, NOT_PRUNED), inCrds(PLAIN), 3],
     ['from a protected file to a template, and loses a field', inFile(COLOURED, NOT_PRUNED), templated(PLAIN), 3],
     ['from a file to crds/', inFile(), inCrds(), 3],
@@ -93,7 +98,9 @@ describe.concurrent('an object that a chart renders', () => {
     expect([code, objectsChecked, complete]).toEqual([3, 1, true]);
     expect(objects).toEqual([{ ...NAMED, kind: 'Widget', message: 'v1.spec.colour would be pruned' }]);
     expect(releases[0].held).toContain('shop/painted');
-    expect((await run(...pair)).stdout).toContain('user/templates/0.yaml of HelmRelease shop/user: Widget shop/painted');
+    expect((await run(...pair)).stdout).toContain(
+      'user/templates/0.yaml of HelmRelease shop/user: Widget shop/painted',
+    );
   });
 
   const hook = (events) => ({ ...painted, metadata: { name: 'painted', annotations: { 'helm.sh/hook': events } } });
@@ -178,7 +185,7 @@ test('other charts are fetched only for a change that can hurt, and one that fai
         helmRelease('fails', 'fails', '1.0.0'),
       ],
     };
-    const harmless = inCrds({ ...COLOURED, size: { ...integer, default: 2 }, shape: text });
+    const harmless = inCrds({ ...COLOURED, size: { ...text, default: 'large' }, shape: text });
     expect(await diff([inCrds(), others], [harmless, others])).toMatchObject({ code: 1, complete: true });
     expect(files.downloads).toEqual([]);
 
@@ -192,7 +199,10 @@ test('other charts are fetched only for a change that can hurt, and one that fai
       ],
     });
     const { code, stdout } = await run(...pair, '--strict', '-omarkdown');
-    expect([code, stdout.split('\n')[0]]).toEqual([2, expect.stringContaining('2 releases not rendered, and so not compared')]);
+    expect([code, stdout.split('\n')[0]]).toEqual([
+      2,
+      expect.stringContaining('2 releases not rendered, and so not compared'),
+    ]);
     expect(stdout).not.toContain('hunter2');
   } finally {
     files.stop();

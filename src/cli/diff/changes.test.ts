@@ -23,7 +23,11 @@ test.for([
   [text, { ...text, default: '' }, 'v1.spec.a changes its default from none to ""'],
   [{ type: 'boolean', default: false }, { type: 'boolean' }, 'v1.spec.a changes its default from false to none'],
   [inList(text), inList({ ...text, default: 'x' }), 'v1.spec.a[].b changes its default from none to "x"'],
-  [inMap({ ...text, default: 'x' }), inMap({ ...text, default: 'y' }), 'v1.spec.a.* changes its default from "x" to "y"'],
+  [
+    inMap({ ...text, default: 'x' }),
+    inMap({ ...text, default: 'y' }),
+    'v1.spec.a.* changes its default from "x" to "y"',
+  ],
 ])('a changed default shows both values, case %#', ([before, after, line]) => {
   expect(reportOf({ a: before }, { a: after }).lines).toEqual([`~ ${line}`]);
 });
@@ -32,6 +36,9 @@ test('a brief report counts many stricter rules and added fields, and lists what
   const fields = (prefix, schema) => Object.fromEntries([1, 2, 3, 4].map((i) => [prefix + i, schema]));
   const before = { gone: text, ...fields('old', text) };
   const after = { ...fields('old', { ...text, maxLength: 9 }), ...fields('new', text) };
-  expect(reportOf(before, after)).toMatchObject({ counts: '1 removed, 4 stricter, 4 added', lines: ['- v1.spec.gone'] });
+  expect(reportOf(before, after)).toMatchObject({
+    counts: '1 removed, 4 stricter, 4 added',
+    lines: ['- v1.spec.gone'],
+  });
   expect(reportOf(before, after, 'full').lines).toHaveLength(9);
 });
