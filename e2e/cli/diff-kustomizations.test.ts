@@ -1,11 +1,12 @@
 // The CRDs that Kustomizations apply, and the changes that `diff` cannot look into.
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { crd, text, version, yaml } from '../../testing/charts.ts';
 import { cli, scratch } from '../../testing/process.ts';
 import { core, flux, helmRelease, kustomization, widget, writeRepo } from '../../testing/repos.ts';
 import { COLOURED, PLAIN } from '../../testing/shared-world.ts';
+import { FULL } from '../../testing/variants.ts';
 
 const NAME = 'widgets.shop.example.com';
 const NOWHERE = 'http://127.0.0.1:1';
@@ -157,6 +158,44 @@ describe.concurrent('what cannot be read is excused only while it does not chang
     expect(await diff(failing(COLOURED), failing(PLAIN))).toMatchObject({ code: 1, complete: false });
     expect(await diff(failing(COLOURED), failing(PLAIN), '--strict')).toMatchObject({ code: 2, result: 'error' });
   });
+
+  test('a folder that lacks a file on both sides', FULL, async () => {
+    const lacking = (fields) => ({
+      ...repo([widgets(fields)]),
+      'crds/kustomization.yaml': { resources: ['all.yaml', 'absent.yaml'] },
+    });
+    expect(await diff(lacking(PLAIN), lacking(PLAIN))).toMatchObject({ code: 0, complete: true });
+    expect(await diff(lacking(COLOURED), lacking(PLAIN))).toMatchObject({ code: 1, complete: false });
+  });
+});
+
+describe.concurrent('what cannot be read is never excused if', () => {
+  /** Stands in for a kustomize that is ended, as after its time limit, on each folder that has this text. */
+  function endedOn(word) {
+    const path = join(mkdtempSync(join(home, 'bin-')), 'kustomize');
+    writeFileSync(path, `#!/bin/sh\ngrep -rq ${word} "$2" && kill -KILL $$\nexec kustomize "$@"\n`, { mode: 0o755 });
+    return `--kustomize-binary=${path}`;
+  }
+
+  test.for([
+    ["the cluster's folder", 'painted', 'the folder clusters/prod'],
+    ['a Kustomization', 'ConfigMap', 'flux-system/crds'],
+  ])('kustomize is cut short on %s', async ([, word, kustomization]) => {
+    expect(await diff(repo([widgets()]), repo([widgets()]), endedOn(word))).toMatchObject({
+      code: 1,
+      complete: false,
+      kustomizations: [{ kustomization, compared: false }],
+    });
+  });
+
+  test('it applies further Kustomizations', FULL, async () => {
+    const nested = (fields) => ({
+      ...repo([kustomization('inner', 'inner')]),
+      'crds/kustomization.yaml': { resources: ['all.yaml'], patches: [{ patch: yaml(core('Pod', 'absent', {})) }] },
+      'inner/crd.yaml': widgets(fields),
+    });
+    expect(await diff(nested(COLOURED), nested(PLAIN))).toMatchObject({ code: 1, complete: false });
+  });
 });
 
 describe.concurrent('a slip is named:', () => {
@@ -175,6 +214,12 @@ describe.concurrent('a slip is named:', () => {
     );
     expect([code, notFollowed[0].message]).toEqual([2, 'crds/all.yaml: kind Helmrelease must be spelled HelmRelease']);
   });
+});
+
+test("a .sourceignore switches Flux's default exclusions off", FULL, async () => {
+  const before = { ...repo([widgets()]), 'crds/.sops.yaml': { creation_rules: [] } };
+  const { code, notFollowed } = await diff(before, { ...before, '.sourceignore': '*.md' });
+  expect([code, notFollowed[0].message]).toEqual([2, expect.stringContaining('crds/.sops.yaml')]);
 });
 
 test('--substitute leaves a Kustomization without postBuild alone', async () => {

@@ -59,7 +59,7 @@ const MAX_WALKS = 10;
 
 const SUBSTITUTE_KEY = 'kustomize.toolkit.fluxcd.io/substitute';
 
-/** Does what kustomize-controller does after a build: substitutes variables, and adds the common annotations. */
+/** Does what kustomize-controller does after a build: substitutes variables, and adds `commonMetadata`. */
 function afterBuild(
   { text, body, file }: BuiltObject,
   variables: Variables | undefined,
@@ -77,8 +77,9 @@ function afterBuild(
     ...(substituted === text ? body : parseBuiltObject(substituted, `${file}, after substitution`).body),
   };
   const metadata = asObject(object.metadata);
-  const common = asObject(asObject(spec.commonMetadata).annotations);
-  object.metadata = { ...metadata, annotations: { ...asObject(metadata.annotations), ...common } };
+  const common = asObject(spec.commonMetadata);
+  const merged = (key: string): JsonObject => ({ [key]: { ...asObject(metadata[key]), ...asObject(common[key]) } });
+  object.metadata = { ...metadata, ...merged('annotations'), ...(common.labels ? merged('labels') : {}) };
   delete object.sops;
   return { body: object, bytes: substituted.length };
 }

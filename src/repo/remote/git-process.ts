@@ -46,9 +46,10 @@ const ANSWERED_WITH_ERROR =
 const CONNECTION_FAILED = /unable to access|Could not read from remote|hung up|early EOF|RPC failed|disconnect/;
 
 /** Tells a server that answers with an error from one that cannot be reached, or that wants a login. */
-export function gitFailure(stderr: string): InputError {
+export function gitFailure(output: string): InputError {
+  // The lines that begin with `remote:` are the server's own words, and count for nothing.
+  const stderr = output.replace(/^remote:.*/gm, '');
   if (NEEDS_LOGIN.test(stderr)) return new UnknowableError('it needs a login that git does not have');
-  // The lines that begin with `remote:` are the server's own words, and are not passed on.
   const lines = stderr.split(/\r?\n/).filter((line) => /^(fatal|error|ssh): /i.test(line));
   const cause = withoutCredentials(lines[0] ?? 'git failed')
     .replace(/^(fatal|error): (unable to access '[^']*': )?/i, '')

@@ -24,7 +24,7 @@ function limitUnpacked(): Transform {
 }
 
 /** Unpacks a layer as source-controller does, which skips symlinks and refuses a path that leads out of the artifact. */
-export async function writeLayer(layer: Buffer, data: FileHandle): Promise<SnapshotIndex> {
+async function writeLayer(layer: Buffer, data: FileHandle): Promise<SnapshotIndex> {
   const index: SnapshotIndex = { files: [], symlinks: [], submodules: [] };
   const entries = extract();
   // A failure in any stage destroys `entries`, and so reaches the loop below.
