@@ -188,6 +188,12 @@ describe.concurrent('what cannot be read is never excused if', () => {
     });
   });
 
+  test("kustomize is cut short on NEW's root, which is an error and deletes nothing", FULL, async () => {
+    const root = kustomization('flux-system', 'clusters/prod');
+    const pair = [[], [widget('huge', {})]].map((more) => repo([widgets()], [root, painted, ...more]));
+    expect(await diff(...pair, endedOn('huge'))).toMatchObject({ code: 2, kustomizations: [{ deleted: [] }] });
+  });
+
   test('it applies further Kustomizations', FULL, async () => {
     const nested = (fields) => ({
       ...repo([kustomization('inner', 'inner')]),

@@ -1,4 +1,5 @@
 // A stranger's pull request chooses what `diff` fetches, and can do no harm with that.
+import { once } from 'node:events';
 import { chmodSync, existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
@@ -6,7 +7,7 @@ import { deflateSync } from 'node:zlib';
 import { afterAll, expect, test } from 'vitest';
 import { writeFolder, yaml } from '../../testing/charts.ts';
 import { startGitServer, submodule, symlink } from '../../testing/git-server.ts';
-import { scratch } from '../../testing/process.ts';
+import { scratch, startCli } from '../../testing/process.ts';
 import {
   clusterWith,
   COLOURED_CRD,
@@ -15,7 +16,7 @@ import {
   PLAIN_CRD,
   withKustomizationFile,
 } from '../../testing/remote-repos.ts';
-import { core, flux, kustomization } from '../../testing/repos.ts';
+import { core, flux, GIT_ENV, kustomization, writeRepo } from '../../testing/repos.ts';
 import { serve, startFileServer } from '../../testing/servers.ts';
 import { FULL } from '../../testing/variants.ts';
 
@@ -199,6 +200,18 @@ test('a repository that is too large is refused', FULL, async () => {
     many: expect.stringContaining('the list of its refs or files is over the limit of 64 MiB'),
     endless: expect.stringContaining('it is over the limit of 256 MiB'),
   });
+});
+
+test('git ends when the command is interrupted', FULL, async () => {
+  const asked = Promise.withResolvers();
+  const silent = await serve((req) => asked.resolve({ hungUp: once(req.socket, 'close') }));
+  const repos = [[], fromSource({ url: `${silent.url}/operator` })].map((objects) => clusterWith(objects));
+  const pair = repos.map((repo) => writeRepo(mkdtempSync(join(home, 'case-')), repo));
+  const command = startCli(['diff', ...pair], { env: GIT_ENV });
+  const { hungUp } = await asked.promise;
+  expect(await command.stop('SIGINT')).toMatchObject({ code: null, stdout: '' });
+  await hungUp;
+  silent.stop();
 });
 
 test('one run fetches at most 200 remotes', FULL, async () => {

@@ -15,7 +15,7 @@ import {
   WIDGETS,
   withKustomizationFile,
 } from '../../testing/remote-repos.ts';
-import { chartAt, core, flux, helmRelease, kustomization } from '../../testing/repos.ts';
+import { chartAt, CHECKOUT, core, flux, helmRelease, kustomization } from '../../testing/repos.ts';
 import { startFileServer } from '../../testing/servers.ts';
 import { FULL, testVariants } from '../../testing/variants.ts';
 
@@ -309,6 +309,22 @@ describe.concurrent('a URL in a kustomization.yaml', () => {
     ],
   ])('%s', async ([, after, expected]) => {
     expect(await diff(resources(coloured), after)).toMatchObject(expected);
+  });
+
+  test('is fetched, although it is unchanged, if its HelmRelease has values in the checkout', FULL, async () => {
+    const template = yaml(COLOURED_CRD).replace('colour', '{{ .Values.field }}');
+    const sourceRef = { ...CHECKOUT, namespace: 'flux-system' };
+    const valuesFrom = [{ kind: 'ConfigMap', name: 'values' }];
+    const release = download('release.yaml', helmRelease('app', 'chart', undefined, { valuesFrom }, { sourceRef }));
+    const repo = (field) =>
+      withKustomizationFile(
+        { resources: [release, 'values.yaml'] },
+        {
+          'crds/values.yaml': core('ConfigMap', 'values', { data: { 'values.yaml': yaml({ field }) } }),
+          ...chartAt('chart', chart('app', '1.0.0', { templates: [template] })),
+        },
+      );
+    expect(await diff(repo('colour'), repo('shape'))).toMatchObject({ code: 3, releases: [{ release: 'shop/app' }] });
   });
 
   test('that cannot be reached hides no deletion beside it', FULL, async () => {

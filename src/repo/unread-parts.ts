@@ -98,31 +98,45 @@ export function unbuiltPart(subject: string, progress: Progress, error: unknown)
   return { ...part, digest: digestOf([inputs, gaps.map((gap) => gap.digest)]) };
 }
 
-/** Returns the labels of the sources that an object reads. */
-function sourcesUsedBy(object: RepoObject): string[] {
-  const { sourceRef, chartRef, chart, sources, include } = object.spec;
-  const included = asArray(include).map((item) => ({ ...asObject(asObject(item).repository), kind: 'GitRepository' }));
-  return [sourceRef, chartRef, asObject(asObject(chart).spec).sourceRef, ...asArray(sources), ...included].flatMap(
-    (reference) => (reference ? labelOf(readReference(object, reference)) : []),
-  );
+/** Returns the labels of the sources, ConfigMaps and Secrets that an object reads. */
+function inputsOf(object: RepoObject): string[] {
+  const { sourceRef, chartRef, chart, sources, include, valuesFrom } = object.spec;
+  const references = [
+    ...[sourceRef, chartRef, asObject(asObject(chart).spec).sourceRef],
+    ...[sources, valuesFrom].flatMap(asArray),
+    ...asArray(include).map((item) => ({ ...asObject(asObject(item).repository), kind: 'GitRepository' })),
+  ];
+  return references.flatMap((reference) => (reference ? labelOf(readReference(object, reference)) : []));
 }
 
-/** A source that changes although nothing known reads it may well be read by an object in a remote. */
-function changesUnusedSource(before: ObjectIndex, after: ObjectIndex): boolean {
+function changedSources(before: ObjectIndex, after: ObjectIndex): RepoObject[] {
   const addressOf = ({ spec }: RepoObject): unknown[] => [spec.url ?? null, spec.ref ?? null, spec.version ?? null];
-  const changed = ['GitRepository', 'OCIRepository', 'HelmRepository', 'HelmChart']
+  return ['GitRepository', 'OCIRepository', 'HelmRepository', 'HelmChart']
     .flatMap((kind) => after.ofKind(kind))
     .filter((source) => !sameJson(addressOf(source), addressOf(before.find(source) ?? source)));
-  if (changed.length === 0) return false;
-  const used = new Set(after.all().flatMap(sourcesUsedBy));
-  return changed.some((source) => !used.has(labelOf(source)));
+}
+
+/** Returns the ConfigMaps and Secrets that have new values under the key that `valuesFrom` reads by default. */
+function changedValues(before: ObjectIndex, after: ObjectIndex): RepoObject[] {
+  const valuesIn = (index: ObjectIndex, object: RepoObject): string | undefined =>
+    index.find(object) && readConfigData(index, object, false).entries?.['values.yaml'];
+  return ['ConfigMap', 'Secret']
+    .flatMap((kind) => after.ofKind(kind))
+    .filter((object) => valuesIn(before, object) !== valuesIn(after, object));
+}
+
+/** A source or values that change although nothing known reads them may well be read by an object in a remote. */
+function changesUnusedInput(before: ObjectIndex, after: ObjectIndex): boolean {
+  const changed = [...changedSources(before, after), ...changedValues(before, after)];
+  const used = new Set(changed.length > 0 ? after.all().flatMap(inputsOf) : []);
+  return changed.some((input) => !used.has(labelOf(input)));
 }
 
 /** Returns the unread parts of both checkouts that are not excused, those of NEW first. */
 export function changedUnreadParts(before: Checkout, after: Checkout): UnreadPart[] {
   const digestsOf = ({ unreadParts }: Checkout): Set<unknown> => new Set(unreadParts.map(({ digest }) => digest));
   const unchanged = digestsOf(before).intersection(digestsOf(after));
-  const needsAllRemotes = changesUnusedSource(before.objectIndex, after.objectIndex);
+  const needsAllRemotes = unchanged.size > 0 && changesUnusedInput(before.objectIndex, after.objectIndex);
   return [...after.unreadParts, ...before.unreadParts].filter(
     ({ digest, needs }) => !digest || !unchanged.has(digest) || (needsAllRemotes && needs.remotes.length > 0),
   );
@@ -143,5 +157,9 @@ export function withPartlyRead(checkout: Checkout, other: Checkout): Checkout {
   const keyOf = ({ problem, base }: UnreadPart): string => `${problem.subject} ${base ?? ''}`;
   const lackedByOther = new Set(other.unreadParts.map(keyOf));
   const partlyRead = checkout.unreadParts.filter((part) => !lackedByOther.has(keyOf(part)));
-  return { ...checkout, unread: checkout.unread.union(new Set(partlyRead.map(({ problem }) => problem.subject))) };
+  // If not even the cluster's folder could be built, the label of the root is known only from the other checkout.
+  const isWhollyUnread = checkout.unread.size > 0 && checkout.objectIndex.all().length === 0;
+  const root = isWhollyUnread ? other.objectIndex.all()[0]?.appliedThrough[0] : undefined;
+  const labels = [...partlyRead.map(({ problem }) => problem.subject), ...(root ? [root] : [])];
+  return { ...checkout, unread: checkout.unread.union(new Set(labels)) };
 }

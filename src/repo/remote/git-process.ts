@@ -39,6 +39,8 @@ const ENVIRONMENT = {
   GIT_QUARANTINE_PATH: undefined,
 };
 
+const INTERRUPTS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+
 const NEEDS_LOGIN =
   /could not read (Username|Password)|Authentication failed|returned error: 40[137]|Permission denied|Host key verification/;
 const ANSWERED_WITH_ERROR =
@@ -65,6 +67,14 @@ async function bytesIn(folder: string): Promise<number> {
   return files.reduce((sum, { size }) => sum + size, 0);
 }
 
+function killGroup(leader: number | undefined): void {
+  try {
+    if (leader) process.kill(-leader, 'SIGKILL');
+  } catch {
+    // All processes of the group have ended already.
+  }
+}
+
 export interface GitCall {
   /** A bare repository of our own, so that git reads no configuration from the checkout. */
   readonly gitDir: string;
@@ -88,7 +98,7 @@ export function runGit({ gitDir, args, signal, stdin = '', outputFile }: GitCall
     let failure: Error | undefined;
     const stop = (cause: Error): void => {
       failure ??= cause;
-      if (child.pid && child.exitCode === null && child.signalCode === null) process.kill(-child.pid, 'SIGKILL');
+      killGroup(child.pid);
       // A program that git has started may have left the session, and hold the pipes open.
       child.stdout?.destroy();
       child.stderr?.destroy();
@@ -96,6 +106,12 @@ export function runGit({ gitDir, args, signal, stdin = '', outputFile }: GitCall
     const onTimeout = (): void => stop(new UnknowableError(`it took longer than ${MAX_FETCH_SECONDS} s`));
     signal.addEventListener('abort', onTimeout);
     if (signal.aborted) onTimeout();
+    // Ctrl-C does not reach another session, and git must not go on downloading with nobody to watch its size.
+    const onInterrupt = (name: NodeJS.Signals): void => {
+      killGroup(child.pid);
+      process.kill(process.pid, name);
+    };
+    for (const name of INTERRUPTS) process.once(name, onInterrupt);
     const watchdog = setInterval(() => {
       void bytesIn(join(gitDir, 'objects/pack')).then((bytes) => {
         if (bytes > MAX_DOWNLOAD_BYTES)
@@ -116,6 +132,7 @@ export function runGit({ gitDir, args, signal, stdin = '', outputFile }: GitCall
     child.on('error', (error) => (failure ??= new Error(`that needs the git program (${error.message})`)));
     child.on('close', (code) => {
       clearInterval(watchdog);
+      for (const name of INTERRUPTS) process.off(name, onInterrupt);
       signal.removeEventListener('abort', onTimeout);
       if (code === 0 && !failure) resolve(Buffer.concat(chunks).toString());
       else reject(failure ?? gitFailure(stderr));

@@ -1,7 +1,7 @@
 // Pulls the artifact of an OCIRepository into a snapshot.
 import type { FileHandle } from 'node:fs/promises';
 import { posix } from 'node:path';
-import { pipeline, Readable, Transform } from 'node:stream';
+import { pipeline, Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { createGunzip } from 'node:zlib';
 import { extract } from 'tar-stream';
@@ -13,14 +13,13 @@ import { isPlainPath } from '../tree.ts';
 import { cachedSnapshot, checkSourceSize, type Snapshot, type SnapshotIndex } from './snapshots.ts';
 
 /** Counts the whole unpacked stream, since a tar can hold bytes that belong to no file. */
-function limitUnpacked(): Transform {
+async function* limitUnpacked(chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
   let bytes = 0;
-  return Transform.from(async function* (chunks: AsyncIterable<Buffer>) {
-    for await (const chunk of chunks) {
-      checkSourceSize(0, (bytes += chunk.length));
-      yield chunk;
-    }
-  }) as Transform;
+  for await (const chunk of chunks) {
+    bytes += chunk.length;
+    checkSourceSize(0, bytes);
+    yield chunk;
+  }
 }
 
 /** Unpacks a layer as source-controller does, which skips symlinks and refuses a path that leads out of the artifact. */
@@ -28,7 +27,7 @@ async function writeLayer(layer: Buffer, data: FileHandle): Promise<SnapshotInde
   const index: SnapshotIndex = { files: [], symlinks: [], submodules: [] };
   const entries = extract();
   // A failure in any stage destroys `entries`, and so reaches the loop below.
-  pipeline(Readable.from([layer]), createGunzip({ chunkSize: 64 * 1024 }), limitUnpacked(), entries, () => undefined);
+  pipeline(Readable.from([layer]), createGunzip({ chunkSize: 64 * 1024 }), limitUnpacked, entries, () => undefined);
   let offset = 0;
   let count = 0;
   for await (const entry of entries) {
