@@ -130,7 +130,8 @@ test('a cluster in format 2 is read whole: its unfinished work ends, and nothing
     `CRDs of chart springs 2.0.0: upgraded ${world.crdName('Spring')}.`,
   ]);
   expect(await reasonsOf('wide')).toEqual(['CRDsApplied']);
-  expect(await reasonsOf('migrating')).toEqual(['CRDMigrated', 'CRDsApplied']);
+  // Format 2 did not warn of the client that applies the old version.
+  expect(await reasonsOf('migrating')).toEqual(['CRDChangeRisky', 'CRDMigrated', 'CRDsApplied']);
 
   await world.kube.patch(pathOf(world.resource('Sprocket', 'first')), { spec: { color: null } });
   await world.ready('held', '2.0.0');

@@ -203,7 +203,10 @@ describe('the sidecar', () => {
     const before = polls();
     await rewritten(world, 'w0').then(() => until('a second attempt', () => moves(world) === 2));
     await until('several polls', () => polls() > before + 12);
-    expect([moves(world), await warnings(world)]).toEqual([2, [expect.anything()]]);
+    expect([moves(world), await warnings(world)]).toEqual([
+      2,
+      [expect.stringContaining('These clients will fail'), expect.stringContaining('conversion webhook')],
+    ]);
     await world.store('Widget', 'w0', { size: 1 }, 'v1alpha1');
     await success();
   });

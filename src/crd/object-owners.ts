@@ -1,6 +1,7 @@
 import { mergeDeep } from '../json.ts';
-import { HELM_FIELD_MANAGER } from './field-owners.ts';
-import type { FieldOwner } from './types.ts';
+import { FIELD_MANAGER, HELM_FIELD_MANAGER } from './field-owners.ts';
+import { originOf } from './marks.ts';
+import type { FieldOwner, Marks } from './types.ts';
 import { versionIn } from './versions.ts';
 
 // An object's managedFields name the API version that each manager wrote through. Once a CRD no longer lists one of
@@ -8,6 +9,28 @@ import { versionIn } from './versions.ts';
 
 export const namesAny = (owners: readonly FieldOwner[] = [], versions: readonly string[]): boolean =>
   owners.some((owner) => versions.includes(versionIn(owner)));
+
+const FLUX_MANAGERS = ['kustomize-controller', HELM_FIELD_MANAGER];
+/** The API server gives the second name to the fields that an object had before it had managedFields. */
+const NO_CLIENTS = [FIELD_MANAGER, 'before-first-apply'];
+
+/**
+ * Picks the entries of the clients other than Flux that apply an object. An update counts as an apply unless it only
+ * covers `metadata` and `status`, or edits an object that Flux deploys.
+ */
+export function otherClientsOf(metadata: Marks & { readonly managedFields?: readonly FieldOwner[] }): FieldOwner[] {
+  const { managedFields = [] } = metadata;
+  // The Helm CLI's entry stays on the objects of a release that a HelmRelease has taken over.
+  const fluxManagers = originOf(metadata) ? [...FLUX_MANAGERS, 'helm'] : FLUX_MANAGERS;
+  const isFlux = ({ manager = '' }: FieldOwner): boolean => fluxManagers.includes(manager);
+  const isDeployedByFlux = managedFields.some(isFlux);
+  return managedFields.filter((entry) => {
+    const { manager = '', operation, subresource, fieldsV1 = {} } = entry;
+    if (subresource || isFlux(entry) || NO_CLIENTS.includes(manager)) return false;
+    const ownsContent = Object.keys(fieldsV1).some((field) => field !== 'f:metadata' && field !== 'f:status');
+    return operation === 'Apply' || (ownsContent && !isDeployedByFlux);
+  });
+}
 
 /** Returns the version through which helm-controller last wrote an object. */
 export function helmsVersion(owners: readonly FieldOwner[] = []): string | undefined {

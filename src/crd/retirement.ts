@@ -29,6 +29,8 @@ export interface Retirement {
   /** The chart is ahead of the cluster: it removes versions, and all of them are older than its storage version. */
   readonly ahead: boolean;
   readonly route: Route;
+  /** The version that users of an unserved one should move to, and whether the live CRD serves it already. */
+  readonly successor?: { readonly version: string; readonly isServed: boolean };
   /** The chart's storage version, once the live CRD has it and a way to convert to it. */
   readonly storage?: string;
 }
@@ -51,6 +53,14 @@ function routeFor(live: CrdSpec, chart: CrdSpec, removed: readonly string[]): Ro
   return { to, added, webhook: needsConversion && !hasWebhook(chart) ? 'leaving' : 'running' };
 }
 
+function successorOf(live: CrdSpec, chart: CrdSpec): Retirement['successor'] {
+  const newestFirst = servedVersions(chart).sort(compareVersionAge).reverse();
+  const choices = [...newestFirst.filter((name) => name === storageOf(chart)), ...newestFirst];
+  const served = choices.find((name) => versionOf(live, name)?.served);
+  const version = served ?? choices[0];
+  return version === undefined ? undefined : { version, isServed: served !== undefined };
+}
+
 export function retirementOf(live: CrdSpec, chart: CrdSpec): Retirement | undefined {
   const removed = live.versions.map(({ name }) => name).filter((name) => !versionOf(chart, name));
   const unserved = servedVersions(live).filter((name) => !versionOf(chart, name)?.served);
@@ -61,6 +71,7 @@ export function retirementOf(live: CrdSpec, chart: CrdSpec): Retirement | undefi
     unserved,
     ahead: removed.length > 0 && removed.every((name) => compareVersionAge(name, storage) < 0),
     route: routeFor(live, chart, removed),
+    successor: successorOf(live, chart),
     storage: versionOf(live, storage) && (hasWebhook(live) || !hasWebhook(chart)) ? storage : undefined,
   };
 }

@@ -10,6 +10,7 @@ export interface Kustomization extends KubeObject {
     readonly prune?: boolean;
     readonly deletionPolicy?: string;
     readonly suspend?: boolean;
+    readonly dependsOn?: readonly object[];
     /** If this is set, the inventory lists objects of another cluster. */
     readonly kubeConfig?: object;
   };

@@ -9,7 +9,15 @@ import type { CrdWrite } from '../crd/write.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
 import type { NamedClaim } from '../inventory/claims.ts';
 import type { JsonObject } from '../json.ts';
-import type { CrdFacts, Deletion, MaybeUnknown, ObjectLosses, UsageDepth, Validity } from '../plan/facts.ts';
+import type {
+  CrdFacts,
+  Deletion,
+  ManagedFields,
+  MaybeUnknown,
+  ObjectLosses,
+  UsageDepth,
+  Validity,
+} from '../plan/facts.ts';
 import type { Intent } from '../plan/intent.ts';
 
 /**
@@ -91,6 +99,8 @@ export interface FactSource {
   ): Promise<Validity>;
   /** Who depends on the `retired` versions of a CRD. */
   usage(live: CrdSpec, retired: readonly string[], depth: UsageDepth, intent: Intent): Promise<CrdFacts['usage']>;
+  /** Through which API versions, and by which clients, the objects of a CRD were written. */
+  managedFields(live: CrdSpec, signal: AbortSignal): Promise<ManagedFields>;
   /**
    * Whether the CRD's conversion webhook can convert all objects to the version `to`, and to each version in `from`.
    */

@@ -1,7 +1,7 @@
 // Reads the costly facts on a CRD, each only once a rule has asked for it.
 import { objectsOfKind } from '../chart/render/rendered.ts';
 import { retiredBy } from '../crd/retirement.ts';
-import { hasWebhook, versionIn } from '../crd/versions.ts';
+import { hasWebhook, storageOf, versionIn } from '../crd/versions.ts';
 import { contentOf } from '../plan/crd-pair.ts';
 import type { CrdFacts, Need, ObjectLosses, OwnObjects } from '../plan/facts.ts';
 import type { ObserveContext } from './context.ts';
@@ -37,6 +37,20 @@ function readLosses(
   return read(own === 'count' ? 'narrowing' : 'hold');
 }
 
+/**
+ * A migration before Helm may have given a templated CRD the chart's storage version. Helm's manifest still has the CRD
+ * as it was before that.
+ */
+async function isSuccessorAdded(
+  { copy, live, diffToChart }: ParsedCrd,
+  { source, intent }: ObserveContext,
+): Promise<boolean> {
+  const successor = diffToChart.retirement?.successor?.version;
+  if (!copy.templated || !intent.migrates || !live || storageOf(live.spec) !== successor) return false;
+  const deployed = (await source.crdsInHelmManifest()).find(({ name }) => name === copy.name);
+  return deployed !== undefined && !deployed.serves.map(versionIn).includes(successor);
+}
+
 async function readWithSchemas(
   request: Need,
   facts: CrdFacts,
@@ -54,8 +68,18 @@ async function readWithSchemas(
       const objects = objectsOfKind(rendered?.documents ?? [], copy.spec.group, copy.spec.names.kind);
       return { rendered: { hookMayWriteCrds: rendered?.hookMayWriteCrds ?? false, versions: objects.map(versionIn) } };
     }
-    case 'usage':
-      return { usage: await source.usage(spec, retiredBy(diffToChart.retirement), request.depth, intent) };
+    case 'usage': {
+      const usage = await source.usage(spec, retiredBy(diffToChart.retirement), request.depth, intent);
+      const hasUsers = usage !== undefined && 'users' in usage && usage.users.length > 0;
+      return { usage, successorAdded: hasUsers && (await isSuccessorAdded(parsed, context)) };
+    }
+    case 'managed-fields': {
+      const managedFields = await warningChecks.run<NonNullable<CrdFacts['managedFields']>>(
+        (signal) => source.managedFields(spec, signal),
+        (failure) => ({ failure }),
+      );
+      return { managedFields };
+    }
     case 'validity': {
       const validity = await warningChecks.run(
         (signal) => source.validity(spec, diffToChart.validations, ownCopiesFor(spec, context), signal),

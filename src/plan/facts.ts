@@ -11,7 +11,8 @@ import type { CrdMetadata, Marks } from '../crd/types.ts';
 import type { Narrowing } from '../crd/widen.ts';
 import type { CrdWrite } from '../crd/write.ts';
 import type { NamedClaim } from '../inventory/claims.ts';
-import type { Migration } from './verdict.ts';
+import type { User } from '../inventory/users.ts';
+import type { Migration, Refusal } from './verdict.ts';
 
 export interface Facts {
   /** One entry for each CRD that the chart ships. */
@@ -99,8 +100,13 @@ export interface CrdFacts {
   readonly wasTerminating?: boolean;
   /** Something else keeps changing the CRD, so drift correction is paused. */
   readonly contested?: boolean;
-  /** The migration of the CRD's objects that was started for the release's present inputs, running or ended. */
-  readonly migration?: { readonly running: Migration; readonly first: boolean } | { readonly ended: true };
+  /**
+   * The migration of the CRD's objects that was started for the release's present inputs, running or ended. The objects
+   * are not listed while it runs, so `leftBehind` is what the plan found that started it.
+   */
+  readonly migration?:
+    | { readonly running: Migration; readonly first: boolean; readonly leftBehind?: LeftBehind }
+    | { readonly ended: true };
   readonly live?: LiveFacts;
 
   // The facts below are costly, so each is read only after a rule has asked for it with a `Need`.
@@ -114,6 +120,10 @@ export interface CrdFacts {
   readonly ownersGone?: Partial<Record<NamedClaim['kind'], boolean>>;
   readonly objects?: MaybeUnknown & ObjectLosses & { readonly own: OwnObjects };
   readonly usage?: MaybeUnknown & { readonly depth: UsageDepth } & (Usage | { readonly failure: string });
+  /** Read with `usage`: the live CRD serves the successor of a retired version only because a migration has added it. */
+  readonly successorAdded?: boolean;
+  /** Unlike `usage`, this fact never changes the verdict. */
+  readonly managedFields?: ManagedFields | { readonly failure: string };
   readonly validity?: Validity;
   /** From the chart's templates: whether a hook may write CRDs, and the versions of its objects of this kind. */
   readonly rendered?: { readonly hookMayWriteCrds: boolean; readonly versions: readonly string[] };
@@ -132,13 +142,44 @@ export type Validity = { readonly findings: readonly ViolationCount[] } | { read
 /** `any` only asks whether there is an object, and leaves the lists of `Usage` empty. */
 export type UsageDepth = 'any' | 'all';
 
-/** Who depends on the versions that the chart retires. */
-export interface Usage {
+/** The objects whose managedFields name an API version, with the first few of them as examples. */
+export interface VersionUse {
+  readonly version: string;
   readonly count: number;
-  /** The objects whose managedFields name a version. */
-  readonly named: readonly { readonly version: string; readonly count: number; readonly objects: readonly string[] }[];
-  /** The other HelmReleases that have deployed an object in a version. */
-  readonly users: readonly { readonly version: string; readonly releases: readonly string[] }[];
+  readonly objects: readonly string[];
+}
+
+/** The objects that a client other than Flux has applied in one API version. */
+export interface ClientUse extends VersionUse {
+  readonly manager: string;
+}
+
+/** What the managedFields of all objects of a CRD show. */
+export interface ManagedFields {
+  readonly count: number;
+  readonly named: readonly VersionUse[];
+  readonly clients: readonly ClientUse[];
+}
+
+/** A Kustomization, or another HelmRelease, that applies objects of a CRD in one API version. */
+export interface VersionUser extends Pick<User, 'kind' | 'version'> {
+  /** As `namespace/name`. Absent if the release's identity may not read the user. */
+  readonly name?: string;
+  /** The Kustomization has `dependsOn`, so it may be waiting for the release that waits for it. */
+  readonly hasDependencies?: boolean;
+}
+
+/** Those who will fail once the chart's copy of a CRD is in force, and whom the release does not wait for. */
+export interface LeftBehind {
+  readonly users: readonly Refusal[];
+  readonly clients: readonly ClientUse[];
+  /** The version to move to. Undefined if the chart serves none. */
+  readonly to: string | undefined;
+}
+
+/** Who depends on the versions that the chart retires. */
+export interface Usage extends ManagedFields {
+  readonly users: readonly VersionUser[];
 }
 
 /**
@@ -201,7 +242,7 @@ export interface LiveFacts {
 
 /** A costly fact that is yet to be read. */
 export type Need =
-  | { readonly need: 'other-owner' | 'other-owner-chart' | 'rendered' | 'validity' }
+  | { readonly need: 'other-owner' | 'other-owner-chart' | 'rendered' | 'validity' | 'managed-fields' }
   | { readonly need: 'owner-gone'; readonly claim: NamedClaim }
   /** Whether the webhook converts the stored objects to this version. */
   | { readonly need: 'conversion'; readonly to: string }

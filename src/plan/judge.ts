@@ -30,6 +30,7 @@ import {
 import { isNarrowing } from './shape.ts';
 import { isPuttingFieldsBack, prepareForReview, type Rule, type CrdUnderReview } from './crd-under-review.ts';
 import { isSkip, isWrite, type Verdict } from './verdict.ts';
+import { clientsOf, versionsGoing } from './version-users.ts';
 
 const FOR_CRDS_FOLDER: readonly Rule[] = [
   terminating,
@@ -100,14 +101,21 @@ function writeVerdict({ live, templated, transition, objects, content, dryRun: a
   };
 }
 
-/** Whether the chart's validation is about to apply to the stored objects, through the sidecar's write or Helm's. */
-function appliesNewValidation(crd: CrdUnderReview, verdict: Verdict, intent: Intent): boolean {
+/** Whether the chart's copy is about to come into force, through the sidecar's write or Helm's. */
+function appliesNewCopy(crd: CrdUnderReview, verdict: Verdict, intent: Intent): boolean {
   if (crd.excluded) return false;
   if (verdict.action === 'migrate') return verdict.first && !crd.migration;
   if (!crd.templated) return isWrite(verdict) && crd.transition !== 'pending' && crd.transition !== 'drift';
   const helmApplies = verdict.action === 'unchanged' || isSkip(verdict, 'checked', 'owner', 'policy', 'bundle');
   const isStillToApply = !isPuttingFieldsBack(crd) && !intent.templatesLeftToHelm && intent.policy !== 'Skip';
   return (isWrite(verdict) || helmApplies) && isStillToApply;
+}
+
+/** Asks for the facts that only feed a warning, and never change the verdict. */
+function needForWarnings(crd: CrdUnderReview, verdict: Verdict, intent: Intent): Need | undefined {
+  if (!appliesNewCopy(crd, verdict, intent)) return undefined;
+  if (crd.live?.diffToChart.stricter && !crd.validity) return { need: 'validity' };
+  return versionsGoing(crd, intent).length > 0 && !clientsOf(crd) ? { need: 'managed-fields' } : undefined;
 }
 
 function verdictOn(crd: CrdUnderReview, intent: Intent): Verdict | Need {
@@ -127,8 +135,5 @@ export function judge(intent: Intent, facts: CrdFacts): JudgedCrd | Need {
   // A refusal offers `crds.exclude` only if no hook would apply the CRD anyway.
   const mayOfferExclusion = verdict.action === 'refuse' && !crd.templated;
   if (mayOfferExclusion && crd.live?.diffToChart.narrows && !crd.rendered) return { need: 'rendered' };
-  // Validation only feeds a warning, and never changes the verdict.
-  if (crd.live?.diffToChart.stricter && !crd.validity && appliesNewValidation(crd, verdict, intent))
-    return { need: 'validity' };
-  return { ...crd, verdict };
+  return needForWarnings(crd, verdict, intent) ?? { ...crd, verdict };
 }

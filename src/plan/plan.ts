@@ -2,7 +2,7 @@
 import { formatChangePath, type Change } from '../crd/diff.ts';
 import { stampOf } from '../crd/marks.ts';
 import { excludedLosses, isSafeToExclude, type ExcludedLoss } from './exclusion.ts';
-import type { Facts, Need } from './facts.ts';
+import type { Facts, LeftBehind, Need } from './facts.ts';
 import type { Intent } from './intent.ts';
 import { judge, type JudgedCrd } from './judge.ts';
 import { usageOf } from './retiring.ts';
@@ -11,6 +11,7 @@ import { stepsOf, type Step } from './steps.ts';
 import { isPuttingFieldsBack } from './crd-under-review.ts';
 import { uninstallHold, type UninstallCause } from './uninstall.ts';
 import { isObjection, type Refusal } from './verdict.ts';
+import { leftBehind } from './version-users.ts';
 
 export interface PlannedChange extends Omit<Change, 'path'> {
   /** As in `v1.spec.color`. */
@@ -43,6 +44,7 @@ export interface PlannedCrd extends Pick<
   readonly removing: readonly string[];
   /** How many objects the CRD has, if a rule asked for that. */
   readonly objectCount: number | undefined;
+  readonly leftBehind: LeftBehind;
   /** The reasons why narrowing keeps fields or versions that the chart drops. */
   readonly kept: readonly Refusal[];
   /** Narrowing could not read the objects, so `kept` may lack fields that are in use. */
@@ -118,6 +120,7 @@ function summarize(crd: JudgedCrd, facts: Facts, intent: Intent): PlannedCrd {
     validity,
     removing: live?.diffToChart.retirement?.removed ?? [],
     objectCount: usageOf(crd)?.count,
+    leftBehind: leftBehind(crd, intent, isNarrowing(crd, intent)),
     copyDigest: copy.digest,
     pending: (templated ? putsFieldsBack : digest !== copy.digest) && !isNarrowing(crd, intent),
     kept: narrowingBlockers(crd, intent),

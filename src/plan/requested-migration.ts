@@ -4,7 +4,7 @@ import { FIELD_MANAGER } from '../crd/field-owners.ts';
 import type { LiveCrd } from '../crd/types.ts';
 import { compareVersionAge, servedVersions, storageOf, versionOf } from '../crd/versions.ts';
 import { InputError } from '../errors.ts';
-import type { Usage } from './facts.ts';
+import type { ManagedFields } from './facts.ts';
 import type { Migration } from './verdict.ts';
 
 interface MigrationRequest {
@@ -47,7 +47,7 @@ function targetOf(live: LiveCrd, { to, hold }: MigrationRequest): string {
 /** Returns undefined if no object needs to be migrated. */
 export function requestedMigration(
   live: LiveCrd,
-  usage: Omit<Usage, 'users'>,
+  usage: Pick<ManagedFields, 'count' | 'named'>,
   request: MigrationRequest,
 ): Migration | undefined {
   const to = targetOf(live, request);

@@ -18,18 +18,35 @@ function inShort(facts, why) {
 }
 
 /** The chart removes v0. */
-function drops({ stored = true, served = true, webhook = 'none', ahead = true, storage = 'v2', ...differs } = {}) {
-  const retirement = { removed: ['v0'], unserved: served ? ['v0'] : [], ahead, storage, route: { to: 'v1', webhook } };
+function drops({
+  stored = true,
+  served = true,
+  webhook = 'none',
+  ahead = true,
+  storage = 'v2',
+  isServed = true,
+  ...differs
+} = {}) {
+  const retirement = {
+    removed: ['v0'],
+    unserved: served ? ['v0'] : [],
+    ahead,
+    storage,
+    route: { to: 'v1', webhook },
+    successor: { version: 'v1', isServed },
+  };
   return {
     differs: { narrows: true, storedVersionsRemoved: stored ? ['v0'] : [], retirement, ...differs },
     rendered: { hookMayWriteCrds: false, versions: [] },
+    managedFields: { clients: [] },
     wide: { isWidened: true, retiring: ['v0'] },
   };
 }
-const usage = (more = {}) => ({ usage: { depth: 'all', count: 2, named: [], users: [], ...more } });
+const usage = (more = {}) => ({ usage: { depth: 'all', count: 2, named: [], clients: [], users: [], ...more } });
 const [OBJECTS, EMPTY] = [usage(), usage({ count: 0 })];
 const NAMED = usage({ named: [{ version: 'v0', count: 1, objects: ['a'] }] });
-const USED = usage({ users: [{ version: 'v0', releases: ['shop/other'] }] });
+const USED = usage({ users: [{ kind: 'HelmRelease', version: 'v0', name: 'shop/other' }] });
+const IN_GIT = usage({ users: [{ kind: 'Kustomization', version: 'v0', name: 'shop/apps' }] });
 const UNREAD = { usage: { depth: 'all', failure: 'no' } };
 const [ALIVE, DEAD] = [{ conversion: {} }, { conversion: { failure: 'x' } }];
 const TEMPLATED = { templated: true, metadata: helms() };
@@ -37,10 +54,13 @@ const PENDING = { metadata: stamped('new+v0') };
 const MIGRATES = { migrates: true };
 const AFTER = { kind: 'narrowing', newVersion: false };
 const NEVER_STORED = drops({ stored: false });
+const NO_SUCCESSOR = drops({ stored: false, isServed: false });
 const CLOSED = drops({ stored: false, served: false });
 
 const tables = {
   'a stored version': [
+    ['clients unread', { ...NEVER_STORED, managedFields: undefined }, {}, 'need managed-fields'],
+    ['clients, in an adoption', { ...NEVER_STORED, managedFields: undefined, metadata: {} }, {}, 'upgrade'],
     ['objects unread', drops(), {}, 'need usage any'],
     ['objects', { ...drops(), ...OBJECTS }, {}, 'refuse stored-version holds'],
     ['forced', { ...drops(), ...OBJECTS }, { lossAccepted: true }, 'refuse stored-version holds'],
@@ -108,6 +128,22 @@ const tables = {
       'refuse no-route holds',
     ],
     ['other releases', { ...TEMPLATED, ...drops(), ...USED }, MIGRATES, 'refuse version-in-use holds'],
+    ['Kustomizations', { ...TEMPLATED, ...NEVER_STORED, ...IN_GIT }, {}, 'refuse version-in-git holds'],
+    ['Kustomizations, forced', { ...TEMPLATED, ...NEVER_STORED, ...IN_GIT }, { lossAccepted: true }, 'upgrade'],
+    ['Kustomizations that cannot move', { ...TEMPLATED, ...NO_SUCCESSOR, ...IN_GIT }, {}, 'upgrade'],
+    ['releases that cannot move', { ...TEMPLATED, ...NO_SUCCESSOR, ...USED }, {}, 'upgrade'],
+    [
+      'users whom only a migration has let move',
+      { ...TEMPLATED, ...NEVER_STORED, ...IN_GIT, successorAdded: true },
+      {},
+      'upgrade',
+    ],
+    [
+      'the objects of users that cannot move',
+      { ...TEMPLATED, ...drops({ isServed: false }), ...IN_GIT },
+      MIGRATES,
+      'migrate to v1 clearFromManagedFields first',
+    ],
     ['managedFields', { ...TEMPLATED, ...NEVER_STORED, ...NAMED }, {}, 'refuse field-owners holds'],
     ['those, forced', { ...TEMPLATED, ...NEVER_STORED, ...NAMED }, { lossAccepted: true }, 'upgrade'],
     [
@@ -143,6 +179,7 @@ const tables = {
     ],
     ['a version that nobody needs', { ...PENDING, ...NEVER_STORED, ...OBJECTS }, AFTER, 'upgrade'],
     ['one that other releases do', { ...PENDING, ...NEVER_STORED, ...USED }, AFTER, 'upgrade served version-in-use'],
+    ['one that Kustomizations do', { ...PENDING, ...NEVER_STORED, ...IN_GIT }, AFTER, 'upgrade served version-in-git'],
     ['forced', { ...PENDING, ...NEVER_STORED, ...USED }, { ...AFTER, lossAccepted: true }, 'upgrade'],
     ['unreadable objects', { ...PENDING, ...NEVER_STORED, ...UNREAD }, AFTER, 'upgrade served unchecked'],
     ['managedFields', { ...PENDING, ...CLOSED, ...NAMED }, AFTER, 'upgrade listed field-owners'],

@@ -5,6 +5,7 @@ import type { UsageDepth, Need, Usage } from './facts.ts';
 import type { Intent } from './intent.ts';
 import { managerOf, type CrdUnderReview } from './crd-under-review.ts';
 import type { Migration, Refusal } from './verdict.ts';
+import { usersCanMove, usersOf } from './version-users.ts';
 
 /** The versions that the chart removes while `status.storedVersions` still lists them. */
 export const storedAndRemoved = ({ live }: CrdUnderReview): readonly string[] =>
@@ -29,12 +30,6 @@ export function mayMigrate({ live, templated, appliedBy, owner, transition }: Cr
   );
 }
 
-/** One refusal for each of these versions in which another HelmRelease has deployed objects. */
-export function releasesUsing(crd: CrdUnderReview, versions: readonly string[]): Refusal[] {
-  const users = usageOf(crd)?.users.filter(({ version }) => versions.includes(version)) ?? [];
-  return users.map((use) => ({ kind: 'version-in-use', ...use }));
-}
-
 /** One refusal for each of these versions that the managedFields of objects name. */
 export function managedFieldsNaming(crd: CrdUnderReview, versions: readonly string[]): Refusal[] {
   const named = usageOf(crd)?.named.filter(({ version }) => versions.includes(version)) ?? [];
@@ -45,6 +40,7 @@ export function managedFieldsNaming(crd: CrdUnderReview, versions: readonly stri
 export function migrationOf(crd: CrdUnderReview, intent: Intent, storage?: { to: string; added?: string }): Migration {
   const from = crd.live?.diffToChart.retirement?.removed ?? [];
   const { count = 0, named = [] } = usageOf(crd) ?? {};
+  const awaitsUsers = !intent.lossAccepted && usersCanMove(crd);
   return {
     crd: crd.name,
     uid: crd.live?.metadata.uid ?? '',
@@ -52,8 +48,8 @@ export function migrationOf(crd: CrdUnderReview, intent: Intent, storage?: { to:
     objects: storage ? count : Math.max(0, ...named.map((use) => use.count)),
     from,
     storage: storage && { to: storage.to, added: storage.added, by: 'sidecar', manager: managerOf(crd) },
-    // A release that still applies objects in a version needs its managedFields entries in that version.
-    clearFromManagedFields: from.filter((version) => intent.lossAccepted || releasesUsing(crd, [version]).length === 0),
+    // A user that the release waits for still applies objects in its version, and needs its managedFields entries.
+    clearFromManagedFields: from.filter((version) => !awaitsUsers || usersOf(crd, [version]).length === 0),
     writesObjects: intent.migrates,
     lossAccepted: intent.lossAccepted,
   };
@@ -75,7 +71,7 @@ export function versionsKept(
   const mustCheckUsage = !lossAccepted || stored.length > 0;
   const failure: Refusal[] =
     usage && 'failure' in usage && mustCheckUsage ? [{ kind: 'unchecked', message: usage.failure }] : [];
-  const inUse = lossAccepted ? [] : [...releasesUsing(crd, unserved), ...managedFieldsNaming(crd, noLongerServed)];
+  const inUse = lossAccepted ? [] : [...usersOf(crd, unserved), ...managedFieldsNaming(crd, noLongerServed)];
   const stays = (name: string): boolean =>
     failure.length > 0 || stored.includes(name) || inUse.some((kept) => 'version' in kept && kept.version === name);
   // What a migration is about to clear is not worth a warning.

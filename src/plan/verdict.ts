@@ -14,7 +14,22 @@ export type Refusal =
       readonly count: number;
       readonly objects: readonly string[];
     }
-  | { readonly kind: 'version-in-use'; readonly version: string; readonly releases: readonly string[] }
+  /** Here and in `version-in-git`, `unnamed` counts the users that the release's identity may not read. */
+  | {
+      readonly kind: 'version-in-use';
+      readonly version: string;
+      readonly releases: readonly string[];
+      readonly unnamed?: number;
+    }
+  /** Kustomizations apply objects in the version, and should move to the version `to`. */
+  | {
+      readonly kind: 'version-in-git';
+      readonly version: string;
+      readonly to: string | undefined;
+      readonly kustomizations: readonly string[];
+      readonly unnamed?: number;
+      readonly haveDependencies: boolean;
+    }
   /** Objects must leave the version before Helm runs, and only a webhook that Helm brings could convert them. */
   | { readonly kind: 'no-route'; readonly version: string; readonly to: string }
   /** A migration could not write these objects. */

@@ -3,15 +3,36 @@ import type { Intent } from '../plan/intent.ts';
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
 import type { Refusal } from '../plan/verdict.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
-import { brief, chartOf, describeRefusal, forceFor, IN_GIT, listOf, missingGrant, stablePartOf } from './wording.ts';
+import {
+  brief,
+  chartOf,
+  describeRefusal,
+  forceFor,
+  IN_GIT,
+  kustomizationCauses,
+  listOf,
+  missingGrant,
+  stablePartOf,
+} from './wording.ts';
 
 interface RefusedCrd {
   readonly name: string;
   readonly refusals: readonly Refusal[];
 }
 
+function remediesInGit({ to, haveDependencies }: Refusal & { kind: 'version-in-git' }, holds: boolean): string[] {
+  const move = `change their apiVersion to ${to ?? 'another'} ${IN_GIT}`;
+  // Flux does not apply a Kustomization while one that it depends on waits for the held release.
+  return holds && haveDependencies
+    ? [`${move} (if dependsOn blocks that, revert the chart until they have moved)`]
+    : [move];
+}
+
+const kustomizationsIn = (crds: readonly RefusedCrd[]): unknown[] =>
+  crds.flatMap(({ name, refusals }) => refusals.flatMap(kustomizationCauses).map((cause) => [name, cause]));
+
 /** What the user can do about these refusals, short of giving up the chart's CRD. */
-function remedies(crds: readonly RefusedCrd[], intent: Intent): string[] {
+function remedies(crds: readonly RefusedCrd[], intent: Intent, holds = false): string[] {
   const force = `${forceFor(intent)} ${IN_GIT}`;
   const byHand = 'run flux-crds migrate with the name of the CRD';
   const migrate = intent.migrates
@@ -27,7 +48,9 @@ function remedies(crds: readonly RefusedCrd[], intent: Intent): string[] {
     'no-route': ['first deploy a chart version that has both API versions'],
     conversion: ['make the conversion webhook answer'],
   };
-  return [...new Set(crds.flatMap(({ refusals }) => refusals.flatMap(({ kind }) => byKind[kind] ?? [])))];
+  const remediesFor = (refusal: Refusal): string[] =>
+    refusal.kind === 'version-in-git' ? remediesInGit(refusal, holds) : (byKind[refusal.kind] ?? []);
+  return [...new Set(crds.flatMap(({ refusals }) => refusals.flatMap(remediesFor)))];
 }
 
 function describeAll(crds: readonly RefusedCrd[], most: number): string {
@@ -56,14 +79,15 @@ function refusedChanges({ crds, intent }: Plan): Report[] {
   );
   const holds = found.some((crd) => crd.holds);
   const state = [intent.chart, found.map(({ name, refusals }) => [name, refusals.map(stablePartOf)])];
+  const causes = [state, ...kustomizationsIn(found)];
   const exclude = found.every(({ excludable }) => excludable) ? ['name the CRD in crds.exclude'] : [];
-  const waysOut = [...remedies(found, intent), ...exclude, 'use another chart version'].join('; ');
+  const waysOut = [...remedies(found, intent, holds), ...exclude, 'use another chart version'].join('; ');
   const rest = `This comes with ${chartOf(intent)}. ${consequence(holds)} Ways out: ${waysOut}.`;
   return unlessEmpty(found, () =>
     report(
       'CRDChangeRefused',
       brief((most) => `${describeAll(found, most)}. ${rest}`),
-      { holds, state },
+      { holds, state: causes.length > 1 ? causes : state, causes },
     ),
   );
 }
@@ -98,7 +122,10 @@ function keptByNarrowing(plan: Plan): Report[] {
         brief((most) => `${describeAll(found, most)}. ${rest}`),
         {
           state: stateOfAll(found),
-          causes: found.flatMap(({ name, refusals }) => refusals.map((refusal) => [name, causeOfKept(refusal)])),
+          causes: [
+            ...found.flatMap(({ name, refusals }) => refusals.map((refusal) => [name, causeOfKept(refusal)])),
+            ...kustomizationsIn(found),
+          ],
           formerState: stateOfAll(keptFor(plan, () => true)),
         },
       ),

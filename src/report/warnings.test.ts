@@ -14,6 +14,8 @@ const COLOUR = loss('v1.spec.colour');
 const SHAPE = loss('v1.spec.shape');
 const STORED = { kind: 'stored-version', version: 'v1alpha1' };
 const CONVERSION = { kind: 'conversion', message: 'the conversion webhook does not answer' };
+const CLIENT = { version: 'v1beta1', manager: 'kubectl', count: 40, objects: OBJECTS };
+const inGit = (...kustomizations) => ({ kind: 'version-in-git', version: 'v1beta1', to: 'v1', kustomizations });
 
 const crd = (more, name = NAME) => ({
   name,
@@ -22,6 +24,7 @@ const crd = (more, name = NAME) => ({
   owner: { kind: 'self' },
   changes: [],
   kept: [],
+  leftBehind: { users: [], clients: [] },
   ...more,
 });
 const planOf = (more) => ({
@@ -41,6 +44,7 @@ const OTHER = { owner: { kind: 'other', description: 'HelmRelease shop/other' } 
 const unprotected = (names) =>
   planOf({ uninstall: { unprotected: names, inUse: { crd: NAME, object: 'shop/first' } } });
 const kept = (...refusals) => planOf({ crds: [crd({ kept: refusals })] });
+const held = (...refusals) => planOf({ crds: [crd({ verdict: { action: 'refuse', holds: true, refusals } })] });
 const older = (names) =>
   planOf({ crds: names.map((name) => crd({ ...skipped('older'), ...changed('removed') }, name)) });
 
@@ -57,6 +61,8 @@ test.for([
   ['being deleted', all(skipped('stuck'))],
   ['excluded', reportsOf(planOf({ excludedLosses: NAMES.map((name) => ({ name, losses: [COLOUR.loss] })) }))],
   ['unprotected', reportsOf(unprotected(NAMES))],
+  ['left behind by a client', all({ leftBehind: { users: [], clients: [CLIENT], to: 'v1' } })],
+  ['left behind by Git', all({ leftBehind: { users: [inGit('shop/a')], clients: [], to: 'v1' } })],
   ['contested', foughtOverReport(NAMES)],
   ['overwritten', fluxCrdPolicyReport(['spec.install.crds', 'spec.upgrade.crds'], NAMES)],
   ['not written', refusedStepsReport(NAMES.map((name) => ({ name, message: 'the policy forbids this' })))],
@@ -90,6 +96,15 @@ test.for([
   ['another field is freed', [kept(COLOUR, SHAPE), kept(COLOUR)], /colour/, 1],
   ['another field is used', [kept(COLOUR), kept(COLOUR, SHAPE)], /shape/, 1],
   ['the field is freed and used again', [kept(COLOUR), kept(), kept(COLOUR)], /colour/, 2],
+  ['Kustomizations move', [inGit('a', 'b'), inGit('b')].map((use) => kept(use)), /v1beta1/, 1],
+  ['Kustomizations that hold the release move', [inGit('a', 'b'), inGit('b')].map((use) => held(use)), /v1beta1/, 1],
+  ['a Kustomization is added', [inGit('a'), inGit('a', 'b')].map((use) => kept(use)), /v1beta1/, 2],
+  [
+    'a Kustomization that holds the release is added',
+    [inGit('a'), inGit('a', 'b')].map((use) => held(use)),
+    /v1beta1/,
+    2,
+  ],
   ['fewer copies are older', [older(NAMES.slice(0, 3)), older(NAMES.slice(0, 2))], /older/, 1],
 ])('how often a warning is said while %s', ([, plans, pattern, times]) =>
   expect(saidOf(plans).filter((message) => pattern.test(message))).toHaveLength(times),

@@ -1,6 +1,7 @@
 // The warnings that apply to a release until something changes. e2e/sidecar/remedies.test.ts tries each remedy.
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
 import { isSkip, isWrite, skip, type SkipCause } from '../plan/verdict.ts';
+import { leftBehindReports } from './left-behind.ts';
 import { refusalReports } from './refusals.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
 import {
@@ -183,6 +184,7 @@ export function fluxCrdPolicyReport(fields: readonly string[], overwrittenByFlux
 export function lastingReports(plan: Plan): Report[] {
   return [
     refusalReports,
+    leftBehindReports,
     downgraded,
     stricter,
     outdated,

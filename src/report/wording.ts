@@ -65,7 +65,8 @@ interface CountedObjects {
 
 const examples = ({ count, objects }: CountedObjects): string =>
   `(${objects.join(', ')}${count > objects.length ? ', ...' : ''})`;
-const describeObjects = (found: CountedObjects): string => `${counted(found.count, 'object')} ${examples(found)}`;
+export const describeObjects = (found: CountedObjects): string =>
+  `${counted(found.count, 'object')} ${examples(found)}`;
 
 function describeObjectsWithData(loss: Loss): string {
   return `${loss.count} ${loss.count === 1 ? 'object holds' : 'objects hold'} data there ${examples(loss)}`;
@@ -74,7 +75,20 @@ function describeObjectsWithData(loss: Loss): string {
 /** A refusal without its counts and examples, which may change without making it a new warning. */
 export function stablePartOf(refusal: Refusal): unknown {
   if (refusal.kind === 'loss') return refusal.loss.path;
+  if (refusal.kind === 'version-in-git') return { kind: refusal.kind, version: refusal.version };
+  if (refusal.kind === 'version-in-use') return { ...refusal, unnamed: undefined };
   return 'count' in refusal ? { ...refusal, count: undefined, objects: undefined } : refusal;
+}
+
+/** Each Kustomization is a cause of its own, so that a warning is sent again when one is added and not when one moves. */
+export const kustomizationCauses = (refusal: Refusal): unknown[] =>
+  refusal.kind === 'version-in-git' ? refusal.kustomizations.map((name) => [refusal.version, name]) : [];
+
+export const causesOf = (refusal: Refusal): unknown[] => [stablePartOf(refusal), ...kustomizationCauses(refusal)];
+
+function describeUsers(kind: string, names: readonly string[], unnamed = 0): string {
+  const named = names.length > 0 ? [`${kind} ${listOf(names, 3)}`] : [];
+  return [...named, ...(unnamed > 0 ? [`${counted(unnamed, kind)} that this release may not read`] : [])].join(' and ');
 }
 
 const REFUSED_LOSS = {
@@ -93,7 +107,9 @@ export function describeRefusal(refusal: Refusal): string {
     case 'field-owners':
       return `version ${refusal.version} is named in the managedFields of ${describeObjects(refusal)}, and without it every server-side apply of them would fail`;
     case 'version-in-use':
-      return `version ${refusal.version} is still used by the objects of HelmRelease ${listOf(refusal.releases, 3)}, which Helm could not upgrade without it`;
+      return `version ${refusal.version} is still used by the objects of ${describeUsers('HelmRelease', refusal.releases, refusal.unnamed)}, which Helm could not upgrade without it`;
+    case 'version-in-git':
+      return `version ${refusal.version} is still used by the objects of ${describeUsers('Kustomization', refusal.kustomizations, refusal.unnamed)}`;
     case 'no-route':
       return `objects stored as ${refusal.version} must be converted to ${refusal.to} before Helm runs, by a webhook that only this upgrade brings`;
     case 'unwritten':

@@ -3,6 +3,7 @@ import { releaseLogger } from '../flux/events.ts';
 import type { Plan } from '../plan/plan.ts';
 import { isWrite } from '../plan/verdict.ts';
 import { appliedChangesOf, appliedReports } from '../report/applied.ts';
+import { leftBehindReports } from '../report/left-behind.ts';
 import type { ReconcileParts, Reconcile } from './reconcile.ts';
 
 /** Records the writes in the metrics, the drift history and the observer's caches. */
@@ -36,6 +37,15 @@ export async function applyPlan(parts: ReconcileParts, reconcile: Reconcile, pla
   const { reporter, servedMarginMs } = parts;
   const { release, target, artifact } = reconcile.inputs;
   await reporter.closeInterruptedWrites(release, plan, artifact.revision);
+  // These warnings go out before the steps, which may stop serving the version or clear the managedFields that show it.
+  const reports = plan.kind === 'steps' ? leftBehindReports(plan) : [];
+  if (reports.length > 0)
+    await reporter.publish(
+      release,
+      { reports, complete: false, turnedAway: undefined, bypassed: undefined },
+      artifact.revision,
+      false,
+    );
 
   const destination = { client: target.client, namespace: plan.intent.release.helmNamespace, servedMarginMs };
   const result = await apply(plan.kind === 'steps' ? plan.steps : [], destination);

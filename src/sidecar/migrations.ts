@@ -7,7 +7,7 @@ import { releaseLogger } from '../flux/events.ts';
 import { releaseKey } from '../flux/release.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { crdPath } from '../kube/objects.ts';
-import type { CrdFacts } from '../plan/facts.ts';
+import type { CrdFacts, LeftBehind } from '../plan/facts.ts';
 import { afterMigration, isStillRemoving, type MigratedCrd } from '../plan/migration-progress.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Migration } from '../plan/verdict.ts';
@@ -29,6 +29,7 @@ interface StartedJob {
   readonly inputs: string;
   /** The job clears managedFields once more after the old versions were removed, and blocks no write to the CRD. */
   readonly isLastPass: boolean;
+  readonly leftBehind?: LeftBehind;
 }
 
 function migratedCrdOf(live: LiveCrd | undefined, oldVersions: readonly string[]): MigratedCrd {
@@ -53,9 +54,9 @@ export class Migrations {
 
   /** What a plan needs to know about the migration of this CRD. */
   factOf(reconcile: Reconcile, crd: string): CrdFacts['migration'] {
-    const { job, isLastPass } = this.#startedFor(reconcile, crd) ?? {};
+    const { job, isLastPass, leftBehind } = this.#startedFor(reconcile, crd) ?? {};
     if (!job || isLastPass || job.ending === 'overtaken') return undefined;
-    return job.ending ? { ended: true } : { running: job.migration, first: job.first };
+    return job.ending ? { ended: true } : { running: job.migration, first: job.first, leftBehind };
   }
 
   /** Starts the plan's migrations if `mayWrite`, and returns the jobs that belong to the release's present inputs. */
@@ -97,7 +98,8 @@ export class Migrations {
       // that.
       if (step.kind !== 'migrate' || step.migration === this.#startedFor(reconcile, step.name)?.job.migration) continue;
       await reporter.noteMigration(release, step.migration);
-      this.#start(reconcile, step.migration, { first: step.essential, isLastPass: false });
+      const leftBehind = plan.crds.find(({ name }) => name === step.name)?.leftBehind;
+      this.#start(reconcile, step.migration, { first: step.essential, isLastPass: false, leftBehind });
     }
     for (const record of reporter.annotationStateOf(release).migrating) {
       const started = this.#startedFor(reconcile, record.crd);
@@ -137,7 +139,7 @@ export class Migrations {
   #start(
     reconcile: Reconcile,
     migration: Migration,
-    { first, isLastPass }: { first: boolean; isLastPass: boolean },
+    { first, isLastPass, leftBehind }: { first: boolean } & Pick<StartedJob, 'isLastPass' | 'leftBehind'>,
   ): void {
     const { observer, leadership, scheduler } = this.#parts;
     const { inputs, tracked } = reconcile;
@@ -160,7 +162,7 @@ export class Migrations {
       },
     });
     const jobs = this.#jobs.get(tracked) ?? new Map<string, StartedJob>();
-    this.#jobs.set(tracked, jobs.set(crd, { job, inputs: inputs.key, isLastPass }));
+    this.#jobs.set(tracked, jobs.set(crd, { job, inputs: inputs.key, isLastPass, leftBehind }));
     if (!isLastPass) log.info({ objects: migration.objects }, 'migration has begun');
     this.#runLocked(uid, context, () => job.run());
   }

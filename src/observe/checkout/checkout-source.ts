@@ -11,7 +11,7 @@ import type { CrdWrite } from '../../crd/write.ts';
 import { helmNamesOf, isInstalled, fluxOverwritesCrds } from '../../flux/release.ts';
 import type { JsonObject } from '../../json.ts';
 import { keyOf } from '../../kube/objects.ts';
-import type { CrdFacts, Deletion, MaybeUnknown, ObjectLosses, Validity } from '../../plan/facts.ts';
+import type { CrdFacts, Deletion, ManagedFields, MaybeUnknown, ObjectLosses, Validity } from '../../plan/facts.ts';
 import type { CollectedCrds, ReleaseChart } from '../collector.ts';
 import type { DryRunAnswer, FactSource, LossQuery } from '../fact-source.ts';
 
@@ -98,7 +98,12 @@ export class CheckoutSource implements FactSource {
   usage(live: CrdSpec): Promise<CrdFacts['usage']> {
     const count = this.#checkout.manifestsOf(live).length;
     const unknown = 'which API versions the cluster still stores or uses';
-    return Promise.resolve({ depth: 'all', count, named: [], users: [], unknown });
+    return Promise.resolve({ depth: 'all', count, named: [], clients: [], users: [], unknown });
+  }
+
+  /** A manifest has no managedFields. */
+  managedFields(): Promise<ManagedFields> {
+    return Promise.resolve({ count: 0, named: [], clients: [] });
   }
 
   conversion(): Promise<CrdFacts['conversion']> {

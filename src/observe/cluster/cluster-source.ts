@@ -6,6 +6,7 @@ import { splitDocuments, type YamlDocument } from '../../chart/yaml.ts';
 import type { Validation } from '../../crd/compare.ts';
 import { originOf } from '../../crd/marks.ts';
 import type { CrdMetadata, CrdSpec, LiveCrd } from '../../crd/types.ts';
+import { nearestServed } from '../../crd/versions.ts';
 import type { CrdWrite } from '../../crd/write.ts';
 import { hasStatus } from '../../errors.ts';
 import type { FluxApi } from '../../flux/api.ts';
@@ -16,7 +17,7 @@ import type { NamedClaim } from '../../inventory/claims.ts';
 import { METADATA, type KubeClient } from '../../kube/client.ts';
 import { discover, type ServedResource } from '../../kube/discovery.ts';
 import { crdPath, keyOf } from '../../kube/objects.ts';
-import type { CrdFacts, Deletion, ObjectLosses, UsageDepth, Validity } from '../../plan/facts.ts';
+import type { CrdFacts, Deletion, ManagedFields, ObjectLosses, UsageDepth, Validity } from '../../plan/facts.ts';
 import { helmWillAct, type Intent } from '../../plan/intent.ts';
 import type { CrdMemory, DryRunAnswer, FactSource, LossQuery, OwnCopies } from '../fact-source.ts';
 import type { ChartReader, ClusterChart } from './charts.ts';
@@ -24,7 +25,9 @@ import { tryConversion } from './conversion.ts';
 import { dryRun, isLargeNewSet, kindConflictOf } from './dry-run.ts';
 import { findForeignObject } from './foreign-objects.ts';
 import type { InputReader } from './inputs.ts';
+import { KustomizationUsers } from './kustomization-users.ts';
 import { listOwned, type LiveCrds } from './live-crds.ts';
+import { summarizeObjects } from './object-summary.ts';
 import { once, OtherOwners } from './other-owners.ts';
 import type { ClusterReads } from './outcome-cache.ts';
 import { isOwnerGone, ownerRemains } from './owner-lookup.ts';
@@ -74,6 +77,7 @@ export class ClusterSource implements FactSource {
   readonly #client: KubeClient;
   readonly #included: readonly ChartObject[];
   readonly #options: ClusterOptions;
+  readonly #kustomizationUsers: KustomizationUsers;
   /** Many CRDs of a chart have the same owner, which is looked up once. */
   readonly #ownersGone = new Map<string, Promise<boolean>>();
   #isLargeNewSet: Promise<boolean> | undefined;
@@ -85,6 +89,7 @@ export class ClusterSource implements FactSource {
     const { history, onOtherRelease } = options;
     this.settings = readers.settings;
     this.otherOwners = new OtherOwners({ ...readers, target, onOtherRelease });
+    this.#kustomizationUsers = new KustomizationUsers(readers.api, target);
     this.#readers = readers;
     this.#chart = chart;
     this.#client = target.client;
@@ -178,10 +183,18 @@ export class ClusterSource implements FactSource {
     return readUsage(live, retired, depth, {
       ...this.#readers,
       target: this.#chart.target,
+      kustomizationUsers: this.#kustomizationUsers,
+      namespace: intent.release.namespace,
       releaseBeingMoved: helmWillAct(intent) ? keyOf(intent.release) : undefined,
       onOtherRelease: this.#options.onOtherRelease,
       blockingObjects: this.reads.blockingObjects,
+      rechecks: this.reads.rechecks,
     });
+  }
+
+  async managedFields(live: CrdSpec, signal: AbortSignal): Promise<ManagedFields> {
+    const { count, named, clients } = await summarizeObjects(this.#client, live, nearestServed(live) ?? '', signal);
+    return { count, named, clients };
   }
 
   conversion(spec: CrdSpec, to: string, from: readonly string[]): Promise<CrdFacts['conversion']> {

@@ -1,39 +1,36 @@
 // Reads who still depends on the API versions that a chart retires: the objects whose managedFields name one, and the
-// other HelmReleases that have deployed objects in one.
-import { objectsOfKind } from '../../chart/render/rendered.ts';
+// Kustomizations and other HelmReleases that apply objects in one.
 import { splitDocuments } from '../../chart/yaml.ts';
-import { originOf } from '../../crd/marks.ts';
-import { helmsVersion, namesAny } from '../../crd/object-owners.ts';
-import { ObjectTally } from '../../crd/object-tally.ts';
 import type { CrdSpec } from '../../crd/types.ts';
-import { nearestServed, versionIn } from '../../crd/versions.ts';
+import { nearestServed } from '../../crd/versions.ts';
 import { ApiError, isTransient } from '../../errors.ts';
 import type { FluxApi } from '../../flux/api.ts';
 import { readHelmRecord } from '../../flux/helm-storage.ts';
 import type { Target, Targets } from '../../flux/targets.ts';
-import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
+import { usersInManifest, type User } from '../../inventory/users.ts';
+import { METADATA, METADATA_LIST } from '../../kube/client.ts';
 import { keyOf, resourcePath, type KubeList } from '../../kube/objects.ts';
-import type { CrdFacts, Usage, UsageDepth } from '../../plan/facts.ts';
-import {
-  blockingObject,
-  EXISTS,
-  type BlockingObject,
-  type ManagedObject,
-  type Obstruction,
-} from './blocking-object.ts';
-import type { Observation } from './outcome-cache.ts';
+import type { CrdFacts, Usage, UsageDepth, VersionUser } from '../../plan/facts.ts';
+import { blockingObject, EXISTS, type ManagedObject } from './blocking-object.ts';
+import type { KustomizationUsers } from './kustomization-users.ts';
+import { summarizeObjects } from './object-summary.ts';
+import type { ClusterReads } from './outcome-cache.ts';
 import { describeListFailure } from './stored-objects.ts';
 
-export interface UsageSources {
+export { summarizeObjects };
+
+/** What blocks the removal of a version is appended to `blockingObjects` and `rechecks`. */
+export interface UsageSources extends Pick<ClusterReads, 'blockingObjects' | 'rechecks'> {
   readonly api: FluxApi;
   readonly targets: Targets;
   readonly target: Target;
+  readonly kustomizationUsers: KustomizationUsers;
+  /** The namespace of the HelmRelease that is being planned. */
+  readonly namespace: string;
   /** The HelmRelease that Helm is about to move off the old versions, as `namespace/name`. */
   readonly releaseBeingMoved: string | undefined;
   /** Called with each other HelmRelease that the answer depends on. */
   readonly onOtherRelease?: (key: string) => void;
-  /** The objects that block the removal of a version are appended to this list. */
-  readonly blockingObjects: Observation[];
 }
 
 /**
@@ -53,50 +50,30 @@ async function versionsDeployed(
     const stored = await readHelmRecord((await sources.targets.of(release)).client, release, 'deployed');
     if (!stored) return written;
     const documents = splitDocuments(Buffer.from(stored.manifest ?? ''), "Helm's manifest");
-    return objectsOfKind(documents, live.group, live.names.kind).map(versionIn);
+    return usersInManifest(release.metadata, documents, live).map(({ version }) => version);
   } catch (error) {
     if (isTransient(error)) throw error;
     return written;
   }
 }
 
-/** What the metadata of all objects of a CRD shows. */
-export interface ObjectSummary extends Omit<Usage, 'users'> {
-  /** For each HelmRelease, the versions through which it last wrote its objects. */
-  readonly releases: ReadonlyMap<string, ReadonlySet<string>>;
-  /** The first object that names each version. The key `undefined` has the first object of all. */
-  readonly firstObjects: ReadonlyMap<string | undefined, BlockingObject>;
-}
-
-const namesVersion = (version: string): Obstruction => ({
-  metadataOnly: true,
-  appliesTo: ({ metadata }) => namesAny(metadata.managedFields, [version]),
-});
-
-/** Lists the metadata of all objects of a CRD through the served version `via`. */
-export async function summarizeObjects(client: KubeClient, live: CrdSpec, via: string): Promise<ObjectSummary> {
-  const path = resourcePath(`${live.group}/${via}`, live.names.plural);
-  const named = new ObjectTally<{ version: string }>(({ version }) => version);
-  const releases = new Map<string, Set<string>>();
-  const firstObjects = new Map<string | undefined, BlockingObject>();
-  let count = 0;
-  for await (const { items } of client.pages<ManagedObject>(path, { accept: METADATA_LIST })) {
-    for (const object of items ?? []) {
-      const { metadata } = object;
-      const { managedFields } = metadata;
-      if (count++ === 0) firstObjects.set(undefined, blockingObject(live, via, object, EXISTS));
-      for (const version of new Set(managedFields?.map(versionIn))) {
-        if (!firstObjects.has(version))
-          firstObjects.set(version, blockingObject(live, via, object, namesVersion(version)));
-        named.add({ version }, metadata);
-      }
-      const origin = originOf(metadata);
-      if (!origin) continue;
-      const written = releases.get(keyOf(origin)) ?? new Set<string>();
-      releases.set(keyOf(origin), written.add(helmsVersion(managedFields) ?? ''));
-    }
+/**
+ * Users are found with the pod's identity. A tenant is told the name of one in another namespace only if the tenant's
+ * own identity may get it.
+ */
+async function nameForTenant(
+  user: Pick<User, 'kind' | 'namespace' | 'name'>,
+  { api, target, namespace }: UsageSources,
+): Promise<string | undefined> {
+  const tenant = target.client.user;
+  if (tenant === undefined || user.namespace === namespace) return keyOf(user);
+  try {
+    const path = await api.path(user.kind, user.namespace, user.name);
+    return path && (await api.client.as(tenant).request(path, { accept: METADATA })) ? keyOf(user) : undefined;
+  } catch (error) {
+    if (isTransient(error)) throw error;
+    return undefined;
   }
-  return { count, named: named.groups, releases, firstObjects };
 }
 
 async function readAllUsage(
@@ -104,22 +81,38 @@ async function readAllUsage(
   via: string,
   retired: readonly string[],
   sources: UsageSources,
-): Promise<Usage> {
-  const { target, releaseBeingMoved, blockingObjects } = sources;
-  const { count, named, releases, firstObjects } = await summarizeObjects(target.client, live, via);
+): Promise<Usage | { failure: string }> {
+  const { target, releaseBeingMoved, blockingObjects, rechecks } = sources;
+  const { count, named, clients, releases, kustomizations, firstObjects } = await summarizeObjects(
+    target.client,
+    live,
+    via,
+  );
+  const isRetired = ({ version }: { version: string }): boolean => retired.includes(version);
   // An object blocks if it names a retired version. Unless Helm is about to move the objects, so does any object.
   const blockingKeys = releaseBeingMoved ? retired : [...retired, undefined];
   blockingObjects.push(...blockingKeys.flatMap((version) => firstObjects.get(version) ?? []));
-  const users = retired.map((version) => ({ version, releases: [] as string[] }));
+
+  const users: VersionUser[] = [];
   for (const [key, written] of releases) {
+    const [namespace = '', name = ''] = key.split('/');
+    const kind = 'HelmRelease';
     const deployed = key === releaseBeingMoved ? [] : await versionsDeployed(key, [...written], live, sources);
-    for (const use of users) if (deployed.includes(use.version)) use.releases.push(key);
+    for (const version of retired.filter((candidate) => deployed.includes(candidate)))
+      users.push({ kind, version, name: await nameForTenant({ kind, namespace, name }, sources) });
   }
-  return {
-    count,
-    named: named.filter(({ version }) => retired.includes(version)),
-    users: users.filter((use) => use.releases.length > 0),
-  };
+  const inGit = await sources.kustomizationUsers.of(live, kustomizations);
+  if ('failure' in inGit) return inGit;
+  for (const user of inGit.filter(isRetired)) {
+    const { kind, version, hasDependencies, isLocal } = user;
+    // The Kustomizations of a remote cluster were listed with the release's own identity.
+    users.push({ kind, version, hasDependencies, name: isLocal ? await nameForTenant(user, sources) : keyOf(user) });
+  }
+  // One Kustomization is enough to keep a version, so only the first is polled.
+  rechecks.push(
+    ...retired.flatMap((version) => inGit.find((user) => user.version === version)?.stillUsesVersion ?? []),
+  );
+  return { count, named: named.filter(isRetired), clients: clients.filter(isRetired), users };
 }
 
 async function readCountOnly(live: CrdSpec, via: string, { target, blockingObjects }: UsageSources): Promise<Usage> {
@@ -130,7 +123,12 @@ async function readCountOnly(live: CrdSpec, via: string, { target, blockingObjec
     request,
   );
   for (const object of list.items ?? []) blockingObjects.push(blockingObject(live, via, object, EXISTS));
-  return { count: (list.items?.length ?? 0) + (list.metadata.remainingItemCount ?? 0), named: [], users: [] };
+  return {
+    count: (list.items?.length ?? 0) + (list.metadata.remainingItemCount ?? 0),
+    named: [],
+    clients: [],
+    users: [],
+  };
 }
 
 /** Reads who depends on the `retired` versions of the live CRD. Only the objects' metadata is fetched. */

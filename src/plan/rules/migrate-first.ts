@@ -2,18 +2,11 @@
 import { convertsByWebhook, type Retirement } from '../../crd/retirement.ts';
 import type { Need, WriteShape } from '../facts.ts';
 import type { Intent } from '../intent.ts';
-import {
-  mayMigrate,
-  migrationOf,
-  needsUsage,
-  managedFieldsNaming,
-  storedAndRemoved,
-  usageOf,
-  releasesUsing,
-} from '../retiring.ts';
+import { mayMigrate, migrationOf, needsUsage, managedFieldsNaming, storedAndRemoved, usageOf } from '../retiring.ts';
 import { isNarrowing, needsContent, shapeOf } from '../shape.ts';
 import { refusalHolds, type Rule, type CrdUnderReview } from '../crd-under-review.ts';
 import type { Migration, Refusal, Verdict } from '../verdict.ts';
+import { usersCanMove, usersOf } from '../version-users.ts';
 
 type LeavingVersions = Pick<Retirement, 'removed' | 'unserved'>;
 
@@ -36,7 +29,7 @@ function versionsLeavingNow(crd: CrdUnderReview, shape: WriteShape, retirement: 
   return needsContent(crd, shape) ?? { removed: [], unserved };
 }
 
-/** Refuses the change if other releases or managedFields still depend on versions that are about to go. */
+/** Refuses the change if other releases, Kustomizations or managedFields still depend on versions that are about to go. */
 function refuseForDependents(
   crd: CrdUnderReview,
   intent: Intent,
@@ -49,7 +42,7 @@ function refuseForDependents(
   if (usage && 'failure' in usage)
     return { action: 'unchecked', holds: refusalHolds(crd, intent), failure: usage.failure };
   const refusals = [
-    ...releasesUsing(crd, unserved),
+    ...(usersCanMove(crd) ? usersOf(crd, unserved) : []),
     ...(intent.migrates && mayMigrate(crd) ? [] : managedFieldsNaming(crd, removed)),
   ];
   return refusals.length > 0 ? refuse(crd, intent, refusals) : undefined;

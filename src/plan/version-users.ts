@@ -1,0 +1,67 @@
+// Decides what becomes of those who still use an API version that the chart stops serving. HelmReleases and
+// Kustomizations are waited for if they can move to another version. Everyone else is named in a warning.
+import type { CrdUnderReview } from './crd-under-review.ts';
+import type { ClientUse, LeftBehind, VersionUser } from './facts.ts';
+import type { Intent } from './intent.ts';
+import type { Refusal } from './verdict.ts';
+
+const namesOf = (users: readonly VersionUser[]): string[] => users.flatMap(({ name }) => name ?? []);
+const countUnnamed = (users: readonly VersionUser[]): number | undefined =>
+  users.length - namesOf(users).length || undefined;
+
+/** For each of these versions, one refusal for the HelmReleases that use it and one for the Kustomizations. */
+export function usersOf({ usage, live }: CrdUnderReview, versions: readonly string[]): Refusal[] {
+  const all = usage && 'users' in usage ? usage.users : [];
+  const to = live?.diffToChart.retirement?.successor?.version;
+  return versions.flatMap((version) => {
+    const ofVersion = all.filter((user) => user.version === version);
+    const { HelmRelease: releases, Kustomization: kustomizations } = Object.groupBy(ofVersion, ({ kind }) => kind);
+    const refusals: Refusal[] = [];
+    if (releases)
+      refusals.push({ kind: 'version-in-use', version, releases: namesOf(releases), unnamed: countUnnamed(releases) });
+    if (kustomizations)
+      refusals.push({
+        kind: 'version-in-git',
+        version,
+        to,
+        kustomizations: namesOf(kustomizations),
+        unnamed: countUnnamed(kustomizations),
+        haveDependencies: kustomizations.some(({ hasDependencies }) => hasDependencies),
+      });
+    return refusals;
+  });
+}
+
+/**
+ * Whether the CRD served, before this upgrade, a version that the chart serves too. If not, the users can move only
+ * after the upgrade, and a hold would never end.
+ */
+export const usersCanMove = ({ live, successorAdded }: CrdUnderReview): boolean =>
+  live?.diffToChart.retirement?.successor?.isServed === true && !successorAdded;
+
+/** The served versions that this chart takes away, now or when the CRD is narrowed. An adoption takes none away. */
+export function versionsGoing(
+  { live, templated, transition }: CrdUnderReview,
+  { lossAccepted }: Intent,
+): readonly string[] {
+  const followsChart = templated || lossAccepted || transition === 'forward' || transition === 'pending';
+  return (followsChart && live?.diffToChart.retirement?.unserved) || [];
+}
+
+/** The other clients of the CRD's objects. Undefined unless one of two facts has listed the objects. */
+export function clientsOf({ usage, managedFields }: CrdUnderReview): readonly ClientUse[] | undefined {
+  if (usage?.depth === 'all') return 'clients' in usage ? usage.clients : [];
+  return managedFields && ('clients' in managedFields ? managedFields.clients : []);
+}
+
+/** `isNarrowing` means that Helm has succeeded, so that a version can stay served without holding the release. */
+export function leftBehind(crd: CrdUnderReview, intent: Intent, isNarrowing: boolean): LeftBehind {
+  if (crd.migration && 'running' in crd.migration && crd.migration.leftBehind) return crd.migration.leftBehind;
+  const versions = versionsGoing(crd, intent);
+  const awaitsUsers = !intent.lossAccepted && (isNarrowing || usersCanMove(crd));
+  return {
+    users: awaitsUsers ? [] : usersOf(crd, versions),
+    clients: clientsOf(crd)?.filter(({ version }) => versions.includes(version)) ?? [],
+    to: crd.live?.diffToChart.retirement?.successor?.version,
+  };
+}
