@@ -131,7 +131,7 @@ describe.concurrent('a GitRepository', () => {
     ['a range without a tag', { url, ref: { semver: '3.x' } }, 2, 'it has no tag in the range 3.x'],
     ['an unknown commit', { url, ref: { commit: 'a'.repeat(40) } }, 2, 'not our ref'],
     ['a misspelt URL', { url: `${url}s` }, 2, 'not found'],
-    ['a server that is down', { url: NOWHERE }, 1, 'cannot fetch GitRepository flux-system/theirs'],
+    ['a server that is down', { url: NOWHERE }, 1, 'GitRepository flux-system/theirs: cannot fetch'],
   ])('with %s is never green', async ([, spec, code, message]) => {
     const said = expect.stringContaining(message);
     expect(await diff(at(V1), at(spec))).toMatchObject({ ...NOT_COMPARED, code, said });

@@ -2,12 +2,11 @@ import { posix } from 'node:path';
 import picomatch from 'picomatch';
 import { mergeValues, parseValuesFile } from '../chart/values.ts';
 import { InputError } from '../errors.ts';
-import { asArray, asObject, asString, type JsonObject } from '../json.ts';
+import { asArray, asObject, asString, digestOf, type JsonObject } from '../json.ts';
 import { asYaml } from './copies.ts';
 import { MAX_CHECKOUT_FILES, withGlobTimeout } from './limits.ts';
 import { goGlob, withoutDefaultIgnored } from './sourceignore.ts';
 import { dependingOn, fromRoot, isWithin, Tree, type Gap, type TreeFile } from './tree.ts';
-import { UnknowableError } from './unknown.ts';
 
 // Builds the ExternalArtifact that an ArtifactGenerator would copy together from its sources.
 // This mirrors fluxcd/source-watcher: internal/builder/builder.go.
@@ -77,7 +76,6 @@ export function generateArtifact(artifact: JsonObject, sourceOf: (alias: string)
     .map(asObject)
     .map((operation) => {
       const { alias, path } = splitAlias(asString(operation.from));
-      if (operation.strategy === 'Extract') throw new UnknowableError('its ArtifactGenerator unpacks an archive');
       return { operation, from: fromRoot(path), source: sourceOf(alias) };
     });
   withGlobTimeout('ArtifactGenerator', () => {
@@ -88,6 +86,11 @@ export function generateArtifact(artifact: JsonObject, sourceOf: (alias: string)
       const folder = fixedFolderOf(from);
       const missing = [...source.gapsAt(folder), ...source.gapsBelow(folder)];
       gaps.push(...missing.map((gap) => ({ ...dependingOn(gap, operation), folder: to })));
+      if (operation.strategy === 'Extract') {
+        const digest = digestOf([operation, source.digestAt(folder)]);
+        gaps.push({ folder: to, digest, reason: 'its ArtifactGenerator unpacks an archive', isError: false });
+        continue;
+      }
       if (missing.some((gap) => isWithin(folder, gap.folder))) continue;
       const isExcluded = exclusionOf(asArray(operation.exclude).map(asString).filter(Boolean), from, source);
       for (const [path, target] of selectFiles(source, from, to, toIsFolder).filter(([name]) => !isExcluded(name))) {

@@ -79,6 +79,13 @@ test.for([
   expect(fileNames(generateArtifact(artifact, () => FLEET))).toBe(copied);
 });
 
+test('an archive that an ArtifactGenerator unpacks leaves a gap, whose digest changes with the archive', () => {
+  const artifact = { copy: [{ from: '@r/dist/*.tgz', to: '@artifact/crds', strategy: 'Extract' }] };
+  const gapOf = (files) => generateArtifact(artifact, () => treeOf(files)).gapsAt('crds')[0];
+  expect(gapOf({ 'dist/a.tgz': '1' })).toEqual(gapOf({ 'dist/a.tgz': '1', other: '' }));
+  expect(gapOf({ 'dist/a.tgz': '1' }).digest).not.toBe(gapOf({ 'dist/a.tgz': '2' }).digest);
+});
+
 /** Returns the files of the source `wanted`, among these objects and with FLEET as the checkout. */
 function filesOf(kind, objects, flags = ['wanted', 'other']) {
   const objectIndex = new ObjectIndex();

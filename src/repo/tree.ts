@@ -14,7 +14,7 @@ export interface TreeFile {
   readonly read: () => Buffer;
 }
 
-/** A folder of a source whose files are missing, because they lie in a remote that was not or could not be fetched. */
+/** A folder of a source whose files are missing, mostly because they lie in a remote that has not been fetched. */
 export interface Gap {
   readonly folder: string;
   /** A digest of all that the checkout says of the missing files. */
@@ -22,7 +22,7 @@ export interface Gap {
   readonly reason: string;
   /** The remote has answered with an error, so Flux fails on it too. */
   readonly isError: boolean;
-  /** Undefined for a submodule, which is never fetched. */
+  /** Undefined if no fetch can fill the gap, as for a submodule. */
   readonly remote?: Remote;
 }
 

@@ -46,7 +46,7 @@ const submoduleGaps = ({ submodules }: Snapshot, url: string): Gap[] =>
 /** Names the URL, unless the error does so already. */
 function describeFailure(url: string, { message }: Error): string {
   const cause = withoutCredentials(message);
-  return cause.includes(url) ? cause : `${url}: ${cause}`;
+  return cause.includes(url) ? cause : `cannot fetch ${url}: ${cause}`;
 }
 
 /** If the cache cannot be written, snapshots go to `scratch` and last only for this run. */
@@ -86,7 +86,7 @@ export class Remotes {
     if (result instanceof Tree) return result;
     const url = shownUrl(remote.url);
     const notFetched = source ? `${source} is a remote source (${url})` : `${url} is remote, and is not fetched`;
-    const reason = result ? `cannot fetch ${source ?? 'a remote'}: ${describeFailure(url, result)}` : notFetched;
+    const reason = result ? `${source ? `${source}: ` : ''}${describeFailure(url, result)}` : notFetched;
     const isError = result !== undefined && !(result instanceof UnknowableError);
     return new Tree(new Map(), new Map(), [{ folder: '', digest, reason, isError, remote }]);
   }
