@@ -4,12 +4,13 @@ import { servedVersions } from '../crd/versions.ts';
 import { diffSchemas, formatChangePath } from '../crd/diff.ts';
 import { servingFaultOf, type Expectation, type Probe } from '../crd/expectation.ts';
 import { rootSchema } from '../crd/schema.ts';
-import type { CrdMetadata, CrdSpec, LiveCrd, Schema } from '../crd/types.ts';
+import type { CrdMetadata, CrdSpec, LiveCrd } from '../crd/types.ts';
 import { ApiError, isTransient, TransientError } from '../errors.ts';
-import { isObject, parseJson } from '../json.ts';
+import { parseJson } from '../json.ts';
 import { METADATA, type KubeClient } from '../kube/client.ts';
 import { discover } from '../kube/discovery.ts';
 import { crdPath, resourcePath } from '../kube/objects.ts';
+import { publishedSchemas } from './published-schemas.ts';
 
 // Waits until the API server serves the CRDs that were written. The Established condition cannot tell, because it stays
 // true through an update, while the old schema goes on pruning writes for up to half a second.
@@ -106,10 +107,6 @@ async function awaitProbe(client: KubeClient, update: WrittenCrd, probe: Probe, 
   return unknownFields > 0;
 }
 
-interface OpenApi {
-  readonly components?: { readonly schemas?: Record<string, Schema> };
-}
-
 /** Waits until the published OpenAPI document shows the changes, and gives up quietly at the deadline. */
 async function awaitOpenApi(client: KubeClient, update: WrittenCrd): Promise<void> {
   const { expectation, spec: json } = update;
@@ -117,14 +114,10 @@ async function awaitOpenApi(client: KubeClient, update: WrittenCrd): Promise<voi
   const version = spec.versions.find(({ name }) => name === expectation.changes[0]?.version);
   if (!version) return;
   const changed = new Set(expectation.changes.map((change) => `${change.kind} ${formatChangePath(change)}`));
-  const describesKind = ({ 'x-kubernetes-group-version-kind': kinds }: Schema): boolean =>
-    Array.isArray(kinds) &&
-    kinds.some((entry) => isObject(entry) && entry.kind === spec.names.kind && entry.group === spec.group);
 
   await poll(200, OPENAPI_DEADLINE_MS, async (elapsedMs) => {
     if (elapsedMs > USUAL_LAG_MS) await assertStillWritten(client, update);
-    const document = await client.find<OpenApi>(`/openapi/v3/apis/${spec.group}/${version.name}`);
-    const published = Object.values(document?.components?.schemas ?? {}).find(describesKind);
+    const published = (await publishedSchemas(client, `${spec.group}/${version.name}`)).get(spec.names.kind);
     const pending =
       published &&
       diffSchemas(

@@ -15,6 +15,7 @@ export const REASONS = {
   CRDsApplied: 'Normal',
   CRDDriftCorrected: 'Normal',
   CRDMigrated: 'Normal',
+  CRDReleaseRetried: 'Normal',
   CRDOutdated: 'Warning',
   CRDNotCompared: 'Warning',
   CRDChangeRefused: 'Warning',

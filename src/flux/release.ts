@@ -206,6 +206,7 @@ export const isUninstalling = (release: HelmRelease): boolean =>
   conditionOf(release, 'Reconciling')?.message?.startsWith("Running 'uninstall' action") ?? false;
 
 export const REQUESTED_AT = 'reconcile.fluxcd.io/requestedAt';
+export const RESET_AT = 'reconcile.fluxcd.io/resetAt';
 const FORCE_AT = 'reconcile.fluxcd.io/forceAt';
 
 /**
@@ -213,7 +214,7 @@ const FORCE_AT = 'reconcile.fluxcd.io/forceAt';
  * An annotation counts only while it equals `requestedAt`.
  */
 export function unhandledRequests({ metadata: { annotations = {} }, status }: HelmRelease): string[] {
-  const handled = { [FORCE_AT]: status?.lastHandledForceAt, 'reconcile.fluxcd.io/resetAt': status?.lastHandledResetAt };
+  const handled = { [FORCE_AT]: status?.lastHandledForceAt, [RESET_AT]: status?.lastHandledResetAt };
   const at = annotations[REQUESTED_AT];
   return Object.entries(handled).flatMap(([key, last]) => (at && annotations[key] === at && last !== at ? [key] : []));
 }

@@ -17,6 +17,7 @@ import { SourceLookup } from './gate/source-lookup.ts';
 import type { Metrics, Readings } from './metrics.ts';
 import { Migrations } from './migrations.ts';
 import { Reconciler } from './reconciler.ts';
+import { Retries } from './retries.ts';
 import { TrackedReleases } from './state/tracked-release.ts';
 import { Sweep } from './sweep.ts';
 import { ReleaseIndex } from './watch/release-index.ts';
@@ -98,7 +99,8 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     crdLocks: new KeyedLock(),
     isStale: (release) => watches.releases.isAheadOf(release),
   });
-  const watches: Watches = new Watches({ ...shared, signal });
+  const retries = new Retries({ ...shared, targets: observer.targets, reporter });
+  const watches: Watches = new Watches({ ...shared, retries, signal });
   const sweep: Sweep = new Sweep({
     ...shared,
     watches,
@@ -117,11 +119,12 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     readings: () => ({
       releases,
       queueDepth: scheduler.depth,
-      busy: scheduler.busy + reporter.busy + migrations.busy + sweep.busy,
+      busy: scheduler.busy + reporter.busy + migrations.busy + sweep.busy + retries.busy,
       watches: watches.all,
     }),
     stop: async () => {
       scheduler.stop();
+      retries.stop();
       controller.abort();
       await reconciler.idle();
       await withTimeout(FLUSH_MS, migrations.idle());

@@ -5,7 +5,7 @@ import { MigrationRecord } from '../../report/migrated.ts';
 import { isUnreported, report, type Report } from '../../report/report.ts';
 import { UnsentEvent, InterruptedWrites } from './unsent.ts';
 
-const MOST_STORED_IDS = 100;
+export const MOST_STORED_IDS = 100;
 
 const AnnotationState = z.object({
   /** The ids of the warnings that have been sent and still apply. */
@@ -19,6 +19,8 @@ const AnnotationState = z.object({
   writing: z.optional(InterruptedWrites),
   /** The migrations that have begun, and whose old versions have not been removed yet. */
   migrating: z._default(z.array(MigrationRecord), []),
+  /** The ids of the CRD schemas for which the release has been retried since it was last Ready. */
+  retriedWith: z._default(z.array(z.string()), []),
 });
 export type AnnotationState = z.infer<typeof AnnotationState>;
 
@@ -30,7 +32,7 @@ export function decode(text: string | null): AnnotationState {
   }
 }
 
-export function encode({ said, held, bypassed, owed, writing, migrating }: AnnotationState): string | null {
+export function encode({ said, held, bypassed, owed, writing, migrating, retriedWith }: AnnotationState): string | null {
   const text = JSON.stringify({
     said: said.length > 0 ? [...new Set(said)].sort() : undefined,
     held: held || undefined,
@@ -38,6 +40,7 @@ export function encode({ said, held, bypassed, owed, writing, migrating }: Annot
     owed: owed.length > 0 ? owed : undefined,
     writing,
     migrating: migrating.length > 0 ? migrating : undefined,
+    retriedWith: retriedWith.length > 0 ? retriedWith : undefined,
   });
   return text === '{}' ? null : text;
 }

@@ -4,7 +4,7 @@ import { KeyedLock } from '../../concurrency.ts';
 import { hasStatus, isRefusal, messageOf } from '../../errors.ts';
 import type { FluxApi } from '../../flux/api.ts';
 import { releaseLogger } from '../../flux/events.ts';
-import { dropsRequests, unhandledRequests, releaseKey, REQUESTED_AT } from '../../flux/release.ts';
+import { dropsRequests, unhandledRequests, releaseKey, REQUESTED_AT, RESET_AT } from '../../flux/release.ts';
 import { STATE_ANNOTATION } from '../../flux/state-annotation.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { decode, encode, type AnnotationState } from './annotation-state.ts';
@@ -27,6 +27,8 @@ interface CachedAnnotation {
 interface UpdateOptions {
   /** helm-controller is woken in the same write. */
   readonly wake?: boolean;
+  /** The wake-up also resets helm-controller's count of failures, as `flux reconcile --reset` does. */
+  readonly reset?: boolean;
   /**
    * Called once if the state has changed, with the previous state. The resourceVersion is the one after the write, or
    * the last known one if the write has failed.
@@ -38,9 +40,9 @@ interface UpdateOptions {
  * The annotations that wake helm-controller. A new `requestedAt` alone would cancel an unhandled `--force` or
  * `--reset`, so those get the new time too.
  */
-function wakeUpAnnotations({ requests }: CachedAnnotation): Record<string, string> {
+function wakeUpAnnotations({ requests }: CachedAnnotation, reset = false): Record<string, string> {
   const now = new Date().toISOString();
-  return Object.fromEntries([REQUESTED_AT, ...requests].map((key) => [key, now]));
+  return Object.fromEntries([REQUESTED_AT, ...requests, ...(reset ? [RESET_AT] : [])].map((key) => [key, now]));
 }
 
 /** Makes the sidecar's only writes to a HelmRelease: `flux-crds/state`, and the wake-up annotations. */
@@ -86,7 +88,7 @@ export class AnnotationWriter {
       try {
         for (let conflicts = 0; encode(change(cached.state)) !== cached.stored; conflicts++) {
           const state = change(cached.state);
-          const annotations = { [STATE_ANNOTATION]: encode(state), ...(wake && wakeUpAnnotations(cached)) };
+          const annotations = { [STATE_ANNOTATION]: encode(state), ...(wake && wakeUpAnnotations(cached, options.reset)) };
           const resourceVersion = await this.#api
             .annotate(key, annotations, cached.resourceVersion)
             .catch((error: unknown) => {

@@ -4,7 +4,7 @@ import type { HelmRelease } from '../../flux/types.ts';
 import { digestOf } from '../../json.ts';
 import type { Plan } from '../../plan/plan.ts';
 import type { Migration } from '../../plan/verdict.ts';
-import { withReports, unsentReports, type ReconcileReports, type AnnotationState } from './annotation-state.ts';
+import { MOST_STORED_IDS, withReports, unsentReports, type ReconcileReports, type AnnotationState } from './annotation-state.ts';
 import type { AnnotationWriter } from './annotation-writer.ts';
 import { migratedReport, addMigrationRecord } from '../../report/migrated.ts';
 import type { Report } from '../../report/report.ts';
@@ -19,6 +19,7 @@ interface Update {
   readonly reports?: (before: AnnotationState) => readonly Report[];
   readonly revision?: string;
   readonly wake?: boolean;
+  readonly reset?: boolean;
 }
 
 /**
@@ -83,6 +84,24 @@ export class Reporter {
     });
   }
 
+  /** Has helm-controller try a failed release again, and notes in the same write for which schemas. */
+  retry(release: HelmRelease, schemaIds: readonly string[], retried: Report): Promise<void> {
+    return this.#update(release, {
+      change: (state) => ({
+        ...state,
+        retriedWith: [...new Set([...state.retriedWith, ...schemaIds])].slice(-MOST_STORED_IDS),
+      }),
+      reports: () => [retried],
+      revision: release.status?.lastAttemptedRevision,
+      wake: true,
+      reset: true,
+    });
+  }
+
+  forgetRetries(release: HelmRelease): Promise<void> {
+    return this.#update(release, { change: (state) => ({ ...state, retriedWith: [] }) });
+  }
+
   /** Drops the `writing` that an earlier sidecar version left, and reports the writes that `plan` shows were made. */
   async closeInterruptedWrites(release: HelmRelease, plan?: Plan, revision?: string): Promise<void> {
     if (!this.annotationStateOf(release).writing) return;
@@ -103,10 +122,10 @@ export class Reporter {
     return work.finally(() => this.#unfinished.delete(work));
   }
 
-  async #update(release: HelmRelease, { change, reports, revision, wake }: Update): Promise<void> {
+  async #update(release: HelmRelease, { change, reports, revision, wake, reset }: Update): Promise<void> {
     const onChanged = (before: AnnotationState, resourceVersion: string): void =>
       this.send(release, reports?.(before) ?? [], resourceVersion, revision);
-    const work = this.#track(this.#annotationWriter.update(release, change, { wake, onChanged }));
+    const work = this.#track(this.#annotationWriter.update(release, change, { wake, reset, onChanged }));
     await (wake ? work : withTimeout(ANNOTATION_WAIT_MS, work));
   }
 

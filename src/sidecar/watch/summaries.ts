@@ -2,6 +2,7 @@
 import { unescape } from 'node:querystring';
 import { crdsAnnotations } from '../../flux/annotations.ts';
 import { dependenciesOf } from '../../flux/depends-on.ts';
+import { missingApisOf } from '../../flux/missing-apis.ts';
 import { attemptOf, historyOf, isAtRest, isReady, sourceKeyOf } from '../../flux/release.ts';
 import { conditionOf, type HelmRelease, type Source } from '../../flux/types.ts';
 import { digestOf } from '../../json.ts';
@@ -27,7 +28,16 @@ export interface ReleaseSummary {
     readonly references: readonly string[];
     /** This digest changes when the release needs another reconcile. */
     readonly fingerprint: string;
+    /** This value changes when the release may need a retry, or is done with its retries. Empty for most releases. */
+    readonly retryState: string;
   };
+}
+
+function retryStateOf(release: HelmRelease): string {
+  const missing = missingApisOf(release);
+  if (missing.length > 0) return digestOf([missing, release.metadata.generation, crdsAnnotations(release)]);
+  const wasRetried = release.metadata.annotations?.[STATE_ANNOTATION]?.includes('"retriedWith"');
+  return wasRetried && isReady(release) ? 'succeeded' : '';
 }
 
 export function summarizeRelease(release: HelmRelease, inScope: boolean): ReleaseSummary {
@@ -61,7 +71,7 @@ export function summarizeRelease(release: HelmRelease, inScope: boolean): Releas
     historyOf(release)[0],
     isAtRest(release),
   ]);
-  return { ...summary, annotated: { attempt, references, fingerprint } };
+  return { ...summary, annotated: { attempt, references, fingerprint, retryState: retryStateOf(release) } };
 }
 
 export interface SourceSummary {

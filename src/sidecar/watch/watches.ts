@@ -8,6 +8,7 @@ import { METADATA_LIST } from '../../kube/client.ts';
 import { crdPath, keyOf, resourcePath, type KubeList, type KubeObject } from '../../kube/objects.ts';
 import { Store } from '../../kube/store.ts';
 import { Watch, type WatchTarget } from '../../kube/watch.ts';
+import type { Retries } from '../retries.ts';
 import type { TrackedReleases } from '../state/tracked-release.ts';
 import { Topics, type ReleaseIndex } from './release-index.ts';
 import type { Leadership } from './leadership.ts';
@@ -27,6 +28,7 @@ export interface WatchesParts {
   readonly releases: TrackedReleases;
   readonly releaseIndex: ReleaseIndex;
   readonly scheduler: Scheduler;
+  readonly retries: Retries;
   readonly leadership: Leadership;
   readonly log: Logger;
   readonly signal: AbortSignal;
@@ -81,6 +83,7 @@ export class Watches {
       {
         summarize: ({ metadata }) => keyOf(originOf(metadata) ?? { name: '' }),
         onChange: (crd, _before, origin = '') => {
+          this.#parts.retries.crdChanged(crd);
           const listing = store.watch.state !== 'up';
           for (const key of [...releaseIndex.shippersOf(cluster, crd), origin]) {
             const release = releases.get(key);
@@ -120,6 +123,8 @@ export class Watches {
     if (after) this.#track(key, before, after);
     if (before?.annotated?.fingerprint !== after?.annotated?.fingerprint || (!after && releases.get(key)))
       scheduler.now(key, this.releases.watch.state === 'up' ? 'urgent' : 'routine');
+    const retryState = after?.annotated?.retryState;
+    if (retryState && retryState !== before?.annotated?.retryState) this.#parts.retries.releaseChanged(key);
 
     this.#queue(releaseIndex.references.keysOf(`HelmRelease/${key}`), this.releases.watch);
     if ((['uid', 'annotations', 'deployed'] as const).every((field) => before?.[field] === after?.[field])) return;
