@@ -6,6 +6,9 @@ import { writeFolder, yaml } from './charts.ts';
 const VERSIONS = {
   Kustomization: 'kustomize.toolkit.fluxcd.io/v1',
   HelmRelease: 'helm.toolkit.fluxcd.io/v2',
+  FluxInstance: 'fluxcd.controlplane.io/v1',
+  ResourceSet: 'fluxcd.controlplane.io/v1',
+  ResourceSetInputProvider: 'fluxcd.controlplane.io/v1',
   ArtifactGenerator: 'source.extensions.fluxcd.io/v1beta1',
 };
 

@@ -125,7 +125,11 @@ export function helmActions({ kube, namespace, folder }) {
 
     const stalled = condition('True', 'RetriesExceeded', 'Failed after 1 attempt(s)', 'Stalled');
     const deployed = before.find(({ status: state }) => state === 'deployed');
-    const failed = condition('False', deployed ? 'UpgradeFailed' : 'InstallFailed', result.stderr.replace(/^level=.*\n/gm, ''));
+    const failed = condition(
+      'False',
+      deployed ? 'UpgradeFailed' : 'InstallFailed',
+      result.stderr.replace(/^level=.*\n/gm, ''),
+    );
     if (history.length === before.length) {
       // helm-controller counts no failure that left the storage alone, and goes on trying.
       const retrying = condition('True', 'ProgressingWithRetry', result.stderr, 'Reconciling');
@@ -134,7 +138,10 @@ export function helmActions({ kube, namespace, folder }) {
     if (!deployed || !remediation) return { history, conditions: [stalled, failed] };
     const rollback = await helm(['rollback', name, `${deployed.version}`, serverSide, ...force.slice(1)]);
     const outcome = condition('False', rollback.code === 0 ? 'RollbackSucceeded' : 'RollbackFailed', rollback.stderr);
-    return { history: await observed(truncated(history), deployed), conditions: [stalled, outcome, { ...failed, type: 'Released' }] };
+    return {
+      history: await observed(truncated(history), deployed),
+      conditions: [stalled, outcome, { ...failed, type: 'Released' }],
+    };
   }
 
   async function correctDrift(name) {

@@ -133,13 +133,10 @@ describe.concurrent('what cannot be read is excused only while it does not chang
     ...repo([]),
     'crds/kustomization.yaml': { resources: ['all.yaml', `${NOWHERE}/${tag}.yaml`] },
   });
-  const resourceSet = (tag) =>
-    repo([{ ...flux('ResourceSet', 'apps', { inputs: [{ tag }] }), apiVersion: 'fluxcd.controlplane.io/v1' }]);
 
   test.for([
     ['a remote source', remoteSource],
     ['a remote base', remoteBase],
-    ['a ResourceSet', resourceSet],
   ])('%s', async ([, repoAt]) => {
     expect(await diff(repoAt('v1'), repoAt('v1'))).toMatchObject({ code: 0, complete: true, kustomizations: [] });
     expect(await diff(repoAt('v1'), repoAt('v2'))).toMatchObject({

@@ -106,3 +106,10 @@ test('a variable that NEW uses and nothing sets is an error', async () => {
   const { code, output } = await diff(at('APP_VERSION'), at('APP_VERSON'), { postBuild });
   expect([code, output]).toEqual([2, expect.stringContaining('apps/all.yaml: the variable ${APP_VERSON} is not set')]);
 });
+
+test('a variable that OLD did not set either stops no comparison', FULL, async () => {
+  await files.publish(withoutColour('3.0.0'));
+  const at = (version) => [helmRelease('app', 'app', version, { values: { dashboard: '${datasource}' } })];
+  const { code } = await diff(at('1.0.0'), at('3.0.0'), { postBuild: { substitute: { A: 'b' } } });
+  expect(code).toBe(3);
+});

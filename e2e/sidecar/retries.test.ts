@@ -34,7 +34,9 @@ test('an app that sets a new field before the owner of the CRD is bumped goes on
   await world.ready('app');
   expect((await world.stored('Widget', 'own')).spec.colour).toBe('red');
   expect(await world.event('app', 'CRDReleaseRetried')).toContain('for lack of spec.colour of Widget');
-  expect((await world.events('app')).map(({ type, reason }) => `${type} ${reason}`)).toEqual(['Normal CRDReleaseRetried']);
+  expect((await world.events('app')).map(({ type, reason }) => `${type} ${reason}`)).toEqual([
+    'Normal CRDReleaseRetried',
+  ]);
   await until('the note to go', async () => !(await annotationsOf(world, 'app'))['flux-crds/state']);
 });
 
@@ -83,7 +85,10 @@ test('a release that goes on failing is retried once for each change of the CRD,
   const world = await setUp({ newSidecar: true });
   const { metadata } = await world.release('app', chart('app', '1.0.0', { templates: [NOTE] }));
   const error = `no matches for kind "Widget" in version "${world.group}/v1"`;
-  const status = { lastAttemptedGeneration: metadata.generation, conditions: [condition('False', 'InstallFailed', error)] };
+  const status = {
+    lastAttemptedGeneration: metadata.generation,
+    conditions: [condition('False', 'InstallFailed', error)],
+  };
   await world.kube.patch(`${world.releasePath('app')}/status`, { status });
   const retries = async () => (await world.events('app', 'CRDReleaseRetried')).length;
 

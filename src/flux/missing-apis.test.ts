@@ -14,7 +14,10 @@ test.for([
   [`[${unmapped('Widget')}, ${unmapped('Gadget')}]`, ['Widget', 'Gadget']],
   [unmapped('PodSecurityPolicy', 'policy/v1beta1'), []],
   [untyped(undeclared('.spec.colour')), ['Widget.spec.colour']],
-  [untyped(`errors:\n  ${undeclared('.spec.a')}\n  ${undeclared('.spec.b[0].c')}`), ['Widget.spec.a', 'Widget.spec.b[].c']],
+  [
+    untyped(`errors:\n  ${undeclared('.spec.a')}\n  ${undeclared('.spec.b[0].c')}`),
+    ['Widget.spec.a', 'Widget.spec.b[].c'],
+  ],
   [untyped(undeclared('.spec.ports[name="a]b",port=80].host')), ['Widget.spec.ports[].host']],
   [`${untyped(undeclared('.spec.a'))} && ${untyped(undeclared('.spec.b'))}`, ['Widget.spec.a', 'Widget.spec.b']],
   [`${untyped(undeclared('.spec.a'))}\n${untyped(undeclared('.spec.b'))}`, ['Widget.spec.a', 'Widget.spec.b']],

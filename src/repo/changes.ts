@@ -3,9 +3,12 @@ import { InputError, messageOf } from '../errors.ts';
 import { readProblemOf, readCheckout, type Checkout, type ReadProblem, type ReadOptions } from './checkout.ts';
 import { isCrd, isFluxObject, labelOf, ObjectIndex, type RepoObject } from './objects.ts';
 import { changedKustomizations, type ChangedKustomization } from './kustomization-changes.ts';
+import { syncsInFiles } from './operator/flux-instance.ts';
+import { TemplateEvaluator } from './operator/templates.ts';
 import { pruningBetween } from './pruning.ts';
 import { releasesOf, type ReleaseInputs, type RepoRelease } from './releases.ts';
 import { Remotes, type Remote } from './remote/remotes.ts';
+import { defaultPath, pathBeforeMove } from './root.ts';
 import { checkSourceFolders, Sources } from './sources.ts';
 import { fromFolder, listCheckout, Tree } from './tree.ts';
 import { changedUnreadParts, neededRemotes, withPartlyRead } from './unread-parts.ts';
@@ -32,16 +35,6 @@ export interface Changes {
   readonly objectIndex: ObjectIndex;
   /** What could not be read, apart from the changed releases. A problem is an error only if NEW introduces it. */
   readonly problems: readonly ReadProblem[];
-}
-
-/** Guesses `--path`: the folder of the only cluster in `clusters/`, or else the root. */
-function defaultPath(tree: Tree): string {
-  const paths = tree.list('clusters');
-  if (paths.length === 0 || tree.files.has('kustomization.yaml')) return '';
-  if (paths.some((path) => /\.ya?ml$/.test(path)) || tree.isFolder('clusters/flux-system')) return 'clusters';
-  const folders = paths.filter((path) => tree.isFolder(path));
-  if (folders.length > 1) throw new InputError(`name one cluster with --path: ${folders.slice(0, 10).join(', ')}`);
-  return folders[0] ?? '';
 }
 
 const emptyCheckout = (problems: readonly ReadProblem[], remotes: Remotes): Checkout => ({
@@ -130,21 +123,29 @@ async function compare(oldCheckout: Checkout, newCheckout: Checkout): Promise<{ 
 /** Reads two checkouts with the remote sources that differ between them, and finds the changes. No chart is pulled. */
 export async function changesBetween(
   [oldRoot, newRoot]: readonly [string, string],
-  settings: Omit<ReadOptions, 'path' | 'remotes'> & { readonly path?: string },
+  settings: Omit<ReadOptions, 'path' | 'remotes' | 'syncs' | 'evaluator'> & {
+    readonly path?: string;
+    readonly helmBinary: string;
+  },
 ): Promise<Changes> {
   const oldTree = listCheckout(oldRoot);
   const newTree = listCheckout(newRoot);
   const givenPath = settings.path && isAbsolute(settings.path) ? relative(newRoot, settings.path) : settings.path;
-  const path = givenPath === undefined ? defaultPath(newTree) : fromFolder('', givenPath || '.');
+  const oldSyncs = syncsInFiles(oldTree);
+  const syncs = syncsInFiles(newTree);
+  const path = givenPath === undefined ? defaultPath(newTree, syncs) : fromFolder('', givenPath || '.');
   if (!newTree.isFolder(path)) throw new InputError(`--path: in ${newRoot}, ${newTree.missing(path).message}`);
   checkSourceFolders(settings.sources, newTree);
   const remotes = new Remotes(settings.builder.scratch);
-  const options = { ...settings, path, remotes };
+  const evaluator = new TemplateEvaluator(settings.helmBinary, settings.builder.scratch);
+  const options = { ...settings, path, syncs, remotes, evaluator };
+  // A change may move the cluster's folder, and its FluxInstance then tells from where.
+  const oldPath = pathBeforeMove(path, syncs, oldSyncs) ?? path;
   const readBoth = (): Promise<[Checkout, Checkout]> =>
     Promise.all([
       // OLD may lack the cluster's folder or be unreadable, because a pull request may add the cluster or repair it.
-      oldTree.isFolder(path)
-        ? readCheckout(oldTree, options).catch((error: unknown) =>
+      oldTree.isFolder(oldPath)
+        ? readCheckout(oldTree, { ...options, path: oldPath, syncs: oldSyncs }).catch((error: unknown) =>
             emptyCheckout([readProblemOf(WHOLE_CHECKOUT, error)], remotes),
           )
         : emptyCheckout([], remotes),

@@ -1,9 +1,9 @@
-import { posix } from 'node:path';
 import { mebibytes, meter, type Meter } from '../chart/limits.ts';
 import { CutShortError } from '../chart/render/process.ts';
-import { InputError, messageOf } from '../errors.ts';
-import { asObject, asString, digestOf, type JsonObject } from '../json.ts';
-import { parseBuiltObject, type KustomizeBuilder, type BuiltObject } from './build.ts';
+import { InputError } from '../errors.ts';
+import { asString, digestOf, type JsonObject } from '../json.ts';
+import { afterBuild } from './after-build.ts';
+import type { KustomizeBuilder } from './build.ts';
 import { SECRET_MAKERS } from './config-data.ts';
 import { MAX_CHECKOUT_BYTES, MAX_KUSTOMIZATIONS, MAX_NESTING } from './limits.ts';
 import {
@@ -15,18 +15,22 @@ import {
   repoObject,
   type RepoObject,
 } from './objects.ts';
+import { syncManifests, syncsIn, type Sync } from './operator/flux-instance.ts';
+import { expandResourceSet } from './operator/resource-set.ts';
+import type { TemplateEvaluator } from './operator/templates.ts';
 import { postBuildOf } from './post-build.ts';
 import { readProblemOf, type ReadProblem } from './problems.ts';
 import type { Remotes } from './remote/remotes.ts';
+import { findRootKustomization, findRootSync } from './root.ts';
 import { Sources } from './sources.ts';
 import { Stager, type StagedFolder } from './staging.ts';
-import { substitute, type Variables } from './substitute.ts';
+import { unsetVariableError } from './substitute.ts';
 import { fromRoot, GapError, type Tree } from './tree.ts';
 import { UnknowableError, unknownVariablesIn } from './unknown.ts';
-import { missingBasesOf, unbuiltPart, type Progress, type UnreadPart } from './unread-parts.ts';
+import { missingBasesOf, unbuiltPart, unexpandedPart, type Progress, type UnreadPart } from './unread-parts.ts';
 
 // Reads a checkout of a Flux repo into the objects that kustomize-controller would apply, by building the cluster's
-// folder and then every Kustomization that turns up.
+// folder and then every Kustomization and ResourceSet that turns up.
 
 export { readProblemOf, type ReadProblem };
 
@@ -35,9 +39,9 @@ export interface Checkout {
   readonly objectIndex: ObjectIndex;
   readonly sources: Sources;
   readonly problems: readonly ReadProblem[];
-  /** The labels of the Kustomizations that could not be built, and whose objects are therefore missing. */
+  /** The labels of the Kustomizations and ResourceSets that could not be built, and whose objects are therefore missing. */
   readonly unread: ReadonlySet<string>;
-  /** Those Kustomizations, and the remote bases that others were built without. */
+  /** The same parts, and the remote bases that others were built without. */
   readonly unreadParts: readonly UnreadPart[];
 }
 
@@ -50,39 +54,15 @@ export interface ReadOptions {
   readonly variables: ReadonlyMap<string, string>;
   /** No source of a Kustomization is fetched, from `--offline`. */
   readonly offline?: boolean;
+  /** What the FluxInstances in the checkout's files sync. */
+  readonly syncs: readonly Sync[];
   readonly builder: KustomizeBuilder;
+  readonly evaluator: TemplateEvaluator;
   readonly remotes: Remotes;
 }
 
 /** A Kustomization may need a source or variables that a later one applies, so walks repeat until they agree. */
 const MAX_WALKS = 10;
-
-const SUBSTITUTE_KEY = 'kustomize.toolkit.fluxcd.io/substitute';
-
-/** Does what kustomize-controller does after a build: substitutes variables, and adds `commonMetadata`. */
-function afterBuild(
-  { text, body, file }: BuiltObject,
-  variables: Variables | undefined,
-  spec: JsonObject,
-): { body: JsonObject; bytes: number } {
-  const { labels, annotations } = asObject(body.metadata);
-  const isDisabled = [labels, annotations].some((map) => asObject(map)[SUBSTITUTE_KEY] === 'disabled');
-  let substituted = text;
-  try {
-    if (variables && !isDisabled) substituted = substitute(text, variables);
-  } catch (error) {
-    throw new InputError(`${file}: ${messageOf(error)}`);
-  }
-  const object = {
-    ...(substituted === text ? body : parseBuiltObject(substituted, `${file}, after substitution`).body),
-  };
-  const metadata = asObject(object.metadata);
-  const common = asObject(spec.commonMetadata);
-  const merged = (key: string): JsonObject => ({ [key]: { ...asObject(metadata[key]), ...asObject(common[key]) } });
-  object.metadata = { ...metadata, ...merged('annotations'), ...(common.labels ? merged('labels') : {}) };
-  delete object.sops;
-  return { body: object, bytes: substituted.length };
-}
 
 /** Stages the folder that a Kustomization with this `spec` builds from the files of its source. */
 type Stage = (source: Tree, spec: JsonObject) => StagedFolder;
@@ -101,7 +81,10 @@ function cachedStaging(remotes: Remotes): Stage {
   };
 }
 
-/** One walk through the Kustomizations. */
+const isResourceSet = (object: RepoObject): boolean => isFluxKind(object, 'ResourceSet');
+const appliesOthers = (object: RepoObject): boolean => isFluxKind(object, 'Kustomization') || isResourceSet(object);
+
+/** One walk through the Kustomizations and ResourceSets. */
 class KustomizationWalk implements Checkout {
   readonly objectIndex = new ObjectIndex();
   readonly problems: ReadProblem[] = [];
@@ -121,12 +104,15 @@ class KustomizationWalk implements Checkout {
     this.#known = known;
   }
 
-  async run(root: RepoObject): Promise<void> {
+  /** `madeByOperator` holds the root and its source, where a FluxInstance makes them. */
+  async run(root: RepoObject, madeByOperator: readonly RepoObject[]): Promise<void> {
+    for (const object of madeByOperator) this.objectIndex.add(object);
     const seen = new Set([labelOf(root)]);
     for (let level = [root]; level.length > 0;) {
-      const objects = (await Promise.all(level.map((kustomization) => this.#objectsOf(kustomization)))).flat();
+      const applied = level.map((parent) => (isResourceSet(parent) ? this.#expand(parent) : this.#build(parent)));
+      const objects = (await Promise.all(applied)).flat();
       for (const object of objects) this.objectIndex.add(object);
-      const children = objects.filter((object) => isFluxKind(object, 'Kustomization') && !seen.has(labelOf(object)));
+      const children = objects.filter((object) => appliesOthers(object) && !seen.has(labelOf(object)));
       level = [...new Map(children.map((child) => [labelOf(child), child])).values()];
       for (const child of level) seen.add(labelOf(child));
       if (seen.size > MAX_KUSTOMIZATIONS) throw new InputError(`it has more than ${MAX_KUSTOMIZATIONS} Kustomizations`);
@@ -135,7 +121,7 @@ class KustomizationWalk implements Checkout {
   }
 
   /** Returns the objects that a Kustomization applies. A root without a name stands for the cluster's folder. */
-  async #objectsOf(kustomization: RepoObject): Promise<RepoObject[]> {
+  async #build(kustomization: RepoObject): Promise<RepoObject[]> {
     const { spec, appliedThrough } = kustomization;
     const { builder } = this.#options;
     const subject = kustomization.name ? labelOf(kustomization) : `the folder ${this.#options.path || '.'}`;
@@ -159,12 +145,10 @@ class KustomizationWalk implements Checkout {
       for (const reason of unknownReasons) this.problems.push(readProblemOf(subject, new UnknowableError(reason)));
       return built.map((item) => {
         builder.checkDeadline();
-        const { body, bytes } = afterBuild(item, variables, spec);
-        this.#countBytes(bytes, item.file);
-        const object = repoObject(body, item.file, [...appliedThrough, subject]);
-        const meant = misspeltKindOf(object);
-        if (meant) throw new InputError(`${item.file}: kind ${object.kind} must be spelled ${meant}`);
-        return object;
+        const { body, bytes, unsetVariables } = afterBuild(item, variables, spec);
+        for (const name of unsetVariables)
+          this.problems.push(readProblemOf(subject, `${item.file}: ${unsetVariableError(name).message}`));
+        return this.#checked(repoObject(body, item.file, [...appliedThrough, subject]), bytes);
       });
     } catch (error) {
       this.#addUnreadParts([unbuiltPart(subject, progress, error)]);
@@ -173,33 +157,49 @@ class KustomizationWalk implements Checkout {
     }
   }
 
+  /** Returns the objects that a ResourceSet applies. */
+  async #expand(resourceSet: RepoObject): Promise<RepoObject[]> {
+    const { builder, evaluator } = this.#options;
+    try {
+      builder.checkDeadline();
+      if (resourceSet.appliedThrough.length > MAX_NESTING)
+        throw new InputError(`ResourceSets nest deeper than ${MAX_NESTING} levels`);
+      const objects = await expandResourceSet(resourceSet, this.#known, evaluator);
+      return objects.map((object) => this.#checked(object, JSON.stringify(object.body).length));
+    } catch (error) {
+      this.#addUnreadParts([unexpandedPart(resourceSet, this.#known, error)]);
+      this.unread.add(labelOf(resourceSet));
+      return [];
+    }
+  }
+
+  #checked(object: RepoObject, bytes: number): RepoObject {
+    this.#countBytes(bytes, object.file);
+    const meant = misspeltKindOf(object);
+    if (meant) throw new InputError(`${object.file}: kind ${object.kind} must be spelled ${meant}`);
+    return object;
+  }
+
   #addUnreadParts(parts: readonly UnreadPart[]): void {
     this.unreadParts.push(...parts);
     this.problems.push(...new Map(parts.map(({ problem }) => [problem.message, problem])).values());
   }
 }
 
-/** A digest of the objects that Kustomizations look up. Another walk can only find more if this digest has changed. */
+const LOOKED_UP_KINDS =
+  'ConfigMap Secret GitRepository OCIRepository Bucket ArtifactGenerator ResourceSetInputProvider'.split(' ');
+
+/** A digest of the objects that a walk looks up. Another walk can only find more if this digest has changed. */
 const digestOfLookups = (objectIndex: ObjectIndex): string =>
   digestOf([
-    ...['ConfigMap', 'Secret', 'GitRepository', 'OCIRepository', 'Bucket', 'ArtifactGenerator'].map((kind) =>
-      objectIndex.ofKind(kind).map(({ body }) => body),
-    ),
+    ...LOOKED_UP_KINDS.map((kind) => objectIndex.ofKind(kind).map(({ body }) => body)),
     SECRET_MAKERS.map(([kind, group]) => objectIndex.ofKind(kind, group).length),
   ]);
 
-/** Finds the Kustomization that applies the cluster's own folder, as the one that `flux bootstrap` writes does. */
-function findRootKustomization(objects: ObjectIndex, path: string, sources: Sources): RepoObject | undefined {
-  const kustomizations = objects.ofKind('Kustomization');
-  const bootstrapped = kustomizations.filter(({ spec }) => asObject(spec.sourceRef).name === 'flux-system');
-  const folderOf = (kustomization: RepoObject): string | undefined =>
-    sources.folderOf(readReference(kustomization, kustomization.spec.sourceRef));
-  const appliesPath = (kustomization: RepoObject): boolean =>
-    fromRoot(posix.join(folderOf(kustomization) ?? '', fromRoot(asString(kustomization.spec.path)))) === path;
-  // The root's source may have another name than flux-system. An empty path is no evidence of that, though, because
-  // many remote sources are applied from their top folder too.
-  const candidates = bootstrapped.length > 0 || path === '' ? bootstrapped : kustomizations;
-  return candidates.find(appliesPath);
+/** Builds the source and the Kustomization that the Flux Operator makes for a FluxInstance. */
+async function objectsOfSync(sync: Sync, stage: Stage, builder: KustomizeBuilder): Promise<RepoObject[]> {
+  const { tree, settings } = syncManifests(sync);
+  return (await builder.build(stage(tree, settings))).map(({ body }) => repoObject(body, sync.file, []));
 }
 
 /** Follows the Kustomizations from a cluster's folder, as kustomize-controller would. */
@@ -218,15 +218,18 @@ export async function readCheckout(tree: Tree, options: ReadOptions): Promise<Ch
   });
   for (const { body, file } of built) known.add(repoObject(body, file, []));
   // The walk starts from the root Kustomization if there is one, so that its patches and variables apply.
-  const root = findRootKustomization(known, path, sources);
+  const sync = findRootSync([...syncsIn(known.all()), ...options.syncs], path, sources);
+  const madeByOperator = sync ? await objectsOfSync(sync, stage, options.builder) : [];
+  for (const object of madeByOperator) known.add(object);
+  const root = madeByOperator.find(appliesOthers) ?? findRootKustomization(known, path, sources);
   if (root) sources.markAsCheckout(readReference(root, root.spec.sourceRef));
 
   for (let walks = 1, emptyWalks = 0; ; walks++) {
     const walk = new KustomizationWalk(options, sources, stage, known);
-    await walk.run(root ?? clusterFolder);
+    await walk.run(root ?? clusterFolder, madeByOperator);
     if (digestOfLookups(walk.objectIndex) === digestOfLookups(known)) return walk;
     // A root that fails on its own source or variables would fail again in every other walk.
-    if (walk.objectIndex.all().length === 0 && ++emptyWalks === 2) return walk;
+    if (walk.objectIndex.all().length === madeByOperator.length && ++emptyWalks === 2) return walk;
     if (walks === MAX_WALKS) throw new InputError("its Kustomizations keep changing each other's variables");
     known = walk.objectIndex;
   }

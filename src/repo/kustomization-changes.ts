@@ -1,5 +1,5 @@
 // Finds the Kustomizations whose own CRDs differ between two checkouts, or may differ where they could not be read.
-import { digestOf, sameJson } from '../json.ts';
+import { asObject, sameJson } from '../json.ts';
 import type { Checkout } from './checkout.ts';
 import { isCrd, isSkippedByFlux, labelOf, type RepoObject } from './objects.ts';
 import { changedUnreadParts } from './unread-parts.ts';
@@ -22,9 +22,6 @@ export interface ChangedKustomization {
 }
 
 type Found<T> = readonly [owner: string, item: T];
-
-/** The Flux Operator makes further objects from these, CRDs among them. */
-const OPERATOR_KINDS = ['ResourceSet', 'ResourceSetInputProvider', 'FluxInstance'];
 
 const ownerOf = ({ appliedThrough }: RepoObject): string => appliedThrough.at(-1) ?? '';
 
@@ -52,22 +49,17 @@ function changedCrds(
   });
 }
 
-/** The objects of the Flux Operator, each by a digest of its spec. */
-function operatorParts({ objectIndex }: Checkout): Map<string, Found<string>> {
-  const parts = new Map<string, Found<string>>();
-  for (const object of OPERATOR_KINDS.flatMap((kind) => objectIndex.ofKind(kind, 'fluxcd.controlplane.io'))) {
-    const label = labelOf(object);
-    parts.set(digestOf([label, object.spec]), [ownerOf(object), `${label} is not expanded`]);
-  }
-  return parts;
-}
-
-function changedOperatorParts(before: Checkout, after: Checkout): Found<string>[] {
-  const oldParts = operatorParts(before);
-  const newParts = operatorParts(after);
-  return [...newParts, ...oldParts].flatMap(([digest, part]) =>
-    oldParts.has(digest) && newParts.has(digest) ? [] : [part],
-  );
+/** The Flux Operator installs Flux's own CRDs from a distribution that is not fetched, and may be told to sync another repo. */
+function changedFluxInstances(before: Checkout, after: Checkout): Found<string>[] {
+  const settingsOf = ({ spec }: RepoObject): unknown[] => {
+    const { url, ref } = asObject(spec.sync);
+    return [asObject(spec.distribution).version, spec.components, url, ref];
+  };
+  return before.objectIndex.ofKind('FluxInstance').flatMap((instance): Found<string>[] => {
+    const successor = after.objectIndex.find(instance);
+    if (successor && sameJson(settingsOf(instance), settingsOf(successor))) return [];
+    return [[ownerOf(instance), `${labelOf(instance)} changes Flux's own CRDs or the source that it syncs`]];
+  });
 }
 
 export function changedKustomizations(
@@ -80,7 +72,7 @@ export function changedKustomizations(
     problem.subject,
     problem.message,
   ]);
-  const unread = Map.groupBy([...causes, ...changedOperatorParts(before, after)], ([owner]) => owner);
+  const unread = Map.groupBy([...causes, ...changedFluxInstances(before, after)], ([owner]) => owner);
   return [...new Set([...crds.keys(), ...unread.keys()])].sort().map((label) => ({
     label,
     crds: crds.get(label)?.map(([, crd]) => crd) ?? [],

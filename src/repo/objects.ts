@@ -28,6 +28,7 @@ export function repoObject(body: JsonObject, file: string, appliedThrough: reado
 export type ObjectReference = Pick<RepoObject, 'kind' | 'namespace' | 'name'>;
 
 const SOURCE_GROUP = 'source.toolkit.fluxcd.io';
+export const OPERATOR_GROUP = 'fluxcd.controlplane.io';
 const FLUX_GROUPS: Readonly<Record<string, string>> = {
   Kustomization: 'kustomize.toolkit.fluxcd.io',
   HelmRelease: 'helm.toolkit.fluxcd.io',
@@ -38,6 +39,9 @@ const FLUX_GROUPS: Readonly<Record<string, string>> = {
   HelmChart: SOURCE_GROUP,
   Bucket: SOURCE_GROUP,
   ExternalArtifact: SOURCE_GROUP,
+  FluxInstance: OPERATOR_GROUP,
+  ResourceSet: OPERATOR_GROUP,
+  ResourceSetInputProvider: OPERATOR_GROUP,
 };
 
 export const namespacedName = ({ namespace, name }: ObjectReference): string => `${namespace || 'default'}/${name}`;
@@ -67,16 +71,29 @@ export const misspeltKindOf = ({ group, kind }: RepoObject): string | undefined 
   );
 
 /** kustomize-controller applies no object that has one of these settings, as an annotation or a label. */
-export function isSkippedByFlux({ body }: RepoObject): boolean {
+export function isSkippedByFlux(object: RepoObject): boolean {
+  const { body } = object;
+  if (isFromResourceSet(object)) return false;
   return hasFluxSetting(body, 'ssa', 'ignore') || hasFluxSetting(body, 'reconcile', 'disabled');
 }
 
-/** Reads one of kustomize-controller's settings on an object, whose value may be in any letter case. */
-export function hasFluxSetting(body: JsonObject, name: string, value: string): boolean {
+/** Reads one of the Flux Operator's settings on an object. */
+export const hasOperatorSetting = (body: JsonObject, name: string, value: string): boolean =>
+  hasSetting(body, `${OPERATOR_GROUP}/${name}`, value);
+
+/** Reads one of kustomize-controller's settings on an object. */
+export const hasFluxSetting = (body: JsonObject, name: string, value: string): boolean =>
+  hasSetting(body, `kustomize.toolkit.fluxcd.io/${name}`, value);
+
+/** A setting is a label or an annotation, whose value may be in any letter case. */
+function hasSetting(body: JsonObject, key: string, value: string): boolean {
   const { labels, annotations } = asObject(body.metadata);
-  const key = `kustomize.toolkit.fluxcd.io/${name}`;
   return [labels, annotations].some((map) => asString(asObject(map)[key]).toLowerCase() === value);
 }
+
+/** Tells whether the Flux Operator applies an object, and not kustomize-controller. */
+export const isFromResourceSet = ({ appliedThrough }: RepoObject): boolean =>
+  appliedThrough.at(-1)?.startsWith('ResourceSet ') === true;
 
 /** The objects of one cluster, by kind and name. Of two objects with the same name, the one added later is kept. */
 export class ObjectIndex {

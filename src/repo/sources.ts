@@ -59,6 +59,8 @@ export class Sources {
   readonly #trees = new Map<string, Tree | InputError>();
   readonly #inputDigests = new WeakMap<Tree, string>();
 
+  #rootSource = BOOTSTRAP_SOURCE;
+
   /** `flags` holds the values of `--source`. */
   constructor(checkout: Tree, flags: readonly string[], remotes: Remotes) {
     this.#checkout = checkout;
@@ -74,6 +76,7 @@ export class Sources {
   /** Records that a source is the checkout, because Flux reads the cluster's own folder through it. */
   markAsCheckout(reference: ObjectReference): void {
     this.#folders.set(namespacedName(reference), this.folderOf(reference) ?? '');
+    if (this.folderOf(reference) === '') this.#rootSource = reference;
   }
 
   /** Returns the files that a GitRepository without settings would take from the checkout. */
@@ -158,11 +161,11 @@ export class Sources {
   #isBootstrapRepository(reference: ObjectReference, objectIndex: ObjectIndex): boolean {
     const source = objectIndex.find(reference);
     if (reference.kind !== 'GitRepository') return false;
-    const bootstrap = objectIndex.find(BOOTSTRAP_SOURCE);
+    const bootstrap = objectIndex.find(BOOTSTRAP_SOURCE) ?? objectIndex.find(this.#rootSource);
     if (!source || !bootstrap) return reference.name === BOOTSTRAP_SOURCE.name;
     return (
       normalizedUrl(source) === normalizedUrl(bootstrap) &&
-      sameJson(asObject(source.spec.ref), asObject(bootstrap.spec.ref))
+      sameJson(refOfGitRepository(source.spec.ref), refOfGitRepository(bootstrap.spec.ref))
     );
   }
 

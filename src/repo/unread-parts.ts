@@ -5,6 +5,7 @@ import { asArray, asObject, asString, digestOf, sameJson, type Json } from '../j
 import type { Checkout } from './checkout.ts';
 import { readConfigData } from './config-data.ts';
 import { labelOf, readReference, type ObjectIndex, type RepoObject } from './objects.ts';
+import { providersOf } from './operator/inputs.ts';
 import { readProblemOf, type ReadProblem } from './problems.ts';
 import type { RepoRelease } from './releases.ts';
 import type { Remote } from './remote/remotes.ts';
@@ -12,9 +13,9 @@ import { mayApplyKustomizations, type StagedFolder } from './staging.ts';
 import { fromRoot, GapError, type Gap, type Tree } from './tree.ts';
 import { UndefinedSourceError } from './unknown.ts';
 
-/** A Kustomization that could not be built, or a remote base that one was built without. */
+/** A Kustomization or a ResourceSet that could not be built, or a remote base that one was built without. */
 export interface UnreadPart {
-  /** The problem's subject is the label of the Kustomization. */
+  /** The problem's subject is the label of the Kustomization or the ResourceSet. */
   readonly problem: ReadProblem;
   /** A digest of all that the part is built from. Undefined if the part is not excused even while that stays the same. */
   readonly digest: string | undefined;
@@ -96,6 +97,19 @@ export function unbuiltPart(subject: string, progress: Progress, error: unknown)
   const files = staged?.name ?? source?.digestAt(fromRoot(asString(spec.path)));
   const inputs = [digestOfSettings(kustomization, known), [url, ref, bucketName, prefix], files];
   return { ...part, digest: digestOf([inputs, gaps.map((gap) => gap.digest)]) };
+}
+
+/** Returns the part for a ResourceSet that has failed with this error. Its providers were looked up in `known`. */
+export function unexpandedPart(resourceSet: RepoObject, known: ObjectIndex, error: unknown): UnreadPart {
+  const { spec, appliedThrough } = resourceSet;
+  const label = labelOf(resourceSet);
+  const part = { problem: readProblemOf(label, error), needs: needsOf(error, []) };
+  // A Kustomization for which the ResourceSet brings no source may build any folder of the checkout.
+  const text = JSON.stringify(spec);
+  const hidesOthers = text.includes('kustomize.toolkit.fluxcd.io/v') && !text.includes('source.toolkit.fluxcd.io/v');
+  if (hidesOthers || error instanceof CutShortError) return { ...part, digest: undefined };
+  const providers = providersOf(resourceSet, known).map((provider) => [provider.name, provider.spec]);
+  return { ...part, digest: digestOf([label, appliedThrough.slice(1), spec, providers]) };
 }
 
 /** Returns the labels of the sources, ConfigMaps and Secrets that an object reads. */

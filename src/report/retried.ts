@@ -7,5 +7,8 @@ const describe = ({ apiVersion, kind, field }: MissingApi): string =>
 
 export function retriedReport(missing: readonly MissingApi[]): Report {
   const names = listOf([...new Set(missing.map(describe))], 3);
-  return report('CRDReleaseRetried', `Helm failed for lack of ${names}, which the cluster now has. helm-controller is asked to try again.`);
+  return report(
+    'CRDReleaseRetried',
+    `Helm failed for lack of ${names}, which the cluster now has. helm-controller is asked to try again.`,
+  );
 }

@@ -54,7 +54,14 @@ async function diffCheckouts(pair: PathPair, flags: DiffFlags, scratch: string):
   process.env.HELM_PLUGINS = join(scratch, 'no-plugins');
   const builder = new KustomizeBuilder(flags.kustomizeBinary, scratch);
   const { path, source: sources = [], substitute, offline } = flags;
-  const changes = await changesBetween(pair, { path, sources, variables: new Map(substitute), offline, builder });
+  const changes = await changesBetween(pair, {
+    path,
+    sources,
+    variables: new Map(substitute),
+    offline,
+    builder,
+    helmBinary: flags.helmBinary,
+  });
   const notFollowed = changes.problems.map(({ subject, message, isError }) => ({
     subject: restoreVariables(subject),
     message: restoreVariables(message),

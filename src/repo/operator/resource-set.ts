@@ -2,6 +2,7 @@
 import { dump } from 'js-yaml';
 import { parseYamlMap, splitDocuments } from '../../chart/yaml.ts';
 import { asArray, asObject, asString, isObject, type Json, type JsonObject } from '../../json.ts';
+import { withCommonMetadata } from '../after-build.ts';
 import { labelOf, OPERATOR_GROUP, repoObject, type ObjectIndex, type RepoObject } from '../objects.ts';
 import { unknownPaths, UnknowableError, unknownVariablesIn } from '../unknown.ts';
 import { branchesOn } from './go-template.ts';
@@ -26,15 +27,6 @@ function objectsIn(text: string, file: string): JsonObject[] {
 }
 
 const annotationsOf = (body: JsonObject): JsonObject => asObject(asObject(body.metadata).annotations);
-
-function withCommonMetadata(body: JsonObject, commonMetadata: Json | undefined): JsonObject {
-  const metadata = asObject(body.metadata);
-  const merged = (key: string): JsonObject => ({
-    ...asObject(metadata[key]),
-    ...asObject(asObject(commonMetadata)[key]),
-  });
-  return { ...body, metadata: { ...metadata, labels: merged('labels'), annotations: merged('annotations') } };
-}
 
 /** A ConfigMap or Secret may take its data from another. If the checkout lacks that one, it lacks the copy too. */
 function withCopiedData(body: JsonObject, objectIndex: ObjectIndex): JsonObject[] {

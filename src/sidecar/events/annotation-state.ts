@@ -32,7 +32,15 @@ export function decode(text: string | null): AnnotationState {
   }
 }
 
-export function encode({ said, held, bypassed, owed, writing, migrating, retriedWith }: AnnotationState): string | null {
+export function encode({
+  said,
+  held,
+  bypassed,
+  owed,
+  writing,
+  migrating,
+  retriedWith,
+}: AnnotationState): string | null {
   const text = JSON.stringify({
     said: said.length > 0 ? [...new Set(said)].sort() : undefined,
     held: held || undefined,

@@ -88,7 +88,10 @@ export class AnnotationWriter {
       try {
         for (let conflicts = 0; encode(change(cached.state)) !== cached.stored; conflicts++) {
           const state = change(cached.state);
-          const annotations = { [STATE_ANNOTATION]: encode(state), ...(wake && wakeUpAnnotations(cached, options.reset)) };
+          const annotations = {
+            [STATE_ANNOTATION]: encode(state),
+            ...(wake && wakeUpAnnotations(cached, options.reset)),
+          };
           const resourceVersion = await this.#api
             .annotate(key, annotations, cached.resourceVersion)
             .catch((error: unknown) => {

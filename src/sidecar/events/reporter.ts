@@ -4,7 +4,13 @@ import type { HelmRelease } from '../../flux/types.ts';
 import { digestOf } from '../../json.ts';
 import type { Plan } from '../../plan/plan.ts';
 import type { Migration } from '../../plan/verdict.ts';
-import { MOST_STORED_IDS, withReports, unsentReports, type ReconcileReports, type AnnotationState } from './annotation-state.ts';
+import {
+  MOST_STORED_IDS,
+  withReports,
+  unsentReports,
+  type ReconcileReports,
+  type AnnotationState,
+} from './annotation-state.ts';
 import type { AnnotationWriter } from './annotation-writer.ts';
 import { migratedReport, addMigrationRecord } from '../../report/migrated.ts';
 import type { Report } from '../../report/report.ts';
