@@ -13,10 +13,11 @@ export interface ReleaseSides {
   readonly isUninstalled?: boolean;
 }
 
-/** The annotations that keep Helm and kustomize-controller from deleting a CRD. */
+/** The annotations that keep Helm, kustomize-controller and the Flux Operator from deleting a CRD. */
 export const PROTECTION = {
   helm: 'helm.sh/resource-policy: keep',
   kustomize: 'kustomize.toolkit.fluxcd.io/prune: disabled',
+  operator: 'fluxcd.controlplane.io/prune: disabled',
 } as const;
 
 /** Writes one note on all the CRDs that are deleted for one cause. The note ends with the protection to deploy first. */

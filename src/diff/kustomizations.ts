@@ -115,7 +115,11 @@ export function compareKustomization(
     notes: [
       ...notCompared.map(withoutCredentials),
       ...faults,
-      ...deletionNotes(deleted, 'pruning', PROTECTION.kustomize),
+      ...deletionNotes(
+        deleted,
+        'pruning',
+        label.startsWith('ResourceSet ') ? PROTECTION.operator : PROTECTION.kustomize,
+      ),
       ...leftBehind.map((name) => `${name} is no longer applied, and stays in the cluster`),
       ...checks.flatMap(({ notes }) => notes),
     ].map(restoreVariables),

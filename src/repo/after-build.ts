@@ -9,9 +9,13 @@ const SUBSTITUTE_KEY = 'kustomize.toolkit.fluxcd.io/substitute';
 export interface FinishedObject {
   readonly body: JsonObject;
   readonly bytes: number;
-  /** The variables that the object uses and nothing sets. They count as empty here, as they did before Flux 2.9. */
-  readonly unsetVariables: ReadonlySet<string>;
+  /** A message for each variable that the object uses and nothing sets. The object is read with that value unknown. */
+  readonly faults: readonly string[];
 }
+
+/** kustomize-controller fails on such a variable by default (StrictPostBuildSubstitutions). */
+const describeUnset = (name: string): string =>
+  `the variable \${${name}} is not set, which fails the build since Flux 2.9; set it, give it a default, or write $\${${name}} to keep it as text`;
 
 export function withCommonMetadata(body: JsonObject, commonMetadata: Json | undefined): JsonObject {
   const metadata = asObject(body.metadata);
@@ -29,14 +33,21 @@ export function afterBuild(
   const { labels, annotations } = asObject(body.metadata);
   const isDisabled = [labels, annotations].some((map) => asObject(map)[SUBSTITUTE_KEY] === 'disabled');
   const unsetVariables = new Set<string>();
+  const strictVariables: Variables = (name, hasDefault) => {
+    const value = variables?.(name, hasDefault);
+    if (value !== null || hasDefault) return value;
+    unsetVariables.add(name);
+    return undefined;
+  };
   let substituted = text;
   try {
-    if (variables && !isDisabled) substituted = substitute(text, variables, (name) => unsetVariables.add(name));
+    if (variables && !isDisabled) substituted = substitute(text, strictVariables);
   } catch (error) {
     throw new InputError(`${file}: ${messageOf(error)}`);
   }
   const parsed = substituted === text ? body : parseBuiltObject(substituted, `${file}, after substitution`).body;
   const object = withCommonMetadata(parsed, spec.commonMetadata);
   delete object.sops;
-  return { body: object, bytes: substituted.length, unsetVariables };
+  const faults = [...unsetVariables].map((name) => `${file}: ${describeUnset(name)}`);
+  return { body: object, bytes: substituted.length, faults };
 }

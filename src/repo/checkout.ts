@@ -24,7 +24,6 @@ import type { Remotes } from './remote/remotes.ts';
 import { findRootKustomization, findRootSync } from './root.ts';
 import { Sources } from './sources.ts';
 import { Stager, type StagedFolder } from './staging.ts';
-import { unsetVariableError } from './substitute.ts';
 import { fromRoot, GapError, type Tree } from './tree.ts';
 import { UnknowableError, unknownVariablesIn } from './unknown.ts';
 import { missingBasesOf, unbuiltPart, unexpandedPart, type Progress, type UnreadPart } from './unread-parts.ts';
@@ -145,9 +144,8 @@ class KustomizationWalk implements Checkout {
       for (const reason of unknownReasons) this.problems.push(readProblemOf(subject, new UnknowableError(reason)));
       return built.map((item) => {
         builder.checkDeadline();
-        const { body, bytes, unsetVariables } = afterBuild(item, variables, spec);
-        for (const name of unsetVariables)
-          this.problems.push(readProblemOf(subject, `${item.file}: ${unsetVariableError(name).message}`));
+        const { body, bytes, faults } = afterBuild(item, variables, spec);
+        this.problems.push(...faults.map((fault) => readProblemOf(subject, fault)));
         return this.#checked(repoObject(body, item.file, [...appliedThrough, subject]), bytes);
       });
     } catch (error) {

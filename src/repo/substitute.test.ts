@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { run } from '../../testing/process.ts';
+import { afterBuild } from './after-build.ts';
 import { substitute } from './substitute.ts';
 import { restoreVariables } from './unknown.ts';
 
@@ -12,9 +13,7 @@ test('substitutes as flux envsubst does', async () => {
     \${V#v} \${V#*.} \${V##*.} \${V%.*} \${V%%.*} \${V%%-*} \${V#x} \${V/./_} \${V//./_} \${V//./} \${V/#v/w} \${V/%1/2}
     \${PATHS//\\//-} \${PATHS#*/} \${PATHS##*/} \${PATHS%/*} \${PATHS#*} \${PATHS##*} \${NONE:={"a":1}} é`;
   const { stdout, stderr } = await run('flux', ['envsubst'], { input: text, env });
-  const unset = [];
-  expect([substitute(text, variables, (name) => unset.push(name)), '']).toEqual([stdout.trimEnd(), stderr]);
-  expect(unset).toEqual(['NONE']);
+  expect([substitute(text, variables), '']).toEqual([stdout.trimEnd(), stderr]);
 });
 
 test.for(['${', '${}', '${a b}', '${a.b}', '${V', '${V:=x', '${V-x}', '${V/x}', '${A:='.repeat(100_000)])(
@@ -26,11 +25,14 @@ test.for(['${HIDDEN}', '${HIDDEN:=1.0}', '${HIDDEN^^}', '${NONE:=${HIDDEN}}'])('
   expect(restoreVariables(substitute(text, variables))).toBe('${HIDDEN}');
 });
 
+const faultsOf = (text) => afterBuild({ text: `key: x${text}`, body: {}, file: 'a.yaml' }, variables, {}).faults;
+
 test.for(['${NONE}', '${#NONE}', '${NONE^^}', '${NONE:1}', '${NONE/a/b}', '${NONE%x}', '${V:=${NONE}}'])(
   '%s is refused, because the variable is not set',
-  (text) => expect(() => substitute(text, variables)).toThrow('the variable ${NONE} is not set'),
+  (text) => expect(faultsOf(text)).toEqual([expect.stringContaining('a.yaml: the variable ${NONE} is not set')]),
 );
 
 test('a variable that is empty, escaped or has a default need not be set', () => {
-  expect(substitute('${EMPTY}$${NONE} $NONE ${NONE:=}${NONE:-a}${NONE=b}', variables)).toBe('${NONE} $NONE ab');
+  const text = '${EMPTY}$${NONE} $NONE ${NONE:=}${NONE:-a}${NONE=b}';
+  expect([substitute(text, variables), faultsOf(text)]).toEqual(['${NONE} $NONE ab', []]);
 });

@@ -11,16 +11,6 @@ import { isUnknown, placeholderFor } from './unknown.ts';
  */
 export type Variables = (name: string, hasDefault?: boolean) => string | null | undefined;
 
-/** Since Flux 2.9, kustomize-controller fails with this error by default (StrictPostBuildSubstitutions). */
-export const unsetVariableError = (name: string): InputError =>
-  new InputError(
-    `the variable \${${name}} is not set, which fails the build since Flux 2.9; set it, give it a default, or write $\${${name}} to keep it as text`,
-  );
-
-function refuseUnset(name: string): never {
-  throw unsetVariableError(name);
-}
-
 const DEFAULT_OPERATOR = /^:?[-=?+]$/;
 
 /** Matches what follows `${`: an optional `#` that asks for the length, the variable's name, and the operator. */
@@ -82,11 +72,8 @@ function argumentSeparator(operator: string): string {
   return operator.startsWith('/') ? '/' : '';
 }
 
-/**
- * Replaces each `${...}` in a text. A variable whose value cannot be known becomes a placeholder. `onUnset` is called for
- * a variable that is not set and has no default. If it returns, the variable is empty, as it was before Flux 2.9.
- */
-export function substitute(text: string, variables: Variables, onUnset: (name: string) => void = refuseUnset): string {
+/** Replaces each `${...}` in a text. A variable whose value cannot be known becomes a placeholder. */
+export function substitute(text: string, variables: Variables): string {
   let position = 0;
   const fail = (): never => {
     throw new InputError('a ${...} is no valid substitution; write $${...} to keep it as text');
@@ -132,9 +119,7 @@ export function substitute(text: string, variables: Variables, onUnset: (name: s
     position += head.length;
     const args = readArguments(operator, depth);
     if (text[position++] !== '}') fail();
-    const hasDefault = DEFAULT_OPERATOR.test(operator);
-    const found = variables(name, hasDefault);
-    if (found === null && !hasDefault) onUnset(name);
+    const found = variables(name, DEFAULT_OPERATOR.test(operator));
     const value = found === null ? '' : found;
     if (value === undefined || (operator !== '' && isUnknown(value))) return placeholderFor(name.replace(/\W/g, '_'));
     if (operator === '//' && value.length * (args[1]?.length ?? 0) > MAX_MANIFEST_BYTES) fail();

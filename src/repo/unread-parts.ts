@@ -139,7 +139,7 @@ function changedValues(before: ObjectIndex, after: ObjectIndex): RepoObject[] {
     .filter((object) => valuesIn(before, object) !== valuesIn(after, object));
 }
 
-/** A source or values that change although nothing known reads them may well be read by an object in a remote. */
+/** A source or values that change although nothing known reads them may well be read by an object that was not read. */
 function changesUnusedInput(before: ObjectIndex, after: ObjectIndex): boolean {
   const changed = [...changedSources(before, after), ...changedValues(before, after)];
   const used = new Set(changed.length > 0 ? after.all().flatMap(inputsOf) : []);
@@ -150,9 +150,11 @@ function changesUnusedInput(before: ObjectIndex, after: ObjectIndex): boolean {
 export function changedUnreadParts(before: Checkout, after: Checkout): UnreadPart[] {
   const digestsOf = ({ unreadParts }: Checkout): Set<unknown> => new Set(unreadParts.map(({ digest }) => digest));
   const unchanged = digestsOf(before).intersection(digestsOf(after));
-  const needsAllRemotes = unchanged.size > 0 && changesUnusedInput(before.objectIndex, after.objectIndex);
+  const hasUnknownReader = unchanged.size > 0 && changesUnusedInput(before.objectIndex, after.objectIndex);
+  const mayBeReader = ({ needs, problem }: UnreadPart): boolean =>
+    needs.remotes.length > 0 || problem.subject.startsWith('ResourceSet ');
   return [...after.unreadParts, ...before.unreadParts].filter(
-    ({ digest, needs }) => !digest || !unchanged.has(digest) || (needsAllRemotes && needs.remotes.length > 0),
+    (part) => !part.digest || !unchanged.has(part.digest) || (hasUnknownReader && mayBeReader(part)),
   );
 }
 
