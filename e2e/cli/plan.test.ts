@@ -47,6 +47,7 @@ test('plan shows each verdict, exits by the gravest, and writes nothing', async 
     stdout
       .replaceAll(group, 'g')
       .replaceAll(namespace, 'ns')
+      .replace(/\n {4}/g, ' ')
       .replace(/ +/g, ' ')
       .replace(/ Ways out.*/, ''),
   ).toBe(`\
@@ -95,7 +96,9 @@ test('the role in config/rbac is enough for a pull-request check, and a check th
   const folder = world.folderOf(chart('app', '1.0.0', { templates: [world.crd('Widget')] }));
   const kubeconfig = world.kubeconfig({ token: await world.token('ci') });
   const plan = () => cli(['plan', folder, '--templates', '--skip-dry-run', `--kubeconfig=${kubeconfig}`]);
-  await until('the refusal', async () => /check cannot run.*the verb list on widgets/.test((await plan()).stdout));
+  await until('the refusal', async () =>
+    /check cannot run.*the verb list on widgets/.test((await plan()).stdout.replaceAll('\n    ', ' ')),
+  );
   await world.grant('ci', [...rules, rule(world.group, ['*'], ['list'])]);
   await until('the pass', async () => (await plan()).code === 1);
 });

@@ -39,9 +39,10 @@ export const output = (...formats: string[]): Option =>
   new Option('-o, --output <format>', 'the output format').choices(formats).default('table');
 
 export const kustomizeBinary = (): Option =>
-  new Option('--kustomize-binary <path>', 'the program that runs post-renderers over templated CRDs').default(
-    'kustomize',
-  );
+  new Option(
+    '--kustomize-binary <path>',
+    'the kustomize program, which runs post-renderers and builds folders',
+  ).default('kustomize');
 
 export function withChartOptions(command: Command): Command {
   return command

@@ -27,7 +27,7 @@ const ConfigData = z.object({ data: StringMap, stringData: StringMap });
 
 const sameNamespace = (a: string | undefined, b: string | undefined): boolean => !a || !b || a === b;
 
-function findObject(
+export function findObject(
   objects: readonly FileObject[],
   kind: string,
   name: string,
@@ -95,9 +95,9 @@ function variablesIn(node: Json | undefined, path: readonly string[] = []): stri
 }
 
 /** Warns of what Flux would add to the values, and the file does not show. */
-export function incompleteValuesWarnings({ spec }: HelmRelease, values: JsonObject): string[] {
+export function incompleteValuesWarnings({ spec }: HelmRelease, values: JsonObject, hasValuesFiles: boolean): string[] {
   const variables = variablesIn(values);
-  const files = spec.chart?.spec.valuesFiles ?? [];
+  const files = hasValuesFiles ? [] : (spec.chart?.spec.valuesFiles ?? []);
   const more = variables.length > 3 ? ` and ${variables.length - 3} more` : '';
   return [
     variables.length > 0 &&

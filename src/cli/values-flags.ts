@@ -16,7 +16,7 @@ export interface ValuesFlags {
   readonly set?: readonly string[];
 }
 
-interface MergeOptions {
+export interface MergeOptions {
   /** The values that the files are merged over. */
   readonly base?: JsonObject;
   /** Looks up an object of `valuesFrom` that the files lack. */
@@ -24,12 +24,16 @@ interface MergeOptions {
   /** The HelmRelease's namespace, which its file may not state. */
   readonly namespace?: string;
   readonly settings?: ValuesSettings;
+  /** The chart comes from the release's source, so its `valuesFiles` are merged into it already. */
+  readonly hasValuesFiles?: boolean;
 }
 
 /** What the user has passed with `-f` and `--set`. */
 export interface UserValues {
   /** The HelmRelease, if one of the files has one. */
   readonly release?: HelmRelease;
+  /** The Kubernetes objects in the files that bear on a release: HelmReleases, their sources and their values. */
+  readonly objects: readonly FileObject[];
   /** Merges each file in order, and then `--set`. */
   values(options?: MergeOptions): Promise<JsonObject>;
 }
@@ -41,7 +45,7 @@ interface ValuesFile {
   readonly objects: readonly FileObject[];
 }
 
-const KINDS = ['HelmRelease', 'ConfigMap', 'Secret', 'OCIRepository', 'HelmChart'];
+const KINDS = ['HelmRelease', 'ConfigMap', 'Secret', 'OCIRepository', 'HelmChart', 'HelmRepository', 'GitRepository'];
 const HELM_GROUP = 'helm.toolkit.fluxcd.io/';
 
 /** Parses a file's HelmReleases and the objects that they may refer to. The rest of a `kustomize build` is skipped. */
@@ -86,9 +90,11 @@ const findWithoutCluster =
     return Promise.resolve(undefined);
   };
 
+/** `live` is the HelmRelease in the cluster. It stands in if the files have only its source, ConfigMaps or Secrets. */
 export async function readValuesFlags(
   { values: paths = [], set = [] }: ValuesFlags,
   selector: ReleaseSelector,
+  live?: HelmRelease,
 ): Promise<UserValues> {
   const files: ValuesFile[] = [];
   for (const file of paths) {
@@ -96,28 +102,32 @@ export async function readValuesFlags(
     files.push({ file, data, objects: objectsIn(data, file) });
   }
   const releaseIndex = files.findIndex(({ objects }) => objects.some(({ object }) => object.kind === 'HelmRelease'));
-  if (releaseIndex < 0)
-    return { values: ({ base = {} } = {}) => Promise.resolve(applySetFlags(mergeFiles(base, files), set)) };
+  const objects = files.flatMap((file) => file.objects);
+  const standIn = releaseIndex < 0 && objects.length > 0 ? live : undefined;
+  if (releaseIndex < 0 && !standIn)
+    return { objects, values: ({ base = {} } = {}) => Promise.resolve(applySetFlags(mergeFiles(base, files), set)) };
 
   const { findInFiles, incompleteValuesWarnings, selectRelease } = await import('./release-file.ts');
-  const objects = files.flatMap((file) => file.objects);
-  const release = selectRelease(objects, selector);
+  const release = standIn ?? selectRelease(objects, selector);
   const isPlain = (file: ValuesFile): boolean => file.objects.length === 0;
-  const filesBefore = files.slice(0, releaseIndex).filter(isPlain);
-  const filesAfter = files.slice(releaseIndex).filter(isPlain);
+  const position = standIn ? 0 : releaseIndex;
+  const filesBefore = files.slice(0, position).filter(isPlain);
+  const filesAfter = files.slice(position).filter(isPlain);
   return {
-    release,
+    release: standIn ? undefined : release,
+    objects,
     async values({
       base = {},
       find = findWithoutCluster(release),
       namespace = release.metadata.namespace,
       settings,
+      hasValuesFiles = false,
     } = {}) {
       const namespaced = { ...release, metadata: { ...release.metadata, namespace } };
       const releaseValues = await composeValues(namespaced, findInFiles(objects, namespaced, find), settings);
       const merged = mergeValues(mergeFiles(base, filesBefore), releaseValues);
       const values = applySetFlags(mergeFiles(merged, filesAfter), set);
-      incompleteValuesWarnings(release, values).forEach(warn);
+      incompleteValuesWarnings(release, values, hasValuesFiles).forEach(warn);
       return values;
     },
   };

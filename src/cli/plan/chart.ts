@@ -6,8 +6,9 @@ import { LOCAL_CLUSTER } from '../../flux/targets.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import type { ClusterChart } from '../../observe/cluster/charts.ts';
 import { NEXT_UPGRADE } from '../../plan/write-permission.ts';
+import { hasDeletion, type PlanOutput } from '../../report/leaving.ts';
 import { invalidOutcome } from '../../report/outcome.ts';
-import { planView, type PlanView } from '../../report/plan-view.ts';
+import { planView } from '../../report/plan-view.ts';
 import { chartFromArgument } from '../chart-flags.ts';
 import { matchesNamespace } from '../release-file.ts';
 import { warn } from '../terminal.ts';
@@ -44,7 +45,7 @@ async function releaseFor(
   return { release, asOwner: !adopted };
 }
 
-export async function planChart(context: PlanContext, path: string): Promise<PlanView> {
+export async function planChart(context: PlanContext, path: string): Promise<PlanOutput> {
   const { api, flags } = context;
   const loaded = await chartFromArgument(path, flags);
   const selector = { name: flags.releaseName, namespace: flags.namespace, chart: loaded.identity.name };
@@ -71,9 +72,12 @@ export async function planChart(context: PlanContext, path: string): Promise<Pla
     ? withReleaseName(afterApply(found, releaseInFile), flags.releaseName)
     : withNativeSkip(found);
   const values = releaseInFile ? await valuesFor(context, userValues, release) : earlyValues;
-  return planAndView(
+  const output = await planAndView(
     context,
     { ...chartWithoutRelease, release, values },
     { policy, situation: NEXT_UPGRADE, asOwner },
   );
+  if (!releaseInFile && hasDeletion(output))
+    warn(`the values of HelmRelease ${releaseKey(release)} were not used. To plan with them, add --release`);
+  return output;
 }

@@ -1,31 +1,77 @@
-// `flux-crds plan` prints what the sidecar would do to a chart's CRDs. chart.ts plans a chart that is given by itself,
-// and release.ts plans the HelmRelease that --release names.
+// `flux-crds plan` prints what would happen to a cluster's CRDs. chart.ts plans a chart that is given by itself,
+// release.ts plans a HelmRelease, and plain-crds.ts plans files and folders of CRDs.
+import { withoutCredentials } from '../../chart/pull.ts';
 import { InputError } from '../../errors.ts';
 import { FluxApi } from '../../flux/api.ts';
 import { Artifacts } from '../../flux/artifacts.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { connect } from '../../kube/connection.ts';
 import { Observer } from '../../observe/cluster/observer.ts';
+import type { PlanOutput } from '../../report/leaving.ts';
 import { managerSettings, settingsFromFlags } from '../cluster-flags.ts';
 import { EXIT } from '../exit-codes.ts';
 import { print } from '../terminal.ts';
 import { planChart } from './chart.ts';
-import type { PlanFlags } from './context.ts';
+import type { PlanContext, PlanFlags } from './context.ts';
+import { isManifestPath } from './crd-files.ts';
+import { planPlainCrds } from './plain-crds.ts';
 import { planRelease } from './release.ts';
 import { planText } from './view.ts';
 
-export async function plan(path: string | undefined, flags: PlanFlags): Promise<void> {
-  if (path === undefined && flags.release === undefined)
-    throw new InputError('name a chart, or a HelmRelease with --release');
+type Subject = 'chart' | 'release' | 'plain-crds';
+
+const FLAGS_FOR_CHARTS = {
+  release: '--release',
+  releaseName: '--release-name',
+  values: '--values',
+  set: '--set',
+  templates: '--templates',
+  chartVersion: '--chart-version',
+} as const;
+
+/** Tells what is to be planned, and refuses arguments and flags that do not go together. */
+function subjectOf(paths: readonly string[], flags: PlanFlags): Subject {
+  const [path] = paths;
+  if (path === undefined) {
+    if (flags.release !== undefined || flags.values !== undefined) return 'release';
+    throw new InputError('name a chart, files of CRDs, or a HelmRelease with --release or -f');
+  }
+  const chart = paths.find((candidate) => !isManifestPath(candidate));
+  if (chart === undefined) {
+    const [, flag] = Object.entries(FLAGS_FOR_CHARTS).find(([key]) => key in flags) ?? [];
+    if (flag)
+      throw new InputError(`${flag} is for a chart, and ${path} is none; the file of a HelmRelease goes after -f`);
+    return 'plain-crds';
+  }
+  if (paths.length > 1)
+    throw new InputError(
+      `${withoutCredentials(chart)} is not a file or folder of CRDs, and a chart must be given alone`,
+    );
+  if (flags.chartVersion !== undefined) throw new InputError('give either a chart or --chart-version');
+  return flags.release === undefined ? 'chart' : 'release';
+}
+
+function planSubject(subject: Subject, context: PlanContext, paths: readonly string[]): Promise<PlanOutput> {
+  switch (subject) {
+    case 'chart':
+      return planChart(context, paths[0] ?? '');
+    case 'release':
+      return planRelease(context, paths[0]);
+    case 'plain-crds':
+      return planPlainCrds(context, paths);
+  }
+}
+
+export async function plan(paths: readonly string[], flags: PlanFlags): Promise<void> {
+  const subject = subjectOf(paths, flags);
   const connection = connect(flags);
   const api = new FluxApi(new KubeClient(connection));
-  const settings = flags.release === undefined ? settingsFromFlags(flags) : await managerSettings(api, flags);
+  const settings = subject === 'release' ? await managerSettings(api, flags) : settingsFromFlags(flags);
   const observer = new Observer(api, settings, Artifacts.fromOutside(connection, flags.sourceAddr), flags);
   const context = { api, flags, settings, observer, namespace: flags.namespace || connection.namespace };
-  const view =
-    flags.release === undefined
-      ? await planChart(context, path ?? '')
-      : await planRelease(context, flags.release, path);
-  print(flags.output === 'json' ? JSON.stringify(view, null, 2).split('\n') : planText(view));
-  process.exitCode = EXIT[view.result];
+  const output = await planSubject(subject, context, paths);
+  const isProposal = paths.length > 0 || (flags.values ?? flags.set ?? flags.chartVersion) !== undefined;
+  const textOptions = { isProposal, isTerminal: process.stdout.isTTY };
+  print(flags.output === 'json' ? JSON.stringify(output, null, 2).split('\n') : planText(output, textOptions));
+  process.exitCode = EXIT[output.result];
 }

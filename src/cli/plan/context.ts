@@ -1,26 +1,31 @@
 // What `plan CHART` and `plan --release` share.
 import { dryRunMarks } from '../../apply/apply.ts';
-import type { ReleaseConfig } from '../../flux/annotations.ts';
+import { readConfig, type ReleaseConfig } from '../../flux/annotations.ts';
 import type { FluxApi } from '../../flux/api.ts';
 import type { ManagerSettings } from '../../flux/manager-settings.ts';
-import { releaseKey, withNativeSkip } from '../../flux/release.ts';
+import { withNativeSkip } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { findInCluster } from '../../flux/values.ts';
 import type { JsonObject } from '../../json.ts';
 import type { ClusterChart } from '../../observe/cluster/charts.ts';
 import type { Observer } from '../../observe/cluster/observer.ts';
 import type { ObserveOptions } from '../../observe/context.ts';
+import { helmWillAct } from '../../plan/intent.ts';
+import { worstResult } from '../../plan/result.ts';
+import { withLeavingCrds, type PlanOutput } from '../../report/leaving.ts';
 import { planOutcome } from '../../report/outcome.ts';
-import { planView, type PlanView } from '../../report/plan-view.ts';
+import { planView } from '../../report/plan-view.ts';
 import { grantFor } from '../../report/refusals.ts';
 import { exclusionFromFlags, type ChartFlags } from '../chart-flags.ts';
 import type { ClusterFlags } from '../cluster-flags.ts';
 import { matchesName } from '../release-file.ts';
 import { warn } from '../terminal.ts';
-import type { UserValues } from '../values-flags.ts';
+import type { MergeOptions, UserValues } from '../values-flags.ts';
+import { readLeavingCrds } from './leaving.ts';
 
 export interface PlanFlags extends ChartFlags, ClusterFlags {
   readonly release?: string;
+  readonly chartVersion?: string;
   readonly fluxNamespace: string;
   readonly kustomizeBinary: string;
   readonly sourceAddr?: string;
@@ -37,24 +42,35 @@ export interface PlanContext {
   readonly namespace: string;
 }
 
-/** Plans the chart. An incomplete plan has the result `error`, although the sidecar would let the release go on. */
+const UNKNOWN_DELETIONS = 'whether Helm deletes CRDs of this release, since the chart cannot be rendered';
+
+/**
+ * Plans the chart. An incomplete plan has the result `error`, although the sidecar would let the release go on. A
+ * release without a policy is planned as under CreateReplace, but only its own annotations can protect a CRD that
+ * leaves it.
+ */
 export async function planAndView(
   { observer, flags }: PlanContext,
   chart: ClusterChart & { config: ReleaseConfig },
   options: ObserveOptions,
-): Promise<PlanView> {
+): Promise<PlanOutput> {
   const collected = await observer.charts.collect(chart);
   const dryRun = flags.skipDryRun ? 'never' : 'always';
   const { plan, incomplete } = await observer.plan(chart, collected, { ...options, dryRun });
   if (plan.kind === 'steps' && !flags.skipDryRun) await dryRunMarks(plan.steps, chart.target.client);
   if (incomplete && plan.crds.some(({ owner }) => owner.kind === 'other'))
     warn("another release's chart cannot be read, so it counts as the owner of its CRDs even if it has dropped them");
-  const key = flags.release === undefined ? undefined : releaseKey(chart.release);
-  const view = planView(key, planOutcome(plan, chart.release, chart.config), plan);
+  const leaving = helmWillAct(plan.intent)
+    ? await readLeavingCrds(observer.charts, chart, collected, configFor(readConfig(chart.release), flags))
+    : undefined;
+  const outcome = planOutcome(plan, chart.release, chart.config);
+  const view = withLeavingCrds(planView(undefined, outcome, plan), leaving?.crds ?? []);
   const fault = plan.renderFailures[0]?.message ?? plan.crds.map(grantFor).find(Boolean);
   if (fault) warn(fault);
   const onlyWarns = chart.config.templates === 'check' && fault === plan.renderFailures[0]?.message;
-  return fault && !onlyWarns ? { ...view, result: 'error' } : view;
+  if (fault && !onlyWarns) return { ...view, result: 'error' };
+  if (!leaving?.isUnknown) return view;
+  return { ...view, result: worstResult([view.result, 'error']), unknown: [...view.unknown, UNKNOWN_DELETIONS] };
 }
 
 /** --templates and --exclude override the release's annotations. */
@@ -80,10 +96,10 @@ export const valuesFor = (
   { api, settings }: PlanContext,
   userValues: UserValues,
   release: HelmRelease,
-  base?: JsonObject,
+  options: Pick<MergeOptions, 'base' | 'hasValuesFiles'> = {},
 ): Promise<JsonObject> =>
   userValues.values({
-    base,
+    ...options,
     settings,
     namespace: release.metadata.namespace,
     find: findInCluster(api.client, release),

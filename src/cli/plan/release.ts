@@ -1,36 +1,46 @@
-// `flux-crds plan --release` plans a HelmRelease as the gate would now. If a values file has the HelmRelease too, the
-// plan is for the moment after that file is applied.
+// `flux-crds plan --release` plans a HelmRelease as the gate would now. If the files of -f have the HelmRelease or its
+// source too, the plan is for the moment after those files are applied. `plan -f FILE` takes the name from the file.
 import { InputError, messageOf, TransientError } from '../../errors.ts';
 import { readConfig } from '../../flux/annotations.ts';
-import { hasAttempted, isAtRest, type Waiting } from '../../flux/release.ts';
+import { hasAttempted, isAtRest, releaseKey, type Waiting } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { readValues } from '../../flux/values.ts';
 import { keyOf } from '../../kube/objects.ts';
 import type { ClusterChart } from '../../observe/cluster/charts.ts';
 import type { LoadedChart } from '../../observe/collector.ts';
 import { NEXT_UPGRADE, type Situation } from '../../plan/write-permission.ts';
+import { hasDeletion, type PlanOutput } from '../../report/leaving.ts';
 import { failureOutcome, invalidOutcome, waitingOutcome } from '../../report/outcome.ts';
-import { planView, type PlanView } from '../../report/plan-view.ts';
+import { planView } from '../../report/plan-view.ts';
 import { chartFromArgument } from '../chart-flags.ts';
 import { matchesNamespace } from '../release-file.ts';
 import { warn } from '../terminal.ts';
-import { readValuesFlags } from '../values-flags.ts';
+import { readValuesFlags, type UserValues } from '../values-flags.ts';
 import { afterApply, configFor, planAndView, valuesFor, withReleaseName, type PlanContext } from './context.ts';
+import { bareRelease } from './likely-release.ts';
+import { findNextChart, type NextChart } from './next-chart.ts';
 
-/** Reads the release's inputs. If `path` is given, the chart there replaces the release's own. */
+interface SelectedRelease {
+  /** The HelmRelease once the files are applied. */
+  readonly release: HelmRelease;
+  /** Undefined if only a file has the HelmRelease. */
+  readonly live: HelmRelease | undefined;
+  readonly userValues: UserValues;
+}
+
 async function releaseInputs(
-  context: PlanContext,
+  { api, settings, observer }: PlanContext,
   release: HelmRelease,
-  path: string | undefined,
+  next: NextChart,
 ): Promise<Pick<ClusterChart, keyof LoadedChart | 'values' | 'target'> | Waiting> {
-  const { api, settings, observer } = context;
-  if (path)
+  if ('loaded' in next)
     return {
-      ...(await chartFromArgument(path, context.flags)),
+      ...next.loaded,
       values: await readValues(api.client, release, settings),
       target: await observer.targets.of(release),
     };
-  const inputs = await observer.inputs.read(release);
+  const spec = { ...release.spec, chart: next.chart, chartRef: next.chartRef };
+  const inputs = await observer.inputs.read({ ...release, spec });
   if ('waiting' in inputs) return inputs;
   try {
     return { ...inputs, ...(await observer.charts.load(inputs)) };
@@ -51,11 +61,34 @@ function parseReleaseFlag(
   return { namespace, name };
 }
 
-/**
- * Names the chart that a release asks for. The cluster has an artifact only for the chart that the live release names.
- */
-function chartNamedBy({ spec: { chart, chartRef } }: HelmRelease): string {
-  return chart ? `${chart.spec.chart} ${chart.spec.version ?? '*'}` : `${chartRef?.kind ?? ''} ${chartRef?.name ?? ''}`;
+async function selectByFlag(context: PlanContext, releaseFlag: string): Promise<SelectedRelease> {
+  const selector = parseReleaseFlag(context, releaseFlag);
+  const key = keyOf(selector);
+  const live = await context.api.release(key);
+  if (!live) throw new InputError(`HelmRelease ${key} does not exist`);
+  const userValues = await readValuesFlags(context.flags, selector, live);
+  const file = userValues.release;
+  if (file && (file.metadata.name !== selector.name || !matchesNamespace(file, selector.namespace)))
+    throw new InputError(`--release is ${key}, and the file has HelmRelease ${keyOf(file.metadata)}`);
+  return { release: file ? afterApply(live, file) : live, live, userValues };
+}
+
+async function selectByFile({ api, flags, namespace }: PlanContext): Promise<SelectedRelease> {
+  const userValues = await readValuesFlags(flags, { name: flags.releaseName, namespace: flags.namespace });
+  const file = userValues.release;
+  if (!file) throw new InputError('-f has no HelmRelease, so name a chart, or a HelmRelease with --release');
+  if (!matchesNamespace(file, flags.namespace))
+    throw new InputError(`--namespace is ${namespace}, and the file has HelmRelease ${keyOf(file.metadata)}`);
+  const newRelease = bareRelease(file.metadata.namespace || namespace, file.metadata.name);
+  const live = await api.release(releaseKey(newRelease));
+  // A file often leaves its namespace to a kustomization. A plan for a new release would then miss what leaves the real
+  // one.
+  if (!live && !file.metadata.namespace && !flags.namespace)
+    throw new InputError(
+      `the file names no namespace, and HelmRelease ${releaseKey(newRelease)} does not exist; give the namespace with -n`,
+    );
+  if (!live) warn(`HelmRelease ${releaseKey(newRelease)} does not exist, so this is the plan for a new release`);
+  return { release: afterApply(live ?? newRelease, file), live, userValues };
 }
 
 /**
@@ -68,49 +101,40 @@ function situationAtGate({ release, identity }: ClusterChart, isEdited: boolean)
   return { trigger: 'gate', gated: true, attemptStatus: isReached ? 'reached' : 'behind' };
 }
 
-export async function planRelease(
-  context: PlanContext,
-  releaseFlag: string,
-  path: string | undefined,
-): Promise<PlanView> {
-  const { api, flags } = context;
-  const selector = parseReleaseFlag(context, releaseFlag);
-  const key = `${selector.namespace}/${selector.name}`;
-  const live = await api.release(key);
-  if (!live) throw new InputError(`HelmRelease ${key} does not exist`);
-  const userValues = await readValuesFlags(flags, selector);
-  const file = userValues.release;
-  if (file && (file.metadata.name !== selector.name || !matchesNamespace(file, selector.namespace)))
-    throw new InputError(`--release is ${key}, and the file has HelmRelease ${keyOf(file.metadata)}`);
-  if (file && !path && chartNamedBy(file) !== chartNamedBy(live))
-    throw new InputError(`the file names ${chartNamedBy(file)}, and the cluster ${chartNamedBy(live)}; pass the chart`);
-
-  const release = withReleaseName(file ? afterApply(live, file) : live, flags.releaseName);
+/** If `path` is given, the chart there replaces the release's own. */
+export async function planRelease(context: PlanContext, path: string | undefined): Promise<PlanOutput> {
+  const { flags } = context;
+  const selected = await (flags.release === undefined ? selectByFile(context) : selectByFlag(context, flags.release));
+  const { live, userValues } = selected;
+  const release = withReleaseName(selected.release, flags.releaseName);
+  const key = releaseKey(release);
   const ownConfig = readConfig(release);
   const { policy = 'CreateReplace' } = ownConfig;
-  if (ownConfig.policy === undefined && readConfig(live).policy === undefined)
-    warn(`HelmRelease ${key} has no crds.policy, so the sidecar leaves it alone. This is what CreateReplace would do`);
+  const losesPolicy = ownConfig.policy === undefined && live !== undefined && readConfig(live).policy !== undefined;
+  if (ownConfig.policy === undefined && !losesPolicy)
+    warn(
+      `HelmRelease ${key} has no crds.policy, so the sidecar leaves it alone. Deletions apart, this is what CreateReplace would do`,
+    );
   if (policy === 'invalid') return planView(key, invalidOutcome(ownConfig));
   const config = configFor(ownConfig, flags);
+  const mayChangeChart = !path && (flags.chartVersion !== undefined || userValues.objects.length > 0);
+  const fromSource = mayChangeChart ? await findNextChart(context, release, live, userValues.objects) : release.spec;
 
   try {
-    // The file's values replace the cluster's. The source stays that of the live release, because the file may name its
-    // own in a way that only kustomize resolves.
-    const { chart, chartRef } = live.spec;
-    const spec = { ...release.spec, chart, chartRef, ...(file && { values: {}, valuesFrom: [] }) };
-    const inputs = await releaseInputs(context, { ...release, spec }, path);
+    const next = path ? { loaded: await chartFromArgument(path, flags) } : fromSource;
+    // If the files have Kubernetes objects, `valuesFor` composes the release's values, since those objects may hold
+    // some.
+    const spec = { ...release.spec, ...(userValues.objects.length > 0 && { values: {}, valuesFrom: [] }) };
+    const inputs = await releaseInputs(context, { ...release, spec }, next);
     if ('waiting' in inputs) return planView(key, waitingOutcome(inputs, config));
-    const clusterChart = {
-      ...inputs,
-      release,
-      config,
-      values: await valuesFor(context, userValues, release, inputs.values),
-    };
+    const values = await valuesFor(context, userValues, release, { base: inputs.values, hasValuesFiles: !path });
+    const chart = { ...inputs, release, config, values };
     const isEdited = flags.values !== undefined || flags.set !== undefined || release !== live;
-    return await planAndView(context, clusterChart, {
-      policy,
-      situation: path ? NEXT_UPGRADE : situationAtGate(clusterChart, isEdited),
-    });
+    const situation = 'loaded' in next ? NEXT_UPGRADE : situationAtGate(chart, isEdited);
+    const output = await planAndView(context, chart, { policy, situation });
+    if (losesPolicy && hasDeletion(output))
+      warn('the file has no crds.policy. If a kustomization adds one, pass the output of kustomize build instead');
+    return { ...output, release: key };
   } catch (error) {
     const outcome = failureOutcome(error, config);
     if (outcome.kind !== 'hold') throw error;

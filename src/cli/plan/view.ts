@@ -1,44 +1,87 @@
-// Writes a plan for the terminal.
-import type { CrdView, PlanView } from '../../report/plan-view.ts';
+// Writes a plan for a terminal of 80 columns. A name or a path is never cut, so that it can be copied.
+import type { PlanOutput, PlanRow } from '../../report/leaving.ts';
 import { describeValidity } from '../../report/wording.ts';
-import { table } from '../terminal.ts';
 
+const WIDTH = 80;
+const GAP = '   ';
+const INDENT = '    ';
+const ACTION_WIDTH = 'unchanged'.length;
+/** The widest column of names that leaves room for the two other headings. */
+const MAX_NAME_WIDTH = WIDTH - ACTION_WIDTH - 'REASON'.length - 2 * GAP.length;
 const MAX_LINES_PER_LIST = 15;
 
-function detailLines({ name, added, removed, risks, atRisk, invalid }: CrdView): string[] {
-  const capped = (lines: string[]): string[] =>
-    lines.length > MAX_LINES_PER_LIST
-      ? [...lines.slice(0, MAX_LINES_PER_LIST), `  and ${lines.length - MAX_LINES_PER_LIST} more (-o json has all)`]
-      : lines;
+export interface TextOptions {
+  /** The plan is for a change that the cluster does not have yet. */
+  readonly isProposal: boolean;
+  /** What follows the table is wrapped only on a terminal, so that a script finds each message on one line. */
+  readonly isTerminal: boolean;
+}
+
+/** Breaks a text at its spaces, and indents each line after the first. The sign in front of a path stays with it. */
+function wrap(text: string): string[] {
+  const [first = '', ...words] = text.split(/(?<!^ *[-+~!]?) /);
+  const lines: string[] = [];
+  let line = first;
+  for (const word of words) {
+    const fits = line.length + 1 + word.length <= WIDTH;
+    if (!fits) lines.push(line);
+    line = fits ? `${line} ${word}` : INDENT + word;
+  }
+  return [...lines, line];
+}
+
+/** A reason that does not fit into its column goes below the row. So does the action of a very long name. */
+function tableLines(crds: readonly PlanRow[]): string[] {
+  const rows = [{ name: 'NAME', action: 'ACTION', reason: 'REASON' }, ...crds];
+  const nameWidth = Math.max(...rows.map(({ name }) => name.length).filter((length) => length <= MAX_NAME_WIDTH));
+  const actionWidth = Math.max(...rows.map(({ action }) => action.length));
+  return rows.flatMap(({ name, action, reason }) => {
+    const nameFits = name.length <= nameWidth;
+    const start = (nameFits ? name : '').padEnd(nameWidth) + GAP + action.padEnd(actionWidth) + GAP;
+    const rest = start.length + reason.length <= WIDTH ? [start + reason] : [start, ...wrap(INDENT + reason)];
+    return [...(nameFits ? [] : [name]), ...rest.map((line) => line.trimEnd())];
+  });
+}
+
+function detailLines({ name, added, removed, risks, atRisk, invalid }: PlanRow): string[] {
+  const list = (sign: string, items: readonly string[]): string[] => [
+    ...items.slice(0, MAX_LINES_PER_LIST).map((item) => `  ${sign} ${item}`),
+    ...(items.length > MAX_LINES_PER_LIST ? [`  and ${items.length - MAX_LINES_PER_LIST} more (-o json has all)`] : []),
+  ];
+  const inUse = atRisk
+    .filter(({ exemption }) => !exemption)
+    .map(({ path, count, objects }) => `${path} is in use by ${count}: ${objects.join(', ')}`);
   const lines = [
-    ...capped(added.map((path) => `  + ${path}`)),
-    ...capped(removed.map((path) => `  - ${path}`)),
-    ...capped(risks.map((risk) => `  ~ ${risk}`)),
-    ...capped(
-      atRisk
-        .filter(({ exemption }) => !exemption)
-        .map(({ path, count, objects }) => `  ! ${path} is in use by ${count}: ${objects.join(', ')}`),
-    ),
-    ...capped(describeValidity({ findings: invalid }).map((finding) => `  ! ${finding}`)),
+    ...list('+', added),
+    ...list('-', removed),
+    ...list('~', risks),
+    ...list('!', inUse),
+    ...list('!', describeValidity({ findings: invalid })),
   ];
   return lines.length > 0 ? ['', name, ...lines] : [];
 }
 
-export function planText({ release, crds, held, waiting, reports, unknown }: PlanView): string[] {
+function messagesOf({ release, crds, held, waiting, reports, unknown }: PlanOutput, isProposal: boolean): string[] {
   const subject = release ? `HelmRelease ${release}` : 'The release';
   const counts = [...Map.groupBy(crds, ({ action }) => action)]
     .map(([action, group]) => `${group.length} ${action}`)
     .sort();
-  const rows = crds.map(({ name, action, reason }) => [name, action, reason]);
-  const lines = [
-    ...(crds.length > 0 ? [...table([['NAME', 'ACTION', 'REASON'], ...rows]), ...crds.flatMap(detailLines), ''] : []),
+  return [
     ...reports
       .filter(({ message }) => message !== held && message !== waiting)
       .map(({ reason, message }) => `${reason}: ${message}`),
     ...(waiting === null ? [] : [`${subject} is waiting: ${waiting}`]),
-    ...(held === null ? [] : [`${subject} ${release ? 'is' : 'would be'} held: ${held}`]),
+    ...(held === null ? [] : [`${subject} ${isProposal ? 'would be' : 'is'} held: ${held}`]),
     ...(unknown.length > 0 ? [`Not known: ${unknown.join('; ')}.`] : []),
     ...(counts.length > 0 ? [`Plan: ${counts.join(', ')}.`] : []),
   ];
+}
+
+export function planText(output: PlanOutput, { isProposal, isTerminal }: TextOptions): string[] {
+  const { crds } = output;
+  const table = crds.length > 0 ? tableLines(crds) : [];
+  const details = crds.length > 0 ? [...crds.flatMap(detailLines), ''] : [];
+  const belowTable = [...details, ...messagesOf(output, isProposal)];
+  const lines = [...table, ...(isTerminal ? belowTable.flatMap(wrap) : belowTable)];
   return lines.length > 0 ? lines : ['The chart has no CRDs.'];
 }

@@ -1,0 +1,76 @@
+// Finds the chart that a release gets after an edit or with --chart-version. source-controller serves only the charts
+// that the cluster already asks for, so any other is pulled from the release's own source.
+import { InputError } from '../../errors.ts';
+import { plainIdentity } from '../../flux/release.ts';
+import type { HelmRelease } from '../../flux/types.ts';
+import { asObject, asString, sameJson, type JsonObject } from '../../json.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { discover } from '../../kube/discovery.ts';
+import { resourcePath } from '../../kube/objects.ts';
+import type { LoadedChart } from '../../observe/collector.ts';
+import { ChartFetcher } from '../../repo/fetch.ts';
+import { labelOf } from '../../repo/objects.ts';
+import { unlessForbidden } from '../cluster-flags.ts';
+import { findObject, type FileObject } from '../release-file.ts';
+import { chartSourceAt, readChartAddress, type ChartAddress, type FindSource } from './chart-address.ts';
+import type { PlanContext } from './context.ts';
+
+/** Either a chart at hand, or the HelmRelease's fields that lead to an artifact of source-controller. */
+export type NextChart = { readonly loaded: LoadedChart } | Pick<HelmRelease['spec'], 'chart' | 'chartRef'>;
+
+const SOURCE_GROUP = 'source.toolkit.fluxcd.io';
+
+async function clusterSources(client: KubeClient): Promise<FindSource> {
+  const served = (await discover(client)).filter(({ group }) => group === SOURCE_GROUP);
+  return async ({ kind, namespace, name }) => {
+    const api = served.find((resource) => resource.kind === kind);
+    const path = api && resourcePath(api.apiVersion, api.resource, namespace, name);
+    const source = path ? await client.find<JsonObject>(path).catch(unlessForbidden) : undefined;
+    return source && asObject(source.spec);
+  };
+}
+
+/** A URL with a post-build variable is taken from the cluster, where Flux has substituted the variable. */
+const withSourcesInFiles =
+  (objects: readonly FileObject[], fallback: FindSource): FindSource =>
+  async (reference) => {
+    const found = findObject(objects, reference.kind, reference.name, reference.namespace);
+    if (!found) return fallback(reference);
+    const spec = asObject(found.object.spec);
+    const liveUrl = asString(spec.url).includes('${') ? (await fallback(reference))?.url : undefined;
+    return liveUrl ? { ...spec, url: liveUrl } : spec;
+  };
+
+/** The source's Secret is never read, because an edited file could name any URL to send it to. */
+async function pull(address: ChartAddress, version: string | undefined, find: FindSource): Promise<LoadedChart> {
+  const { origin, chart } = await new ChartFetcher()
+    .fetch(chartSourceAt(address, version))
+    .catch(async (error: unknown) => {
+      if (!(error instanceof InputError)) throw error;
+      const { secretRef, certSecretRef } = (await find(address.source)) ?? {};
+      if (!secretRef && !certSecretRef) throw error;
+      throw new InputError(
+        `${error.message}. plan uses your own logins, not the Secret of ${labelOf(address.source)}: run helm repo add or helm registry login, or pass the chart`,
+      );
+    });
+  return { origin, chart, identity: plainIdentity(chart.metadata) };
+}
+
+/** `release` is the HelmRelease after the edit, and `live` is undefined if the cluster does not have it yet. */
+export async function findNextChart(
+  { api, flags: { chartVersion } }: PlanContext,
+  release: HelmRelease,
+  live: HelmRelease | undefined,
+  objectsInFiles: readonly FileObject[],
+): Promise<NextChart> {
+  const inCluster = await clusterSources(api.client);
+  const inFilesOrCluster = withSourcesInFiles(objectsInFiles, inCluster);
+  const address = await readChartAddress(release, inFilesOrCluster);
+  // The source of a `chartRef` has its artifact whether or not a release uses it. `spec.chart` has one only once
+  // applied.
+  const served = release.spec.chartRef ? release : live;
+  const isFound = address.chart !== undefined || address.location !== undefined;
+  if (served && isFound && chartVersion === undefined && sameJson(address, await readChartAddress(served, inCluster)))
+    return { chart: served.spec.chart, chartRef: served.spec.chartRef };
+  return { loaded: await pull(address, chartVersion, inFilesOrCluster) };
+}

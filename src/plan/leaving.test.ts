@@ -1,0 +1,45 @@
+import { expect, test } from 'vitest';
+import { parseExclusion } from '../chart/exclusion.ts';
+import { originLabels } from '../crd/marks.ts';
+import { leavingResultOf, protectionOf } from './leaving.ts';
+
+const RELEASE = { namespace: 'shop', name: 'app' };
+const policyIs = (value) => ({ annotations: { 'helm.sh/resource-policy': value } });
+
+test.for([
+  ['no policy', {}, undefined],
+  ['Skip', { policy: 'Skip' }, undefined],
+  ['Create', { policy: 'Create' }, 'sidecar'],
+  ['CreateReplace', { policy: 'CreateReplace' }, 'sidecar'],
+  ['a policy and an exclusion', { policy: 'CreateReplace', exclude: 'widgets.*' }, undefined],
+  [
+    'a policy and the labels of another release',
+    { policy: 'Create', live: { labels: originLabels({ ...RELEASE, name: 'b' }) } },
+    undefined,
+  ],
+  ['keep on the live CRD', { live: policyIs('keep') }, 'keep'],
+  ['Keep in capitals, which an upgrade does not know', { live: policyIs('Keep') }, undefined],
+  ["keep only in Helm's manifest", { inManifest: policyIs('keep') }, undefined],
+  ["an uninstall, and keep in Helm's manifest", { inManifest: policyIs('Keep'), byUninstall: true }, 'keep'],
+  [
+    'an uninstall, and keep only on the live CRD',
+    { live: policyIs('keep'), policy: 'Create', byUninstall: true },
+    undefined,
+  ],
+])('the protection of a CRD that leaves, with %s', ([, given, expected]) => {
+  const { policy, exclude = '', live, inManifest, byUninstall = false } = given;
+  const crd = {
+    live: { labels: originLabels(RELEASE), ...live },
+    inManifest: { name: 'widgets.example.com', ...inManifest },
+  };
+  expect(protectionOf(crd, RELEASE, { policy, exclusion: parseExclusion(exclude) }, byUninstall)).toBe(expected);
+});
+
+test.for([
+  ['stays', undefined, 'unchanged'],
+  ['is deleted without objects', { count: 0, objects: [] }, 'changes'],
+  ['is deleted with an object', { count: 1, objects: ['shop/first'] }, 'refused'],
+  ['is deleted, and cannot be listed', { failure: 'forbidden' }, 'refused'],
+])('the result for a CRD that %s', ([, objects, expected]) => {
+  expect(leavingResultOf({ objects })).toBe(expected);
+});

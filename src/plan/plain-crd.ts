@@ -1,0 +1,74 @@
+// Decides on a CRD that a Kustomization applies from a plain manifest. No sidecar guards such a CRD, so nothing is
+// widened, migrated or held: kustomize-controller applies the manifest as it is.
+import type { Comparison } from '../crd/compare.ts';
+import type { Marks } from '../crd/types.ts';
+import type { CrdFacts, ObjectLosses, Validity, VersionUser } from './facts.ts';
+import type { CrdAction } from './result.ts';
+import type { Refusal } from './verdict.ts';
+
+export interface PlainCrdFacts {
+  readonly name: string;
+  readonly exists: boolean;
+  /** From the live CRD to the manifest. */
+  readonly comparison: Comparison;
+  /** Each of these three is read only if the comparison calls for it. */
+  readonly objects?: ObjectLosses;
+  readonly validity?: Validity;
+  readonly usage?: CrdFacts['usage'];
+  /** Undefined if the dry run was skipped. */
+  readonly dryRun?: CrdFacts['dryRun'];
+}
+
+const SETTING = 'kustomize.toolkit.fluxcd.io/';
+
+const hasSetting = ({ labels, annotations }: Marks, name: string, value: string): boolean =>
+  [labels, annotations].some((marks) => marks?.[SETTING + name]?.toLowerCase() === value.toLowerCase());
+
+/** Returns the label or annotation that makes kustomize-controller pass the CRD over, if it has one. */
+export function settingThatSkips(manifest: Marks, live: Marks | undefined): string | undefined {
+  const carriers = live ? [manifest, live] : [manifest];
+  if (carriers.some((marks) => hasSetting(marks, 'reconcile', 'disabled'))) return `${SETTING}reconcile: disabled`;
+  if (carriers.some((marks) => hasSetting(marks, 'ssa', 'Ignore'))) return `${SETTING}ssa: Ignore`;
+  return live && hasSetting(manifest, 'ssa', 'IfNotPresent') ? `${SETTING}ssa: IfNotPresent` : undefined;
+}
+
+function lossRefusals({ objects, comparison }: PlainCrdFacts): Refusal[] {
+  if (!objects) return [];
+  if ('failure' in objects) return [{ kind: 'unchecked', message: objects.failure }];
+  const losses = objects.losses.flatMap((loss) => (loss.exemption ? [] : [{ kind: 'loss', loss } as const]));
+  return comparison.leavesNoneServed && objects.exist ? [{ kind: 'none-served' }, ...losses] : losses;
+}
+
+function userRefusal({ kind, version, name }: VersionUser): Refusal {
+  const names = name === undefined ? [] : [name];
+  return kind === 'HelmRelease'
+    ? { kind: 'version-in-use', version, releases: names }
+    : { kind: 'version-in-git', version, kustomizations: names, to: undefined, haveDependencies: false };
+}
+
+/** managedFields can name a version that is no longer served, as long as the CRD still lists it. */
+function usageRefusals({ usage, comparison: { retirement } }: PlainCrdFacts): Refusal[] {
+  if (!usage) return [];
+  if ('failure' in usage) return [{ kind: 'unchecked', message: usage.failure }];
+  const named = usage.named.filter(({ version }) => retirement?.removed.includes(version));
+  return [...usage.users.map(userRefusal), ...named.map((use) => ({ kind: 'field-owners', ...use }) as const)];
+}
+
+/**
+ * Lists why the manifest would be rejected or do harm. A removed stored version explains the API server's rejection.
+ */
+export function plainRefusalsOf(crd: PlainCrdFacts): Refusal[] {
+  const { comparison, dryRun } = crd;
+  const stored = comparison.storedVersionsRemoved.map((version) => ({ kind: 'stored-version', version }) as const);
+  const rejected: Refusal[] =
+    dryRun && 'rejection' in dryRun && stored.length === 0 ? [{ kind: 'rejected', message: dryRun.rejection }] : [];
+  return [...stored, ...rejected, ...lossRefusals(crd), ...usageRefusals(crd)];
+}
+
+export function plainActionOf(crd: PlainCrdFacts): CrdAction {
+  const { exists, comparison, dryRun } = crd;
+  if (plainRefusalsOf(crd).length > 0) return 'refused';
+  if (!exists) return 'create';
+  const changesSpec = dryRun && 'changesSpec' in dryRun ? dryRun.changesSpec : !comparison.same;
+  return changesSpec ? 'upgrade' : 'unchanged';
+}

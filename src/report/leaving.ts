@@ -1,0 +1,63 @@
+// Adds the CRDs that leave a release to the plan that `flux-crds plan` shows.
+import { leavingResultOf, type LeavingCrd } from '../plan/leaving.ts';
+import { worstResult } from '../plan/result.ts';
+import type { CrdView, PlanView } from './plan-view.ts';
+import { counted } from './wording.ts';
+
+/** One CRD in the output of `plan`. Only a CRD that leaves its release can have the action `delete`. */
+export interface PlanRow extends Omit<CrdView, 'action'> {
+  readonly action: CrdView['action'] | 'delete';
+}
+
+/** What `plan` prints, as a table or as JSON. */
+export interface PlanOutput extends Omit<PlanView, 'crds'> {
+  readonly crds: readonly PlanRow[];
+}
+
+export const hasDeletion = ({ crds }: PlanOutput): boolean => crds.some(({ action }) => action === 'delete');
+
+const STAYS_BECAUSE = {
+  keep: 'it has helm.sh/resource-policy: keep',
+  sidecar: 'the sidecar first gives it helm.sh/resource-policy: keep',
+};
+
+function reasonOf({ protection, objects, byUninstall }: LeavingCrd): string {
+  if (protection) return `it leaves the release and stays in the cluster, because ${STAYS_BECAUSE[protection]}`;
+  const cause = byUninstall ? 'the release is uninstalled first' : 'it leaves the release';
+  const remedy = byUninstall
+    ? 'To keep it, first deploy helm.sh/resource-policy: keep on it, as kustomize/keep-crds does'
+    : 'To keep it, first annotate the live CRD with helm.sh/resource-policy=keep';
+  if (objects && 'failure' in objects) return `${cause}, so Helm deletes it, and ${objects.failure}. ${remedy}`;
+  if (!objects?.count) return `${cause}, so Helm deletes it. It has no objects`;
+  return `${cause}, so Helm deletes it with ${counted(objects.count, 'object')}. ${remedy}`;
+}
+
+function viewOf(crd: LeavingCrd): PlanRow {
+  const { name, kind, protection, objects } = crd;
+  const isInUse = objects && 'count' in objects && objects.count > 0;
+  return {
+    name,
+    action: protection ? 'unchanged' : 'delete',
+    reason: reasonOf(crd),
+    templated: true,
+    added: [],
+    removed: [],
+    risks: [],
+    atRisk: isInUse ? [{ path: kind, count: objects.count, objects: objects.objects, exemption: null }] : [],
+    invalid: [],
+  };
+}
+
+/** A CRD that moves from templates/ to crds/ has a row already, which gives way only to a deletion. */
+export function withLeavingCrds(view: PlanView, leaving: readonly LeavingCrd[]): PlanOutput {
+  const rows = new Map<string, PlanRow>(view.crds.map((crd) => [crd.name, crd]));
+  for (const crd of leaving) {
+    const isPlanned = (rows.get(crd.name)?.action ?? 'skipped') !== 'skipped';
+    if (!isPlanned || !crd.protection) rows.set(crd.name, viewOf(crd));
+  }
+  return {
+    ...view,
+    result: worstResult([view.result, ...leaving.map(leavingResultOf)]),
+    crds: [...rows.values()].sort((a, b) => (a.name < b.name ? -1 : 1)),
+  };
+}

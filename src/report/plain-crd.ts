@@ -1,0 +1,48 @@
+// A CRD from a plain manifest, as `flux-crds plan` shows it.
+import { plainActionOf, plainRefusalsOf, type PlainCrdFacts } from '../plan/plain-crd.ts';
+import { withPaths } from '../plan/plan.ts';
+import { pathsOf, type CrdView } from './plan-view.ts';
+import { describeChanges, describeRefusal, describeValidity, listOf } from './wording.ts';
+
+export function skippedCrdView(name: string, reason: string): CrdView {
+  return {
+    name,
+    action: 'skipped',
+    reason,
+    templated: false,
+    added: [],
+    removed: [],
+    risks: [],
+    atRisk: [],
+    invalid: [],
+  };
+}
+
+/** Lists the objects that would lose a value, and those that were written in a version which Flux still applies. */
+function atRiskOf({ objects, usage }: PlainCrdFacts): CrdView['atRisk'] {
+  const losses = objects && 'losses' in objects ? objects.losses : [];
+  const { named = [], users = [] } = usage && 'users' in usage ? usage : {};
+  const versionsInUse = named.filter(({ version }) => users.some((user) => user.version === version));
+  return [
+    ...losses.map(({ path, count, objects, exemption }) => ({ path, count, objects, exemption: exemption ?? null })),
+    ...versionsInUse.map(({ version, count, objects }) => ({ path: version, count, objects, exemption: null })),
+  ];
+}
+
+export function plainCrdView(crd: PlainCrdFacts): CrdView {
+  const { name, comparison, validity } = crd;
+  const action = plainActionOf(crd);
+  const changes = withPaths(action === 'unchanged' ? [] : comparison.changes);
+  const reasons = new Set(plainRefusalsOf(crd).map(describeRefusal));
+  const validationFailure = validity && 'failure' in validity ? describeValidity(validity) : [];
+  return {
+    name,
+    action,
+    reason: listOf([...reasons], 3, '; '),
+    templated: false,
+    ...pathsOf(changes),
+    risks: action === 'upgrade' ? [...validationFailure, ...describeChanges(changes)] : [],
+    atRisk: atRiskOf(crd),
+    invalid: validity && 'findings' in validity ? validity.findings : [],
+  };
+}
