@@ -2,7 +2,7 @@ name: flux-crds diff
 description: Comments on a pull request with its CRD changes, and the objects that they would prune, reject or delete
 inputs:
   base:
-    description: The Git ref that the pull request is to be merged into. The checkout is compared with their merge base
+    description: The Git ref with whose merge base the checkout is compared. Otherwise the pull request's base in origin
     default: ''
   old:
     description: In place of base, a checkout from before the change
@@ -13,6 +13,21 @@ inputs:
   path:
     description: The cluster's folder in both. Each path has a comment of its own
     default: ''
+  source:
+    description: Further Flux sources that are the checkout, one on each line, as NAME, NAMESPACE/NAME or NAME=FOLDER
+    default: ''
+  substitute:
+    description: The postBuild variables that the checkout does not tell, one on each line, as NAME=VALUE
+    default: ''
+  kube-version:
+    description: The Kubernetes version that templates see
+    default: ''
+  api-versions:
+    description: Further APIs that templates find in .Capabilities, one on each line
+    default: ''
+  offline:
+    description: If true, no source of a Kustomization is fetched
+    default: 'false'
   args:
     description: Further arguments of flux-crds diff, one on each line
     default: ''
@@ -44,6 +59,11 @@ runs:
         INPUT_OLD: ${{ inputs.old }}
         INPUT_NEW: ${{ inputs.new }}
         INPUT_PATH: ${{ inputs.path }}
+        INPUT_SOURCE: ${{ inputs.source }}
+        INPUT_SUBSTITUTE: ${{ inputs.substitute }}
+        INPUT_KUBE_VERSION: ${{ inputs.kube-version }}
+        INPUT_API_VERSIONS: ${{ inputs.api-versions }}
+        INPUT_OFFLINE: ${{ inputs.offline }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
         INPUT_TOKEN: ${{ inputs.token }}

@@ -8,22 +8,37 @@ import { EXIT } from '../src/cli/exit-codes.ts';
 import { putComment } from './comment.mjs';
 
 const { INPUT_TOKEN: token, ...env } = process.env;
-const { INPUT_BASE: base, INPUT_OLD: before, INPUT_NEW: after, INPUT_PATH: path = '', INPUT_ARGS: more = '' } = env;
+const { INPUT_OLD: before, INPUT_NEW: after, INPUT_PATH: path = '' } = env;
+// GitHub sets GITHUB_BASE_REF only for a pull request.
+const base = env.INPUT_BASE || (!before && env.GITHUB_BASE_REF ? `origin/${env.GITHUB_BASE_REF}` : '');
 
 /** The runner obeys commands in the log, so no text of a chart or a checkout goes there. */
 const log = (line) => process.stdout.write(`${line}\n`);
 const quoted = (text) => text.slice(0, 2000).replaceAll('`', "'").trim();
+const linesOf = (input = '') => input.split('\n').flatMap((line) => line.trim() || []);
 
-const failOn = (env.INPUT_FAIL_ON ?? '').toLowerCase().match(/[^\s,]+/g) ?? [];
-const hasCheckouts = base ? !before : before && after;
-if (!hasCheckouts || failOn.some((name) => !Object.hasOwn(EXIT, name) && name !== 'incomplete')) {
-  log(
-    '::error::flux-crds needs the input base, or else old and new, and fail-on takes refused, error, incomplete and changes',
-  );
+function refuse(message) {
+  log(`::error::flux-crds: ${message}`);
   process.exit(EXIT.error);
 }
 
-const flags = [...(path ? [`--path=${path}`] : []), ...more.split('\n').map((line) => line.trim())].filter(Boolean);
+const failOn = (env.INPUT_FAIL_ON ?? '').toLowerCase().match(/[^\s,]+/g) ?? [];
+const offline = env.INPUT_OFFLINE?.trim().toLowerCase() || 'false';
+if (base ? before : !before || !after) refuse('give either the input base, or old and new');
+if (failOn.some((name) => !Object.hasOwn(EXIT, name) && name !== 'incomplete'))
+  refuse('the input fail-on takes refused, error, incomplete and changes');
+if (offline !== 'true' && offline !== 'false') refuse('the input offline takes true or false');
+
+const flagsFor = (flag, input) => linesOf(input).map((value) => `${flag}=${value}`);
+const flags = [
+  ...(path ? [`--path=${path}`] : []),
+  ...flagsFor('--source', env.INPUT_SOURCE),
+  ...flagsFor('--substitute', env.INPUT_SUBSTITUTE),
+  ...flagsFor('--kube-version', env.INPUT_KUBE_VERSION),
+  ...flagsFor('--api-versions', env.INPUT_API_VERSIONS),
+  ...(offline === 'true' ? ['--offline'] : []),
+  ...linesOf(env.INPUT_ARGS),
+];
 const checkouts = base ? [`--base=${base}`, '--', after || '.'] : ['--', before, after];
 const program = join(import.meta.dirname, '..', 'dist', 'flux-crds.js');
 const { status, stdout, stderr } = spawnSync(

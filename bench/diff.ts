@@ -1,18 +1,34 @@
-// `flux-crds diff` on a pull request that bumps one release of 100, in the two common layouts of a repo.
+// `flux-crds diff` on a pull request that bumps one release among many, and on one that bumps thousands at once.
 import assert from 'node:assert/strict';
 import { rmSync } from 'node:fs';
-import { bulk, chart, crd, hasRealCharts, realChart, text, yaml } from '../testing/charts.ts';
-import { cli, scratch } from '../testing/process.ts';
+import { bulk, chart, crd, hasRealCharts, NOTE, realChart, text, yaml } from '../testing/charts.ts';
+import { scratch, startCli } from '../testing/process.ts';
 import { helmRelease, helmRepository, kustomization, widget, writeBump } from '../testing/repos.ts';
 import { startFileServer } from '../testing/servers.ts';
-import { median, milliseconds, ROUNDS, row, seconds } from './measure.ts';
+import { median, memoryOf, milliseconds, ROUNDS, row, seconds } from './measure.ts';
 
-const RELEASES = 100;
-const NAMES = Array.from({ length: RELEASES }, (_, i) => `app${i}`);
+const namesUpTo = (count) => Array.from({ length: count }, (_, i) => `app${i}`);
+
+const operator = (version, fields) =>
+  chart('operator', version, { crds: [crd('Widget', 'shop.example.com', fields)], templates: [NOTE] });
+const FIELDS = { ...bulk(30_000), color: text };
+const DEPLOYED = operator('1.0.0', FIELDS);
+const HARMLESS = [DEPLOYED, operator('1.1.0', { ...FIELDS, shape: text })];
+const TIGHTER = [DEPLOYED, operator('2.0.0', { ...FIELDS, color: { ...text, maxLength: 10 } })];
+
+/** Each of the other releases has a chart of its own, which renders a Widget if the cluster has that kind. */
+const userChart = (name) =>
+  chart(name, '1.0.0', {
+    values: { color: 'red' },
+    templates: [
+      NOTE,
+      `{{ if .Capabilities.APIVersions.Has "shop.example.com/v1" }}\n${yaml(widget(`of-${name}`, { color: '{{ .Values.color }}' }))}{{ end }}`,
+    ],
+  });
 
 /** A folder for each release. The first has the chart that is bumped. */
-const apps = (bumped) =>
-  NAMES.flatMap((name, i) => [
+const apps = (names, bumped) =>
+  names.flatMap((name, i) => [
     [`apps/${name}/kustomization.yaml`, { resources: ['release.yaml', 'widget.yaml'] }],
     [
       `apps/${name}/release.yaml`,
@@ -26,48 +42,110 @@ const settings = {
   patches: [{ target: { kind: 'HelmRelease' }, patch: yaml(defaults) }],
   postBuild: { substitute: { A: 'b' } },
 };
-const LAYOUTS = {
-  'one Kustomization': [kustomization('apps', './apps', settings)],
-  '100 Kustomizations': NAMES.map((name) =>
-    kustomization(name, `./apps/${name}`, { ...settings, targetNamespace: name }),
-  ),
-};
+const oneKustomization = () => [kustomization('apps', './apps', settings)];
+const kustomizationEach = (names) =>
+  names.map((name) => kustomization(name, `./apps/${name}`, { ...settings, targetNamespace: name }));
 
-async function measure(work, files, kustomizations, charts) {
+/** Runs the command, and returns its result with the time and with its own peak of memory in MiB, without Helm's. */
+async function timed(args, cache) {
+  let result;
+  let peak = 0;
+  const ms = await milliseconds(async () => {
+    const child = startCli(['diff', ...args], { env: { XDG_CACHE_HOME: cache } });
+    const timer = setInterval(() => (peak = memoryOf(child).peak || peak), 20);
+    result = await child.exited.finally(() => clearInterval(timer));
+  });
+  return { ...result, ms, peak };
+}
+
+async function withBump(repoAt, work) {
   const folder = scratch();
   try {
-    const pair = writeBump(folder, (at) => ({
-      'clusters/prod/all.yaml': [helmRepository(files.url), ...kustomizations],
-      ...Object.fromEntries(apps(charts[at === '1.0.0' ? 0 : 1])),
-    }));
-    const times = [];
-    let result;
-    for (let i = 0; i < ROUNDS; i++)
-      times.push(await milliseconds(async () => (result = await cli(['diff', ...pair, '-ojson']))));
-    const { releases, unchanged, notFollowed } = JSON.parse(result.stdout);
-    assert.deepEqual([result.code, releases[0].compared, unchanged, notFollowed], [1, true, RELEASES - 1, []]);
-    row(work, seconds(median(times)), '5 s', median(times) <= 5000);
+    const pair = writeBump(folder, (at) => repoAt(at === '1.0.0' ? 0 : 1));
+    return await work((output) => timed([...pair, '-o', output], folder));
   } finally {
     rmSync(folder, { recursive: true });
   }
 }
 
+/** Measures one bump among `count` releases with a warm cache. `objectsChecked` proves which charts were rendered. */
+function measure(files, { charts, layout, count, objectsChecked, rounds = ROUNDS }) {
+  const names = namesUpTo(count);
+  const repoAt = (side) => ({
+    'clusters/prod/all.yaml': [helmRepository(files.url), ...layout(names)],
+    ...Object.fromEntries(apps(names, charts[side])),
+  });
+  return withBump(repoAt, async (run) => {
+    const { code, stdout } = await run('json');
+    const view = JSON.parse(stdout);
+    assert.deepEqual(
+      [code, view.complete, view.unchanged, view.objectsChecked, view.notFollowed],
+      [1, true, count - 1, objectsChecked, []],
+    );
+    const runs = [];
+    for (let i = 0; i < rounds; i++) runs.push(await run('json'));
+    return { ms: median(runs.map(({ ms }) => ms)), peak: median(runs.map(({ peak }) => peak)) };
+  });
+}
+
+const figureOf = ({ ms, peak }) => `${seconds(ms)}, ${peak} MiB`;
+
+async function oneBump(files, work, bump, limitMs) {
+  const { charts, checkedOf } = bump;
+  for (const made of charts) await files.publish(made);
+  const at = (layout, count, rounds?) =>
+    measure(files, { charts, layout, count, objectsChecked: checkedOf(count), rounds });
+  const target = `${limitMs / 1000} s`;
+  const hundred = await at(oneKustomization, 100);
+  row(`${work}, one Kustomization`, figureOf(hundred), target, hundred.ms <= limitMs);
+  const each = await at(kustomizationEach, 100);
+  row(`${work}, 100 Kustomizations`, figureOf(each), target, each.ms <= limitMs);
+  if (!bump.grows) return;
+  const thousand = await at(oneKustomization, 1000, 1);
+  const growth = [thousand.ms / hundred.ms, thousand.peak / hundred.peak];
+  const factors = growth.map((factor) => `${factor.toFixed(1)}x`).join(' and ');
+  const isInStep = growth.every((factor) => factor <= 12);
+  row(`${work}, 1,000 releases`, `${figureOf(thousand)}: ${factors} of 100`, '12x', isInStep);
+}
+
+/** All releases ship the same CRD, and the bump removes a field that each of as many objects has. */
+async function sharedCrd(files, count) {
+  const charts = [operator('3.0.0', { color: text }), operator('4.0.0', { shape: text })];
+  for (const made of charts) await files.publish(made);
+  const names = namesUpTo(count);
+  // kustomize takes quadratic time in the number of objects in one build, which is not what is measured here.
+  const folders = Map.groupBy(names, (_, i) => `part${Math.floor(i / 100)}`);
+  const objectsOf = (name, side) => [
+    helmRelease(name, 'operator', charts[side].version),
+    widget(name, { color: 'red' }),
+  ];
+  const repoAt = (side) => ({
+    'clusters/prod/all.yaml': [helmRepository(files.url), ...folders.keys().map((part) => kustomization(part, part))],
+    ...Object.fromEntries(
+      folders.entries().map(([part, inPart]) => [`${part}/all.yaml`, inPart.flatMap((name) => objectsOf(name, side))]),
+    ),
+  });
+  await withBump(repoAt, async (run) => {
+    for (const output of ['table', 'markdown', 'json']) {
+      const result = await run(output);
+      assert.equal(result.code, 3, result.stderr);
+      const size = `${Math.ceil(result.stdout.length / 1024)} KiB of output`;
+      row(`${count.toLocaleString('en')} bumps of one CRD, as ${output}`, `${figureOf(result)}, ${size}`);
+    }
+  });
+}
+
 export async function diff() {
   const files = await startFileServer();
-  const small = (version, more) =>
-    chart('app', version, { crds: [crd('Widget', 'shop.example.com', { ...bulk(30_000), color: text, ...more })] });
-  const bumps = {
-    'A small chart': [small('1.0.0'), small('2.0.0', { shape: text })],
-    ...(hasRealCharts && {
-      'kube-prometheus-stack': ['75.7.0', '88.5.3'].map((at) => realChart('kube-prometheus-stack', at)),
-    }),
-  };
   try {
-    for (const [name, charts] of Object.entries(bumps)) {
-      for (const made of charts) await files.publish(made);
-      for (const [layout, kustomizations] of Object.entries(LAYOUTS))
-        await measure(`${name}, ${layout}`, files, kustomizations, charts);
+    for (const name of namesUpTo(1000)) await files.publish(userChart(name));
+    await oneBump(files, 'Harmless', { charts: HARMLESS, checkedOf: (count) => count, grows: true }, 2000);
+    await oneBump(files, 'Renders all', { charts: TIGHTER, checkedOf: (count) => 2 * count - 1, grows: true }, 15_000);
+    if (hasRealCharts) {
+      const charts = ['75.7.0', '88.5.3'].map((at) => realChart('kube-prometheus-stack', at));
+      await oneBump(files, 'kube-prometheus-stack', { charts, checkedOf: () => 0 }, 15_000);
     }
+    await sharedCrd(files, 2000);
   } finally {
     files.stop();
   }

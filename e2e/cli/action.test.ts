@@ -15,6 +15,8 @@ const [BOT, PERSON] = [
   { id: 2, type: 'User' },
 ];
 
+const NEEDS_TOOLS = '{{ if not (.Capabilities.APIVersions.Has "tools.example.com/v1") }}{{ fail "no" }}{{ end }}';
+
 /** The part of GitHub's API that the Action uses. */
 async function startGitHub() {
   const state = { comments: [], writes: [], refusal: undefined };
@@ -49,12 +51,21 @@ test('the Action keeps one comment for each path up to date', async () => {
     ),
     'prod/all.yaml': [release, widget('red', { color: 'red' })],
     'test $(x)/all.yaml': release,
+    ...chartAt(
+      'needy-chart',
+      chart('needy', at, { templates: [NEEDS_TOOLS, crd('Gadget', 'shop.example.com', { [`in${at[0]}`]: text })] }),
+    ),
+    'needy/all.yaml': kustomization('apps', 'apps', {
+      sourceRef: { kind: 'GitRepository', name: 'fleet' },
+      postBuild: { substituteFrom: [{ kind: 'Secret', name: 'absent' }] },
+    }),
+    'apps/all.yaml': helmRelease('needy', '${CHART}', undefined, { values: { at } }, { sourceRef: CHECKOUT }),
     'remote/all.yaml': kustomization('theirs', at, { sourceRef: { kind: 'GitRepository', name: 'theirs' } }),
   }));
   writeFileSync(join(folder, 'event'), JSON.stringify({ pull_request: { number: 7 } }));
 
   /** Runs the last step of action.yml, as the runner would. */
-  async function step(given) {
+  async function step(given, runnerEnv = {}) {
     const inputs = { old: 'old', new: 'new', path: 'prod', token: 'workflow', ...given };
     const { run: script, env } = action.runs.steps.at(-1);
     const valueOf = (expression, name = /inputs\.([\w-]+)/.exec(expression)[1]) =>
@@ -72,6 +83,8 @@ test('the Action keeps one comment for each path up to date', async () => {
         GITHUB_EVENT_PATH: join(folder, 'event'),
         GITHUB_STEP_SUMMARY: summary,
         GITHUB_OUTPUT: output,
+        GITHUB_BASE_REF: '',
+        ...runnerEnv,
       },
     });
     return {
@@ -118,6 +131,20 @@ test('the Action keeps one comment for each path up to date', async () => {
     code: 2,
     stdout: expect.stringMatching(/input base/),
   });
+
+  await git('update-ref', 'refs/remotes/origin/main', 'main');
+  const onPullRequest = { GITHUB_BASE_REF: 'main' };
+  expect(await step({ old: '', token: '' }, onPullRequest)).toMatchObject({ code: 3, output: 'result=refused\n' });
+  expect(await step({ new: 'old', token: '' }, onPullRequest)).toMatchObject({ code: 0 });
+
+  const needy = { path: 'needy', token: '', 'fail-on': 'refused incomplete' };
+  const told = { source: 'a\nfleet\n', substitute: 'CHART=needy-chart', 'api-versions': 'tools.example.com/v1\n' };
+  expect(await step({ ...needy, ...told, offline: 'True' })).toMatchObject({ code: 0, output: 'result=changes\n' });
+  expect((await step({ ...needy, ...told, source: '' })).summary).toContain('flux-system/fleet is not in the checkout');
+  for (const name of ['substitute', 'api-versions'])
+    expect((await step({ ...needy, ...told, [name]: '' })).summary).toMatch(/^###.*not compared/);
+  expect((await step({ ...needy, 'kube-version': 'latest' })).summary).toContain('--kube-version');
+  expect(await step({ ...needy, offline: 'yes' })).toMatchObject({ code: 2, stdout: expect.stringMatching(/offline/) });
 
   github.refusal = 403;
   const fork = await step(other);

@@ -1,5 +1,5 @@
 // `diff` follows a CRD between charts and Kustomizations, and finds its objects in the charts of other releases.
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { chart, crd, NOTE, text, version, yaml } from '../../testing/charts.ts';
@@ -255,6 +255,37 @@ describe.concurrent('a template that needs an API', () => {
     const tools = { 'apps/tools.yaml': crd('Tool', 'tools.example.com') };
     expect((await diff(...needing('tools.example.com/v1/Tool', tools))).code).toBe(3);
   });
+});
+
+describe.concurrent('an annotation', () => {
+  const annotated = (files, annotations) => {
+    const object = files['apps/operator.yaml'];
+    return { ...files, 'apps/operator.yaml': { ...object, metadata: { ...object.metadata, annotations } } };
+  };
+  const excluding = (files) => annotated(files, { 'crds.policy': 'CreateReplace', 'crds.exclude': NAME });
+  const renamed = release('operator', { templates: [widgets()] }, { releaseName: 'b' });
+  const once = { metadata: { annotations: { 'kustomize.toolkit.fluxcd.io/ssa': 'IfNotPresent' } } };
+
+  test.for([
+    [
+      'crds.exclude does not keep a CRD that the chart drops',
+      excluding(templated()),
+      excluding(release('operator', {})),
+      3,
+    ],
+    ['crds.exclude does not keep a CRD through a reinstall', excluding(templated()), excluding(renamed), 3],
+    ['ssa: IfNotPresent leaves the live CRD as it is', inFile(COLOURED, once), inFile(PLAIN, once), 0],
+  ])('%s', FULL, async ([, before, after, expected]) => {
+    expect((await diff([before, PAINTED], [after, PAINTED])).code).toBe(expected);
+  });
+});
+
+test('a build that is cut short on both sides is not compared', FULL, async () => {
+  const kustomize = join(home, 'kustomize');
+  const script = '#!/bin/sh\ngrep -rqs "kind: Widget" "$2/.." && kill -9 $$\nexec kustomize "$@"\n';
+  writeFileSync(kustomize, script, { mode: 0o755 });
+  const { code, stdout } = await run([inCrds(), PAINTED], [inCrds(PLAIN), PAINTED], `--kustomize-binary=${kustomize}`);
+  expect([code, stdout.split('\n')[0]]).toEqual([1, expect.stringContaining('not compared')]);
 });
 
 describe.concurrent('a switch for the CRDs', () => {

@@ -16,6 +16,7 @@ export async function demoDiff(indent = '   ') {
   try {
     for (const [version, fields] of Object.entries(FIELDS))
       await files.publish(chart('app', version, { crds: [crd('Widget', 'shop.example.com', fields)] }));
+    await files.publish(chart('web', '3.1.0', { templates: [widget('banner', { color: 'blue' })] }));
     writeBump(folder, (version) => ({
       'clusters/prod/apps.yaml': [kustomization('apps', './apps'), helmRepository(files.url)],
       'apps/releases.yaml': [helmRelease('app', 'app', version), helmRelease('web', 'web', '3.1.0')],
@@ -26,7 +27,7 @@ export async function demoDiff(indent = '   ') {
       ],
     }));
     const args = ['diff', 'old', 'new', '--path', 'clusters/prod'];
-    const { code, stdout, stderr } = await cli(args, { cwd: folder });
+    const { code, stdout, stderr } = await cli(args, { cwd: folder, env: { XDG_CACHE_HOME: folder } });
     assert.equal(code, 3, stdout + stderr);
     for (const line of [`$ flux-crds ${args.join(' ')}`, ...stdout.trimEnd().split('\n')])
       console.log(line && indent + line);

@@ -11,7 +11,8 @@ import { ObjectChecker } from './checker.ts';
 import type { Compared, Inventories } from './comparison.ts';
 import { copyOfManifest, Inventory } from './inventory.ts';
 import { compareKustomization } from './kustomizations.ts';
-import { compareRelease, isInstalledAnew, type ReleaseChange } from './release.ts';
+import { isOldUninstalled, type ReleaseChange } from './release-change.ts';
+import { compareRelease } from './release.ts';
 import { ObjectRenderer, type ReleaseToRender } from './rendered-objects.ts';
 import { crdsOf, type RenderOptions, type Side, type SideLoader } from './sides.ts';
 import type { DiffView, KustomizationView, ReleaseView } from './types.ts';
@@ -117,10 +118,10 @@ function releasesToRender(
   const oldApis = [...earlier.servedApis().values()].flat();
   const newApis = [...new Map([...earlier.servedApis(), ...later.servedApis()]).values()].flat();
   const changed = loaded.flatMap((release) => {
-    const { key, inputs, after } = release;
+    const { key, inputs, before, after } = release;
     if (!inputs) return [];
-    const state = { preserved: after?.preserved, isInstalledAnew: isInstalledAnew(release), isInInventory: true };
-    return [{ key, inputs, apis: newApis, ...state }];
+    const isInstalledAnew = !before || isOldUninstalled(release);
+    return [{ key, inputs, apis: newApis, preserved: after?.preserved, isInstalledAnew, isInInventory: true }];
   });
   const others = [...unchanged]
     .filter(([, { object }]) => !isSkippedByFlux(object))

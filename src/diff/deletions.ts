@@ -1,17 +1,14 @@
 // Finds the CRDs that Helm deletes, with all their objects, between a release in OLD and the same release in NEW.
 import { CRD_KIND, type ChartObject } from '../chart/collect.ts';
+import { parseExclusion } from '../chart/exclusion.ts';
 import type { Manifest } from '../chart/manifests.ts';
 import { deletedByUninstall, deletedByUpgrade } from '../plan/uninstall.ts';
 import { listOf } from '../report/wording.ts';
 import type { Inventory } from './inventory.ts';
+import { isOldUninstalled, type ReleaseChange } from './release-change.ts';
 import { crdsOf, type Side } from './sides.ts';
 
-export interface ReleaseSides {
-  readonly before?: Side;
-  readonly after?: Side;
-  /** helm-controller uninstalls OLD, because kustomize-controller deletes the HelmRelease. */
-  readonly isUninstalled?: boolean;
-}
+const UNGUARDED = { policy: undefined, exclusion: parseExclusion('') };
 
 /** The annotations that keep Helm, kustomize-controller and the Flux Operator from deleting a CRD. */
 export const PROTECTION = {
@@ -34,31 +31,30 @@ function templatedOf(side: Side | undefined): Manifest[] {
   return [...new Map(crds.map(({ manifest }) => [manifest.name, manifest])).values()];
 }
 
-function droppedByUpgrade({ before, after }: ReleaseSides): Manifest[] {
-  if (!after) return [];
+/** The sidecar does not protect a CRD that `crds.exclude` names, so Helm treats it as it would without the sidecar. */
+function droppedByUpgrade(deployed: readonly Manifest[], after: Side): Manifest[] {
+  const { policy, exclusion } = after.config;
   const rendered = new Set(templatedOf(after).map(({ name }) => name));
-  const dropped = templatedOf(before).filter(({ name }) => !rendered.has(name));
-  return deletedByUpgrade(dropped, after.config);
+  const dropped = deployed.filter(({ name }) => !rendered.has(name));
+  const excluded = dropped.filter(({ name }) => exclusion.match(name) !== undefined);
+  return [...deletedByUpgrade(dropped, { policy, exclusion }), ...deletedByUpgrade(excluded, UNGUARDED)];
 }
 
 /**
- * Returns the deleted CRDs, and notes on those and on the CRDs that nothing ships any more. `reinstalled` names the CRDs
- * that go when helm-controller uninstalls the release, to install it again under a changed name. A deletion counts even
- * if something creates the CRD again, since the objects do not come back with it.
+ * Returns the deleted CRDs, and notes on those and on the CRDs that nothing ships any more. A deletion counts even if
+ * something creates the CRD again, since the objects do not come back with it.
  */
 export function deletionsOf(
-  sides: ReleaseSides,
-  reinstalled: readonly string[],
+  change: ReleaseChange,
   comparesTemplates: boolean,
   later: Inventory,
 ): { deleted: Manifest[]; notes: string[] } {
-  const { before, after, isUninstalled } = sides;
-  const deployed = templatedOf(before);
-  const uninstalled = isUninstalled
-    ? deletedByUninstall(deployed)
-    : deployed.filter(({ name }) => reinstalled.includes(name));
-  const isUpgraded = !isUninstalled && comparesTemplates;
-  const dropped = isUpgraded ? droppedByUpgrade(sides).filter((crd) => !uninstalled.includes(crd)) : [];
+  const { key, before, after } = change;
+  // For two charts, `--exclude` leaves a CRD out of the comparison altogether.
+  const deployed = templatedOf(before).filter(({ name }) => key !== undefined || !after?.config.exclusion.match(name));
+  const isUninstalled = isOldUninstalled(change);
+  const uninstalled = isUninstalled ? deletedByUninstall(deployed) : [];
+  const dropped = after && !isUninstalled && comparesTemplates ? droppedByUpgrade(deployed, after) : [];
   const deleted = [...uninstalled, ...dropped];
 
   const isLeftBehind = ({ manifest: { name }, templated }: ChartObject): boolean =>

@@ -9,6 +9,7 @@ import type { CrdPair } from '../plan/crd-pair.ts';
 import { withPaths } from '../plan/plan.ts';
 import { diffResultOf, unguardedActionOf, unguardedResultOf } from '../plan/result.ts';
 import type { ChangedCrd, ChangedKustomization } from '../repo/kustomization-changes.ts';
+import { hasFluxSetting } from '../repo/objects.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import { pathsOf } from '../report/plan-view.ts';
 import { counted, describeChanges } from '../report/wording.ts';
@@ -73,6 +74,7 @@ function compareCrd({ name, before, after, isPruned }: ChangedCrd, cluster: Inve
   const earlierCopy = before ? copyOfManifest(before) : earlier.copyOf(name);
   if (earlierCopy && isPruned) return { deleted: name, check: checker.checkDeletion(name, specOf(earlierCopy)) };
   if (!after) return later.copyOf(name) ? {} : { leftBehind: name };
+  if (earlierCopy && hasFluxSetting(after.body, 'ssa', 'ifnotpresent')) return {};
 
   const pair = pairOf(name, earlierCopy, copyOfManifest(after));
   const check = checker.checkChange(pair);

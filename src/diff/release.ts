@@ -2,7 +2,7 @@
 import { readSpec } from '../crd/types.ts';
 import { InputError } from '../errors.ts';
 import type { ReleaseConfig } from '../flux/annotations.ts';
-import { helmNamesOf, reinstallCause, withNativeSkip } from '../flux/release.ts';
+import { withNativeSkip } from '../flux/release.ts';
 import { UNSUPPORTED_KUBECONFIG } from '../flux/targets.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { CheckoutSource, type CheckoutFacts } from '../observe/checkout/checkout-source.ts';
@@ -20,21 +20,15 @@ import { risksOf } from '../report/wording.ts';
 import type { ObjectCheck, ObjectChecker } from './checker.ts';
 import { countAffected, type Compared, type Inventories } from './comparison.ts';
 import { changedDefaults } from './defaults.ts';
-import { deletionsOf, type ReleaseSides } from './deletions.ts';
-import { crdsOf, isSameChart, type Side } from './sides.ts';
+import { deletionsOf } from './deletions.ts';
+import { statusAfter, type ReleaseChange } from './release-change.ts';
+import { crdsOf, type Side } from './sides.ts';
 import type { CrdChangeView, ReleaseView } from './types.ts';
 import { effectOfUnknownValues } from './unknown-values.ts';
-
-export interface ReleaseChange extends ReleaseSides {
-  /** Undefined for two charts, of which NEW then counts as the next version. */
-  readonly key?: string;
-}
 
 /** What the plan for NEW says. */
 interface Planned extends Pick<ReleaseView, 'result' | 'crds' | 'held' | 'unknown'> {
   readonly checks: readonly ObjectCheck[];
-  /** The CRDs that go when helm-controller uninstalls the release, to install it again under a changed name. */
-  readonly reinstalled: readonly string[];
   readonly renderFailures: Plan['renderFailures'];
 }
 
@@ -44,7 +38,6 @@ const REMOVED: Planned = {
   held: null,
   unknown: [],
   checks: [],
-  reinstalled: [],
   renderFailures: [],
 };
 
@@ -64,25 +57,6 @@ class SharingSource extends CheckoutSource {
 
 const chartOf = (side: Side | undefined): ReleaseView['from'] =>
   side ? { name: side.identity.name, version: side.identity.version } : null;
-
-/** The status that the HelmRelease has once Helm has deployed OLD. */
-function statusAfter(before: Side, after: Side, isNextVersion: boolean): HelmRelease['status'] {
-  const { release, identity } = before;
-  const { helmName: name, helmNamespace: namespace } = helmNamesOf(release);
-  const isEdited = identity.version === after.identity.version && !isSameChart(before, after);
-  const chartVersion = isNextVersion || isEdited ? '' : identity.version;
-  return {
-    storageNamespace: release.spec.storageNamespace || release.metadata.namespace,
-    history: [{ name, namespace, version: 1, status: 'deployed', chartName: identity.name, chartVersion }],
-  };
-}
-
-/** Tells whether Helm installs NEW, and does not upgrade OLD to it. */
-export function isInstalledAnew({ before, after, isUninstalled }: ReleaseSides): boolean {
-  if (!before || !after || isUninstalled) return true;
-  const release = { ...after.release, status: statusAfter(before, after, false) };
-  return reinstallCause(release, after.identity.name) !== undefined;
-}
 
 /** The sidecar holds a release that it cannot serve as it is set up, whatever the plan says. */
 function outcomeOf(plan: Plan, release: HelmRelease, config: ReleaseConfig): Outcome {
@@ -127,7 +101,6 @@ async function planChange({ key, before }: ReleaseChange, after: Side, cluster: 
     held,
     unknown,
     checks: [...new Set(applied.flatMap((pair) => checker.checkChange(pair) ?? []))],
-    reinstalled: plan.uninstall?.reinstall ? plan.uninstall.unprotected : [],
     renderFailures: plan.renderFailures,
   };
 }
@@ -145,7 +118,7 @@ export async function compareRelease(change: ReleaseChange, cluster: Inventories
   const unread = planned.renderFailures.filter(({ message }) => message !== renderFailure?.message);
 
   const comparesTemplates = !renderFailure && after?.config.templates !== 'ignore';
-  const deletions = deletionsOf(change, planned.reinstalled, comparesTemplates, cluster.later);
+  const deletions = deletionsOf(change, comparesTemplates, cluster.later);
   const checks = [
     ...deletions.deleted.map((crd) =>
       cluster.checker.checkDeletion(crd.name, readSpec(crd.readSpec(), `CRD ${crd.name}`)),

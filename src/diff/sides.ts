@@ -101,7 +101,3 @@ export function crdsOf(side: Side | undefined): Map<string, ChartObject> {
   const withStatus = (wanted: string): ChartObject[] => side?.objects.filter(({ status }) => status === wanted) ?? [];
   return new Map([...withStatus('hook'), ...withStatus('included')].map((object) => [object.manifest.name, object]));
 }
-
-/** A chart in the repo may change without a new version in its Chart.yaml, so the contents are compared. */
-export const isSameChart = (a: Side, b: Side): boolean =>
-  a.origin === b.origin || Buffer.from(a.origin).equals(Buffer.from(b.origin));

@@ -2,8 +2,8 @@
 import { CRD_KIND } from '../chart/collect.ts';
 import { chartsOf } from '../chart/render/rendered.ts';
 import { sameJson } from '../json.ts';
-import type { ReleaseSides } from './deletions.ts';
-import { isSameChart, type Side } from './sides.ts';
+import { isOldUninstalled, isSameChart, type ReleaseChange } from './release-change.ts';
+import type { Side } from './sides.ts';
 
 /** Values can change what a template renders, and can switch a subchart on or off. */
 const hasCrdsThatDependOnValues = ({ mayTemplate, objects, chart }: Side): boolean =>
@@ -24,21 +24,22 @@ const changesOnlyUnknownValues = (before: Side, after: Side): boolean =>
   sameJson([before.values, before.release.spec], [after.values, after.release.spec]) &&
   sameJson(before.release.metadata.annotations ?? {}, after.release.metadata.annotations ?? {});
 
-/** `mayHideChange` is set if the CRDs could change in a way that the known values do not show. */
-export function effectOfUnknownValues({ before, after, isUninstalled }: ReleaseSides): {
-  notes: string[];
-  mayHideChange: boolean;
-} {
-  const sides = [before, after].flatMap((side) => side ?? []);
-  const causes = [...new Set(sides.flatMap((side) => side.unknownValues ?? []))];
-  const mayMatter = sides.some(hasCrdsThatDependOnValues);
-  const effect = mayMatter ? 'They may switch CRDs on or off' : 'No CRD of this chart depends on values';
-  const notes = causes.map((cause) => `${cause}, so those values are left out. ${effect}`);
-  if (causes.length === 0 || !mayMatter || !before) return { notes, mayHideChange: false };
+/** Tells whether the CRDs could change in a way that the known values do not show. */
+function mayHideChange(change: ReleaseChange): boolean {
+  const { before, after } = change;
+  if (!before) return false;
+  if (isOldUninstalled(change)) return hasDormantCrds(before);
+  if (!after) return false;
+  return isSameChart(before, after) ? changesOnlyUnknownValues(before, after) : [before, after].some(hasDormantCrds);
+}
 
-  const keepsChart = after !== undefined && !isUninstalled && isSameChart(before, after);
-  const mayHideChange = keepsChart
-    ? changesOnlyUnknownValues(before, after)
-    : (after !== undefined || isUninstalled === true) && sides.some(hasDormantCrds);
-  return { notes, mayHideChange };
+export function effectOfUnknownValues(change: ReleaseChange): { notes: string[]; mayHideChange: boolean } {
+  const sides = [change.before, change.after].flatMap((side) => side ?? []);
+  const causes = [...new Set(sides.flatMap((side) => side.unknownValues ?? []))];
+  const mayMatter = causes.length > 0 && sides.some(hasCrdsThatDependOnValues);
+  const effect = mayMatter ? 'They may switch CRDs on or off' : 'No CRD of this chart depends on values';
+  return {
+    notes: causes.map((cause) => `${cause}, so those values are left out. ${effect}`),
+    mayHideChange: mayMatter && mayHideChange(change),
+  };
 }

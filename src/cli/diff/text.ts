@@ -2,7 +2,7 @@
 import type { DiffView } from '../../diff/types.ts';
 import { counted } from '../../report/wording.ts';
 import { table } from '../terminal.ts';
-import { crdReports } from './changes.ts';
+import { crdReports, type CrdReport } from './changes.ts';
 import { tallyLines, unknownLines, verdictOf } from './verdict.ts';
 import { capped, detailOf, notableCrds, notFollowedLines, notRenderedLines, objectLine } from './view.ts';
 import { sectionsOf, unexplainedHold, type Section } from './view.ts';
@@ -18,15 +18,22 @@ const paragraph = (lines: readonly string[]): string[] => (lines.length > 0 ? [.
 const titled = (title: string, lines: readonly string[]): string[] =>
   lines.length > 0 ? [title, ...indented(lines), ''] : [];
 
+const COLUMNS = { name: 'NAME', action: 'ACTION', counts: 'CHANGES', reason: 'REASON' };
+
+/** A column that would be empty is left out. */
+function crdTable(crds: readonly CrdReport[]): string[] {
+  const fields = (['name', 'action', 'counts', 'reason'] as const).filter((field) => crds.some((crd) => crd[field]));
+  return crds.length > 0 ? table([COLUMNS, ...crds].map((row) => fields.map((field) => row[field]))) : [];
+}
+
 function sectionText({ title, shipper, objects }: Section, view: DiffView): string[] {
   const crds = crdReports(notableCrds(shipper), detailOf(view));
-  const rows = crds.map(({ name, action, counts, reason }) => [name, action, counts, reason]);
   const objectLines = (isDeleted: boolean): readonly string[] =>
     capped(objects.filter(({ deleted = false }) => deleted === isDeleted).map(objectLine), MAX_OBJECTS);
   const body = [
     ...titled('Objects that would be deleted', objectLines(true)),
     ...titled('Objects that would be pruned or rejected', objectLines(false)),
-    ...paragraph(rows.length > 0 ? table([['NAME', 'ACTION', 'CHANGES', 'REASON'], ...rows]) : []),
+    ...paragraph(crdTable(crds)),
     ...crds.flatMap(({ name, lines }) => titled(name, lines)),
     ...titled('Notes', capped([...unexplainedHold(shipper), ...shipper.notes], MAX_LIST_LINES)),
   ];
