@@ -14,13 +14,13 @@ import { restoreVariables } from '../repo/unknown.ts';
 import { pathsOf } from '../report/plan-view.ts';
 import { counted, describeChanges } from '../report/wording.ts';
 import type { ObjectCheck } from './checker.ts';
-import { countAffected, type Compared, type Inventories } from './comparison.ts';
+import { countAffected, OTHER_OBJECTS, type Compared, type Inventories } from './comparison.ts';
 import { changedDefaults } from './defaults.ts';
 import { deletionNotes, PROTECTION } from './deletions.ts';
 import { copyOfManifest } from './inventory.ts';
 import type { CrdChangeView, KustomizationView } from './types.ts';
 
-const UNKNOWN = ['objects that are not in the checkout', 'whether the API server accepts the CRDs'];
+const UNKNOWN = [OTHER_OBJECTS, 'whether the API server accepts the CRDs'];
 
 /** What becomes of one CRD. */
 interface CrdComparison {
@@ -74,6 +74,7 @@ function compareCrd({ name, before, after, isPruned }: ChangedCrd, cluster: Inve
   const earlierCopy = before ? copyOfManifest(before) : earlier.copyOf(name);
   if (earlierCopy && isPruned) return { deleted: name, check: checker.checkDeletion(name, specOf(earlierCopy)) };
   if (!after) return later.copyOf(name) ? {} : { leftBehind: name };
+  // With this setting, kustomize-controller creates the CRD and never updates it.
   if (earlierCopy && hasFluxSetting(after.body, 'ssa', 'ifnotpresent')) return {};
 
   const pair = pairOf(name, earlierCopy, copyOfManifest(after));

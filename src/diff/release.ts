@@ -18,7 +18,7 @@ import { failureOutcome, invalidOutcome, planOutcome, type Outcome } from '../re
 import { planView } from '../report/plan-view.ts';
 import { risksOf } from '../report/wording.ts';
 import type { ObjectCheck, ObjectChecker } from './checker.ts';
-import { countAffected, type Compared, type Inventories } from './comparison.ts';
+import { countAffected, OTHER_OBJECTS, type Compared, type Inventories } from './comparison.ts';
 import { changedDefaults } from './defaults.ts';
 import { deletionsOf } from './deletions.ts';
 import { statusAfter, type ReleaseChange } from './release-change.ts';
@@ -125,6 +125,7 @@ export async function compareRelease(change: ReleaseChange, cluster: Inventories
     ),
     ...planned.checks,
   ];
+  const putsObjectsAtRisk = checks.some((check) => check.putsObjectsAtRisk);
   const unknownValues = effectOfUnknownValues(change);
   const failedSide = after?.renderFailure ? 'NEW' : 'OLD';
   return {
@@ -152,6 +153,6 @@ export async function compareRelease(change: ReleaseChange, cluster: Inventories
       ...checks.flatMap(({ notes }) => notes),
     ],
     held: planned.held,
-    unknown: planned.unknown,
+    unknown: putsObjectsAtRisk ? [...new Set([...planned.unknown, OTHER_OBJECTS])].sort() : planned.unknown,
   };
 }
