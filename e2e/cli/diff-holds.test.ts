@@ -114,7 +114,11 @@ describe.concurrent('the templated CRD of a removed release', () => {
     expect([code, deleted]).toEqual([3, [NAME]]);
     expect(objects).toMatchObject([{ object: 'shop/painted', file: 'clusters/prod/all.yaml', deleted: true }]);
     expect(notes).toEqual([expect.stringContaining('deploy helm.sh/resource-policy: keep on it first')]);
-    expect(await diff(repo(templated()), repo(undefined, {}, []))).toMatchObject({ code: 1, deleted: [NAME], unknown: ['objects that are not in the checkout'] });
+    expect(await diff(repo(templated()), repo(undefined, {}, []))).toMatchObject({
+      code: 1,
+      deleted: [NAME],
+      unknown: ['objects that are not in the checkout'],
+    });
   });
 
   test('stays if the release is suspended', async () => {
