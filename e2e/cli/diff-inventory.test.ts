@@ -274,6 +274,12 @@ describe.concurrent('an annotation', () => {
       3,
     ],
     ['crds.exclude does not keep a CRD through a reinstall', excluding(templated()), excluding(renamed), 3],
+    [
+      'crds.templates: "false" does not keep the CRD of a removed release',
+      annotated(templated(), { 'crds.templates': 'false' }),
+      {},
+      3,
+    ],
     ['ssa: IfNotPresent leaves the live CRD as it is', inFile(COLOURED, once), inFile(PLAIN, once), 0],
   ])('%s', FULL, async ([, before, after, expected]) => {
     expect((await diff([before, PAINTED], [after, PAINTED])).code).toBe(expected);

@@ -14,7 +14,7 @@ import { compareKustomization } from './kustomizations.ts';
 import { isOldUninstalled, type ReleaseChange } from './release-change.ts';
 import { compareRelease } from './release.ts';
 import { ObjectRenderer, type ReleaseToRender } from './rendered-objects.ts';
-import { crdsOf, type RenderOptions, type Side, type SideLoader } from './sides.ts';
+import { crdsOf, type ConfiguredChart, type RenderOptions, type Side, type SideLoader } from './sides.ts';
 import type { DiffView, KustomizationView, ReleaseView } from './types.ts';
 
 /** The part of the changes that is deployed to one cluster. */
@@ -71,6 +71,10 @@ function appliedCrds({ objectIndex, kustomizations }: ClusterChanges): Record<'b
   return { before: before.map(copyOfManifest), after: after.map(copyOfManifest) };
 }
 
+/** An uninstall deletes the templated CRDs even if `crds.templates` tells the sidecar to ignore them. */
+const withTemplates = (chart: ConfiguredChart): ConfiguredChart =>
+  chart.config.templates === 'ignore' ? { ...chart, config: { ...chart.config, templates: 'check' } } : chart;
+
 async function loadRelease(
   { before, after, isUninstalled, ...release }: ChangedRelease,
   apis: Record<'before' | 'after', readonly ApiKind[]>,
@@ -81,12 +85,16 @@ async function loadRelease(
   // A pull request may well repair what OLD has broken.
   if (isReadProblem(before)) return { key, problem: { ...inOld(before), isError: false } };
   const problemOf = (error: unknown): ReadProblem => readProblemOf(key, error);
-  const deployed = before && loader.fetch(before).then((chart) => loader.collect(chart, apis.before));
-  const load = async (inputs: ReleaseInputs): Promise<Side> =>
+  const loadOld = async (inputs: ReleaseInputs): Promise<Side> => {
+    const chart = await loader.fetch(inputs);
+    return loader.collect(isUninstalled ? withTemplates(chart) : chart, apis.before);
+  };
+  const deployed = before && loadOld(before);
+  const loadNew = async (inputs: ReleaseInputs): Promise<Side> =>
     loader.collect(await loader.fetch(inputs), apis.after, deployed);
   const [earlier, later] = await Promise.all([
     deployed?.catch((error: unknown) => ({ ...inOld(problemOf(error)), isError: true })),
-    after && load(after).catch(problemOf),
+    after && loadNew(after).catch(problemOf),
   ]);
   if (isReadProblem(later)) return { key, problem: later };
   if (isReadProblem(earlier)) return { key, problem: earlier };

@@ -10,12 +10,12 @@ import { crdsOf, type Side } from './sides.ts';
 
 const UNGUARDED = { policy: undefined, exclusion: parseExclusion('') };
 
-/** The annotations that keep Helm, kustomize-controller and the Flux Operator from deleting a CRD. */
-export const PROTECTION = {
-  helm: 'helm.sh/resource-policy: keep',
-  kustomize: 'kustomize.toolkit.fluxcd.io/prune: disabled',
-  operator: 'fluxcd.controlplane.io/prune: disabled',
-} as const;
+/** The annotation that keeps Helm from deleting a CRD. */
+export const HELM_PROTECTION = 'helm.sh/resource-policy: keep';
+
+/** Returns the annotation that keeps the Kustomization or the ResourceSet with this label from pruning a CRD. */
+export const pruneProtectionOf = (label: string): string =>
+  `${label.startsWith('ResourceSet ') ? 'fluxcd.controlplane.io' : 'kustomize.toolkit.fluxcd.io'}/prune: disabled`;
 
 /** Writes one note on all the CRDs that are deleted for one cause. The note ends with the protection to deploy first. */
 export function deletionNotes(crds: readonly string[], cause: string, protection: string, hint = ''): string[] {
@@ -67,8 +67,8 @@ export function deletionsOf(
   const component = ', as kustomize/keep-crds does';
   const orGuard = `${component}, or have the sidecar guard the release with crds.policy`;
   const notes = [
-    ...deletionNotes(namesOf(uninstalled), 'the release is uninstalled, so Helm', PROTECTION.helm, component),
-    ...deletionNotes(namesOf(dropped), 'no longer rendered, so Helm', PROTECTION.helm, orGuard),
+    ...deletionNotes(namesOf(uninstalled), 'the release is uninstalled, so Helm', HELM_PROTECTION, component),
+    ...deletionNotes(namesOf(dropped), 'no longer rendered, so Helm', HELM_PROTECTION, orGuard),
     ...leftBehind.map(({ manifest: { name } }) => `${name} is no longer installed, and stays in the cluster`),
   ];
   return { deleted, notes };

@@ -16,7 +16,7 @@ import { counted, describeChanges } from '../report/wording.ts';
 import type { ObjectCheck } from './checker.ts';
 import { countAffected, OTHER_OBJECTS, type Compared, type Inventories } from './comparison.ts';
 import { changedDefaults } from './defaults.ts';
-import { deletionNotes, PROTECTION } from './deletions.ts';
+import { deletionNotes, pruneProtectionOf } from './deletions.ts';
 import { copyOfManifest } from './inventory.ts';
 import type { CrdChangeView, KustomizationView } from './types.ts';
 
@@ -118,11 +118,7 @@ export function compareKustomization(
     notes: [
       ...notCompared.map(withoutCredentials),
       ...faults,
-      ...deletionNotes(
-        deleted,
-        'pruning',
-        label.startsWith('ResourceSet ') ? PROTECTION.operator : PROTECTION.kustomize,
-      ),
+      ...deletionNotes(deleted, 'pruning', pruneProtectionOf(label)),
       ...leftBehind.map((name) => `${name} is no longer applied, and stays in the cluster`),
       ...checks.flatMap(({ notes }) => notes),
     ].map(restoreVariables),

@@ -83,3 +83,12 @@ test('a small report is whole, and a large one says what it leaves out', () => {
   expect(diffMarkdown(viewOf('a', 1, 1, 5000)).join('\n')).toContain('and 4975 more (-o json has all)');
   expect(diffMarkdown(viewOf('a', 2000, 1, 1)).at(-1)).toMatch(/No room is left for \d+ more sections/);
 });
+
+test.for([
+  ['flux-system/crds', 'Kustomization flux-system/crds', 'kustomize.toolkit.fluxcd.io/prune: disabled'],
+  ['ResourceSet shop/crds', 'ResourceSet shop/crds', 'fluxcd.controlplane.io/prune: disabled'],
+])('the headline names the protection against pruning by %s', ([kustomization, title, protection]) => {
+  const pruning = { kustomization, compared: true, crds: [], objects: [], checked: {}, deleted: ['a'], notes: ['b'] };
+  const view = diffView({ releases: [], kustomizations: [pruning], unchanged: 0, notRendered: [], notFollowed: [] });
+  expect(diffMarkdown(view)).toContainEqual(expect.stringMatching(`^- \`${title}\` deletes .*\`${protection}\``));
+});

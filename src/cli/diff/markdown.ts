@@ -1,4 +1,4 @@
-import { PROTECTION } from '../../diff/deletions.ts';
+import { HELM_PROTECTION, pruneProtectionOf } from '../../diff/deletions.ts';
 import type { DiffView, ObjectView } from '../../diff/types.ts';
 import { counted, listOf } from '../../report/wording.ts';
 import { crdReports, type CrdReport } from './changes.ts';
@@ -89,7 +89,7 @@ function foldedSection(section: Section, view: DiffView): string[] {
 
 function deletionCauses({ title, shipper }: Section): string[] {
   if (shipper.deleted.length === 0) return [];
-  const protection = 'release' in shipper ? PROTECTION.helm : PROTECTION.kustomize;
+  const protection = 'release' in shipper ? HELM_PROTECTION : pruneProtectionOf(shipper.kustomization);
   const crds = code(listOf(shipper.deleted, 3));
   return [
     `${code(title)} deletes ${crds}, with every object. To prevent that, deploy ${code(protection)} on each CRD first.`,
