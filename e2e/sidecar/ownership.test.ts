@@ -51,14 +51,14 @@ testVariants([
   ['excludes it', (world) => world.annotate('first', { 'crds.exclude': 'widgets.*' })],
 ])('another release takes over when the owner %s', async ([, giveUp]) => {
   const world = await setUp();
-  await world.release('first', shipping(world, 'first', OLD));
+  await world.release('first', shipping(world, 'first', { shape: text }));
   await world.state('first', 'current');
   await world.release('second', shipping(world, 'second', NEW));
   await world.event('second', 'CRDOwnedElsewhere', /managed by HelmRelease \w+\/first/);
-  expect(fieldsOf(await world.live('Widget'))).toEqual(['size']);
+  expect(fieldsOf(await world.live('Widget'))).toEqual(['shape']);
   await giveUp(world);
   await ownedBy(world, 'second');
-  expect(fieldsOf(await world.live('Widget'))).toEqual(['color', 'size']);
+  expect(fieldsOf(await world.live('Widget'))).toEqual(['color', 'shape', 'size']);
   await world.state('second', 'current');
 });
 

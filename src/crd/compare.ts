@@ -1,5 +1,6 @@
 import { isObject, own, sameJson } from '../json.ts';
 import { diffSchemas, mayLoseData, mayInvalidate, type Change, type ChangeKind } from './diff.ts';
+import { isFuller } from './fuller.ts';
 import { convertsByWebhook, retirementOf, type Retirement } from './retirement.ts';
 import { rootSchema } from './schema.ts';
 import type { CrdSpec, CrdVersion, LiveCrd, Schema } from './types.ts';
@@ -31,6 +32,8 @@ export interface Comparison {
   readonly changes: readonly Change[];
   /** The desired copy lacks paths, versions or enum values that the live one has, and adds none. */
   readonly older: boolean;
+  /** The desired copy adds paths, versions or enum values to the live one, and lacks nothing. */
+  readonly fuller: boolean;
   /** Objects that were written for the desired copy may fail against the live one. */
   readonly needed: boolean;
   /** The desired copy takes something away: a path, a served version or an allowed value. */
@@ -50,6 +53,7 @@ export const SAME: Comparison = {
   same: true,
   changes: [],
   older: false,
+  fuller: false,
   needed: false,
   narrows: false,
   retypes: false,
@@ -197,16 +201,18 @@ export function compare(live: LiveCrd, desired: CrdSpec, enums = false): Compari
   const retirement = retirementOf(live.spec, desired);
   const inspections = findInspections(live, desired, { changes, retirement }, enums);
   const storage = storageOf(desired);
+  const narrows =
+    inspections.length > 0 ||
+    changes.some((change) => change.kind === 'unserved' || mayLoseData(change) || losesValues(change));
   return {
     same: false,
     changes,
     older: isOlder(changes),
+    fuller: !narrows && isFuller(live.spec, desired, changes),
     needed: isNeeded(live.spec, desired, changes),
     storedVersionsRemoved: (live.status?.storedVersions ?? []).filter((name) => !versionOf(desired, name)),
     leavesNoneServed: servedVersions(live.spec).length > 0 && servedVersions(desired).length === 0,
-    narrows:
-      inspections.length > 0 ||
-      changes.some((change) => change.kind === 'unserved' || mayLoseData(change) || losesValues(change)),
+    narrows,
     retypes: changes.some(({ kind, path }) => kind === 'retyped' || (kind === 'pruned' && path.length === 0)),
     newStorage: hasWebhook(desired) && storage !== storageOf(live.spec) ? storage : undefined,
     retirement,

@@ -14,7 +14,7 @@ export interface ReleaseConfig {
   readonly templates: 'serve' | 'check' | 'ignore';
   /** The chart version for which `crds.force` accepts a loss of data. */
   readonly force: string | undefined;
-  /** Objects may be rewritten, unchanged, so that an old API version can go. */
+  /** Objects may be rewritten, unchanged, so that they leave old API versions. */
   readonly migrate?: boolean;
   /** Messages about annotations that are unknown or have a bad value. */
   readonly problems: readonly string[];

@@ -15,6 +15,7 @@ import {
   awaitStorage,
   earlierWritesEnd,
   moveStorage,
+  noteManagedFieldsPass,
   patchCrd,
   setStoredVersions,
   type StorageTarget,
@@ -99,16 +100,16 @@ export class Migrator {
   }
 
   async #advance(): Promise<MigrationState> {
-    const { storage, writesObjects } = this.#migration;
+    const { storage, routine } = this.#migration;
     let crd = await this.#unchangedCrd();
     if (storage && !this.#crd) {
-      const earlier = this.#earlierMove(crd, storage);
+      const earlier = routine ? undefined : this.#earlierMove(crd, storage);
       const refusals = await prove(this.#client, beforeMove(crd, earlier), this.#migration);
       if (refusals.length > 0)
         return reversibleMove(crd) && storageOf(crd.spec) === storage.to
           ? this.#refused(crd, refusals)
           : { kind: 'stuck', refusals, passing: false };
-      this.#crd = await moveStorage(this.#client, await this.#unchangedCrd(), { ...storage, writesObjects }, earlier);
+      this.#crd = await this.#moveStorage(storage, earlier);
       crd = this.#crd;
     }
     if (storage && this.#provenUpTo === undefined) {
@@ -126,7 +127,21 @@ export class Migrator {
       const passing = !left.firstWith(['schema', 'admission', 'namespace']);
       return { kind: 'stuck', refusals: left.refusals, passing };
     }
-    return (storage && (await this.#finish(storage))) ?? { kind: 'done', written: this.#written };
+    return this.#finish();
+  }
+
+  /** A routine migration finds the storage version in place, and leaves its schema as the chart has it. */
+  async #moveStorage(storage: StorageTarget, earlier: Omit<StorageMove, 'by'> | undefined): Promise<LiveCrd> {
+    const { routine, writesObjects } = this.#migration;
+    const crd = await this.#unchangedCrd();
+    return routine ? crd : moveStorage(this.#client, crd, { ...storage, writesObjects }, earlier);
+  }
+
+  async #finish(): Promise<MigrationState> {
+    const { storage, routine, clearFromManagedFields } = this.#migration;
+    if (routine && clearFromManagedFields.length > 0)
+      await noteManagedFieldsPass(this.#client, await this.#unchangedCrd());
+    return (storage && (await this.#trimStoredVersions(storage))) ?? { kind: 'done', written: this.#written };
   }
 
   #refused(crd: LiveCrd, refusals: readonly Refusal[], blockingObject?: ObjectMeta): MigrationState {
@@ -235,7 +250,7 @@ export class Migrator {
    * Removes the note of the move and trims `status.storedVersions`. The sidecar leaves the extra fields in the new
    * version, for the chart to narrow. The `migrate` command has no chart, so it takes them out here.
    */
-  async #finish({ to, by, manager }: StorageTarget): Promise<MigrationState | undefined> {
+  async #trimStoredVersions({ to, by, manager }: StorageTarget): Promise<MigrationState | undefined> {
     let crd = await this.#unchangedCrd();
     const move = reversibleMove(crd);
     if (move) {

@@ -1,6 +1,8 @@
 // The writes that a migration makes to the CRD. Each is tied to the resourceVersion of the CRD that it starts from.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { poll } from '../apply/served.ts';
+import { MARKS_FIELD_MANAGER } from '../crd/field-owners.ts';
+import { MANAGED_FIELDS_ANNOTATION } from '../crd/old-versions.ts';
 import {
   digestOfVersions,
   MIGRATION_ANNOTATION,
@@ -41,6 +43,13 @@ export function patchCrd(client: KubeClient, { metadata }: LiveCrd, change: CrdP
     spec: versions && { versions },
   };
   return client.mergePatch(crdPath(metadata.name), patch, { fieldManager: manager, dryRun }, 'application/json');
+}
+
+/** Notes on the CRD that its objects' managedFields have had their pass under the versions that it has now. */
+export async function noteManagedFieldsPass(client: KubeClient, { metadata, spec }: LiveCrd): Promise<void> {
+  const annotations = { [MANAGED_FIELDS_ANNOTATION]: digestOfVersions(spec) };
+  const patch = { metadata: { resourceVersion: metadata.resourceVersion, annotations } };
+  await client.mergePatch(crdPath(metadata.name), patch, { fieldManager: MARKS_FIELD_MANAGER });
 }
 
 async function currentResourceVersion(client: KubeClient, { spec }: LiveCrd): Promise<string> {

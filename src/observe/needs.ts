@@ -1,5 +1,6 @@
 // Reads the costly facts on a CRD, each only once a rule has asked for it.
 import { objectsOfKind } from '../chart/render/rendered.ts';
+import { oldVersionsOf } from '../crd/old-versions.ts';
 import { retiredBy } from '../crd/retirement.ts';
 import { hasWebhook, storageOf, versionIn } from '../crd/versions.ts';
 import { contentOf } from '../plan/crd-pair.ts';
@@ -73,6 +74,8 @@ async function readWithSchemas(
       const hasUsers = usage !== undefined && 'users' in usage && usage.users.length > 0;
       return { usage, successorAdded: hasUsers && (await isSuccessorAdded(parsed, context)) };
     }
+    case 'old-versions':
+      return { oldVersions: live && oldVersionsOf(live) };
     case 'managed-fields': {
       const managedFields = await warningChecks.run<NonNullable<CrdFacts['managedFields']>>(
         (signal) => source.managedFields(spec, signal),

@@ -66,7 +66,8 @@ export function decide(plan: Plan, execution: Execution = {}): Decision {
   if (!isHeld && migrations.some(({ first }) => first)) return { kind: 'wait' };
 
   const uninstallCause = plan.kind === 'hold' ? plan.uninstallCause : undefined;
-  const hasFailures = refused.length + foughtOver.length + stuck.length > 0;
+  // A routine migration tries again by itself, and says when its obstacles change.
+  const hasFailures = refused.length + foughtOver.length > 0 || stuck.some(({ migration }) => !migration.routine);
   return {
     kind: isHeld ? 'hold' : 'pass',
     volatile: hasFailures || incomplete || restsOnVolatileFacts(plan),

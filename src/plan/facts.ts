@@ -7,6 +7,7 @@ import type { Change } from '../crd/diff.ts';
 import type { Expectation } from '../crd/expectation.ts';
 import type { ViolationCount } from '../crd/violation-counts.ts';
 import type { Loss } from '../crd/losses.ts';
+import type { OldVersions } from '../crd/old-versions.ts';
 import type { CrdMetadata, Marks } from '../crd/types.ts';
 import type { Narrowing } from '../crd/widen.ts';
 import type { CrdWrite } from '../crd/write.ts';
@@ -115,6 +116,10 @@ export interface CrdFacts {
     readonly exists: boolean;
     readonly excludes: boolean;
     readonly ships?: boolean;
+    /** The release has a `crds.policy`, and so its upgrades leave a CRD alone that another release has taken over. */
+    readonly hasPolicy?: boolean;
+    /** The release's `crds.force` is in effect under `CreateReplace`, so the release would take the CRD back. */
+    readonly forces?: boolean;
   };
   /** For each other kind of owner that the live CRD's marks name, whether that owner is known to be gone. */
   readonly ownersGone?: Partial<Record<NamedClaim['kind'], boolean>>;
@@ -124,6 +129,7 @@ export interface CrdFacts {
   readonly successorAdded?: boolean;
   /** Unlike `usage`, this fact never changes the verdict. */
   readonly managedFields?: ManagedFields | { readonly failure: string };
+  readonly oldVersions?: OldVersions;
   readonly validity?: Validity;
   /** From the chart's templates: whether a hook may write CRDs, and the versions of its objects of this kind. */
   readonly rendered?: { readonly hookMayWriteCrds: boolean; readonly versions: readonly string[] };
@@ -242,7 +248,7 @@ export interface LiveFacts {
 
 /** A costly fact that is yet to be read. */
 export type Need =
-  | { readonly need: 'other-owner' | 'other-owner-chart' | 'rendered' | 'validity' | 'managed-fields' }
+  | { readonly need: 'other-owner' | 'other-owner-chart' | 'rendered' | 'validity' | 'managed-fields' | 'old-versions' }
   | { readonly need: 'owner-gone'; readonly claim: NamedClaim }
   /** Whether the webhook converts the stored objects to this version. */
   | { readonly need: 'conversion'; readonly to: string }

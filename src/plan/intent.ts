@@ -16,7 +16,7 @@ export interface Intent {
   readonly chart: { readonly name: string; readonly version: string };
   /** `crds.force` names this chart version, so the user accepts a loss of data. */
   readonly lossAccepted: boolean;
-  /** `crds.migrate` allows objects to be rewritten, unchanged, so that an old API version can be removed. */
+  /** `crds.migrate` allows objects to be rewritten, unchanged, so that they leave old API versions. */
   readonly migrates: boolean;
   /** Helm has applied this chart or is about to, so the sidecar must not write the templated CRDs. */
   readonly templatesLeftToHelm: boolean;

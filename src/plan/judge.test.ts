@@ -18,6 +18,8 @@ const OLDER = { differs: { older: true } };
 const TEMPLATED = { templated: true, metadata: helms() };
 const OTHERS = { metadata: { labels: origin('other') } };
 const OWNER = { exists: true, excludes: false, ships: true };
+const YIELDING = { ...OWNER, hasPolicy: true };
+const FULLER = { ...OTHERS, differs: { fuller: true } };
 const OUR_SCHEMAS = { managedFields: [{ manager: 'flux-crds', fieldsV1: { 'f:spec': { 'f:versions': {} } } }] };
 const UNINSTALLING = { templatesLeftToHelm: true, helmIsUninstalling: true };
 const REJECTED = { dryRun: { rejection: 'denied' } };
@@ -70,6 +72,36 @@ const tables = {
     ['one that is gone', { ...OTHERS, otherOwner: { exists: false } }, {}, 'upgrade'],
     ['one that excludes it', { ...OTHERS, otherOwner: { ...OWNER, excludes: true } }, {}, 'upgrade'],
     ['and yet templates it', { metadata: helms('other'), otherOwner: { ...OWNER, excludes: true } }, {}, 'skip owner'],
+    ['a fuller copy', { ...FULLER, otherOwner: YIELDING }, {}, 'upgrade'],
+    ['a fuller copy under Create', { ...FULLER, otherOwner: YIELDING }, CREATE, 'skip owner'],
+    ['a fuller copy, of an owner without a policy', { ...FULLER, otherOwner: OWNER }, {}, 'skip owner'],
+    ['a fuller copy that is templated', { ...FULLER, templated: true, otherOwner: YIELDING }, {}, 'skip owner'],
+    [
+      'a fuller copy of a templated CRD',
+      { ...FULLER, metadata: helms('other'), otherOwner: YIELDING },
+      {},
+      'skip owner',
+    ],
+    [
+      "a fuller copy of an add-on's CRD",
+      { ...FULLER, metadata: { labels: { 'olm.managed': 'true' } } },
+      {},
+      'skip owner',
+    ],
+    ['a fuller copy that is rejected', { ...FULLER, ...REJECTED, otherOwner: YIELDING }, {}, 'skip owner'],
+    [
+      'a fuller copy that changes nothing',
+      { ...FULLER, dryRun: { changesSpec: false }, otherOwner: YIELDING },
+      {},
+      'skip owner',
+    ],
+    [
+      'a fuller copy, of an owner that forces',
+      { ...FULLER, otherOwner: { ...YIELDING, forces: true } },
+      {},
+      'skip owner',
+    ],
+    ['forced by both', { ...OTHERS, otherOwner: { ...YIELDING, forces: true } }, FORCED, 'skip owner'],
     ['forced', { ...OTHERS, otherOwner: OWNER }, FORCED, 'upgrade'],
     ['forced under Create', { ...OTHERS, otherOwner: OWNER }, { ...FORCED, ...CREATE }, 'skip owner'],
     ["another's, in a plan for a chart", OTHERS, { asOwner: true }, 'need other-owner'],

@@ -29,7 +29,9 @@ import {
 } from './rules/templated.ts';
 import { isNarrowing } from './shape.ts';
 import { isPuttingFieldsBack, prepareForReview, type Rule, type CrdUnderReview } from './crd-under-review.ts';
-import { isSkip, isWrite, type Verdict } from './verdict.ts';
+import { routineMigrationOf } from './routine-migration.ts';
+import { takeoverOf } from './takeover.ts';
+import { isSkip, isWrite, skip, type Migration, type Verdict } from './verdict.ts';
 import { clientsOf, versionsGoing } from './version-users.ts';
 
 const FOR_CRDS_FOLDER: readonly Rule[] = [
@@ -88,6 +90,7 @@ function rulesFor(crd: CrdUnderReview, intent: Intent): readonly Rule[] {
 
 export interface JudgedCrd extends CrdUnderReview {
   readonly verdict: Verdict;
+  readonly routineMigration?: Migration;
 }
 
 function writeVerdict({ live, templated, transition, objects, content, dryRun: answer }: CrdUnderReview): Verdict {
@@ -118,12 +121,19 @@ function needForWarnings(crd: CrdUnderReview, verdict: Verdict, intent: Intent):
   return versionsGoing(crd, intent).length > 0 && !clientsOf(crd) ? { need: 'managed-fields' } : undefined;
 }
 
-function verdictOn(crd: CrdUnderReview, intent: Intent): Verdict | Need {
+function firstAnswer(crd: CrdUnderReview, intent: Intent): Verdict | Need {
   for (const rule of rulesFor(crd, intent)) {
     const answer = rule(crd, intent);
     if (answer) return answer;
   }
   return writeVerdict(crd);
+}
+
+/** A fuller copy that cannot be written, as without the permission, leaves the CRD to its owner and holds nothing. */
+function verdictOn(crd: CrdUnderReview, intent: Intent): Verdict | Need {
+  const answer = firstAnswer(crd, intent);
+  if ('need' in answer || answer.action === 'upgrade' || isSkip(answer, 'terminating', 'stuck')) return answer;
+  return takeoverOf(crd, intent) === 'fuller' ? skip('owner') : answer;
 }
 
 export function judge(intent: Intent, facts: CrdFacts): JudgedCrd | Need {
@@ -135,5 +145,7 @@ export function judge(intent: Intent, facts: CrdFacts): JudgedCrd | Need {
   // A refusal offers `crds.exclude` only if no hook would apply the CRD anyway.
   const mayOfferExclusion = verdict.action === 'refuse' && !crd.templated;
   if (mayOfferExclusion && crd.live?.diffToChart.narrows && !crd.rendered) return { need: 'rendered' };
-  return needForWarnings(crd, verdict, intent) ?? { ...crd, verdict };
+  const routineMigration = routineMigrationOf(crd, verdict, intent);
+  if (routineMigration && 'need' in routineMigration) return routineMigration;
+  return needForWarnings(crd, verdict, intent) ?? { ...crd, verdict, routineMigration };
 }

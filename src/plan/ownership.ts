@@ -6,7 +6,15 @@ import type { CrdFacts, LiveFacts, Need } from './facts.ts';
 import type { Intent } from './intent.ts';
 
 export type Owner =
-  { readonly kind: 'nobody' } | { readonly kind: 'self' } | { readonly kind: 'other'; readonly description: string };
+  | { readonly kind: 'nobody' }
+  | { readonly kind: 'self' }
+  | {
+      readonly kind: 'other';
+      readonly description: string;
+      readonly isHelmRelease?: boolean;
+      /** The owner is a HelmRelease whose `crds.force` is in effect. */
+      readonly forces?: boolean;
+    };
 
 function isOwnClaim(claim: Claim, release: ReleaseId): boolean {
   if (claim.kind === 'Helm') return claim.name === release.helmName && claim.namespace === release.helmNamespace;
@@ -30,6 +38,11 @@ function stillOwns(claim: Claim, facts: CrdFacts, live: LiveFacts): boolean | Ne
   return isGone === undefined ? { need: 'owner-gone', claim } : !isGone;
 }
 
+function ownerFrom(claim: Claim, { otherOwner }: CrdFacts): Owner {
+  const owner = { kind: 'other', description: describeClaim(claim) } as const;
+  return claim.kind === 'HelmRelease' ? { ...owner, isHelmRelease: true, forces: otherOwner?.forces } : owner;
+}
+
 /** Marks stay on a CRD after their owner is gone, so the CRD belongs to the strongest claim that still stands. */
 export function ownerOf(facts: CrdFacts, { release }: Intent): Owner | Need {
   const { live, copy } = facts;
@@ -43,7 +56,7 @@ export function ownerOf(facts: CrdFacts, { release }: Intent): Owner | Need {
     if (isOwnClaim(claim, release)) hasOwnClaim = true;
     else if (!hasOwnClaim || claim.kind === 'Helm') {
       const owns = stillOwns(claim, facts, live);
-      if (owns === true) return { kind: 'other', description: describeClaim(claim) };
+      if (owns === true) return ownerFrom(claim, facts);
       if (owns !== false) return owns;
     }
   }

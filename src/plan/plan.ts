@@ -22,7 +22,7 @@ export interface PlannedChange extends Omit<Change, 'path'> {
 
 export interface PlannedCrd extends Pick<
   JudgedCrd,
-  'name' | 'templated' | 'verdict' | 'owner' | 'digest' | 'validity'
+  'name' | 'templated' | 'verdict' | 'owner' | 'digest' | 'validity' | 'routineMigration'
 > {
   readonly copyDigest: string;
   /** The `flux-crds/digest` of the live CRD. */
@@ -121,6 +121,7 @@ function summarize(crd: JudgedCrd, facts: Facts, intent: Intent): PlannedCrd {
     removing: live?.diffToChart.retirement?.removed ?? [],
     objectCount: usageOf(crd)?.count,
     leftBehind: leftBehind(crd, intent, isNarrowing(crd, intent)),
+    routineMigration: crd.routineMigration,
     copyDigest: copy.digest,
     pending: (templated ? putsFieldsBack : digest !== copy.digest) && !isNarrowing(crd, intent),
     kept: narrowingBlockers(crd, intent),

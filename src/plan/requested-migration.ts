@@ -1,6 +1,7 @@
 // Plans the migration for `flux-crds migrate`. That command has no chart to go by, so the live CRD must tell which
 // versions are the old ones.
 import { FIELD_MANAGER } from '../crd/field-owners.ts';
+import { isOldVersion } from '../crd/old-versions.ts';
 import type { LiveCrd } from '../crd/types.ts';
 import { compareVersionAge, servedVersions, storageOf, versionOf } from '../crd/versions.ts';
 import { InputError } from '../errors.ts';
@@ -52,11 +53,7 @@ export function requestedMigration(
 ): Migration | undefined {
   const to = targetOf(live, request);
   const stored = live.status?.storedVersions?.filter((name) => name !== to) ?? [];
-  const named = usage.named.filter(
-    ({ version }) =>
-      version !== to &&
-      (stored.includes(version) || !versionOf(live.spec, version)?.served || compareVersionAge(version, to) < 0),
-  );
+  const named = usage.named.filter(({ version }) => isOldVersion(live, version, to));
   const from = [...new Set([...stored, ...named.map(({ version }) => version)])].sort(compareVersionAge);
   if (from.length === 0) return undefined;
   return {

@@ -85,11 +85,10 @@ function stepsFor(crd: JudgedCrd, intent: Intent): Step[] {
 
 export function stepsOf(crds: readonly JudgedCrd[], { owned, rendered }: Facts, intent: Intent): Step[] {
   if (intent.policy === 'Skip') return [];
-  const migrations = crds.flatMap(({ name, verdict }): Step[] =>
-    verdict.action === 'migrate'
-      ? [{ kind: 'migrate', name, essential: verdict.first, migration: verdict.migration }]
-      : [],
-  );
+  const migrations = crds.flatMap(({ name, verdict, routineMigration }): Step[] => {
+    const { migration, first } = verdict.action === 'migrate' ? verdict : { migration: routineMigration, first: false };
+    return migration ? [{ kind: 'migrate', name, essential: first, migration }] : [];
+  });
   // The other CRDs are not written yet, because the checks after the migration may still hold the release.
   if (migrations.some(({ essential }) => essential)) return migrations;
   const shipped = new Set(crds.map(({ name }) => name));

@@ -58,7 +58,7 @@ export type SkipCause =
   | 'stuck'
   | 'contested';
 
-/** The rewriting of a CRD's objects that lets old API versions be removed. */
+/** The rewriting of a CRD's objects that takes them out of old API versions. */
 export interface Migration {
   readonly crd: string;
   /** The uid and the generation of the CRD that was checked. A change to either ends the migration. */
@@ -66,7 +66,9 @@ export interface Migration {
   readonly generation: number | undefined;
   /** How many objects are to be written, as far as is known. */
   readonly objects: number;
-  /** The versions that are to be removed. */
+  /** No version is to be removed, and the storage version stays where it is. */
+  readonly routine?: boolean;
+  /** The versions that the objects are to leave. */
   readonly from: readonly string[];
   /** Set if objects may be stored in one of the old versions. Otherwise only their managedFields are rewritten. */
   readonly storage?: {

@@ -28,6 +28,8 @@ const CrdWriteNote = z.object({
   retiring: z.optional(z.string()),
   /** Fields or values that the chart drops stay for now. */
   wide: z.optional(z.boolean()),
+  /** The owner from which the CRD was taken over. */
+  formerOwner: z.optional(z.string()),
   removals: z.optional(z.string()),
   risks: z.optional(z.string()),
 });
@@ -41,7 +43,8 @@ export const AppliedChanges = z.object({
 export type AppliedChanges = z.infer<typeof AppliedChanges>;
 
 function verbOf({ verdict, owner }: PlannedCrd): CrdWriteNote['verb'] {
-  if (isWrite(verdict) && verdict.drift) return verdict.action === 'create' ? 'deleted' : 'edited';
+  const isTakeover = owner.kind === 'other' && owner.isHelmRelease;
+  if (isWrite(verdict) && verdict.drift && !isTakeover) return verdict.action === 'create' ? 'deleted' : 'edited';
   if (verdict.action === 'create') return 'created';
   return verdict.action === 'relabel' && owner.kind !== 'self' ? 'adopted' : 'upgraded';
 }
@@ -69,6 +72,7 @@ export function appliedChangesOf(plan: Plan, written: readonly PlannedCrd[]): Ap
       verb: verbOf(crd),
       retiring: (crd.kept.length === 0 && crd.retiring.join(', ')) || undefined,
       wide: (crd.pending && crd.retiring.length === 0) || undefined,
+      formerOwner: crd.owner.kind === 'other' ? crd.owner.description : undefined,
       removals: listOf(removalsOf(crd), 3) || undefined,
       risks: listOf(effectsOf(crd), 3, '; ') || undefined,
     }));
@@ -83,6 +87,9 @@ export function appliedReports({ chart, skipped, notes }: AppliedChanges): Repor
   const parts = [
     ...[...Map.groupBy(changed, ({ verb }) => verb)].map(
       ([verb, group]) => `${verb} ${listOf(names(group), MOST_NAMES)}`,
+    ),
+    ...[...Map.groupBy(changed, ({ formerOwner }) => formerOwner)].flatMap(([formerOwner, group]) =>
+      formerOwner ? [`took ${listOf(names(group), MOST_CRDS)} over from ${formerOwner}`] : [],
     ),
     ...changed.flatMap(({ crd, retiring }) =>
       retiring ? [`${crd} serves ${retiring} until the upgrade has succeeded`] : [],

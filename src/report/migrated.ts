@@ -34,13 +34,18 @@ export function addMigrationRecord(
   return [...records.filter((record) => record !== earlier), ...(next.objects > 0 ? [next] : [])];
 }
 
-export function migratedReport({ crd, from, to, objects }: MigrationRecord): Report {
+function describeWork({ from, to, objects }: Omit<MigrationRecord, 'crd'>): string {
   const old = from.join(', ');
   const objectCount = counted(objects, 'object');
-  const work = to
-    ? `rewrote ${objectCount} from ${old} to ${to}`
-    : `took ${old} out of the managedFields of ${objectCount}`;
-  return report('CRDMigrated', `${crd}: ${work}. The CRD no longer lists ${old}.`);
+  return to ? `rewrote ${objectCount} from ${old} to ${to}` : `took ${old} out of the managedFields of ${objectCount}`;
+}
+
+export const migratedReport = (record: MigrationRecord): Report =>
+  report('CRDMigrated', `${record.crd}: ${describeWork(record)}. The CRD no longer lists ${record.from.join(', ')}.`);
+
+export function routineMigrationReport({ crd, generation, from, storage }: Migration, objects: number): Report {
+  const message = `${crd}: ${describeWork({ from: [...from], to: storage?.to, objects })}.`;
+  return report('CRDMigrated', message, { state: [message, generation] });
 }
 
 /** What a migration that cannot go on means for the stored values. */
@@ -56,14 +61,16 @@ export function obstacleReports(migrations: readonly RunningMigration[], chartVe
     .filter(({ obstacles }) => obstacles.length > 0)
     .map(({ migration, first, obstacles, refused }) => {
       const { crd, from } = migration;
-      const isLossy = obstacles.some(({ kind }) => kind === 'lossy-webhook');
+      const { loss, 'lossy-webhook': lossyWebhook } = Object.groupBy(obstacles, ({ kind }) => kind);
+      const isLossy = (loss ?? lossyWebhook) !== undefined;
       const causes = listOf(obstacles.map(describeRefusal), 2, '; ');
+      const effect = loss ? 'The next write of those objects drops that data' : describeStorage(migration, refused);
       const remedy = isLossy
-        ? `Mend the webhook, or lose those values with crds.force: "${baseVersion(chartVersion)}"`
+        ? `${loss ? 'Move that data elsewhere' : 'Mend the webhook'}, or lose those values with crds.force: "${baseVersion(chartVersion)}"`
         : 'It goes on once that is put right';
       return report(
         isLossy ? 'CRDChangeRefused' : 'CRDApplyFailed',
-        `${crd} cannot finish its migration from ${from.join(', ')}: ${causes}. ${describeStorage(migration, refused)}. ${remedy}.`,
+        `${crd} cannot finish its migration from ${from.join(', ')}: ${causes}. ${effect}. ${remedy}.`,
         { holds: first, state: [crd, obstacles.map(stablePartOfObstacle)] },
       );
     });

@@ -36,8 +36,9 @@ export interface CrdView {
 }
 
 function reasonOf(crd: PlannedCrd, { intent, kind }: Plan): string {
-  const { verdict, retiring, pending, kept } = crd;
+  const { verdict, retiring, pending, kept, routineMigration } = crd;
   if (kept.length > 0) return listOf(kept.map(describeRefusal), 3, '; ');
+  if (routineMigration) return `its objects are migrated from ${routineMigration.from.join(', ')}`;
   const narrowingNote = pending ? 'what it drops goes once the upgrade has succeeded' : '';
   switch (verdict.action) {
     case 'create':

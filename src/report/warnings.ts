@@ -47,7 +47,7 @@ function ownedElsewhere(plan: Plan): Report[] {
   const stale = (most: number): string[] =>
     found.map((crd) => `${describeLack(crd, most)}, and ${describeSkip(crd, '')}`);
   const takeOver =
-    plan.intent.policy === 'CreateReplace'
+    plan.intent.policy === 'CreateReplace' && !found.some(({ owner }) => owner.kind === 'other' && owner.forces)
       ? `. Or take the CRD over with ${forceFor(plan.intent)} ${IN_GIT}, and lose the data in any field that this chart lacks`
       : '';
   const write = (most: number): string =>

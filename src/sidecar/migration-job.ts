@@ -84,6 +84,8 @@ export class MigrationJob implements RunningMigration {
   refused: RunningMigration['refused'];
   /** `overtaken` means that the job has ended unfinished, and the release must be planned again. */
   ending: 'done' | 'overtaken' | undefined;
+  /** How many objects were written, once the job is done. */
+  written = 0;
   readonly #context: JobContext;
   readonly #options: Omit<JobOptions, 'predecessor'>;
   readonly #changed = Promise.withResolvers<undefined>();
@@ -110,6 +112,7 @@ export class MigrationJob implements RunningMigration {
     const context = this.#context;
     const state = await this.#migrate();
     if (state.kind === 'done') {
+      this.written = state.written;
       this.#end('done');
       return;
     }

@@ -11,7 +11,7 @@ import type { CrdFacts, LeftBehind } from '../plan/facts.ts';
 import { afterMigration, isStillRemoving, type MigratedCrd } from '../plan/migration-progress.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Migration } from '../plan/verdict.ts';
-import type { MigrationRecord } from '../report/migrated.ts';
+import { routineMigrationReport, type MigrationRecord } from '../report/migrated.ts';
 import type { ReconcileParts, Reconcile } from './reconcile.ts';
 import { MigrationJob, moveBack, type JobContext } from './migration-job.ts';
 import type { TrackedRelease } from './state/tracked-release.ts';
@@ -56,7 +56,8 @@ export class Migrations {
   factOf(reconcile: Reconcile, crd: string): CrdFacts['migration'] {
     const { job, isLastPass, leftBehind } = this.#startedFor(reconcile, crd) ?? {};
     if (!job || isLastPass || job.ending === 'overtaken') return undefined;
-    return job.ending ? { ended: true } : { running: job.migration, first: job.first, leftBehind };
+    if (!job.ending) return { running: job.migration, first: job.first, leftBehind };
+    return job.migration.routine ? undefined : { ended: true };
   }
 
   /** Starts the plan's migrations if `mayWrite`, and returns the jobs that belong to the release's present inputs. */
@@ -97,7 +98,7 @@ export class Migrations {
       // A job that the plan found running is not started again, even if it has ended since. The next reconcile sees
       // that.
       if (step.kind !== 'migrate' || step.migration === this.#startedFor(reconcile, step.name)?.job.migration) continue;
-      await reporter.noteMigration(release, step.migration);
+      if (!step.migration.routine) await reporter.noteMigration(release, step.migration);
       const leftBehind = plan.crds.find(({ name }) => name === step.name)?.leftBehind;
       this.#start(reconcile, step.migration, { first: step.essential, isLastPass: false, leftBehind });
     }
@@ -157,6 +158,7 @@ export class Migrations {
       isWanted: async () => (await observer.inputs.areCurrent(inputs)) && (!wasLeader || (await leadership.confirm())),
       onChange: () => {
         if (job.ending && !isLastPass) log.info({ kind: job.ending }, 'migration has ended');
+        if (job.ending === 'done' && migration.routine) this.#reportRoutine(reconcile, job);
         tracked.outcomeCache.invalidate();
         scheduler.now(releaseKey(inputs.release));
       },
@@ -165,6 +167,12 @@ export class Migrations {
     this.#jobs.set(tracked, jobs.set(crd, { job, inputs: inputs.key, isLastPass, leftBehind }));
     if (!isLastPass) log.info({ objects: migration.objects }, 'migration has begun');
     this.#runLocked(uid, context, () => job.run());
+  }
+
+  /** A routine migration is over when its job is, so it needs no record in the release's annotation. */
+  #reportRoutine({ inputs: { release, artifact } }: Reconcile, { migration, written }: MigrationJob): void {
+    const reports = written > 0 ? [routineMigrationReport(migration, written)] : [];
+    this.#parts.reporter.send(release, reports, release.metadata.resourceVersion, artifact.revision);
   }
 
   /** Ends the earlier work on a CRD, and returns the context for the work that follows it. */

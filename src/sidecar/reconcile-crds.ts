@@ -75,7 +75,7 @@ async function applyAndDecide(
   const awaited = migrations.filter(({ first }) => first).map(({ changed }) => changed);
   if (outcome.kind === 'wait') return { outcome, migrated: Promise.all(awaited) };
   const awaitsNarrowing = isNotHeld && outcome.partial === true;
-  const unfinished = hasWork || migrations.length > 0 || awaitsNarrowing;
+  const unfinished = hasWork || migrations.some(({ migration }) => !migration.routine) || awaitsNarrowing;
   return {
     outcome: { ...outcome, needsGate: unfinished && !mayWrite },
     validators: unfinished ? undefined : validators,

@@ -1,13 +1,14 @@
 // A live CRD's labels may name another HelmRelease as its owner. This file finds out whether that release still exists,
 // whether it excludes the CRD, and whether it still ships it.
-import { helmReleaseOf, originOf } from '../../crd/marks.ts';
+import { compareVersions } from '../../chart/versions.ts';
+import { helmReleaseOf, originOf, stampOf } from '../../crd/marks.ts';
 import type { CrdMetadata } from '../../crd/types.ts';
 import { hasStatus, InputError } from '../../errors.ts';
-import { readConfig } from '../../flux/annotations.ts';
+import { baseVersion, readConfig } from '../../flux/annotations.ts';
 import type { FluxApi } from '../../flux/api.ts';
 import { readHelmRecord } from '../../flux/helm-storage.ts';
 import { parseHelmRelease } from '../../flux/parse-release.ts';
-import { hasDeployed, isReady } from '../../flux/release.ts';
+import { fluxCrdPolicyFields, hasDeployed, isReady } from '../../flux/release.ts';
 import { LOCAL_CLUSTER, type Target } from '../../flux/targets.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { keyOf } from '../../kube/objects.ts';
@@ -27,11 +28,34 @@ export interface OtherOwnerSources {
 /** `unreadable` stands for a release that may exist and is out of our reach, and undefined for one that is gone. */
 type OtherOwner = HelmRelease | 'unreadable' | undefined;
 
+type OtherOwnerFact = NonNullable<CrdFacts['otherOwner']>;
+
 /** Returns the result of an earlier read with this key, or else reads. */
 export function once<T>(reads: Map<string, T>, key: string, read: () => T): T {
   const result = reads.get(key) ?? read();
   reads.set(key, result);
   return result;
+}
+
+/** The chart version that a release is at. Its write of the CRD at the gate comes before its status shows an upgrade. */
+function chartVersionOf({ status }: HelmRelease, live: CrdMetadata): string {
+  const written = stampOf(live)?.version ?? '';
+  const attempted = status?.lastAttemptedRevision ?? written;
+  return (compareVersions(written, attempted) ?? 0) > 0 ? written : attempted;
+}
+
+function settingsOf(
+  release: HelmRelease,
+  live: CrdMetadata,
+): Pick<OtherOwnerFact, 'excludes' | 'hasPolicy' | 'forces'> {
+  const { policy, exclusion, force } = readConfig(release);
+  // Under `Skip` the gate does not stop helm-controller's own CRD handling from overwriting the CRD.
+  const isUnguarded = policy === undefined || (policy === 'Skip' && fluxCrdPolicyFields(release).length > 0);
+  return {
+    excludes: exclusion.match(live.name) !== undefined,
+    hasPolicy: !isUnguarded,
+    forces: policy === 'CreateReplace' && force === baseVersion(chartVersionOf(release, live)),
+  };
 }
 
 /** One instance serves one plan, and reads each release only once. */
@@ -54,7 +78,7 @@ export class OtherOwners {
     const key = keyOf({ namespace, name });
     const other = await once(this.#releases, key, () => this.#read(namespace, name));
     if (!other || other === 'unreadable') return { exists: other !== undefined, excludes: false, ships: true };
-    const found = { exists: true, excludes: readConfig(other).exclusion.match(live.name) !== undefined };
+    const found = { exists: true, ...settingsOf(other, live) };
     if (!withChart) return found;
     const templated = helmReleaseOf(live) !== undefined || live.annotations?.['helm.sh/hook'] !== undefined;
     const names = await once(this.#crds, `${key} ${String(templated)}`, () => this.#shippedBy(other, templated));

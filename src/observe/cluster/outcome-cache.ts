@@ -76,6 +76,9 @@ export function cacheValidatorsOf(plan: Plan, { crds }: Facts, reads: ClusterRea
   const { owned, blockingObjects, rechecks } = reads;
   const foundNoBlockingObject = crds.some(({ objects, usage }) => objects ?? usage) && blockingObjects.length === 0;
   if (foundNoBlockingObject && plan.kind === 'steps') return undefined;
+  // A routine migration may be due once the release is Ready, and the cache key does not change then.
+  if (plan.intent.migrates && plan.intent.kind === 'repair' && plan.kind === 'steps' && crds.length > 0)
+    return undefined;
   // While a CRD's change holds the release, the check of an uninstall only feeds a warning, and is not worth polling.
   const isHeldByChange =
     plan.kind === 'hold' &&

@@ -2,6 +2,7 @@
 import { FIELD_MANAGER, owns } from '../../crd/field-owners.ts';
 import type { CrdMetadata } from '../../crd/types.ts';
 import { isMarked, type Rule } from '../crd-under-review.ts';
+import { takeoverOf } from '../takeover.ts';
 import { skip, UNCHANGED } from '../verdict.ts';
 
 /**
@@ -10,8 +11,8 @@ import { skip, UNCHANGED } from '../verdict.ts';
 export const terminating: Rule = ({ live }) =>
   live?.metadata.deletionTimestamp ? skip(live.stuck ? 'stuck' : 'terminating') : undefined;
 
-export const otherOwner: Rule = ({ owner }, { policy, lossAccepted }) =>
-  owner.kind === 'other' && !(lossAccepted && policy === 'CreateReplace') ? skip('owner') : undefined;
+export const otherOwner: Rule = (crd, intent) =>
+  crd.owner.kind === 'other' && !takeoverOf(crd, intent) ? skip('owner') : undefined;
 
 /** The policy `Skip` is the way out of any hold, so this rule comes before the checks. */
 export const reportOnly: Rule = (_crd, { policy }) => (policy === 'Skip' ? skip('policy') : undefined);
@@ -36,9 +37,9 @@ export const olderCopy: Rule = ({ live, transition }, { lossAccepted }) => {
   return transition === 'drift' && hasOurSchemas(live.metadata) ? UNCHANGED : skip('older');
 };
 
-/** A CRD is not written while its objects are migrated, because a write would start the migration over. */
+/** A CRD is not written while its objects are migrated, because a write would start the migration over. A routine migration gives way to the write. */
 export const migrating: Rule = ({ migration }) =>
-  migration && 'running' in migration
+  migration && 'running' in migration && !migration.running.routine
     ? { action: 'migrate', migration: migration.running, first: migration.first }
     : undefined;
 
