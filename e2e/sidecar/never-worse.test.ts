@@ -187,7 +187,12 @@ testVariants([
       `${NO_REAL_FLUX}, and the stand-in sets no origin labels on crds/`,
     );
     const world = await setUp({ flux: true });
-    await world.release('app', chart('app', '1.0.0', ship(world.crd('Widget'))), options);
+    // The CRD chart's copy lacks `shape`, or it would take the CRD over at once as the fuller one.
+    await world.release(
+      'app',
+      chart('app', '1.0.0', ship(world.crd('Widget', { size: integer, shape: text }))),
+      options,
+    );
     await world.ready('app');
     const stored = await world.store('Widget', 'first', { size: 1 });
     await world.release('crds', chart('crds', '1.0.0', { crds: [world.crd('Widget', COLORED)] }));
@@ -195,7 +200,10 @@ testVariants([
     await world.release('app', chart('app', '2.0.0', { templates: [NOTE] }), options);
     await world.event('crds', 'CRDsApplied', /upgraded widgets/);
     const live = await world.live('Widget');
-    expect([fieldsOf(live), live.metadata.labels['helm.toolkit.fluxcd.io/name']]).toEqual([['color', 'size'], 'crds']);
+    expect([fieldsOf(live), live.metadata.labels['helm.toolkit.fluxcd.io/name']]).toEqual([
+      ['color', 'shape', 'size'],
+      'crds',
+    ]);
     expect(await world.stored('Widget', 'first')).toEqual(stored);
   },
 );

@@ -1,6 +1,8 @@
 // A chart stops serving an API version that Kustomizations or other clients still use.
 import { readFileSync } from 'node:fs';
+import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
+import { chart } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { pathOf } from '../../testing/kube.ts';
 import { kustomizationsOf } from '../../testing/kustomizations.ts';
@@ -118,6 +120,31 @@ test.for([
       { size: 2 },
       [message],
     ]);
+  },
+);
+
+test(
+  "a HelmRelease that had no version to move to is upgraded once Helm's record names the new one",
+  FULL,
+  async () => {
+    const world = await setUp({ flux: true });
+    const user = (number, version) => chart('user', number, { templates: [widget(world, version)] });
+    await world.release('app', app(world, '1.0.0', [stored('v1beta1')], { templated: true }));
+    await world.ready('app');
+    await world.release('user', user('1.0.0', 'v1beta1'), { policy: null });
+    await world.ready('user');
+    await world.release('app', app(world, '2.0.0', [stored('v1')], { templated: true }), MIGRATE);
+    await world.ready('app', '2.0.0');
+    const message = await world.event('app', 'CRDChangeRisky', /HelmRelease \w+\/user/);
+    expect(message.length, message).toBeLessThan(400);
+
+    const [, to] = /to (\w+), also in Helm's record/.exec(message);
+    const path = `/api/v1/namespaces/${world.namespace}/secrets/sh.helm.release.v1.user.v1`;
+    const record = gunzipSync(Buffer.from(atob((await world.kube.get(path)).data.release), 'base64')).toString();
+    const mapped = gzipSync(record.replaceAll(`${world.group}/v1beta1`, `${world.group}/${to}`));
+    await world.kube.patch(path, { data: { release: btoa(mapped.toString('base64')) } });
+    await world.release('user', user('2.0.0', to), { policy: null });
+    await world.ready('user', '2.0.0');
   },
 );
 

@@ -10,12 +10,14 @@ function targetOf(crds: readonly PlannedCrd[]): string {
 
 function users({ crds, intent }: Plan): Report[] {
   const found = crds.filter(({ leftBehind }) => leftBehind.users.length > 0);
+  const hasRelease = found.some(({ leftBehind }) => leftBehind.users.some(({ kind }) => kind === 'version-in-use'));
+  const inRecord = hasRelease ? ", also in Helm's record (with helm-mapkubeapis)" : '';
   const why = intent.lossAccepted ? 'crds.force is set' : 'they cannot move before the upgrade';
   const write = (most: number): string => {
     const uses = found.map(
       ({ name, leftBehind }) => `${name}: ${listOf(leftBehind.users.map(describeRefusal), most, '; ')}`,
     );
-    return `${listOf(uses, most, '. ')}. That does not hold ${chartOf(intent)}, because ${why}. Change the apiVersion of those objects to ${targetOf(found)}.`;
+    return `${listOf(uses, most, '. ')}. That does not hold ${chartOf(intent)}, because ${why}. Change the apiVersion of those objects to ${targetOf(found)}${inRecord}.`;
   };
   const causes = found.flatMap(({ name, leftBehind }) =>
     leftBehind.users.flatMap(causesOf).map((cause) => [name, cause]),

@@ -75,7 +75,8 @@ export interface ClusterReads {
 export function cacheValidatorsOf(plan: Plan, { crds }: Facts, reads: ClusterReads): CacheValidators | undefined {
   const { owned, blockingObjects, rechecks } = reads;
   const foundNoBlockingObject = crds.some(({ objects, usage }) => objects ?? usage) && blockingObjects.length === 0;
-  if (foundNoBlockingObject && plan.kind === 'steps') return undefined;
+  const awaitsKustomization = plan.crds.some(({ kept }) => kept.some(({ kind }) => kind === 'version-in-git'));
+  if (foundNoBlockingObject && !awaitsKustomization && plan.kind === 'steps') return undefined;
   // A routine migration may be due once the release is Ready, and the cache key does not change then.
   if (plan.intent.migrates && plan.intent.kind === 'repair' && plan.kind === 'steps' && crds.length > 0)
     return undefined;
