@@ -68,11 +68,40 @@ test('a large set of new CRDs needs no dry run, unless a write fails', FULL, asy
     status: 409,
     phrase: expect.stringContaining('the API server rejects it'),
   });
+});
 
-  // Beside a CRD that exists, a rejection must come before any write.
-  await world.kube.apply(world.crd('Gear'));
-  expect((await ask('mixed', large('Gear'), world.crd('Axle', invalid))).status).toBe(409);
-  expect(fieldsOf(await world.live('Gear'))).toEqual(['size']);
+/** Releases a large Widget with these fields beside a small Cog, and returns the gate's answer. */
+async function askForLargeSet(world, chartVersion, widgetFields, cogFields) {
+  const crds = [world.crd('Widget', { ...bulk(600_000), ...widgetFields }), world.crd('Cog', cogFields)];
+  await world.release('app', chart('app', chartVersion, { crds }));
+  const { status } = await until('an answer', async () =>
+    [await world.ask('app')].find((answer) => answer.status !== 404),
+  );
+  if (status === 307) await world.succeed('app', 'app', chartVersion);
+  return status;
+}
+
+test('a large upgrade that only widens has no dry run, and a rejection names what was written', FULL, async () => {
+  const world = await setUp({ gate: true, proxied: true, tapped: false });
+  const dryRuns = () => world.proxy.requests.filter(({ query, path }) => query.has('dryRun') && path.startsWith(CRDS));
+  const cog = { size: integer, teeth: integer };
+  await askForLargeSet(world, '1.0.0', {}, { size: integer });
+  expect([await askForLargeSet(world, '2.0.0', { colour: text }, cog), dryRuns()]).toEqual([307, []]);
+
+  expect(await askForLargeSet(world, '3.0.0', { shape: text }, { ...cog, axle: { type: 'nonsense' } })).toBe(409);
+  const written = `Already written, with no field removed: ${world.crdName('Widget')}.`;
+  expect(await world.event('app', 'CRDChangeRefused')).toContain(written);
+  expect(fieldsOf(await world.live('Widget'))).toEqual(expect.arrayContaining(['colour', 'shape']));
+  expect(fieldsOf(await world.live('Cog'))).toEqual(['size', 'teeth']);
+});
+
+test('nothing of a large set is written if an object stands in the way of one CRD', FULL, async () => {
+  const world = await setUp({ gate: true });
+  await askForLargeSet(world, '1.0.0', {}, { size: integer, teeth: integer });
+  await world.store('Cog', 'first', { teeth: 12 });
+  expect(await askForLargeSet(world, '2.0.0', { shape: text }, { size: integer })).toBe(409);
+  expect(await world.event('app', 'CRDChangeRefused')).toContain('No CRD was changed.');
+  expect(fieldsOf(await world.live('Widget'))).not.toContain('shape');
 });
 
 test('a 64-bit default reaches the server exactly', async () => {

@@ -5,13 +5,13 @@ import type { YamlDocument } from '../chart/yaml.ts';
 import type { Comparison, Validation } from '../crd/compare.ts';
 import type { OwnCheck, StoredObject } from '../crd/losses.ts';
 import type { CrdMetadata, CrdSpec, LiveCrd } from '../crd/types.ts';
-import type { CrdWrite } from '../crd/write.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
 import type { NamedClaim } from '../inventory/claims.ts';
 import type { JsonObject } from '../json.ts';
 import type {
   CrdFacts,
   Deletion,
+  DryRunNeed,
   ManagedFields,
   MaybeUnknown,
   ObjectLosses,
@@ -86,7 +86,7 @@ export interface FactSource {
   otherOwner(live: CrdMetadata, withChart: boolean): Promise<CrdFacts['otherOwner']>;
   /** Whether the owner that a claim names is known to be gone. */
   isOwnerGone(claim: NamedClaim, live: CrdMetadata): Promise<boolean>;
-  dryRun(write: CrdWrite, intent: Intent): Promise<DryRunAnswer>;
+  dryRun(need: DryRunNeed, intent: Intent): Promise<DryRunAnswer>;
 
   /** What the objects of a CRD would lose. */
   losses(query: LossQuery): Promise<MaybeUnknown & ObjectLosses>;

@@ -97,7 +97,7 @@ async function readWithSchemas(
     case 'content':
       return { content: contentOf(parsed, request.shape, earlier), dryRun: undefined };
     case 'dry-run': {
-      const { spec: accepted, dryRun } = await source.dryRun(request.write, intent);
+      const { spec: accepted, dryRun } = await source.dryRun(request, intent);
       const wideRejected = facts.wideRejected || (facts.content?.isWidened && dryRun && 'rejection' in dryRun);
       return { dryRun, wideRejected, content: facts.content && { ...facts.content, spec: accepted } };
     }

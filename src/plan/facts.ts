@@ -255,4 +255,11 @@ export type Need =
   | { readonly need: 'usage'; readonly depth: UsageDepth }
   | { readonly need: 'objects'; readonly own: OwnObjects }
   | { readonly need: 'content'; readonly shape: WriteShape }
-  | { readonly need: 'dry-run'; readonly write: CrdWrite };
+  | DryRunNeed;
+
+export interface DryRunNeed {
+  readonly need: 'dry-run';
+  readonly write: CrdWrite;
+  /** The write does the deployed release no harm, even if the API server then rejects another CRD of the chart. */
+  readonly onlyWidens: boolean;
+}

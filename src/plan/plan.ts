@@ -28,6 +28,8 @@ export interface PlannedCrd extends Pick<
   /** The `flux-crds/digest` of the live CRD. */
   readonly liveDigest: string | undefined;
   readonly exists: boolean;
+  /** The sidecar has already written the live CRD from this chart version, which Helm has yet to deploy. */
+  readonly isWrittenAhead: boolean;
   /** The live CRD matches the chart's copy. */
   readonly same: boolean;
   /** The changes from the live CRD to the chart's copy. */
@@ -130,6 +132,11 @@ function summarize(crd: JudgedCrd, facts: Facts, intent: Intent): PlannedCrd {
     excludable: verdict.action === 'refuse' && isSafeToExclude(crd, facts, intent),
     liveDigest: live && stampOf(live.metadata)?.digest,
     exists: live !== undefined,
+    isWrittenAhead:
+      intent.newVersion &&
+      owner.kind === 'self' &&
+      live !== undefined &&
+      stampOf(live.metadata)?.version === intent.chart.version,
     same: live?.diffToChart.same ?? false,
     changes: withPaths(live?.diffToChart.changes),
     changesNow: withPaths(content?.changes),

@@ -70,7 +70,8 @@ function stepsFor(crd: JudgedCrd, intent: Intent): Step[] {
   const atRisk = live !== undefined && !crd.templated && helmWouldDelete(live.metadata, intent);
   if (isWrite(verdict) && content) {
     const expectation = verdict.action === 'relabel' ? undefined : content.expectation;
-    const essential = atRisk || rejectionHolds(crd, intent);
+    // If a write has had no dry run, its rejection must end the work, so that the plan is made again with one.
+    const essential = atRisk || rejectionHolds(crd, intent) || crd.dryRun?.unknown !== undefined;
     return [{ kind: 'write', name, essential, write: writeOf(crd, content), expectation }];
   }
   if (!live) return [];

@@ -58,8 +58,12 @@ function describeAll(crds: readonly RefusedCrd[], most: number): string {
   return listOf(causes, most, '. ');
 }
 
-const consequence = (holds: boolean): string =>
-  holds ? 'No CRD was changed.' : 'The live CRDs are kept, and the release goes on.';
+/** A large set is written without a dry run, so the API server may reject one CRD after it has accepted others. */
+function consequence(holds: boolean, crds: readonly PlannedCrd[]): string {
+  if (!holds) return 'The live CRDs are kept, and the release goes on.';
+  const written = crds.filter(({ isWrittenAhead }) => isWrittenAhead).map(({ name }) => name);
+  return written.length > 0 ? `Already written, with no field removed: ${listOf(written, 3)}.` : 'No CRD was changed.';
+}
 
 /** The message that names the missing RBAC permission, if that is why the CRD's write was rejected. */
 export function grantFor({ verdict }: PlannedCrd): string | undefined {
@@ -82,7 +86,7 @@ function refusedChanges({ crds, intent }: Plan): Report[] {
   const causes = [state, ...kustomizationsIn(found)];
   const exclude = found.every(({ excludable }) => excludable) ? ['name the CRD in crds.exclude'] : [];
   const waysOut = [...remedies(found, intent, holds), ...exclude, 'use another chart version'].join('; ');
-  const rest = `This comes with ${chartOf(intent)}. ${consequence(holds)} Ways out: ${waysOut}.`;
+  const rest = `This comes with ${chartOf(intent)}. ${consequence(holds, crds)} Ways out: ${waysOut}.`;
   return unlessEmpty(found, () =>
     report(
       'CRDChangeRefused',
@@ -158,7 +162,7 @@ function unchecked({ crds, intent }: Plan): Report[] {
   return unlessEmpty(found, () =>
     report(
       'CRDNotCompared',
-      brief((most) => `${listOf(causes, most, '. ')}. ${consequence(holds)}`),
+      brief((most) => `${listOf(causes, most, '. ')}. ${consequence(holds, crds)}`),
       {
         holds,
         state: [intent.chart, found.map(({ name }) => name)],

@@ -132,7 +132,7 @@ async function planAndApply(parts: ReconcileParts, reconcile: Reconcile, policy:
   // The plan is made again if a CRD changes between the check and the write, or if a write without a dry run fails.
   const planUntilNoConflict = async (conflicts = 0): Promise<ReconcileResult> => {
     const maySkipDryRun = mayWrite && conflicts === 0 && !remembered.lastReconcile?.held;
-    const observed = observer.plan(job, collected, { ...options, dryRun: maySkipDryRun ? 'unless-new' : 'always' });
+    const observed = observer.plan(job, collected, { ...options, dryRun: maySkipDryRun ? 'unless-large' : 'always' });
     try {
       return await applyAndDecide({ ...parts, servedMarginMs }, reconcile, await observed, mayWrite);
     } catch (error) {

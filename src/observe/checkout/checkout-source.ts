@@ -7,11 +7,18 @@ import { LossTally, type StoredObject } from '../../crd/losses.ts';
 import { helmMarks, ownMarks } from '../../crd/marks.ts';
 import { readSpec, type CrdMetadata, type CrdSpec, type LiveCrd } from '../../crd/types.ts';
 import { storageOf, versionIn } from '../../crd/versions.ts';
-import type { CrdWrite } from '../../crd/write.ts';
 import { helmNamesOf, isInstalled, fluxOverwritesCrds } from '../../flux/release.ts';
 import type { JsonObject } from '../../json.ts';
 import { keyOf } from '../../kube/objects.ts';
-import type { CrdFacts, Deletion, ManagedFields, MaybeUnknown, ObjectLosses, Validity } from '../../plan/facts.ts';
+import type {
+  CrdFacts,
+  DryRunNeed,
+  Deletion,
+  ManagedFields,
+  MaybeUnknown,
+  ObjectLosses,
+  Validity,
+} from '../../plan/facts.ts';
 import type { CollectedCrds, ReleaseChart } from '../collector.ts';
 import type { DryRunAnswer, FactSource, LossQuery } from '../fact-source.ts';
 
@@ -76,7 +83,7 @@ export class CheckoutSource implements FactSource {
     return Promise.resolve(false);
   }
 
-  dryRun({ spec }: CrdWrite): Promise<DryRunAnswer> {
+  dryRun({ write: { spec } }: DryRunNeed): Promise<DryRunAnswer> {
     return Promise.resolve({ spec, dryRun: { changesSpec: true, unknown: 'whether the API server accepts the CRDs' } });
   }
 

@@ -7,7 +7,6 @@ import type { Validation } from '../../crd/compare.ts';
 import { originOf } from '../../crd/marks.ts';
 import type { CrdMetadata, CrdSpec, LiveCrd } from '../../crd/types.ts';
 import { nearestServed } from '../../crd/versions.ts';
-import type { CrdWrite } from '../../crd/write.ts';
 import { hasStatus } from '../../errors.ts';
 import type { FluxApi } from '../../flux/api.ts';
 import { isInStorage, isInSync, overwritesCrds, readHelmRecord } from '../../flux/helm-storage.ts';
@@ -17,12 +16,20 @@ import type { NamedClaim } from '../../inventory/claims.ts';
 import { METADATA, type KubeClient } from '../../kube/client.ts';
 import { discover, type ServedResource } from '../../kube/discovery.ts';
 import { crdPath, keyOf } from '../../kube/objects.ts';
-import type { CrdFacts, Deletion, ManagedFields, ObjectLosses, UsageDepth, Validity } from '../../plan/facts.ts';
+import type {
+  CrdFacts,
+  Deletion,
+  DryRunNeed,
+  ManagedFields,
+  ObjectLosses,
+  UsageDepth,
+  Validity,
+} from '../../plan/facts.ts';
 import { helmWillAct, type Intent } from '../../plan/intent.ts';
 import type { CrdMemory, DryRunAnswer, FactSource, LossQuery, OwnCopies } from '../fact-source.ts';
 import type { ChartReader, ClusterChart } from './charts.ts';
 import { tryConversion } from './conversion.ts';
-import { dryRun, isLargeNewSet, kindConflictOf } from './dry-run.ts';
+import { dryRun, isLargeSet, kindConflictOf } from './dry-run.ts';
 import { findForeignObject } from './foreign-objects.ts';
 import type { InputReader } from './inputs.ts';
 import { KustomizationUsers } from './kustomization-users.ts';
@@ -47,10 +54,10 @@ export interface ClusterReaders {
 
 export interface ClusterOptions {
   /**
-   * When a write gets a dry run. `never` is for a user who may not write CRDs. `unless-new` skips the dry run for a
-   * large set of new CRDs, and is for a caller that writes at once and plans again after a rejection.
+   * When a write gets a dry run. `never` is for a user who may not write CRDs. `unless-large` skips the dry runs of a
+   * large set that is only widened, and is for a caller that writes at once and plans again after a rejection.
    */
-  readonly dryRun?: 'always' | 'unless-new' | 'never';
+  readonly dryRun?: 'always' | 'unless-large' | 'never';
   /**
    * Reads may come from the API server's cache. That is safe if helm-controller is not waiting, because a watch event
    * follows any change that a read has missed.
@@ -70,8 +77,8 @@ export class ClusterSource implements FactSource {
   /** What this source has read so far. A cached outcome is checked against it. */
   readonly reads: ClusterReads = { blockingObjects: [], uninstall: [], rechecks: [] };
   readonly otherOwners: OtherOwners;
-  /** True once the dry run was skipped for a large set of new CRDs. */
-  skippedDryRun = false;
+  /** The CRDs whose dry run was skipped under `unless-large`. */
+  readonly withoutDryRun = new Set<string>();
   readonly #readers: ClusterReaders;
   readonly #chart: ClusterChart;
   readonly #client: KubeClient;
@@ -80,7 +87,6 @@ export class ClusterSource implements FactSource {
   readonly #kustomizationUsers: KustomizationUsers;
   /** Many CRDs of a chart have the same owner, which is looked up once. */
   readonly #ownersGone = new Map<string, Promise<boolean>>();
-  #isLargeNewSet: Promise<boolean> | undefined;
   #served: Promise<ServedResource[]> | undefined;
   #deployed: Promise<YamlDocument[] | undefined> | undefined;
 
@@ -154,13 +160,16 @@ export class ClusterSource implements FactSource {
     });
   }
 
-  async dryRun(write: CrdWrite, intent: Intent): Promise<DryRunAnswer> {
+  async dryRun({ write, onlyWidens }: DryRunNeed, intent: Intent): Promise<DryRunAnswer> {
     const { dryRun: when = 'always' } = this.#options;
-    if (when === 'unless-new' && !this.reads.owned?.length)
-      this.skippedDryRun = await (this.#isLargeNewSet ??= isLargeNewSet(this.#included, intent, this.#chart.target));
-    if (when === 'never' || this.skippedDryRun) return { spec: write.spec, dryRun: NO_DRY_RUN };
+    if (when === 'never') return { spec: write.spec, dryRun: NO_DRY_RUN };
     const rejection = write.live ? undefined : kindConflictOf(write, await (this.#served ??= discover(this.#client)));
-    return rejection ? { spec: write.spec, dryRun: { rejection } } : dryRun(this.#client, write);
+    if (rejection) return { spec: write.spec, dryRun: { rejection } };
+    if (when === 'unless-large' && onlyWidens && helmWillAct(intent) && isLargeSet(this.#included)) {
+      this.withoutDryRun.add(write.name);
+      return { spec: write.spec, dryRun: NO_DRY_RUN };
+    }
+    return dryRun(this.#client, write);
   }
 
   async losses({ live, comparison, isOwn, purpose, signal }: LossQuery): Promise<ObjectLosses> {

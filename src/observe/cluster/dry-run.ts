@@ -1,15 +1,12 @@
-// Has the API server check the write of a CRD in a dry run, and decides when that check can be skipped.
+// Has the API server check the write of a CRD in a dry run.
 import type { ChartObject } from '../../chart/collect.ts';
-import { mapConcurrently } from '../../concurrency.ts';
 import type { CrdSpec, LiveCrd } from '../../crd/types.ts';
 import { manifestOf, MUST_NOT_EXIST, webhookRemoval, type CrdWrite } from '../../crd/write.ts';
 import { hasStatus, isRefusal } from '../../errors.ts';
-import type { Target } from '../../flux/targets.ts';
 import { parseJson } from '../../json.ts';
-import { METADATA, type KubeClient } from '../../kube/client.ts';
+import type { KubeClient } from '../../kube/client.ts';
 import type { ServedResource } from '../../kube/discovery.ts';
 import { crdPath } from '../../kube/objects.ts';
-import { helmWillAct, type Intent } from '../../plan/intent.ts';
 import type { DryRunAnswer } from '../fact-source.ts';
 
 /** Takes the spec that a PUT, POST or patch has returned, from which the API server has dropped the unknown keys. */
@@ -61,19 +58,5 @@ export function kindConflictOf(write: CrdWrite, served: readonly ServedResource[
 /** The dry run of a smaller set is too quick to be worth skipping. */
 const LARGE_SET_BYTES = 500_000;
 
-/**
- * Tells whether the CRDs are large, and none of them exists yet. Creating a CRD changes no object, so nothing is lost
- * if the API server rejects a part of such a set.
- */
-export async function isLargeNewSet(
-  objects: readonly ChartObject[],
-  intent: Intent,
-  { client }: Target,
-): Promise<boolean> {
-  const bytes = objects.reduce((sum, { manifest }) => sum + manifest.bytes, 0);
-  if (bytes < LARGE_SET_BYTES || !helmWillAct(intent)) return false;
-  const live = await mapConcurrently(objects, ({ manifest }) =>
-    client.find(crdPath(manifest.name), { accept: METADATA }),
-  );
-  return live.every((crd) => crd === undefined);
-}
+export const isLargeSet = (objects: readonly ChartObject[]): boolean =>
+  objects.reduce((sum, { manifest }) => sum + manifest.bytes, 0) > LARGE_SET_BYTES;

@@ -4,6 +4,7 @@ import type { Artifacts } from '../../flux/artifacts.ts';
 import type { ManagerSettings } from '../../flux/manager-settings.ts';
 import { Targets } from '../../flux/targets.ts';
 import type { Plan } from '../../plan/plan.ts';
+import { isWrite } from '../../plan/verdict.ts';
 import type { CollectedCrds } from '../collector.ts';
 import type { ObserveOptions } from '../context.ts';
 import { observe, planFrom } from '../observe.ts';
@@ -19,7 +20,7 @@ export interface ClusterPlan {
   readonly plan: Plan;
   /** While these stay unchanged, so does the plan. Undefined if no cheap request can confirm the plan. */
   readonly validators: CacheValidators | undefined;
-  /** The plan's writes have had no dry run, because they create a large set of new CRDs. */
+  /** The plan's writes have had no dry run, because they only create or widen a large set of CRDs. */
   readonly skippedDryRun: boolean;
   /** A fact could not be read, and the plan has done without it. */
   readonly incomplete: boolean;
@@ -49,10 +50,16 @@ export class Observer implements ClusterReaders {
     const source = new ClusterSource(this, chart, collected.objects, options);
     const observed = await observe(source, chart, collected, options);
     const plan = planFrom(observed);
+    const skipped = source.withoutDryRun;
+    // A write that does more than widen must not happen if the API server is going to reject another.
+    const doesMore = plan.crds.some(
+      ({ name, verdict }) => isWrite(verdict) && verdict.action !== 'relabel' && !skipped.has(name),
+    );
+    if (skipped.size > 0 && doesMore) return this.plan(chart, collected, { ...options, dryRun: 'always' });
     return {
       plan,
       validators: cacheValidatorsOf(plan, observed.facts, source.reads),
-      skippedDryRun: source.skippedDryRun,
+      skippedDryRun: skipped.size > 0,
       incomplete: source.otherOwners.unreachable || plan.uninstall?.failure?.lasting === false,
       dependsOnUnwatched: source.reads.rechecks.length > 0,
     };
