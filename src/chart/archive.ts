@@ -3,7 +3,7 @@ import { pipeline, Readable, Transform } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { extract } from 'tar-stream';
 import { InputError, messageOf } from '../errors.ts';
-import { chartFile, isNeeded, type ChartFile, type SizeBudget } from './files.ts';
+import { chartFile, type ChartFile, type SizeBudget } from './files.ts';
 import { MAX_CHART_BYTES, MAX_FILES, mebibytes } from './limits.ts';
 
 /** A tar holds the files, and each file's headers and padding. */
@@ -47,9 +47,8 @@ export async function readArchive(archive: Buffer, label: string, budget: SizeBu
       const { name: path, type, size } = entry.header;
       budget.spend(path, size);
       const name = type === 'directory' ? undefined : pathInChart(path);
-      const needed = name !== undefined && isNeeded(name);
       const chunks: Buffer[] = [];
-      for await (const chunk of entry) if (needed) chunks.push(chunk as Buffer);
+      for await (const chunk of entry) chunks.push(chunk as Buffer);
       if (name !== undefined) files.push(chartFile(name, Buffer.concat(chunks)));
     }
   } catch (error) {

@@ -2,6 +2,7 @@ import { InputError } from '../errors.ts';
 import type { JsonObject } from '../json.ts';
 import { resolveCharts, countCharts } from './dependencies.ts';
 import type { Exclusion } from './exclusion.ts';
+import { CRD_KIND } from './files.ts';
 import { HOOK_ANNOTATION } from './render/hooks.ts';
 import type { Chart } from './load.ts';
 import { crdMeter, estimateBytes, type Manifest, type ManifestReader } from './manifests.ts';
@@ -10,7 +11,7 @@ import { splitDocuments } from './yaml.ts';
 
 // Collects the objects that a chart ships under crds/, and selects the CRDs that are to be applied.
 
-export const CRD_KIND = 'CustomResourceDefinition';
+export { CRD_KIND };
 const CRD_API_VERSION = 'apiextensions.k8s.io/v1';
 
 /** An object that a chart ships, with where it was found. */

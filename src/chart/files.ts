@@ -21,13 +21,16 @@ export interface ChartFile {
 
 const BOM = Buffer.from('\uFEFF');
 
-/** Drops a leading byte order mark, as Helm does. */
+export const CRD_KIND = 'CustomResourceDefinition';
+
+/** Drops a leading byte order mark, as Helm does. Any file may hold a CRD that a template reads through `.Files`. */
 export function chartFile(name: string, data: Buffer): ChartFile {
+  if (!isNeeded(name) && !data.includes(CRD_KIND)) return { name, data: Buffer.alloc(0) };
   return { name, data: data.subarray(0, BOM.length).equals(BOM) ? data.subarray(BOM.length) : data };
 }
 
-/** Tells whether a file has a bearing on CRDs, so that its content must be read. */
-export function isNeeded(name: string): boolean {
+/** Tells whether Helm gives a file a meaning that bears on CRDs. */
+function isNeeded(name: string): boolean {
   return /^(charts\/[^/]+\/)*((Chart|values|requirements)\.yaml$|crds\/|templates\/|charts\/[^/]+\.tgz$)/.test(name);
 }
 

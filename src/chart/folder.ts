@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { InputError } from '../errors.ts';
-import { chartFile, isNeeded, type ChartFile, type SizeBudget } from './files.ts';
+import { chartFile, type ChartFile, type SizeBudget } from './files.ts';
 import { parseHelmignore } from './helmignore.ts';
 
 /** Reads a chart folder, following symlinks and the root's .helmignore (helm: pkg/chart/v2/loader/directory.go). */
@@ -22,7 +22,7 @@ export async function readFolder(root: string, budget: SizeBudget): Promise<Char
       budget.spend(name, info.isFile() ? info.size : 0);
       if (info.isDirectory()) await walk(name, [...ancestors, real]);
       else if (!info.isFile()) throw new InputError(`${name}: not a regular file`);
-      else files.push(chartFile(name, isNeeded(name) ? await readFile(join(real, entry)) : Buffer.alloc(0)));
+      else files.push(chartFile(name, await readFile(join(real, entry))));
     }
   }
 

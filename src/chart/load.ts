@@ -2,7 +2,7 @@ import { readFile, stat } from 'node:fs/promises';
 import { InputError } from '../errors.ts';
 import { parseJson, type JsonObject } from '../json.ts';
 import { readArchive } from './archive.ts';
-import { SizeBudget, type ChartFile } from './files.ts';
+import { CRD_KIND, SizeBudget, type ChartFile } from './files.ts';
 import { readFolder } from './folder.ts';
 import { MAX_CHART_BYTES, MAX_SUBCHART_DEPTH, mebibytes } from './limits.ts';
 import { readMetadata, type Metadata } from './metadata.ts';
@@ -20,6 +20,8 @@ export interface Chart {
   readonly values: JsonObject;
   readonly crdFiles: readonly ChartFile[];
   readonly templates: readonly ChartFile[];
+  /** The names of the files that mention a CRD, among those that a template can read through `.Files`. */
+  readonly filesWithCrds: readonly string[];
   readonly subcharts: readonly Chart[];
 }
 
@@ -85,7 +87,10 @@ async function loadFiles(
     subcharts.push(subchart);
   }
   const crdFiles = filesBelow('crds/').filter(({ name }) => /\.(ya?ml|json)$/i.test(name));
-  return withValues({ metadata, crdFiles, templates: filesBelow('templates/'), subcharts }, values);
+  const filesWithCrds = filesBelow('')
+    .filter(({ name, data }) => !/^(templates|charts)\/|^(Chart|values)\.yaml$/.test(name) && data.includes(CRD_KIND))
+    .map(({ name }) => name);
+  return withValues({ metadata, crdFiles, templates: filesBelow('templates/'), filesWithCrds, subcharts }, values);
 }
 
 export async function loadArchive(archive: Buffer, label: string): Promise<Chart> {

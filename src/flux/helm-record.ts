@@ -31,7 +31,7 @@ export async function readStoredRevision(
     .map(({ name, data }) => ({ name, data: Buffer.from(data ?? '', 'base64') }));
   const metadata = { name: snapshot.chartName ?? '', version: snapshot.chartVersion ?? '', dependencies: undefined };
   return {
-    chart: { metadata, crdFiles, values: {}, templates: [], subcharts: [] },
+    chart: { metadata, crdFiles, values: {}, templates: [], filesWithCrds: [], subcharts: [] },
     values: stored.config ?? {},
     manifest: stored.manifest ?? '',
   };

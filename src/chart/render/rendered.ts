@@ -1,6 +1,7 @@
 import { InputError } from '../../errors.ts';
 import { asString, isObject, type JsonObject } from '../../json.ts';
 import { CRD_KIND } from '../collect.ts';
+import { mayReadCrdFiles } from './file-reads.ts';
 import { HOOK_ANNOTATION, isHookThatMentionsCrds } from './hooks.ts';
 import type { Chart } from '../load.ts';
 import { parseYamlMap, type YamlDocument } from '../yaml.ts';
@@ -19,9 +20,12 @@ export function* chartsOf(chart: Chart): Generator<Chart> {
 
 /** Tells whether the templates may render a CRD. A template can also take one from the chart's files or values. */
 export function mayTemplateCrds(root: Chart, values: JsonObject): boolean {
-  const templates = [...chartsOf(root)].flatMap((chart) => chart.templates);
-  if (templates.some(({ data }) => data.includes(CRD_KIND) || data.includes('.Files'))) return true;
-  return templates.length > 0 && (JSON.stringify(values).includes(CRD_KIND) || mentions(root, [CRD_KIND]));
+  const charts = [...chartsOf(root)];
+  const templates = charts.flatMap((chart) => chart.templates);
+  if (templates.length === 0) return false;
+  if (templates.some(({ data }) => data.includes(CRD_KIND))) return true;
+  const allValues = [JSON.stringify(values), ...charts.map((chart) => JSON.stringify(chart.values))].join('\n');
+  return allValues.includes(CRD_KIND) || mayReadCrdFiles(charts, allValues);
 }
 
 /** Tells whether there are no templates but partials and notes, as in a chart that only ships CRDs. */
