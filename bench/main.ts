@@ -1,7 +1,6 @@
 // `make bench`, or `make bench ONLY="upgrades fleet"`. docs/benchmark.md explains the method.
 import { availableParallelism, cpus } from 'node:os';
 import { hasRealCharts, NO_REAL_CHARTS } from '../testing/charts.ts';
-import { FLUX_BIN_DIR } from '../testing/real-flux.ts';
 import { audit } from './audit.ts';
 import { diff } from './diff.ts';
 import { fleet } from './fleet.ts';
@@ -21,7 +20,6 @@ if (wanted.some((name) => !Object.hasOwn(parts, name))) {
 
 process.on('SIGINT', () => process.exit(130));
 console.log(`${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.version}, medians of ${ROUNDS}.`);
-if (!FLUX_BIN_DIR) console.log('FLUX_BIN_DIR is not set, so there is no comparison with helm-controller.');
 for (const name of wanted) {
   console.log(`\n${name}`);
   if (!hasRealCharts && ['upgrades', 'largest'].includes(name)) console.log(`  ${NO_REAL_CHARTS}.`);

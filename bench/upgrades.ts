@@ -1,113 +1,65 @@
-// kube-prometheus-stack through three steps, against what people do today.
+// A whole chart through three steps, with the sidecar and with helm-controller's own CreateReplace.
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { prometheusObjects, realChart } from '../testing/charts.ts';
-import { startCluster } from '../testing/cluster.ts';
-import { must, until } from '../testing/process.ts';
+import { prometheusObjects } from '../testing/charts.ts';
 import { FLUX_BIN_DIR } from '../testing/real-flux.ts';
-import { createWorld } from '../testing/world.ts';
-import { containerEnv, crdWrites, median, milliseconds, ROUNDS, row, seconds } from './measure.ts';
+import { crdWrites, inWorld, median, milliseconds, ROUNDS, row, seconds } from './measure.ts';
+import { wholeChart } from './whole-chart.ts';
 
-const NAME = 'kube-prometheus-stack';
 /** Lets the API server finish with one step's CRDs, so that the next step is not charged for them. */
-const QUIET_MS = 4000;
+const QUIET_MS = 3000;
 
-async function bumped(chart, folder) {
-  await must('tar', ['-xzf', chart.path, '-C', folder]);
-  await must('sed', ['-i', 's/^version: .*/version: 88.5.4/', join(folder, NAME, 'Chart.yaml')]);
-  const path = join(folder, 'bumped.tgz');
-  await must('tar', ['-czf', path, '-C', folder, NAME]);
-  return { name: NAME, version: '88.5.4', path, archive: readFileSync(path) };
-}
+const STEPS = [
+  ['Install', '75.7.0', '75.7.0'],
+  ['Upgrade', '88.5.3', '88.5.3'],
+  ['Same CRDs', '88.5.3', '88.5.4'],
+];
+const LAYOUTS = [
+  { label: 'CRDs in crds/', templated: false, targets: [0.95, 0.85, 0.38] },
+  { label: 'half in templates/', templated: true, targets: [1.1, 1.1, 1.05] },
+];
+const CONTENDERS = {
+  sidecar: { world: { flux: true }, crds: 'Skip', policy: 'CreateReplace' },
+  native: { world: { flux: true, gate: false, sidecar: false }, crds: 'CreateReplace', policy: null },
+};
 
-async function untilReady(world, chart, options) {
-  await world.publish(chart);
-  return milliseconds(async () => {
-    await world.release('stack', chart, options);
-    await world.ready('stack', chart.version);
+/** Returns the time of each step. A round has a new cluster and new processes, so that nothing is warm. */
+function round({ world: options, crds, policy }, charts) {
+  // No controller makes a Deployment ready here.
+  const action = { crds, disableWait: true };
+  return inWorld(options, async (world) => {
+    const writes = [];
+    const times = [];
+    for (const chart of charts) {
+      await world.publish(chart);
+      await sleep(QUIET_MS);
+      times.push(
+        await milliseconds(async () => {
+          await world.release('stack', chart, { policy, install: action, upgrade: action });
+          await world.ready('stack', chart.version);
+        }),
+      );
+      if (times.length === 1) for (const object of prometheusObjects(world.namespace)) await world.kube.apply(object);
+      if (world.sidecar) writes.push(await world.settle().then(() => crdWrites(world.sidecar)));
+    }
+    if (world.sidecar) assert.ok(writes[0] < writes[1] && writes[1] === writes[2], `CRD writes: ${writes}`);
+    return times;
   });
 }
 
-/** Each takes one step, and returns how long that took. */
-const contenders = {
-  pipe: {
-    world: { sidecar: false },
-    step: ({ kube, folder }, { path }) =>
-      milliseconds(() =>
-        must(
-          'bash',
-          [
-            '-ec',
-            `helm template "$0" --include-crds --kube-version 1.34.0 | kubectl apply --server-side --force-conflicts -o name -f - >"$1"
-             kubectl wait --for=condition=Established $(cat "$1")`,
-            path,
-            join(folder, 'names'),
-          ],
-          { env: { KUBECONFIG: kube.kubeconfig, KUBECACHEDIR: folder } },
-        ),
-      ),
-  },
-  gate: {
-    world: { gate: true },
-    step: async (world, chart) => {
-      const ref = await world.source('stack', chart);
-      return milliseconds(async () => {
-        await world.release('stack', ref);
-        await until('the gate', async () => (await world.ask('stack')).status === 307, { intervalMs: 10 });
-      });
-    },
-  },
-  ...(FLUX_BIN_DIR && {
-    native: {
-      world: { flux: true, gate: false, sidecar: false },
-      step: (world, chart) =>
-        untilReady(world, chart, {
-          policy: null,
-          install: { crds: 'CreateReplace' },
-          upgrade: { crds: 'CreateReplace' },
-        }),
-    },
-    sidecar: { world: { flux: true }, step: untilReady },
-  }),
-};
-
-/** A new cluster and new processes each time, so that nothing is warm. */
-async function round({ world: options, step }) {
-  const cluster = await startCluster();
-  const world = await createWorld(cluster.kube, { ...options, env: containerEnv });
-  try {
-    const [old, next] = ['75.7.0', '88.5.3'].map((version) => realChart(NAME, version));
-    const timed = async (chart) => (await sleep(QUIET_MS), step(world, chart));
-    const install = await timed(old);
-    for (const object of prometheusObjects(world.namespace)) await world.kube.apply(object);
-    const upgrade = await timed(next);
-    const before = world.sidecar && (await crdWrites(world.sidecar));
-    const bump = await timed(await bumped(next, world.folder));
-    if (world.sidecar) assert.deepEqual([before, await crdWrites(world.sidecar)], [20, 20]);
-    return [install, upgrade, bump];
-  } finally {
-    await world.stop();
-    await cluster.stop();
-  }
-}
-
 export async function upgrades() {
-  const times = Object.fromEntries(Object.keys(contenders).map((name) => [name, []]));
-  for (let i = 0; i < ROUNDS; i++)
-    for (const name of Object.keys(times)) times[name].push(await round(contenders[name]));
+  if (!FLUX_BIN_DIR) return console.log('  FLUX_BIN_DIR is not set, so there is no helm-controller to compare with.');
+  for (const { label, templated, targets } of LAYOUTS) {
+    const charts = await Promise.all(STEPS.map(([, from, version]) => wholeChart(from, version, templated)));
+    const times = { sidecar: [], native: [] };
+    for (let i = 0; i < ROUNDS; i++)
+      for (const name of i % 2 === 0 ? ['sidecar', 'native'] : ['native', 'sidecar'])
+        times[name].push(await round(CONTENDERS[name], charts));
 
-  const compare = (until, ours, baseline, label, targets) =>
-    ['First install', '75.7.0 to 88.5.3', 'Same CRDs, no write'].forEach((work, i) => {
-      const [a, b] = [ours, baseline].map((name) => median(times[name].map((steps) => steps[i])));
-      row(
-        `${work}, until ${until}`,
-        `${seconds(a)}; ${label} ${seconds(b)}; ${(a / b).toFixed(2)}x`,
-        `${targets[i]}x`,
-        a / b <= targets[i],
-      );
-    });
-  compare('served', 'gate', 'pipe', 'the pipe', [1, 1.25, 0.2]);
-  if (FLUX_BIN_DIR) compare('Ready', 'sidecar', 'native', 'helm-controller', [0.9, 0.9, 0.3]);
+    for (const [i, [step]] of STEPS.entries()) {
+      const [ours, theirs] = [times.sidecar, times.native].map((rounds) => median(rounds.map((steps) => steps[i])));
+      const figure = `${seconds(ours)}; helm-controller ${seconds(theirs)}; ${(ours / theirs).toFixed(2)}x`;
+      row(`${step}, ${label}`, figure, `${targets[i]}x`, ours / theirs <= targets[i]);
+    }
+  }
 }
