@@ -1,14 +1,11 @@
 // Finds the CRDs that Helm deletes, with all their objects, between a release in OLD and the same release in NEW.
 import { CRD_KIND, type ChartObject } from '../chart/collect.ts';
-import { parseExclusion } from '../chart/exclusion.ts';
 import type { Manifest } from '../chart/manifests.ts';
 import { deletedByUninstall, deletedByUpgrade } from '../plan/uninstall.ts';
 import { listOf } from '../report/wording.ts';
 import type { Inventory } from './inventory.ts';
 import { isOldUninstalled, type ReleaseChange } from './release-change.ts';
 import { crdsOf, type Side } from './sides.ts';
-
-const UNGUARDED = { policy: undefined, exclusion: parseExclusion('') };
 
 /** The annotation that keeps Helm from deleting a CRD. */
 export const HELM_PROTECTION = 'helm.sh/resource-policy: keep';
@@ -31,13 +28,10 @@ function templatedOf(side: Side | undefined): Manifest[] {
   return [...new Map(crds.map(({ manifest }) => [manifest.name, manifest])).values()];
 }
 
-/** The sidecar does not protect a CRD that `crds.exclude` names, so Helm treats it as it would without the sidecar. */
 function droppedByUpgrade(deployed: readonly Manifest[], after: Side): Manifest[] {
-  const { policy, exclusion } = after.config;
   const rendered = new Set(templatedOf(after).map(({ name }) => name));
   const dropped = deployed.filter(({ name }) => !rendered.has(name));
-  const excluded = dropped.filter(({ name }) => exclusion.match(name) !== undefined);
-  return [...deletedByUpgrade(dropped, { policy, exclusion }), ...deletedByUpgrade(excluded, UNGUARDED)];
+  return deletedByUpgrade(dropped, after.config);
 }
 
 /**
@@ -64,8 +58,8 @@ export function deletionsOf(
     (comparesTemplates || !templated);
   const leftBehind = [...crdsOf(before).values()].filter(isLeftBehind);
   const namesOf = (crds: readonly Manifest[]): string[] => crds.map(({ name }) => name);
-  const component = ', as kustomize/keep-crds does';
-  const orGuard = `${component}, or have the sidecar guard the release with crds.policy`;
+  const component = ', as kustomize/keep-crds does for a release with crds.policy';
+  const orGuard = `${component}. The sidecar does so too under Create or CreateReplace, unless crds.exclude names the CRD`;
   const notes = [
     ...deletionNotes(namesOf(uninstalled), 'the release is uninstalled, so Helm', HELM_PROTECTION, component),
     ...deletionNotes(namesOf(dropped), 'no longer rendered, so Helm', HELM_PROTECTION, orGuard),

@@ -1,14 +1,11 @@
 // Decides what becomes of a CRD that leaves a release: Helm has deployed it from a template, and the next revision of
 // the release no longer renders it.
-import { hasKeepPolicy, originOf } from '../crd/marks.ts';
+import { originOf } from '../crd/marks.ts';
 import type { Marks } from '../crd/types.ts';
 import type { ReleaseConfig } from '../flux/annotations.ts';
 import type { Intent } from './intent.ts';
 import type { CommandResult } from './result.ts';
-import { deletedByUninstall } from './uninstall.ts';
-
-/** What stops Helm from deleting a CRD: `helm.sh/resource-policy: keep`, or the sidecar, which sets that in time. */
-export type Protection = 'keep' | 'sidecar';
+import { deletedByUninstall, protectionFromUpgrade, type Protection } from './uninstall.ts';
 
 export interface LeavingCrd {
   readonly name: string;
@@ -29,7 +26,7 @@ export interface DeployedCrd {
 
 /**
  * An uninstall goes by the copy in Helm's manifest, and an upgrade by the live CRD (helm: pkg/kube/client.go). The
- * sidecar marks only a CRD that has the labels of this release and that `crds.exclude` does not name.
+ * sidecar marks only a CRD that has the labels of this release.
  */
 export function protectionOf(
   { live, inManifest }: DeployedCrd,
@@ -38,11 +35,9 @@ export function protectionOf(
   byUninstall: boolean,
 ): Protection | undefined {
   if (byUninstall) return deletedByUninstall([inManifest]).length === 0 ? 'keep' : undefined;
-  if (hasKeepPolicy(live)) return 'keep';
   const origin = originOf(live);
   const isOwned = origin?.namespace === release.namespace && origin.name === release.name;
-  const sidecarWrites = policy === 'CreateReplace' || policy === 'Create';
-  return sidecarWrites && isOwned && exclusion.match(inManifest.name) === undefined ? 'sidecar' : undefined;
+  return protectionFromUpgrade({ ...live, name: inManifest.name }, { policy: isOwned ? policy : undefined, exclusion });
 }
 
 /** A deletion is refused if the CRD has objects, or if they cannot be listed. */

@@ -24,6 +24,8 @@ test.for([
   [undefined, { 'crds.policy': 'CreateReplace' }, false],
   [undefined, { 'crds.policy': 'Create' }, false],
   [undefined, { 'crds.policy': 'Skip' }, true],
+  [undefined, { 'crds.exclude': 'widgets.*' }, true],
+  [undefined, { 'crds.policy': 'CreateReplace', 'crds.exclude': 'widgets.*' }, true],
 ])('an upgrade deletes a dropped CRD with %o, of a release with %o: %s', ([annotations, ofRelease, expected]) => {
   const config = readConfig({ metadata: { annotations: ofRelease }, spec: {} });
   expect(deletedByUpgrade([{ name: NAME, annotations }], config)).toHaveLength(expected ? 1 : 0);

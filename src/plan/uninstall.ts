@@ -14,17 +14,24 @@ const isHook = ({ annotations }: Marks): boolean => annotations?.['helm.sh/hook'
 const isKeptOnUninstall = ({ annotations }: Marks): boolean =>
   annotations?.[RESOURCE_POLICY]?.trim().toLowerCase() === 'keep';
 
+/** What stops Helm from deleting a CRD: `helm.sh/resource-policy: keep`, or the sidecar, which sets that in time. */
+export type Protection = 'keep' | 'sidecar';
+
+type Guard = Pick<ReleaseConfig, 'policy' | 'exclusion'>;
+
 /**
- * Which of the templated CRDs that a chart no longer renders Helm's upgrade deletes. Under a policy that writes, the
- * sidecar first marks them to be kept. An excluded CRD is not the sidecar's concern.
+ * What stops Helm's upgrade from deleting a CRD that the chart no longer renders. Under a policy that writes, the
+ * sidecar first marks the CRD to be kept, unless `crds.exclude` names it.
  */
-export function deletedByUpgrade<T extends NamedCrd>(
-  dropped: readonly T[],
-  { policy, exclusion }: Pick<ReleaseConfig, 'policy' | 'exclusion'>,
-): T[] {
-  if (policy === 'CreateReplace' || policy === 'Create') return [];
-  return dropped.filter((crd) => !hasKeepPolicy(crd) && !isHook(crd) && exclusion.match(crd.name) === undefined);
+export function protectionFromUpgrade(crd: NamedCrd, { policy, exclusion }: Guard): Protection | undefined {
+  if (hasKeepPolicy(crd)) return 'keep';
+  const sidecarWrites = policy === 'CreateReplace' || policy === 'Create';
+  return sidecarWrites && exclusion.match(crd.name) === undefined ? 'sidecar' : undefined;
 }
+
+/** Which of the templated CRDs that a chart no longer renders Helm's upgrade deletes. A hook is left alone. */
+export const deletedByUpgrade = <T extends NamedCrd>(dropped: readonly T[], guard: Guard): T[] =>
+  dropped.filter((crd) => !isHook(crd) && !protectionFromUpgrade(crd, guard));
 
 /**
  * Which of a release's templated CRDs an uninstall deletes, with all their objects. Helm goes by the copies in its

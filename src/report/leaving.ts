@@ -25,7 +25,7 @@ function reasonOf({ protection, objects, byUninstall }: LeavingCrd): string {
   if (protection) return `it leaves the release and stays in the cluster, because ${STAYS_BECAUSE[protection]}`;
   const cause = byUninstall ? 'the release is uninstalled first' : 'it leaves the release';
   const remedy = byUninstall
-    ? 'To keep it, first deploy helm.sh/resource-policy: keep on it, as kustomize/keep-crds does'
+    ? 'To keep it, first deploy helm.sh/resource-policy: keep on it, as kustomize/keep-crds does for a release with crds.policy'
     : 'To keep it, first annotate the live CRD with helm.sh/resource-policy=keep';
   if (objects && 'failure' in objects) return `${cause}, so Helm deletes it, and ${objects.failure}. ${remedy}`;
   if (!objects?.count) return `${cause}, so Helm deletes it. It has no objects`;

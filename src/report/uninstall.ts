@@ -4,7 +4,8 @@ import type { Plan } from '../plan/plan.ts';
 import { report, type Report } from './report.ts';
 import { brief, forceFor, IN_GIT, listOf } from './wording.ts';
 
-const PROTECT = 'add the component kustomize/keep-crds';
+/** The component leaves a release without the annotation alone. */
+const PROTECT = 'add the component kustomize/keep-crds, with crds.policy on the release';
 
 const lossOf = ({ crd, object }: NonNullable<Deletion['inUse']>): string =>
   `delete the CRD ${crd} with all its objects, such as ${object}`;
