@@ -41,6 +41,7 @@ export async function readValidity(
 ): Promise<Validity> {
   const tallies: ViolationTally[] = [];
   const turns = new Turns();
+  let kubeVersion: string | undefined;
   try {
     for (const { version, via, before, after } of validations) {
       const path = resourcePath(`${live.group}/${via}`, live.names.plural);
@@ -50,8 +51,14 @@ export async function readValidity(
       for await (const { items } of client.pages<StoredObject & JsonObject>(path, { signal })) {
         for (const object of items ?? []) {
           signal?.throwIfAborted();
+          kubeVersion ??= (await client.request<{ gitVersion: string }>('/version', { signal })).gitVersion;
           // The validator is loaded late, because its libraries are large and most CRDs have no objects.
-          validate ??= (await import('../../validate/violations.ts')).newViolations(version, before, after);
+          validate ??= (await import('../../validate/violations.ts')).newViolations(
+            version,
+            before,
+            after,
+            kubeVersion,
+          );
           const violations = await turns.take(validate.bind(undefined, object));
           tally.add(object, await remainingAfterUpgrade(object, violations, validate, copiesOf));
         }
