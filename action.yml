@@ -20,7 +20,7 @@ inputs:
     description: The postBuild variables that the checkout does not tell, one on each line, as NAME=VALUE
     default: ''
   kube-version:
-    description: The Kubernetes version that templates see
+    description: The Kubernetes version that templates see, and by which objects are validated
     default: ''
   api-versions:
     description: Further APIs that templates find in .Capabilities, one on each line

@@ -106,6 +106,11 @@ async function oneBump(files, work, bump, limitMs) {
   const factors = growth.map((factor) => `${factor.toFixed(1)}x`).join(' and ');
   const isInStep = growth.every((factor) => factor <= 12);
   row(`${work}, 1,000 releases`, `${figureOf(thousand)}: ${factors} of 100`, '12x', isInStep);
+  if (charts !== HARMLESS) return;
+  // kustomize takes quadratic time in the objects of one build. With a build for each release, that cost is left out.
+  const spread = await at(kustomizationEach, 1000, 1);
+  const factor = spread.ms / each.ms;
+  row(`${work}, 1,000 Kustomizations`, `${figureOf(spread)}: ${factor.toFixed(1)}x of 100`, '12x', factor <= 12);
 }
 
 /** All releases ship the same CRD, and the bump removes a field that each of as many objects has. */

@@ -318,6 +318,7 @@ describe.concurrent('a switch for the CRDs', () => {
   test.for([
     ['they change', [optional({ valuesFrom }), secret('Yg==')], false],
     ['the chart changes', [optional({ valuesFrom }, PLAIN), secret('YQ==')], false],
+    ['they change with another value', [optional({ valuesFrom, values: { a: 1 } }), secret('Yg==')], false],
     ['only another value changes', [optional({ valuesFrom, values: { a: 1 } }), secret('YQ==')], true],
   ])('may be in encrypted values, and %s', FULL, async ([, after, complete]) => {
     expect(await diff([optional({ valuesFrom }), secret('YQ==')], after)).toMatchObject({
@@ -325,4 +326,61 @@ describe.concurrent('a switch for the CRDs', () => {
       complete,
     });
   });
+
+  const encrypted = (data) => `ENC[AES256_GCM,data:${data}]`;
+  const sealed = (data) => ({
+    'apps/sealed.yaml': {
+      ...core('SealedSecret', 'values', { spec: { encryptedData: { 'values.yaml': data } } }),
+      apiVersion: 'bitnami.com/v1alpha1',
+    },
+  });
+  const variables = (data) => ({
+    'clusters/prod/apps.yaml': [
+      kustomization('apps', 'apps', { postBuild: { substituteFrom: [{ kind: 'Secret', name: 'settings' }] } }),
+      core('Secret', 'settings', { stringData: { CRDS: encrypted(data) } }, 'flux-system'),
+    ],
+  });
+
+  test.for([
+    ['spec.values', (data) => [optional({ values: { installCRDs: encrypted(data) } })]],
+    ['a SealedSecret', (data) => [optional({ valuesFrom }), sealed(data)]],
+    ['a variable', (data) => [optional({ values: { installCRDs: '${CRDS}' } }), variables(data)]],
+  ])('is not compared if the ciphertext of %s changes', FULL, async ([, repoWith]) => {
+    expect(await diff(repoWith('YQ=='), repoWith('Yg=='))).toMatchObject({ code: 1, complete: false });
+  });
+});
+
+describe.concurrent('a source that nothing defines', () => {
+  const sourceRef = { kind: 'GitRepository', name: 'fleet', namespace: 'flux-system' };
+  const overlay = (fields) => ({
+    'apps/crds.yaml': kustomization('crds', 'overlay', { sourceRef }),
+    'overlay/kustomization.yaml': { resources: ['../base'] },
+    'base/kustomization.yaml': { resources: ['crd.yaml'] },
+    'base/crd.yaml': widgets(fields),
+  });
+  const chartIn = (fields) => ({
+    ...inCrds(fields),
+    'apps/operator.yaml': helmRelease('operator', 'charts/operator', undefined, {}, { sourceRef }),
+  });
+
+  test.for([
+    ['a Kustomization', overlay],
+    ['a chart', chartIn],
+  ])('is not compared if the checkout changes what %s would read from it', FULL, async ([, repoWith]) => {
+    expect(await diff([repoWith(COLOURED)], [repoWith(PLAIN)])).toMatchObject({
+      code: 1,
+      complete: false,
+      notes: [expect.stringContaining('pass --source fleet')],
+    });
+    expect(await diff([repoWith(COLOURED)], [repoWith(COLOURED), PAINTED])).toMatchObject({ code: 0 });
+  });
+});
+
+test.for([
+  ['1.36.0', 3],
+  ['1.34.0', 1],
+])('--kube-version %s decides whether an int32 has a range', FULL, async ([kubeVersion, code]) => {
+  const large = { 'apps/large.yaml': widget('large', { size: 2 ** 40 }) };
+  const pair = [{}, { format: 'int32' }].map((format) => [inFile({ size: { type: 'integer', ...format } }), large]);
+  expect(await diff(...pair, '--kube-version', kubeVersion)).toMatchObject({ code });
 });

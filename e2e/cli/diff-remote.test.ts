@@ -3,7 +3,7 @@ import { readdirSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { chart, tarball, yaml } from '../../testing/charts.ts';
-import { startGitServer, submodule } from '../../testing/git-server.ts';
+import { startGitServer, submodule, symlink } from '../../testing/git-server.ts';
 import { scratch } from '../../testing/process.ts';
 import { pullChart, pushChart } from '../../testing/registry.ts';
 import {
@@ -361,4 +361,33 @@ test('--source NAME=FOLDER makes a folder of the checkout the root of that sourc
     code: 2,
     said: expect.stringContaining('--source fleet: k9s is not a folder'),
   });
+});
+
+test('a change that removes a field names the unchanged remotes whose objects it has not checked', async () => {
+  const source = { url: publish('users').url, ref: { tag: 'v1.0.0' } };
+  const sourceRef = { kind: 'GitRepository', name: 'theirs', namespace: 'flux-system' };
+  const repoWith = (definition) => ({
+    'clusters/prod/all.yaml': [definition, ...fromSource(source), helmRelease('user', 'chart', '*', {}, { sourceRef })],
+  });
+  const pair = [COLOURED_CRD, PLAIN_CRD].map(repoWith);
+  const { code, stdout } = await diff(...pair);
+  expect({ code, ...JSON.parse(stdout) }).toMatchObject({
+    code: 1,
+    notRead: ['Kustomization flux-system/crds'],
+    notRendered: [{ release: 'shop/user', message: expect.stringContaining('is a remote source') }],
+    notFollowed: [{ error: false }, { error: false }],
+  });
+  expect(git.requestsTo('users')).toEqual([]);
+  expect(JSON.parse((await diff(...pair.toReversed())).stdout)).toMatchObject({ notRead: [], notRendered: [] });
+});
+
+test('a remote base that needs a symlink is not compared', FULL, async () => {
+  for (const [tag, definition] of Object.entries({ v1: COLOURED_CRD, v2: PLAIN_CRD }))
+    git.commit('linked', [`refs/tags/${tag}`], {
+      ...operatorAt('1.0.0', definition),
+      'crds/widgets.yaml': symlink('real.yaml'),
+      'crds/real.yaml': definition,
+    });
+  const result = await diff(...['v1', 'v2'].map((tag) => resources(`${git.url}/linked.git//crds?ref=${tag}`)));
+  expect(result).toMatchObject({ ...NOT_COMPARED, said: expect.stringContaining('is a symlink') });
 });

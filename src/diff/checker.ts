@@ -38,12 +38,14 @@ function cached<T>(cache: Map<string, T>, key: unknown, compute: () => T): T {
 
 export class ObjectChecker {
   readonly #inventory: Inventory;
+  readonly #kubeVersion: string | undefined;
   readonly #checks = new Map<string, ObjectCheck>();
   readonly #stored = new Map<string, { objects: JsonObject[]; hasHelmMarks: boolean }>();
   readonly #losses = new Map<string, Promise<ObjectLosses>>();
 
   /** The inventory is NEW's, and must get no further objects while the checker is in use. */
-  constructor(inventory: Inventory) {
+  constructor(inventory: Inventory, kubeVersion?: string) {
+    this.#kubeVersion = kubeVersion;
     this.#inventory = inventory;
   }
 
@@ -65,7 +67,7 @@ export class ObjectChecker {
         kind: spec.names.kind,
         putsObjectsAtRisk: removesOrTightens(pair.diffToChart),
         checked: candidates.length,
-        ...affectedObjects(pair, candidates),
+        ...affectedObjects(pair, candidates, this.#kubeVersion),
       };
     });
   }

@@ -25,7 +25,7 @@ function changesByCluster(changes: Changes): ClusterChanges[] {
   const changed = Map.groupBy(changes.releases, clusterOfChanged);
   const unchanged = Map.groupBy(changes.unchanged, ([key, { object }]) => clusterOf(key, object.spec.kubeConfig));
   return [...new Set([FLUX_CLUSTER, ...changed.keys()])].map((cluster) => ({
-    ...(cluster === FLUX_CLUSTER ? changes : { kustomizations: [], objectIndex: new ObjectIndex() }),
+    ...(cluster === FLUX_CLUSTER ? changes : { kustomizations: [], objectIndex: new ObjectIndex(), unread: [] }),
     releases: changed.get(cluster) ?? [],
     unchanged: new Map(unchanged.get(cluster)),
   }));
@@ -35,7 +35,7 @@ export async function compareCheckouts(
   changes: Changes,
   options: RenderOptions,
   startProgress: ClusterContext['startProgress'],
-): Promise<Pick<DiffView, 'releases' | 'kustomizations' | 'notRendered'>> {
+): Promise<Pick<DiffView, 'releases' | 'kustomizations' | 'notRendered' | 'notRead'>> {
   const context = { loader: new SideLoader(options), options, startProgress };
   const clusters = [];
   for (const cluster of changesByCluster(changes)) clusters.push(await compareCluster(cluster, context));
@@ -43,5 +43,6 @@ export async function compareCheckouts(
     releases: withObjects(clusters.flatMap(({ releases }) => releases)),
     kustomizations: withObjects(clusters.flatMap(({ kustomizations }) => kustomizations)),
     notRendered: clusters.flatMap(({ notRendered }) => notRendered),
+    notRead: clusters.flatMap(({ notRead }) => notRead),
   };
 }

@@ -18,7 +18,7 @@ import { crdsOf, type ConfiguredChart, type RenderOptions, type Side, type SideL
 import type { DiffView, KustomizationView, ReleaseView } from './types.ts';
 
 /** The part of the changes that is deployed to one cluster. */
-export type ClusterChanges = Pick<Changes, 'releases' | 'kustomizations' | 'unchanged' | 'objectIndex'>;
+export type ClusterChanges = Pick<Changes, 'releases' | 'kustomizations' | 'unchanged' | 'objectIndex' | 'unread'>;
 
 export interface ClusterContext {
   readonly loader: SideLoader;
@@ -140,7 +140,7 @@ function releasesToRender(
 export async function compareCluster(
   changes: ClusterChanges,
   { loader, options, startProgress }: ClusterContext,
-): Promise<ComparedShippers & Pick<DiffView, 'notRendered'>> {
+): Promise<ComparedShippers & Pick<DiffView, 'notRendered' | 'notRead'>> {
   const applied = appliedCrds(changes);
   const apis = { before: apisOf(applied.before), after: apisOf(applied.after) };
   const onRelease = startProgress(changes.releases.length);
@@ -157,17 +157,18 @@ export async function compareCluster(
   earlier.addCrds(applied.before);
   later.addCrds(applied.after);
 
-  const checker = new ObjectChecker(later);
+  const checker = new ObjectChecker(later, options.kubeVersion);
   const compared = await compareShippers(loaded, changes, { earlier, later, checker });
   const kindsAtRisk = checker.kindsAtRisk();
-  if (kindsAtRisk.length === 0) return { ...compared, notRendered: [] };
+  if (kindsAtRisk.length === 0) return { ...compared, notRendered: [], notRead: [] };
 
   // Only the comparison shows whether the objects of charts are worth the time. If there are some, it is made again.
   const releases = releasesToRender(loaded, changes, { earlier, later });
   const renderer = new ObjectRenderer(loader, options, kindsAtRisk);
   const { objects, notRendered } = await renderer.renderAll(releases, startProgress(releases.length));
-  if (objects.length === 0) return { ...compared, notRendered };
+  const unchecked = { notRendered, notRead: changes.unread.map(restoreVariables) };
+  if (objects.length === 0) return { ...compared, ...unchecked };
   later.addRenderedObjects(objects);
-  const withRendered = { earlier, later, checker: new ObjectChecker(later) };
-  return { ...(await compareShippers(loaded, changes, withRendered)), notRendered };
+  const withRendered = { earlier, later, checker: new ObjectChecker(later, options.kubeVersion) };
+  return { ...(await compareShippers(loaded, changes, withRendered)), ...unchecked };
 }

@@ -18,9 +18,6 @@ export type Compared<View extends ShipperView> = Omit<View, keyof ObjectFields> 
   readonly checks: readonly ObjectCheck[];
 };
 
-/** What `unknown` says of every change that could affect an object. */
-export const OTHER_OBJECTS = 'objects that are not in the checkout';
-
 const EXAMPLES = 3;
 
 export const countAffected = (checks: readonly ObjectCheck[]): number =>

@@ -76,11 +76,12 @@ function whyUnchecked(problem: ManifestProblem, version: string, object: CustomR
 export function affectedObjects(
   { copy: { spec }, live, diffToChart }: CrdPair,
   candidates: readonly CustomResource[],
+  kubeVersion: string | undefined,
 ): { objects: ObjectView[]; notes: string[] } {
   const objects: ObjectView[] = [];
   const unchecked: ObjectView[] = [];
   for (const [version, objectsInVersion] of Map.groupBy(candidates, ({ body }) => versionIn(body))) {
-    const problemsOf = newManifestProblems(version, [live?.spec, spec], diffToChart.inspections);
+    const problemsOf = newManifestProblems(version, [live?.spec, spec], diffToChart.inspections, kubeVersion);
     for (const object of objectsInVersion) {
       const causes: string[] = [];
       for (const problem of problemsOf(object.body)) {

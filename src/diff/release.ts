@@ -5,7 +5,7 @@ import type { ReleaseConfig } from '../flux/annotations.ts';
 import { withNativeSkip } from '../flux/release.ts';
 import { UNSUPPORTED_KUBECONFIG } from '../flux/targets.ts';
 import type { HelmRelease } from '../flux/types.ts';
-import { CheckoutSource, type CheckoutFacts } from '../observe/checkout/checkout-source.ts';
+import { CheckoutSource, OTHER_OBJECTS, type CheckoutFacts } from '../observe/checkout/checkout-source.ts';
 import type { LossQuery } from '../observe/fact-source.ts';
 import { observe, planFrom } from '../observe/observe.ts';
 import type { CrdPair } from '../plan/crd-pair.ts';
@@ -18,7 +18,7 @@ import { failureOutcome, invalidOutcome, planOutcome, type Outcome } from '../re
 import { planView } from '../report/plan-view.ts';
 import { risksOf } from '../report/wording.ts';
 import type { ObjectCheck, ObjectChecker } from './checker.ts';
-import { countAffected, OTHER_OBJECTS, type Compared, type Inventories } from './comparison.ts';
+import { countAffected, type Compared, type Inventories } from './comparison.ts';
 import { changedDefaults } from './defaults.ts';
 import { deletionsOf } from './deletions.ts';
 import { statusAfter, type ReleaseChange } from './release-change.ts';

@@ -21,6 +21,8 @@ export interface ConfiguredChart extends ReleaseChart {
   readonly config: ReleaseConfig;
   /** Why some of the release's values are not known. */
   readonly unknownValues?: readonly string[];
+  /** If this digest differs between OLD and NEW, those values may have changed. */
+  readonly unknownValuesDigest?: string;
 }
 
 /** A release in OLD or in NEW, with its CRDs. */

@@ -17,6 +17,8 @@ export interface DiffView {
   readonly unchanged: number | null;
   /** The releases whose objects may be affected, and were not checked because their charts could not be rendered. */
   readonly notRendered: readonly { readonly release: string; readonly message: string }[];
+  /** The Kustomizations and ResourceSets whose objects may be affected, and were not all read. `notFollowed` says why. */
+  readonly notRead: readonly string[];
   /** The other parts of the checkouts that could not be read or known. `error` is true if NEW has broken the part. */
   readonly notFollowed: readonly { readonly subject: string; readonly message: string; readonly error: boolean }[];
 }

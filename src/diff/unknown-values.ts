@@ -1,7 +1,6 @@
 // Tells what follows for a release's CRDs when some of its values are encrypted, or are not in the checkout.
 import { CRD_KIND } from '../chart/collect.ts';
 import { chartsOf } from '../chart/render/rendered.ts';
-import { sameJson } from '../json.ts';
 import { isOldUninstalled, isSameChart, type ReleaseChange } from './release-change.ts';
 import type { Side } from './sides.ts';
 
@@ -18,19 +17,14 @@ function hasDormantCrds({ chart, objects, mayTemplate }: Side): boolean {
   return rendersNone || objects.some(({ status }) => status === 'disabled');
 }
 
-/** The release counts as changed, although all that can be read of it is the same. */
-const changesOnlyUnknownValues = (before: Side, after: Side): boolean =>
-  isSameChart(before, after) &&
-  sameJson([before.values, before.release.spec], [after.values, after.release.spec]) &&
-  sameJson(before.release.metadata.annotations ?? {}, after.release.metadata.annotations ?? {});
-
 /** Tells whether the CRDs could change in a way that the known values do not show. */
 function mayHideChange(change: ReleaseChange): boolean {
   const { before, after } = change;
   if (!before) return false;
   if (isOldUninstalled(change)) return hasDormantCrds(before);
   if (!after) return false;
-  return isSameChart(before, after) ? changesOnlyUnknownValues(before, after) : [before, after].some(hasDormantCrds);
+  if (before.unknownValuesDigest !== after.unknownValuesDigest) return true;
+  return !isSameChart(before, after) && [before, after].some(hasDormantCrds);
 }
 
 export function effectOfUnknownValues(change: ReleaseChange): { notes: string[]; mayHideChange: boolean } {

@@ -33,6 +33,8 @@ export interface Changes {
   readonly unchanged: ReadonlyMap<string, RepoRelease>;
   /** The objects of NEW. */
   readonly objectIndex: ObjectIndex;
+  /** The labels of the Kustomizations and ResourceSets of NEW of which `objectIndex` lacks some or all objects. */
+  readonly unread: readonly string[];
   /** What could not be read, apart from the changed releases. A problem is an error only if NEW introduces it. */
   readonly problems: readonly ReadProblem[];
 }
@@ -109,9 +111,10 @@ async function compare(oldCheckout: Checkout, newCheckout: Checkout): Promise<{ 
   });
   const problems = otherProblems(before, after, [...unchanged.values()]);
   const kustomizations = changedKustomizations(before, after, isPruned);
+  const unread = [...new Set(after.unreadParts.map(({ problem }) => problem.subject))].sort();
   const changedReleases = [...oldReleases, ...newReleases].filter(([key]) => changedKeys.has(key));
   return {
-    changes: { releases, kustomizations, unchanged, objectIndex: after.objectIndex, problems },
+    changes: { releases, kustomizations, unchanged, objectIndex: after.objectIndex, unread, problems },
     needed: neededRemotes(
       before,
       after,

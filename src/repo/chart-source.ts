@@ -39,7 +39,7 @@ function findSource(reference: ObjectReference, { objectIndex }: Checkout): Repo
 }
 
 /** A version that was typed without quotes is a number. */
-const asVersion = (value: unknown): string =>
+export const asVersion = (value: unknown): string =>
   typeof value === 'string' || typeof value === 'number' ? String(value).trim() : '';
 
 function fromOciRepository(source: RepoObject): ChartSource {

@@ -124,7 +124,7 @@ class KustomizationWalk implements Checkout {
     const { spec, appliedThrough } = kustomization;
     const { builder } = this.#options;
     const subject = kustomization.name ? labelOf(kustomization) : `the folder ${this.#options.path || '.'}`;
-    const progress: Progress = { kustomization, known: this.#known };
+    const progress: Progress = { kustomization, known: this.#known, sources: this.sources };
     try {
       builder.checkDeadline();
       const unknown = unknownVariablesIn([spec.path, spec.sourceRef, spec.components, spec.targetNamespace]);

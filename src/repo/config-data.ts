@@ -1,4 +1,4 @@
-import { asObject, asString } from '../json.ts';
+import { asObject, asString, type JsonObject } from '../json.ts';
 import { labelOf, type ObjectIndex, type ObjectReference, type RepoObject } from './objects.ts';
 import { isEncrypted } from './unknown.ts';
 
@@ -10,6 +10,8 @@ export interface ConfigData {
   readonly entries?: Readonly<Record<string, string>>;
   /** Says why some or all of the data is not known. */
   readonly unknownReason?: string;
+  /** The spec of the SealedSecret or ExternalSecret from which the cluster makes the Secret. */
+  readonly makerSpec?: JsonObject;
 }
 
 /** For an object of one of these kinds, a controller creates a Secret in the cluster. */
@@ -31,7 +33,7 @@ export function readConfigData(objectIndex: ObjectIndex, reference: ObjectRefere
   const label = labelOf(reference);
   if (!object) {
     const maker = reference.kind === 'Secret' && findSecretMaker(objectIndex, reference);
-    if (maker) return { unknownReason: `${label} is made in the cluster, by ${labelOf(maker)}` };
+    if (maker) return { unknownReason: `${label} is made in the cluster, by ${labelOf(maker)}`, makerSpec: maker.spec };
     return optional
       ? { entries: {}, unknownReason: `the optional ${label} is not in the checkout` }
       : { unknownReason: `${label} is not in the checkout` };

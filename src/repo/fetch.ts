@@ -69,11 +69,6 @@ export class ChartFetcher {
   readonly #pulls = new Map<string, Promise<Buffer>>();
   readonly #repositories = new Map<string, HelmRepository>();
 
-  // eslint-disable-next-line @typescript-eslint/no-useless-constructor, @typescript-eslint/no-unused-vars
-  constructor(_helmBinary?: string) {
-    // Charts are pulled without helm.
-  }
-
   /** `origin` is the chart's archive. */
   async fetch(source: ChartSource): Promise<{ origin: Buffer; chart: Chart }> {
     const label = labelOf(source);

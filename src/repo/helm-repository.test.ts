@@ -1,7 +1,9 @@
-import { rmSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:https';
+import { join } from 'node:path';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
-import { chart } from '../../testing/charts.ts';
-import { must, scratch } from '../../testing/process.ts';
+import { chart, yaml } from '../../testing/charts.ts';
+import { listen, must, scratch } from '../../testing/process.ts';
 import { digestOf, startFileServer } from '../../testing/servers.ts';
 import { entryFor, HelmRepository } from './helm-repository.ts';
 
@@ -96,4 +98,24 @@ test('the login of helm repo add is used, and goes to another server only with -
   expect(String(await pull())).toBe('anonymous');
   await must('helm', [...add, '--pass-credentials']);
   expect(String(await pull())).toBe('login');
+});
+
+test('the CA and the client certificate of `helm repo add` are used', async () => {
+  const [certFile, keyFile] = ['cert.pem', 'key.pem'].map((name) => join(home, name));
+  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=charts'.split(' ');
+  await must('openssl', [...request, '-addext', 'subjectAltName=IP:127.0.0.1', '-out', certFile, '-keyout', keyFile]);
+  const [cert, key] = [certFile, keyFile].map((file) => readFileSync(file));
+  const index = yaml({ apiVersion: 'v1', entries: { app: [{ version: '1.0.0', urls: ['app.tgz'] }] } });
+  const server = createServer({ cert, key, ca: cert, requestCert: true }, (req, res) =>
+    res.end(req.url === '/index.yaml' ? index : files.chart('app', '1.0.0')),
+  );
+  onTestFinished(() => void server.close());
+  const url = `https://127.0.0.1:${await listen(server)}`;
+  const pullWith = (settings) => {
+    writeFileSync(join(home, 'repositories.yaml'), yaml({ repositories: [{ name: 'private', url, ...settings }] }));
+    return pull('1.0.0', url);
+  };
+  await expect(pullWith({ certFile, keyFile })).rejects.toThrow('cannot be reached');
+  await expect(pullWith({ caFile: certFile })).rejects.toThrow('cannot be reached');
+  expect(await pullWith({ caFile: certFile, certFile, keyFile })).toEqual(files.chart('app', '1.0.0'));
 });

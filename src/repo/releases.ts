@@ -2,13 +2,20 @@ import { InputError } from '../errors.ts';
 import { parseHelmReleaseManifest } from '../flux/parse-release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { composeValues } from '../flux/values.ts';
-import { asObject, digestOf, type JsonObject } from '../json.ts';
+import { asArray, asObject, asString, digestOf, own, type JsonObject } from '../json.ts';
 import { chartSourceOf, type ChartSource } from './chart-source.ts';
 import { readProblemOf, type Checkout, type ReadProblem } from './checkout.ts';
 import { readConfigData } from './config-data.ts';
-import { labelOf, namespacedName, readReference, type RepoObject } from './objects.ts';
-import { GapError } from './tree.ts';
-import { isEncrypted, isUnknown, unknownVariablesIn, withoutUnknown } from './unknown.ts';
+import { labelOf, namespacedName, readReference, type ObjectIndex, type RepoObject } from './objects.ts';
+import { fromRoot, GapError } from './tree.ts';
+import {
+  ciphertextsIn,
+  isEncrypted,
+  isUnknown,
+  UndefinedSourceError,
+  unknownVariablesIn,
+  withoutUnknown,
+} from './unknown.ts';
 import { configDataOf, needsOf, type Needs } from './unread-parts.ts';
 
 // Reads each HelmRelease of a checkout into the chart and the values that decide its CRDs.
@@ -21,6 +28,8 @@ export interface ReleaseInputs {
   readonly values: JsonObject;
   /** Says why further values are not known. */
   readonly unknownValues: readonly string[];
+  /** A digest of what the checkout has in place of those values, such as their ciphertext. */
+  readonly unknownValuesDigest: string;
 }
 
 export interface RepoRelease {
@@ -67,7 +76,7 @@ async function valuesOf(
 ): Promise<{ values: JsonObject; unknownValues: string[]; unreadable: unknown[] }> {
   const { namespace } = release.metadata;
   const reads = (release.spec.valuesFrom ?? []).map((reference) => {
-    const { entries, unknownReason } = readConfigData(
+    const { entries, unknownReason, makerSpec } = readConfigData(
       objectIndex,
       { ...reference, namespace },
       reference.optional === true,
@@ -78,6 +87,7 @@ async function valuesOf(
       reference,
       entries,
       text,
+      makerSpec,
       isKnown,
       unknownReason: isKnown && text !== undefined ? undefined : unknownReason,
     };
@@ -97,8 +107,25 @@ async function valuesOf(
     ...(variables.length > 0 ? [`${variables.join(', ')} ${variables.length > 1 ? 'are' : 'is'} not known`] : []),
     ...(isEncrypted(JSON.stringify(values)) ? ['spec.values is encrypted'] : []),
   ];
-  const unreadable = reads.filter(({ isKnown }) => !isKnown).map(({ reference, text }) => [reference, text]);
+  const unreadable = reads
+    .filter(({ isKnown }) => !isKnown)
+    .map(({ reference, text, makerSpec }) => [reference, text ?? makerSpec]);
   return { values, unknownValues, unreadable };
+}
+
+/** Returns the ciphertext of each encrypted post-build variable that `fields` of this release use. */
+function encryptedVariablesIn(fields: unknown, { appliedThrough }: RepoObject, objectIndex: ObjectIndex): string[] {
+  const names = unknownVariablesIn(fields).map((variable) => variable.slice('${'.length, -1));
+  if (names.length === 0) return [];
+  const kustomization = objectIndex.ofKind('Kustomization').find((owner) => labelOf(owner) === appliedThrough.at(-1));
+  if (!kustomization) return [];
+  return asArray(asObject(kustomization.spec.postBuild).substituteFrom)
+    .map(asObject)
+    .flatMap(({ kind, name }) => {
+      const reference = { kind: asString(kind), namespace: kustomization.namespace, name: asString(name) };
+      const { entries = {} } = readConfigData(objectIndex, reference, false);
+      return ciphertextsIn(names.map((variable) => own(entries, variable)));
+    });
 }
 
 async function readRelease(object: RepoObject, checkout: Checkout): Promise<RepoRelease> {
@@ -107,19 +134,25 @@ async function readRelease(object: RepoObject, checkout: Checkout): Promise<Repo
     const release = helmReleaseOf(object);
     const chart = chartSourceOf(object, checkout);
     const { values, unknownValues, unreadable } = await valuesOf(release, checkout);
-    const digest = digestOf([settings, 'local' in chart ? chart.local.digest : chart, values, unreadable]);
-    return { object, digest, inputs: { release, chart, values: withoutUnknown(values), unknownValues } };
+    const variables = encryptedVariablesIn(values, object, checkout.objectIndex);
+    const unknownValuesDigest = digestOf([unreadable, ciphertextsIn(values), variables]);
+    const digest = digestOf([settings, 'local' in chart ? chart.local.digest : chart, values, unknownValuesDigest]);
+    const inputs = { release, chart, values: withoutUnknown(values), unknownValues, unknownValuesDigest };
+    return { object, digest, inputs };
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
     const { chart, chartRef, values, valuesFrom } = object.spec;
-    const source = checkout.objectIndex.find(
-      readReference(object, chartRef ?? asObject(asObject(chart).spec).sourceRef),
-    );
+    const chartSpec = asObject(asObject(chart).spec);
+    const reference = readReference(object, chartRef ?? chartSpec.sourceRef);
+    const source = checkout.objectIndex.find(reference);
+    const mayBeInCheckout = error instanceof UndefinedSourceError && !chartRef && reference.kind !== 'HelmRepository';
+    const files = mayBeInCheckout && checkout.sources.digestIfCheckout(fromRoot(asString(chartSpec.chart)));
+    const variables = encryptedVariablesIn([chart, chartRef, source?.spec], object, checkout.objectIndex);
     const gaps = error instanceof GapError ? error.gaps : [];
     // For a chart in a remote source, the gaps tell all that matters, and a new interval is no reason to fetch it.
     const cause = gaps.length > 0 ? gaps.map((gap) => gap.digest) : [chart, chartRef, source?.spec, error.message];
     const allValues = [values, valuesFrom, configDataOf(object, valuesFrom, checkout.objectIndex)];
-    const digest = digestOf([settings, allValues, cause]);
+    const digest = digestOf([settings, allValues, cause, files, variables]);
     return { object, digest, inputs: readProblemOf(labelOf(object), error), needs: needsOf(error, gaps) };
   }
 }

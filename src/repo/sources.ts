@@ -1,5 +1,5 @@
 import { InputError } from '../errors.ts';
-import { asArray, asObject, asString, digestOf, sameJson, type JsonObject } from '../json.ts';
+import { asArray, asObject, asString, digestOf, sameJson, type Json, type JsonObject } from '../json.ts';
 import { generateArtifact, splitAlias } from './artifacts.ts';
 import { sparselyCheckedOut, withIncluded } from './git-repository.ts';
 import { MAX_NESTING } from './limits.ts';
@@ -9,6 +9,7 @@ import { findArtifact } from './path-pattern.ts';
 import { refOfGitRepository } from './remote/git-refs.ts';
 import type { Remote, Remotes } from './remote/remotes.ts';
 import { withoutIgnored } from './sourceignore.ts';
+import { Stager } from './staging.ts';
 import { fromFolder, fromRoot, Tree, type Gap } from './tree.ts';
 import { UndefinedSourceError, UnknowableError } from './unknown.ts';
 
@@ -58,6 +59,7 @@ export class Sources {
   /** Each tree that was made, or the error from making it, by a digest of its inputs. */
   readonly #trees = new Map<string, Tree | InputError>();
   readonly #inputDigests = new WeakMap<Tree, string>();
+  readonly #folderDigests = new Map<string, string>();
 
   #rootSource = BOOTSTRAP_SOURCE;
 
@@ -82,6 +84,28 @@ export class Sources {
   /** Returns the files that a GitRepository without settings would take from the checkout. */
   checkout(): Tree {
     return this.#artifactOf('', {}, []);
+  }
+
+  /**
+   * A source that nothing defines may be the checkout. This returns a digest of what such a source would then have at
+   * `path`, with the bases and components that kustomize would read from other folders.
+   */
+  digestIfCheckout(path: string, components: Json = []): string {
+    const key = JSON.stringify([path, components]);
+    const digest =
+      this.#folderDigests.get(key) ?? digestOf([this.checkout().digestAt(path), this.#stagedName(path, components)]);
+    this.#folderDigests.set(key, digest);
+    return digest;
+  }
+
+  /** Returns undefined if kustomize could not build this folder of the checkout. */
+  #stagedName(path: string, components: Json): string | undefined {
+    try {
+      return new Stager(this.#remotes).stage(this.checkout(), path, { components }).name;
+    } catch (error) {
+      if (error instanceof InputError) return undefined;
+      throw error;
+    }
   }
 
   /** Returns a source's files. */
@@ -109,7 +133,9 @@ export class Sources {
     if (origin === undefined)
       throw source
         ? new UnknowableError(`${label} is a remote source`)
-        : new UndefinedSourceError(`${label} is not in the checkout`);
+        : new UndefinedSourceError(
+            `${label} is not in the checkout. If it is this repo, pass --source ${reference.name}`,
+          );
     const spec = source?.spec ?? {};
     const includes = asArray(spec.include)
       .map(asObject)

@@ -26,6 +26,12 @@ export const restoreVariables = (text: string): string => text.replace(PLACEHOLD
 
 export const isEncrypted = (text: string): boolean => text.includes(SOPS_PREFIX);
 
+/** Lists the strings in a value that SOPS has encrypted. */
+export const ciphertextsIn = (value: unknown): string[] =>
+  JSON.stringify(value ?? null)
+    .split('"')
+    .filter(isEncrypted);
+
 export const isUnknown = (text: string): boolean => isEncrypted(text) || text.search(PLACEHOLDER) >= 0;
 
 /** Lists the paths at which a value holds something unknown, as in `.spec.hosts[]`. */

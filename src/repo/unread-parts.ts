@@ -9,6 +9,7 @@ import { providersOf } from './operator/inputs.ts';
 import { readProblemOf, type ReadProblem } from './problems.ts';
 import type { RepoRelease } from './releases.ts';
 import type { Remote } from './remote/remotes.ts';
+import type { Sources } from './sources.ts';
 import { mayApplyKustomizations, type StagedFolder } from './staging.ts';
 import { fromRoot, GapError, type Gap, type Tree } from './tree.ts';
 import { UndefinedSourceError } from './unknown.ts';
@@ -64,6 +65,7 @@ export interface Progress {
   readonly kustomization: RepoObject;
   /** The objects in which its source and its variables were looked up. */
   readonly known: ObjectIndex;
+  readonly sources: Sources;
   source?: Tree;
   staged?: StagedFolder;
 }
@@ -81,7 +83,7 @@ export function missingBasesOf(subject: string, { kustomization, known, staged }
 
 /** Returns the part for a Kustomization that has failed with this error. */
 export function unbuiltPart(subject: string, progress: Progress, error: unknown): UnreadPart {
-  const { kustomization, known, source, staged } = progress;
+  const { kustomization, known, sources, source, staged } = progress;
   const { spec, appliedThrough } = kustomization;
   // A build may have failed for want of a remote base.
   const gaps = [
@@ -94,7 +96,10 @@ export function unbuiltPart(subject: string, progress: Progress, error: unknown)
   if (hidesOthers || error instanceof CutShortError) return { ...part, digest: undefined };
 
   const { url, ref, bucketName, prefix } = asObject(known.find(readReference(kustomization, spec.sourceRef))?.spec);
-  const files = staged?.name ?? source?.digestAt(fromRoot(asString(spec.path)));
+  const path = fromRoot(asString(spec.path));
+  const files = part.needs.lacksSource
+    ? sources.digestIfCheckout(path, spec.components)
+    : (staged?.name ?? source?.digestAt(path));
   const inputs = [digestOfSettings(kustomization, known), [url, ref, bucketName, prefix], files];
   return { ...part, digest: digestOf([inputs, gaps.map((gap) => gap.digest)]) };
 }

@@ -45,13 +45,11 @@ async function diffCharts(pair: PathPair, flags: DiffFlags): Promise<DiffView> {
     values,
   });
   const releases = await compareCharts(load(pair[0]), load(pair[1]), flags);
-  return diffView({ releases, kustomizations: [], unchanged: null, notRendered: [], notFollowed: [] });
+  return diffView({ releases, kustomizations: [], unchanged: null, notRendered: [], notRead: [], notFollowed: [] });
 }
 
 async function diffCheckouts(pair: PathPair, flags: DiffFlags, scratch: string): Promise<DiffView> {
   endProcessAfter(MAX_DIFF_SECONDS);
-  // Helm's plugins are switched off. Flux has none, and a repository's index could name a protocol that runs one.
-  process.env.HELM_PLUGINS = join(scratch, 'no-plugins');
   const builder = new KustomizeBuilder(flags.kustomizeBinary, scratch);
   const { path, source: sources = [], substitute, offline } = flags;
   const changes = await changesBetween(pair, {

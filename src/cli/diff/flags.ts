@@ -29,7 +29,7 @@ export function defineDiff(program: Command): void {
     .option('--base <ref>', 'compare the working tree with its merge base with this Git ref, in place of OLD and NEW')
     .option(
       '--path <folder>',
-      "the cluster's folder in the checkouts; otherwise the only one in clusters/, or the root",
+      "the cluster's folder in the checkouts; otherwise what a FluxInstance syncs, the only folder in clusters/, or the root",
     )
     .option(
       '--source <name>',
@@ -44,7 +44,11 @@ export function defineDiff(program: Command): void {
     .option('-f, --values <file>', 'a values file for both charts, or - for standard input; may be repeated', repeated)
     .option('--set <key=value>', 'values for both charts, as in helm --set; may be repeated', repeated)
     .option('--exclude <names>', 'CRD names or globs to leave out of both charts; may be repeated', repeated)
-    .option('--kube-version <version>', "the Kubernetes version for templates; otherwise Helm's own", parseKubeVersion)
+    .option(
+      '--kube-version <version>',
+      "the Kubernetes version for templates and validation; otherwise Helm's own",
+      parseKubeVersion,
+    )
     .option(
       '-a, --api-versions <apis>',
       'further APIs that templates find in .Capabilities, separated by commas; may be repeated',

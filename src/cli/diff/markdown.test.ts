@@ -33,6 +33,7 @@ function viewOf(text, releases, crds, lines) {
     kustomizations: [],
     unchanged: 0,
     notRendered: many(lines, (message) => ({ release: text, message })),
+    notRead: many(lines, () => text),
     notFollowed: many(lines, (message) => ({ subject: text, message, error: true })),
   });
 }
@@ -89,6 +90,23 @@ test.for([
   ['ResourceSet shop/crds', 'ResourceSet shop/crds', 'fluxcd.controlplane.io/prune: disabled'],
 ])('the headline names the protection against pruning by %s', ([kustomization, title, protection]) => {
   const pruning = { kustomization, compared: true, crds: [], objects: [], checked: {}, deleted: ['a'], notes: ['b'] };
-  const view = diffView({ releases: [], kustomizations: [pruning], unchanged: 0, notRendered: [], notFollowed: [] });
+  const view = diffView({
+    releases: [],
+    kustomizations: [pruning],
+    unchanged: 0,
+    notRendered: [],
+    notRead: [],
+    notFollowed: [],
+  });
   expect(diffMarkdown(view)).toContainEqual(expect.stringMatching(`^- \`${title}\` deletes .*\`${protection}\``));
+});
+
+test('the verdict says where objects were not checked', () => {
+  const notRead = ['Kustomization flux-system/apps', 'ResourceSet shop/previews'];
+  const view = diffView({ releases: [], kustomizations: [], unchanged: 0, notRendered: [], notRead, notFollowed: [] });
+  expect(diffMarkdown(view).filter(Boolean)).toEqual([
+    expect.stringContaining('1 Kustomization not searched for objects, 1 ResourceSet not searched for objects'),
+    'There may be more, which were not checked.',
+    ...notRead.map((label) => `- Not read, so its objects were not checked: \`${label}\``),
+  ]);
 });

@@ -122,6 +122,7 @@ function headline(view: DiffView, sections: readonly Section[]): string[] {
       shipper.compared ? [] : [`${code(title)}: ${code(shipper.notes[0] ?? '')}`],
     ),
     ...notRenderedLines(view).map((line) => `Not rendered: ${code(line)}`),
+    ...view.notRead.map((label) => `Not read, so its objects were not checked: ${code(label)}`),
   ];
   const causes = [
     sections.flatMap(deletionCauses),

@@ -48,6 +48,7 @@ export function diffText(view: DiffView): string[] {
     ...sections.slice(0, MAX_SECTIONS).flatMap((section) => sectionText(section, view)),
     ...paragraph(leftOut > 0 ? [`And ${counted(leftOut, 'more section')} (-o json has all)`] : []),
     ...titled('Not rendered, so their objects were not checked', capped(notRenderedLines(view), MAX_LIST_LINES)),
+    ...titled('Not read, so their objects were not checked', capped(view.notRead, MAX_LIST_LINES)),
     ...titled('Not followed', capped(notFollowedLines(view), MAX_LIST_LINES)),
     ...paragraph(unknownLines(view)),
   ];

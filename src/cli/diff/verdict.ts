@@ -28,12 +28,13 @@ const countObjects = (objects: ShipperView['objects']): number =>
   countDistinct(objects.map(({ kind, object, release = '' }) => `${kind} ${object} ${release}`));
 
 export function verdictOf(view: DiffView): string {
-  const { result, releases, kustomizations, unchanged, notFollowed, notRendered } = view;
+  const { result, releases, kustomizations, unchanged, notFollowed, notRendered, notRead } = view;
   const shippers = shippersOf(view);
   const objects = shippers.flatMap((shipper) => shipper.objects);
   const crds = shippers.flatMap((shipper) => shipper.crds);
   const countCrds = (action: string): number =>
     countDistinct(crds.filter((crd) => crd.action === action).map(({ name }) => name));
+  const unreadResourceSets = notRead.filter((label) => label.startsWith('ResourceSet ')).length;
   const parts: [count: number, noun: string, verb: string][] = [
     [countObjects(objects.filter(({ deleted }) => deleted)), 'object', 'would be deleted'],
     [countObjects(objects.filter(({ deleted }) => !deleted)), 'object', 'would be pruned or rejected'],
@@ -46,6 +47,8 @@ export function verdictOf(view: DiffView): string {
     [kustomizations.filter(({ compared }) => !compared).length, 'changed Kustomization', 'not compared'],
     [notFollowed.filter(({ error }) => error).length, 'Kustomization', 'not built, and so not compared'],
     [notRendered.length, 'release', 'not rendered, and so not compared'],
+    [notRead.length - unreadResourceSets, 'Kustomization', 'not searched for objects'],
+    [unreadResourceSets, 'ResourceSet', 'not searched for objects'],
   ];
   const facts = parts.flatMap(([count, noun, verb]) => (count > 0 ? [`${counted(count, noun)} ${verb}`] : []));
   const head = { refused: 'Refused', error: 'Incomplete', changes: 'Changes', unchanged: 'No CRD changes' }[result];
@@ -56,7 +59,7 @@ export function verdictOf(view: DiffView): string {
 
 /** The line under the verdict, if any. It counts the objects that were checked, and the releases that are not listed. */
 export function tallyLines(view: DiffView): string[] {
-  const { objectsChecked, releases, unchanged } = view;
+  const { objectsChecked, releases, unchanged, notRendered, notRead } = view;
   if (unchanged === null) return [];
   const shippers = shippersOf(view);
   const affected = countObjects(shippers.flatMap(({ objects }) => objects));
@@ -66,6 +69,7 @@ export function tallyLines(view: DiffView): string[] {
   const quiet = releases.filter((release) => !isNotable(release)).length;
   const sentences = [
     ...(changesCrds ? [`${counted(objectsChecked, 'object')} checked, ${affected || 'none'} affected.`] : []),
+    ...(notRendered.length + notRead.length > 0 ? ['There may be more, which were not checked.'] : []),
     ...(quiet > 0 ? [`No CRD changes in ${counted(quiet, 'changed release')}.`] : []),
   ];
   return sentences.length > 0 ? [sentences.join(' ')] : [];

@@ -2,8 +2,8 @@
 import { isFullVersion, parseVersion } from '../../chart/versions.ts';
 import { InputError } from '../../errors.ts';
 import type { HelmRelease } from '../../flux/types.ts';
-import { asArray, asObject, asString, type Json, type JsonObject } from '../../json.ts';
-import type { ChartSource } from '../../repo/chart-source.ts';
+import { asArray, asObject, asString, type JsonObject } from '../../json.ts';
+import { asVersion, type ChartSource } from '../../repo/chart-source.ts';
 import { labelOf, readReference, type ObjectReference } from '../../repo/objects.ts';
 import { tagOfChartVersion } from '../../repo/tags.ts';
 
@@ -28,9 +28,6 @@ export interface ChartAddress {
     readonly ignoreMissing: boolean;
   };
 }
-
-/** A version that was typed without quotes is a number. */
-const asVersion = (value: Json | undefined): string => (typeof value === 'number' ? String(value) : asString(value));
 
 async function readLocation(source: ObjectReference, find: FindSource): Promise<ChartAddress['location']> {
   const spec = await find(source);

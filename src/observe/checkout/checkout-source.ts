@@ -30,7 +30,8 @@ export interface CheckoutFacts {
   readonly manifestsOf: (crd: CrdSpec) => readonly JsonObject[];
 }
 
-const OTHER_OBJECTS = 'objects that are not in the checkout';
+/** What `unknown` says of every change that could affect an object. */
+export const OTHER_OBJECTS = 'objects that are not in the checkout';
 
 export class CheckoutSource implements FactSource {
   readonly settings = {};

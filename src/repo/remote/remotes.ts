@@ -26,7 +26,13 @@ import { treeOfSnapshot, type Snapshot } from './snapshots.ts';
 
 /** Something to fetch: a commit, the artifact of an OCIRepository, or one file. */
 export type Remote =
-  | { readonly kind: 'git'; readonly url: string; readonly ref: GitRef; readonly hasSubmodules: boolean }
+  | {
+      readonly kind: 'git';
+      readonly url: string;
+      readonly ref: GitRef;
+      readonly hasSubmodules: boolean;
+      readonly isRemoteBase?: true;
+    }
   | { readonly kind: 'oci'; readonly url: string; readonly spec: JsonObject }
   | { readonly kind: 'file'; readonly url: string };
 
@@ -40,6 +46,15 @@ const submoduleGaps = ({ submodules }: Snapshot, url: string): Gap[] =>
     folder,
     digest: commit,
     reason: `${url}//${folder} is a submodule, and is not fetched`,
+    isError: false,
+  }));
+
+/** kustomize follows a symlink within a remote base, whereas a snapshot does not have the link's target. */
+const symlinkGaps = ({ symlinks, dataFile }: Snapshot, url: string): Gap[] =>
+  symlinks.map((folder) => ({
+    folder,
+    digest: digestOf([dataFile, folder]),
+    reason: `${url}//${folder} is a symlink, and is not followed`,
     isError: false,
   }));
 
@@ -127,6 +142,10 @@ export class Remotes {
       : fetchOciRepository(remote.spec, folder));
     this.#bytes += snapshot.bytes;
     const { files, leftOut } = treeOfSnapshot(snapshot, url);
-    return new Tree(files, leftOut, remote.kind === 'git' && remote.hasSubmodules ? submoduleGaps(snapshot, url) : []);
+    if (remote.kind === 'oci') return new Tree(files, leftOut);
+    return new Tree(files, leftOut, [
+      ...(remote.hasSubmodules ? submoduleGaps(snapshot, url) : []),
+      ...(remote.isRemoteBase ? symlinkGaps(snapshot, url) : []),
+    ]);
   }
 }

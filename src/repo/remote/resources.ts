@@ -23,7 +23,8 @@ export function locateRemoteBase(entry: string, remotes: Remotes): Location {
   const base = parseRemoteBase(entry);
   if (!base) throw new InputError(`${shownUrl(entry)} is not the HTTP, HTTPS or SSH address of a repository's folder`);
   const { url, ref, hasSubmodules, folder } = base;
-  return { tree: remotes.treeOf({ kind: 'git', url, ref: refOfRemoteBase(ref), hasSubmodules }), path: folder };
+  const tree = remotes.treeOf({ kind: 'git', url, ref: refOfRemoteBase(ref), hasSubmodules, isRemoteBase: true });
+  return { tree, path: folder };
 }
 
 function holdsObjects({ tree, path }: Location): boolean {
