@@ -9,11 +9,12 @@ import { attemptOf, hasAttempted, releaseKey } from '../flux/release.ts';
 import type { CacheValidators } from '../observe/cluster/outcome-cache.ts';
 import type { ClusterPlan, PlanOptions } from '../observe/cluster/observer.ts';
 import { positionOf } from '../observe/intent.ts';
-import type { Policy } from '../plan/intent.ts';
+import { helmWillAct, type Policy } from '../plan/intent.ts';
 import { writesOf } from '../plan/plan.ts';
 import { isSkip } from '../plan/verdict.ts';
 import { failureOutcome, invalidOutcome, planOutcome, waitingOutcome, type Outcome } from '../report/outcome.ts';
 import { attemptStatusOf } from './state/attempts.ts';
+import { gatePassOf, stillStands } from './state/gate-pass.ts';
 import { applyPlan } from './apply-plan.ts';
 import { writePermissionFor } from '../plan/write-permission.ts';
 import type { ReconcileParts, Reconcile } from './reconcile.ts';
@@ -74,6 +75,9 @@ async function applyAndDecide(
   });
   const awaited = migrations.filter(({ first }) => first).map(({ changed }) => changed);
   if (outcome.kind === 'wait') return { outcome, migrated: Promise.all(awaited) };
+  const isPlainPass = outcome.kind === 'pass' && !outcome.volatile && migrations.length === 0 && plan.crds.length > 0;
+  if (trigger === 'gate' && isPlainPass && helmWillAct(plan.intent))
+    tracked.gatePass = gatePassOf(outcome, inputs, [...observed.owned, ...(result?.written.values() ?? [])]);
   const awaitsNarrowing = isNotHeld && outcome.partial === true;
   const unfinished = hasWork || migrations.some(({ migration }) => !migration.routine) || awaitsNarrowing;
   return {
@@ -109,6 +113,10 @@ async function planAndApply(parts: ReconcileParts, reconcile: Reconcile, policy:
     // woken if a CRD has changed in the meantime.
     return { outcome: { ...outcome, needsGate: remembered.changed.crd && hasAttempted(release, job.identity) } };
   }
+
+  const { gatePass } = tracked;
+  if (trigger === 'watch' && gatePass && (await stillStands(gatePass, inputs))) return { outcome: gatePass.outcome };
+  tracked.gatePass = undefined;
 
   const collected = await observer.charts.collect(job);
   const manifests = collected.objects.filter(({ status }) => status === 'included').map(({ manifest }) => manifest);

@@ -1,0 +1,36 @@
+// The sidecar's own writes, and the status that helm-controller sets as it starts, trigger the watch right after a release
+// has passed the gate. Planning again would find nothing new, and would take the CPU from Helm.
+import { hasKeepPolicy } from '../../crd/marks.ts';
+import type { CrdMetadata } from '../../crd/types.ts';
+import { historyOf } from '../../flux/release.ts';
+import { conditionOf } from '../../flux/types.ts';
+import { digestOf } from '../../json.ts';
+import type { ReleaseInputs } from '../../observe/cluster/inputs.ts';
+import { listOwned } from '../../observe/cluster/live-crds.ts';
+import type { Outcome } from '../../report/outcome.ts';
+
+/** The gate's outcome for a release that Helm is about to install or upgrade, and what that outcome rests on. */
+export interface GatePass {
+  readonly outcome: Outcome;
+  readonly release: string;
+  readonly crds: string;
+}
+
+const digestRelease = ({ key, release }: ReleaseInputs): string => digestOf([key, historyOf(release)[0]]);
+
+/** A CRD's generation changes with its spec, and not with its status. */
+const digestCrds = (crds: Iterable<CrdMetadata>): string =>
+  digestOf([...crds].map((crd) => [crd.name, crd.uid, crd.generation, hasKeepPolicy(crd)].join(' ')).sort());
+
+/** `crds` holds the release's CRDs as the plan read them, followed by those that were then written. */
+export function gatePassOf(outcome: Outcome, inputs: ReleaseInputs, crds: readonly CrdMetadata[]): GatePass {
+  const latest = new Map(crds.map((crd) => [crd.name, crd]));
+  return { outcome, release: digestRelease(inputs), crds: digestCrds(latest.values()) };
+}
+
+/** Tells whether Helm is still at work on what has passed the gate, and has not yet changed a CRD of the release. */
+export async function stillStands(pass: GatePass, inputs: ReleaseInputs): Promise<boolean> {
+  const { release, target } = inputs;
+  if (conditionOf(release, 'Reconciling')?.status !== 'True' || pass.release !== digestRelease(inputs)) return false;
+  return digestCrds(await listOwned(target.client, release.metadata)) === pass.crds;
+}
