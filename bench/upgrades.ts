@@ -14,6 +14,8 @@ const STEPS = [
   ['Upgrade', '88.5.3', '88.5.3'],
   ['Same CRDs', '88.5.3', '88.5.4'],
 ];
+/** helm-controller takes this further step with `crds: Skip`. No sidecar could make the same CRDs faster than that. */
+const FLOOR = ['88.5.3', '88.5.5'];
 const LAYOUTS = [
   { label: 'CRDs in crds/', templated: false, targets: [0.95, 0.85, 0.38] },
   { label: 'half in templates/', templated: true, targets: [1.1, 1.1, 1.05] },
@@ -25,12 +27,12 @@ const CONTENDERS = {
 
 /** Returns the time of each step. A round has a new cluster and new processes, so that nothing is warm. */
 function round({ world: options, crds, policy }, charts) {
-  // No controller makes a Deployment ready here.
-  const action = { crds, disableWait: true };
   return inWorld(options, async (world) => {
     const writes = [];
     const times = [];
     for (const chart of charts) {
+      // No controller makes a Deployment ready here.
+      const action = { crds: chart.version === FLOOR[1] ? 'Skip' : crds, disableWait: true };
       await world.publish(chart);
       await sleep(QUIET_MS);
       times.push(
@@ -51,15 +53,18 @@ export async function upgrades() {
   if (!FLUX_BIN_DIR) return console.log('  FLUX_BIN_DIR is not set, so there is no helm-controller to compare with.');
   for (const { label, templated, targets } of LAYOUTS) {
     const charts = await Promise.all(STEPS.map(([, from, version]) => wholeChart(from, version, templated)));
+    const floor = await wholeChart(...FLOOR, templated);
     const times = { sidecar: [], native: [] };
     for (let i = 0; i < ROUNDS; i++)
       for (const name of i % 2 === 0 ? ['sidecar', 'native'] : ['native', 'sidecar'])
-        times[name].push(await round(CONTENDERS[name], charts));
+        times[name].push(await round(CONTENDERS[name], name === 'native' ? [...charts, floor] : charts));
 
     for (const [i, [step]] of STEPS.entries()) {
       const [ours, theirs] = [times.sidecar, times.native].map((rounds) => median(rounds.map((steps) => steps[i])));
       const figure = `${seconds(ours)}; helm-controller ${seconds(theirs)}; ${(ours / theirs).toFixed(2)}x`;
       row(`${step}, ${label}`, figure, `${targets[i]}x`, ours / theirs <= targets[i]);
     }
+    const [replacing, skipping] = [2, 3].map((i) => median(times.native.map((steps) => steps[i])));
+    row('  helm-controller alone, with crds: Skip', `${seconds(skipping)}; ${(skipping / replacing).toFixed(2)}x`);
   }
 }
