@@ -3,6 +3,7 @@ import { bulk, chart, fieldsOf, integer, object, text, version, yaml } from '../
 import { setUp } from '../../testing/fixture.ts';
 import { CRDS, pathOf } from '../../testing/kube.ts';
 import { must, until } from '../../testing/process.ts';
+import { condition } from '../../testing/stand-in.ts';
 import { FULL, testVariants } from '../../testing/variants.ts';
 import { crdRule } from '../../testing/world.ts';
 
@@ -291,4 +292,26 @@ test("without permission to read CRDs, the sidecar's own identity gets CRDNotCom
   expect(
     (await world.events('app')).map(({ reason }) => reason).filter((reason) => reason === 'CRDNotCompared'),
   ).toHaveLength(1);
+});
+
+test('while Helm starts, the CRDs are read again only if someone changes one', FULL, async () => {
+  const world = await setUp({ gate: true, proxied: true, tapped: false });
+  await world.release('app', chart('app', '1.0.0', { crds: [world.crd('Widget')] }));
+  expect((await world.ask('app')).status).toBe(307);
+  await world.settle();
+  const reads = () => world.proxy.requests.filter(({ path }) => path === world.crdPath('Widget')).length;
+  const status = { conditions: [condition('True', 'Progressing', '', 'Reconciling')] };
+  await world.kube.patch(`${world.releasePath('app')}/status`, { status });
+
+  await world.release('app', chart('app', '2.0.0', { crds: [world.crd('Widget', { size: integer, colour: text })] }));
+  expect((await world.ask('app')).status).toBe(307);
+  const atPass = reads();
+  const attempt = { lastAttemptedGeneration: 1, lastAttemptedRevision: '2.0.0' };
+  await world.kube.patch(`${world.releasePath('app')}/status`, { status: attempt });
+  await world.settle();
+  expect(reads()).toBe(atPass);
+
+  await world.kube.delete(world.crdPath('Widget'));
+  await world.event('app', 'CRDDriftCorrected');
+  expect(fieldsOf(await world.live('Widget'))).toEqual(['colour', 'size']);
 });
