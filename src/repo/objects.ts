@@ -64,11 +64,16 @@ export const isFluxObject = ({ group }: RepoObject): boolean => /\.fluxcd\.io$|^
 export const isCrd = ({ group, kind }: RepoObject): boolean =>
   group === 'apiextensions.k8s.io' && kind === 'CustomResourceDefinition';
 
-/** Returns the kind that was meant, if an object in an API group of Flux's has it in another letter case. */
+/** Each of these kinds is the only one in its API group. */
+const SOLE_KINDS = ['HelmRelease', 'Kustomization'];
+
+const lettersOf = (kind: string): string => kind.normalize('NFKC').replace(/\W/g, '').toLowerCase();
+
+/** Returns the kind that was meant, if an object in an API group of Flux's has a kind that this group cannot have. */
 export const misspeltKindOf = ({ group, kind }: RepoObject): string | undefined =>
-  Object.keys(FLUX_GROUPS).find(
-    (known) => FLUX_GROUPS[known] === group && known !== kind && known.toLowerCase() === kind.toLowerCase(),
-  );
+  Object.keys(FLUX_GROUPS)
+    .filter((known) => FLUX_GROUPS[known] === group && known !== kind)
+    .find((known) => SOLE_KINDS.includes(known) || lettersOf(known) === lettersOf(kind));
 
 /** kustomize-controller applies no object that has one of these settings, as an annotation or a label. */
 export function isSkippedByFlux(object: RepoObject): boolean {
