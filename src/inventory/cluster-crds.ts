@@ -1,0 +1,104 @@
+// Reads the CRDs of one cluster for `status` and `audit`, and keeps each answer for the rest of the command.
+import { servingFaultOf } from '../crd/expectation.ts';
+import type { CrdMetadata, CrdSpec, LiveCrd } from '../crd/types.ts';
+import { hasWebhook, nearestServed, servedVersions, storageOf } from '../crd/versions.ts';
+import { parseJson } from '../json.ts';
+import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
+import { discover, type ServedResource } from '../kube/discovery.ts';
+import { crdPath, keyOf, type KubeList } from '../kube/objects.ts';
+
+export interface ClusterCrdMetadata extends CrdMetadata {
+  readonly creationTimestamp?: string;
+  readonly ownerReferences?: readonly { readonly kind: string; readonly name: string }[];
+}
+
+/** A live CRD without its schemas, which can take megabytes and are parsed only when `read` is called. */
+export interface ClusterCrd extends Pick<CrdSpec, 'group' | 'names'> {
+  readonly name: string;
+  readonly metadata: ClusterCrdMetadata;
+  /** The client that the CRD was read with, which also reads its objects. */
+  readonly client: KubeClient;
+  /** The names in `spec.versions`, in their order there. */
+  readonly versions: readonly string[];
+  readonly served: readonly string[];
+  readonly storage: string;
+  readonly stored: readonly string[];
+  /** The served version through which objects are read with the least conversion. */
+  readonly nearestServed: string | undefined;
+  /** The conversion webhook, if the CRD has one. `service` is absent if the webhook has a URL instead. */
+  readonly webhook?: { readonly service?: string };
+  /** Why the API server does not serve the CRD, if its conditions say so. */
+  readonly servingFault?: string;
+  read(): LiveCrd;
+}
+
+const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+
+/** The schemas of a whole cluster would not fit on the heap, so each spec is kept as JSON outside it. */
+function readerOf(metadata: CrdMetadata, status: LiveCrd['status'], spec: Buffer): () => LiveCrd {
+  return () => ({ metadata, status, spec: parseJson(spec.toString()) as CrdSpec });
+}
+
+function summarize(live: LiveCrd, client: KubeClient): ClusterCrd {
+  const { spec, status } = live;
+  const annotations = Object.entries(live.metadata.annotations ?? {}).filter(([key]) => key !== LAST_APPLIED);
+  const metadata = { ...live.metadata, annotations: Object.fromEntries(annotations) };
+  const service = spec.conversion?.webhook?.clientConfig?.service;
+  return {
+    name: metadata.name,
+    metadata,
+    client,
+    group: spec.group,
+    names: spec.names,
+    versions: spec.versions.map(({ name }) => name),
+    served: servedVersions(spec),
+    storage: storageOf(spec),
+    stored: status?.storedVersions ?? [],
+    nearestServed: nearestServed(spec),
+    webhook: hasWebhook(spec)
+      ? { service: service ? keyOf({ ...service, name: service.name ?? '' }) : undefined }
+      : undefined,
+    servingFault: servingFaultOf(live),
+    read: readerOf(metadata, status, Buffer.from(JSON.stringify(spec))),
+  };
+}
+
+export class ClusterCrds {
+  readonly #client: KubeClient;
+  #listed: ReadonlyMap<string, ClusterCrd> | undefined;
+  #metadata: Promise<ClusterCrdMetadata[]> | undefined;
+  #served: Promise<ServedResource[]> | undefined;
+
+  constructor(client: KubeClient) {
+    this.#client = client;
+  }
+
+  /** Lists all CRDs. After that, `find` and `listMetadata` need no request. */
+  async list(): Promise<ClusterCrd[]> {
+    const crds: ClusterCrd[] = [];
+    for await (const { items } of this.#client.pages<LiveCrd>(crdPath()))
+      crds.push(...(items ?? []).map((live) => summarize(live, this.#client)));
+    this.#listed = new Map(crds.map((crd) => [crd.name, crd]));
+    this.#metadata = Promise.resolve(crds.map(({ metadata }) => metadata));
+    return crds;
+  }
+
+  async find(name: string): Promise<ClusterCrd | undefined> {
+    if (this.#listed) return this.#listed.get(name);
+    const live = await this.#client.find<LiveCrd>(crdPath(name));
+    return live && summarize(live, this.#client);
+  }
+
+  listMetadata(): Promise<ClusterCrdMetadata[]> {
+    return (this.#metadata ??= this.#client
+      .request<KubeList<Pick<LiveCrd, 'metadata'>>>(crdPath(), { accept: METADATA_LIST })
+      .then(({ items }) => (items ?? []).map(({ metadata }) => metadata)));
+  }
+
+  /** Lists every kind that the cluster serves, whether it is built in or comes from a CRD. */
+  servedResources(): Promise<ServedResource[]> {
+    return (this.#served ??= Promise.all([discover(this.#client, '/api'), discover(this.#client)]).then((lists) =>
+      lists.flat(),
+    ));
+  }
+}
