@@ -3,11 +3,13 @@ import { dirname, join } from 'node:path';
 import { load } from 'js-yaml';
 import { expect, test } from 'vitest';
 import { ROOT } from '../testing/process.ts';
+import { CRD_STATES } from './audit/states.ts';
 import { EXIT } from './cli/exit-codes.ts';
 import { buildProgram } from './cli/program.ts';
 import { ANNOTATIONS } from './flux/annotations.ts';
 import { REASONS } from './flux/events.ts';
 import { Metrics } from './sidecar/metrics.ts';
+import { FINDING_KINDS } from './report/audit.ts';
 import { RELEASE_STATES } from './report/outcome.ts';
 
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');
@@ -59,6 +61,11 @@ test('the annotations, states and exit codes are as documented', () => {
   expect(rows(reference.Annotations).map(([name]) => name)).toEqual(ANNOTATIONS);
   expect(rows(reference['Release states']).map(([name]) => name)).toEqual(RELEASE_STATES);
   expect(Object.fromEntries(rows(read('docs/plan.md')).map(([code, result]) => [result, Number(code)]))).toEqual(EXIT);
+});
+
+test('the findings and the states of a CRD are as documented, the worst first', () => {
+  expect(rows(sections('docs/audit.md').Findings).map(([kind]) => kind)).toEqual(Object.keys(FINDING_KINDS));
+  expect(rows(sections('docs/status.md').States).flatMap(([states]) => states.split(', '))).toEqual(CRD_STATES);
 });
 
 test('the metrics and their labels are as documented, and the alerts use no others', () => {

@@ -1,4 +1,5 @@
-# For `flux-crds audit` without access to Secrets. Add list on the custom resources whose CRDs are templated.
+# For `flux-crds audit` and `flux-crds status`, without access to Secrets. RBAC has no way to name all custom resources
+# without Secrets, so an audit prints the commands that grant list on the others that your cluster has.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -16,6 +17,20 @@ rules:
   - apiGroups: ['']
     resources: [configmaps]
     verbs: [get]
+  # The sidecar's events have the cause of a hold.
+  - apiGroups: ['']
+    resources: [events]
+    verbs: [list]
+  # Kustomizations and Flux Operator's objects ship CRDs. Flux's other objects are checked like any custom resource.
+  - apiGroups:
+      - kustomize.toolkit.fluxcd.io
+      - source.toolkit.fluxcd.io
+      - notification.toolkit.fluxcd.io
+      - image.toolkit.fluxcd.io
+      - source.extensions.fluxcd.io
+      - fluxcd.controlplane.io
+    resources: ['*']
+    verbs: [list]
 ---
 # For the charts, from outside the cluster. It opens every port of every pod, so bind it in Flux's namespace alone.
 apiVersion: rbac.authorization.k8s.io/v1

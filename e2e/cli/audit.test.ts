@@ -1,12 +1,11 @@
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { load, loadAll } from 'js-yaml';
+import { load } from 'js-yaml';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { audit, AUDIT_ROLES as ROLES, auditedWorld, deployWithFluxAlone } from '../../testing/audits.ts';
 import { chart, integer, INVALID_SERVICE, text, version } from '../../testing/charts.ts';
 import { installFluxCrds, kubeconfigText, startCluster } from '../../testing/cluster.ts';
-import { setUp } from '../../testing/fixture.ts';
 import { startKubelet } from '../../testing/kubelet.ts';
-import { CLI, cli, ROOT, run } from '../../testing/process.ts';
+import { CLI, cli, run } from '../../testing/process.ts';
 import { startProxy } from '../../testing/proxy.ts';
 import { EVERYTHING, rule } from '../../testing/world.ts';
 
@@ -19,35 +18,8 @@ beforeAll(async () => {
 });
 afterAll(() => cluster.stop());
 
-const ROLES = loadAll(readFileSync(join(ROOT, 'config/rbac/audit.yaml'), 'utf8'));
 const WIDE = { size: integer, color: text };
-
-async function ownWorld(options = {}) {
-  const world = await setUp({ sidecar: false, gate: false, ...options }, cluster.kube);
-  const releases = `/apis/helm.toolkit.fluxcd.io/v2/namespaces/${world.namespace}/helmreleases`;
-  const stop = world.stop;
-  world.stop = async () => {
-    await stop();
-    for (const { metadata } of await cluster.kube.list(releases))
-      await cluster.kube.patch(`${releases}/${metadata.name}`, { metadata: { finalizers: null } });
-    await cluster.kube.delete(releases);
-  };
-  return world;
-}
-
-/** `found` has each release's findings as "kind plural", and `said` their messages. */
-async function audit(kubeconfig, ...args) {
-  const result = await cli(['audit', `--kubeconfig=${kubeconfig}`, '-o', 'json', ...args]);
-  const each = (read) =>
-    Object.fromEntries(
-      JSON.parse(result.stdout).releases.map(({ release, findings }) => [release.split('/')[1], read(findings)]),
-    );
-  return {
-    ...result,
-    found: each((findings) => findings.map(({ kind, crd }) => (crd ? `${kind} ${crd.split('.')[0]}` : kind))),
-    said: each((findings) => findings.map(({ message }) => message).join('\n')),
-  };
-}
+const ownWorld = (options) => auditedWorld(cluster.kube, options);
 
 test('a cluster without Flux is an error, and one without releases is sound', async () => {
   expect(withoutFlux).toMatchObject({ code: 2, stdout: '', stderr: expect.stringContaining('is Flux installed?') });
@@ -60,10 +32,7 @@ test('a cluster without Flux is an error, and one without releases is sound', as
 test('what Flux alone has left behind is found, with and without access to Secrets', async () => {
   const world = await ownWorld({ flux: true, proxied: true });
   const { kube, namespace } = world;
-  const deploy = async (name, source, spec = {}) => {
-    await world.release(name, source, { policy: null, install: { crds: 'Create' }, ...spec });
-    await world.ready(name, source.version);
-  };
+  const deploy = (name, source, spec) => deployWithFluxAlone(world, name, source, spec);
   const optional = (name, kind) => ({
     dependencies: [{ name, version: '1.0.0', condition: `${name}.enabled` }],
     values: { [name]: { enabled: false } },
@@ -122,7 +91,7 @@ test('what Flux alone has left behind is found, with and without access to Secre
   };
   const admin = await audit(world.kubeconfig(), '--helm-binary=/nonexistent');
   expect(admin).toMatchObject({ code: 1, stderr: '' });
-  expect(admin.found).toEqual(expected);
+  expect([admin.found, admin.others]).toEqual([expected, []]);
   expect(admin.said.stale).toMatch(/chart stale 1.1.0, and lacks v1.spec.color\. .*crds.policy: CreateReplace/);
   expect(admin.said.twin).toContain(`also shipped by HelmRelease ${namespace}/stale`);
   expect(admin.said.templated).toMatch(new RegExp(`such as ${namespace}/mine.*kustomize/keep-crds`));
@@ -131,7 +100,8 @@ test('what Flux alone has left behind is found, with and without access to Secre
     "failed 1.0.0 is deployed and the source now has failed 2.0.0, so its subcharts'",
   );
 
-  await world.grant('reader', [...ROLES[0].rules, rule(world.group, ['alphas', 'unuseds'], ['list'])]);
+  const allButBetas = ['alphas', 'unuseds', 'kepts', 'olds', 'sounds', 'widgets'];
+  await world.grant('reader', [...ROLES[0].rules, rule(world.group, allButBetas, ['list'])]);
   const reader = await audit(world.kubeconfig({ token: await world.token('reader') }));
   expect(reader.found).toEqual({
     ...expected,
@@ -211,7 +181,7 @@ test('-n reports on one namespace, and sees what it shares with the others', asy
   expect(Object.keys((await audit(kube.kubeconfig, '-n', namespace, '-A')).found).sort()).toEqual(['ours', 'theirs']);
 
   const [crds, releases, sources] = ROLES[0].rules;
-  await world.grant('tenant', [crds, sources]);
+  await world.grant('tenant', [crds, sources, rule(world.group, ['*'], ['list'])]);
   await kube.apply({ apiVersion: ROLES[0].apiVersion, kind: 'Role', metadata: world.meta('own'), rules: [releases] });
   await kube.kubectl([
     'create',
@@ -244,19 +214,28 @@ test('the shipped role grants what an audit asks for, and no more', async () => 
     const source = await world.source(kind.toLowerCase(), app, { kind });
     await world.release(source.name, source, { valuesFrom: [{ kind: 'ConfigMap', name: 'values' }] });
   }
+  await world.annotate('helmchart', { 'flux-crds/state': '{"held":true}' });
   await world.grant('reader', ROLES[0].rules);
-  const { found } = await audit(world.kubeconfig({ token: await world.token('reader') }));
-  expect(Object.values(found)).toEqual(Array(3).fill(['shared widgets']));
+  const { found, others } = await audit(world.kubeconfig({ token: await world.token('reader') }));
+  const ofWidgets = ['shared widgets', 'not-compared widgets'];
+  expect([found, others]).toEqual([
+    { helmchart: ['held', ...ofWidgets], ocirepository: ofWidgets, externalartifact: ofWidgets },
+    [],
+  ]);
 
   const asked = world.proxy.requests.flatMap(({ path }) => {
-    const [, resource, name] = /\/v\d\/(?:namespaces\/[^/]+\/)?(\w+)(\/.+)?$/.exec(path) ?? [];
-    return resource ? [`${name ? 'get' : 'list'} ${resource}`] : [];
+    const [, resource, name] = /\/v\d\w*\/(?:namespaces\/[^/]+\/)?(\w+)(\/.+)?$/.exec(path) ?? [];
+    if (name) return [`get ${resource}`];
+    return resource ? [/(?<!helm)\.toolkit\.fluxcd\.io/.test(path) ? 'list *' : `list ${resource}`] : [];
   });
   const granted = ROLES[0].rules.flatMap(({ verbs, resources }) =>
     verbs.flatMap((verb) => resources.map((resource) => `${verb} ${resource}`)),
   );
-  // helm-controller's flags are read where that is allowed.
-  expect(new Set(asked)).toEqual(new Set([...granted, 'get deployments']));
+  // helm-controller's flags and the objects of other CRDs are read where that is allowed.
+  const optional = ['get deployments', 'list widgets'];
+  // These two show nothing that the list does not.
+  const implied = ['get customresourcedefinitions', 'get helmreleases'];
+  expect(new Set([...asked, ...implied])).toEqual(new Set([...granted, ...optional]));
 });
 
 test('the shipped roles are enough to forward a port, and a terminal shows progress', async () => {

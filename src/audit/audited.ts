@@ -1,7 +1,21 @@
-// What `flux-crds audit` reads about each HelmRelease. auditor.ts fills these types, and rules.ts finds faults in them.
+// What `audit` and `status` read about a cluster. cluster.ts fills these types, and the rules find faults in them.
+import type { ViolationCount } from '../crd/violation-counts.ts';
 import { hasStatus, messageOf } from '../errors.ts';
+import type { HelmRelease } from '../flux/types.ts';
+import type { ClusterCrd } from '../inventory/cluster-crds.ts';
+import type { Hold } from '../inventory/holds.ts';
+import type { InventoryEntry, Shipment } from '../inventory/inventory.ts';
+import type { CrdObjects } from '../inventory/objects.ts';
+import type { GroupKind, User } from '../inventory/users.ts';
+import type { JsonObject } from '../json.ts';
 import type { UnreadChart } from '../observe/cluster/source-charts.ts';
-import type { PlannedCrd } from '../plan/plan.ts';
+import type { PlannedChange } from '../plan/plan.ts';
+
+/**
+ * What could not be read. `owner` is the list of the owner's kind, `record` is Helm's record of the release, and
+ * `capabilities` is the render that shows what the chart makes of the cluster's present APIs.
+ */
+type FailedRead = 'values' | 'render' | 'objects' | 'owner' | 'record' | 'capabilities' | 'error';
 
 /** Something that an audit could not check. */
 export type AuditGap = { readonly crd?: string } & (
@@ -11,41 +25,22 @@ export type AuditGap = { readonly crd?: string } & (
    * The source no longer has the deployed chart. `hasRecord` tells whether Helm's record of that chart could be read.
    */
   | { readonly cause: 'moved'; readonly deployed: string; readonly inSource: string; readonly hasRecord: boolean }
-  | {
-      readonly cause: 'values' | 'render' | 'objects' | 'error';
-      readonly message: string;
-      readonly forbidden?: boolean;
-    }
+  /** If `forbidden` is set, the message is the API server's, which names the user and the missing permission. */
+  | { readonly cause: FailedRead; readonly message: string; readonly forbidden?: boolean }
 );
 
-export const gapOf = (cause: 'values' | 'render' | 'objects' | 'error', error: unknown): AuditGap => ({
+export const gapOf = (cause: FailedRead, error: unknown): AuditGap => ({
   cause,
   message: messageOf(error),
   forbidden: hasStatus(error, 403),
 });
 
-export interface AuditedCrd {
+/** One release's copy of a CRD. */
+export interface ShippedCrd extends Shipment {
   readonly name: string;
-  readonly templated: boolean;
-  /** Absent if the release's copy is not known, or is excluded. */
-  readonly planned?: PlannedCrd;
-  readonly live?: {
-    readonly uid: string;
-    /** The HelmRelease that the CRD's labels name. */
-    readonly origin?: string;
-    readonly storage: string;
-    readonly storedVersions: readonly string[];
-  };
-  /** One object that an uninstall would delete along with the CRD. */
-  readonly endangered?: string;
-}
-
-export interface AuditedRelease {
-  /** The HelmRelease, as `namespace/name`. */
-  readonly release: string;
-  readonly gaps: readonly AuditGap[];
-  /** Absent if nothing could be compared. */
-  readonly chart?: AuditedChart;
+  readonly live?: ClusterCrd;
+  /** What the live CRD lacks of this copy. Absent if the two were not compared. */
+  readonly lacks?: readonly PlannedChange[];
 }
 
 export interface AuditedChart {
@@ -54,7 +49,65 @@ export interface AuditedChart {
   readonly cluster: string;
   /** False if Helm has deployed nothing yet, and this is the chart that it is to install. */
   readonly deployed: boolean;
-  /** The release has `crds.policy: CreateReplace`. */
-  readonly guarded: boolean;
+  readonly values: JsonObject;
+  readonly crds: readonly ShippedCrd[];
+  /** False if the release may ship more than `crds`: a part of the chart was not read, or another chart is on its way. */
+  readonly isComplete: boolean;
+  /** The chart has dependencies, and was not downloaded to find their CRDs. */
+  readonly skipsSubcharts: boolean;
+}
+
+/** A kind of object in Helm's record, in an API version that the cluster does not serve. */
+export interface UnservedKind {
+  readonly apiVersion: string;
+  readonly kind: string;
+  /** The kind's CRD, if that still serves another version. */
+  readonly crd?: ClusterCrd;
+}
+
+/** Objects that the chart would render now, and that Helm has not deployed. */
+export interface UnrenderedObjects {
+  readonly crd: string;
+  readonly kind: string;
+  readonly count: number;
+}
+
+export interface AuditedRelease {
+  /** The HelmRelease, as `namespace/name`. */
+  readonly release: string;
+  readonly helmRelease: HelmRelease;
+  readonly gaps: readonly AuditGap[];
+  readonly hold?: Hold;
+  /** Absent if nothing could be compared. */
+  readonly chart?: AuditedChart;
+  readonly unserved?: readonly UnservedKind[];
+  readonly unrendered?: readonly UnrenderedObjects[];
+  readonly usersOf?: (crd: GroupKind) => User[];
+  /** Set if Helm's record may not be read, and the HelmRelease has no `status.inventory` to stand in for it. */
+  readonly recordGap?: AuditGap;
+  /** The value that makes the chart keep its CRDs, as in `crds.keep: true`. It is only looked for where it is needed. */
+  readonly keepValue?: string;
+}
+
+/** A live CRD with its owner, its shippers and its objects. */
+export interface AuditedCrd extends InventoryEntry {
+  readonly objects: Omit<CrdObjects, 'failure'>;
+  /** The API server's reason why the objects cannot be listed. */
+  readonly unreadable?: string;
+  readonly violations: readonly ViolationCount[];
+  readonly gaps: readonly AuditGap[];
+  users(): User[];
+}
+
+export interface AuditedCluster {
+  /** The releases to report on. */
+  readonly releases: readonly AuditedRelease[];
+  /** The releases of other namespaces, which are read because they may ship the same CRDs. */
+  readonly otherReleases: readonly AuditedRelease[];
+  /** The CRDs to report on. Those of other clusters are among them if a release ships them. */
   readonly crds: readonly AuditedCrd[];
+  /** What could not be read of the cluster as a whole. */
+  readonly gaps: readonly AuditGap[];
+  /** False if the user may list HelmReleases only in the namespace to report on. */
+  readonly listsAllNamespaces: boolean;
 }

@@ -1,115 +1,164 @@
-// Compares the CRDs that a HelmRelease has deployed with the live ones, for `flux-crds audit`. Nothing is written.
-import { selectCrds, type ChartObject } from '../chart/collect.ts';
+// Reads what one HelmRelease has deployed, and compares that with its target cluster. Nothing is written.
 import type { Programs } from '../chart/render/render.ts';
-import { mapConcurrently } from '../concurrency.ts';
-import { originOf } from '../crd/marks.ts';
-import type { LiveCrd } from '../crd/types.ts';
-import { storageOf } from '../crd/versions.ts';
-import { readConfig } from '../flux/annotations.ts';
+import { hasStatus } from '../errors.ts';
 import type { FluxApi } from '../flux/api.ts';
 import type { Artifacts } from '../flux/artifacts.ts';
-import { readStoredRevision } from '../flux/helm-record.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
-import { historyOf, isInstalled, releaseKey } from '../flux/release.ts';
-import type { HelmRelease } from '../flux/types.ts';
-import { crdPath, keyOf } from '../kube/objects.ts';
-import type { ClusterChart } from '../observe/cluster/charts.ts';
-import { findForeignObject } from '../observe/cluster/foreign-objects.ts';
+import { historyOf, isInstalled, isReady } from '../flux/release.ts';
+import { LOCAL_CLUSTER, type Target } from '../flux/targets.ts';
+import type { HelmRelease, Snapshot } from '../flux/types.ts';
+import { ClusterCrds } from '../inventory/cluster-crds.ts';
 import { Observer } from '../observe/cluster/observer.ts';
 import { SourceCharts } from '../observe/cluster/source-charts.ts';
-import type { PlannedCrd } from '../plan/plan.ts';
 import { deletedByUninstall } from '../plan/uninstall.ts';
-import { gapOf, type AuditedCrd, type AuditedRelease, type AuditGap } from './audited.ts';
-import { deployedSnapshot, readDeployed, type DeployedCrds } from './deployed.ts';
+import { gapOf, type AuditedRelease, type AuditGap, type UnrenderedObjects } from './audited.ts';
+import { findUnserved, objectsInInventory, objectsInManifest, type DeployedObjects } from './deployed-objects.ts';
+import { crdsInManifest, deployedSnapshot, hasSourceMoved, readDeployed, type DeployedCrds } from './deployed.ts';
+import { findKeepValue } from './keep-value.ts';
+import { findLateApis, findUnrendered } from './not-rendered.ts';
+import { readShippedCrds } from './shipped-crds.ts';
+import { readStoredRevision, type StoredRevision } from './stored-revision.ts';
+import { TrialRenderer } from './trial-renderer.ts';
 
-/** Excluding a templated CRD does not stop Helm from applying it. */
-const isShipped = ({ status, templated }: ChartObject): boolean =>
-  status === 'included' || (status === 'excluded' && templated);
+export interface ReadReleaseOptions {
+  /** The chart is not downloaded if Helm's record has all of these CRDs. Without this list, it always is. */
+  readonly expectedCrds?: readonly string[];
+  /** The release is only read for the CRDs that it ships and uses, because no finding on it will be shown. */
+  readonly shipmentsOnly?: boolean;
+}
 
-async function readLive({ target }: ClusterChart, name: string): Promise<AuditedCrd['live']> {
-  const live = await target.client.find<LiveCrd>(crdPath(name));
-  if (!live) return undefined;
-  const { metadata, spec, status } = live;
-  const origin = originOf(metadata);
-  const storedVersions = status?.storedVersions ?? [];
-  return { uid: metadata.uid, origin: origin && keyOf(origin), storage: storageOf(spec), storedVersions };
+export type ReleaseReading = Omit<AuditedRelease, 'release' | 'helmRelease' | 'hold'>;
+
+/** Returns Helm's record of a revision, or the gap if the user may not read it. */
+async function readRecord(
+  { client }: Target,
+  release: HelmRelease,
+  snapshot: Snapshot | undefined,
+): Promise<{ record?: StoredRevision; forbidden?: AuditGap }> {
+  try {
+    return { record: await readStoredRevision(client, release, snapshot) };
+  } catch (error) {
+    if (!hasStatus(error, 403)) throw error;
+    return { forbidden: gapOf('record', error) };
+  }
 }
 
 export class Auditor {
+  readonly localCrds: ClusterCrds;
+  readonly #remoteCrds = new Map<string, ClusterCrds>();
   readonly #observer: Observer;
   readonly #sourceCharts: SourceCharts;
+  readonly #trialRenderer: TrialRenderer;
 
   constructor(api: FluxApi, settings: ManagerSettings, artifacts: Artifacts, programs: Programs) {
+    this.localCrds = new ClusterCrds(api.client);
     this.#observer = new Observer(api, settings, artifacts, programs);
     this.#sourceCharts = new SourceCharts(this.#observer, artifacts);
+    this.#trialRenderer = new TrialRenderer(programs);
   }
 
-  /** Never throws. An error is returned as one of the release's `gaps`. */
-  async audit(release: HelmRelease): Promise<AuditedRelease> {
-    const found = await this.#read(release).catch((error: unknown) => ({ gaps: [gapOf('error', error)] }));
-    return { release: releaseKey(release), ...found };
+  /** Never throws. An error is returned as one of the `gaps`. */
+  read(release: HelmRelease, options: ReadReleaseOptions): Promise<ReleaseReading> {
+    return this.#read(release, options).catch((error: unknown) => ({ gaps: [gapOf('error', error)] }));
   }
 
-  async #read(release: HelmRelease): Promise<Omit<AuditedRelease, 'release'>> {
+  /** Never throws, because there is another remedy for these CRDs that needs no value. */
+  async findKeepValue({ helmRelease, chart }: AuditedRelease, crds: readonly string[]): Promise<string | undefined> {
+    try {
+      const sourceChart = await this.#sourceCharts.of(helmRelease);
+      if (!chart || 'cause' in sourceChart) return undefined;
+      const target = await this.#observer.targets.of(helmRelease);
+      const render = this.#trialRenderer.for(helmRelease, sourceChart, target.client);
+      const served = await this.#crdsOf(target).servedResources();
+      return await findKeepValue(sourceChart.chart, chart.values, crds, (values) => render(values, served));
+    } catch {
+      return undefined;
+    }
+  }
+
+  #crdsOf({ cluster, key, client }: Target): ClusterCrds {
+    if (cluster === LOCAL_CLUSTER) return this.localCrds;
+    const crds = this.#remoteCrds.get(key) ?? new ClusterCrds(client);
+    this.#remoteCrds.set(key, crds);
+    return crds;
+  }
+
+  async #read(release: HelmRelease, { expectedCrds, shipmentsOnly }: ReadReleaseOptions): Promise<ReleaseReading> {
     const target = await this.#observer.targets.of(release);
-    const sourceChart = await this.#sourceCharts.of(release);
-    const deployed = await readDeployed(this.#observer, release, target, sourceChart);
-    if ('cause' in deployed) return { gaps: [deployed] };
+    const { record, forbidden } = await readRecord(target, release, deployedSnapshot(release));
+    const objects = record ? objectsInManifest(release, record.manifest) : objectsInInventory(release);
+    const ofObjects = {
+      usersOf: objects?.usersOf,
+      unserved: objects && (await findUnserved(objects.kinds, this.#crdsOf(target))),
+      recordGap: objects ? undefined : forbidden,
+    };
+    const download = (): ReturnType<SourceCharts['of']> => this.#sourceCharts.of(release);
+    const deployed = await readDeployed(this.#observer, release, target, { record, download, expectedCrds });
+    if ('cause' in deployed) return { ...ofObjects, gaps: [deployed] };
 
-    const { chart, known, likely } = deployed;
-    const gaps = [...deployed.gaps];
-    const planned = await this.#plan(chart, selectCrds(known, chart.config.exclusion), gaps);
-    const endangered = await this.#endangered(deployed, gaps);
-    const shipped = selectCrds([...known, ...likely], chart.config.exclusion).filter(isShipped);
-    const templated = new Map(shipped.map((object) => [object.manifest.name, object.templated]));
-    const crds = await mapConcurrently(
-      [...new Set([...templated.keys(), ...endangered.keys()])].sort(),
-      async (name) => ({
-        name,
-        templated: templated.get(name) ?? true,
-        planned: planned.find((crd) => crd.name === name),
-        live: await readLive(chart, name),
-        endangered: endangered.get(name),
-      }),
-    );
-    const { name, version } = chart.identity;
-    const guarded = readConfig(release).policy === 'CreateReplace';
-    const isDeployed = deployedSnapshot(release) !== undefined;
-    return { gaps, chart: { name, version, cluster: target.cluster, deployed: isDeployed, guarded, crds } };
-  }
-
-  /** Under `Skip` a plan only compares, so it asks for no dry run and no stored object. */
-  async #plan(chart: ClusterChart, objects: readonly ChartObject[], gaps: AuditGap[]): Promise<readonly PlannedCrd[]> {
-    if (objects.length === 0) return [];
-    const collected = { objects, mayTemplate: false, render: () => Promise.resolve(undefined) };
-    const situation = { trigger: 'watch', gated: true, attemptStatus: 'reached' } as const;
-    const { plan } = await this.#observer.plan(chart, collected, { policy: 'Skip', situation });
-    gaps.push(...plan.renderFailures.map(({ message }) => gapOf('render', message)));
-    return plan.crds;
-  }
-
-  /**
-   * Finds one object for each CRD that an uninstall would delete. Helm uninstalls its latest revision, even a failed
-   * one.
-   */
-  async #endangered({ chart, known }: DeployedCrds, gaps: AuditGap[]): Promise<Map<string, string>> {
-    const { release, target, config } = chart;
-    const found = new Map<string, string>();
-    if (!isInstalled(release) || config.templates === 'ignore') return found;
-    const [latest] = historyOf(release);
-    const failedRevision =
-      latest === deployedSnapshot(release) ? undefined : await readStoredRevision(target.client, release, latest);
-    const templated = failedRevision
-      ? await this.#observer.charts.inManifest(failedRevision.manifest)
-      : known.filter((crd) => crd.templated).map(({ manifest }) => manifest);
-    await mapConcurrently(deletedByUninstall(templated, config.exclusion), async (crd) => {
-      try {
-        const { inUse } = await findForeignObject(target.client, release, [crd]);
-        if (inUse) found.set(crd.name, inUse.object);
-      } catch (error) {
-        gaps.push({ ...gapOf('objects', error), crd: crd.name });
-      }
+    const { chart, sourceChart } = deployed;
+    const { crds, gaps } = await readShippedCrds(deployed, this.#crdsOf(target), {
+      hooks: record?.hookCrds ?? [],
+      deleted: await this.#deletedByUninstall(deployed),
+      trustsHelm: expectedCrds !== undefined,
     });
-    return found;
+    const isAtRest = isReady(release) && !(sourceChart && hasSourceMoved(release, sourceChart));
+    const audited = {
+      name: chart.identity.name,
+      version: chart.identity.version,
+      cluster: target.cluster,
+      deployed: deployedSnapshot(release) !== undefined,
+      values: chart.values,
+      crds,
+      isComplete: isAtRest && gaps.length === 0,
+      skipsSubcharts: !sourceChart && gaps.length === 0 && record?.hasDependencies === true,
+    };
+    const mayLackObjects = audited.deployed && !shipmentsOnly;
+    const unrendered = mayLackObjects ? await this.#unrendered(deployed, objects ?? forbidden, gaps) : [];
+    return { ...ofObjects, gaps, chart: audited, unrendered };
+  }
+
+  /** Lists the CRDs that an uninstall would delete. Helm uninstalls its latest revision, even a failed one. */
+  async #deletedByUninstall({ chart, known }: DeployedCrds): Promise<string[]> {
+    const { release, target, config } = chart;
+    if (!isInstalled(release) || config.templates === 'ignore') return [];
+    const [latest] = historyOf(release);
+    const { record: failed } = await readRecord(
+      target,
+      release,
+      latest === deployedSnapshot(release) ? undefined : latest,
+    );
+    const templated = failed
+      ? await crdsInManifest(this.#observer.charts, failed.manifest)
+      : known.filter((crd) => crd.templated).map(({ manifest }) => manifest);
+    return deletedByUninstall(templated).map(({ name }) => name);
+  }
+
+  /** `objects` is what Helm has deployed, or the reason why that is not known. */
+  async #unrendered(
+    deployed: DeployedCrds,
+    objects: DeployedObjects | AuditGap | undefined,
+    gaps: AuditGap[],
+  ): Promise<UnrenderedObjects[]> {
+    const { release, target, values, chart } = deployed.chart;
+    const cluster = this.#crdsOf(target);
+    const late = await findLateApis(release, deployed.sourceChart?.chart ?? chart, cluster);
+    // A release with a gap may lack its chart or its values, and is reported as not compared already.
+    if (late.length === 0 || !objects || deployed.gaps.length > 0) return [];
+    const sourceChart = deployed.sourceChart ?? (await this.#sourceCharts.of(release));
+    if ('cause' in objects || 'cause' in sourceChart) {
+      gaps.push('cause' in objects ? objects : (sourceChart as AuditGap));
+      return [];
+    }
+    // The upgrade to the source's chart renders the release again.
+    if (hasSourceMoved(release, sourceChart)) return [];
+    const render = this.#trialRenderer.for(release, sourceChart, target.client);
+    const served = await cluster.servedResources();
+    return findUnrendered({ release, render, values, deployed: objects.kinds, served, late }).catch(
+      (error: unknown) => {
+        gaps.push(gapOf('capabilities', error));
+        return [];
+      },
+    );
   }
 }

@@ -1,17 +1,20 @@
 // Finds the CRDs of the chart that Helm has deployed, or of the chart that it is to install if it has deployed none.
 // Helm's record is the best evidence, but it lacks the crds/ of subcharts, so the source's chart is read too.
-import type { ShippedObject } from '../chart/collect.ts';
+import { CRD_KIND, type ShippedObject } from '../chart/collect.ts';
+import type { Manifest } from '../chart/manifests.ts';
 import { mayTemplateCrds } from '../chart/render/rendered.ts';
+import { parseYamlMap, splitDocuments } from '../chart/yaml.ts';
 import { readConfig } from '../flux/annotations.ts';
-import { readStoredRevision, type StoredRevision } from '../flux/helm-record.ts';
 import { isInstalled, lastDeployed, plainIdentity, progressOf } from '../flux/release.ts';
 import type { Target } from '../flux/targets.ts';
 import type { HelmRelease, Snapshot } from '../flux/types.ts';
 import { readValues } from '../flux/values.ts';
+import { asObject, type JsonObject } from '../json.ts';
 import type { ChartReader, ClusterChart } from '../observe/cluster/charts.ts';
 import type { Observer } from '../observe/cluster/observer.ts';
 import type { SourceChart } from '../observe/cluster/source-charts.ts';
 import { gapOf, type AuditGap } from './audited.ts';
+import type { StoredRevision } from './stored-revision.ts';
 
 export interface DeployedCrds {
   readonly chart: ClusterChart;
@@ -20,6 +23,15 @@ export interface DeployedCrds {
   /** The CRDs that the release seems to ship too, but whose deployed copy is not known. */
   readonly likely: readonly ShippedObject[];
   readonly gaps: readonly AuditGap[];
+  /** The source's chart, if it was downloaded. */
+  readonly sourceChart?: SourceChart;
+}
+
+export interface ChartEvidence {
+  readonly record: StoredRevision | undefined;
+  readonly download: () => Promise<SourceChart | AuditGap>;
+  /** The chart is not downloaded if Helm's record has all of these CRDs. Without this list, it always is. */
+  readonly expectedCrds?: readonly string[];
 }
 
 type ReleaseContext = Pick<ClusterChart, 'release' | 'target' | 'config'>;
@@ -29,7 +41,7 @@ export const deployedSnapshot = (release: HelmRelease): Snapshot | undefined =>
 
 const isInSubchart = ({ chart }: ShippedObject): boolean => chart.includes('/');
 
-function hasSourceMoved(release: HelmRelease, { identity }: SourceChart): boolean {
+export function hasSourceMoved(release: HelmRelease, { identity }: SourceChart): boolean {
   return deployedSnapshot(release) !== undefined && progressOf(release, identity) !== 'deployed';
 }
 
@@ -47,27 +59,54 @@ function sourceMovedGaps(
   return likely.some(({ enabled }) => enabled) ? [{ cause: 'moved', deployed, inSource, hasRecord }] : [];
 }
 
+/** The `spec` of a document as helm-controller's post-renderer writes it, up to the next key at the top level. */
+const SPEC_BLOCK = /^spec:\n[^]*?(?=^[^\s#]|$(?![^]))/m;
+
+/** A schema is nearly all of a CRD's text, and `status` compares few of them, so each is parsed only when it is asked for. */
+export async function crdsInManifest(charts: ChartReader, manifest: string): Promise<Manifest[]> {
+  const crds: Manifest[] = [];
+  for (const document of splitDocuments(Buffer.from(manifest), "Helm's manifest")) {
+    if (!document.data.includes(CRD_KIND)) continue;
+    const text = document.data.toString();
+    const withoutSpec = text.replace(SPEC_BLOCK, '');
+    const readSpec = (): JsonObject => asObject(parseYamlMap(document).spec);
+    for (const crd of await charts.inManifest(withoutSpec))
+      crds.push(withoutSpec === text ? crd : { ...crd, readSpec });
+  }
+  return crds;
+}
+
 /** Helm's record has the values and the templated CRDs as they were deployed, so nothing is rendered. */
 async function fromRecord(
   charts: ChartReader,
   context: ReleaseContext,
   record: StoredRevision,
-  sourceChart: SourceChart | AuditGap,
+  { download, expectedCrds }: ChartEvidence,
 ): Promise<DeployedCrds> {
   const { values, manifest } = record;
   const { release, config } = context;
   const identity = plainIdentity(record.chart.metadata);
   const chart = { ...context, origin: '', chart: record.chart, identity, values };
   const provenance = { chart: identity.name, file: "Helm's manifest", templated: true, enabled: true, reason: '' };
-  const manifests = config.templates === 'ignore' ? [] : await charts.inManifest(manifest);
+  const manifests = config.templates === 'ignore' ? [] : await crdsInManifest(charts, manifest);
   const templated = manifests.map((crd) => ({ ...provenance, manifest: crd }));
-  if (!('cause' in sourceChart) && !hasSourceMoved(release, sourceChart))
-    return { chart, known: [...templated, ...(await sourceChart.inCrds(values))], likely: [], gaps: [] };
+  const readRecorded = async (): Promise<ShippedObject[]> => [
+    ...templated,
+    ...(await charts.inCrds(record.chart, values)),
+  ];
+  if (expectedCrds) {
+    const known = await readRecorded();
+    const names = new Set([...known.map(({ manifest }) => manifest.name), ...record.hookCrds]);
+    if (expectedCrds.every((name) => names.has(name))) return { chart, known, likely: [], gaps: [] };
+  }
 
-  const known = [...templated, ...(await charts.inCrds(record.chart, values))];
+  const sourceChart = await download();
+  if (!('cause' in sourceChart) && !hasSourceMoved(release, sourceChart))
+    return { chart, known: [...templated, ...(await sourceChart.inCrds(values))], likely: [], gaps: [], sourceChart };
+  const known = await readRecorded();
   if ('cause' in sourceChart) return { chart, known, likely: [], gaps: [sourceChart] };
   const likely = (await sourceChart.inCrds(values)).filter(isInSubchart);
-  return { chart, known, likely, gaps: sourceMovedGaps(release, sourceChart, likely, true) };
+  return { chart, known, likely, gaps: sourceMovedGaps(release, sourceChart, likely, true), sourceChart };
 }
 
 async function renderTemplatedCrds(charts: ChartReader, chart: ClusterChart): Promise<Omit<DeployedCrds, 'chart'>> {
@@ -101,13 +140,14 @@ async function fromSource(
   const inCrds = await sourceChart.inCrds(chart.values);
   const templated = values ? await renderTemplatedCrds(charts, chart) : { known: [], likely: [], gaps };
   const known = [...templated.known, ...inCrds.filter((crd) => values !== undefined || !isInSubchart(crd))];
-  if (!hasSourceMoved(release, sourceChart)) return { ...templated, chart, known };
+  if (!hasSourceMoved(release, sourceChart)) return { ...templated, chart, known, sourceChart };
   const likely = [...known, ...templated.likely];
   return {
     chart,
     known: [],
     likely,
     gaps: [...sourceMovedGaps(release, sourceChart, likely, false), ...templated.gaps],
+    sourceChart,
   };
 }
 
@@ -116,10 +156,10 @@ export async function readDeployed(
   observer: Observer,
   release: HelmRelease,
   target: Target,
-  sourceChart: SourceChart | AuditGap,
+  evidence: ChartEvidence,
 ): Promise<DeployedCrds | AuditGap> {
   const context = { release, target, config: { ...readConfig(release), force: undefined } };
-  const record = await readStoredRevision(target.client, release, deployedSnapshot(release));
-  if (record) return fromRecord(observer.charts, context, record, sourceChart);
+  if (evidence.record) return fromRecord(observer.charts, context, evidence.record, evidence);
+  const sourceChart = await evidence.download();
   return 'cause' in sourceChart ? sourceChart : fromSource(observer, context, sourceChart);
 }

@@ -1,101 +1,179 @@
 import { expect, test } from 'vitest';
-import { describeFindings } from '../report/audit.ts';
+import { inventoryOf } from '../inventory/inventory.ts';
+import { describeFinding, FINDING_KINDS, messageOfFinding } from '../report/audit.ts';
+import { releaseAsDeployer } from './owners.ts';
 import { findingsOf } from './rules.ts';
+import { CRD_STATES, statusesOf } from './states.ts';
 
 const NAME = 'widgets.example.com';
-const change = (kind, path, depth = 2) => ({ kind, path, depth });
-const COLOR = { changes: [change('added', 'v1.spec.color')] };
-const ABSENT = { planned: { exists: false }, live: null };
-const OTHERS = { owner: { kind: 'other', description: 'HelmRelease apps/b' } };
+const COLOR = { lacks: [{ kind: 'added', path: 'v1.spec.color', depth: 2 }] };
+const ABSENT = { live: null };
+const TEMPLATED = { via: 'template', deletes: true };
+const GUARDED = { annotations: { 'crds.policy': 'CreateReplace' } };
+const SKIPS = { spec: { install: { crds: 'Skip' }, upgrade: { crds: 'Skip' } } };
+const labelsOf = (name, group = 'helm') => ({
+  [`${group}.toolkit.fluxcd.io/name`]: name,
+  [`${group}.toolkit.fluxcd.io/namespace`]: 'apps',
+});
+const objectsFrom = (...creators) => ({
+  objects: { count: 1, groups: [{ creators, objects: ['shop/first'], helmVersions: ['v1beta1'] }] },
+});
+const denial = (what) => ({ forbidden: true, message: `User "o'neil" cannot ${what}` });
 
-/** A release that ships one CRD, which is sound unless told otherwise. */
-function audited({ name = 'a', gaps = [], chart = {}, planned = {}, live = {}, ...crd } = {}) {
-  const crds = [
-    {
-      name: NAME,
-      templated: false,
-      planned: planned && { exists: true, changes: [], owner: { kind: 'self' }, ...planned },
-      live: live ? { uid: '1', storage: 'v1', storedVersions: ['v1'], ...live } : undefined,
-      ...crd,
+/** A cluster with one live CRD, and releases that each ship it. Everything is sound unless told otherwise. */
+function clusterOf(given, { labels, annotations, live = {}, appliers = [], ...ofCrd } = {}) {
+  const metadata = { uid: '1', labels, annotations };
+  const crd = { name: NAME, group: 'example.com', metadata, served: ['v1'], storage: 'v1', stored: ['v1'], ...live };
+  const releases = given.map(({ name = 'a', annotations, spec = {}, chart = {}, copy = {}, ...more }) => ({
+    release: `apps/${name}`,
+    helmRelease: { metadata: { namespace: 'apps', name, annotations }, spec },
+    gaps: [],
+    chart: chart && {
+      ...{ name: 'app', version: '1.1.0', cluster: 'local', deployed: true, isComplete: true },
+      crds: copy ? [{ name: NAME, via: 'crds', deletes: false, lacks: [], live: crd, ...copy }] : [],
+      ...chart,
     },
-  ];
-  const defaults = { name: 'app', version: '1.1.0', cluster: 'local', deployed: true, guarded: false };
-  return { release: `apps/${name}`, gaps, chart: chart && { ...defaults, crds, ...chart } };
+    ...more,
+  }));
+  const exists = given.every(({ copy }) => copy?.live !== null);
+  const deployers = { all: [...releases.map(releaseAsDeployer), ...appliers], wouldList: () => true };
+  const sound = { objects: { count: 0, groups: [] }, violations: [], gaps: [], users: () => [] };
+  const crds = inventoryOf(exists ? [crd] : [], deployers).map((entry) => ({ ...entry, ...sound, ...ofCrd }));
+  return { releases, otherReleases: [], crds, gaps: [] };
 }
 
-const kindsOf = (...releases) => findingsOf(releases.map(audited)).map(({ findings }) => findings.map((f) => f.kind));
+const summaryOf = ({ release, finding }) => `${release?.release.replace('apps/', '') ?? '-'} ${finding.kind}`;
+const applier = (deletes) => ({
+  ...{ kind: 'Kustomization', namespace: 'apps', name: 'crds', isComplete: true },
+  shipments: new Map([['1', { via: 'manifest', deletes }]]),
+});
+const PRUNED = { appliers: [applier(true)], labels: labelsOf('crds', 'kustomize') };
+const OLD = { live: { stored: ['v0', 'v1'] } };
+const UNREAD = { chart: null, gaps: [{ cause: 'no-chart' }] };
+const REMOTE = { chart: { cluster: 'https://remote' }, spec: { kubeConfig: {} } };
+const NO_RECORD = { recordGap: { cause: 'record', ...denial('get resource "secrets" in API group ""') } };
 
 test.for([
-  ['the same CRD', {}, []],
-  ['a live CRD that has more', { planned: { changes: [change('removed', 'v1.spec.old')] } }, []],
+  ['the same CRD', [{}], {}, []],
+  ['a copy that is not known', [{ copy: { ...ABSENT, lacks: undefined } }], {}, []],
+  ['a field that is lacking', [{ copy: COLOR }], {}, ['a outdated']],
+  ['no live CRD', [{ copy: ABSENT }], {}, ['a missing']],
+  ['a template and an object', [{ copy: TEMPLATED }], objectsFrom(), ['a unprotected']],
+  ["a template and the release's own object", [{ copy: TEMPLATED }], objectsFrom('Helm release apps/a'), []],
+  ['an excluded template', [{ copy: TEMPLATED, annotations: { 'crds.exclude': NAME } }], objectsFrom(), []],
+  ['an old stored version', [{}], OLD, ['a old-version']],
+  ['an old stored version and no shipper', [], OLD, ['- old-version']],
+  ['a release that was not read', [UNREAD], {}, ['a not-compared']],
+  ['a Kustomization that prunes', [], { ...PRUNED, ...objectsFrom() }, ['- unprotected']],
+  ['a Kustomization and a release', [{}], { ...PRUNED, ...objectsFrom() }, ['- unprotected']],
+  ["a Kustomization's own object", [], { ...PRUNED, ...objectsFrom('Kustomization apps/crds') }, []],
+  ['a Kustomization that keeps the CRD', [], { ...PRUNED, appliers: [applier(false)], ...objectsFrom() }, []],
+  ["one of Flux's own CRDs", [], { ...PRUNED, ...objectsFrom(), live: { group: 'helm.toolkit.fluxcd.io' } }, []],
+  ['a release that has dropped the CRD', [{ copy: null }], { labels: labelsOf('a') }, ['- orphaned']],
+  ['no record and an object in an old version', [NO_RECORD], objectsFrom('HelmRelease apps/a'), ['a not-compared']],
+  ["no record and another release's object", [NO_RECORD], objectsFrom('HelmRelease apps/b'), []],
+  ['two releases', [{}, { name: 'b' }], {}, ['a shared', 'b shared']],
+  ['a release and a hook', [{}, { name: 'b', copy: { via: 'hook' } }], {}, []],
+  ['two clusters', [{}, { name: 'b', ...REMOTE, copy: { live: { metadata: { uid: '2' } } } }], {}, []],
+  ['two names for one cluster', [{}, { name: 'b', ...REMOTE }], {}, ['a shared', 'b shared']],
   [
-    'other rules and defaults',
-    { planned: { changes: ['tightened', 'relaxed', 'default', 'declared'].map((kind) => change(kind, 'v1.spec.a')) } },
-    [],
+    'two clusters without the CRD',
+    [{ copy: ABSENT }, { name: 'b', ...REMOTE, copy: ABSENT }],
+    {},
+    ['a missing', 'b missing'],
   ],
-  ['a copy that is not known', { planned: null, live: null }, []],
-  ['an owner that is no HelmRelease', { planned: OTHERS }, []],
-  ['a field that is lacking', { planned: COLOR }, ['outdated']],
-  ['a version that is lacking', { planned: { changes: [change('added', 'v2', 0)] } }, ['outdated']],
-  ['no live CRD', ABSENT, ['missing']],
-  ['an object that an uninstall would delete', { templated: true, endangered: 'shop/first' }, ['unprotected']],
-  ['an old stored version', { live: { storedVersions: ['v1beta1', 'v1'] } }, ['old-version']],
-  ['nothing read', { chart: null, gaps: [{ cause: 'no-chart' }] }, ['not-compared']],
+  ['an owner that no longer ships the CRD', [{}, { name: 'b', copy: null }], { labels: labelsOf('b') }, []],
   [
-    'several faults, the gravest first',
-    { planned: COLOR, endangered: 'a/b', live: { storedVersions: ['v0', 'v1'] }, gaps: [{ cause: 'no-chart' }] },
-    ['unprotected', 'outdated', 'old-version', 'not-compared'],
+    'an owner that was not read',
+    [{}, { name: 'b', ...UNREAD }],
+    { labels: labelsOf('b') },
+    ['a shared', 'b not-compared'],
   ],
-])('one release with %s', ([, release, kinds]) => {
-  expect(kindsOf(release)).toEqual([kinds]);
+])('the findings with %s', ([, releases, crd, expected]) => {
+  expect(findingsOf(clusterOf(releases, crd)).map(summaryOf)).toEqual(expected);
 });
 
-const remote = { chart: { cluster: 'https://remote' } };
-const labelled = { planned: OTHERS, live: { origin: 'apps/b' } };
-test.for([
-  ['one CRD', {}, {}, [['shared'], ['shared']]],
-  ['one CRD that is absent', ABSENT, ABSENT, Array(2).fill(['missing', 'shared'])],
-  ['two clusters', {}, { ...remote, live: { uid: '2' } }, [[], []]],
-  ['two clusters that both lack it', ABSENT, { ...ABSENT, ...remote }, [['missing'], ['missing']]],
-  ['two names for one cluster', {}, remote, [['shared'], ['shared']]],
-  ['an owner that no longer ships it', labelled, { chart: { crds: [] } }, [[], []]],
-  [
-    'an owner that is not read',
-    labelled,
-    { chart: null, gaps: [{ cause: 'no-chart' }] },
-    [['shared'], ['not-compared']],
-  ],
-])('two releases and %s', ([, a, b, kinds]) => {
-  expect(kindsOf(a, { ...b, name: 'b' })).toEqual(kinds);
-});
-
-const gap = (cause, more = {}) => ({ gaps: [{ cause, message: 'it broke', ...more }] });
+const gap = (cause, more = {}) => [{ gaps: [{ cause, message: 'it broke', ...more }] }];
 const MOVED = { deployed: 'app 1.0.0', inSource: 'app 2.0.0' };
+const ORPHAN = { labels: labelsOf('gone'), ...objectsFrom() };
+const user = { kind: 'Kustomization', namespace: 'apps', name: 'shop' };
 test.for([
-  [{ planned: COLOR }, 'behind chart app 1.1.0, and lacks v1.spec.color', 'crds.policy: CreateReplace'],
-  [{ planned: COLOR, chart: { guarded: true } }, 'lacks', 'flux-crds plan --release apps/a'],
-  [{ planned: COLOR, templated: true }, 'lacks', 'flux reconcile helmrelease a -n apps --force'],
-  [{ planned: { ...COLOR, ...OTHERS } }, 'lacks', 'through HelmRelease apps/b'],
-  [ABSENT, 'Chart app 1.1.0 has this CRD', 'crds.policy: CreateReplace'],
-  [{ ...ABSENT, chart: { deployed: false } }, 'has this CRD', 'not installed'],
-  [labelled, 'also shipped by HelmRelease apps/b', 'crds.exclude'],
-  [{ ...labelled, templated: true }, 'also shipped', /values$/],
-  [{ endangered: 'shop/first' }, 'such as shop/first', 'kustomize/keep-crds'],
-  [{ live: { storedVersions: ['v0', 'v1'] } }, 'lists v0 beside', /crds.migrate: "true".*flux-crds migrate$/],
-  [gap('timeout', { seconds: 5 }), 'within 5 s', '--timeout'],
-  [gap('no-artifact', { source: 'HelmChart/apps/a' }), 'HelmChart/apps/a has no artifact', 'flux get sources'],
-  [gap('moved', { ...MOVED, hasRecord: true }), "subcharts' CRDs", /^Run it again/],
-  [gap('moved', { ...MOVED, hasRecord: false }), 'app 2.0.0, so its CRDs', "Helm's Secrets"],
-  [gap('download'), 'it broke', '--source-addr'],
-  [gap('values'), 'it broke', 'valuesFrom'],
-  [gap('values', { forbidden: true }), 'may not read its valuesFrom', 'permissions'],
-  [gap('render'), 'templated CRDs are not compared: it broke', "Helm's Secrets"],
-  [gap('objects'), 'cannot be listed: it broke', 'conversion webhook'],
-  [gap('objects', { forbidden: true }), 'may not list its objects', 'permissions'],
-  [gap('error', { forbidden: true }), 'it broke', 'permissions'],
-])('the problem and the remedy of %j', ([release, problem, remedy]) => {
-  const [{ findings }] = findingsOf([audited(release)]).map(describeFindings);
-  expect(findings).toHaveLength(1);
-  expect(findings[0].problem).toContain(problem);
-  expect(findings[0].remedy).toMatch(remedy);
+  [[{ copy: COLOR }], {}, /behind chart app 1.1.0, and lacks v1.spec.color.*crds.policy: CreateReplace/],
+  [[{ copy: COLOR, ...GUARDED }], {}, /flux-crds plan --release apps\/a$/],
+  [[{ copy: { ...COLOR, via: 'template' } }], {}, /it: flux reconcile helmrelease a -n apps --force$/],
+  [[{ copy: { ...COLOR, via: 'template' }, spec: { suspend: true } }], {}, /flux resume helmrelease a -n apps && flux/],
+  [[{ copy: COLOR }], PRUNED, /through Kustomization apps\/crds/],
+  [[{ copy: ABSENT, chart: { deployed: false } }], {}, /Chart app 1.1.0 has this CRD.*not installed/],
+  [[{}, { name: 'b' }], {}, /also shipped by HelmRelease apps\/b.*crds.exclude/],
+  [[{}, { name: 'b', copy: TEMPLATED }], {}, /keep-crds, or Helm deletes the CRD.*values$/],
+  [
+    [{ copy: TEMPLATED }],
+    objectsFrom(),
+    /such as shop\/first.*crds.policy.*kustomize\/releases and kustomize\/keep-crds$/,
+  ],
+  [[{ copy: TEMPLATED, ...GUARDED, ...SKIPS }], objectsFrom(), /\. Add the component kustomize\/keep-crds$/],
+  [[{ copy: TEMPLATED, keepValue: 'crds.keep: true' }], objectsFrom(), /\. Set the chart's value crds.keep: true$/],
+  [[GUARDED], OLD, /lists v0 beside.*crds.migrate: "true".*flux-crds migrate widgets.example.com$/],
+  [[REMOTE], OLD, /in the cluster at https:\/\/remote: flux-crds migrate widgets/],
+  [[{ hold: {} }], {}, /holds this release: its cause is in an event.*flux-crds plan --release apps\/a$/],
+  [
+    [{ unserved: [{ apiVersion: 'policy/v1beta1', kind: 'PodSecurityPolicy' }] }],
+    {},
+    /policy\/v1beta1.*helm-mapkubeapis$/,
+  ],
+  [[], { unreadable: 'it broke', live: { webhook: {} } }, /listed: it broke. Correct the CRD/],
+  [[], { unreadable: 'conversion webhook', live: { webhook: { service: 'a/b' } } }, /Service a\/b.*loses the fields/],
+  [
+    [],
+    { ...ORPHAN, users: () => [user] },
+    /apps\/gone installed this CRD and is gone.*out of Kustomization apps\/shop/,
+  ],
+  [[UNREAD], ORPHAN, /unless HelmRelease apps\/a does, which was not read/],
+  [gap('timeout', { seconds: 5 }), {}, /within 5 s.*--timeout/],
+  [gap('no-artifact', { source: 'HelmChart/apps/a' }), {}, /HelmChart\/apps\/a has no artifact.*flux get sources/],
+  [gap('moved', { ...MOVED, hasRecord: true }), {}, /subcharts' CRDs.*\. Run it again/],
+  [gap('moved', { ...MOVED, hasRecord: false }), {}, /app 2.0.0, so its CRDs.*Helm's Secrets/],
+  [gap('download'), {}, /it broke.*--source-addr/],
+  [gap('values'), {}, /it broke.*valuesFrom/],
+  [gap('render'), {}, /templated CRDs are not compared: it broke.*Helm's Secrets/],
+  [gap('objects'), {}, /cannot be listed: it broke/],
+  [gap('error', { forbidden: true }), {}, /it broke.*permissions/],
+  [
+    gap('values', denial('get resource "secrets" in API group "" in the namespace "apps"')),
+    {},
+    /may not read its valuesFrom.* --verb=get --resource=secrets && kubectl create rolebinding \S+ -n apps .* --user='o'\\''neil'$/,
+  ],
+])('the message of finding %#', ([releases, crd, pattern]) => {
+  const [first] = findingsOf(clusterOf(releases, crd));
+  expect(messageOfFinding(describeFinding(first, { isWholeCluster: true }))).toMatch(pattern);
+});
+
+test('each command names the context that the audit was given', () => {
+  const [orphaned] = findingsOf(clusterOf([], ORPHAN));
+  expect(describeFinding(orphaned, { context: 'my prod' }).commands([NAME])).toEqual([
+    `kubectl get crd ${NAME} -o yaml --context='my prod' > ${NAME}.crd.yaml`,
+    `kubectl get ${NAME} -A -o yaml --context='my prod' > ${NAME}.yaml`,
+    `kubectl delete crd ${NAME} --context='my prod'`,
+  ]);
+});
+
+const stamped = (digest) => ({ annotations: { 'flux-crds/chart': 'app@1.1.0', 'flux-crds/digest': digest } });
+const MIGRATING = { annotations: { ...GUARDED.annotations, 'flux-crds/state': `{"migrating":[{"crd":"${NAME}"}]}` } };
+test.for([
+  ['ok', [GUARDED], stamped('abc')],
+  ['narrowing', [GUARDED], stamped('abc+wide')],
+  ['ok', [{}], stamped('abc+wide')],
+  ['migrating', [MIGRATING], OLD],
+  ['ok', [MIGRATING], {}],
+  ['held', [{ hold: {}, copy: COLOR }], {}],
+  ['outdated', [{ copy: COLOR }], OLD],
+  ['missing', [{ copy: ABSENT }], {}],
+  ['unreadable', [GUARDED], { ...stamped('abc+v0'), unreadable: 'it broke' }],
+  ['not-compared', [UNREAD], { labels: labelsOf('a') }],
+])('the state is %s in case %#', ([state, releases, crd]) => {
+  expect(statusesOf(clusterOf(releases, crd))).toMatchObject([{ name: NAME, state }]);
+});
+
+test('status and audit rank the findings alike', () => {
+  expect(CRD_STATES.filter((state) => state in FINDING_KINDS)).toEqual(Object.keys(FINDING_KINDS));
 });

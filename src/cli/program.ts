@@ -6,6 +6,7 @@ import { defineList } from './list/flags.ts';
 import { defineMigrate } from './migrate/flags.ts';
 import { definePlan } from './plan/flags.ts';
 import { defineRun } from './run/flags.ts';
+import { defineStatus } from './status/flags.ts';
 
 /** Each command imports its code only when it runs, so that `list` does not load the Kubernetes client. */
 export function buildProgram(): Command {
@@ -13,6 +14,7 @@ export function buildProgram(): Command {
     .description(packageJson.description)
     .version(packageJson.version)
     .exitOverride();
+  defineStatus(program);
   defineAudit(program);
   defineList(program);
   defineDiff(program);

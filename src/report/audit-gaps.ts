@@ -1,18 +1,22 @@
 import type { AuditGap } from '../audit/audited.ts';
+import { grantCommands, grantIn, type Commands } from './audit-commands.ts';
 
 const RUN_WITH_SECRETS = "Run the audit as a user who may get Helm's Secrets";
 const RUN_WITH_PERMISSIONS = 'Run the audit as a user who may (docs/audit.md lists the permissions)';
+const RUN_AGAIN = 'Fix that, and run the audit again';
 
 /**
  * Says why a check of the audit could not run, and what would let it. The text names no release, so that the releases
  * with the same cause can be listed together.
  */
-export function describeGap(gap: AuditGap): [cause: string, remedy: string] {
+function causeAndRemedyOf(gap: AuditGap): [cause: string, remedy: string] {
   switch (gap.cause) {
     case 'no-chart':
       return ['it names no chart', 'Give it either spec.chart or spec.chartRef'];
     case 'timeout':
-      return [`it was not read within ${gap.seconds} s`, 'Check its source and its cluster, or raise --timeout'];
+      return gap.crd
+        ? [`its objects were not read within ${gap.seconds} s`, 'Raise --timeout']
+        : [`it was not read within ${gap.seconds} s`, 'Check its source and its cluster, or raise --timeout'];
     case 'no-artifact':
       return [`its source ${gap.source} has no artifact`, 'See why with: flux get sources all -A'];
     case 'moved': {
@@ -35,12 +39,26 @@ export function describeGap(gap: AuditGap): [cause: string, remedy: string] {
       ];
     case 'objects':
       return gap.forbidden
-        ? ['an uninstall would delete it, and you may not list its objects', RUN_WITH_PERMISSIONS]
-        : [
-            `an uninstall would delete it, and its objects cannot be listed: ${gap.message}`,
-            'Check its conversion webhook',
-          ];
+        ? ['you may not list its objects', RUN_WITH_PERMISSIONS]
+        : [`its objects cannot be listed: ${gap.message}`, RUN_AGAIN];
+    case 'owner':
+      return ['you may not list the kind of its owner, so it may be orphaned or unprotected', RUN_WITH_PERMISSIONS];
+    case 'record': {
+      const suspicion = gap.crd ? 'Helm once wrote a version that is no longer served' : 'a CRD came after Helm ran';
+      return [`${suspicion}, and you may not get Helm's record to check`, RUN_WITH_SECRETS];
+    }
+    case 'capabilities':
+      return [`a CRD came after Helm ran, and the chart cannot be rendered to check: ${gap.message}`, RUN_AGAIN];
     case 'error':
-      return [gap.message, gap.forbidden ? RUN_WITH_PERMISSIONS : 'Fix that, and run the audit again'];
+      return [gap.message, gap.forbidden ? RUN_WITH_PERMISSIONS : RUN_AGAIN];
   }
+}
+
+export function describeGap(gap: AuditGap): { cause: string; remedy: string; commands?: Commands } {
+  const [cause, remedy] = causeAndRemedyOf(gap);
+  const grant = 'forbidden' in gap && gap.forbidden ? grantIn(gap.message) : undefined;
+  if (!grant) return { cause, remedy };
+  // The resource of a CRD's objects has the CRD's name, so one grant can cover the objects of many CRDs.
+  const commands: Commands = (crds) => grantCommands(grant, gap.cause === 'objects' ? crds : [grant.resource]);
+  return { cause, remedy: 'Have an administrator grant the missing permissions', commands };
 }

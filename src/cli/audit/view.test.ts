@@ -1,71 +1,86 @@
 import { expect, test } from 'vitest';
-import { FINDING_KINDS } from '../../report/audit.ts';
 import { auditText, auditView } from './view.ts';
 
-const finding = (kind, crd, more = {}) => ({ kind, crd, problem: 'Bad', brief: 'lacks a', remedy: 'Do it', ...more });
+const finding = (release, kind, crd, more = {}) => ({
+  release,
+  kind,
+  crd,
+  problem: 'Bad',
+  brief: 'lacks a',
+  remedy: 'Do it',
+  ...more,
+});
 const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
-const SOUND = { release: 'apps/sound', findings: [] };
+const MIGRATE = { commands: (crds) => [`migrate ${crds.join(' ')}`, 'done'] };
+const textOf = (findings) => auditText([...new Set(findings.flatMap(({ release }) => release ?? []))], findings);
 
-test('JSON lists every release, and each message has its remedy', () => {
-  const findings = [
-    finding('old-version', 'a.b', { remedy: 'migrate', takesCrd: true }),
-    finding('not-compared', null),
-  ];
-  expect(auditView([SOUND, { release: 'apps/old', findings }]).releases).toEqual([
-    SOUND,
-    {
-      release: 'apps/old',
-      findings: [
-        { kind: 'old-version', crd: 'a.b', message: 'Bad. migrate a.b' },
-        { kind: 'not-compared', crd: null, message: 'Bad. Do it' },
-      ],
-    },
-  ]);
+test('JSON lists every release and the other findings, and each message has its remedy', () => {
+  const findings = [finding('apps/old', 'old-version', 'a.b', MIGRATE), finding(undefined, 'not-compared', null)];
+  expect(auditView(['apps/sound', 'apps/old'], findings)).toEqual({
+    releases: [
+      { release: 'apps/sound', findings: [] },
+      {
+        release: 'apps/old',
+        findings: [{ kind: 'old-version', crd: 'a.b', message: 'Bad. Do it: migrate a.b && done' }],
+      },
+    ],
+    findings: [{ kind: 'not-compared', crd: null, message: 'Bad. Do it' }],
+  });
 });
 
 test('a sound release takes no room, and what releases have in common is said once', () => {
-  const unread = times(200, (i) => ({ release: `apps/r${i}`, findings: [finding('not-compared', null)] }));
-  expect(auditText([SOUND])).toEqual(['No findings in 1 HelmRelease.']);
-  expect(auditText([SOUND, ...unread])).toEqual([
+  expect(auditText(['apps/sound'], [])).toEqual(['No findings in 1 HelmRelease.']);
+  expect(textOf(times(200, (i) => finding(`apps/r${i}`, 'not-compared', null)))).toEqual([
     'not-compared: a check could not run',
     '  apps/r0, apps/r1, apps/r2, apps/r3, and 196 more: lacks a',
     '  -> Do it',
     '',
-    'Findings in 200 of 201 HelmReleases.',
+    'Findings in 200 of 200 HelmReleases.',
   ]);
 });
 
-test('a release with many CRDs does not crowd out the next, and the rest is counted', () => {
-  const missing = (release, count) => ({
-    release,
-    findings: times(count, (i) => finding('missing', `c${i}.${release}`)),
-  });
-  expect(auditText([missing('large', 40)]).join('\n')).not.toMatch(/more like these|-o json/);
-  const lines = auditText([missing('large', 100), missing('small', 2)]);
-  expect(lines.slice(-7)).toEqual([
+test('the summary counts notes and the CRDs of no release apart', () => {
+  const note = finding(undefined, 'orphaned', 'a.b', { isNote: true });
+  expect(textOf([note]).at(-1)).toBe('No findings in 0 HelmReleases, and 1 note.');
+  expect(textOf([note, finding(undefined, 'invalid', 'c.d')]).at(-1)).toBe(
+    'Findings in 0 of 0 HelmReleases, and in 1 other CRD.',
+  );
+});
+
+test('a release with many CRDs does not crowd out the next, and a command covers the rows that are left out', () => {
+  const old = (release, count) => times(count, (i) => finding(release, 'old-version', `c${i}.${release}`, MIGRATE));
+  expect(textOf(old('large', 40)).join('\n')).not.toMatch(/more like these|-o json/);
+  const findings = [...old('large', 100), ...old('small', 2)];
+  const lines = textOf(findings);
+  expect(lines.slice(-8)).toEqual([
     '  small',
     '    c0.small   lacks a',
     '    c1.small   lacks a',
-    '  -> Do it',
-    '  and 61 more like these',
+    '  -> Do it:',
+    `     migrate ${findings.map(({ crd }) => crd).join(' ')} && done`,
+    '  and 62 more like these',
     '',
     'Findings in 2 of 2 HelmReleases. -o json lists them all.',
   ]);
   expect(lines).toHaveLength(48);
 });
 
+test('long text is wrapped at 80 columns, and a setting stays on one line', () => {
+  const remedy = `${'word '.repeat(12)}crds.policy: CreateReplace`;
+  const lines = textOf([finding('apps/a', 'invalid', 'a.b', { brief: 'word '.repeat(40), remedy })]);
+  expect(lines.filter(({ length }) => length > 80)).toEqual([]);
+  expect(lines).toContain('     crds.policy: CreateReplace');
+});
+
 test.for([
   [1, 100],
   [5, 10],
   [200, 12],
-])('%i releases with %i findings of each kind fit one screen', ([releases, crds]) => {
-  const kinds = Object.keys(FINDING_KINDS);
-  const lines = auditText(
-    times(releases, (r) => ({
-      release: `apps/r${r}`,
-      findings: kinds.flatMap((kind) => times(crds, (c) => finding(kind, `c${c}.r${r}`, { remedy: `Do ${r}` }))),
-    })),
-  );
+])('%i releases with %i findings of each of six kinds fit one screen', ([releases, crds]) => {
+  const kinds = ['held', 'unprotected', 'outdated', 'missing', 'shared', 'not-compared'];
+  const ofRelease = (r) =>
+    kinds.flatMap((kind) => times(crds, (c) => finding(`apps/r${r}`, kind, `c${c}.r${r}`, { remedy: `Do ${r}` })));
+  const lines = textOf(times(releases, ofRelease).flat());
   expect(lines.length).toBeLessThanOrEqual(48);
   expect(lines.flatMap((line) => /^([a-z-]+): /.exec(line)?.[1] ?? [])).toEqual(kinds);
   expect(lines.at(-1)).toContain('-o json lists them all');

@@ -1,0 +1,49 @@
+// The kinds of finding. release-rules.ts and crd-rules.ts find them, and src/report/audit.ts has the words for them.
+import type { ViolationCount } from '../crd/violation-counts.ts';
+import type { NamedClaim } from '../inventory/claims.ts';
+import type { ClusterCrd } from '../inventory/cluster-crds.ts';
+import type { Hold } from '../inventory/holds.ts';
+import type { User } from '../inventory/users.ts';
+import type { PlannedChange } from '../plan/plan.ts';
+import type { AuditGap, UnrenderedObjects, UnservedKind } from './audited.ts';
+
+/** Who can bring a CRD up to the chart's copy. */
+export type CatchUp =
+  { readonly by: 'install' | 'helm' | 'sidecar' | 'nobody' } | { readonly by: 'other-owner'; readonly owner: string };
+
+/** How a release's templated CRDs can be kept. `components` has the kustomize components that the release lacks. */
+export type Protection =
+  | { readonly by: 'value'; readonly value: string }
+  | { readonly by: 'components'; readonly components: readonly string[]; readonly needsPolicy: boolean }
+  | { readonly by: 'annotation'; readonly applier: NamedClaim };
+
+export interface Orphan {
+  readonly formerOwner: NamedClaim & { readonly exists: boolean };
+  /** Undefined if the objects could not be listed. */
+  readonly count: number | undefined;
+  readonly examples: readonly string[];
+  readonly hasFinalizers: boolean;
+  readonly users: readonly User[];
+  /** The releases that may ship the CRD, because their charts could not be read. */
+  readonly unreadReleases: readonly string[];
+}
+
+/** `crd` is null in a finding about a whole release. */
+export type AuditFinding = { readonly crd: string | null } & (
+  | { readonly kind: 'held'; readonly hold: Hold }
+  | { readonly kind: 'unreadable'; readonly cause: string; readonly webhook: ClusterCrd['webhook'] }
+  | { readonly kind: 'locked'; readonly unserved: UnservedKind }
+  | { readonly kind: 'unprotected'; readonly object: string; readonly protection: Protection }
+  | { readonly kind: 'outdated'; readonly lacks: readonly PlannedChange[]; readonly catchUp: CatchUp }
+  | { readonly kind: 'missing'; readonly catchUp: CatchUp }
+  | { readonly kind: 'invalid'; readonly violations: readonly ViolationCount[] }
+  | { readonly kind: 'not-rendered'; readonly objects: UnrenderedObjects }
+  | { readonly kind: 'shared'; readonly others: readonly string[]; readonly templated: boolean }
+  | { readonly kind: 'orphaned'; readonly orphan: Orphan }
+  | { readonly kind: 'old-version'; readonly old: readonly string[]; readonly storage: string }
+  | { readonly kind: 'not-compared'; readonly gap: AuditGap }
+);
+
+export type FindingKind = AuditFinding['kind'];
+
+export const notCompared = (gap: AuditGap): AuditFinding => ({ kind: 'not-compared', crd: gap.crd ?? null, gap });

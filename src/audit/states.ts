@@ -1,0 +1,107 @@
+// Gives each CRD the one state that `flux-crds status` shows for it.
+import { stampOf } from '../crd/marks.ts';
+import { notedMove } from '../crd/storage-move.ts';
+import { readConfig } from '../flux/annotations.ts';
+import { STATE_ANNOTATION } from '../flux/state-annotation.ts';
+import { crdsHeldBy } from '../inventory/holds.ts';
+import { asArray, asObject, parseJson, type Json } from '../json.ts';
+import { keyOf } from '../kube/objects.ts';
+import type { AuditedCluster, AuditedCrd, AuditedRelease } from './audited.ts';
+import type { FindingKind } from './findings.ts';
+import { findingsOf, type FiledFinding } from './rules.ts';
+
+export type CrdState = FindingKind | 'migrating' | 'narrowing' | 'ok';
+
+/** The states, the worst first. A migration comes before `old-version`, which it is about to end. */
+export const CRD_STATES: readonly CrdState[] = [
+  ...(['held', 'unreadable', 'locked', 'migrating', 'narrowing', 'unprotected', 'outdated', 'missing'] as const),
+  ...(['invalid', 'not-rendered', 'shared', 'orphaned', 'old-version', 'not-compared', 'ok'] as const),
+];
+
+/** What the sidecar or `flux-crds migrate` has begun with a CRD, and not yet finished. */
+export type Transition =
+  | { readonly state: 'migrating' }
+  /** `retiring` has the versions that the chart no longer serves, and the CRD still does. */
+  | { readonly state: 'narrowing'; readonly retiring: readonly string[]; readonly release: string };
+
+export interface CrdStatus {
+  readonly name: string;
+  readonly state: CrdState;
+  /** Absent if a chart has the CRD, and the cluster does not. */
+  readonly live?: AuditedCrd;
+  /** The HelmReleases whose charts have the CRD, or that own it. */
+  readonly releases: readonly AuditedRelease[];
+  readonly transition?: Transition;
+  /** The worst finding comes first. */
+  readonly findings: readonly FiledFinding[];
+}
+
+/** An annotation that someone has garbled notes no migration. */
+function isNotedAsMigrating({ helmRelease }: AuditedRelease, name: string): boolean {
+  try {
+    const state = parseJson(helmRelease.metadata.annotations?.[STATE_ANNOTATION] ?? '{}') as Json;
+    return asArray(asObject(state).migrating).some((migration) => asObject(migration).crd === name);
+  } catch {
+    return false;
+  }
+}
+
+function transitionOf({ crd }: AuditedCrd, owner: AuditedRelease | undefined): Transition | undefined {
+  if (notedMove(crd.metadata)) return { state: 'migrating' };
+  if (!owner || readConfig(owner.helmRelease).policy !== 'CreateReplace') return undefined;
+  // The sidecar's note stays until the chart has dropped the old versions, which may be long after the objects have moved.
+  if (isNotedAsMigrating(owner, crd.name) && crd.stored.length > 1) return { state: 'migrating' };
+  const [, ...suffixes] = stampOf(crd.metadata)?.digest.split('+') ?? [];
+  const retiring = suffixes.filter((suffix) => suffix !== 'wide');
+  return suffixes.length > 0 ? { state: 'narrowing', retiring, release: owner.release } : undefined;
+}
+
+const ownerKeyOf = ({ owner }: AuditedCrd): string | undefined =>
+  owner?.kind === 'HelmRelease' ? keyOf(owner) : undefined;
+
+/** Lists the CRDs whose state a finding bears on. `ofRelease` has the CRDs of the release that it is filed under. */
+function crdsAffectedBy({ finding }: FiledFinding, ofRelease: readonly string[]): readonly string[] {
+  if (finding.crd !== null) return [finding.crd];
+  if (finding.kind === 'held') return crdsHeldBy(finding.hold, ofRelease);
+  return ofRelease;
+}
+
+const rankOf = (state: CrdState): number => CRD_STATES.indexOf(state);
+
+/** Returns the status of each CRD that the cluster has or lacks, with those that need attention first. */
+export function statusesOf(cluster: AuditedCluster): CrdStatus[] {
+  const owned = Map.groupBy(cluster.crds, ownerKeyOf);
+  const namesByRelease = new Map(
+    cluster.releases.map((release) => {
+      const crds = [...(release.chart?.crds ?? []), ...(owned.get(release.release) ?? []).map(({ crd }) => crd)];
+      return [release, [...new Set(crds.map(({ name }) => name))]];
+    }),
+  );
+  const pairs = [...namesByRelease].flatMap(([release, names]) => names.map((name) => ({ name, release })));
+  const releasesByCrd = Map.groupBy(pairs, ({ name }) => name);
+
+  const filed = findingsOf(cluster).sort((a, b) => rankOf(a.finding.kind) - rankOf(b.finding.kind));
+  const affected = filed.flatMap((found) =>
+    crdsAffectedBy(found, (found.release && namesByRelease.get(found.release)) ?? []).map((name) => ({ name, found })),
+  );
+  const findingsByCrd = Map.groupBy(affected, ({ name }) => name);
+
+  const statusOf = (name: string, live?: AuditedCrd): CrdStatus => {
+    const releases = (releasesByCrd.get(name) ?? []).map(({ release }) => release);
+    const findings = (findingsByCrd.get(name) ?? []).map(({ found }) => found);
+    const transition =
+      live &&
+      transitionOf(
+        live,
+        releases.find(({ release }) => release === ownerKeyOf(live)),
+      );
+    const states = [findings[0]?.finding.kind, transition?.state];
+    const state = CRD_STATES.find((candidate) => states.some((other) => other === candidate)) ?? 'ok';
+    return { name, state, live, releases, transition, findings };
+  };
+  const missing = new Set(filed.flatMap(({ finding }) => (finding.kind === 'missing' ? (finding.crd ?? []) : [])));
+  return [
+    ...cluster.crds.map((live) => statusOf(live.crd.name, live)),
+    ...[...missing].map((name) => statusOf(name)),
+  ].sort((a, b) => rankOf(a.state) - rankOf(b.state) || a.name.localeCompare(b.name, 'en'));
+}

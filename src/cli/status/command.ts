@@ -1,0 +1,42 @@
+// `flux-crds status` prints one line for each CRD of a cluster, or the named CRDs in full.
+import { statusesOf } from '../../audit/states.ts';
+import { InputError } from '../../errors.ts';
+import { exitOncePrinted, namespaceFromFlags, readCluster, type AuditFlags } from '../audit/read-cluster.ts';
+import { namesFromArguments } from '../migrate/crd-names.ts';
+import { COLUMNS, print, warn } from '../terminal.ts';
+import { detailLines } from './details.ts';
+import { ELLIPSIS, statusTable } from './table.ts';
+import { crdView } from './view.ts';
+
+/** An argument is a CRD's name, its plural, or its name as the table has shortened it. */
+export function matchesArgument(name: string, argument: string): boolean {
+  if (argument.endsWith(ELLIPSIS)) return name.startsWith(argument.slice(0, -ELLIPSIS.length));
+  return name === argument || name.split('.', 1)[0] === argument;
+}
+
+export async function status(crds: readonly string[], flags: AuditFlags): Promise<void> {
+  const wanted = namesFromArguments(crds);
+  const isWanted = ({ name }: { name: string }): boolean =>
+    wanted.length === 0 || wanted.some((argument) => matchesArgument(name, argument));
+  const cluster = await readCluster(flags, { depth: wanted.length > 0 ? 'details' : 'overview', isWanted });
+  const statuses = statusesOf(cluster).filter(isWanted);
+
+  const namespace = namespaceFromFlags(flags);
+  const where = namespace === undefined ? 'in this cluster' : `that belongs to namespace ${namespace}`;
+  const unknown = wanted.filter((argument) => !statuses.some(({ name }) => matchesArgument(name, argument)));
+  if (unknown.length > 0) throw new InputError(`there is no CRD ${unknown.join(' or ')} ${where}`);
+
+  const scope = { isWholeCluster: false, context: flags.context };
+  if (flags.output === 'json')
+    print(JSON.stringify({ crds: statuses.map((crd) => crdView(crd, scope)) }, null, 2).split('\n'));
+  else if (wanted.length > 0) print(statuses.flatMap((crd) => ['', ...detailLines(crd, scope)]).slice(1));
+  else if (statuses.length === 0) warn(`there is no CRD ${where}`);
+  else
+    print(
+      statusTable(
+        statuses.map((crd) => crdView(crd, scope)),
+        process.stdout.columns || COLUMNS,
+      ),
+    );
+  exitOncePrinted(0);
+}

@@ -1,0 +1,10 @@
+// The words of `flux-crds status` for the states that are no finding.
+import type { Transition } from '../audit/states.ts';
+
+export function describeTransition(transition: Transition): string {
+  if (transition.state === 'migrating')
+    return 'Its objects are being rewritten in another version. If flux-crds migrate was interrupted, run it again';
+  const { retiring, release } = transition;
+  const kept = retiring.length > 0 ? `still serves ${retiring.join(', ')}` : 'still has fields or versions';
+  return `The CRD ${kept}, which its chart has dropped. The sidecar narrows it once the release is Ready and nothing uses them. See what does: flux-crds plan --release ${release}`;
+}
