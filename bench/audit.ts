@@ -1,36 +1,31 @@
 // `flux-crds audit` over a fleet, as an administrator and with the shipped role alone.
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
-import { gzipSync } from 'node:zlib';
 import { loadAll } from 'js-yaml';
-import PQueue from 'p-queue';
-import { bulk, chart, hasRealCharts, realChart, text, yaml } from '../testing/charts.ts';
-import { startCluster } from '../testing/cluster.ts';
-import { cli, must, ROOT } from '../testing/process.ts';
-import { createWorld, rule } from '../testing/world.ts';
-import { median, milliseconds, ROUNDS, row, seconds } from './measure.ts';
+import { bulk, chart, hasRealCharts, realChart, text } from '../testing/charts.ts';
+import { must, ROOT } from '../testing/process.ts';
+import { rule } from '../testing/world.ts';
+import { deploy, inParallel, measureCommand } from './deployed.ts';
+import { inWorld, row, seconds } from './measure.ts';
 
 const RELEASES = 200;
+const OBJECTS = 20_000;
 const CRD_BYTES = 30_000;
+const RELEASES_WITH_CRD = RELEASES * 0.4;
+/** About a kilobyte, and as much again in managedFields. */
+const SPEC = { group0: Object.fromEntries(Array.from({ length: 20 }, (_, i) => [`field${i}`, 'a value '.repeat(5)])) };
 
-/** Gives the release the status and the Secret that helm-controller and Helm would. */
-async function deploy(world, source, templated = []) {
-  const { name, version, files = {} } = source;
-  await world.release(name, await world.source(name, source, { kind: 'HelmChart' }), { policy: null });
-  await world.succeed(name, name, version);
-  const stored = Object.entries(files).map(([path, data]) => ({ name: path, data: btoa(data) }));
-  const record = { chart: { files: stored }, manifest: templated.map(yaml).join('---\n') };
-  await world.secret(`sh.helm.release.v1.${name}.v1`, { release: gzipSync(JSON.stringify(record)).toString('base64') });
-}
-
-/** Each has a chart of its own. Of ten, two have a sound CRD, one an outdated one, and one a templated one in use. */
+/** Each has a chart of its own. Of ten, two have a sound CRD, one an outdated one, and one a templated one. */
 async function deployApp(world, i) {
-  const [kind, role] = [`Kind${i}x`, i % 10];
+  const kind = `Kind${i}x`;
+  const role = i % 10;
   const live = role < 4 ? [world.crd(kind, bulk(CRD_BYTES))] : [];
   const shipped = role === 2 ? [world.crd(kind, { ...bulk(CRD_BYTES), color: text })] : live;
   const [crds, templates] = role === 3 ? [[], shipped] : [shipped, []];
-  for (const crd of live) await world.kube.apply(crd);
-  if (role === 3) await world.store(kind, 'mine', {});
+  for (const crd of live) {
+    await world.kube.apply(crd);
+    for (let n = 0; n < OBJECTS / RELEASES_WITH_CRD; n++) await world.store(kind, `object-${n}`, SPEC);
+  }
   await deploy(world, chart(`app${i}`, '1.0.0', { crds, templates }), templates);
 }
 
@@ -43,36 +38,27 @@ async function deployPrometheus(world) {
 }
 
 async function measure(work, kubeconfig) {
-  const times = [];
-  let result;
-  for (let i = 0; i < ROUNDS; i++)
-    times.push(await milliseconds(async () => (result = await cli(['audit', `--kubeconfig=${kubeconfig}`, '-ojson']))));
-  const { releases } = JSON.parse(result.stdout);
-  const kinds = releases.flatMap(({ findings }) => [...new Set(findings.map(({ kind }) => kind))]);
+  const { output, wallMs, cpuMs, peak } = await measureCommand('audit', kubeconfig);
+  const kinds = output.releases.flatMap(({ findings }) => [...new Set(findings.map(({ kind }) => kind))]);
   const expected = [
     ...Array(RELEASES / 10 + Number(hasRealCharts)).fill('outdated'),
     ...Array(RELEASES / 10).fill('unprotected'),
   ];
-  assert.deepEqual([releases.length, kinds.sort()], [RELEASES, expected]);
-  row(work, seconds(median(times)), '15 s', median(times) <= 15_000);
+  assert.deepEqual([output.releases.length, kinds.sort(), output.findings], [RELEASES, expected, []]);
+  const figure = `${seconds(wallMs)}, ${seconds(cpuMs)} of CPU, ${peak} MiB`;
+  row(work, figure, '15 s, 256 MiB', wallMs <= 15_000 && peak <= 256);
 }
 
-export async function audit() {
-  const cluster = await startCluster();
-  const world = await createWorld(cluster.kube, { sidecar: false });
-  try {
-    const apps = Array.from({ length: RELEASES - Number(hasRealCharts) }, (_, i) => () => deployApp(world, i));
-    await new PQueue({ concurrency: 4 }).addAll(apps);
+export const audit = () =>
+  inWorld({ sidecar: false }, async (world) => {
+    await inParallel(RELEASES - Number(hasRealCharts), (i) => deployApp(world, i));
     if (hasRealCharts) await deployPrometheus(world);
     const [{ rules }] = loadAll(readFileSync(`${ROOT}/config/rbac/audit.yaml`, 'utf8'));
-    await world.grant('reader', [...rules, rule(world.group, ['*'], ['list'])]);
+    const mayList = [world.group, 'monitoring.coreos.com'].map((group) => rule(group, ['*'], ['list']));
+    await world.grant('reader', [...rules, ...mayList]);
 
     const stack = hasRealCharts ? ', and kube-prometheus-stack' : '';
-    console.log(`  ${RELEASES} releases: ${RELEASES * 0.3} with a CRD, ${RELEASES * 0.1} with a templated one${stack}`);
+    console.log(`  ${RELEASES} releases and ${OBJECTS} objects: ${RELEASES_WITH_CRD} releases with a CRD${stack}`);
     await measure('audit', world.kubeconfig());
     await measure("audit without Helm's Secrets", world.kubeconfig({ token: await world.token('reader') }));
-  } finally {
-    await world.stop();
-    await cluster.stop();
-  }
-}
+  });
