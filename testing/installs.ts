@@ -36,7 +36,7 @@ export async function kustomize(folder, kustomization) {
 
 /** Builds a flux-system folder that has `gotk-components.yaml`, `gotk-sync.yaml` and, if wanted, a `shard1`. */
 export async function bootstrap(folder, kustomization) {
-  for (const name of ['kustomize', 'config']) cpSync(join(ROOT, name), join(folder, name), { recursive: true });
+  cpSync(join(ROOT, 'kustomize'), join(folder, 'kustomize'), { recursive: true });
   const objects = await components();
   const app = (path) => ({ op: 'replace', path: `${path}/app`, value: 'helm-controller-shard1' });
   const selector = '--watch-label-selector=sharding.fluxcd.io/key=shard1';

@@ -1,4 +1,4 @@
-# The container of every install. After an edit, run `node scripts/manifests.ts`.
+# The container of every install. After an edit in config/, run `node scripts/manifests.ts`.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -71,14 +71,18 @@ test('kustomize/sidecar-no-gate appends an ordinary container', async () => {
   expect([pod.initContainers, gateVariables(pod)]).toEqual([undefined, []]);
 });
 
-test('kustomize/releases sets Skip on annotated releases only, and keeps their other settings', async () => {
+test('the example sets Skip and keeps CRDs on annotated releases only, and keeps their other settings', async () => {
   const apps = await build('kustomize/example/apps');
   await apply(cluster.kube, apps);
   const [annotated, plain] = apps
     .filter(({ kind }) => kind === 'HelmRelease')
-    .map(({ spec }) => [spec.install, spec.upgrade]);
-  expect(annotated).toEqual([{ crds: 'Skip' }, { crds: 'Skip', remediation: { retries: 2 } }]);
-  expect(plain).toEqual([undefined, undefined]);
+    .map(({ spec }) => [spec.install, spec.upgrade, spec.postRenderers?.[0].kustomize.patches[0].patch]);
+  expect(annotated).toEqual([
+    { crds: 'Skip' },
+    { crds: 'Skip', remediation: { retries: 2 } },
+    expect.stringContaining('helm.sh/resource-policy: keep'),
+  ]);
+  expect(plain).toEqual([undefined, undefined, undefined]);
 });
 
 const VALUES = `

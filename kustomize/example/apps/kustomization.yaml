@@ -5,3 +5,4 @@ resources:
   - podinfo.yaml
 components:
   - ../../releases
+  - ../../keep-crds
