@@ -101,8 +101,8 @@ const FLOWS = [
     kinds: ['Widget'],
     faults: ['a kill after each write', 'a 429 to each request', ...(templated ? [] : ['a 500 to each kind of read'])],
     reasons: templated
-      ? ['CRDMigrated', 'CRDUnprotected']
-      : ['CRDMigrated', 'CRDsApplied', 'CRDsApplied', 'CRDsApplied'],
+      ? ['CRDChangeRisky', 'CRDMigrated', 'CRDUnprotected']
+      : ['CRDChangeRisky', 'CRDMigrated', 'CRDsApplied', 'CRDsApplied', 'CRDsApplied'],
   })),
   {
     name: 'a hold that ends when the object is mended',

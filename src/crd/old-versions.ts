@@ -6,8 +6,9 @@ import type { LiveCrd } from './types.ts';
 import { compareVersionAge, hasWebhook, nearestServed, storageOf, versionOf } from './versions.ts';
 
 /**
- * The digest of the CRD's versions at the last pass over its objects' managedFields. A client that still writes in an old
- * version puts its entry back, and this annotation keeps the sidecar from renaming it again until the versions change.
+ * The digest of the CRD's versions at the last pass over its objects' managedFields. A client that still writes in an
+ * old version puts its entry back, and this annotation keeps the sidecar from renaming it again until the versions
+ * change.
  */
 export const MANAGED_FIELDS_ANNOTATION = 'flux-crds/managed-fields';
 

@@ -47,9 +47,9 @@ function addOnOf(live: LiveMarks, shipped: Marks): string | undefined {
 }
 
 /**
- * Lists the claims on a live CRD, the strongest first. A CRD that a HelmRelease templates has two: the HelmRelease's and
- * Helm's. `shipped` has the marks of a chart's copy, because a mark that the chart ships says nothing about who applied
- * the CRD.
+ * Lists the claims on a live CRD, the strongest first. A CRD that a HelmRelease templates has two: the HelmRelease's
+ * and Helm's. `shipped` has the marks of a chart's copy, because a mark that the chart ships says nothing about who
+ * applied the CRD.
  */
 export function claimsOn(live: LiveMarks, shipped: Marks = {}): Claim[] {
   const claims: Claim[] = [];

@@ -34,7 +34,8 @@ function byVersion(kind: User['kind'], { namespace, name }: NamespacedName, obje
 
 /**
  * Returns one entry for each version in which a Kustomization's inventory lists objects of the CRD. The inventory of a
- * Kustomization with `spec.kubeConfig` is about another cluster, so the caller must pass only those of the CRD's cluster.
+ * Kustomization with `spec.kubeConfig` is about another cluster, so the caller must pass only those of the CRD's
+ * cluster.
  */
 export function usersAmongKustomizations(kustomizations: readonly Kustomization[], crd: GroupKind): User[] {
   return kustomizations.flatMap((kustomization) => {

@@ -70,7 +70,8 @@ export async function prove(
     const { failure } = (await tryConversion(client, live.spec, storage.to, from)) ?? {};
     if (failure) return [{ kind: 'conversion', message: failure }];
   }
-  // Where a chart removes a version, the plan has checked for pruned values already, and knows which of them are exempt.
+  // Where a chart removes a version, the plan has checked for pruned values already, and knows which of them are
+  // exempt.
   const isUnchecked = storage?.by === 'command' || (migration.routine && !migration.lossAccepted);
   const pruned = isUnchecked ? await prunedValues(client, live, migration) : [];
   return pruned.length > 0 ? pruned : findUnwritable(client, live, migration, isDryRun);

@@ -13,7 +13,7 @@ export interface Decision {
   readonly kind: 'pass' | 'hold' | 'retry' | 'wait';
   /** The decision may change without a sign from any watch, as when a permission is granted. */
   readonly volatile?: boolean;
-  /** The decision may change when a stored object, or a CRD's owner or user, does, which no watch shows either. */
+  /** The decision may change with a stored object, or with an owner or a user of a CRD. No watch shows those either. */
   readonly dependsOnObjects?: boolean;
   /** There is work that may only start while helm-controller waits at the gate. */
   readonly needsGate?: boolean;

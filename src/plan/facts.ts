@@ -125,7 +125,9 @@ export interface CrdFacts {
   readonly ownersGone?: Partial<Record<NamedClaim['kind'], boolean>>;
   readonly objects?: MaybeUnknown & ObjectLosses & { readonly own: OwnObjects };
   readonly usage?: MaybeUnknown & { readonly depth: UsageDepth } & (Usage | { readonly failure: string });
-  /** Read with `usage`: the live CRD serves the successor of a retired version only because a migration has added it. */
+  /**
+   * Read with `usage`: the live CRD serves the successor of a retired version only because a migration has added it.
+   */
   readonly successorAdded?: boolean;
   /** Unlike `usage`, this fact never changes the verdict. */
   readonly managedFields?: ManagedFields | { readonly failure: string };

@@ -1,5 +1,6 @@
-// Plans the routine migration, with which `crds.migrate` keeps a CRD's objects in its storage version although the chart
-// removes no version. A routine migration leaves the CRD's spec alone, so it goes with the verdict and is not one itself.
+// Plans the routine migration, with which `crds.migrate` keeps a CRD's objects in its storage version although the
+// chart removes no version. A routine migration leaves the CRD's spec alone, so it goes with the verdict and is not one
+// itself.
 import type { OldVersions } from '../crd/old-versions.ts';
 import { managerOf, type CrdUnderReview } from './crd-under-review.ts';
 import type { ManagedFields, Need } from './facts.ts';

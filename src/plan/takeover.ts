@@ -1,5 +1,5 @@
-// Decides when a release takes a CRD over from another owner. Two releases can never take turns: a fuller copy only makes
-// the CRD grow, and nobody takes a CRD from a release whose `crds.force` would take it back.
+// Decides when a release takes a CRD over from another owner. Two releases can never take turns: a fuller copy only
+// makes the CRD grow, and nobody takes a CRD from a release whose `crds.force` would take it back.
 import { helmReleaseOf } from '../crd/marks.ts';
 import { notedMove } from '../crd/storage-move.ts';
 import type { CrdUnderReview } from './crd-under-review.ts';

@@ -80,7 +80,9 @@ export function stablePartOf(refusal: Refusal): unknown {
   return 'count' in refusal ? { ...refusal, count: undefined, objects: undefined } : refusal;
 }
 
-/** Each Kustomization is a cause of its own, so that a warning is sent again when one is added and not when one moves. */
+/**
+ * Each Kustomization is a cause of its own, so that a warning is sent again when one is added and not when one moves.
+ */
 export const kustomizationCauses = (refusal: Refusal): unknown[] =>
   refusal.kind === 'version-in-git' ? refusal.kustomizations.map((name) => [refusal.version, name]) : [];
 

@@ -1,5 +1,5 @@
-// Finds the Kustomizations that apply objects of a CRD to a release's target cluster. The local ones are listed with the
-// pod's identity, as all of Flux's objects are, so that a tenant's upgrade cannot break what the tenant cannot see.
+// Finds the Kustomizations that apply objects of a CRD to a release's target cluster. The local ones are listed with
+// the pod's identity, as all of Flux's objects are, so that a tenant's upgrade cannot break what the tenant cannot see.
 import type { CrdSpec } from '../../crd/types.ts';
 import { hasStatus } from '../../errors.ts';
 import type { FluxApi } from '../../flux/api.ts';

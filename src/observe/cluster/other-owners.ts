@@ -37,7 +37,9 @@ export function once<T>(reads: Map<string, T>, key: string, read: () => T): T {
   return result;
 }
 
-/** The chart version that a release is at. Its write of the CRD at the gate comes before its status shows an upgrade. */
+/**
+ * The chart version that a release is at. Its write of the CRD at the gate comes before its status shows an upgrade.
+ */
 function chartVersionOf({ status }: HelmRelease, live: CrdMetadata): string {
   const written = stampOf(live)?.version ?? '';
   const attempted = status?.lastAttemptedRevision ?? written;

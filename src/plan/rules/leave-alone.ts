@@ -37,7 +37,10 @@ export const olderCopy: Rule = ({ live, transition }, { lossAccepted }) => {
   return transition === 'drift' && hasOurSchemas(live.metadata) ? UNCHANGED : skip('older');
 };
 
-/** A CRD is not written while its objects are migrated, because a write would start the migration over. A routine migration gives way to the write. */
+/**
+ * A CRD is not written while its objects are migrated, because a write would start the migration over. A routine
+ * migration gives way to the write.
+ */
 export const migrating: Rule = ({ migration }) =>
   migration && 'running' in migration && !migration.running.routine
     ? { action: 'migrate', migration: migration.running, first: migration.first }

@@ -29,7 +29,9 @@ function versionsLeavingNow(crd: CrdUnderReview, shape: WriteShape, retirement: 
   return needsContent(crd, shape) ?? { removed: [], unserved };
 }
 
-/** Refuses the change if other releases, Kustomizations or managedFields still depend on versions that are about to go. */
+/**
+ * Refuses the change if other releases, Kustomizations or managedFields still depend on versions that are about to go.
+ */
 function refuseForDependents(
   crd: CrdUnderReview,
   intent: Intent,
