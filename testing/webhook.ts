@@ -8,7 +8,9 @@ import { freePort, listen } from './process.ts';
 export async function webhook(world, answer) {
   const key = readFileSync(join(dirname(world.kube.kubeconfig), 'apiserver.key'));
   const server = createServer({ key, cert: world.kube.ca }, async (req, res) => {
-    const { apiVersion, kind, request } = await json(req);
+    // The API server drops a request whose client has gone.
+    const { apiVersion, kind, request } = await json(req).catch(() => ({}));
+    if (!request) return;
     const response = { uid: request.uid, ...(await answer(request)) };
     res.writeHead(200, { 'Content-Type': 'application/json' }).end(JSON.stringify({ apiVersion, kind, response }));
   });

@@ -218,7 +218,7 @@ test.for(['crds', 'templates'])('plan CHART agrees with the sidecar on who owns 
       crds: [world.crd('Gadget', gadget), ...(folder === 'crds' ? [own(widget)] : [])],
       templates: folder === 'crds' ? [] : [own(widget)],
     });
-  await world.release('base', chart('base', '1.0.0', { crds: [world.crd('Gadget')] }));
+  await world.release('base', chart('base', '1.0.0', { crds: [world.crd('Gadget', { shape: text })] }));
   await world.ready('base');
   await world.release('app', app('1.0.0'), { annotations });
   await world.ready('app');
@@ -231,7 +231,9 @@ test.for(['crds', 'templates'])('plan CHART agrees with the sidecar on who owns 
   expect(planned.stderr).toContain(`the plan for release ${world.namespace}/app`);
   expect(await plan(next, '--release-name=app')).toEqual({ ...planned, stderr: '' });
   expect(await plan(next, '-n', world.namespace)).toEqual(planned);
-  expect(actionsIn(await plan(next, '--release-name=second'))).toEqual(['gadgets skipped', 'widgets skipped']);
+  // A fuller copy takes a CRD over from another release's crds/, and not from its templates.
+  const ofSecond = folder === 'crds' ? 'widgets upgrade' : 'widgets skipped';
+  expect(actionsIn(await plan(next, '--release-name=second'))).toEqual(['gadgets skipped', ofSecond]);
   const stranger = await plan(chart('stranger', '1.0.0', { crds: [world.crd('Gadget', COLORED)] }));
   expect([actionsIn(stranger), stranger.stderr]).toEqual([['gadgets skipped'], expect.stringContaining('new release')]);
 
@@ -240,7 +242,7 @@ test.for(['crds', 'templates'])('plan CHART agrees with the sidecar on who owns 
   expect(JSON.parse(planned.stdout).reports).toEqual([
     { reason: 'CRDOwnedElsewhere', message: await world.event('app', 'CRDOwnedElsewhere') },
   ]);
-  expect(fieldsOf(await world.live('Gadget'))).toEqual(['size']);
+  expect(fieldsOf(await world.live('Gadget'))).toEqual(['shape']);
   expect(fieldsOf(await world.live('Widget'))).toContain('color');
 });
 

@@ -17,7 +17,7 @@ import { Migrator, type MigrationState } from '../../migrate/migrator.ts';
 import { MoveBack } from '../../migrate/move-back.ts';
 import { prove } from '../../migrate/prove.ts';
 import { describeListFailure } from '../../observe/cluster/stored-objects.ts';
-import { summarizeObjects } from '../../observe/cluster/usage.ts';
+import { summarizeObjects } from '../../observe/cluster/object-summary.ts';
 import { requestedMigration } from '../../plan/requested-migration.ts';
 import type { Migration, Refusal } from '../../plan/verdict.ts';
 import { describeRefusal } from '../../report/wording.ts';

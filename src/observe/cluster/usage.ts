@@ -17,8 +17,6 @@ import { summarizeObjects } from './object-summary.ts';
 import type { ClusterReads } from './outcome-cache.ts';
 import { describeListFailure } from './stored-objects.ts';
 
-export { summarizeObjects };
-
 /** What blocks the removal of a version is appended to `blockingObjects` and `rechecks`. */
 export interface UsageSources extends Pick<ClusterReads, 'blockingObjects' | 'rechecks'> {
   readonly api: FluxApi;
