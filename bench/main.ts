@@ -9,9 +9,22 @@ import { limits } from './limits.ts';
 import { ROUNDS } from './measure.ts';
 import { migrate } from './migrate.ts';
 import { holds, largest, objects } from './peaks.ts';
+import { status } from './status.ts';
 import { upgrades } from './upgrades.ts';
 
-const parts = { upgrades, fleet, largest, objects, 'large-objects': largeObjects, holds, migrate, audit, diff, limits };
+const parts = {
+  upgrades,
+  fleet,
+  largest,
+  objects,
+  'large-objects': largeObjects,
+  holds,
+  migrate,
+  status,
+  audit,
+  diff,
+  limits,
+};
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts);
 if (wanted.some((name) => !Object.hasOwn(parts, name))) {
   console.error(`The parts are ${Object.keys(parts).join(', ')}.`);
