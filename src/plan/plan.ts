@@ -105,6 +105,10 @@ function overwrittenByFluxOf(
 export const withPaths = (changes: readonly Change[] = []): PlannedChange[] =>
   changes.map((change) => ({ ...change, path: formatChangePath(change), depth: change.path.length }));
 
+function isWrittenAhead({ owner, live }: JudgedCrd, { newVersion, chart }: Intent): boolean {
+  return newVersion && owner.kind === 'self' && live !== undefined && stampOf(live.metadata)?.version === chart.version;
+}
+
 function summarize(crd: JudgedCrd, facts: Facts, intent: Intent): PlannedCrd {
   const { name, templated, verdict, owner, digest, copy, live, content, validity, objects } = crd;
   const { isWidened = false, retiring = [], onlyUnserves = false } = content ?? {};
@@ -132,11 +136,7 @@ function summarize(crd: JudgedCrd, facts: Facts, intent: Intent): PlannedCrd {
     excludable: verdict.action === 'refuse' && isSafeToExclude(crd, facts, intent),
     liveDigest: live && stampOf(live.metadata)?.digest,
     exists: live !== undefined,
-    isWrittenAhead:
-      intent.newVersion &&
-      owner.kind === 'self' &&
-      live !== undefined &&
-      stampOf(live.metadata)?.version === intent.chart.version,
+    isWrittenAhead: isWrittenAhead(crd, intent),
     same: live?.diffToChart.same ?? false,
     changes: withPaths(live?.diffToChart.changes),
     changesNow: withPaths(content?.changes),

@@ -9,7 +9,7 @@ import { attemptOf, hasAttempted, releaseKey } from '../flux/release.ts';
 import type { CacheValidators } from '../observe/cluster/outcome-cache.ts';
 import type { ClusterPlan, PlanOptions } from '../observe/cluster/observer.ts';
 import { positionOf } from '../observe/intent.ts';
-import { helmWillAct, type Policy } from '../plan/intent.ts';
+import type { Policy } from '../plan/intent.ts';
 import { writesOf } from '../plan/plan.ts';
 import { isSkip } from '../plan/verdict.ts';
 import { failureOutcome, invalidOutcome, planOutcome, waitingOutcome, type Outcome } from '../report/outcome.ts';
@@ -75,9 +75,7 @@ async function applyAndDecide(
   });
   const awaited = migrations.filter(({ first }) => first).map(({ changed }) => changed);
   if (outcome.kind === 'wait') return { outcome, migrated: Promise.all(awaited) };
-  const isPlainPass = outcome.kind === 'pass' && !outcome.volatile && migrations.length === 0 && plan.crds.length > 0;
-  if (trigger === 'gate' && isPlainPass && helmWillAct(plan.intent))
-    tracked.gatePass = gatePassOf(outcome, inputs, [...observed.owned, ...(result?.written.values() ?? [])]);
+  if (trigger === 'gate' && migrations.length === 0) tracked.gatePass = gatePassOf(outcome, inputs, observed, result);
   const awaitsNarrowing = isNotHeld && outcome.partial === true;
   const unfinished = hasWork || migrations.some(({ migration }) => !migration.routine) || awaitsNarrowing;
   return {

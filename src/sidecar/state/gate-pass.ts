@@ -1,5 +1,6 @@
 // The sidecar's own writes, and the status that helm-controller sets as it starts, trigger the watch right after a release
 // has passed the gate. Planning again would find nothing new, and would take the CPU from Helm.
+import type { ApplyResult } from '../../apply/apply.ts';
 import { hasKeepPolicy } from '../../crd/marks.ts';
 import type { CrdMetadata } from '../../crd/types.ts';
 import { historyOf } from '../../flux/release.ts';
@@ -7,6 +8,8 @@ import { conditionOf } from '../../flux/types.ts';
 import { digestOf } from '../../json.ts';
 import type { ReleaseInputs } from '../../observe/cluster/inputs.ts';
 import { listOwned } from '../../observe/cluster/live-crds.ts';
+import type { ClusterPlan } from '../../observe/cluster/observer.ts';
+import { helmWillAct } from '../../plan/intent.ts';
 import type { Outcome } from '../../report/outcome.ts';
 
 /** The gate's outcome for a release that Helm is about to install or upgrade, and what that outcome rests on. */
@@ -22,9 +25,16 @@ const digestRelease = ({ key, release }: ReleaseInputs): string => digestOf([key
 const digestCrds = (crds: Iterable<CrdMetadata>): string =>
   digestOf([...crds].map((crd) => [crd.name, crd.uid, crd.generation, hasKeepPolicy(crd)].join(' ')).sort());
 
-/** `crds` holds the release's CRDs as the plan read them, followed by those that were then written. */
-export function gatePassOf(outcome: Outcome, inputs: ReleaseInputs, crds: readonly CrdMetadata[]): GatePass {
-  const latest = new Map(crds.map((crd) => [crd.name, crd]));
+/** Returns undefined unless Helm goes on to act, and only a change of a CRD could alter the outcome. */
+export function gatePassOf(
+  outcome: Outcome,
+  inputs: ReleaseInputs,
+  { plan, owned }: ClusterPlan,
+  applied: ApplyResult | undefined,
+): GatePass | undefined {
+  if (outcome.kind !== 'pass' || outcome.volatile || plan.crds.length === 0 || !helmWillAct(plan.intent))
+    return undefined;
+  const latest = new Map([...owned.map((crd) => [crd.name, crd] as const), ...(applied?.written ?? [])]);
   return { outcome, release: digestRelease(inputs), crds: digestCrds(latest.values()) };
 }
 
