@@ -21,7 +21,10 @@ import { readStoredRevision, type StoredRevision } from './stored-revision.ts';
 import { TrialRenderer } from './trial-renderer.ts';
 
 export interface ReadReleaseOptions {
-  /** The chart is not downloaded if Helm's record has all of these CRDs. Without this list, it always is. */
+  /**
+   * The CRDs that have the release's labels. `status` passes them, and the release is then read from Helm's record
+   * alone if that has them all.
+   */
   readonly expectedCrds?: readonly string[];
   /** The release is only read for the CRDs that it ships and uses, because no finding on it will be shown. */
   readonly shipmentsOnly?: boolean;
@@ -113,9 +116,14 @@ export class Auditor {
       isComplete: isAtRest && gaps.length === 0,
       skipsSubcharts: !sourceChart && gaps.length === 0 && record?.hasDependencies === true,
     };
-    const mayLackObjects = audited.deployed && !shipmentsOnly;
-    const unrendered = mayLackObjects ? await this.#unrendered(deployed, objects ?? forbidden, gaps) : [];
-    return { ...ofObjects, gaps, chart: audited, unrendered };
+    const reading = { ...ofObjects, gaps, chart: audited };
+    const deployedObjects = objects ?? forbidden;
+    // A release with a gap may lack its chart or its values, and is reported as not compared already.
+    if (!deployedObjects || !audited.deployed || shipmentsOnly || deployed.gaps.length > 0) return reading;
+    const found = await this.#unrendered(deployed, deployedObjects).catch((error: unknown) =>
+      gapOf('capabilities', error),
+    );
+    return Array.isArray(found) ? { ...reading, unrendered: found } : { ...reading, gaps: [...gaps, found] };
   }
 
   /** Lists the CRDs that an uninstall would delete. Helm uninstalls its latest revision, even a failed one. */
@@ -137,28 +145,19 @@ export class Auditor {
   /** `objects` is what Helm has deployed, or the reason why that is not known. */
   async #unrendered(
     deployed: DeployedCrds,
-    objects: DeployedObjects | AuditGap | undefined,
-    gaps: AuditGap[],
-  ): Promise<UnrenderedObjects[]> {
+    objects: DeployedObjects | AuditGap,
+  ): Promise<UnrenderedObjects[] | AuditGap> {
     const { release, target, values, chart } = deployed.chart;
     const cluster = this.#crdsOf(target);
     const late = await findLateApis(release, deployed.sourceChart?.chart ?? chart, cluster);
-    // A release with a gap may lack its chart or its values, and is reported as not compared already.
-    if (late.length === 0 || !objects || deployed.gaps.length > 0) return [];
+    if (late.length === 0) return [];
+    if ('cause' in objects) return objects;
     const sourceChart = deployed.sourceChart ?? (await this.#sourceCharts.of(release));
-    if ('cause' in objects || 'cause' in sourceChart) {
-      gaps.push('cause' in objects ? objects : (sourceChart as AuditGap));
-      return [];
-    }
+    if ('cause' in sourceChart) return sourceChart;
     // The upgrade to the source's chart renders the release again.
     if (hasSourceMoved(release, sourceChart)) return [];
     const render = this.#trialRenderer.for(release, sourceChart, target.client);
     const served = await cluster.servedResources();
-    return findUnrendered({ release, render, values, deployed: objects.kinds, served, late }).catch(
-      (error: unknown) => {
-        gaps.push(gapOf('capabilities', error));
-        return [];
-      },
-    );
+    return findUnrendered({ release, render, values, deployed: objects.kinds, served, late });
   }
 }

@@ -1,7 +1,9 @@
 import { expect, test } from 'vitest';
 import { archiveOf, chart } from '../../testing/charts.ts';
 import { loadArchive } from '../chart/load.ts';
-import { candidatesFor } from './keep-value.ts';
+import { ManifestReader } from '../chart/manifests.ts';
+import { Renderer } from '../chart/render/render.ts';
+import { candidatesFor, findKeepValue } from './keep-value.ts';
 
 const KEEP = { 'helm.sh/resource-policy': 'keep' };
 const guardedBy = (condition, kind = 'CustomResourceDefinition') => [
@@ -32,4 +34,19 @@ test.for([
   const loaded = await loadArchive(await archiveOf(chart('app', '1.0.0', parts)), 'app');
   const candidates = candidatesFor(loaded, {}).map(({ path, value }) => [path.join('.'), value]);
   expect(candidates).toEqual(Object.entries(expected));
+});
+
+const CRD = 'apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata:\n  name: a.example.com\n';
+const KEPT = '  annotations: {helm.sh/resource-policy: keep}\n';
+test.for([
+  ['keeps the CRD', `${CRD}{{ if .Values.crds.keep }}${KEPT}{{ end }}`, 'crds.keep: true'],
+  ['does nothing', CRD, undefined],
+  ['takes the CRD out of the chart', `{{ if not .Values.crds.keep }}${CRD}{{ end }}`, undefined],
+  ['is not needed', CRD + KEPT, undefined],
+])('the advice if the likely value %s', async ([, template, expected]) => {
+  const origin = await archiveOf(chart('app', '1.0.0', { templates: [template], values: { crds: { keep: false } } }));
+  const loaded = await loadArchive(origin, 'app');
+  const renderer = new Renderer({ helmBinary: 'helm' }, new ManifestReader());
+  const render = (values) => renderer.render(loaded, { origin, values, releaseName: 'app', namespace: 'apps' });
+  expect(await findKeepValue(loaded, {}, ['a.example.com'], render)).toBe(expected);
 });

@@ -93,12 +93,18 @@ export async function findKeepValue(
   crds: readonly string[],
   render: (values: JsonObject) => Promise<RenderedChart>,
 ): Promise<string | undefined> {
-  for (const candidate of candidatesFor(chart, values)) {
-    const rendered = await render(mergeDeep(values, asValues(candidate))).catch(() => undefined);
+  async function keepsAll(tried: JsonObject): Promise<boolean> {
+    const rendered = await render(tried).catch(() => undefined);
     const manifests = (rendered?.crds ?? []).map(({ manifest }) => manifest).filter(({ name }) => crds.includes(name));
     // A value that takes a CRD out of the chart does not keep it: Helm would delete the CRD in that very upgrade.
     const rendersAll = crds.every((name) => manifests.some((manifest) => manifest.name === name));
-    if (rendersAll && deletedByUninstall(manifests).length === 0) return describeCandidate(candidate);
+    return rendersAll && deletedByUninstall(manifests).length === 0;
+  }
+
+  for (const candidate of candidatesFor(chart, values)) {
+    if (!(await keepsAll(mergeDeep(values, asValues(candidate))))) continue;
+    // The source may have a later chart that keeps its CRDs anyway, and then the value has nothing to do with it.
+    return (await keepsAll(values)) ? undefined : describeCandidate(candidate);
   }
   return undefined;
 }

@@ -48,7 +48,7 @@ function causeAndRemedyOf(gap: AuditGap): [cause: string, remedy: string] {
       return [`${suspicion}, and you may not get Helm's record to check`, RUN_WITH_SECRETS];
     }
     case 'capabilities':
-      return [`a CRD came after Helm ran, and the chart cannot be rendered to check: ${gap.message}`, RUN_AGAIN];
+      return [`the chart may have left out objects for lack of their CRD: ${gap.message}`, RUN_AGAIN];
     case 'error':
       return [gap.message, gap.forbidden ? RUN_WITH_PERMISSIONS : RUN_AGAIN];
   }
