@@ -17,7 +17,7 @@ import { crdsInManifest, deployedSnapshot, hasSourceMoved, readDeployed, type De
 import { findKeepValue } from './keep-value.ts';
 import { findLateApis, findUnrendered } from './not-rendered.ts';
 import { readShippedCrds } from './shipped-crds.ts';
-import { readStoredRevision, type StoredRevision } from './stored-revision.ts';
+import { readStoredRevision, type StoredRevision } from '../flux/stored-revision.ts';
 import { TrialRenderer } from './trial-renderer.ts';
 
 export interface ReadReleaseOptions {

@@ -14,7 +14,7 @@ import type { ChartReader, ClusterChart } from '../observe/cluster/charts.ts';
 import type { Observer } from '../observe/cluster/observer.ts';
 import type { SourceChart } from '../observe/cluster/source-charts.ts';
 import { gapOf, type AuditGap } from './audited.ts';
-import type { StoredRevision } from './stored-revision.ts';
+import type { StoredRevision } from '../flux/stored-revision.ts';
 
 export interface DeployedCrds {
   readonly chart: ClusterChart;

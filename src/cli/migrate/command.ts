@@ -8,11 +8,10 @@ import type { LiveCrd } from '../../crd/types.ts';
 import { nearestServed, storageOf } from '../../crd/versions.ts';
 import { ApiError, InputError, messageOf } from '../../errors.ts';
 import { FluxApi } from '../../flux/api.ts';
-import { isNotedAsHeld } from '../../flux/state-annotation.ts';
-import { conditionOf, type HelmRelease } from '../../flux/types.ts';
+import { readHold } from '../../inventory/holds.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { connect, type ConnectionFlags } from '../../kube/connection.ts';
-import { crdPath, keyOf, resourcePath, type KubeList } from '../../kube/objects.ts';
+import { crdPath, keyOf } from '../../kube/objects.ts';
 import { Migrator, type MigrationState } from '../../migrate/migrator.ts';
 import { MoveBack } from '../../migrate/move-back.ts';
 import { prove } from '../../migrate/prove.ts';
@@ -51,26 +50,12 @@ interface MigrateContext {
 const MAX_ATTEMPTS = 3;
 const RETRY_PAUSE_MS = 1000;
 
-/**
- * Returns why the sidecar holds the release, or an empty string. The Ready condition shows the cause only once
- * helm-controller has asked the gate, so the sidecar's last event counts too.
- */
-async function holdMessageOf({ client }: FluxApi, release: HelmRelease): Promise<string> {
-  const { namespace, uid } = release.metadata;
-  const readyMessage = conditionOf(release, 'Ready')?.message ?? '';
-  if (readyMessage.includes('409 flux-crds:')) return readyMessage;
-  if (!isNotedAsHeld(release)) return '';
-  const query = { fieldSelector: `involvedObject.uid=${uid},reason=CRDChangeRefused` };
-  const events = await client
-    .request<KubeList<{ message: string; lastTimestamp: string }>>(resourcePath('v1', 'events', namespace), { query })
-    .catch(unlessForbidden);
-  return events?.items?.toSorted((a, b) => a.lastTimestamp.localeCompare(b.lastTimestamp)).at(-1)?.message ?? '';
-}
-
+/** Returns why the sidecar holds the release that owns the CRD, or an empty string. */
 async function readOwnerHoldMessage(api: FluxApi, { metadata }: LiveCrd): Promise<string> {
   const owner = originOf(metadata);
   const release = owner && (await api.path('HelmRelease')) && (await api.release(keyOf(owner)).catch(unlessForbidden));
-  return release ? holdMessageOf(api, release) : '';
+  const hold = release ? await readHold(api.client, release) : undefined;
+  return hold?.message ?? '';
 }
 
 async function readMigration(

@@ -2,7 +2,7 @@
 import type { Manifest } from '../../chart/manifests.ts';
 import { readSpec, type CrdSpec } from '../../crd/types.ts';
 import { hasStatus, isTransient, TransientError } from '../../errors.ts';
-import { readStoredRevision } from '../../flux/helm-record.ts';
+import { readStoredRevision } from '../../flux/stored-revision.ts';
 import { historyOf, lastDeployed } from '../../flux/release.ts';
 import type { HelmRelease, Snapshot } from '../../flux/types.ts';
 import type { KubeClient } from '../../kube/client.ts';
@@ -31,7 +31,9 @@ export async function shippedCopies(
   crd: string,
 ): Promise<CrdSpec[]> {
   async function crdsInRecord(snapshot: Snapshot | undefined): Promise<Manifest[]> {
-    const record = await readStoredRevision(client, release, snapshot);
+    const record = await readStoredRevision(client, release, snapshot).catch((error: unknown) => {
+      if (!hasStatus(error, 403)) throw error;
+    });
     if (!record) return [];
     const inCrds = await charts.inCrds(record.chart, record.values);
     return [...inCrds.map(({ manifest }) => manifest), ...(await charts.inManifest(record.manifest))];

@@ -2,8 +2,8 @@
 import { CRD_KIND } from '../chart/collect.ts';
 import type { ChartFile } from '../chart/files.ts';
 import type { Chart } from '../chart/load.ts';
-import { readHelmRecord } from '../flux/helm-storage.ts';
-import type { HelmRelease, Snapshot } from '../flux/types.ts';
+import { readHelmRecord } from './helm-storage.ts';
+import type { HelmRelease, Snapshot } from './types.ts';
 import type { JsonObject } from '../json.ts';
 import type { KubeClient } from '../kube/client.ts';
 
