@@ -17,6 +17,7 @@ import { startCluster } from '../../testing/cluster.ts';
 import { pathOf } from '../../testing/kube.ts';
 import { kustomizationsOf } from '../../testing/kustomizations.ts';
 import { cli, must, ROOT, until } from '../../testing/process.ts';
+import { NO_REAL_FLUX } from '../../testing/skips.ts';
 import { conversionWebhook } from '../../testing/webhook.ts';
 import { rule } from '../../testing/world.ts';
 
@@ -298,6 +299,18 @@ test('outdated and missing: the annotation and the component let the sidecar cat
   await guardAsAdvised(world, await reportOf(['missing', 'outdated']), 'app');
   await expectClean();
   expect(await world.events('app', 'CRDConfigInvalid')).toEqual([]);
+});
+
+test('outdated: the command has Flux overwrite the CRD, as is its default with server-side apply', async ({ skip }) => {
+  skip(!process.env.FLUX_BIN_DIR, NO_REAL_FLUX);
+  const world = await worldWith(FLUX_ALONE);
+  const defaults = { install: { crds: undefined }, upgrade: { crds: undefined } };
+  await deployWithFluxAlone(world, 'app', chart('app', '1.0.0', { crds: [world.crd('Widget', WIDE)] }), defaults);
+  await world.kube.patch(world.crdPath('Widget'), { spec: { versions: world.crd('Widget').spec.versions } });
+  const report = await reportOf(['outdated']);
+  expect(report.text).toContain('Flux overwrites');
+  await runAsPrinted(world, report.commands[0]);
+  await expectClean();
 });
 
 test('missing: the command has Helm apply a templated CRD', async () => {

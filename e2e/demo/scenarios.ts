@@ -75,7 +75,7 @@ async function audit(world, say) {
   const kindsIn = ({ stdout }) => stdout.match(/^[a-z-]+(?=:)/gm);
   const { charts } = widgets(world);
 
-  await say('Flux alone installs three charts, and upgrades "widgets". No release has crds.policy.');
+  await say('Flux alone installs three charts, and upgrades "widgets" without its CRDs, as before Flux 2.8.');
   await fluxAlone(chart('web', '1.0.0', { templates: [NOTE] }));
   await fluxAlone(chart('database', '1.0.0', { templates: [world.crd('Backup')] }));
   await world.store('Backup', 'nightly', { size: 1 });

@@ -55,6 +55,8 @@ export interface AuditedChart {
   readonly isComplete: boolean;
   /** The chart has dependencies, and was not downloaded to find their CRDs. */
   readonly skipsSubcharts: boolean;
+  /** helm-controller's next upgrade is known to overwrite the CRDs of crds/. */
+  readonly fluxOverwritesCrds: boolean;
 }
 
 /** A kind of object in Helm's record, in an API version that the cluster does not serve. */

@@ -4,7 +4,7 @@ import { hasStatus } from '../errors.ts';
 import type { FluxApi } from '../flux/api.ts';
 import type { Artifacts } from '../flux/artifacts.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
-import { historyOf, isInstalled, isReady } from '../flux/release.ts';
+import { fluxOverwritesCrds, historyOf, isInstalled, isReady } from '../flux/release.ts';
 import { LOCAL_CLUSTER, type Target } from '../flux/targets.ts';
 import type { HelmRelease, Snapshot } from '../flux/types.ts';
 import { ClusterCrds } from '../inventory/cluster-crds.ts';
@@ -115,6 +115,7 @@ export class Auditor {
       crds,
       isComplete: isAtRest && gaps.length === 0,
       skipsSubcharts: !sourceChart && gaps.length === 0 && record?.hasDependencies === true,
+      fluxOverwritesCrds: fluxOverwritesCrds(release, this.#observer.settings, record?.applyMethod ?? 'client-side'),
     };
     const reading = { ...ofObjects, gaps, chart: audited };
     const deployedObjects = objects ?? forbidden;

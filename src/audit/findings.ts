@@ -7,9 +7,10 @@ import type { User } from '../inventory/users.ts';
 import type { PlannedChange } from '../plan/plan.ts';
 import type { AuditGap, UnrenderedObjects, UnservedKind } from './audited.ts';
 
-/** Who can bring a CRD up to the chart's copy. */
+/** Who can bring a CRD up to the chart's copy. `helm` is for a template, and `flux` for helm-controller's own crds/. */
 export type CatchUp =
-  { readonly by: 'install' | 'helm' | 'sidecar' | 'nobody' } | { readonly by: 'other-owner'; readonly owner: string };
+  | { readonly by: 'install' | 'helm' | 'flux' | 'sidecar' | 'nobody' }
+  | { readonly by: 'other-owner'; readonly owner: string };
 
 /** How a release's templated CRDs can be kept. `components` has the kustomize components that the release lacks. */
 export type Protection =

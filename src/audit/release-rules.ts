@@ -63,7 +63,9 @@ function catchUpOf(copy: Copy): CatchUp {
   if (!chart.deployed && !shipped.live) return { by: 'install' };
   if (owner !== undefined) return { by: 'other-owner', owner };
   if (shipped.via === 'template') return { by: 'helm' };
-  return { by: readConfig(audited.helmRelease).policy === 'CreateReplace' ? 'sidecar' : 'nobody' };
+  const { policy } = readConfig(audited.helmRelease);
+  if (policy === undefined && chart.fluxOverwritesCrds) return { by: 'flux' };
+  return { by: policy === 'CreateReplace' ? 'sidecar' : 'nobody' };
 }
 
 const outdated: CopyRule = (copy) => {

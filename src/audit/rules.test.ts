@@ -100,6 +100,8 @@ const user = { kind: 'Kustomization', namespace: 'apps', name: 'shop' };
 test.for([
   [[{ copy: COLOR }], {}, /behind chart app 1.1.0, and lacks v1.spec.color.*crds.policy: CreateReplace/],
   [[{ copy: COLOR, ...GUARDED }], {}, /flux-crds plan --release apps\/a$/],
+  [[{ copy: COLOR, chart: { fluxOverwritesCrds: true } }], {}, /Flux overwrites.*lose any field.*a -n apps --force$/],
+  [[{ copy: COLOR, chart: { fluxOverwritesCrds: true }, ...GUARDED }], {}, /flux-crds plan --release apps\/a$/],
   [[{ copy: { ...COLOR, via: 'template' } }], {}, /it: flux reconcile helmrelease a -n apps --force$/],
   [[{ copy: { ...COLOR, via: 'template' }, spec: { suspend: true } }], {}, /flux resume helmrelease a -n apps && flux/],
   [[{ copy: COLOR }], PRUNED, /through Kustomization apps\/crds/],

@@ -56,8 +56,8 @@ export function withNativeSkip({ spec, ...release }: HelmRelease): HelmRelease {
 
 /**
  * Tells whether helm-controller's own handling of crds/ overwrites a CRD that exists. `Create` does so only under
- * server-side apply (helm-controller: internal/action/crds.go). `previous` is how Helm last applied the release, and is
- * absent for an install.
+ * server-side apply, which is the default for new releases from v1.5.0 on (helm-controller: internal/action/crds.go).
+ * `previous` is how Helm last applied the release, and is absent for an install.
  */
 export function fluxOverwritesCrds(
   { spec: { install, upgrade } }: HelmRelease,

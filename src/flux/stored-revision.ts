@@ -16,6 +16,7 @@ export interface StoredRevision {
   readonly manifest: string;
   /** The names of the CRDs that are hooks. Helm keeps hooks out of the manifest. */
   readonly hookCrds: readonly string[];
+  readonly applyMethod: 'server-side' | 'client-side';
 }
 
 type StoredFiles = readonly { readonly name: string; readonly data: string | null }[] | null;
@@ -53,5 +54,6 @@ export async function readStoredRevision(
     values: stored.config ?? {},
     manifest: stored.manifest ?? '',
     hookCrds: (stored.hooks ?? []).filter(({ kind }) => kind === CRD_KIND).map(({ name }) => name),
+    applyMethod: stored.apply_method === 'ssa' ? 'server-side' : 'client-side',
   };
 }

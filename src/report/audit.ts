@@ -71,6 +71,11 @@ function describeCatchUp(catchUp: CatchUp, release: AuditedRelease | undefined):
       return { remedy: `Upgrade it through ${catchUp.owner}, which manages it` };
     case 'helm':
       return forceUpgrade('Have Helm apply it', release);
+    case 'flux':
+      return forceUpgrade(
+        "Flux overwrites this release's CRDs on each upgrade, and objects lose any field that the chart lacks. Have it do so now",
+        release,
+      );
     case 'sidecar':
       return showPlan('See what the sidecar would do, and why', release);
     case 'nobody':
