@@ -3,7 +3,7 @@ import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import tseslint from 'typescript-eslint';
 
-/** The other folders of src/ that each may import. docs/architecture.md has the reasons. */
+/** The other folders of src/ that each may import. CONTRIBUTING.md has the reasons. */
 const below = ['chart', 'crd', 'validate', 'kube', 'flux', 'repo', 'plan', 'observe', 'apply', 'migrate', 'report'];
 const allowed = {
   chart: [],

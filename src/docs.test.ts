@@ -42,7 +42,8 @@ const metrics = new Metrics(() => undefined).registry.getMetricsAsArray();
 test.for(buildProgram().commands.map((command) => [command.name(), command.options]))(
   'the flags of %s and their defaults are as documented',
   ([name, options]) => {
-    const documented = rows(pages[`flux-crds ${name}`]).map(([flag, fallback, meaning]) => [
+    const shared = rows(reference['Shared flags']).filter((cells) => cells[3].split(', ').includes(name));
+    const documented = [...rows(pages[`flux-crds ${name}`]), ...shared].map(([flag, fallback, meaning]) => [
       flag,
       fallback,
       /^Also (-\w)\./.exec(meaning)?.[1],
@@ -84,8 +85,15 @@ test('the alerts are as documented', () => {
 });
 
 test('each kustomize component is documented', () => {
-  const documented = rows(read('docs/components.md')).map(([name]) => `${name}/kustomization.yaml`);
+  const documented = rows(sections('docs/install.md').Components).map(([name]) => `${name}/kustomization.yaml`);
   expect(documented.sort()).toEqual(globSync('kustomize/*/kustomization.yaml', { cwd: ROOT }).sort());
+});
+
+test('the pages that source and manifests name exist', () => {
+  const files = globSync(['{src,config,kustomize,.github}/**/*.{ts,yaml}', '*.{mjs,yml}'], { cwd: ROOT });
+  const named = files.flatMap((file) => read(file).match(/\bdocs\/[\w-]+\.md/g) ?? []);
+  expect(named).toContain('docs/architecture.md');
+  expect(named.filter((page) => !existsSync(join(ROOT, page)))).toEqual([]);
 });
 
 test.for(globSync(['*.md', 'docs/*.md'], { cwd: ROOT }))('the links in %s lead somewhere', (page) => {

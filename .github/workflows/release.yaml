@@ -1,4 +1,4 @@
-# docs/releasing.md has the steps. Actions that run with the right to publish are pinned by commit.
+# CONTRIBUTING.md has the steps. Actions that run with the right to publish are pinned by commit.
 name: release
 on:
   push:

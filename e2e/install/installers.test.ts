@@ -162,9 +162,7 @@ test('the documented command takes the sidecar out of each shard, and the next h
     kube,
     built.filter(({ kind }) => ['Namespace', 'Deployment'].includes(kind)),
   );
-  const [out, back] = shipped('docs/install.md')
-    .split('## In an emergency')[1]
-    .matchAll(/```sh\n(.*?)```/gs);
+  const [out, back] = shipped('docs/troubleshooting.md').matchAll(/```sh\n(.*?)```/gs);
   async function after([, command]) {
     await must('sh', ['-c', command], { env: { KUBECONFIG: kube.kubeconfig, KUBECACHEDIR: root } });
     return kube.list('/apis/apps/v1/namespaces/flux-system/deployments');

@@ -1,4 +1,4 @@
-// One test for each row of the table in docs/safety.md, with helm-controller or its stand-in at the gate.
+// What holds a release and what lets it pass (docs/safety.md), with helm-controller or its stand-in at the gate.
 import { expect, test } from 'vitest';
 import { chart, fieldsOf, integer, text } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';

@@ -1,3 +1,5 @@
+// Judges an object as the API server judges a create. The object is pruned and given its defaults, and then checked for
+// types, bounds, patterns, formats, `allOf` and its kin, repeated items of sets and maps, embedded resources and CEL rules.
 import { spend } from './budget.ts';
 import { asArray, isObject, own, sameJson, type Json } from '../json.ts';
 import {
