@@ -35,7 +35,7 @@ inputs:
     description: The results that fail the step, of refused, error, incomplete and changes
     default: refused error
   token:
-    description: A token that may write pull requests. If empty, only the job's summary is written
+    description: A token that may write pull requests. If it is empty or may not write, as for a fork, only the job's summary is written
     default: ${{ github.token }}
 outputs:
   result:
