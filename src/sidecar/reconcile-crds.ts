@@ -10,7 +10,7 @@ import type { CacheValidators } from '../observe/cluster/outcome-cache.ts';
 import type { ClusterPlan, PlanOptions } from '../observe/cluster/observer.ts';
 import { positionOf } from '../observe/intent.ts';
 import type { Policy } from '../plan/intent.ts';
-import { writesOf } from '../plan/plan.ts';
+import { writesOf, type Plan } from '../plan/plan.ts';
 import { isSkip } from '../plan/verdict.ts';
 import { failureOutcome, invalidOutcome, planOutcome, waitingOutcome, type Outcome } from '../report/outcome.ts';
 import { attemptStatusOf } from './state/attempts.ts';
@@ -35,6 +35,21 @@ const SLOW_HOLD_MS = 5000;
 /** How long a gate request waits for a migration. A small one ends in time, and spares helm-controller a retry. */
 const MIGRATION_WAIT_MS = 4000;
 
+/**
+ * Tells whether a plan must be dropped, because its inputs or the leader have changed. That is checked before a write.
+ * It is also checked before the watch calls a chart's copy older, since another replica may just have written the next.
+ */
+async function isOvertaken(
+  { observer, leadership }: ReconcileParts,
+  { inputs, trigger }: Reconcile,
+  plan: Plan,
+  willWrite: boolean,
+): Promise<boolean> {
+  const findsOlderCopy = trigger === 'watch' && plan.crds.some(({ verdict }) => isSkip(verdict, 'older'));
+  if ((willWrite || findsOlderCopy) && !(await observer.inputs.areCurrent(inputs))) return true;
+  return willWrite && trigger !== 'gate' && !(await leadership.confirm());
+}
+
 /** Applies a plan if `mayWrite`, starts its migrations, and builds the outcome. */
 async function applyAndDecide(
   parts: ReconcileParts,
@@ -50,14 +65,8 @@ async function applyAndDecide(
     if (isSkip(verdict, 'terminating', 'stuck')) drift.noteTerminating(name);
   }
   const hasWork = writesOf(plan).length > 0;
-  if (hasWork && mayWrite) {
-    const current = await parts.observer.inputs.areCurrent(inputs);
-    const mayStillWrite = current && (trigger === 'gate' || (await parts.leadership.confirm()));
-    if (!mayStillWrite)
-      return {
-        outcome: waitingOutcome({ waiting: 'its inputs or the leader changed during the check' }, inputs.config),
-      };
-  }
+  if (await isOvertaken(parts, reconcile, plan, hasWork && mayWrite))
+    return { outcome: waitingOutcome({ waiting: 'its inputs or the leader changed during the check' }, inputs.config) };
   const result = hasWork && !mayWrite ? undefined : await applyPlan(parts, reconcile, plan);
   const migrations = await parts.migrations.sync(reconcile, plan, mayWrite);
   const isNotHeld = plan.kind === 'steps';
