@@ -148,7 +148,7 @@ async function readWithAllRemotes(root) {
   const remotes = new Remotes(folder);
   const builder = new KustomizeBuilder('kustomize', folder);
   for (;;) {
-    const options = { path: 'cluster', sources: [], variables: new Map(), builder, remotes };
+    const options = { path: 'cluster', sources: [], variables: new Map(), syncs: [], builder, remotes };
     const checkout = await readCheckout(listCheckout(root), options);
     if (!(await remotes.fetch(checkout.unreadParts.flatMap(({ needs }) => needs.remotes)))) return checkout;
   }
