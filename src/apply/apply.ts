@@ -32,7 +32,8 @@ async function awaitServed(updates: readonly WrittenCrd[], destination: Destinat
   const { client, namespace, servedMarginMs } = destination;
   await awaitDiscovery(client, updates);
   await awaitSchemas(client, updates, namespace);
-  if (updates.length > 0) await sleep(servedMarginMs);
+  // An API server that lags prunes objects by the old schema. One that lacks a new CRD only refuses them, and loses nothing.
+  if (updates.some(({ written }) => written.generation !== 1)) await sleep(servedMarginMs);
 }
 
 async function carryOut(steps: readonly Step[], destination: Destination, result: ApplyResult): Promise<void> {

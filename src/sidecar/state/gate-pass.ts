@@ -17,6 +17,11 @@ export interface GatePass {
   readonly outcome: Outcome;
   readonly release: string;
   readonly crds: string;
+  /**
+   * Set for a first install. No rollback can follow one, so the CRDs that Helm creates need no `keep` until it is done,
+   * and only these others count.
+   */
+  readonly only?: readonly string[];
 }
 
 const digestRelease = ({ key, release }: ReleaseInputs): string => digestOf([key, historyOf(release)[0]]);
@@ -35,12 +40,14 @@ export function gatePassOf(
   if (outcome.kind !== 'pass' || outcome.volatile || plan.crds.length === 0 || !helmWillAct(plan.intent))
     return undefined;
   const latest = new Map([...owned.map((crd) => [crd.name, crd] as const), ...(applied?.written ?? [])]);
-  return { outcome, release: digestRelease(inputs), crds: digestCrds(latest.values()) };
+  const only = plan.intent.kind === 'install' ? [...latest.keys()] : undefined;
+  return { outcome, release: digestRelease(inputs), crds: digestCrds(latest.values()), only };
 }
 
 /** Tells whether Helm is still at work on what has passed the gate, and has not yet changed a CRD of the release. */
 export async function stillStands(pass: GatePass, inputs: ReleaseInputs): Promise<boolean> {
   const { release, target } = inputs;
   if (conditionOf(release, 'Reconciling')?.status !== 'True' || pass.release !== digestRelease(inputs)) return false;
-  return digestCrds(await listOwned(target.client, release.metadata)) === pass.crds;
+  const owned = await listOwned(target.client, release.metadata);
+  return digestCrds(owned.filter(({ name }) => pass.only?.includes(name) ?? true)) === pass.crds;
 }
