@@ -313,7 +313,8 @@ const WARNINGS = {
     remedies: {
       force,
       inOrder: {
-        words: /Revert the change; then add the component (\S+), and let that deploy; then make the change again/,
+        words:
+          /Revert the change; then add the component (\S+), with crds.policy on the release, and let that deploy; then make the change again/,
         async follow(app, [, path]) {
           await app.edit({ spec: { releaseName: null } });
           await addComponent(app, path);

@@ -14,7 +14,7 @@ export function defineRun(program: Command): void {
     .option('--concurrent <number>', 'how many releases the watch works on at once', wholeNumber(1), 4)
     .option(
       '--served-margin-ms <number>',
-      'how long to wait after a write, so that other API servers catch up',
+      'how long to wait after changing a CRD, so that other API servers catch up',
       wholeNumber(0),
       250,
     )
