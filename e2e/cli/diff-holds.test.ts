@@ -2,7 +2,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
-import { chart, crd, yaml } from '../../testing/charts.ts';
+import { chart, crd, version, yaml } from '../../testing/charts.ts';
 import { cli, scratch } from '../../testing/process.ts';
 import {
   chartAt,
@@ -40,6 +40,13 @@ async function diff(before, after, output = 'json') {
   const { code, stdout } = await cli(['diff', ...checkouts, '-o', output]);
   return { code, stdout, ...(output === 'json' && JSON.parse(stdout).releases[0]) };
 }
+
+test('a field that only another served version loses is refused, since a write through that version erases it', async () => {
+  const versions = (fields) => [version('v1', COLOURED), version('v2', fields, { storage: false })];
+  const app = (number, fields) => chart('app', number, { crds: [widgets({}, { versions: versions(fields) })] });
+  const { code, held } = await diff(repo(app('1.0.0', COLOURED)), repo(app('2.0.0', PLAIN)));
+  expect([code, held]).toEqual([3, expect.stringContaining('v2.spec.colour would be dropped')]);
+});
 
 describe.concurrent('a change that makes helm-controller reinstall', () => {
   const RENAMED = { releaseName: 'renamed' };

@@ -6,7 +6,7 @@ import type { YamlDocument } from '../../chart/yaml.ts';
 import { LossTally, type StoredObject } from '../../crd/losses.ts';
 import { helmMarks, ownMarks } from '../../crd/marks.ts';
 import { readSpec, type CrdMetadata, type CrdSpec, type LiveCrd } from '../../crd/types.ts';
-import { storageOf, versionIn } from '../../crd/versions.ts';
+import { hasWebhook, storageOf, versionIn } from '../../crd/versions.ts';
 import { helmNamesOf, isInstalled, fluxOverwritesCrds } from '../../flux/release.ts';
 import type { JsonObject } from '../../json.ts';
 import { keyOf } from '../../kube/objects.ts';
@@ -92,7 +92,10 @@ export class CheckoutSource implements FactSource {
     const manifests = this.#checkout.manifestsOf(live);
     const tally = new LossTally(isOwn);
     for (const manifest of manifests) {
-      const inspections = comparison.inspections.filter(({ version, via = version }) => via === versionIn(manifest));
+      // Without a conversion webhook, an object has the same fields in whichever version it is read.
+      const inspections = comparison.inspections.filter(
+        ({ version, via = version }) => !hasWebhook(live) || via === versionIn(manifest),
+      );
       tally.add(manifest as unknown as StoredObject, inspections);
     }
     return Promise.resolve({ losses: tally.losses, exist: manifests.length > 0, unknown: OTHER_OBJECTS });
