@@ -60,6 +60,7 @@ async function applyAndDecide(
   const { inputs, tracked, trigger } = reconcile;
   const { plan, validators, incomplete, dependsOnUnwatched } = observed;
   const { drift } = tracked;
+  if (plan.intent.helmIsUninstalling) drift.noteUninstall();
   for (const { name, copyDigest, verdict } of plan.crds) {
     if (verdict.action === 'unchanged') drift.noteCurrent(name, copyDigest);
     if (isSkip(verdict, 'terminating', 'stuck')) drift.noteTerminating(name);

@@ -37,6 +37,11 @@ export class DriftHistory {
     this.#terminating.add(name);
   }
 
+  /** The install that follows an uninstall creates every CRD, so the sidecar need not. */
+  noteUninstall(): void {
+    this.#terminating.clear();
+  }
+
   /** Notes that the live CRD is the chart's copy with this digest. */
   noteCurrent(name: string, digest: string): void {
     this.#terminating.delete(name);
