@@ -17,7 +17,13 @@ const STUCK = [{ kind: 'unwritable', message: 'denied' }];
 test.for([
   ['a CRD that grows', grows, {}, { kind: 'pass', volatile: false, dependsOnObjects: false }],
   ['a loss', loses, {}, { kind: 'hold', volatile: false, dependsOnObjects: true }],
-  ['a reinstall that deletes objects', () => reinstalls(IN_USE), {}, { kind: 'hold', reinstall: true }],
+  ['a reinstall that deletes objects', () => reinstalls(IN_USE), {}, { kind: 'hold', stopsUninstall: true }],
+  [
+    'a remediation that deletes objects',
+    () => planFor([], {}, { remediation: { action: 'install', unprotected: [], ...IN_USE } }),
+    {},
+    { kind: 'hold', stopsUninstall: true },
+  ],
   ['a reinstall whose objects cannot be read', () => reinstalls(UNREAD), {}, { kind: 'hold', volatile: true }],
   ['a reinstall whose loss is accepted', () => reinstalls(IN_USE, { lossAccepted: true }), {}, { kind: 'pass' }],
   ['a reinstall under Skip', () => reinstalls(IN_USE, { policy: 'Skip' }), {}, { kind: 'pass' }],

@@ -21,8 +21,8 @@ export interface Decision {
   readonly partial?: boolean;
   /** A check could not run, so an earlier warning may still apply. */
   readonly inconclusive?: boolean;
-  /** The hold keeps helm-controller from uninstalling. */
-  readonly reinstall?: boolean;
+  /** The hold keeps helm-controller from uninstalling, at once or in a remediation. */
+  readonly stopsUninstall?: boolean;
 }
 
 /** What happened when the sidecar applied a plan. The CLI commands apply nothing, and leave this empty. */
@@ -77,7 +77,7 @@ export function decide(plan: Plan, execution: Execution = {}): Decision {
       plan.crds.some(({ verdict, kept }) => isObjection(verdict) || kept.length > 0),
     partial: plan.crds.some(({ pending }) => pending),
     inconclusive: plan.uninstall?.failure?.lasting === false || plan.crds.some(({ keptIsUnknown }) => keptIsUnknown),
-    reinstall: uninstallCause === 'reinstall',
+    stopsUninstall: uninstallCause !== undefined,
   };
 }
 

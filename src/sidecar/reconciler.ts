@@ -60,8 +60,8 @@ export class Reconciler {
       const cached = await cachedOutcome(reconcile);
       const result = cached ?? (await this.#locks.run([key], () => reconcileCrds(this.#parts, reconcile)));
       if (result.kind !== 'pass') return result;
-      // helm-controller read the release before the sidecar did, and may still act on a rename that was just reverted.
-      if (tracked.state.remembered.stoppedReinstall)
+      // helm-controller read the release before the sidecar did, and may still act on the spec that was held.
+      if (tracked.state.remembered.stoppedUninstall)
         return waitingOutcome({ waiting: 'helm-controller must first read it again' }, inputs.config);
       return cached !== undefined || (await observer.inputs.areCurrent(inputs))
         ? result
@@ -75,7 +75,7 @@ export class Reconciler {
     const passing = outcome.kind === 'pass';
     if (passing) tracked.on({ type: 'passed', inputs });
     else if (outcome.kind !== 'wait' || readOptions.isCaller || inputs)
-      tracked.on({ type: 'turned-away', source, cause: holdOf(outcome)?.id, reinstall: outcome.reinstall });
+      tracked.on({ type: 'turned-away', source, cause: holdOf(outcome)?.id, stopsUninstall: outcome.stopsUninstall });
     await this.#publish(tracked, reconciled, { passing });
     if (passing && blockedSource)
       void this.#wakeSiblings(key, blockedSource).catch((error: unknown) =>

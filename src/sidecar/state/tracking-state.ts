@@ -50,7 +50,7 @@ interface Remembered {
    */
   readonly gateAnswers: number;
   /** The gate's last answer kept helm-controller from uninstalling. */
-  readonly stoppedReinstall?: boolean;
+  readonly stoppedUninstall?: boolean;
   /** What has happened since the last reconcile. */
   readonly changed: { readonly annotations?: boolean; readonly crd?: boolean; readonly bypassed?: boolean };
   /**
@@ -82,7 +82,12 @@ export type TrackingEvent =
   | { readonly type: 'settled'; readonly inputs: string }
   | { readonly type: 'reconciled'; readonly outcome: Outcome; readonly now: number }
   | { readonly type: 'passed'; readonly inputs: AttemptInputs | undefined }
-  | { readonly type: 'turned-away'; readonly source: string; readonly cause?: string; readonly reinstall?: boolean }
+  | {
+      readonly type: 'turned-away';
+      readonly source: string;
+      readonly cause?: string;
+      readonly stopsUninstall?: boolean;
+    }
   /** The HelmRelease shows a hold from before a restart, or from another pod. */
   | { readonly type: 'found-turned-away'; readonly source: string }
   | { readonly type: 'siblings-woken' }
@@ -132,7 +137,7 @@ function rememberedAfter(remembered: Remembered, event: TrackingEvent): Partial<
     case 'passed':
       return { gateAnswers: gateAnswers + 1, attempts: event.inputs ? afterPass(attempts, event.inputs) : attempts };
     case 'turned-away':
-      return { gateAnswers: gateAnswers + 1, stoppedReinstall: event.reinstall };
+      return { gateAnswers: gateAnswers + 1, stoppedUninstall: event.stopsUninstall };
     case 'nudged':
     case 'cleared':
       return { requestedInputs: event.inputs };
