@@ -60,7 +60,9 @@ function sourceMovedGaps(
 }
 
 /** The `spec` of a document as helm-controller's post-renderer writes it, up to the next key at the top level. */
-const SPEC_BLOCK = /^spec:\n[^]*?(?=^[^\s#]|$(?![^]))/m;
+const SPEC_BLOCK = /^spec:\n(?:\n|[\s#][^\n]*\n?)*/m;
+
+export const withoutSpec = (document: string): string => document.replace(SPEC_BLOCK, '');
 
 /** A schema is nearly all of a CRD's text, and `status` compares few of them, so each is parsed only when it is asked for. */
 export async function crdsInManifest(charts: ChartReader, manifest: string): Promise<Manifest[]> {
@@ -68,10 +70,9 @@ export async function crdsInManifest(charts: ChartReader, manifest: string): Pro
   for (const document of splitDocuments(Buffer.from(manifest), "Helm's manifest")) {
     if (!document.data.includes(CRD_KIND)) continue;
     const text = document.data.toString();
-    const withoutSpec = text.replace(SPEC_BLOCK, '');
+    const rest = withoutSpec(text);
     const readSpec = (): JsonObject => asObject(parseYamlMap(document).spec);
-    for (const crd of await charts.inManifest(withoutSpec))
-      crds.push(withoutSpec === text ? crd : { ...crd, readSpec });
+    for (const crd of await charts.inManifest(rest)) crds.push(rest === text ? crd : { ...crd, readSpec });
   }
   return crds;
 }
