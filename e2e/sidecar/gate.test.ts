@@ -174,3 +174,17 @@ test('a hold outlives a restart, and still ends in a wake-up', async () => {
   ]);
   expect(await world.events('app')).toHaveLength(1);
 });
+
+test('the first request after a hold on an uninstall is turned away, since it may be for the spec that was held', async () => {
+  const world = await setUp({ gate: true });
+  await world.kube.apply(world.crd('Widget'));
+  await world.store('Widget', 'first', { size: 1 });
+  const templated = chart('widgets', '1.0.0', { templates: [world.crd('Widget')] });
+  await world.release('app', templated, { install: { remediation: { retries: 1 } } });
+  expect(await world.ask('app')).toMatchObject({ status: 409, phrase: expect.stringMatching(/uninstalls/) });
+
+  await world.kube.patch(world.releasePath('app'), { spec: { install: { remediation: null } } });
+  expect(await world.ask('app')).toMatchObject({ status: 404, phrase: expect.stringMatching(/read it again/) });
+  await until('the wake-up', () => world.requestedAt('app'));
+  expect((await world.ask('app')).status).toBe(307);
+});
