@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { parseJson, sortedJson } from './json.ts';
 
-// A release stores digests of this text on CRDs, so it must never change.
+// The sidecar stores digests of this text on CRDs, so the text must never change.
 test.for([
   ['nested maps', { b: [{ d: 1, c: null }], a: 'x' }, '{"a":"x","b":[{"c":null,"d":1}]}'],
   ['keys that are numbers', { b: 1, 10: 1, 9: 1, '-1': 1, B: 1 }, '{"9":1,"10":1,"-1":1,"B":1,"b":1}'],

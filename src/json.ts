@@ -100,9 +100,10 @@ export function sha256(data: string | Uint8Array): string {
 /** Writes JSON with sorted keys. The keys that `order` lists come last, and in that order. */
 export function sortedJson(value: unknown, order: readonly string[] = []): string {
   const byKey = (a: string, b: string): number => order.indexOf(a) - order.indexOf(b) || (a < b ? -1 : 1);
-  // A sorted copy takes a third of the time of a replacer, which JSON.stringify would call for every value.
+  // A sorted copy is faster than a replacer, which JSON.stringify would call for every value.
   const sorted = (node: Json): Json => {
     if (Array.isArray(node)) return node.map(sorted);
+    // JSON.stringify lets an object with a toJSON method, such as a URL, write itself.
     if (!isObject(node) || typeof node.toJSON === 'function') return node;
     const copy: JsonObject = {};
     for (const key of Object.keys(node).sort(byKey)) setOwn(copy, key, sorted(node[key] as Json));

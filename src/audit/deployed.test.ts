@@ -8,6 +8,6 @@ test.for([
   ['with a line separator in its text', 'spec:\n  a: "x\u2028y"\nkind: A\n', 'kind: A\n'],
   ['in flow style, which stays', 'spec: {a: 1}\n', 'spec: {a: 1}\n'],
   ['below another key, which stays', 'items:\n  - spec:\n      a: 1\n', 'items:\n  - spec:\n      a: 1\n'],
-])('a document without a spec %s', ([, document, rest]) => {
+])('cutting out a spec %s', ([, document, rest]) => {
   expect(withoutSpec(document)).toBe(rest);
 });
