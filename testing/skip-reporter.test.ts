@@ -3,14 +3,14 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { NO_REAL_CHARTS, writeFolder } from './charts.ts';
 import { ROOT, run, scratch } from './process.ts';
-import { isExpectedSkip, NO_REAL_FLUX, NO_SOURCES, REAL_FLUX } from './skips.ts';
+import { isExpectedSkip, NO_REAL_FLUX, NO_SOURCES } from './skips.ts';
 
 test.for([
   [NO_REAL_CHARTS, {}, true],
   [NO_REAL_CHARTS, { CHARTS_DIR: '/mistyped' }, false],
   [NO_SOURCES, { FLUX_SOURCES_DIR: '/sources' }, false],
   [`${NO_REAL_FLUX}, and the stand-in cannot do this`, {}, true],
-  [REAL_FLUX, {}, false],
+  [NO_REAL_FLUX, { FLUX_BIN_DIR: '/flux' }, false],
   ['it is slow', {}, false],
 ])('a skip because "%s" with %j is expected: %s', ([reason, env, expected]) => {
   expect(isExpectedSkip(reason, env)).toBe(expected);

@@ -6,7 +6,6 @@ export const lacks = (program) => spawnSync(program, ['--version']).error !== un
 
 export const NO_SOURCES = "FLUX_SOURCES_DIR is not set, so other projects' own manifests are not tried";
 export const NO_REAL_FLUX = 'FLUX_BIN_DIR is not set';
-export const REAL_FLUX = 'FLUX_BIN_DIR is set';
 export const NO_PROMTOOL = 'promtool is not on PATH, and conda-forge has none';
 export const NO_PROMETHEUS = 'prometheus is not on PATH, and conda-forge has it only for Linux on x86-64';
 
@@ -15,7 +14,6 @@ const IS_TRUE = {
   [NO_REAL_CHARTS]: (env) => !env.CHARTS_DIR,
   [NO_SOURCES]: (env) => !env.FLUX_SOURCES_DIR,
   [NO_REAL_FLUX]: (env) => !env.FLUX_BIN_DIR,
-  [REAL_FLUX]: (env) => Boolean(env.FLUX_BIN_DIR),
   [NO_PROMTOOL]: () => lacks('promtool'),
   [NO_PROMETHEUS]: () => !(process.platform === 'linux' && process.arch === 'x64') && lacks('prometheus'),
 };

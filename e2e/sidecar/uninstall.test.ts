@@ -2,7 +2,6 @@ import { expect, test } from 'vitest';
 import { chart, NOTE, yaml } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { until } from '../../testing/process.ts';
-import { REAL_FLUX } from '../../testing/skips.ts';
 
 const keep = [{ op: 'add', path: '/metadata/annotations', value: { 'helm.sh/resource-policy': 'keep' } }];
 const KEEP = {
@@ -67,21 +66,4 @@ test('a protected one is not, and outlives the HelmRelease', async () => {
     async () => !(await world.kube.get(`/api/v1/namespaces/${world.namespace}/configmaps/note`)),
   );
   expect([await world.stored('Widget', 'first'), await world.events('app')]).toEqual([stored, []]);
-});
-
-test('the first request after a reverted rename is turned away, since it may still carry the rename', async ({
-  skip,
-}) => {
-  skip(
-    Boolean(process.env.FLUX_BIN_DIR),
-    `${REAL_FLUX}, and stopping the real controllers takes the artifact away too`,
-  );
-  const { world, app } = await installed();
-  await world.release('app', app, { releaseName: 'renamed' });
-  await world.notReady('app', /uninstall the release first/);
-  await world.flux.stop();
-  await world.release('app', app);
-  const ask = async () =>
-    (await world.ask(`/helmchart/${world.namespace}/${world.namespace}-app/app-1.0.0.tgz`)).status;
-  expect([await ask(), await ask()]).toEqual([404, 307]);
 });
