@@ -88,6 +88,13 @@ export interface GitCall {
 
 export function runGit({ gitDir, args, signal, stdin = '', outputFile }: GitCall): Promise<string> {
   return new Promise((resolve, reject) => {
+    // Ctrl-C does not reach another session, and git must not go on downloading with nobody to watch its size. The
+    // listeners come before the spawn, since a signal in between would end this process alone.
+    const onInterrupt = (name: NodeJS.Signals): void => {
+      killGroup(child.pid);
+      process.kill(process.pid, name);
+    };
+    for (const name of INTERRUPTS) process.once(name, onInterrupt);
     // In a session of its own, neither git nor ssh has a terminal to ask on, and both can be ended together.
     const child = spawn('git', [...SETTINGS.flatMap((setting) => ['-c', setting]), ...args], {
       cwd: gitDir,
@@ -106,12 +113,6 @@ export function runGit({ gitDir, args, signal, stdin = '', outputFile }: GitCall
     const onTimeout = (): void => stop(new UnknowableError(`it took longer than ${MAX_FETCH_SECONDS} s`));
     signal.addEventListener('abort', onTimeout);
     if (signal.aborted) onTimeout();
-    // Ctrl-C does not reach another session, and git must not go on downloading with nobody to watch its size.
-    const onInterrupt = (name: NodeJS.Signals): void => {
-      killGroup(child.pid);
-      process.kill(process.pid, name);
-    };
-    for (const name of INTERRUPTS) process.once(name, onInterrupt);
     const watchdog = setInterval(() => {
       void bytesIn(join(gitDir, 'objects/pack')).then((bytes) => {
         if (bytes > MAX_DOWNLOAD_BYTES)
