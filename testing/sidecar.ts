@@ -1,5 +1,6 @@
 import { get } from 'node:http';
 import { startCli, until } from './process.ts';
+import { serve } from './servers.ts';
 
 /** Starts the built program, as the image does. */
 export async function startSidecar({ kubeconfig, gatePort, args = [], env = {} }) {
@@ -36,4 +37,18 @@ export function askGate(port, url) {
         );
     }).on('error', reject);
   });
+}
+
+/** Stands in the gate's place for helm-controller. `answer` gets the request's path, and returns what `askGate` does. */
+export async function startGateRelay(answer) {
+  const server = await serve(async (request, response) => {
+    try {
+      const { status, phrase, location } = await answer(request.url);
+      response.writeHead(status, phrase, location && { Location: location }).end();
+    } catch {
+      // The sidecar is down, or the world has ended.
+      request.socket.destroy();
+    }
+  });
+  return { port: Number(new URL(server.url).port), stop: server.stop };
 }

@@ -4,21 +4,19 @@ import { expect, test } from 'vitest';
 import { chart, INVALID_SERVICE, NOTE } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { until } from '../../testing/process.ts';
-import { serve } from '../../testing/servers.ts';
 import { KEPT, patchOfCrds } from '../../testing/shared-world.ts';
-import { askGate } from '../../testing/sidecar.ts';
+import { askGate, startGateRelay } from '../../testing/sidecar.ts';
 import { FULL } from '../../testing/variants.ts';
 
 /** Starts Flux behind a relay. `editDuringRequest` edits the release while a request of helm-controller waits there. */
 async function setUpWithRelay() {
   const world = await setUp({ flux: 'later' });
   const edits = [];
-  const relay = await serve(async (request, response) => {
+  const relay = await startGateRelay(async (path) => {
     await edits.shift()?.();
-    const { status, phrase, location } = await askGate(world.gatePort, request.url);
-    response.writeHead(status, phrase, location && { Location: location }).end();
+    return askGate(world.gatePort, path);
   });
-  await world.startFlux({ gatePort: Number(new URL(world.own(relay).url).port) });
+  await world.startFlux({ gatePort: world.own(relay).port });
 
   async function editDuringRequest(spec) {
     const edited = new Promise((resolve) => {

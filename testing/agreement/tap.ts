@@ -3,8 +3,7 @@
 import { mkdtempSync } from 'node:fs';
 import { join } from 'node:path';
 import { cli } from '../process.ts';
-import { serve } from '../servers.ts';
-import { askGate } from '../sidecar.ts';
+import { askGate, startGateRelay } from '../sidecar.ts';
 import { differences } from './differences.ts';
 import { gitStateOf, readScenes, withChart, writeCheckout } from './scene.ts';
 
@@ -85,14 +84,5 @@ export async function startTap(world) {
     return gate;
   }
 
-  const server = await serve(async (request, response) => {
-    try {
-      const { status, phrase, location } = await answer(request.url);
-      response.writeHead(status, phrase, location && { Location: location }).end();
-    } catch {
-      // The sidecar is down, or the world has ended.
-      request.socket.destroy();
-    }
-  });
-  return { port: Number(new URL(server.url).port), stop: server.stop, comparisons, contradictions };
+  return { ...(await startGateRelay(answer)), comparisons, contradictions };
 }
