@@ -1,57 +1,31 @@
 // `diff` follows a CRD between charts and Kustomizations, and finds its objects in the charts of other releases.
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, describe, expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { chart, crd, NOTE, text, version, yaml } from '../../testing/charts.ts';
-import { cli, scratch } from '../../testing/process.ts';
-import { chartAt, CHECKOUT, core, helmRelease, helmRepository } from '../../testing/repos.ts';
-import { kustomization, widget, writeRepo } from '../../testing/repos.ts';
+import {
+  diffsInScratch,
+  inCrds,
+  inFile,
+  NAME,
+  painted,
+  PAINTED,
+  release,
+  templated,
+  widgets,
+} from '../../testing/checkout-parts.ts';
+import { chartAt, CHECKOUT, core, helmRelease, helmRepository, kustomization, widget } from '../../testing/repos.ts';
 import { startFileServer } from '../../testing/servers.ts';
 import { COLOURED, KEPT, PLAIN } from '../../testing/shared-world.ts';
 import { FULL } from '../../testing/variants.ts';
 
-const NAME = 'widgets.shop.example.com';
-const widgets = (fields = COLOURED, more?) => crd('Widget', 'shop.example.com', fields, more);
-const painted = widget('painted', { colour: 'red' });
 const NOT_PRUNED = { metadata: { annotations: { 'kustomize.toolkit.fluxcd.io/prune': 'disabled' } } };
 
-const home = scratch();
-afterAll(() => rmSync(home, { recursive: true }));
+const { home, run, diff } = diffsInScratch();
 
-// A checkout is a list of parts, each of which is some files.
-const release = (name, contents, spec = {}, namespace = 'shop') => {
-  const object = helmRelease(name, `charts/${name}`, undefined, spec, {
-    sourceRef: { ...CHECKOUT, namespace: 'flux-system' },
-  });
-  return {
-    ...chartAt(`charts/${name}`, chart(name, '1.0.0', contents)),
-    [`apps/${name}.yaml`]: { ...object, metadata: { name, namespace } },
-  };
-};
-const inCrds = (fields?, more?) => release('operator', { crds: [widgets(fields, more)] });
-const templated = (fields?, more?) => release('operator', { templates: [widgets(fields, more)] });
-const inFile = (fields?, more?) => ({ 'apps/crd.yaml': widgets(fields, more) });
-const PAINTED = { 'apps/painted.yaml': painted };
 const user = (template = painted, spec?) => release('user', { templates: [template] }, spec);
 const ifHas = (api, object, otherwise = NOTE) =>
   `{{ if .Capabilities.APIVersions.Has "${api}" }}\n${yaml(object)}{{ else }}\n${yaml(otherwise)}{{ end }}`;
-
-async function run(before, after, ...args) {
-  const folder = mkdtempSync(join(home, 'case-'));
-  const base = { 'clusters/prod/apps.yaml': kustomization('apps', 'apps', { prune: true }), 'apps/note.yaml': NOTE };
-  const pair = Object.entries({ old: before, new: after }).map(([name, parts]) =>
-    writeRepo(join(folder, name), Object.assign({}, base, ...parts)),
-  );
-  return cli(['diff', ...pair, ...args], { env: { XDG_CACHE_HOME: folder } });
-}
-
-async function diff(before, after, ...args) {
-  const { code, stdout, stderr } = await run(before, after, '-ojson', ...args);
-  const view = JSON.parse(stdout || '{}');
-  const shippers = [...(view.releases ?? []), ...(view.kustomizations ?? [])];
-  const all = (field) => shippers.flatMap((shipper) => shipper[field]);
-  return { code, stderr, ...view, objects: all('objects'), notes: all('notes'), crds: all('crds') };
-}
 
 describe.concurrent('a CRD that moves', () => {
   test('from crds/ to a file is compared with its earlier copy', async () => {

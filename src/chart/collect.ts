@@ -85,6 +85,15 @@ export async function shippedInCrds(root: Chart, values: JsonObject, reader: Man
   return charts.flatMap(({ shipped }) => shipped);
 }
 
+/** Says why no cluster could take this manifest as a CRD, whatever its spec. */
+export function whyUnsupported({ apiVersion, name }: Pick<Manifest, 'apiVersion' | 'name'>): string | undefined {
+  if (apiVersion !== CRD_API_VERSION) {
+    const removed = apiVersion.endsWith('/v1beta1') ? ', which Kubernetes removed in 1.22' : '';
+    return `its apiVersion is ${apiVersion || 'missing'}${removed}; only ${CRD_API_VERSION} can be applied`;
+  }
+  return /^[a-z\d][a-z\d.-]{0,252}$/.test(name) ? undefined : 'its metadata.name is missing or invalid';
+}
+
 function whyLeftOut(
   { manifest, templated, enabled, reason }: ShippedObject,
   exclusion: Exclusion,
@@ -94,16 +103,8 @@ function whyLeftOut(
   if (manifest.kind !== CRD_KIND) return ['other-kind', `a ${manifest.kind} is not a CRD`];
   if (pattern !== undefined) return ['excluded', `excluded by ${pattern}`];
   if (templated && HOOK_ANNOTATION in manifest.annotations) return ['hook', 'a hook is left to Helm'];
-  if (manifest.apiVersion !== CRD_API_VERSION) {
-    const removed = manifest.apiVersion.endsWith('/v1beta1') ? ', which Kubernetes removed in 1.22' : '';
-    return [
-      'unsupported',
-      `its apiVersion is ${manifest.apiVersion || 'missing'}${removed}; only ${CRD_API_VERSION} can be applied`,
-    ];
-  }
-  if (!/^[a-z\d][a-z\d.-]{0,252}$/.test(manifest.name))
-    return ['unsupported', 'its metadata.name is missing or invalid'];
-  return undefined;
+  const fault = whyUnsupported(manifest);
+  return fault === undefined ? undefined : ['unsupported', fault];
 }
 
 /**

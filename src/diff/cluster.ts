@@ -76,7 +76,7 @@ const withTemplates = (chart: ConfiguredChart): ConfiguredChart =>
   chart.config.templates === 'ignore' ? { ...chart, config: { ...chart.config, templates: 'check' } } : chart;
 
 async function loadRelease(
-  { before, after, isUninstalled, ...release }: ChangedRelease,
+  { before, after, prunedWith, ...release }: ChangedRelease,
   apis: Record<'before' | 'after', readonly ApiKind[]>,
   loader: SideLoader,
 ): Promise<LoadedRelease> {
@@ -87,7 +87,7 @@ async function loadRelease(
   const problemOf = (error: unknown): ReadProblem => readProblemOf(key, error);
   const loadOld = async (inputs: ReleaseInputs): Promise<Side> => {
     const chart = await loader.fetch(inputs);
-    return loader.collect(isUninstalled ? withTemplates(chart) : chart, apis.before);
+    return loader.collect(prunedWith ? withTemplates(chart) : chart, apis.before);
   };
   const deployed = before && loadOld(before);
   const loadNew = async (inputs: ReleaseInputs): Promise<Side> =>
@@ -98,7 +98,7 @@ async function loadRelease(
   ]);
   if (isReadProblem(later)) return { key, problem: later };
   if (isReadProblem(earlier)) return { key, problem: earlier };
-  return { key, isUninstalled, before: earlier, after: later, inputs: after };
+  return { key, prunedWith, before: earlier, after: later, inputs: after };
 }
 
 async function compareShippers(

@@ -2,6 +2,8 @@
 import { CRD_KIND, type ChartObject } from '../chart/collect.ts';
 import type { Manifest } from '../chart/manifests.ts';
 import { deletedByUninstall, deletedByUpgrade } from '../plan/uninstall.ts';
+import { isCrd, labelOf, type RepoObject } from '../repo/objects.ts';
+import { restoreVariables } from '../repo/unknown.ts';
 import { listOf } from '../report/wording.ts';
 import type { Inventory } from './inventory.ts';
 import { isOldUninstalled, type ReleaseChange } from './release-change.ts';
@@ -20,6 +22,13 @@ export function deletionNotes(crds: readonly string[], cause: string, protection
   const [it, its] = crds.length > 1 ? ['them', 'their'] : ['it', 'its'];
   const remedy = `To keep ${it}, deploy ${protection} on ${it} first${hint}`;
   return [`${listOf(crds, 3)}: ${cause} deletes ${it} with all ${its} objects. ${remedy}`];
+}
+
+/** Names each Kustomization, ResourceSet or Namespace whose pruning takes a release or a CRD with it. */
+export function prunedWithNotes(causes: readonly (RepoObject | undefined)[]): string[] {
+  const containers = causes.flatMap((cause) => (cause && !isCrd(cause) && cause.kind !== 'HelmRelease' ? cause : []));
+  const labels = containers.map((cause) => (cause.kind === 'Namespace' ? `Namespace ${cause.name}` : labelOf(cause)));
+  return [...new Set(labels)].map((label) => `The cause is that Flux prunes ${restoreVariables(label)}`);
 }
 
 /** The CRDs that a side's templates render, whether or not the sidecar would write them. */
@@ -62,6 +71,7 @@ export function deletionsOf(
   const orGuard = `${component}. The sidecar does so too under Create or CreateReplace, unless crds.exclude names the CRD`;
   const notes = [
     ...deletionNotes(namesOf(uninstalled), 'the release is uninstalled, so Helm', HELM_PROTECTION, component),
+    ...(uninstalled.length > 0 ? prunedWithNotes([change.prunedWith]) : []),
     ...deletionNotes(namesOf(dropped), 'no longer rendered, so Helm', HELM_PROTECTION, orGuard),
     ...leftBehind.map(({ manifest: { name } }) => `${name} is no longer installed, and stays in the cluster`),
   ];

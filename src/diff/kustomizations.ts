@@ -1,33 +1,40 @@
 // Compares the CRDs that Kustomizations apply. No sidecar guards those, so Flux applies NEW's copy as it is.
-import type { ChartObject } from '../chart/collect.ts';
+import { whyUnsupported, type ChartObject } from '../chart/collect.ts';
 import { withoutCredentials } from '../chart/pull.ts';
 import { compare, SAME } from '../crd/compare.ts';
 import { readSpec, type CrdSpec } from '../crd/types.ts';
 import { storageOf } from '../crd/versions.ts';
 import { InputError } from '../errors.ts';
-import { OTHER_OBJECTS } from '../observe/checkout/checkout-source.ts';
+import { ACCEPTANCE, OTHER_OBJECTS } from '../observe/checkout/checkout-source.ts';
 import type { CrdPair } from '../plan/crd-pair.ts';
+import { foreseenRefusalsOf } from '../plan/plain-crd.ts';
 import { withPaths } from '../plan/plan.ts';
 import { diffResultOf, unguardedActionOf, unguardedResultOf } from '../plan/result.ts';
 import type { ChangedCrd, ChangedKustomization } from '../repo/kustomization-changes.ts';
 import { hasFluxSetting } from '../repo/objects.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import { pathsOf } from '../report/plan-view.ts';
-import { counted, describeChanges } from '../report/wording.ts';
+import { counted, describeChanges, describeRefusal } from '../report/wording.ts';
 import type { ObjectCheck } from './checker.ts';
 import { countAffected, type Compared, type Inventories } from './comparison.ts';
 import { changedDefaults } from './defaults.ts';
-import { deletionNotes, pruneProtectionOf } from './deletions.ts';
+import { deletionNotes, prunedWithNotes, pruneProtectionOf } from './deletions.ts';
 import { copyOfManifest } from './inventory.ts';
 import type { CrdChangeView, KustomizationView } from './types.ts';
 
-const UNKNOWN = [OTHER_OBJECTS, 'whether the API server accepts the CRDs'];
+const UNKNOWN = [OTHER_OBJECTS, ACCEPTANCE];
+
+const RECREATION =
+  'under force, Flux answers that rejection by deleting the CRD with all its objects. Switch force off first';
 
 /** What becomes of one CRD. */
 interface CrdComparison {
   readonly view?: CrdChangeView;
   readonly check?: ObjectCheck;
-  readonly deleted?: string;
+  /** The CRD's name, if Flux prunes the CRD. */
+  readonly pruned?: string;
+  /** The CRD's name, if `force` makes Flux delete the CRD and create it again. */
+  readonly recreated?: string;
   /** The CRD's name, if nothing ships the CRD any more and it stays in the cluster. */
   readonly leftBehind?: string;
   /** Why a copy of the CRD could not be read. */
@@ -51,10 +58,9 @@ function pairOf(name: string, before: ChartObject | undefined, after: ChartObjec
 
 function viewOf(pair: CrdPair, affected: number): CrdChangeView {
   const changes = withPaths(pair.diffToChart.changes);
-  const lostVersions = pair.diffToChart.storedVersionsRemoved.join(', ');
   const reasons = [
     ...(affected > 0 ? [`${counted(affected, 'object')} would be pruned or rejected`] : []),
-    ...(lostVersions ? [`the API server rejects it while ${lostVersions} is in status.storedVersions`] : []),
+    ...foreseenRefusalsOf(pair).map(describeRefusal),
   ];
   return {
     name: pair.copy.name,
@@ -69,16 +75,21 @@ function viewOf(pair: CrdPair, affected: number): CrdChangeView {
   };
 }
 
-function compareCrd({ name, before, after, isPruned }: ChangedCrd, cluster: Inventories): CrdComparison {
+function compareCrd({ name, before, after, prunedWith, isForced }: ChangedCrd, cluster: Inventories): CrdComparison {
   const { earlier, later, checker } = cluster;
   // A CRD that is new to the Kustomizations may come from a chart.
   const earlierCopy = before ? copyOfManifest(before) : earlier.copyOf(name);
-  if (earlierCopy && isPruned) return { deleted: name, check: checker.checkDeletion(name, specOf(earlierCopy)) };
+  if (earlierCopy && prunedWith) return { pruned: name, check: checker.checkDeletion(name, specOf(earlierCopy)) };
   if (!after) return later.copyOf(name) ? {} : { leftBehind: name };
   // With this setting, kustomize-controller creates the CRD and never updates it.
   if (earlierCopy && hasFluxSetting(after.body, 'ssa', 'ifnotpresent')) return {};
 
-  const pair = pairOf(name, earlierCopy, copyOfManifest(after));
+  const laterCopy = copyOfManifest(after);
+  const fault = whyUnsupported(laterCopy.manifest);
+  if (fault) return { fault: `${after.file}: CRD ${name} cannot be applied: ${fault}` };
+  const pair = pairOf(name, earlierCopy, laterCopy);
+  if (pair.live && isForced && foreseenRefusalsOf(pair).length > 0)
+    return { view: viewOf(pair, 0), recreated: name, check: checker.checkDeletion(name, pair.live.spec) };
   const check = checker.checkChange(pair);
   return { view: viewOf(pair, check?.objects.length ?? 0), check };
 }
@@ -97,7 +108,9 @@ export function compareKustomization(
   });
   const views = comparisons.flatMap(({ view }) => view ?? []);
   const checks = comparisons.flatMap(({ check }) => check ?? []);
-  const deleted = comparisons.flatMap((comparison) => comparison.deleted ?? []);
+  const pruned = comparisons.flatMap((comparison) => comparison.pruned ?? []);
+  const recreated = comparisons.flatMap((comparison) => comparison.recreated ?? []);
+  const deleted = [...pruned, ...recreated];
   const faults = comparisons.flatMap(({ fault }) => fault ?? []);
   const leftBehind = comparisons.flatMap((comparison) => comparison.leftBehind ?? []);
   const actions = views.map(({ action }) => action);
@@ -119,7 +132,9 @@ export function compareKustomization(
     notes: [
       ...notCompared.map(withoutCredentials),
       ...faults,
-      ...deletionNotes(deleted, 'pruning', pruneProtectionOf(label)),
+      ...deletionNotes(pruned, 'pruning', pruneProtectionOf(label)),
+      ...prunedWithNotes(crds.map(({ prunedWith }) => prunedWith)),
+      ...recreated.map((name) => `${name}: ${RECREATION}`),
       ...leftBehind.map((name) => `${name} is no longer applied, and stays in the cluster`),
       ...checks.flatMap(({ notes }) => notes),
     ].map(restoreVariables),

@@ -1,6 +1,7 @@
 // One release in OLD and in NEW, and how helm-controller gets from the one to the other.
 import { helmNamesOf, reinstallCause } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
+import type { RepoObject } from '../repo/objects.ts';
 import type { Side } from './sides.ts';
 
 export interface ReleaseChange {
@@ -8,8 +9,8 @@ export interface ReleaseChange {
   readonly key?: string;
   readonly before?: Side;
   readonly after?: Side;
-  /** helm-controller uninstalls OLD, because kustomize-controller deletes the HelmRelease. */
-  readonly isUninstalled?: boolean;
+  /** Set if Flux deletes the HelmRelease and then uninstalls OLD, to the object whose pruning does that. */
+  readonly prunedWith?: RepoObject;
 }
 
 /** A chart in the repo may change without a new version in its Chart.yaml, so the contents are compared. */
@@ -29,8 +30,8 @@ export function statusAfter(before: Side, after: Side, isNextVersion: boolean): 
 }
 
 /** Tells whether Helm uninstalls OLD, either with its HelmRelease or to install it again under a changed name. */
-export function isOldUninstalled({ before, after, isUninstalled = false }: ReleaseChange): boolean {
-  if (!before || !after || isUninstalled) return isUninstalled;
+export function isOldUninstalled({ before, after, prunedWith }: ReleaseChange): boolean {
+  if (!before || !after || prunedWith) return prunedWith !== undefined;
   const release = { ...after.release, status: statusAfter(before, after, false) };
   return reinstallCause(release, after.identity.name) !== undefined;
 }

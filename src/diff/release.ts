@@ -1,4 +1,5 @@
 // Compares one release in OLD and in NEW, by planning NEW against a checkout in which OLD is deployed.
+import { foreseeRejection } from '../crd/rejection.ts';
 import { readSpec } from '../crd/types.ts';
 import { InputError } from '../errors.ts';
 import type { ReleaseConfig } from '../flux/annotations.ts';
@@ -21,6 +22,7 @@ import type { ObjectCheck, ObjectChecker } from './checker.ts';
 import { countAffected, type Compared, type Inventories } from './comparison.ts';
 import { changedDefaults } from './defaults.ts';
 import { deletionsOf } from './deletions.ts';
+import { unfollowedFluxObjects } from './flux-objects.ts';
 import { statusAfter, type ReleaseChange } from './release-change.ts';
 import { crdsOf, type Side } from './sides.ts';
 import type { CrdChangeView, ReleaseView } from './types.ts';
@@ -30,6 +32,7 @@ import { effectOfUnknownValues } from './unknown-values.ts';
 interface Planned extends Pick<ReleaseView, 'result' | 'crds' | 'held' | 'unknown'> {
   readonly checks: readonly ObjectCheck[];
   readonly renderFailures: Plan['renderFailures'];
+  readonly notes: readonly string[];
 }
 
 const REMOVED: Planned = {
@@ -39,6 +42,7 @@ const REMOVED: Planned = {
   unknown: [],
   checks: [],
   renderFailures: [],
+  notes: [],
 };
 
 /** A checkout as a source of facts, which counts lost values once for all the releases that make the same change. */
@@ -64,6 +68,12 @@ function outcomeOf(plan: Plan, release: HelmRelease, config: ReleaseConfig): Out
   if (config.policy && release.spec.kubeConfig?.configMapRef)
     return failureOutcome(new InputError(UNSUPPORTED_KUBECONFIG), config);
   return planOutcome(plan, release, { ...config, problems: [] });
+}
+
+/** The sidecar lets a templated CRD pass that the API server will reject, because Helm's failure loses nothing. */
+function helmFailureNotes({ live, copy }: CrdPair): string[] {
+  const rejection = copy.templated && foreseeRejection(live?.spec, copy.spec);
+  return rejection ? [`${copy.name}: Helm will fail, because the API server rejects it: ${rejection}`] : [];
 }
 
 /** Every release counts as under CreateReplace. One without a policy also counts as if `kustomize/releases` had built it. */
@@ -102,6 +112,7 @@ async function planChange({ key, before }: ReleaseChange, after: Side, cluster: 
     unknown,
     checks: [...new Set(applied.flatMap((pair) => checker.checkChange(pair) ?? []))],
     renderFailures: plan.renderFailures,
+    notes: applied.flatMap(helmFailureNotes),
   };
 }
 
@@ -127,14 +138,16 @@ export async function compareRelease(change: ReleaseChange, cluster: Inventories
   ];
   const putsObjectsAtRisk = checks.some((check) => check.putsObjectsAtRisk);
   const unknownValues = effectOfUnknownValues(change);
+  const unfollowed = await unfollowedFluxObjects(change);
+  const mayHideChange = unknownValues.mayHideChange || unfollowed.length > 0;
   const failedSide = after?.renderFailure ? 'NEW' : 'OLD';
   return {
     release: key ?? null,
     from: chartOf(before),
     to: chartOf(after),
-    compared: !renderFailure && unread.length === 0 && !unknownValues.mayHideChange,
+    compared: !renderFailure && unread.length === 0 && !mayHideChange,
     result: diffResultOf({
-      planResult: worstResult([planned.result, unknownValues.mayHideChange ? 'changes' : 'unchanged']),
+      planResult: worstResult([planned.result, mayHideChange ? 'changes' : 'unchanged']),
       affectedObjects: countAffected(checks),
       deletedCrds: deletions.deleted.length,
       unreadCrds: unread.length,
@@ -147,8 +160,10 @@ export async function compareRelease(change: ReleaseChange, cluster: Inventories
     notes: [
       ...unread.map(({ message }) => message),
       ...(renderFailure ? [`Templated CRDs are not compared. In ${failedSide}, ${renderFailure.message}`] : []),
+      ...unfollowed,
       ...unknownValues.notes,
       ...deletions.notes,
+      ...planned.notes,
       ...(after?.config.problems ?? []),
       ...checks.flatMap(({ notes }) => notes),
     ],

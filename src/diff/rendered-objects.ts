@@ -46,10 +46,8 @@ function isDeployed({ metadata }: JsonObject): boolean {
   return events === '' || /install|upgrade/.test(events);
 }
 
-function namesAny({ chart, values }: ConfiguredChart, words: readonly string[]): boolean {
-  const text = JSON.stringify(values);
-  return words.some((word) => text.includes(word)) || mentions(chart, words);
-}
+const namesAny = ({ chart, values }: ConfiguredChart, words: readonly string[]): boolean =>
+  mentions(chart, words, values);
 
 export class ObjectRenderer {
   readonly #loader: SideLoader;

@@ -1,7 +1,9 @@
 // Decides on a CRD that a Kustomization applies from a plain manifest. No sidecar guards such a CRD, so nothing is
 // widened, migrated or held: kustomize-controller applies the manifest as it is.
 import type { Comparison } from '../crd/compare.ts';
+import { foreseeRejection } from '../crd/rejection.ts';
 import type { Marks } from '../crd/types.ts';
+import type { CrdPair } from './crd-pair.ts';
 import type { CrdFacts, ObjectLosses, Validity, VersionUser } from './facts.ts';
 import type { CrdAction } from './result.ts';
 import type { Refusal } from './verdict.ts';
@@ -63,6 +65,13 @@ export function plainRefusalsOf(crd: PlainCrdFacts): Refusal[] {
   const rejected: Refusal[] =
     dryRun && 'rejection' in dryRun && stored.length === 0 ? [{ kind: 'rejected', message: dryRun.rejection }] : [];
   return [...stored, ...rejected, ...lossRefusals(crd), ...usageRefusals(crd)];
+}
+
+/** Lists why the API server would reject the manifest, as far as that is known without a cluster. */
+export function foreseenRefusalsOf({ live, copy, diffToChart }: CrdPair): Refusal[] {
+  const rejection = foreseeRejection(live?.spec, copy.spec);
+  const dryRun = rejection === undefined ? undefined : { rejection };
+  return plainRefusalsOf({ name: copy.name, exists: live !== undefined, comparison: diffToChart, dryRun });
 }
 
 export function plainActionOf(crd: PlainCrdFacts): CrdAction {

@@ -2,6 +2,7 @@
 import type { CrdPair } from './crd-pair.ts';
 import type { Decision } from './decision.ts';
 import type { Failure } from './facts.ts';
+import { foreseenRefusalsOf } from './plain-crd.ts';
 import type { Plan, PlannedCrd } from './plan.ts';
 
 const WORST_FIRST = ['refused', 'error', 'changes', 'unchanged'] as const;
@@ -37,9 +38,11 @@ export function actionOf({ verdict, same, exists, pending, kept, templated, isWi
 }
 
 /** What becomes of a CRD that a Kustomization applies, given how many known objects it would prune or reject. */
-export function unguardedActionOf({ live, diffToChart }: CrdPair, affectedObjects: number): CrdAction {
+export function unguardedActionOf(pair: CrdPair, affectedObjects: number): CrdAction {
+  const { live, diffToChart } = pair;
+  if (foreseenRefusalsOf(pair).length > 0) return 'refused';
   if (!live) return 'create';
-  if (affectedObjects > 0 || diffToChart.storedVersionsRemoved.length > 0) return 'refused';
+  if (affectedObjects > 0) return 'refused';
   return diffToChart.same ? 'unchanged' : 'upgrade';
 }
 

@@ -22,8 +22,11 @@ export interface ChangedRelease {
   readonly after?: ReleaseInputs | ReadProblem;
   /** The release has `spec.kubeConfig`, so the checkout's objects are for another cluster than its CRDs. */
   readonly targetsOtherCluster: boolean;
-  /** kustomize-controller deletes the HelmRelease, and helm-controller then uninstalls it. It may come back in NEW. */
-  readonly isUninstalled: boolean;
+  /**
+   * Set if Flux deletes the HelmRelease and then uninstalls it, to the object whose pruning does that. The release may
+   * come back in NEW.
+   */
+  readonly prunedWith?: RepoObject;
 }
 
 export interface Changes {
@@ -89,13 +92,14 @@ async function compare(oldCheckout: Checkout, newCheckout: Checkout): Promise<{ 
   const oldReleases = await releasesOf(before);
   const newReleases = await releasesOf(after);
 
-  const isPruned = pruningBetween(before.objectIndex, after.objectIndex);
+  const pruning = pruningBetween(before.objectIndex, after.objectIndex, after.unread);
   // helm-controller leaves a suspended release installed when its HelmRelease is deleted.
-  const uninstalled = new Set(
-    [...oldReleases].filter(([, { object }]) => isPruned(object) && object.spec.suspend !== true).map(([key]) => key),
-  );
+  const uninstalledWith = (key: string): RepoObject | undefined => {
+    const object = oldReleases.get(key)?.object;
+    return object && object.spec.suspend !== true ? pruning(object) : undefined;
+  };
   const unchanged = new Map(
-    [...newReleases].filter(([key, { digest }]) => oldReleases.get(key)?.digest === digest && !uninstalled.has(key)),
+    [...newReleases].filter(([key, { digest }]) => oldReleases.get(key)?.digest === digest && !uninstalledWith(key)),
   );
   const changedKeys = new Set([...oldReleases.keys(), ...newReleases.keys()]).difference(unchanged);
   const releases = [...changedKeys].sort().map((key) => {
@@ -106,11 +110,11 @@ async function compare(oldCheckout: Checkout, newCheckout: Checkout): Promise<{ 
       before: oldRelease?.inputs ?? (newRelease && whyMayBeMissing(before, 'OLD', newRelease)),
       after: newRelease?.inputs ?? (oldRelease && whyMayBeMissing(after, 'NEW', oldRelease)),
       targetsOtherCluster: Boolean((newRelease ?? oldRelease)?.object.spec.kubeConfig),
-      isUninstalled: uninstalled.has(key),
+      prunedWith: uninstalledWith(key),
     };
   });
   const problems = otherProblems(before, after, [...unchanged.values()]);
-  const kustomizations = changedKustomizations(before, after, isPruned);
+  const kustomizations = changedKustomizations(before, after, pruning);
   const unread = [...new Set(after.unreadParts.map(({ problem }) => problem.subject))].sort();
   const changedReleases = [...oldReleases, ...newReleases].filter(([key]) => changedKeys.has(key));
   return {

@@ -1,7 +1,16 @@
 // Finds the Kustomizations whose own CRDs differ between two checkouts, or may differ where they could not be read.
 import { asObject, sameJson } from '../json.ts';
 import type { Checkout } from './checkout.ts';
-import { isCrd, isSkippedByFlux, labelOf, type RepoObject } from './objects.ts';
+import {
+  hasFluxSetting,
+  hasOperatorSetting,
+  isCrd,
+  isFromResourceSet,
+  isSkippedByFlux,
+  labelOf,
+  type RepoObject,
+} from './objects.ts';
+import type { Pruning } from './pruning.ts';
 import { changedUnreadParts } from './unread-parts.ts';
 
 /** A CRD that a Kustomization applies. An added one has no `before`, and a removed one has no `after`. */
@@ -9,8 +18,10 @@ export interface ChangedCrd {
   readonly name: string;
   readonly before?: RepoObject;
   readonly after?: RepoObject;
-  /** kustomize-controller deletes the CRD. Another Kustomization may create it again. */
-  readonly isPruned: boolean;
+  /** Set if Flux deletes the CRD, to the object whose pruning does that. Another Kustomization may create the CRD again. */
+  readonly prunedWith?: RepoObject;
+  /** If the API server rejects the change, Flux deletes the CRD and creates it again. */
+  readonly isForced: boolean;
 }
 
 export interface ChangedKustomization {
@@ -31,11 +42,16 @@ const crdsOf = ({ objectIndex }: Checkout): Map<string, RepoObject> =>
     objectIndex.all().flatMap((object) => (isCrd(object) && !isSkippedByFlux(object) ? [[object.name, object]] : [])),
   );
 
-function changedCrds(
-  before: Checkout,
-  after: Checkout,
-  isPruned: (object: RepoObject) => boolean,
-): Found<ChangedCrd>[] {
+/** Flux reads the setting from the manifest and from the live object (fluxcd/pkg: ssa/manager_apply.go). */
+const hasForceSetting = (crd: RepoObject): boolean =>
+  (isFromResourceSet(crd) ? hasOperatorSetting : hasFluxSetting)(crd.body, 'force', 'enabled');
+
+/** A manifest in another `apiVersion` counts as changed, since no cluster could take it. */
+const contentOf = (crd: RepoObject | undefined): unknown[] => [crd?.body.apiVersion, crd?.spec];
+
+function changedCrds(before: Checkout, after: Checkout, prunedWithOf: Pruning): Found<ChangedCrd>[] {
+  const forcing = after.objectIndex.ofKind('Kustomization').filter(({ spec }) => spec.force === true);
+  const forcingOwners = new Set(forcing.map(labelOf));
   const oldCrds = crdsOf(before);
   const newCrds = crdsOf(after);
   return [...new Set([...oldCrds.keys(), ...newCrds.keys()])].sort().flatMap((name): Found<ChangedCrd>[] => {
@@ -43,9 +59,11 @@ function changedCrds(
     const newCrd = newCrds.get(name);
     // A CRD only seems to be gone if a Kustomization that leads to it could not be read.
     if (!newCrd && oldCrd?.appliedThrough.some((label) => after.unread.has(label))) return [];
-    const crd = { name, before: oldCrd, after: newCrd, isPruned: oldCrd !== undefined && isPruned(oldCrd) };
     const applied = newCrd ?? oldCrd;
-    return applied && (crd.isPruned || !sameJson(oldCrd?.spec, newCrd?.spec)) ? [[ownerOf(applied), crd]] : [];
+    const prunedWith = oldCrd && prunedWithOf(oldCrd);
+    if (!applied || (!prunedWith && sameJson(contentOf(oldCrd), contentOf(newCrd)))) return [];
+    const isForced = forcingOwners.has(ownerOf(applied)) || [oldCrd, newCrd].some((crd) => crd && hasForceSetting(crd));
+    return [[ownerOf(applied), { name, before: oldCrd, after: newCrd, prunedWith, isForced }]];
   });
 }
 
@@ -65,9 +83,9 @@ function changedFluxInstances(before: Checkout, after: Checkout): Found<string>[
 export function changedKustomizations(
   before: Checkout,
   after: Checkout,
-  isPruned: (object: RepoObject) => boolean,
+  prunedWithOf: Pruning,
 ): ChangedKustomization[] {
-  const crds = Map.groupBy(changedCrds(before, after, isPruned), ([owner]) => owner);
+  const crds = Map.groupBy(changedCrds(before, after, prunedWithOf), ([owner]) => owner);
   const causes = changedUnreadParts(before, after).map(({ problem }): Found<string> => [
     problem.subject,
     problem.message,

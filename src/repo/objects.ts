@@ -29,7 +29,8 @@ export type ObjectReference = Pick<RepoObject, 'kind' | 'namespace' | 'name'>;
 
 const SOURCE_GROUP = 'source.toolkit.fluxcd.io';
 export const OPERATOR_GROUP = 'fluxcd.controlplane.io';
-const FLUX_GROUPS: Readonly<Record<string, string>> = {
+/** The API group of each kind of Flux that can lead to a CRD. */
+export const FLUX_GROUPS: Readonly<Record<string, string>> = {
   Kustomization: 'kustomize.toolkit.fluxcd.io',
   HelmRelease: 'helm.toolkit.fluxcd.io',
   ArtifactGenerator: 'source.extensions.fluxcd.io',

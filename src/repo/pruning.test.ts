@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { helmRelease, kustomization } from '../../testing/repos.ts';
+import { flux, helmRelease, kustomization } from '../../testing/repos.ts';
 import { ObjectIndex, repoObject } from './objects.ts';
 import { pruningBetween } from './pruning.ts';
 
@@ -59,5 +59,76 @@ test.for([
     false,
   ],
 ])('a release that %s', ([, before, after, expected]) => {
-  expect(before.ofKind('HelmRelease').map(pruningBetween(before, after))).toEqual([expected]);
+  expect(
+    before
+      .ofKind('HelmRelease')
+      .map(pruningBetween(before, after, new Set()))
+      .map(Boolean),
+  ).toEqual([expected]);
+});
+
+const ROOT = 'the folder clusters/prod';
+const namespace = (name, annotations = {}) => ({
+  apiVersion: 'v1',
+  kind: 'Namespace',
+  metadata: { name, annotations },
+});
+
+/** A cluster from the objects that each Kustomization applies, by its label. The root applies the Kustomizations. */
+function clusterOf(applied) {
+  const index = new ObjectIndex();
+  for (const [owner, objects] of Object.entries(applied))
+    for (const object of objects) index.add(repoObject(object, '', owner === ROOT ? [ROOT] : [ROOT, owner]));
+  return index;
+}
+
+const TENANT = 'Kustomization team/tenant';
+const tenant = flux('Kustomization', 'tenant', { prune: true }, 'team');
+const base = kustomization('base', 'base', { prune: true });
+
+test.for([
+  ['stays', { [ROOT]: [namespace('shop'), release()] }, { [ROOT]: [namespace('shop'), release()] }, undefined],
+  ['is pruned', { [ROOT]: [namespace('shop'), release()] }, { [ROOT]: [release()] }, 'shop'],
+  ['is protected', { [ROOT]: [namespace('shop', DISABLED), release()] }, { [ROOT]: [release()] }, undefined],
+  [
+    'is pruned, although the release is protected',
+    { [ROOT]: [namespace('shop'), release({ annotations: DISABLED })] },
+    { [ROOT]: [release({ annotations: DISABLED })] },
+    'shop',
+  ],
+  [
+    'cannot be deleted',
+    { [ROOT]: [namespace('default'), release({ namespace: 'default' })] },
+    { [ROOT]: [release({ namespace: 'default' })] },
+    undefined,
+  ],
+  [
+    'moves to another Kustomization',
+    { [ROOT]: [namespace('shop'), release()] },
+    { [ROOT]: [base, release()], [label('base')]: [namespace('shop')] },
+    'shop',
+  ],
+  [
+    'comes from a Kustomization whose own namespace is pruned',
+    { [ROOT]: [namespace('team'), tenant, release()], [TENANT]: [namespace('shop')] },
+    { [ROOT]: [tenant, release()], [TENANT]: [namespace('shop')] },
+    'shop',
+  ],
+  [
+    'holds the Kustomization that applies it',
+    { [ROOT]: [tenant], [TENANT]: [namespace('team'), release()] },
+    { [ROOT]: [tenant], [TENANT]: [release()] },
+    'team',
+  ],
+  [
+    'comes from a Kustomization that could not be read',
+    { [ROOT]: [base, release()], [label('base')]: [namespace('shop')] },
+    { [ROOT]: [base, release()] },
+    undefined,
+    [label('base')],
+  ],
+])('a release whose namespace %s', ([, before, after, expected, unread = []]) => {
+  const pruning = pruningBetween(clusterOf(before), clusterOf(after), new Set(unread));
+  const [app] = clusterOf(before).ofKind('HelmRelease');
+  expect(pruning(app)?.name).toBe(expected);
 });

@@ -3,6 +3,7 @@
 import {
   hasFluxSetting,
   hasOperatorSetting,
+  isCrd,
   isFromResourceSet,
   isSkippedByFlux,
   labelOf,
@@ -37,26 +38,50 @@ const ownersIn = (objects: ObjectIndex): Map<string, RepoObject> =>
     ['Kustomization', 'ResourceSet'].flatMap((kind) => objects.ofKind(kind)).map((owner) => [labelOf(owner), owner]),
   );
 
+/** The API server refuses to delete these. */
+const IMMORTAL_NAMESPACES = ['default', 'kube-public', 'kube-system'];
+
 /**
- * Returns a test for the objects of OLD. An object that moves to another Kustomization counts as deleted, because
- * nothing makes the new owner apply it before the old one prunes it.
+ * Tells whether an object of OLD is deleted. If so, it returns the object that Flux prunes: the given one, or a
+ * Kustomization, ResourceSet or Namespace that takes the given one with it.
  */
-export function pruningBetween(before: ObjectIndex, after: ObjectIndex): (object: RepoObject) => boolean {
+export type Pruning = (object: RepoObject) => RepoObject | undefined;
+
+/**
+ * An object that moves to another Kustomization counts as deleted, because nothing makes the new owner apply it before
+ * the old one prunes it. `unread` has the labels of the Kustomizations and ResourceSets whose objects `after` may lack.
+ */
+export function pruningBetween(before: ObjectIndex, after: ObjectIndex, unread: ReadonlySet<string>): Pruning {
   const oldOwners = ownersIn(before);
   const newOwners = ownersIn(after);
+  const deletedNamespaces = new Map<string, RepoObject>();
 
-  function isDeleted(object: RepoObject, appliedThrough: readonly string[]): boolean {
+  function prunedWith(object: RepoObject, appliedThrough = object.appliedThrough): RepoObject | undefined {
+    // No annotation saves an object from the deletion of its namespace. kustomize may give a CRD a namespace in vain.
+    const namespace = isCrd(object) ? undefined : deletedNamespaces.get(object.namespace);
+    if (namespace) return namespace;
     // No Kustomization applies the root that a FluxInstance makes.
-    if (isProtected(object) || appliedThrough.length === 0) return false;
+    if (isProtected(object) || appliedThrough.length === 0) return undefined;
     const owner = appliedThrough.at(-1) ?? '';
     const oldOwner = appliedThrough.length > 1 ? oldOwners.get(owner) : undefined;
-    if (oldOwner && isDeleted(oldOwner, appliedThrough.slice(0, -1))) return deletesItsObjects(oldOwner);
+    const ownerPrunedWith = oldOwner && prunedWith(oldOwner, appliedThrough.slice(0, -1));
+    if (oldOwner && ownerPrunedWith) return deletesItsObjects(oldOwner) ? ownerPrunedWith : undefined;
 
     const successor = after.find(object, object.group);
-    if (successor && hasSameOwner(object, successor)) return false;
+    if (successor && hasSameOwner(object, successor)) return undefined;
     // A Kustomization that has left Git without being deleted is not in NEW, and nothing tells what it would apply.
     const isOrphaned = oldOwner !== undefined && !newOwners.has(owner);
-    return !isOrphaned && prunes(newOwners.get(owner));
+    return !isOrphaned && prunes(newOwners.get(owner)) ? object : undefined;
   }
-  return (object) => isDeleted(object, object.appliedThrough);
+
+  const namespaces = before
+    .ofKind('Namespace')
+    .filter(({ name }) => !IMMORTAL_NAMESPACES.includes(name))
+    .filter(({ appliedThrough }) => !appliedThrough.some((label) => unread.has(label)));
+  // A deleted namespace may hold a Kustomization that has applied further namespaces.
+  for (;;) {
+    const found = namespaces.filter((namespace) => !deletedNamespaces.has(namespace.name) && prunedWith(namespace));
+    if (found.length === 0) return (object) => prunedWith(object);
+    for (const namespace of found) deletedNamespaces.set(namespace.name, namespace);
+  }
 }

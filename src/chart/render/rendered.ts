@@ -59,10 +59,11 @@ export function templateOf({ data }: YamlDocument): string {
   return source.replaceAll('/charts/', '/');
 }
 
-/** Tells whether one of the words is in a template or in the default values, of the chart or of a subchart. */
-export const mentions = (root: Chart, words: readonly string[]): boolean =>
+/** Tells whether one of the words is in the release's values, or in the templates or default values of any chart. */
+export const mentions = (root: Chart, words: readonly string[], releaseValues: JsonObject = {}): boolean =>
   [...chartsOf(root)]
     .flatMap(({ templates, values }) => [...templates.map(({ data }) => data), JSON.stringify(values)])
+    .concat(JSON.stringify(releaseValues))
     .some((text) => words.some((word) => text.includes(word)));
 
 export function objectsOfKind(documents: readonly YamlDocument[], group: string, kind: string): JsonObject[] {

@@ -5,10 +5,11 @@ import type { Manifest } from '../../chart/manifests.ts';
 import type { YamlDocument } from '../../chart/yaml.ts';
 import { LossTally, type StoredObject } from '../../crd/losses.ts';
 import { helmMarks, ownMarks } from '../../crd/marks.ts';
+import { foreseeRejection } from '../../crd/rejection.ts';
 import { readSpec, type CrdMetadata, type CrdSpec, type LiveCrd } from '../../crd/types.ts';
 import { hasWebhook, storageOf, versionIn } from '../../crd/versions.ts';
 import { helmNamesOf, isInstalled, fluxOverwritesCrds } from '../../flux/release.ts';
-import type { JsonObject } from '../../json.ts';
+import { parseJson, type JsonObject } from '../../json.ts';
 import { keyOf } from '../../kube/objects.ts';
 import type {
   CrdFacts,
@@ -32,6 +33,9 @@ export interface CheckoutFacts {
 
 /** What `unknown` says of every change that could affect an object. */
 export const OTHER_OBJECTS = 'objects that are not in the checkout';
+
+/** What `unknown` says of every CRD that would be written. */
+export const ACCEPTANCE = 'whether the API server accepts the CRDs';
 
 export class CheckoutSource implements FactSource {
   readonly settings = {};
@@ -84,8 +88,9 @@ export class CheckoutSource implements FactSource {
     return Promise.resolve(false);
   }
 
-  dryRun({ write: { spec } }: DryRunNeed): Promise<DryRunAnswer> {
-    return Promise.resolve({ spec, dryRun: { changesSpec: true, unknown: 'whether the API server accepts the CRDs' } });
+  async dryRun({ write: { name, spec } }: DryRunNeed): Promise<DryRunAnswer> {
+    const rejection = foreseeRejection((await this.liveCrd(name))?.spec, parseJson(spec) as CrdSpec);
+    return { spec, dryRun: rejection ? { rejection } : { changesSpec: true, unknown: ACCEPTANCE } };
   }
 
   losses({ live, comparison, isOwn }: LossQuery): Promise<MaybeUnknown & ObjectLosses> {

@@ -1,0 +1,132 @@
+// Changes that reach a CRD by a detour: through the API server's rejection, a namespace, or a chart's Flux objects.
+import { describe, expect } from 'vitest';
+import { NOTE, version, yaml } from '../../testing/charts.ts';
+import {
+  diffsInScratch,
+  inCrds,
+  inFile,
+  NAME,
+  PAINTED,
+  release,
+  templated,
+  widgets,
+} from '../../testing/checkout-parts.ts';
+import { flux, helmRelease, kustomization } from '../../testing/repos.ts';
+import { COLOURED, KEPT } from '../../testing/shared-world.ts';
+import { testVariants } from '../../testing/variants.ts';
+
+const { diff } = diffsInScratch();
+const DELETED = [{ object: 'shop/painted', deleted: true }];
+
+describe.concurrent('a CRD that the API server rejects', () => {
+  const CLUSTER = { scope: 'Cluster' };
+  const FORCED = { metadata: { annotations: { 'kustomize.toolkit.fluxcd.io/force': 'Enabled' } } };
+  const FORCING = { 'clusters/prod/apps.yaml': kustomization('apps', 'apps', { prune: true, force: true }) };
+  const ONLY_V2 = { versions: [version('v2', COLOURED)] };
+
+  testVariants([
+    ['another scope, in a file', inFile, CLUSTER, 'spec.scope'],
+    ['another scope, in crds/', inCrds, CLUSTER, 'spec.scope'],
+    ['another kind', inFile, { names: { kind: 'Gadget', plural: 'widgets' } }, 'spec.names.kind'],
+    ['two storage versions', inFile, { versions: [version('v1', COLOURED), version('v2', COLOURED)] }, 'exactly one'],
+  ])('is refused for %s', async ([, ship, change, reason]) => {
+    expect(await diff([ship()], [ship(COLOURED, change)])).toMatchObject({
+      code: 3,
+      crds: [{ action: 'refused', reason: expect.stringContaining(reason) }],
+    });
+  });
+
+  testVariants([
+    ["the Kustomization's force", [inFile()], [inFile(COLOURED, CLUSTER), FORCING]],
+    ['an annotation in NEW', [inFile()], [inFile(COLOURED, { ...CLUSTER, ...FORCED })]],
+    ['an annotation in OLD', [inFile(COLOURED, FORCED)], [inFile(COLOURED, CLUSTER)]],
+    ['force, with a stored version gone', [inFile(), FORCING], [inFile(COLOURED, ONLY_V2), FORCING]],
+  ])('is deleted with its objects under %s', async ([, before, after]) => {
+    expect(await diff([...before, PAINTED], [...after, PAINTED])).toMatchObject({
+      code: 3,
+      kustomizations: [{ deleted: [NAME] }],
+      objects: DELETED,
+      notes: [expect.stringContaining('Switch force off first')],
+    });
+  });
+
+  testVariants([
+    ['is left to Helm in a template', [templated()], [templated(COLOURED, CLUSTER)], 1, /Helm will fail.*spec.scope/],
+    [
+      'is an error in another apiVersion',
+      [inFile()],
+      [{ 'apps/crd.yaml': { ...widgets(), apiVersion: 'apiextensions.k8s.io/v1beta1' } }],
+      2,
+      /apps\/crd.yaml.*removed in 1.22/,
+    ],
+  ])('%s', async ([, before, after, code, note]) => {
+    expect(await diff(before, after)).toMatchObject({ code, notes: [expect.stringMatching(note)] });
+  });
+});
+
+describe.concurrent("the release's namespace", () => {
+  const SHOP = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'shop' } };
+  const IN_ROOT = { 'clusters/prod/shop.yaml': SHOP };
+
+  testVariants([
+    ['is removed', {}],
+    ['moves to another Kustomization', { 'apps/shop.yaml': SHOP }],
+  ])('takes the templated CRD with it when it %s', async ([, after]) => {
+    const { code, objects, notes } = await diff([templated(), PAINTED, IN_ROOT], [templated(), PAINTED, after]);
+    expect({ code, objects }).toMatchObject({ code: 3, objects: DELETED });
+    expect(notes).toContain('The cause is that Flux prunes Namespace shop');
+  });
+
+  testVariants([
+    ['is kept', templated(COLOURED, KEPT)],
+    ['is in crds/', inCrds()],
+  ])('leaves a CRD that %s', async ([, shipped]) => {
+    expect(await diff([shipped, PAINTED, IN_ROOT], [shipped, PAINTED])).toMatchObject({ code: 0, objects: [] });
+  });
+});
+
+describe.concurrent('a chart that renders Flux objects', () => {
+  const inner = (number) => helmRelease('inner', 'operator', number);
+  const umbrella = (...templates) => release('umbrella', { templates });
+  const fromValues = (object) =>
+    release('umbrella', { templates: ['{{ toYaml .Values.extra }}'] }, { values: { extra: object } });
+  const source = (tag) => flux('GitRepository', 'crds', { url: 'http://127.0.0.1:1/crds', ref: { tag } });
+  const FAILING = `{{ fail "no cluster" }}\n${yaml(inner('2.0.0'))}`;
+
+  testVariants([
+    ['bumps a HelmRelease', [umbrella(inner('1.0.0'))], [umbrella(inner('2.0.0'))], 'HelmRelease shop/inner'],
+    [
+      'drops a Kustomization',
+      [umbrella(kustomization('crds', 'crds'))],
+      [umbrella(NOTE)],
+      'Kustomization flux-system/crds',
+    ],
+    [
+      'moves a tag in its values',
+      [fromValues(source('v1'))],
+      [fromValues(source('v2'))],
+      'GitRepository flux-system/crds',
+    ],
+    ['is removed', [umbrella(inner('1.0.0'))], [], 'HelmRelease shop/inner'],
+    ['cannot be rendered', [umbrella(inner('1.0.0'))], [umbrella(FAILING)], 'cannot be rendered'],
+  ])('is not compared if it %s', async ([, before, after, named]) => {
+    expect(await diff(before, after)).toMatchObject({
+      code: 1,
+      complete: false,
+      notes: [expect.stringContaining(named)],
+    });
+  });
+
+  const labelled = { ...inner('1.0.0'), metadata: { ...inner('1.0.0').metadata, labels: { chart: 'next' } } };
+  const annotated = {
+    ...NOTE,
+    metadata: { name: 'note', annotations: { 'kustomize.toolkit.fluxcd.io/prune': 'disabled' } },
+  };
+
+  testVariants([
+    ['changes only their labels', [umbrella(inner('1.0.0'))], [umbrella(labelled)]],
+    ["has only one of Flux's annotations", [umbrella(NOTE)], [umbrella(annotated)]],
+  ])('changes no CRD if it %s', async ([, before, after]) => {
+    expect(await diff(before, after)).toMatchObject({ code: 0, complete: true, notes: [] });
+  });
+});
