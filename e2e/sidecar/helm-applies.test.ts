@@ -4,7 +4,7 @@ import { fieldsOf, INVALID_SERVICE, text } from '../../testing/charts.ts';
 import { pathOf } from '../../testing/kube.ts';
 import { until } from '../../testing/process.ts';
 import { COLOURED, KEPT, patchOfCrds, PLAIN, shareWorld } from '../../testing/shared-world.ts';
-import { testVariants } from '../../testing/variants.ts';
+import { FULL, testVariants } from '../../testing/variants.ts';
 
 const newApp = shareWorld();
 const RED = { colour: 'red' };
@@ -46,6 +46,14 @@ describe.concurrent('crds.exclude', () => {
     await app.release(app.inCrds('2.0.0', PLAIN), { upgrade: { crds: 'CreateReplace' } });
     expect(await app.world.event(app.name, 'CRDChangeRefused')).not.toContain('crds.exclude');
   });
+});
+
+test('a templated CRD that becomes a hook is kept, even if the policy comes with that upgrade', FULL, async () => {
+  const app = newApp();
+  await app.deploy(app.templated('1.0.0', COLOURED, {}), { policy: null });
+  await app.paint();
+  await app.deploy(app.chart('2.0.0', { templates: [app.crd(COLOURED, hook('pre-upgrade')), app.note()] }));
+  expect(await app.specAfterWrite()).toEqual(RED);
 });
 
 describe.concurrent('a remediation that uninstalls', () => {

@@ -35,6 +35,13 @@ test.for([
   ['Skip touches nothing', [a({ metadata: {} })], { policy: 'Skip' }, owning({}), []],
   ['an unshipped CRD that Helm may still render', [], {}, owning(helms()), ['mark z']],
   ['one that Helm is about to delete', [], {}, { ...owning(helms()), rendered: true }, ['mark z!']],
+  [
+    'one that has become a hook',
+    [{ name: 'z', ...IN_PLACE, templated: true, appliedBy: 'hook', metadata: helms() }],
+    {},
+    { ...owning(helms()), rendered: true },
+    ['mark z!'],
+  ],
   ['one that is kept', [], {}, owning({ annotations: KEPT }), []],
   ['one that is excluded', [], {}, owning({}, true), []],
   [

@@ -92,7 +92,8 @@ export function stepsOf(crds: readonly JudgedCrd[], { owned, rendered }: Facts, 
   });
   // The other CRDs are not written yet, because the checks after the migration may still hold the release.
   if (migrations.some(({ essential }) => essential)) return migrations;
-  const shipped = new Set(crds.map(({ name }) => name));
+  // A CRD that is now only a hook leaves Helm's manifest, just as if the chart had dropped it.
+  const shipped = new Set(crds.filter(({ appliedBy }) => !appliedBy).map(({ name }) => name));
   const needsKeepPolicy = (live: CrdMetadata): boolean => !hasKeepPolicy(live) && !live.annotations?.['helm.sh/hook'];
   const unshipped = owned
     .filter(({ metadata, excluded }) => !shipped.has(metadata.name) && !excluded && needsKeepPolicy(metadata))
