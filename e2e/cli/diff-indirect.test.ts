@@ -1,5 +1,5 @@
-// Changes that reach a CRD by a detour: through the API server's rejection, a namespace, or a chart's Flux objects.
-import { describe, expect } from 'vitest';
+// Changes that reach a CRD by a detour, such as the API server's rejection, a namespace, or a second copy of the CRD.
+import { describe, expect, test } from 'vitest';
 import { NOTE, version, yaml } from '../../testing/charts.ts';
 import {
   diffsInScratch,
@@ -12,8 +12,8 @@ import {
   widgets,
 } from '../../testing/checkout-parts.ts';
 import { flux, helmRelease, kustomization } from '../../testing/repos.ts';
-import { COLOURED, KEPT } from '../../testing/shared-world.ts';
-import { testVariants } from '../../testing/variants.ts';
+import { COLOURED, KEPT, PLAIN } from '../../testing/shared-world.ts';
+import { FULL, testVariants } from '../../testing/variants.ts';
 
 const { diff } = diffsInScratch();
 const DELETED = [{ object: 'shop/painted', deleted: true }];
@@ -82,6 +82,51 @@ describe.concurrent("the release's namespace", () => {
     ['is in crds/', inCrds()],
   ])('leaves a CRD that %s', async ([, shipped]) => {
     expect(await diff([shipped, PAINTED, IN_ROOT], [shipped, PAINTED])).toMatchObject({ code: 0, objects: [] });
+  });
+});
+
+describe.concurrent('a CRD that two Kustomizations apply', () => {
+  const inRoot = (fields?) => ({ 'clusters/prod/crd.yaml': widgets(fields) });
+
+  testVariants([
+    ['loses a field in the first', [inRoot(), inFile()], [inRoot(PLAIN), inFile()], 3],
+    ['leaves the first', [inRoot(), inFile()], [inFile()], 3],
+    ['loses a field in the second', [inRoot(), inFile()], [inRoot(), inFile(PLAIN)], 3],
+    ['leaves the second', [inRoot(), inFile()], [inRoot()], 3],
+    ['comes to the first without a field', [inFile()], [inRoot(PLAIN), inFile()], 3],
+    ['comes to the second as it is', [inRoot()], [inRoot(), inFile()], 0],
+    ['differs between them, and does not change', [inRoot(PLAIN), inFile()], [inRoot(PLAIN), inFile()], 0],
+  ])('%s', async ([, before, after, expected]) => {
+    const { code, objects } = await diff([...before, PAINTED], [...after, PAINTED]);
+    expect([code, objects.length]).toEqual([expected, expected === 3 ? 1 : 0]);
+  });
+});
+
+test('a templated CRD that becomes a hook leaves the release, and Helm deletes it', FULL, async () => {
+  const hook = { metadata: { annotations: { 'helm.sh/hook': 'pre-install' } } };
+  expect(await diff([templated(), PAINTED], [templated(COLOURED, hook), PAINTED])).toMatchObject({
+    code: 3,
+    objects: DELETED,
+  });
+});
+
+describe.concurrent('the root Kustomization', () => {
+  const bootstrapped = ({ path = './clusters/prod', ...source } = {}) => ({
+    'clusters/prod/sync.yaml': [
+      flux('GitRepository', 'flux-system', { url: 'ssh://git@127.0.0.1:1/fleet', ref: { branch: 'main' }, ...source }),
+      kustomization('flux-system', path, { prune: true }),
+    ],
+    'elsewhere/note.yaml': NOTE,
+  });
+
+  testVariants([
+    ['another path', { path: './elsewhere' }, 1],
+    ['another branch', { ref: { branch: 'next' } }, 1],
+    ['another repository', { url: 'ssh://git@127.0.0.1:1/other' }, 1],
+    ['another spelling of its path and URL', { path: 'clusters/prod/', url: 'https://127.0.0.1:1/fleet.git' }, 0],
+  ])('is given %s', async ([, change, code]) => {
+    const found = await diff([bootstrapped(), inFile()], [bootstrapped(change), inFile()]);
+    expect(found).toMatchObject({ code, complete: code === 0 });
   });
 });
 

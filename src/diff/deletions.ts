@@ -1,6 +1,7 @@
 // Finds the CRDs that Helm deletes, with all their objects, between a release in OLD and the same release in NEW.
 import { CRD_KIND, type ChartObject } from '../chart/collect.ts';
 import type { Manifest } from '../chart/manifests.ts';
+import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
 import { deletedByUninstall, deletedByUpgrade } from '../plan/uninstall.ts';
 import { isCrd, labelOf, type RepoObject } from '../repo/objects.ts';
 import { restoreVariables } from '../repo/unknown.ts';
@@ -31,10 +32,11 @@ export function prunedWithNotes(causes: readonly (RepoObject | undefined)[]): st
   return [...new Set(labels)].map((label) => `The cause is that Flux prunes ${restoreVariables(label)}`);
 }
 
-/** The CRDs that a side's templates render, whether or not the sidecar would write them. */
+/** The CRDs in Helm's manifest, whether or not the sidecar would write them. That manifest has no hooks. */
 function templatedOf(side: Side | undefined): Manifest[] {
-  const crds = side?.objects.filter(({ templated, manifest }) => templated && manifest.kind === CRD_KIND) ?? [];
-  return [...new Map(crds.map(({ manifest }) => [manifest.name, manifest])).values()];
+  const rendered = side?.objects.flatMap(({ templated, manifest }) => (templated ? manifest : [])) ?? [];
+  const crds = rendered.filter(({ kind, annotations }) => kind === CRD_KIND && !(HOOK_ANNOTATION in annotations));
+  return [...new Map(crds.map((crd) => [crd.name, crd])).values()];
 }
 
 function droppedByUpgrade(deployed: readonly Manifest[], after: Side): Manifest[] {

@@ -37,6 +37,8 @@ export { readProblemOf, type ReadProblem };
 export interface Checkout {
   readonly objectIndex: ObjectIndex;
   readonly sources: Sources;
+  /** The Kustomization that applies the cluster's folder, if the checkout has one that no FluxInstance makes. */
+  readonly root?: RepoObject;
   readonly problems: readonly ReadProblem[];
   /** The labels of the Kustomizations and ResourceSets that could not be built, and whose objects are therefore missing. */
   readonly unread: ReadonlySet<string>;
@@ -219,16 +221,19 @@ export async function readCheckout(tree: Tree, options: ReadOptions): Promise<Ch
   const sync = findRootSync([...syncsIn(known.all()), ...options.syncs], path, sources);
   const madeByOperator = sync ? await objectsOfSync(sync, stage, options.builder) : [];
   for (const object of madeByOperator) known.add(object);
-  const root = madeByOperator.find(appliesOthers) ?? findRootKustomization(known, path, sources);
+  const bootstrapped = sync ? undefined : findRootKustomization(known, path, sources);
+  const root = madeByOperator.find(appliesOthers) ?? bootstrapped;
   if (root) sources.markAsCheckout(readReference(root, root.spec.sourceRef));
 
   for (let walks = 1, emptyWalks = 0; ; walks++) {
     const walk = new KustomizationWalk(options, sources, stage, known);
     await walk.run(root ?? clusterFolder, madeByOperator);
-    if (digestOfLookups(walk.objectIndex) === digestOfLookups(known)) return walk;
+    const { objectIndex, problems, unread, unreadParts } = walk;
+    const checkout = { objectIndex, problems, unread, unreadParts, sources, root: bootstrapped };
+    if (digestOfLookups(objectIndex) === digestOfLookups(known)) return checkout;
     // A root that fails on its own source or variables would fail again in every other walk.
-    if (walk.objectIndex.all().length === madeByOperator.length && ++emptyWalks === 2) return walk;
+    if (objectIndex.all().length === madeByOperator.length && ++emptyWalks === 2) return checkout;
     if (walks === MAX_WALKS) throw new InputError("its Kustomizations keep changing each other's variables");
-    known = walk.objectIndex;
+    known = objectIndex;
   }
 }

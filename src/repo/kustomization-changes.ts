@@ -1,5 +1,5 @@
 // Finds the Kustomizations whose own CRDs differ between two checkouts, or may differ where they could not be read.
-import { asObject, sameJson } from '../json.ts';
+import { asObject, asString, sameJson } from '../json.ts';
 import type { Checkout } from './checkout.ts';
 import {
   hasFluxSetting,
@@ -8,9 +8,14 @@ import {
   isFromResourceSet,
   isSkippedByFlux,
   labelOf,
+  ownerOf,
+  readReference,
+  type ObjectIndex,
   type RepoObject,
 } from './objects.ts';
-import type { Pruning } from './pruning.ts';
+import { hasSameOwner, type Pruning } from './pruning.ts';
+import { normalizedUrl } from './sources.ts';
+import { fromRoot } from './tree.ts';
 import { changedUnreadParts } from './unread-parts.ts';
 
 /** A CRD that a Kustomization applies. An added one has no `before`, and a removed one has no `after`. */
@@ -21,7 +26,7 @@ export interface ChangedCrd {
   /** Set if Flux deletes the CRD, to the object whose pruning does that. Another Kustomization may create the CRD again. */
   readonly prunedWith?: RepoObject;
   /** If the API server rejects the change, Flux deletes the CRD and creates it again. */
-  readonly isForced: boolean;
+  readonly isForced?: boolean;
 }
 
 export interface ChangedKustomization {
@@ -34,13 +39,16 @@ export interface ChangedKustomization {
 
 type Found<T> = readonly [owner: string, item: T];
 
-const ownerOf = ({ appliedThrough }: RepoObject): string => appliedThrough.at(-1) ?? '';
-
-/** A CRD has no namespace, although kustomize may have given it one. */
-const crdsOf = ({ objectIndex }: Checkout): Map<string, RepoObject> =>
-  new Map(
-    objectIndex.all().flatMap((object) => (isCrd(object) && !isSkippedByFlux(object) ? [[object.name, object]] : [])),
+/** The copies of each CRD that Flux applies, by the CRD's name. kustomize may have given a CRD a namespace in vain. */
+function crdsOf({ objectIndex }: Checkout): Map<string, RepoObject[]> {
+  const copies = objectIndex
+    .all()
+    .flatMap((object) => (isCrd(object) ? objectIndex.copiesOf(object, object.group) : []));
+  return Map.groupBy(
+    copies.filter((copy) => !isSkippedByFlux(copy)),
+    ({ name }) => name,
   );
+}
 
 /** Flux reads the setting from the manifest and from the live object (fluxcd/pkg: ssa/manager_apply.go). */
 const hasForceSetting = (crd: RepoObject): boolean =>
@@ -54,17 +62,38 @@ function changedCrds(before: Checkout, after: Checkout, prunedWithOf: Pruning): 
   const forcingOwners = new Set(forcing.map(labelOf));
   const oldCrds = crdsOf(before);
   const newCrds = crdsOf(after);
-  return [...new Set([...oldCrds.keys(), ...newCrds.keys()])].sort().flatMap((name): Found<ChangedCrd>[] => {
-    const oldCrd = oldCrds.get(name);
-    const newCrd = newCrds.get(name);
+
+  function changesOf(name: string): Found<ChangedCrd>[] {
+    const oldCopies = oldCrds.get(name) ?? [];
+    const newCopies = newCrds.get(name) ?? [];
+    const oldCrd = oldCopies.at(-1);
+    const newCrd = newCopies.at(-1);
+    const prunedWith = oldCopies.map(prunedWithOf).find(Boolean);
     // A CRD only seems to be gone if a Kustomization that leads to it could not be read.
-    if (!newCrd && oldCrd?.appliedThrough.some((label) => after.unread.has(label))) return [];
-    const applied = newCrd ?? oldCrd;
-    const prunedWith = oldCrd && prunedWithOf(oldCrd);
-    if (!applied || (!prunedWith && sameJson(contentOf(oldCrd), contentOf(newCrd)))) return [];
-    const isForced = forcingOwners.has(ownerOf(applied)) || [oldCrd, newCrd].some((crd) => crd && hasForceSetting(crd));
-    return [[ownerOf(applied), { name, before: oldCrd, after: newCrd, prunedWith, isForced }]];
-  });
+    const isGone = !newCrd && !oldCrd?.appliedThrough.some((label) => after.unread.has(label));
+    if (oldCrd && (prunedWith || isGone))
+      return [[ownerOf(newCrd ?? oldCrd), { name, before: oldCrd, after: newCrd, prunedWith }]];
+
+    return newCopies.flatMap((newCopy): Found<ChangedCrd>[] => {
+      const oldCopy = oldCopies.find((copy) => hasSameOwner(copy, newCopy)) ?? oldCrd;
+      if (sameJson(contentOf(oldCopy), contentOf(newCopy))) return [];
+      const isForced = forcingOwners.has(ownerOf(newCopy)) || [...oldCopies, newCopy].some(hasForceSetting);
+      return [[ownerOf(newCopy), { name, before: oldCopy, after: newCopy, isForced }]];
+    });
+  }
+  return [...new Set([...oldCrds.keys(), ...newCrds.keys()])].sort().flatMap(changesOf);
+}
+
+/** NEW may send the root Kustomization to another folder, repository or ref, which is then no longer the checkout. */
+function changedRoot({ objectIndex: before, root }: Checkout, { objectIndex: after }: Checkout): Found<string>[] {
+  const successor = root && after.find(root);
+  if (!root || !successor) return [];
+  const settingsOf = (kustomization: RepoObject, objects: ObjectIndex): unknown[] => {
+    const source = objects.find(readReference(kustomization, kustomization.spec.sourceRef));
+    return [fromRoot(asString(kustomization.spec.path)), source && normalizedUrl(source), source?.spec.ref];
+  };
+  if (sameJson(settingsOf(root, before), settingsOf(successor, after))) return [];
+  return [[labelOf(root), 'it is sent to another path, repository or ref, and what it finds there is not known']];
 }
 
 /** The Flux Operator installs Flux's own CRDs from a distribution that is not fetched, and may be told to sync another repo. */
@@ -90,7 +119,10 @@ export function changedKustomizations(
     problem.subject,
     problem.message,
   ]);
-  const unread = Map.groupBy([...causes, ...changedFluxInstances(before, after)], ([owner]) => owner);
+  const unread = Map.groupBy(
+    [...causes, ...changedRoot(before, after), ...changedFluxInstances(before, after)],
+    ([owner]) => owner,
+  );
   return [...new Set([...crds.keys(), ...unread.keys()])].sort().map((label) => ({
     label,
     crds: crds.get(label)?.map(([, crd]) => crd) ?? [],

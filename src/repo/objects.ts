@@ -98,28 +98,43 @@ function hasSetting(body: JsonObject, key: string, value: string): boolean {
 }
 
 /** Tells whether the Flux Operator applies an object, and not kustomize-controller. */
-export const isFromResourceSet = ({ appliedThrough }: RepoObject): boolean =>
-  appliedThrough.at(-1)?.startsWith('ResourceSet ') === true;
+export const isFromResourceSet = (object: RepoObject): boolean => ownerOf(object).startsWith('ResourceSet ');
 
-/** The objects of one cluster, by kind and name. Of two objects with the same name, the one added later is kept. */
+/** The label of the Kustomization or ResourceSet that applies an object. */
+export const ownerOf = ({ appliedThrough }: RepoObject): string => appliedThrough.at(-1) ?? '';
+
+const lastCopies = (byName: ReadonlyMap<string, RepoObject[]> | undefined): RepoObject[] =>
+  [...(byName?.values() ?? [])].flatMap((copies) => copies.slice(-1));
+
+/**
+ * The objects of one cluster, by kind and name. Several Kustomizations may apply the same object. Only `copiesOf` returns
+ * all their copies, and the other methods return the one that was added last.
+ */
 export class ObjectIndex {
-  readonly #kinds = new Map<string, Map<string, RepoObject>>();
+  readonly #kinds = new Map<string, Map<string, RepoObject[]>>();
 
   add(object: RepoObject): void {
     const key = `${object.group}/${object.kind}`;
-    this.#kinds.set(key, (this.#kinds.get(key) ?? new Map<string, RepoObject>()).set(namespacedName(object), object));
+    const byName = this.#kinds.get(key) ?? new Map<string, RepoObject[]>();
+    const copies = byName.get(namespacedName(object)) ?? [];
+    copies.push(object);
+    this.#kinds.set(key, byName.set(namespacedName(object), copies));
   }
 
   /** The group may be left out for a kind of Flux or of the core API. */
   ofKind(kind: string, group = own(FLUX_GROUPS, kind) ?? ''): RepoObject[] {
-    return [...(this.#kinds.get(`${group}/${kind}`)?.values() ?? [])];
+    return lastCopies(this.#kinds.get(`${group}/${kind}`));
   }
 
   all(): RepoObject[] {
-    return [...this.#kinds.values()].flatMap((objects) => [...objects.values()]);
+    return [...this.#kinds.values()].flatMap(lastCopies);
   }
 
-  find(reference: ObjectReference, group = own(FLUX_GROUPS, reference.kind) ?? ''): RepoObject | undefined {
-    return this.#kinds.get(`${group}/${reference.kind}`)?.get(namespacedName(reference));
+  find(reference: ObjectReference, group?: string): RepoObject | undefined {
+    return this.copiesOf(reference, group).at(-1);
+  }
+
+  copiesOf(reference: ObjectReference, group = own(FLUX_GROUPS, reference.kind) ?? ''): readonly RepoObject[] {
+    return this.#kinds.get(`${group}/${reference.kind}`)?.get(namespacedName(reference)) ?? [];
   }
 }

@@ -109,6 +109,18 @@ test.for([
     'shop',
   ],
   [
+    'comes to a second Kustomization too',
+    { [ROOT]: [base, namespace('shop'), release()] },
+    { [ROOT]: [base, namespace('shop'), release()], [label('base')]: [namespace('shop')] },
+    undefined,
+  ],
+  [
+    'leaves one of two Kustomizations',
+    { [ROOT]: [base, namespace('shop'), release()], [label('base')]: [namespace('shop')] },
+    { [ROOT]: [base, release()], [label('base')]: [namespace('shop')] },
+    'shop',
+  ],
+  [
     'comes from a Kustomization whose own namespace is pruned',
     { [ROOT]: [namespace('team'), tenant, release()], [TENANT]: [namespace('shop')] },
     { [ROOT]: [tenant, release()], [TENANT]: [namespace('shop')] },

@@ -7,6 +7,7 @@ import {
   isFromResourceSet,
   isSkippedByFlux,
   labelOf,
+  ownerOf,
   type ObjectIndex,
   type RepoObject,
 } from './objects.ts';
@@ -28,7 +29,7 @@ function deletesItsObjects(owner: RepoObject): boolean {
   return deletionPolicy !== 'MirrorPrune' || prunes(owner);
 }
 
-function hasSameOwner({ appliedThrough: before }: RepoObject, { appliedThrough: after }: RepoObject): boolean {
+export function hasSameOwner({ appliedThrough: before }: RepoObject, { appliedThrough: after }: RepoObject): boolean {
   // The root has another label once the checkout has the Kustomization that `flux bootstrap` writes.
   return before.at(-1) === after.at(-1) || (before.length === 1 && after.length === 1);
 }
@@ -48,40 +49,40 @@ const IMMORTAL_NAMESPACES = ['default', 'kube-public', 'kube-system'];
 export type Pruning = (object: RepoObject) => RepoObject | undefined;
 
 /**
- * An object that moves to another Kustomization counts as deleted, because nothing makes the new owner apply it before
- * the old one prunes it. `unread` has the labels of the Kustomizations and ResourceSets whose objects `after` may lack.
+ * An object counts as deleted if one of the Kustomizations that applied it prunes it, even if another applies it in NEW.
+ * Flux spares only an object that the other has applied last, and nothing settles that order. `unread` has the labels
+ * of the Kustomizations and ResourceSets whose objects `after` may lack.
  */
 export function pruningBetween(before: ObjectIndex, after: ObjectIndex, unread: ReadonlySet<string>): Pruning {
   const oldOwners = ownersIn(before);
   const newOwners = ownersIn(after);
   const deletedNamespaces = new Map<string, RepoObject>();
 
-  function prunedWith(object: RepoObject, appliedThrough = object.appliedThrough): RepoObject | undefined {
+  function copyPrunedWith(copy: RepoObject): RepoObject | undefined {
+    const { appliedThrough } = copy;
     // No annotation saves an object from the deletion of its namespace. kustomize may give a CRD a namespace in vain.
-    const namespace = isCrd(object) ? undefined : deletedNamespaces.get(object.namespace);
+    const namespace = isCrd(copy) ? undefined : deletedNamespaces.get(copy.namespace);
     if (namespace) return namespace;
     // No Kustomization applies the root that a FluxInstance makes.
-    if (isProtected(object) || appliedThrough.length === 0) return undefined;
-    const owner = appliedThrough.at(-1) ?? '';
+    if (isProtected(copy) || appliedThrough.length === 0) return undefined;
+    const owner = ownerOf(copy);
     const oldOwner = appliedThrough.length > 1 ? oldOwners.get(owner) : undefined;
-    const ownerPrunedWith = oldOwner && prunedWith(oldOwner, appliedThrough.slice(0, -1));
+    const ownerPrunedWith = oldOwner && copyPrunedWith({ ...oldOwner, appliedThrough: appliedThrough.slice(0, -1) });
     if (oldOwner && ownerPrunedWith) return deletesItsObjects(oldOwner) ? ownerPrunedWith : undefined;
 
-    const successor = after.find(object, object.group);
-    if (successor && hasSameOwner(object, successor)) return undefined;
+    const isStillApplied = after.copiesOf(copy, copy.group).some((successor) => hasSameOwner(copy, successor));
+    if (isStillApplied || unread.has(owner)) return undefined;
     // A Kustomization that has left Git without being deleted is not in NEW, and nothing tells what it would apply.
     const isOrphaned = oldOwner !== undefined && !newOwners.has(owner);
-    return !isOrphaned && prunes(newOwners.get(owner)) ? object : undefined;
+    return !isOrphaned && prunes(newOwners.get(owner)) ? copy : undefined;
   }
+  const pruning: Pruning = (object) => before.copiesOf(object, object.group).map(copyPrunedWith).find(Boolean);
 
-  const namespaces = before
-    .ofKind('Namespace')
-    .filter(({ name }) => !IMMORTAL_NAMESPACES.includes(name))
-    .filter(({ appliedThrough }) => !appliedThrough.some((label) => unread.has(label)));
   // A deleted namespace may hold a Kustomization that has applied further namespaces.
+  const namespaces = before.ofKind('Namespace').filter(({ name }) => !IMMORTAL_NAMESPACES.includes(name));
   for (;;) {
-    const found = namespaces.filter((namespace) => !deletedNamespaces.has(namespace.name) && prunedWith(namespace));
-    if (found.length === 0) return (object) => prunedWith(object);
+    const found = namespaces.filter((namespace) => !deletedNamespaces.has(namespace.name) && pruning(namespace));
+    if (found.length === 0) return pruning;
     for (const namespace of found) deletedNamespaces.set(namespace.name, namespace);
   }
 }

@@ -16,7 +16,7 @@ import { UndefinedSourceError, UnknowableError } from './unknown.ts';
 const BOOTSTRAP_SOURCE: ObjectReference = { kind: 'GitRepository', namespace: 'flux-system', name: 'flux-system' };
 
 /** Normalizes a source's URL, so that the HTTPS and SSH addresses of one repository are equal. */
-const normalizedUrl = ({ spec }: RepoObject): string =>
+export const normalizedUrl = ({ spec }: RepoObject): string =>
   asString(spec.url)
     .toLowerCase()
     .replace(/^\w+:\/\/([^/@]*@)?([^/:]*)(:\d+)?/, '$2')
