@@ -146,6 +146,23 @@ test('orphaned: a CRD that a chart has dropped is one, and a CRD that Helm still
   expect(await findings()).toEqual([]);
 });
 
+test('terminating: the commands save the objects, and let the deletion end', async () => {
+  const world = await worldWith({});
+  const { kube, folder } = world;
+  await kube.apply(world.crd('Widget'));
+  const stuck = await world.store('Widget', 'stuck', { size: 7 });
+  await kube.patch(pathOf(stuck), { metadata: { finalizers: ['example.com/gone'] } });
+  await kube.delete(world.crdPath('Widget'));
+  await until('the finding', async () => (await findings()).length > 0, { intervalMs: 2000 });
+
+  const report = await reportOf(['terminating']);
+  expect(report.text).toContain(`waits for finalizers, as on ${world.namespace}/stuck`);
+  for (const command of report.commands) await runAsPrinted(world, command);
+  await expectClean();
+  const { items } = load(readFileSync(join(folder, `${world.crdName('Widget')}.yaml`), 'utf8'));
+  expect([items.map(({ spec }) => spec), await world.live('Widget')]).toEqual([[{ size: 7 }], undefined]);
+});
+
 test('unreadable: the webhook comes back, or the command switches conversion off', async () => {
   const world = await worldWith({});
   const hook = await conversionWebhook(world, (spec) => spec);

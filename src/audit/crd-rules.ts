@@ -16,6 +16,12 @@ const unreadable: CrdRule = ({ crd: { name, webhook, servingFault, served }, unr
   return { kind: 'unreadable', crd: name, cause, webhook: isServed ? webhook : undefined };
 };
 
+const terminating: CrdRule = ({ crd, objects }) => {
+  if (!crd.isStuckInDeletion) return undefined;
+  const objectWithFinalizer = objects.groups.find(({ hasFinalizers }) => hasFinalizers)?.objects[0];
+  return { kind: 'terminating', crd: crd.name, objectWithFinalizer };
+};
+
 /** `flux bootstrap` puts Flux's own CRDs under a Kustomization that prunes, in every cluster. */
 const isFluxCrd = ({ crd }: AuditedCrd): boolean => crd.group.endsWith('.toolkit.fluxcd.io');
 
@@ -31,7 +37,7 @@ const invalid: CrdRule = ({ crd, violations }) =>
 
 const orphaned: CrdRule = (audited, unreadReleases) => {
   const { crd, formerOwner, objects } = audited;
-  if (!formerOwner) return undefined;
+  if (!formerOwner || crd.isStuckInDeletion) return undefined;
   const orphan = {
     formerOwner,
     count: objects.count,
@@ -48,7 +54,7 @@ const oldVersion: CrdRule = ({ crd: { name, stored, storage } }) => {
   return old.length > 0 ? { kind: 'old-version', crd: name, old, storage } : undefined;
 };
 
-const RULES = [unreadable, prunedByApplier, invalid, orphaned, oldVersion];
+const RULES = [unreadable, terminating, prunedByApplier, invalid, orphaned, oldVersion];
 
 export const findingsOfCrd = (audited: AuditedCrd, unreadReleases: readonly string[]): AuditFinding[] => [
   ...RULES.flatMap((rule) => rule(audited, unreadReleases) ?? []),

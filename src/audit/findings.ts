@@ -34,6 +34,7 @@ export type AuditFinding = { readonly crd: string | null } & (
   | { readonly kind: 'held'; readonly hold: Hold }
   | { readonly kind: 'unreadable'; readonly cause: string; readonly webhook: ClusterCrd['webhook'] }
   | { readonly kind: 'locked'; readonly unserved: UnservedKind }
+  | { readonly kind: 'terminating'; readonly objectWithFinalizer: string | undefined }
   | { readonly kind: 'unprotected'; readonly object: string; readonly protection: Protection }
   | { readonly kind: 'outdated'; readonly lacks: readonly PlannedChange[]; readonly catchUp: CatchUp }
   | { readonly kind: 'missing'; readonly catchUp: CatchUp }

@@ -57,6 +57,13 @@ test.for([
   ['the same CRD', [{}], {}, []],
   ['a copy that is not known', [{ copy: { ...ABSENT, lacks: undefined } }], {}, []],
   ['a field that is lacking', [{ copy: COLOR }], {}, ['a outdated']],
+  ['a deletion that is stuck', [{}], { live: { isStuckInDeletion: true } }, ['a terminating']],
+  [
+    'an orphan whose deletion is stuck',
+    [],
+    { labels: labelsOf('gone'), live: { isStuckInDeletion: true } },
+    ['- terminating'],
+  ],
   ['no live CRD', [{ copy: ABSENT }], {}, ['a missing']],
   ['a template and an object', [{ copy: TEMPLATED }], objectsFrom(), ['a unprotected']],
   ["a template and the release's own object", [{ copy: TEMPLATED }], objectsFrom('Helm release apps/a'), []],

@@ -1,4 +1,5 @@
 // Reads the CRDs of one cluster for `status` and `audit`, and keeps each answer for the rest of the command.
+import { isStuckInDeletion } from '../crd/deletion.ts';
 import { servingFaultOf } from '../crd/expectation.ts';
 import type { CrdMetadata, CrdSpec, LiveCrd } from '../crd/types.ts';
 import { hasWebhook, nearestServed, servedVersions, storageOf } from '../crd/versions.ts';
@@ -29,6 +30,7 @@ export interface ClusterCrd extends Pick<CrdSpec, 'group' | 'names'> {
   readonly webhook?: { readonly service?: string };
   /** Why the API server does not serve the CRD, if its conditions say so. */
   readonly servingFault?: string;
+  readonly isStuckInDeletion: boolean;
   read(): LiveCrd;
 }
 
@@ -59,6 +61,7 @@ function summarize(live: LiveCrd, client: KubeClient): ClusterCrd {
       ? { service: service ? keyOf({ ...service, name: service.name ?? '' }) : undefined }
       : undefined,
     servingFault: servingFaultOf(live),
+    isStuckInDeletion: isStuckInDeletion(metadata),
     read: readerOf(metadata, status, Buffer.from(JSON.stringify(spec))),
   };
 }

@@ -3,6 +3,7 @@
 import type { ChartObject } from '../chart/collect.ts';
 import { compareVersions } from '../chart/versions.ts';
 import { SAME, type Comparison } from '../crd/compare.ts';
+import { isStuckInDeletion } from '../crd/deletion.ts';
 import { expectationFor, servingFaultOf } from '../crd/expectation.ts';
 import { stampOf } from '../crd/marks.ts';
 import { hasPlaceholderBundle } from '../crd/target-spec.ts';
@@ -11,9 +12,6 @@ import { lastDeployed } from '../flux/release.ts';
 import { differenceOf, pairOf, type CrdPair } from '../plan/crd-pair.ts';
 import type { CrdFacts, LiveFacts } from '../plan/facts.ts';
 import type { ObserveContext } from './context.ts';
-
-/** The deletion of a CRD counts as stuck once it has taken longer than this. */
-const USUAL_DELETION_MS = 10_000;
 
 /** A CRD's facts, with the parsed copies that further facts are read from. */
 export interface ObservedCrd {
@@ -65,7 +63,7 @@ function factsOf(
     ...source.memory?.history(name, digest, live !== undefined),
     live: live && {
       ...live,
-      stuck: Date.now() - Date.parse(live.metadata.deletionTimestamp ?? '') > USUAL_DELETION_MS,
+      stuck: isStuckInDeletion(live.metadata),
       fromLaterChart: isOlder(intent.chart.version, writtenByVersion),
       awaitsSuccess: isOlder(lastDeployed(chart.release)?.chartVersion, writtenByVersion),
       diffToChart: differenceOf(diffToChart),

@@ -35,18 +35,21 @@ export const migrateCommands =
  * The CRDs are saved first. If the commands are run again after the deletion, they therefore fail before the shell
  * empties the file that has the objects.
  */
-export const saveAndDeleteCommands =
+export const saveCommands =
   (removesFinalizers: boolean): Commands =>
   (crds) => {
-    const file = crds.length === 1 ? crds.join('') : `orphaned-${shortDigest(crds)}`;
+    const file = crds.length === 1 ? crds.join('') : `saved-${shortDigest(crds)}`;
     const removeFinalizers = `kubectl patch -f ${file}.yaml --type=merge -p '{"metadata":{"finalizers":null}}'`;
     return [
       `kubectl get crd ${crds.join(' ')} -o yaml > ${file}.crd.yaml`,
       `kubectl get ${crds.join(',')} -A -o yaml > ${file}.yaml`,
       ...(removesFinalizers ? [removeFinalizers] : []),
-      `kubectl delete crd ${crds.join(' ')}`,
     ];
   };
+
+export const saveAndDeleteCommands =
+  (removesFinalizers: boolean): Commands =>
+  (crds) => [...saveCommands(removesFinalizers)(crds), `kubectl delete crd ${crds.join(' ')}`];
 
 export const dropWebhookCommands: Commands = (crds) => [
   `kubectl patch crd ${crds.join(' ')} --type=merge -p '{"spec":{"conversion":{"strategy":"None","webhook":null}}}'`,

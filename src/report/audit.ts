@@ -8,6 +8,7 @@ import {
   inContext,
   migrateCommands,
   saveAndDeleteCommands,
+  saveCommands,
   serveAgainCommand,
   type Commands,
 } from './audit-commands.ts';
@@ -19,6 +20,7 @@ export const FINDING_KINDS: Readonly<Record<FindingKind, string>> = {
   held: 'the sidecar holds the release',
   unreadable: 'the objects cannot be listed, which can block namespace deletion',
   locked: 'Helm cannot upgrade a release whose API versions are not served',
+  terminating: 'the CRD is being deleted, and takes no new objects',
   unprotected: 'an uninstall would delete the CRD with all its objects',
   outdated: 'the CRD lacks fields or versions that the deployed chart has',
   missing: 'the chart has the CRD, and the cluster does not',
@@ -136,6 +138,25 @@ function describeLocked({ apiVersion, kind, crd }: UnservedKind): Description {
   };
 }
 
+function describeTerminating(objectWithFinalizer: string | undefined): Description {
+  const problem = 'The CRD is being deleted, which cannot be called off';
+  if (objectWithFinalizer === undefined)
+    return {
+      problem,
+      brief: '',
+      remedy: 'If it does not go, look at its finalizers and conditions',
+      commands: (crds) => [`kubectl describe crd ${crds.join(' ')}`],
+    };
+  const brief = `waits for finalizers, as on ${objectWithFinalizer}`;
+  return {
+    problem: `${problem}, and ${brief}`,
+    brief,
+    remedy:
+      'Let its operator finish. If that is gone, save the objects and remove the finalizers. You then lose the objects, and what they manage is left behind',
+    commands: saveCommands(true),
+  };
+}
+
 function describeOrphanObjects({ count, examples }: Orphan): string {
   if (count === undefined) return 'objects that could not be counted';
   return count === 0 ? 'no objects' : `${counted(count, 'object')}, such as ${examples.slice(0, 3).join(', ')}`;
@@ -190,6 +211,8 @@ function describe({ finding, release }: FiledFinding, isWholeCluster: boolean): 
       return describeUnreadable(finding);
     case 'locked':
       return describeLocked(finding.unserved);
+    case 'terminating':
+      return describeTerminating(finding.objectWithFinalizer);
     case 'unprotected':
       return describeUnprotected(finding.object, finding.protection);
     case 'outdated': {
@@ -249,7 +272,7 @@ export interface ReportScope {
 }
 
 /** The remedies of these kinds act on the CRD, which for a release with a kubeconfig is in another cluster. */
-const ACTS_ON_CRD: readonly FindingKind[] = ['unreadable', 'locked', 'old-version'];
+const ACTS_ON_CRD: readonly FindingKind[] = ['unreadable', 'locked', 'terminating', 'old-version'];
 
 export function describeFinding(filed: FiledFinding, { isWholeCluster, context }: ReportScope): DescribedFinding {
   const { finding, release } = filed;

@@ -29,7 +29,7 @@ export interface CrdView {
   readonly message: string;
 }
 
-const STATES_IN_RED: readonly CrdState[] = ['held', 'unreadable', 'locked'];
+const STATES_IN_RED: readonly CrdState[] = ['held', 'unreadable', 'locked', 'terminating'];
 
 export function colorOf(state: CrdState): ColoredLine['color'] {
   if (state === 'ok') return 'green';
