@@ -90,6 +90,7 @@ describe.concurrent('an object that a chart renders', () => {
     ['from values', [user('{{ toYaml .Values.extra }}', { values: { extra: painted } })], 3],
     ['as JSON that refers to a Secret', [user(JSON.stringify({ ...painted, ref: { a: 1, kind: 'Secret' } }))], 3],
     ['in a hook of the install', [user(hook('post-install'))], 3],
+    ['in a hook whose event has capitals', [user(hook('Post-Install'))], 3],
     ['in a test', [user(hook('test'))], 1],
     ['only if the CRD is there', [user(ifHas('shop.example.com/v1/Widget', painted))], 3],
     [

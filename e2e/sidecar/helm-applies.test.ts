@@ -23,6 +23,7 @@ describe.concurrent('crds.exclude', () => {
   testVariants([
     ['a template', (app, number, fields) => app.templated(number, fields)],
     ['a hook', (app, number, fields) => app.templated(number, fields, hook('pre-install,pre-upgrade'))],
+    ['a hook in capitals', (app, number, fields) => app.templated(number, fields, hook('Pre-Install, Pre-Upgrade'))],
     ['a hook Job', (app, number, fields) => app.inCrds(number, fields, roleOf(app, 'customresourcedefinitions'))],
   ])('is not offered where %s applies the CRD, and names the loss if it is set', async ([, make]) => {
     const app = newApp();

@@ -1,11 +1,11 @@
 // Renders the releases of NEW, to find the objects that their charts make of the kinds that a change puts at risk.
 import { shippedInCrds } from '../chart/collect.ts';
-import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
+import { hookEventsIn, isInstallOrUpgrade } from '../chart/render/hooks.ts';
 import { Renderer, type RenderInput } from '../chart/render/render.ts';
 import { mentions, objectsOfKind, rendersNothing, templateOf } from '../chart/render/rendered.ts';
 import { mapConcurrently } from '../concurrency.ts';
 import { helmNamesOf } from '../flux/release.ts';
-import { asString, digestOf, valueAt, type JsonObject } from '../json.ts';
+import { asObject, digestOf, type JsonObject } from '../json.ts';
 import type { ApiKind } from '../observe/collector.ts';
 import { readProblemOf, type ReadProblem } from '../repo/checkout.ts';
 import { repoObject } from '../repo/objects.ts';
@@ -42,8 +42,8 @@ const groupOf = ({ apiVersion }: ApiKind): string => apiVersion.replace(/\/.*/, 
 
 /** A hook that only tests the release, or only runs when it is deleted, is not in the cluster otherwise. */
 function isDeployed({ metadata }: JsonObject): boolean {
-  const events = asString(valueAt(metadata, ['annotations', HOOK_ANNOTATION]));
-  return events === '' || /install|upgrade/.test(events);
+  const events = hookEventsIn(asObject(metadata).annotations);
+  return events.length === 0 || events.some(isInstallOrUpgrade);
 }
 
 const namesAny = ({ chart, values }: ConfiguredChart, words: readonly string[]): boolean =>

@@ -1,7 +1,7 @@
 // Selects the copies of CRDs that Helm, its hooks or helm-controller are about to apply, whatever the sidecar writes.
 import type { ChartObject } from '../chart/collect.ts';
 import type { Manifest } from '../chart/manifests.ts';
-import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
+import { HOOK_ANNOTATION, hookEventsIn } from '../chart/render/hooks.ts';
 import { isInstalled } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { CrdFacts } from '../plan/facts.ts';
@@ -10,7 +10,7 @@ import type { ObserveContext } from './context.ts';
 
 function runsAsHook({ annotations }: Manifest, release: HelmRelease): boolean {
   const action = isInstalled(release) ? 'upgrade' : 'install';
-  return !release.spec[action]?.disableHooks && (annotations[HOOK_ANNOTATION]?.includes(action) ?? false);
+  return !release.spec[action]?.disableHooks && hookEventsIn(annotations).some((event) => event.endsWith(`-${action}`));
 }
 
 /**

@@ -26,6 +26,11 @@ test.for([
   ["an argument, even one that equals the release's name", job(APPLIES), true, 'crds'],
   ['a role that grants CRDs', role(['customresourcedefinitions']), true],
   ['a role that does not', role(['secrets']), false],
+  [
+    'an event in capitals',
+    { ...job(APPLIES), metadata: { annotations: { 'helm.sh/hook': 'test, Pre-Upgrade ' } } },
+    true,
+  ],
   ['a test', { ...job(APPLIES), metadata: { annotations: { 'helm.sh/hook': 'test' } } }, false],
   [
     'a Job that only a comment calls a hook',

@@ -1,9 +1,17 @@
 // Decides whether a rendered Helm hook may apply CRDs. A hook's program cannot be read, so a mention of CRDs counts.
 import { InputError } from '../../errors.ts';
-import { asString, isObject, valueAt, type Json, type JsonObject } from '../../json.ts';
+import { asObject, asString, isObject, type Json, type JsonObject } from '../../json.ts';
 import { parseYamlMap, type YamlDocument } from '../yaml.ts';
 
 export const HOOK_ANNOTATION = 'helm.sh/hook';
+
+/** Lists the events on which an object runs as a hook. Helm ignores letter case and spaces there. */
+export const hookEventsIn = (annotations: Json | undefined): string[] =>
+  asString(asObject(annotations)[HOOK_ANNOTATION])
+    .toLowerCase()
+    .match(/[^\s,]+/g) ?? [];
+
+export const isInstallOrUpgrade = (event: string): boolean => /-(install|upgrade)$/.test(event);
 
 const MENTIONS_CRDS = /crds?\b|customresourcedefinition/i;
 const KINDS_THAT_ACT: readonly Json[] = ['Job', 'Pod', 'ClusterRole'];
@@ -16,8 +24,7 @@ export const isHookThatMentionsCrds = (text: string): boolean =>
   text.includes(HOOK_ANNOTATION) && MENTIONS_CRDS.test(text);
 
 function actsOnInstallOrUpgrade({ kind = null, metadata }: JsonObject): boolean {
-  const events = asString(valueAt(metadata, ['annotations', HOOK_ANNOTATION]));
-  return KINDS_THAT_ACT.includes(kind) && /install|upgrade/.test(events);
+  return KINDS_THAT_ACT.includes(kind) && hookEventsIn(asObject(metadata).annotations).some(isInstallOrUpgrade);
 }
 
 function mentionsCrds(node: Json, ownNames: readonly string[], isName = false): boolean {
