@@ -1,5 +1,5 @@
 // Tells the inventory what a HelmRelease ships, and checks an owner's loss of a CRD before the CRD counts as orphaned.
-import { helmReleaseOf } from '../crd/marks.ts';
+import { helmReleaseOf, isAppliedByHelm } from '../crd/marks.ts';
 import { hasStatus } from '../errors.ts';
 import { readConfig } from '../flux/annotations.ts';
 import { hasHelmRecord } from '../flux/helm-storage.ts';
@@ -26,9 +26,7 @@ export function releaseAsDeployer({ helmRelease, chart, usersOf }: AuditedReleas
 /** The audit does not look at the CRDs that these annotations name, so it cannot tell whether the release ships them. */
 function isIgnoredBy(release: HelmRelease, { crd }: InventoryEntry): boolean {
   const { exclusion, templates } = readConfig(release);
-  const isTemplated =
-    helmReleaseOf(crd.metadata) !== undefined || crd.metadata.annotations?.['helm.sh/hook'] !== undefined;
-  return exclusion.match(crd.name) !== undefined || (templates === 'ignore' && isTemplated);
+  return exclusion.match(crd.name) !== undefined || (templates === 'ignore' && isAppliedByHelm(crd.metadata));
 }
 
 /**

@@ -38,6 +38,9 @@ export const originOf = (marks: Marks): NamespacedName | undefined =>
 /** Returns the Helm release that Helm's own annotations name. */
 export const helmReleaseOf = (marks: Marks): NamespacedName | undefined =>
   namespacedNameIn(marks.annotations, HELM_NAME, HELM_NAMESPACE);
+export const isHook = (marks: Marks): boolean => marks.annotations?.['helm.sh/hook'] !== undefined;
+/** Tells whether Helm has applied a live CRD from a template, be it as part of the release or as a hook. */
+export const isAppliedByHelm = (marks: Marks): boolean => helmReleaseOf(marks) !== undefined || isHook(marks);
 export const hasKeepPolicy = (marks: Marks): boolean => marks.annotations?.[RESOURCE_POLICY] === 'keep';
 
 export function stampOf({ annotations }: Marks): Stamp | undefined {

@@ -1,7 +1,7 @@
 // Finds the CRDs that Helm deletes, with all their objects, between a release in OLD and the same release in NEW.
 import { CRD_KIND, type ChartObject } from '../chart/collect.ts';
 import type { Manifest } from '../chart/manifests.ts';
-import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
+import { isHook } from '../crd/marks.ts';
 import { deletedByUninstall, deletedByUpgrade } from '../plan/uninstall.ts';
 import { isCrd, labelOf, type RepoObject } from '../repo/objects.ts';
 import { restoreVariables } from '../repo/unknown.ts';
@@ -35,7 +35,7 @@ export function prunedWithNotes(causes: readonly (RepoObject | undefined)[]): st
 /** The CRDs in Helm's manifest, whether or not the sidecar would write them. That manifest has no hooks. */
 function templatedOf(side: Side | undefined): Manifest[] {
   const rendered = side?.objects.flatMap(({ templated, manifest }) => (templated ? manifest : [])) ?? [];
-  const crds = rendered.filter(({ kind, annotations }) => kind === CRD_KIND && !(HOOK_ANNOTATION in annotations));
+  const crds = rendered.filter((manifest) => manifest.kind === CRD_KIND && !isHook(manifest));
   return [...new Map(crds.map((crd) => [crd.name, crd])).values()];
 }
 

@@ -5,6 +5,7 @@ import {
   HELM_NAMESPACE,
   helmReleaseOf,
   hasKeepPolicy,
+  isHook,
   originLabels,
   RESOURCE_POLICY,
   STAMP_CHART,
@@ -94,7 +95,7 @@ export function stepsOf(crds: readonly JudgedCrd[], { owned, rendered }: Facts, 
   if (migrations.some(({ essential }) => essential)) return migrations;
   // A CRD that is now only a hook leaves Helm's manifest, just as if the chart had dropped it.
   const shipped = new Set(crds.filter(({ appliedBy }) => !appliedBy).map(({ name }) => name));
-  const needsKeepPolicy = (live: CrdMetadata): boolean => !hasKeepPolicy(live) && !live.annotations?.['helm.sh/hook'];
+  const needsKeepPolicy = (live: CrdMetadata): boolean => !hasKeepPolicy(live) && !isHook(live);
   const unshipped = owned
     .filter(({ metadata, excluded }) => !shipped.has(metadata.name) && !excluded && needsKeepPolicy(metadata))
     .map(({ metadata: live }): Step => ({

@@ -1,14 +1,12 @@
 // Decides which CRDs an uninstall would delete, and whether a release is held to prevent that.
 import type { Exclusion } from '../chart/exclusion.ts';
-import { hasKeepPolicy, RESOURCE_POLICY } from '../crd/marks.ts';
+import { hasKeepPolicy, isHook, RESOURCE_POLICY } from '../crd/marks.ts';
 import type { Marks } from '../crd/types.ts';
 import type { ReleaseConfig } from '../flux/annotations.ts';
 import type { Deletion, Facts } from './facts.ts';
 import type { Intent } from './intent.ts';
 
 type NamedCrd = Marks & { readonly name: string };
-
-const isHook = ({ annotations }: Marks): boolean => annotations?.['helm.sh/hook'] !== undefined;
 
 /** An uninstall trims the policy and ignores its case. An upgrade takes only the exact word. */
 const isKeptOnUninstall = ({ annotations }: Marks): boolean =>

@@ -1,9 +1,8 @@
 // Reads which CRDs would leave a release, and the objects that Helm would delete with them. The sidecar's own plan has
 // no place for those, because the sidecar protects them in every release that it guards.
 import { CRD_KIND } from '../../chart/collect.ts';
-import { HOOK_ANNOTATION } from '../../chart/render/hooks.ts';
 import { mapConcurrently } from '../../concurrency.ts';
-import { helmReleaseOf } from '../../crd/marks.ts';
+import { helmReleaseOf, isHook } from '../../crd/marks.ts';
 import { ObjectTally } from '../../crd/object-tally.ts';
 import type { CrdSpec, LiveCrd } from '../../crd/types.ts';
 import { nearestServed } from '../../crd/versions.ts';
@@ -38,7 +37,7 @@ async function readDeployed(
   } catch (error) {
     if (!hasStatus(error, 403)) throw error;
     const owned = (await listOwned(client, release.metadata).catch(unlessForbidden)) ?? [];
-    return owned.filter((crd) => helmReleaseOf(crd) && crd.annotations?.[HOOK_ANNOTATION] === undefined);
+    return owned.filter((crd) => helmReleaseOf(crd) && !isHook(crd));
   }
 }
 
@@ -49,7 +48,7 @@ async function readRenderedNames(collected: CollectedCrds): Promise<string[] | u
     ? collected.objects.filter(({ templated }) => templated)
     : (await collected.render())?.crds;
   return rendered
-    ?.filter(({ manifest }) => manifest.kind === CRD_KIND && !(HOOK_ANNOTATION in manifest.annotations))
+    ?.filter(({ manifest }) => manifest.kind === CRD_KIND && !isHook(manifest))
     .map(({ manifest }) => manifest.name);
 }
 

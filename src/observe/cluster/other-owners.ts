@@ -1,7 +1,7 @@
 // A live CRD's labels may name another HelmRelease as its owner. This file finds out whether that release still exists,
 // whether it excludes the CRD, and whether it still ships it.
 import { compareVersions } from '../../chart/versions.ts';
-import { helmReleaseOf, originOf, stampOf } from '../../crd/marks.ts';
+import { isAppliedByHelm, originOf, stampOf } from '../../crd/marks.ts';
 import type { CrdMetadata } from '../../crd/types.ts';
 import { hasStatus, InputError } from '../../errors.ts';
 import { baseVersion, readConfig } from '../../flux/annotations.ts';
@@ -82,7 +82,7 @@ export class OtherOwners {
     if (!other || other === 'unreadable') return { exists: other !== undefined, excludes: false, ships: true };
     const found = { exists: true, ...settingsOf(other, live) };
     if (!withChart) return found;
-    const templated = helmReleaseOf(live) !== undefined || live.annotations?.['helm.sh/hook'] !== undefined;
+    const templated = isAppliedByHelm(live);
     const names = await once(this.#crds, `${key} ${String(templated)}`, () => this.#shippedBy(other, templated));
     return { ...found, ships: names?.includes(live.name) ?? true };
   }
