@@ -15,6 +15,7 @@ async function startKustomizeController({ kube, namespace, folder, own }) {
     '--metrics-addr=0',
     '--watch-all-namespaces=false',
     `--health-addr=${health}`,
+    '--requeue-dependency=1s',
     '--feature-gates=ExternalArtifact=true',
   ];
   const env = { KUBECONFIG: kube.kubeconfig, RUNTIME_NAMESPACE: namespace, HOME: folder };
@@ -64,32 +65,54 @@ export function kustomizationsOf(world) {
     await kube.patch(`${path(name)}/status`, { status });
   }
 
+  /** Puts these objects into the source of a Kustomization, and creates or changes the Kustomization. */
+  async function push(name, objects, spec) {
+    const archive = await tarball([['objects.yaml', objects.map(yaml).join('---\n')]]);
+    const digest = digestOf(archive);
+    const sourceRef = { kind: 'ExternalArtifact', name: `kustomization-${name}` };
+    const source = await kube.apply({
+      apiVersion: 'source.toolkit.fluxcd.io/v1',
+      kind: sourceRef.kind,
+      metadata: meta(sourceRef.name),
+      spec: {},
+    });
+    await setArtifact(kube, source, { url: files.put(`/${digest}.tar.gz`, archive), digest, revision: digest });
+    const kustomization = await kube.apply({
+      ...kustomizationOf(name),
+      spec: { interval: '1h', retryInterval: '1s', prune: true, sourceRef, ...spec },
+    });
+    if (FLUX_BIN_DIR) await (controller ??= startKustomizeController(world));
+    return { kustomization, digest };
+  }
+
+  const untilStatus = (name, what, check) =>
+    until(`Kustomization ${name} ${what}`, async () => {
+      const { metadata, status } = await kube.get(path(name));
+      if (check(status, metadata)) return true;
+      throw new Error(JSON.stringify(status.conditions));
+    });
+
   return {
     path,
 
     /** Creates or changes a Kustomization whose source has these objects, and waits until it has applied them. */
     async apply(name, objects, spec = {}) {
-      const archive = await tarball([['objects.yaml', objects.map(yaml).join('---\n')]]);
-      const digest = digestOf(archive);
-      const sourceRef = { kind: 'ExternalArtifact', name: `kustomization-${name}` };
-      const source = await kube.apply({
-        apiVersion: 'source.toolkit.fluxcd.io/v1',
-        kind: sourceRef.kind,
-        metadata: meta(sourceRef.name),
-        spec: {},
-      });
-      await setArtifact(kube, source, { url: files.put(`/${digest}.tar.gz`, archive), digest, revision: digest });
-      const kustomization = await kube.apply({
-        ...kustomizationOf(name),
-        spec: { interval: '1h', retryInterval: '1s', prune: true, sourceRef, ...spec },
-      });
+      const { kustomization, digest } = await push(name, objects, spec);
       if (!FLUX_BIN_DIR) return reconcileAsStandIn(kustomization, objects);
-      await (controller ??= startKustomizeController(world));
-      await until(`Kustomization ${name} to be applied`, async () => {
-        const { metadata, status } = await kube.get(path(name));
-        if (status.lastAppliedRevision === digest && status.observedGeneration === metadata.generation) return true;
-        throw new Error(JSON.stringify(status.conditions));
-      });
+      await untilStatus(
+        name,
+        'to be applied',
+        (status, { generation }) => status.lastAppliedRevision === digest && status.observedGeneration === generation,
+      );
+    },
+
+    /** Like `apply`, but the Kustomization depends on one that is not ready, and so applies nothing. */
+    async block(name, objects) {
+      const reason = 'DependencyNotReady';
+      await push(name, objects, { dependsOn: [{ name: 'never-ready' }] });
+      if (!FLUX_BIN_DIR)
+        await kube.patch(`${path(name)}/status`, { status: { conditions: [condition('False', reason)] } });
+      await untilStatus(name, 'to wait', ({ conditions }) => conditions.some((found) => found.reason === reason));
     },
 
     /** Deletes a Kustomization, and with it what it prunes. */

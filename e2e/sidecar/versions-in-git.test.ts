@@ -7,6 +7,8 @@ import { setUp } from '../../testing/fixture.ts';
 import { pathOf } from '../../testing/kube.ts';
 import { kustomizationsOf } from '../../testing/kustomizations.ts';
 import { until } from '../../testing/process.ts';
+import { helmRelease } from '../../testing/repos.ts';
+import { NO_REAL_FLUX } from '../../testing/skips.ts';
 import { FULL, testVariants } from '../../testing/variants.ts';
 import { app, MIGRATE, served, stored, unserved, untilVersions, versionsOf, warnings } from '../../testing/versions.ts';
 import { crdRule, rule } from '../../testing/world.ts';
@@ -76,6 +78,53 @@ test('managedFields that Git has left behind hold nothing', FULL, async () => {
   await world.release('app', app(world, '2.0.0', ONLY_V1, { templated: true }));
   await world.ready('app', '2.0.0');
   expect(await said(world, /v1beta1/)).toEqual([]);
+});
+
+test('a Kustomization that dependsOn blocks holds the release only until its source has moved', async () => {
+  const world = await setUp({ flux: true });
+  const kustomizations = await deploy(world, BOTH, { templated: true });
+  await kustomizations.block('apps', [widget(world, 'v1'), widget(world, 'v1beta1', 'forgotten')]);
+  await world.release('app', app(world, '2.0.0', ONLY_V1, { templated: true }));
+  await world.notReady('app', /Kustomization \w+\/apps/);
+
+  await kustomizations.block('apps', [widget(world, 'v1')]);
+  await world.ready('app', '2.0.0');
+  await kustomizations.apply('apps', [widget(world, 'v1')]);
+  expect([await versionsOf(world), (await world.stored('Widget', 'ours')).spec]).toEqual([
+    '(v1beta1) v1*',
+    { size: 1 },
+  ]);
+});
+
+test('the apps move, although they depend on the Kustomization that waits for the release', FULL, async ({ skip }) => {
+  skip(!process.env.FLUX_BIN_DIR, `${NO_REAL_FLUX}, and the stand-in has no health checks`);
+  const world = await setUp({ flux: true });
+  const kustomizations = kustomizationsOf(world);
+  const charts = [app(world, '1.0.0', BOTH, { templated: true }), app(world, '2.0.0', ONLY_V1, { templated: true })];
+  await world.publish(...charts);
+  const releaseOf = ({ name, version }) => ({
+    ...helmRelease(
+      'app',
+      name,
+      version,
+      { interval: '1h', install: { crds: 'Skip' }, upgrade: { crds: 'Skip' } },
+      {
+        sourceRef: { kind: 'HelmRepository', name: 'charts' },
+      },
+    ),
+    metadata: world.meta('app', { annotations: { 'crds.policy': 'CreateReplace' } }),
+  });
+  const dependent = { dependsOn: [{ name: 'infra' }] };
+  await kustomizations.apply('infra', [releaseOf(charts[0])], { wait: true });
+  await kustomizations.apply('apps', [widget(world, 'v1beta1')], dependent);
+
+  const infra = kustomizations.apply('infra', [releaseOf(charts[1])], { wait: true });
+  await world.notReady('app', /Kustomization \w+\/apps/);
+  await Promise.all([infra, kustomizations.apply('apps', [widget(world, 'v1')], dependent)]);
+  expect([await versionsOf(world), (await world.stored('Widget', 'ours')).spec]).toEqual([
+    '(v1beta1) v1*',
+    { size: 1 },
+  ]);
 });
 
 test('a Kustomization that depends on the held release moves while the chart is reverted', FULL, async () => {

@@ -30,9 +30,13 @@ function limitUnpacked(budget: SizeBudget): Transform {
   });
 }
 
-/** Reads a gzipped tar in memory. `label` names the archive in errors. */
-export async function readArchive(archive: Buffer, label: string, budget: SizeBudget): Promise<ChartFile[]> {
-  const files: ChartFile[] = [];
+/** Yields the files of a gzipped tar, one at a time. `label` names the archive in errors. */
+export async function* archiveEntries(
+  archive: Buffer,
+  label: string,
+  budget: SizeBudget,
+  mapPath = (path: string): string => path,
+): AsyncGenerator<{ path: string; data: Buffer }> {
   const entries = extract();
   // A failure in any stage destroys `entries`, and so reaches the loop below.
   pipeline(
@@ -46,14 +50,21 @@ export async function readArchive(archive: Buffer, label: string, budget: SizeBu
     for await (const entry of entries) {
       const { name: path, type, size } = entry.header;
       budget.spend(path, size);
-      const name = type === 'directory' ? undefined : pathInChart(path);
+      const name = type === 'directory' ? undefined : mapPath(path);
       const chunks: Buffer[] = [];
       for await (const chunk of entry) chunks.push(chunk as Buffer);
-      if (name !== undefined) files.push(chartFile(name, Buffer.concat(chunks)));
+      if (name !== undefined) yield { path: name, data: Buffer.concat(chunks) };
     }
   } catch (error) {
     const cause = error instanceof InputError ? '' : 'truncated, or not a gzipped tar archive: ';
     throw new InputError(`${label}: ${cause}${messageOf(error)}`, { cause: error });
   }
+}
+
+/** Reads a chart's archive in memory. */
+export async function readArchive(archive: Buffer, label: string, budget: SizeBudget): Promise<ChartFile[]> {
+  const files: ChartFile[] = [];
+  for await (const { path, data } of archiveEntries(archive, label, budget, pathInChart))
+    files.push(chartFile(path, data));
   return files;
 }

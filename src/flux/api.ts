@@ -6,7 +6,8 @@ import { resourcePath, type KubeObject } from '../kube/objects.ts';
 import { parseHelmRelease } from './parse-release.ts';
 import type { HelmRelease, Source, SourceKind, SourceRef } from './types.ts';
 
-export type FluxKind = 'HelmRelease' | 'Kustomization' | 'FluxInstance' | 'ResourceSet' | SourceKind;
+export type FluxKind =
+  'HelmRelease' | 'Kustomization' | 'FluxInstance' | 'ResourceSet' | 'GitRepository' | 'Bucket' | SourceKind;
 
 const GROUPS = [
   'helm.toolkit.fluxcd.io',
@@ -74,7 +75,7 @@ export class FluxApi {
     return metadata.resourceVersion;
   }
 
-  async source({ kind, namespace, name }: SourceRef): Promise<Source | undefined> {
+  async source({ kind, namespace, name }: Omit<SourceRef, 'kind'> & { kind: FluxKind }): Promise<Source | undefined> {
     const path = await this.path(kind, namespace, name);
     return path === undefined ? undefined : this.client.find(path);
   }

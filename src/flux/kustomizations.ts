@@ -1,5 +1,7 @@
 // Reads what a Flux Kustomization or a ResourceSet has applied, from its `status.inventory`.
 import type { KubeObject } from '../kube/objects.ts';
+import type { FluxKind } from './api.ts';
+import type { Condition } from './types.ts';
 
 /** The labels that kustomize-controller puts on each object that it applies. */
 export const KUSTOMIZATION_NAME = 'kustomize.toolkit.fluxcd.io/name';
@@ -11,10 +13,12 @@ export interface Kustomization extends KubeObject {
     readonly deletionPolicy?: string;
     readonly suspend?: boolean;
     readonly dependsOn?: readonly object[];
+    readonly sourceRef?: { readonly kind: FluxKind; readonly namespace?: string; readonly name: string };
     /** If this is set, the inventory lists objects of another cluster. */
     readonly kubeConfig?: object;
   };
   readonly status?: {
+    readonly conditions?: readonly Condition[];
     readonly inventory?: { readonly entries?: readonly { readonly id: string; readonly v: string }[] };
   };
 }

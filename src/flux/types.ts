@@ -132,6 +132,9 @@ export interface Source extends KubeObject {
   };
 }
 
-export function conditionOf(object: HelmRelease | Source, type: string): Condition | undefined {
+export function conditionOf(
+  object: { status?: { conditions?: readonly Condition[] } },
+  type: string,
+): Condition | undefined {
   return object.status?.conditions?.find((condition) => condition.type === type);
 }

@@ -3,7 +3,7 @@
 import { CRD_KIND } from '../chart/collect.ts';
 import type { Marks } from '../crd/types.ts';
 import { appliedObjectsOf, type Kustomization } from '../flux/kustomizations.ts';
-import type { Condition } from '../flux/types.ts';
+import { conditionOf } from '../flux/types.ts';
 import { claimsOn, describeClaim } from './claims.ts';
 import type { ClusterCrd } from './cluster-crds.ts';
 import type { Deployer, Shipment } from './inventory.ts';
@@ -12,7 +12,8 @@ import { usersAmongKustomizations } from './users.ts';
 export const APPLIER_KINDS = ['Kustomization', 'ResourceSet', 'FluxInstance'] as const;
 export type ApplierKind = (typeof APPLIER_KINDS)[number];
 
-export type Applier = Kustomization & { readonly status?: { readonly conditions?: readonly Condition[] } };
+/** A ResourceSet and a FluxInstance have their inventory and conditions in the same form as a Kustomization. */
+export type Applier = Kustomization;
 
 /** The settings on an object that keep its applier from deleting it. The first is the one that is meant for that. */
 const KUSTOMIZE_PROTECTIONS = { prune: 'disabled', reconcile: 'disabled', ssa: 'ignore' };
@@ -53,7 +54,7 @@ export function applierAsDeployer(
     ...id,
     shipments,
     // The inventory is written only after an apply has succeeded, so it may lag while the applier is not ready.
-    isComplete: applier.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false,
+    isComplete: conditionOf(applier, 'Ready')?.status === 'True',
     usersOf: (crd) => (kind === 'Kustomization' ? usersAmongKustomizations([applier], crd) : []),
   };
 }

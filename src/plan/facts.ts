@@ -175,6 +175,8 @@ export interface VersionUser extends Pick<User, 'kind' | 'version'> {
   readonly name?: string;
   /** The Kustomization has `dependsOn`, so it may be waiting for the release that waits for it. */
   readonly hasDependencies?: boolean;
+  /** Git has left the version, and only `dependsOn` keeps the Kustomization from applying that. */
+  readonly hasMovedInGit?: boolean;
 }
 
 /** Those who will fail once the chart's copy of a CRD is in force, and whom the release does not wait for. */

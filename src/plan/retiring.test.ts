@@ -47,6 +47,7 @@ const [OBJECTS, EMPTY] = [usage(), usage({ count: 0 })];
 const NAMED = usage({ named: [{ version: 'v0', count: 1, objects: ['a'] }] });
 const USED = usage({ users: [{ kind: 'HelmRelease', version: 'v0', name: 'shop/other' }] });
 const IN_GIT = usage({ users: [{ kind: 'Kustomization', version: 'v0', name: 'shop/apps' }] });
+const MOVED = usage({ users: [{ kind: 'Kustomization', version: 'v0', name: 'shop/apps', hasMovedInGit: true }] });
 const UNREAD = { usage: { depth: 'all', failure: 'no' } };
 const [ALIVE, DEAD] = [{ conversion: {} }, { conversion: { failure: 'x' } }];
 const TEMPLATED = { templated: true, metadata: helms() };
@@ -129,6 +130,7 @@ const tables = {
     ],
     ['other releases', { ...TEMPLATED, ...drops(), ...USED }, MIGRATES, 'refuse version-in-use holds'],
     ['Kustomizations', { ...TEMPLATED, ...NEVER_STORED, ...IN_GIT }, {}, 'refuse version-in-git holds'],
+    ['Kustomizations that wait to apply their move', { ...TEMPLATED, ...NEVER_STORED, ...MOVED }, {}, 'upgrade'],
     ['Kustomizations, forced', { ...TEMPLATED, ...NEVER_STORED, ...IN_GIT }, { lossAccepted: true }, 'upgrade'],
     ['Kustomizations that cannot move', { ...TEMPLATED, ...NO_SUCCESSOR, ...IN_GIT }, {}, 'upgrade'],
     ['releases that cannot move', { ...TEMPLATED, ...NO_SUCCESSOR, ...USED }, {}, 'upgrade'],
@@ -179,6 +181,12 @@ const tables = {
     ],
     ['a version that nobody needs', { ...PENDING, ...NEVER_STORED, ...OBJECTS }, AFTER, 'upgrade'],
     ['one that other releases do', { ...PENDING, ...NEVER_STORED, ...USED }, AFTER, 'upgrade served version-in-use'],
+    [
+      'one that they have yet to leave',
+      { ...PENDING, ...NEVER_STORED, ...MOVED },
+      AFTER,
+      'upgrade served version-in-git',
+    ],
     ['one that Kustomizations do', { ...PENDING, ...NEVER_STORED, ...IN_GIT }, AFTER, 'upgrade served version-in-git'],
     ['forced', { ...PENDING, ...NEVER_STORED, ...USED }, { ...AFTER, lossAccepted: true }, 'upgrade'],
     ['unreadable objects', { ...PENDING, ...NEVER_STORED, ...UNREAD }, AFTER, 'upgrade served unchecked'],

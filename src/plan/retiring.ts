@@ -71,7 +71,8 @@ export function versionsKept(
   const mustCheckUsage = !lossAccepted || stored.length > 0;
   const failure: Refusal[] =
     usage && 'failure' in usage && mustCheckUsage ? [{ kind: 'unchecked', message: usage.failure }] : [];
-  const inUse = lossAccepted ? [] : [...usersOf(crd, unserved), ...managedFieldsNaming(crd, noLongerServed)];
+  const users = usersOf(crd, unserved, { isNarrowing: true });
+  const inUse = lossAccepted ? [] : [...users, ...managedFieldsNaming(crd, noLongerServed)];
   const stays = (name: string): boolean =>
     failure.length > 0 || stored.includes(name) || inUse.some((kept) => 'version' in kept && kept.version === name);
   // What a migration is about to clear is not worth a warning.

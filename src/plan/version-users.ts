@@ -9,9 +9,17 @@ const namesOf = (users: readonly VersionUser[]): string[] => users.flatMap(({ na
 const countUnnamed = (users: readonly VersionUser[]): number | undefined =>
   users.length - namesOf(users).length || undefined;
 
-/** For each of these versions, one refusal for the HelmReleases that use it and one for the Kustomizations. */
-export function usersOf({ usage, live }: CrdUnderReview, versions: readonly string[]): Refusal[] {
-  const all = usage && 'users' in usage ? usage.users : [];
+/**
+ * For each of these versions, one refusal for the HelmReleases that use it and one for the Kustomizations. A
+ * Kustomization that has moved in Git may be waiting for this release, so it counts only once Helm has succeeded.
+ */
+export function usersOf(
+  { usage, live }: CrdUnderReview,
+  versions: readonly string[],
+  { isNarrowing = false } = {},
+): Refusal[] {
+  const found = usage && 'users' in usage ? usage.users : [];
+  const all = found.filter(({ hasMovedInGit }) => isNarrowing || !hasMovedInGit);
   const to = live?.diffToChart.retirement?.successor?.version;
   return versions.flatMap((version) => {
     const ofVersion = all.filter((user) => user.version === version);

@@ -66,7 +66,7 @@ function usageSourcesOf({ api, observer, namespace }: PlanContext): UsageSources
     target,
     namespace,
     targets: observer.targets,
-    kustomizationUsers: new KustomizationUsers(api, target),
+    kustomizationUsers: new KustomizationUsers(api, target, observer.pendingRevisions),
     releaseBeingMoved: undefined,
     blockingObjects: [],
     rechecks: [],

@@ -38,6 +38,7 @@ import { summarizeObjects } from './object-summary.ts';
 import { once, OtherOwners } from './other-owners.ts';
 import type { ClusterReads } from './outcome-cache.ts';
 import { isOwnerGone, ownerRemains } from './owner-lookup.ts';
+import type { PendingRevisions } from './pending-revisions.ts';
 import { inspectObjects } from './stored-objects.ts';
 import { readUsage } from './usage.ts';
 import { readValidity } from './validity.ts';
@@ -50,6 +51,7 @@ export interface ClusterReaders {
   readonly inputs: InputReader;
   readonly charts: ChartReader;
   readonly crds: LiveCrds;
+  readonly pendingRevisions: PendingRevisions;
 }
 
 export interface ClusterOptions {
@@ -95,7 +97,7 @@ export class ClusterSource implements FactSource {
     const { history, onOtherRelease } = options;
     this.settings = readers.settings;
     this.otherOwners = new OtherOwners({ ...readers, target, onOtherRelease });
-    this.#kustomizationUsers = new KustomizationUsers(readers.api, target);
+    this.#kustomizationUsers = new KustomizationUsers(readers.api, target, readers.pendingRevisions);
     this.#readers = readers;
     this.#chart = chart;
     this.#client = target.client;

@@ -10,6 +10,7 @@ import type { KubeClient } from '../../kube/client.ts';
 import { keyOf, resourcePath } from '../../kube/objects.ts';
 import { once } from './other-owners.ts';
 import type { Recheck } from './outcome-cache.ts';
+import type { PendingRevisions } from './pending-revisions.ts';
 
 const API_VERSION = 'kustomize.toolkit.fluxcd.io/v1';
 
@@ -17,7 +18,9 @@ export interface KustomizationUser extends User {
   /** The Kustomization is in the cluster that runs the HelmRelease, and not in a remote one. */
   readonly isLocal: boolean;
   readonly hasDependencies: boolean;
-  readonly stillUsesVersion: Recheck;
+  /** Git has left the version, and only `dependsOn` keeps Flux from applying that. */
+  readonly hasMovedInGit: boolean;
+  readonly isUnchanged: Recheck;
 }
 
 const pathOf = (namespace?: string, name?: string): string =>
@@ -33,8 +36,8 @@ async function listKustomizations(client: KubeClient, group: string): Promise<Ku
         const entries = status?.inventory?.entries?.filter(({ id }) => id.includes(`_${group}_`));
         found.push({
           metadata: { namespace, name, uid, resourceVersion },
-          spec: { kubeConfig: spec.kubeConfig, dependsOn: spec.dependsOn },
-          status: { inventory: { entries } },
+          spec: { kubeConfig: spec.kubeConfig, dependsOn: spec.dependsOn, sourceRef: spec.sourceRef },
+          status: { inventory: { entries }, conditions: status?.conditions?.filter(({ type }) => type === 'Ready') },
         });
       }
     }
@@ -46,29 +49,47 @@ async function listKustomizations(client: KubeClient, group: string): Promise<Ku
   return found;
 }
 
-function recheckOf(client: KubeClient, { namespace, name, version }: User, crd: GroupKind): Recheck {
-  return async () => {
-    const kustomization = await client.find<Kustomization>(pathOf(namespace, name));
-    return usersAmongKustomizations(kustomization ? [kustomization] : [], crd).some((user) => user.version === version);
+/** `revisions` is absent for a Kustomization whose source cannot be reached from here. */
+async function withPendingRevision(
+  kustomization: Kustomization,
+  user: User,
+  crd: GroupKind,
+  { client, revisions }: { client: KubeClient; revisions: PendingRevisions | undefined },
+): Promise<Pick<KustomizationUser, 'hasMovedInGit' | 'isUnchanged'>> {
+  const { namespace, name, version } = user;
+  const hasMoved = async (current: Kustomization): Promise<boolean> =>
+    (await revisions?.hasMovedInGit(current, crd, version)) ?? false;
+  const hasMovedInGit = await hasMoved(kustomization);
+  const isUnchanged: Recheck = async () => {
+    const current = await client.find<Kustomization>(pathOf(namespace, name));
+    if (!current || !usersAmongKustomizations([current], crd).some((other) => other.version === version)) return false;
+    return (await hasMoved(current)) === hasMovedInGit;
   };
+  return { hasMovedInGit, isUnchanged };
 }
 
 /** One instance serves one plan, and lists the Kustomizations once for all CRDs of an API group. */
 export class KustomizationUsers {
   readonly #api: FluxApi;
   readonly #target: Target;
+  readonly #revisions: PendingRevisions;
   readonly #lists = new Map<string, ReturnType<typeof listKustomizations>>();
 
-  constructor(api: FluxApi, target: Target) {
+  constructor(api: FluxApi, target: Target, revisions: PendingRevisions) {
     this.#api = api;
+    this.#revisions = revisions;
     this.#target = target;
   }
 
   /**
-   * `labelled` has the Kustomizations that the labels of the CRD's objects name. Those labels tell which cluster a
+   * Returns the users of the `retired` versions. `labelled` has the Kustomizations that the labels of the CRD's objects name. Those labels tell which cluster a
    * Kustomization with `spec.kubeConfig` applies to, and whether a list that is forbidden could have had a user.
    */
-  async of(live: CrdSpec, labelled: ReadonlySet<string>): Promise<KustomizationUser[] | { failure: string }> {
+  async of(
+    live: CrdSpec,
+    retired: readonly string[],
+    labelled: ReadonlySet<string>,
+  ): Promise<KustomizationUser[] | { failure: string }> {
     const crd = { group: live.group, names: { kind: live.names.kind } };
     const isTargetLocal = this.#target.cluster === LOCAL_CLUSTER;
     const users: KustomizationUser[] = [];
@@ -86,8 +107,17 @@ export class KustomizationUsers {
         if (!appliesToTarget) continue;
         unlisted.delete(keyOf(metadata));
         const hasDependencies = Boolean(spec.dependsOn?.length);
-        for (const user of usersAmongKustomizations([kustomization], crd))
-          users.push({ ...user, isLocal, hasDependencies, stillUsesVersion: recheckOf(client, user, crd) });
+        const readers = { client, revisions: isLocal ? this.#revisions : undefined };
+        const ofRetired = usersAmongKustomizations([kustomization], crd).filter(({ version }) =>
+          retired.includes(version),
+        );
+        for (const user of ofRetired)
+          users.push({
+            ...user,
+            isLocal,
+            hasDependencies,
+            ...(await withPendingRevision(kustomization, user, crd, readers)),
+          });
       }
     }
     if (!denied || unlisted.size === 0) return users;

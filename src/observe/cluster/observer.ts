@@ -14,6 +14,7 @@ import { ClusterSource, type ClusterOptions, type ClusterReaders } from './clust
 import { InputReader } from './inputs.ts';
 import { LiveCrds } from './live-crds.ts';
 import { cacheValidatorsOf, type CacheValidators } from './outcome-cache.ts';
+import { PendingRevisions } from './pending-revisions.ts';
 
 export type PlanOptions = ObserveOptions & ClusterOptions;
 
@@ -38,6 +39,7 @@ export class Observer implements ClusterReaders {
   readonly targets: Targets;
   readonly inputs: InputReader;
   readonly charts: ChartReader;
+  readonly pendingRevisions: PendingRevisions;
   readonly crds = new LiveCrds();
 
   constructor(api: FluxApi, settings: ManagerSettings, artifacts: Artifacts, programs: Programs) {
@@ -46,6 +48,7 @@ export class Observer implements ClusterReaders {
     this.targets = new Targets(api.client, settings);
     this.inputs = new InputReader(api, settings, this.targets);
     this.charts = new ChartReader(artifacts, settings, programs);
+    this.pendingRevisions = new PendingRevisions(api, artifacts);
   }
 
   /** Reads the release's facts from the cluster and makes its plan. Nothing is written. */

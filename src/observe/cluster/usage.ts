@@ -99,16 +99,18 @@ async function readAllUsage(
     for (const version of retired.filter((candidate) => deployed.includes(candidate)))
       users.push({ kind, version, name: await nameForTenant({ kind, namespace, name }, sources) });
   }
-  const inGit = await sources.kustomizationUsers.of(live, kustomizations);
+  const inGit = await sources.kustomizationUsers.of(live, retired, kustomizations);
   if ('failure' in inGit) return inGit;
-  for (const user of inGit.filter(isRetired)) {
-    const { kind, version, hasDependencies, isLocal } = user;
+  for (const user of inGit) {
+    const { kind, version, hasDependencies, hasMovedInGit, isLocal } = user;
     // The Kustomizations of a remote cluster were listed with the release's own identity.
-    users.push({ kind, version, hasDependencies, name: isLocal ? await nameForTenant(user, sources) : keyOf(user) });
+    const name = isLocal ? await nameForTenant(user, sources) : keyOf(user);
+    users.push({ kind, version, hasDependencies, hasMovedInGit, name });
   }
-  // One Kustomization is enough to keep a version, so only the first is polled.
+  // One Kustomization is enough to keep a version, so only one is polled: if possible, one that has yet to move in Git.
+  const unmovedFirst = inGit.toSorted((a, b) => Number(a.hasMovedInGit) - Number(b.hasMovedInGit));
   rechecks.push(
-    ...retired.flatMap((version) => inGit.find((user) => user.version === version)?.stillUsesVersion ?? []),
+    ...retired.flatMap((version) => unmovedFirst.find((user) => user.version === version)?.isUnchanged ?? []),
   );
   return { count, named: named.filter(isRetired), clients: clients.filter(isRetired), users };
 }
