@@ -173,3 +173,15 @@ test('a changed release with no CRD change is counted, and not listed', async ()
     expect(stdout).not.toContain('shop/app');
   }
 });
+
+test.concurrent.for([
+  ['would delete the CRD', {}, true],
+  ['would keep it', KEPT, false],
+])(
+  'if the remediation of an install %s, diff says whether its answer rests on OLD being installed',
+  async ([, more, isUnknown]) => {
+    const spec = { install: { remediation: { retries: 1 } } };
+    const { code, unknown } = await diff(repo(templated(more)), repo(templated(more), spec));
+    expect([code, unknown.includes('whether the release is installed')]).toEqual([0, isUnknown]);
+  },
+);

@@ -2,6 +2,7 @@
 import { CRD_KIND, type ChartObject } from '../chart/collect.ts';
 import type { Manifest } from '../chart/manifests.ts';
 import { isHook } from '../crd/marks.ts';
+import { uninstallsOnFailure } from '../flux/release.ts';
 import { deletedByUninstall, deletedByUpgrade } from '../plan/uninstall.ts';
 import { isCrd, labelOf, type RepoObject } from '../repo/objects.ts';
 import { restoreVariables } from '../repo/unknown.ts';
@@ -37,6 +38,15 @@ function templatedOf(side: Side | undefined): Manifest[] {
   const rendered = side?.objects.flatMap(({ templated, manifest }) => (templated ? manifest : [])) ?? [];
   const crds = rendered.filter((manifest) => manifest.kind === CRD_KIND && !isHook(manifest));
   return [...new Map(crds.map((crd) => [crd.name, crd])).values()];
+}
+
+/**
+ * OLD counts as installed. If its install has failed, NEW is an install too, and the sidecar holds it if a remediation
+ * would delete objects. This returns that unknown, where it could change the answer.
+ */
+export function unknownOfRemediation({ before, after }: ReleaseChange): string[] {
+  if (!before || !after || !uninstallsOnFailure(after.release, 'install', {})) return [];
+  return deletedByUninstall(templatedOf(after)).length > 0 ? ['whether the release is installed'] : [];
 }
 
 function droppedByUpgrade(deployed: readonly Manifest[], after: Side): Manifest[] {

@@ -21,7 +21,7 @@ import { risksOf } from '../report/wording.ts';
 import type { ObjectCheck, ObjectChecker } from './checker.ts';
 import { countAffected, type Compared, type Inventories } from './comparison.ts';
 import { changedDefaults } from './defaults.ts';
-import { deletionsOf } from './deletions.ts';
+import { deletionsOf, unknownOfRemediation } from './deletions.ts';
 import { unfollowedFluxObjects } from './flux-objects.ts';
 import { statusAfter, type ReleaseChange } from './release-change.ts';
 import { crdsOf, type Side } from './sides.ts';
@@ -140,6 +140,7 @@ export async function compareRelease(change: ReleaseChange, cluster: Inventories
   const unknownValues = effectOfUnknownValues(change);
   const unfollowed = await unfollowedFluxObjects(change);
   const mayHideChange = unknownValues.mayHideChange || unfollowed.length > 0;
+  const unknown = [...planned.unknown, ...(putsObjectsAtRisk ? [OTHER_OBJECTS] : []), ...unknownOfRemediation(change)];
   const failedSide = after?.renderFailure ? 'NEW' : 'OLD';
   return {
     release: key ?? null,
@@ -168,6 +169,6 @@ export async function compareRelease(change: ReleaseChange, cluster: Inventories
       ...checks.flatMap(({ notes }) => notes),
     ],
     held: planned.held,
-    unknown: putsObjectsAtRisk ? [...new Set([...planned.unknown, OTHER_OBJECTS])].sort() : planned.unknown,
+    unknown: [...new Set(unknown)].sort(),
   };
 }

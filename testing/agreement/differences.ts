@@ -5,6 +5,7 @@ const OBJECTS = 'objects that are not in the checkout';
 const LIVE_CRDS = 'whether the live CRDs are those of OLD';
 const VERSIONS = 'which API versions the cluster still stores or uses';
 const MIGRATION = 'whether the migration can rewrite every object';
+const INSTALLED = 'whether the release is installed';
 const WEBHOOK = 'whether the conversion webhook works';
 
 /** The causes of a hold that no checkout shows, each with what `diff` must say that it does not know. */
@@ -26,6 +27,9 @@ function excusesFor(cause, { before, scene }) {
   const isNotInOld = [crd, field].some((word) => word && !before?.chartText.includes(word));
   const [, object] = /(?:data there \(|such as )(?:[\w-]+\/)?([\w-]+)/.exec(cause) ?? [];
   const isNotInCheckout = object && !scene.objects.some(({ metadata }) => metadata.name === object);
+  // OLD is what the gate passed last. If Helm then failed and uninstalled it, no checkout shows that.
+  const isUninstalled = before && scene.release.status?.history?.[0]?.status.startsWith('uninstall');
+  if (isUninstalled && cause.includes('spec.install.remediation')) listed.push(INSTALLED);
   return [...listed, ...(isNotInOld ? [LIVE_CRDS] : []), ...(isNotInCheckout ? [OBJECTS] : [])];
 }
 
