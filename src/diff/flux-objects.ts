@@ -10,11 +10,11 @@ import type { Side } from './sides.ts';
 /** The Flux objects of one side, by label, each with what decides its effect. Undefined if the render has failed. */
 type FluxObjects = ReadonlyMap<string, unknown> | undefined;
 
-/** The `/v` tells an `apiVersion` from an annotation of the same group. */
-const API_VERSION_STARTS = Object.values(FLUX_GROUPS).map((group) => `${group}/v`);
+/** An annotation of Flux starts with its API group too, so the search is for the group and `/v`. */
+const API_VERSION_STARTS = [...new Set(Object.values(FLUX_GROUPS))].map((group) => `${group}/v`);
 
 async function fluxObjectsOf(side: Side | undefined): Promise<FluxObjects> {
-  if (!side || !mentions(side.chart, API_VERSION_STARTS, side.values)) return new Map();
+  if (!side || !mentions(side, API_VERSION_STARTS)) return new Map();
   const rendered = await side.render();
   if (!rendered) return undefined;
   const { metadata, spec } = side.release;

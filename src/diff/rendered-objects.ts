@@ -46,9 +46,6 @@ function isDeployed({ metadata }: JsonObject): boolean {
   return events.length === 0 || events.some(isInstallOrUpgrade);
 }
 
-const namesAny = ({ chart, values }: ConfiguredChart, words: readonly string[]): boolean =>
-  mentions(chart, words, values);
-
 export class ObjectRenderer {
   readonly #loader: SideLoader;
   readonly #options: RenderOptions;
@@ -81,7 +78,7 @@ export class ObjectRenderer {
     const final = await mapConcurrently(first, async ({ release, ...rendering }) => {
       const { inputs, apis } = release;
       const mayDiffer =
-        rendering.asksForApis && 'chart' in inputs && namesAny(await this.#loader.fetch(inputs), furtherGroups);
+        rendering.asksForApis && 'chart' in inputs && mentions(await this.#loader.fetch(inputs), furtherGroups);
       return {
         release,
         ...(mayDiffer ? await this.#render({ ...release, apis: [...apis, ...furtherApis] }) : rendering),
@@ -101,9 +98,9 @@ export class ObjectRenderer {
     let asksForApis = false;
     try {
       const chart = await this.#loader.fetch(inputs);
-      asksForApis = mentions(chart.chart, ['APIVersions']);
+      asksForApis = mentions({ chart: chart.chart }, ['APIVersions']);
       const words = this.#kinds.flatMap(({ group, kind }) => [group, kind]);
-      if (namesAny(chart, words)) return { ...(await this.#runHelm(release, chart)), asksForApis };
+      if (mentions(chart, words)) return { ...(await this.#runHelm(release, chart)), asksForApis };
 
       // Many releases may differ only in name. If one renders no object and names no kind, it speaks for the others.
       const sameInput = digestOf([chartKeyOf(inputs.chart), inputs.values, preserved, asksForApis && apis]);

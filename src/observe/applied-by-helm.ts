@@ -1,7 +1,8 @@
 // Selects the copies of CRDs that Helm, its hooks or helm-controller are about to apply, whatever the sidecar writes.
 import type { ChartObject } from '../chart/collect.ts';
 import type { Manifest } from '../chart/manifests.ts';
-import { HOOK_ANNOTATION, hookEventsIn } from '../chart/render/hooks.ts';
+import { hookEventsIn } from '../chart/render/hooks.ts';
+import { isHook } from '../crd/marks.ts';
 import { isInstalled } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { CrdFacts } from '../plan/facts.ts';
@@ -41,7 +42,7 @@ export async function appliedDespiteExclusion(
     helmWillAct(intent) && excluded.some(({ templated }) => !templated) && (await render(true))?.hookMayWriteCrds;
   return excluded.filter(({ templated, manifest }) => {
     if (!templated) return hookMayWriteCrds;
-    return !(HOOK_ANNOTATION in manifest.annotations) || (helmWillAct(intent) && runsAsHook(manifest, chart.release));
+    return !isHook(manifest) || (helmWillAct(intent) && runsAsHook(manifest, chart.release));
   });
 }
 

@@ -3,10 +3,10 @@
 import { selectCrds, shippedInCrds, type ChartObject, type ShippedObject } from '../chart/collect.ts';
 import type { Chart } from '../chart/load.ts';
 import type { ManifestReader } from '../chart/manifests.ts';
-import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
 import { TemplateError } from '../chart/render/process.ts';
 import { Renderer, type Programs, type RenderedChart, type RenderInput } from '../chart/render/render.ts';
 import { mayHaveHooks, mayTemplateCrds } from '../chart/render/rendered.ts';
+import { isHook } from '../crd/marks.ts';
 import { isTransient, messageOf } from '../errors.ts';
 import type { ReleaseConfig } from '../flux/annotations.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
@@ -125,7 +125,7 @@ export class Collector {
     // If Helm does not post-render hooks, it sets them aside before the first post-renderer.
     const skippedHooks = postRendersHooks(release, this.#settings)
       ? []
-      : rendered.filter(({ manifest }) => HOOK_ANNOTATION in manifest.annotations);
+      : rendered.filter(({ manifest }) => isHook(manifest));
     let crds = [...rendered];
     for (const allPatches of postRenderersOf(release)) {
       const isTargeted = (crd: ShippedObject, patches = allPatches): boolean =>

@@ -29,9 +29,10 @@ function deletesItsObjects(owner: RepoObject): boolean {
   return deletionPolicy !== 'MirrorPrune' || prunes(owner);
 }
 
-export function hasSameOwner({ appliedThrough: before }: RepoObject, { appliedThrough: after }: RepoObject): boolean {
+export function hasSameOwner(before: RepoObject, after: RepoObject): boolean {
   // The root has another label once the checkout has the Kustomization that `flux bootstrap` writes.
-  return before.at(-1) === after.at(-1) || (before.length === 1 && after.length === 1);
+  const isRootInBoth = before.appliedThrough.length === 1 && after.appliedThrough.length === 1;
+  return isRootInBoth || ownerOf(before) === ownerOf(after);
 }
 
 const ownersIn = (objects: ObjectIndex): Map<string, RepoObject> =>

@@ -59,11 +59,11 @@ export function templateOf({ data }: YamlDocument): string {
   return source.replaceAll('/charts/', '/');
 }
 
-/** Tells whether one of the words is in the release's values, or in the templates or default values of any chart. */
-export const mentions = (root: Chart, words: readonly string[], releaseValues: JsonObject = {}): boolean =>
-  [...chartsOf(root)]
+/** Tells whether one of the words is in the release's values, or in the templates or defaults of its chart or a subchart. */
+export const mentions = (release: { chart: Chart; values?: JsonObject }, words: readonly string[]): boolean =>
+  [...chartsOf(release.chart)]
     .flatMap(({ templates, values }) => [...templates.map(({ data }) => data), JSON.stringify(values)])
-    .concat(JSON.stringify(releaseValues))
+    .concat(JSON.stringify(release.values ?? {}))
     .some((text) => words.some((word) => text.includes(word)));
 
 export function objectsOfKind(documents: readonly YamlDocument[], group: string, kind: string): JsonObject[] {
