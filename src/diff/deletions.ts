@@ -41,8 +41,8 @@ function templatedOf(side: Side | undefined): Manifest[] {
 }
 
 /**
- * OLD counts as installed. If its install has failed, NEW is an install too, and the sidecar holds it if a remediation
- * would delete objects. This returns that unknown, where it could change the answer.
+ * `diff` assumes that OLD is installed. If that install has failed, NEW is an install too, which the sidecar holds if its
+ * remediation would delete objects. This function names the assumption for the releases where it matters.
  */
 export function unknownOfRemediation({ before, after }: ReleaseChange): string[] {
   if (!before || !after || !uninstallsOnFailure(after.release, 'install', {})) return [];

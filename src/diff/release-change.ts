@@ -9,7 +9,7 @@ export interface ReleaseChange {
   readonly key?: string;
   readonly before?: Side;
   readonly after?: Side;
-  /** Set if Flux deletes the HelmRelease and then uninstalls OLD, to the object whose pruning does that. */
+  /** The object whose pruning deletes the HelmRelease, so that Helm uninstalls OLD. It may be the HelmRelease itself. */
   readonly prunedWith?: RepoObject;
 }
 

@@ -23,8 +23,8 @@ export interface ChangedRelease {
   /** The release has `spec.kubeConfig`, so the checkout's objects are for another cluster than its CRDs. */
   readonly targetsOtherCluster: boolean;
   /**
-   * Set if Flux deletes the HelmRelease and then uninstalls it, to the object whose pruning does that. The release may
-   * come back in NEW.
+   * The object whose pruning deletes the HelmRelease, so that Helm uninstalls it. That may be the HelmRelease itself.
+   * The release may come back in NEW.
    */
   readonly prunedWith?: RepoObject;
 }

@@ -8,7 +8,7 @@ import {
   isFromResourceSet,
   isSkippedByFlux,
   labelOf,
-  ownerOf,
+  ownerLabelOf,
   readReference,
   type ObjectIndex,
   type RepoObject,
@@ -23,7 +23,7 @@ export interface ChangedCrd {
   readonly name: string;
   readonly before?: RepoObject;
   readonly after?: RepoObject;
-  /** Set if Flux deletes the CRD, to the object whose pruning does that. Another Kustomization may create the CRD again. */
+  /** The object whose pruning deletes the CRD, which may be the CRD itself. Another Kustomization may create it again. */
   readonly prunedWith?: RepoObject;
   /** If the API server rejects the change, Flux deletes the CRD and creates it again. */
   readonly isForced?: boolean;
@@ -39,7 +39,7 @@ export interface ChangedKustomization {
 
 type Found<T> = readonly [owner: string, item: T];
 
-/** The copies of each CRD that Flux applies, by the CRD's name. kustomize may have given a CRD a namespace in vain. */
+/** The copies of each CRD that Flux applies, by name alone. The API server ignores a namespace that kustomize adds. */
 function crdsOf({ objectIndex }: Checkout): Map<string, RepoObject[]> {
   const copies = objectIndex
     .all()
@@ -54,10 +54,10 @@ function crdsOf({ objectIndex }: Checkout): Map<string, RepoObject[]> {
 const hasForceSetting = (crd: RepoObject): boolean =>
   (isFromResourceSet(crd) ? hasOperatorSetting : hasFluxSetting)(crd.body, 'force', 'enabled');
 
-/** A manifest in another `apiVersion` counts as changed, since no cluster could take it. */
+/** The `apiVersion` is compared too, because the API server accepts a CRD in only one of them. */
 const contentOf = (crd: RepoObject | undefined): unknown[] => [crd?.body.apiVersion, crd?.spec];
 
-function changedCrds(before: Checkout, after: Checkout, prunedWithOf: Pruning): Found<ChangedCrd>[] {
+function changedCrds(before: Checkout, after: Checkout, pruning: Pruning): Found<ChangedCrd>[] {
   const forcing = after.objectIndex.ofKind('Kustomization').filter(({ spec }) => spec.force === true);
   const forcingOwners = new Set(forcing.map(labelOf));
   const oldCrds = crdsOf(before);
@@ -68,17 +68,17 @@ function changedCrds(before: Checkout, after: Checkout, prunedWithOf: Pruning): 
     const newCopies = newCrds.get(name) ?? [];
     const oldCrd = oldCopies.at(-1);
     const newCrd = newCopies.at(-1);
-    const prunedWith = oldCopies.map(prunedWithOf).find(Boolean);
+    const prunedWith = oldCopies.map(pruning).find(Boolean);
     // A CRD only seems to be gone if a Kustomization that leads to it could not be read.
     const isGone = !newCrd && !oldCrd?.appliedThrough.some((label) => after.unread.has(label));
     if (oldCrd && (prunedWith || isGone))
-      return [[ownerOf(newCrd ?? oldCrd), { name, before: oldCrd, after: newCrd, prunedWith }]];
+      return [[ownerLabelOf(newCrd ?? oldCrd), { name, before: oldCrd, after: newCrd, prunedWith }]];
 
     return newCopies.flatMap((newCopy): Found<ChangedCrd>[] => {
       const oldCopy = oldCopies.find((copy) => hasSameOwner(copy, newCopy)) ?? oldCrd;
       if (sameJson(contentOf(oldCopy), contentOf(newCopy))) return [];
-      const isForced = forcingOwners.has(ownerOf(newCopy)) || [...oldCopies, newCopy].some(hasForceSetting);
-      return [[ownerOf(newCopy), { name, before: oldCopy, after: newCopy, isForced }]];
+      const isForced = forcingOwners.has(ownerLabelOf(newCopy)) || [...oldCopies, newCopy].some(hasForceSetting);
+      return [[ownerLabelOf(newCopy), { name, before: oldCopy, after: newCopy, isForced }]];
     });
   }
   return [...new Set([...oldCrds.keys(), ...newCrds.keys()])].sort().flatMap(changesOf);
@@ -105,16 +105,12 @@ function changedFluxInstances(before: Checkout, after: Checkout): Found<string>[
   return before.objectIndex.ofKind('FluxInstance').flatMap((instance): Found<string>[] => {
     const successor = after.objectIndex.find(instance);
     if (successor && sameJson(settingsOf(instance), settingsOf(successor))) return [];
-    return [[ownerOf(instance), `${labelOf(instance)} changes Flux's own CRDs or the source that it syncs`]];
+    return [[ownerLabelOf(instance), `${labelOf(instance)} changes Flux's own CRDs or the source that it syncs`]];
   });
 }
 
-export function changedKustomizations(
-  before: Checkout,
-  after: Checkout,
-  prunedWithOf: Pruning,
-): ChangedKustomization[] {
-  const crds = Map.groupBy(changedCrds(before, after, prunedWithOf), ([owner]) => owner);
+export function changedKustomizations(before: Checkout, after: Checkout, pruning: Pruning): ChangedKustomization[] {
+  const crds = Map.groupBy(changedCrds(before, after, pruning), ([owner]) => owner);
   const causes = changedUnreadParts(before, after).map(({ problem }): Found<string> => [
     problem.subject,
     problem.message,

@@ -98,10 +98,10 @@ function hasSetting(body: JsonObject, key: string, value: string): boolean {
 }
 
 /** Tells whether the Flux Operator applies an object, and not kustomize-controller. */
-export const isFromResourceSet = (object: RepoObject): boolean => ownerOf(object).startsWith('ResourceSet ');
+export const isFromResourceSet = (object: RepoObject): boolean => ownerLabelOf(object).startsWith('ResourceSet ');
 
 /** The label of the Kustomization or ResourceSet that applies an object. */
-export const ownerOf = ({ appliedThrough }: RepoObject): string => appliedThrough.at(-1) ?? '';
+export const ownerLabelOf = ({ appliedThrough }: RepoObject): string => appliedThrough.at(-1) ?? '';
 
 const lastCopies = (byName: ReadonlyMap<string, RepoObject[]> | undefined): RepoObject[] =>
   [...(byName?.values() ?? [])].flatMap((copies) => copies.slice(-1));

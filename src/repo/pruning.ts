@@ -7,7 +7,7 @@ import {
   isFromResourceSet,
   isSkippedByFlux,
   labelOf,
-  ownerOf,
+  ownerLabelOf,
   type ObjectIndex,
   type RepoObject,
 } from './objects.ts';
@@ -32,7 +32,7 @@ function deletesItsObjects(owner: RepoObject): boolean {
 export function hasSameOwner(before: RepoObject, after: RepoObject): boolean {
   // The root has another label once the checkout has the Kustomization that `flux bootstrap` writes.
   const isRootInBoth = before.appliedThrough.length === 1 && after.appliedThrough.length === 1;
-  return isRootInBoth || ownerOf(before) === ownerOf(after);
+  return isRootInBoth || ownerLabelOf(before) === ownerLabelOf(after);
 }
 
 const ownersIn = (objects: ObjectIndex): Map<string, RepoObject> =>
@@ -40,7 +40,7 @@ const ownersIn = (objects: ObjectIndex): Map<string, RepoObject> =>
     ['Kustomization', 'ResourceSet'].flatMap((kind) => objects.ofKind(kind)).map((owner) => [labelOf(owner), owner]),
   );
 
-/** The API server refuses to delete these. */
+/** The API server refuses to delete these namespaces. */
 const IMMORTAL_NAMESPACES = ['default', 'kube-public', 'kube-system'];
 
 /**
@@ -61,12 +61,12 @@ export function pruningBetween(before: ObjectIndex, after: ObjectIndex, unread: 
 
   function copyPrunedWith(copy: RepoObject): RepoObject | undefined {
     const { appliedThrough } = copy;
-    // No annotation saves an object from the deletion of its namespace. kustomize may give a CRD a namespace in vain.
+    // No annotation saves an object from the deletion of its namespace. A CRD is in none, even if kustomize adds one.
     const namespace = isCrd(copy) ? undefined : deletedNamespaces.get(copy.namespace);
     if (namespace) return namespace;
     // No Kustomization applies the root that a FluxInstance makes.
     if (isProtected(copy) || appliedThrough.length === 0) return undefined;
-    const owner = ownerOf(copy);
+    const owner = ownerLabelOf(copy);
     const oldOwner = appliedThrough.length > 1 ? oldOwners.get(owner) : undefined;
     const ownerPrunedWith = oldOwner && copyPrunedWith({ ...oldOwner, appliedThrough: appliedThrough.slice(0, -1) });
     if (oldOwner && ownerPrunedWith) return deletesItsObjects(oldOwner) ? ownerPrunedWith : undefined;

@@ -49,8 +49,11 @@ async function listKustomizations(client: KubeClient, group: string): Promise<Ku
   return found;
 }
 
-/** `revisions` is absent for a Kustomization whose source cannot be reached from here. */
-async function withPendingRevision(
+/**
+ * Reads whether a Kustomization has left its version in Git, and returns a recheck of that and of its inventory.
+ * `revisions` is absent for a Kustomization in a remote cluster, whose source the sidecar cannot reach.
+ */
+async function readProgress(
   kustomization: Kustomization,
   user: User,
   crd: GroupKind,
@@ -82,8 +85,9 @@ export class KustomizationUsers {
   }
 
   /**
-   * Returns the users of the `retired` versions. `labelled` has the Kustomizations that the labels of the CRD's objects name. Those labels tell which cluster a
-   * Kustomization with `spec.kubeConfig` applies to, and whether a list that is forbidden could have had a user.
+   * Returns the users of the `retired` versions. `labelled` has the Kustomizations that the labels of the CRD's objects
+   * name. Those labels tell which cluster a Kustomization with `spec.kubeConfig` applies to, and whether a list that is
+   * forbidden could have had a user.
    */
   async of(
     live: CrdSpec,
@@ -97,6 +101,7 @@ export class KustomizationUsers {
     let denied: KubeClient | undefined;
     for (const isLocal of isTargetLocal ? [true] : [true, false]) {
       const { client } = isLocal ? this.#api : this.#target;
+      const revisions = isLocal ? this.#revisions : undefined;
       const listed = await once(this.#lists, `${String(isLocal)} ${crd.group}`, () =>
         listKustomizations(client, crd.group),
       );
@@ -107,17 +112,11 @@ export class KustomizationUsers {
         if (!appliesToTarget) continue;
         unlisted.delete(keyOf(metadata));
         const hasDependencies = Boolean(spec.dependsOn?.length);
-        const readers = { client, revisions: isLocal ? this.#revisions : undefined };
-        const ofRetired = usersAmongKustomizations([kustomization], crd).filter(({ version }) =>
-          retired.includes(version),
-        );
-        for (const user of ofRetired)
-          users.push({
-            ...user,
-            isLocal,
-            hasDependencies,
-            ...(await withPendingRevision(kustomization, user, crd, readers)),
-          });
+        for (const user of usersAmongKustomizations([kustomization], crd)) {
+          if (!retired.includes(user.version)) continue;
+          const progress = await readProgress(kustomization, user, crd, { client, revisions });
+          users.push({ ...user, isLocal, hasDependencies, ...progress });
+        }
       }
     }
     if (!denied || unlisted.size === 0) return users;
