@@ -3,7 +3,8 @@ import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadAll } from 'js-yaml';
 import { kubeClient } from './kube.ts';
-import { freePort, must, RARE_GO_GC, scratch, start, until } from './process.ts';
+import { freePort } from './ports.ts';
+import { must, RARE_GO_GC, scratch, start, until } from './process.ts';
 
 export function kubeconfigText(server, ca, user) {
   const trust = ca ? { 'certificate-authority-data': ca.toString('base64') } : { 'insecure-skip-tls-verify': true };

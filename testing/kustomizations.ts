@@ -2,7 +2,8 @@
 import { join } from 'node:path';
 import { tarball, yaml } from './charts.ts';
 import { pathOf } from './kube.ts';
-import { freePort, start, until } from './process.ts';
+import { freePort } from './ports.ts';
+import { start, until } from './process.ts';
 import { FLUX_BIN_DIR } from './real-flux.ts';
 import { digestOf } from './servers.ts';
 import { condition, setArtifact } from './stand-in-sources.ts';

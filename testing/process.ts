@@ -2,7 +2,6 @@ import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -66,15 +65,6 @@ export async function must(command, args, options?) {
 export async function listen(server, host = '127.0.0.1', port = 0) {
   await once(server.listen(port, host), 'listening');
   return server.address().port;
-}
-
-/** A port below the range that the system hands out, so that no outgoing connection takes it before it is used. */
-export async function freePort() {
-  for (;;) {
-    const server = createServer();
-    const port = await listen(server, '127.0.0.1', 12_000 + Math.floor(Math.random() * 20_000)).catch(() => undefined);
-    if (port) return new Promise((resolve) => server.close(() => resolve(port)));
-  }
 }
 
 /** How long `until` goes without a check although its watch shows no change. */

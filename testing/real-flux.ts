@@ -1,6 +1,7 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { freePort, start, until } from './process.ts';
+import { freePort } from './ports.ts';
+import { start, until } from './process.ts';
 
 export const FLUX_BIN_DIR = process.env.FLUX_BIN_DIR;
 

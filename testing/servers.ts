@@ -2,14 +2,15 @@ import { createHash } from 'node:crypto';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { archiveOf } from './charts.ts';
+import { freePort } from './ports.ts';
 import { listen } from './process.ts';
 
 export const digestOf = (data, algorithm = 'sha256') =>
   `${algorithm}:${createHash(algorithm).update(data).digest('hex')}`;
 
-export async function serve(handler, host = '127.0.0.1', wanted = 0) {
+export async function serve(handler, host = '127.0.0.1', wanted?) {
   const server = createServer(handler);
-  const port = await listen(server, host, wanted);
+  const port = await listen(server, host, wanted ?? (await freePort()));
   return {
     url: `http://${host}:${port}`,
     stop: () => void server.close().closeAllConnections(),

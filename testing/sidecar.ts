@@ -16,9 +16,12 @@ export async function startSidecar({ kubeconfig, gatePort, args = [], env = {} }
       .split('\n')
       .slice(0, -1)
       .map((line) => JSON.parse(line));
-  const { httpPort } = await until('the sidecar to listen', () => logs().find(({ msg }) => msg === 'listening'), {
-    intervalMs: 20,
-  }).catch((error) => Promise.reject(new Error(child.output.stderr, { cause: error })));
+  const listening = () => logs().find(({ msg }) => msg === 'listening');
+  await until('the sidecar to listen', () => listening() || !child.isRunning(), { intervalMs: 20 }).catch((error) =>
+    Promise.reject(new Error(`The sidecar hangs: ${child.output.stderr}`, { cause: error })),
+  );
+  if (!listening()) throw new Error(`The sidecar exited with ${(await child.exited).code}: ${child.output.stderr}`);
+  const { httpPort } = listening();
   const http = (path) => fetch(`http://127.0.0.1:${httpPort}${path}`);
   const metrics = async () => (await http('/metrics')).text();
   const ready = () => until('the sidecar to be ready', async () => (await http('/readyz')).ok, { intervalMs: 20 });

@@ -2,7 +2,8 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import { dirname, join } from 'node:path';
 import { json } from 'node:stream/consumers';
-import { freePort, listen } from './process.ts';
+import { freePort } from './ports.ts';
+import { listen } from './process.ts';
 
 /** A conversion or admission webhook with the API server's own certificate. It listens once `start` is called. */
 export async function webhook(world, answer) {

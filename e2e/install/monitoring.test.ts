@@ -6,7 +6,8 @@ import { chart, integer, text, writeFolder, yaml } from '../../testing/charts.ts
 import { setUp } from '../../testing/fixture.ts';
 import { shardedBootstrap, shipped, SOURCES } from '../../testing/installs.ts';
 import { pathOf } from '../../testing/kube.ts';
-import { freePort, must, ROOT, scratch, start, until } from '../../testing/process.ts';
+import { freePort } from '../../testing/ports.ts';
+import { must, ROOT, scratch, start, until } from '../../testing/process.ts';
 import { isExpectedSkip, lacks, NO_PROMETHEUS, NO_PROMTOOL, NO_SOURCES } from '../../testing/skips.ts';
 import { FULL } from '../../testing/variants.ts';
 

@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { chart, fieldsOf, integer, NOTE, text, version, yaml } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
-import { freePort, until } from '../../testing/process.ts';
+import { freePort } from '../../testing/ports.ts';
+import { until } from '../../testing/process.ts';
 import { testVariants } from '../../testing/variants.ts';
 
 const annotations = { 'crds.templates': 'true' };

@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import { chart, fieldsOf, integer, text, version } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
-import { freePort, until } from '../../testing/process.ts';
+import { freePort } from '../../testing/ports.ts';
+import { until } from '../../testing/process.ts';
 
 /** A CRD of two versions, with a conversion webhook at a loopback port where nothing listens. */
 async function converted(world, fields, clientConfig = {}) {
