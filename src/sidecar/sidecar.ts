@@ -64,10 +64,13 @@ export async function runSidecar(options: SidecarOptions, signal: AbortSignal): 
   const gate = gateServer(async (path) => (runtime ?? (await firstRuntime.promise)).gate.answer(path), metrics, log);
   const probes = probeServer(metrics, () => ready);
   // The gate listens before the probes do, because the startup probe lets helm-controller start.
-  log.info(
-    { gatePort: await listen(gate, options.gateAddr), httpPort: await listen(probes, options.httpAddr) },
-    'listening',
-  );
+  const gatePort = await listen(gate, options.gateAddr);
+  const httpPort = await listen(probes, options.httpAddr).catch((error: unknown) => {
+    // An open gate would keep the process alive, with nothing behind it to answer helm-controller.
+    gate.close().closeAllConnections();
+    throw error;
+  });
+  log.info({ gatePort, httpPort }, 'listening');
   void withTimeout(
     READY_AFTER_MS,
     firstRuntime.promise.then(({ started }) => started),
