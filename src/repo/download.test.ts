@@ -5,7 +5,7 @@ import { createServer } from 'node:https';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { afterAll, afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { listen, must, scratch } from '../../testing/process.ts';
 import { serve } from '../../testing/servers.ts';
 import { InputError } from '../errors.ts';
@@ -83,10 +83,12 @@ describe('a server with TLS', async () => {
     socket.pipe(connect(port, '127.0.0.1').on('error', () => {})).pipe(socket.on('error', () => {}));
   });
   const proxyHost = `127.0.0.1:${await listen(proxy)}`;
-  // Every name leads to loopback.
-  vi.spyOn(dns, 'lookup').mockImplementation((_name, _options, done) =>
-    done(null, [{ address: '127.0.0.1', family: 4 }]),
-  );
+  beforeAll(() => {
+    // Every name leads to loopback.
+    vi.spyOn(dns, 'lookup').mockImplementation((_name, _options, done) =>
+      done(null, [{ address: '127.0.0.1', family: 4 }]),
+    );
+  });
   afterEach(() => vi.unstubAllEnvs());
   afterAll(() => (vi.restoreAllMocks(), server.close(), proxy.close()));
 
