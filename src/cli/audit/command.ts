@@ -1,9 +1,10 @@
 // `flux-crds audit` has src/audit read the cluster and find what is wrong with its CRDs, and prints the findings.
 import { findingsOf } from '../../audit/rules.ts';
 import { describeFinding } from '../../report/audit.ts';
+import { exitOncePrinted } from '../exit.ts';
 import { keepHeapSmall } from '../heap.ts';
 import { print, warn } from '../terminal.ts';
-import { exitOncePrinted, namespaceFromFlags, readCluster, type AuditFlags } from './read-cluster.ts';
+import { namespaceFromFlags, readCluster, type AuditFlags } from './read-cluster.ts';
 import { auditText, auditView } from './view.ts';
 
 export async function audit(flags: AuditFlags): Promise<void> {
@@ -21,5 +22,6 @@ export async function audit(flags: AuditFlags): Promise<void> {
       ? JSON.stringify(auditView(releases, findings), null, 2).split('\n')
       : auditText(releases, findings),
   );
+  // A release that ran out of time still has open requests, which would keep the process alive.
   exitOncePrinted(findings.some(({ isNote }) => !isNote) ? 1 : 0);
 }

@@ -1,4 +1,4 @@
-// What `audit` and `status` share: the connection, the reading of the cluster with its progress bar, and the exit.
+// What `audit` and `status` share: the connection, and the reading of the cluster with its progress bar.
 import type { AuditedCluster } from '../../audit/audited.ts';
 import { Auditor } from '../../audit/auditor.ts';
 import { ClusterReader, type AuditOptions } from '../../audit/cluster.ts';
@@ -64,9 +64,4 @@ export async function readCluster(
   const cluster = await reader.read().finally(() => progress.clear());
   warnOfBlindSpots(cluster);
   return cluster;
-}
-
-/** A release that ran out of time still has open requests, which would keep the process alive. */
-export function exitOncePrinted(code: number): void {
-  process.stdout.write('', () => process.exit(code));
 }

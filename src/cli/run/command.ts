@@ -8,6 +8,7 @@ import { connect, isInCluster, isLoopback } from '../../kube/connection.ts';
 import { parseSelector } from '../../kube/selector.ts';
 import { runSidecar, type Address, type SidecarOptions } from '../../sidecar/sidecar.ts';
 import { settingsFromFlags, type ClusterFlags } from '../cluster-flags.ts';
+import { exitOncePrinted } from '../exit.ts';
 import { keepHeapSmall } from '../heap.ts';
 
 export interface RunFlags extends ClusterFlags {
@@ -81,5 +82,5 @@ export async function run(flags: RunFlags): Promise<void> {
   );
   await runSidecar(options, controller.signal);
   // Events whose delivery is still being retried would keep the process alive.
-  process.exit(0);
+  exitOncePrinted(0);
 }

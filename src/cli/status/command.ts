@@ -1,7 +1,8 @@
 // `flux-crds status` prints one line for each CRD of a cluster, or the named CRDs in full.
 import { statusesOf } from '../../audit/states.ts';
 import { InputError } from '../../errors.ts';
-import { exitOncePrinted, namespaceFromFlags, readCluster, type AuditFlags } from '../audit/read-cluster.ts';
+import { namespaceFromFlags, readCluster, type AuditFlags } from '../audit/read-cluster.ts';
+import { exitOncePrinted } from '../exit.ts';
 import { namesFromArguments } from '../migrate/crd-names.ts';
 import { COLUMNS, print, warn } from '../terminal.ts';
 import { detailLines } from './details.ts';
