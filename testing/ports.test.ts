@@ -5,7 +5,7 @@ import { must } from './process.ts';
 
 const COUNT = 500;
 
-// Without a claim, two draws of this size have a dozen ports in common.
+// If `freePort` only picked at random, the two processes would share about a dozen of their ports.
 test('no port is given out twice, in this process or in another', async () => {
   const ours = await Promise.all(Array.from({ length: COUNT }, freePort));
   const script = `

@@ -6,15 +6,16 @@ import { createServer } from 'node:net';
 import { listen } from './process.ts';
 
 /** These ports lie below those that the system gives to outgoing connections and to servers that ask for port 0. */
-const [FIRST_PORT, LAST_PORT] = [12_000, 32_000];
+const FIRST_PORT = 12_000;
+const PORT_COUNT = 20_000;
 
 /**
- * Returns a TCP port that is free, and that no other call gets while this process lives. The claim is a UDP socket with
- * the same number, which the other workers of vitest cannot bind too, and which is in no TCP server's way.
+ * Returns a free TCP port that no other call gets while this process lives, even in another worker of vitest. The
+ * function claims the number by binding the same UDP port, which leaves the TCP port free for the server.
  */
 export async function freePort() {
   for (;;) {
-    const port = randomInt(FIRST_PORT, LAST_PORT);
+    const port = FIRST_PORT + randomInt(PORT_COUNT);
     const claim = createSocket('udp4').unref();
     try {
       await once(claim.bind(port, '127.0.0.1'), 'listening');

@@ -16,7 +16,7 @@ async function installed(world) {
   await world.release('app', app(world, '1.0.0'));
   if (world.gatePort) expect((await world.ask('app')).status).toBe(307);
   await world.event('app', 'CRDsApplied');
-  // Two replicas may share the writes, and then the first event does not speak for every CRD.
+  // Two replicas may share the writes, so the first event may come before every CRD exists.
   for (const kind of KINDS) await until(`the CRD of ${kind}`, () => world.live(kind));
   const stored = await world.store('Widget', 'first', { size: 1 });
   return {
