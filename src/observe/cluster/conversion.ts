@@ -2,7 +2,7 @@
 import PQueue from 'p-queue';
 import type { CrdSpec } from '../../crd/types.ts';
 import { nearestServed } from '../../crd/versions.ts';
-import { ApiError, hasStatus } from '../../errors.ts';
+import { ApiError, hasStatus, isTransient } from '../../errors.ts';
 import { METADATA, METADATA_LIST, type KubeClient } from '../../kube/client.ts';
 import { keyOf, resourcePath, type KubeObject } from '../../kube/objects.ts';
 import type { CrdFacts } from '../../plan/facts.ts';
@@ -15,6 +15,16 @@ const READ_ATTEMPTS = 3;
 const pathOf = ({ group, names }: CrdSpec, version: string, namespace?: string, name?: string): string =>
   resourcePath(`${group}/${version}`, names.plural, namespace, name);
 
+/** Says what is wrong with the webhook's Service, if anything. An identity that may not read Services finds no fault. */
+async function serviceFault(client: KubeClient, namespace: string, name: string): Promise<string | undefined> {
+  try {
+    return (await client.find(resourcePath('v1', 'services', namespace, name))) ? undefined : 'does not exist';
+  } catch (error) {
+    if (!(error instanceof ApiError) || isTransient(error)) throw error;
+    return error.status === 403 ? undefined : `could not be looked up: ${error.message}`;
+  }
+}
+
 /** Lists all objects in this version. A 403 or a 404 is no evidence against the webhook, so it counts as a success. */
 async function listsWithoutFault(client: KubeClient, spec: CrdSpec, version: string): Promise<boolean> {
   try {
@@ -22,7 +32,7 @@ async function listsWithoutFault(client: KubeClient, spec: CrdSpec, version: str
     while (!(await pages.next()).done);
     return true;
   } catch (error) {
-    if (!(error instanceof ApiError)) throw error;
+    if (!(error instanceof ApiError) || isTransient(error)) throw error;
     return hasStatus(error, 403, 404);
   }
 }
@@ -53,7 +63,7 @@ async function unreadableObjects(client: KubeClient, spec: CrdSpec, version: str
 
 /**
  * Checks that the webhook converts every object to `version`, and to each version in `from`. If the CRD has no objects,
- * the check only shows that the webhook's Service exists.
+ * the check only shows that the webhook's Service exists. A transient error says nothing of the webhook, and is thrown.
  */
 export async function tryConversion(
   client: KubeClient,
@@ -66,11 +76,8 @@ export async function tryConversion(
   const failure = (cause: string): CrdFacts['conversion'] => ({
     failure: `${version} cannot become the storage version, because ${webhook} ${cause}`,
   });
-  const isMissing = async (service: string): Promise<boolean> =>
-    !(await client
-      .find(resourcePath('v1', 'services', namespace, service))
-      .catch((error: unknown) => hasStatus(error, 403)));
-  if (name && (await isMissing(name))) return failure('does not exist');
+  const fault = name && (await serviceFault(client, namespace, name));
+  if (fault) return failure(fault);
   for (const tested of [version, ...from]) {
     if (await listsWithoutFault(client, spec, tested)) continue;
     // The error comes from the webhook and may quote an object, so we name the objects by reading them one by one.
