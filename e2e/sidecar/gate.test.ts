@@ -29,6 +29,7 @@ test("the gate redirects only to a URL from a source's status", async () => {
   await world.source('unused', widgets(world));
   const [plain, app] = [world.urlOf('plain'), world.urlOf('app')];
   expect(await world.ask(plain)).toMatchObject({ status: 307, location: plain });
+  expect(await world.ask('unused')).toMatchObject({ status: 307, location: world.urlOf('unused') });
   for (const path of [
     '/',
     '/.//example.com/x',
@@ -36,7 +37,6 @@ test("the gate redirects only to a URL from a source's status", async () => {
     `${plain}/../other.tgz`,
     '/helmchart/a%2Fb/c/d',
     '/%ff%0d%0a',
-    world.urlOf('unused'),
   ]) {
     expect(await world.ask(path), path).toMatchObject({ status: 404, location: undefined });
   }

@@ -80,3 +80,9 @@ export function readConfig(release: KubeObject): ReleaseConfig {
     problems,
   };
 }
+
+/** Tells whether the release has asked for our checks, with a `crds.policy` under which the gate may hold it. */
+export function isGuarded(release: KubeObject): boolean {
+  const { policy } = readConfig(release);
+  return policy !== undefined && policy !== 'Skip';
+}

@@ -4,17 +4,12 @@ import type { KubeClient } from '../kube/client.ts';
 import { discover } from '../kube/discovery.ts';
 import { resourcePath, type KubeObject } from '../kube/objects.ts';
 import { parseHelmRelease } from './parse-release.ts';
-import type { HelmRelease, Source, SourceKind, SourceRef } from './types.ts';
+import type { AnySourceRef, HelmRelease, Source, SourceKind } from './types.ts';
 
 export type FluxKind =
   'HelmRelease' | 'Kustomization' | 'FluxInstance' | 'ResourceSet' | 'GitRepository' | 'Bucket' | SourceKind;
 
-const GROUPS = [
-  'helm.toolkit.fluxcd.io',
-  'kustomize.toolkit.fluxcd.io',
-  'source.toolkit.fluxcd.io',
-  'fluxcd.controlplane.io',
-];
+const FLUX_GROUP = /\.fluxcd\.io$|^fluxcd\.controlplane\.io$/;
 
 export class FluxApi {
   readonly client: KubeClient;
@@ -31,7 +26,7 @@ export class FluxApi {
   rediscover(): Promise<void> {
     this.#discovering ??= discover(this.client)
       .then((resources) => {
-        for (const served of resources.filter(({ group }) => GROUPS.includes(group)).reverse())
+        for (const served of resources.filter(({ group }) => FLUX_GROUP.test(group)).reverse())
           this.#served.set(served.kind, served);
       })
       .finally(() => (this.#discovering = undefined));
@@ -39,15 +34,20 @@ export class FluxApi {
   }
 
   /** Returns the URL path of an object or a list, or undefined if the cluster does not serve the kind. */
-  async path(kind: FluxKind, namespace?: string, name?: string): Promise<string | undefined> {
+  async path(kind: string, namespace?: string, name?: string): Promise<string | undefined> {
     if (!this.#served.has(kind)) await this.rediscover();
     return this.knownPath(kind, namespace, name);
   }
 
   /** Like `path`, but never runs discovery. */
-  knownPath(kind: FluxKind, namespace?: string, name?: string): string | undefined {
+  knownPath(kind: string, namespace?: string, name?: string): string | undefined {
     const served = this.#served.get(kind);
     return served && resourcePath(served.apiVersion, served.resource, namespace, name);
+  }
+
+  /** Returns the kind of Flux that is spelled like `word` in any case, if discovery has found one. */
+  knownKind(word: string): string | undefined {
+    return [...this.#served.keys()].find((kind) => kind.toLowerCase() === word.toLowerCase());
   }
 
   async releasePath(namespace?: string, name?: string): Promise<string> {
@@ -75,7 +75,7 @@ export class FluxApi {
     return metadata.resourceVersion;
   }
 
-  async source({ kind, namespace, name }: Omit<SourceRef, 'kind'> & { kind: FluxKind }): Promise<Source | undefined> {
+  async source({ kind, namespace, name }: AnySourceRef): Promise<Source | undefined> {
     const path = await this.path(kind, namespace, name);
     return path === undefined ? undefined : this.client.find(path);
   }

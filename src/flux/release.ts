@@ -2,18 +2,25 @@ import { CRD_KIND } from '../chart/collect.ts';
 import { compareVersions } from '../chart/versions.ts';
 import { sha256 } from '../json.ts';
 import type { ManagerSettings } from './manager-settings.ts';
-import { conditionOf, SOURCE_KINDS, type HelmRelease, type Snapshot, type SourceRef } from './types.ts';
+import {
+  conditionOf,
+  SOURCE_KINDS,
+  type AnySourceRef,
+  type HelmRelease,
+  type Snapshot,
+  type SourceRef,
+} from './types.ts';
 
 // Reads from a HelmRelease's spec and status what helm-controller has done with it, and what it will do next.
 
-/** Returns undefined if the release has both or neither of `chart` and `chartRef`. */
+/** Returns undefined if the release has both or neither of `chart` and `chartRef`, or a kind that we do not know. */
 export function sourceRefOf({ metadata, spec: { chart, chartRef } }: HelmRelease): SourceRef | undefined {
   if (chart && !chartRef) {
-    return {
-      kind: 'HelmChart',
-      namespace: chart.spec.sourceRef.namespace || metadata.namespace,
-      name: `${metadata.namespace}-${metadata.name}`,
-    };
+    const name = `${metadata.namespace}-${metadata.name}`;
+    const kind = chart.kind || 'HelmChart';
+    if (kind === 'OCIRepository') return { kind, namespace: metadata.namespace, name };
+    const namespace = chart.spec.sourceRef?.namespace || metadata.namespace;
+    return kind === 'HelmChart' ? { kind, namespace, name } : undefined;
   }
   const kind = SOURCE_KINDS.find((known) => known === chartRef?.kind);
   return chartRef && kind && !chart
@@ -23,7 +30,7 @@ export function sourceRefOf({ metadata, spec: { chart, chartRef } }: HelmRelease
 
 export const releaseKey = ({ metadata }: HelmRelease): string => `${metadata.namespace}/${metadata.name}`;
 
-export const sourceKey = ({ kind, namespace, name }: SourceRef): string => `${kind}/${namespace}/${name}`;
+export const sourceKey = ({ kind, namespace, name }: AnySourceRef): string => `${kind}/${namespace}/${name}`;
 
 export function sourceKeyOf(release: HelmRelease): string {
   const ref = sourceRefOf(release);
@@ -151,6 +158,12 @@ export interface Waiting {
 
 export const isSuspendedOrDeleted = ({ spec, metadata }: HelmRelease): boolean =>
   spec.suspend === true || metadata.deletionTimestamp !== undefined;
+
+/** Tells whether helm-controller is still reconciling an earlier spec, which may have named another source. */
+export function isReconcilingEarlierSpec(release: HelmRelease): boolean {
+  const { status, observedGeneration = Infinity } = conditionOf(release, 'Reconciling') ?? {};
+  return status === 'True' && observedGeneration < (release.metadata.generation ?? 0);
+}
 
 /** Identifies helm-controller's last attempt. */
 export function attemptOf({ status = {} }: HelmRelease): string {

@@ -3,31 +3,40 @@ import { compareVersions, parseVersion } from '../chart/versions.ts';
 import { InputError } from '../errors.ts';
 import { sameJson } from '../json.ts';
 import type { ChartIdentity } from './release.ts';
-import { conditionOf, type Artifact, type ChartSpec, type HelmRelease, type Source, type SourceKind } from './types.ts';
+import {
+  conditionOf,
+  type Artifact,
+  type HelmRelease,
+  type Source,
+  type SourceKind,
+  type SourceSpec,
+} from './types.ts';
 
 // Tells whether helm-controller would take the artifact of a source, and under which chart version.
 
 /** Returns the artifact if helm-controller would take it. helm-controller does not consult the Ready condition. */
-export function readyArtifact(kind: SourceKind, source: Source): Artifact | undefined {
+export function readyArtifact(kind: string, source: Source): Artifact | undefined {
   const settled =
     source.status?.observedGeneration === source.metadata.generation &&
     conditionOf(source, 'Stalled')?.status !== 'True';
   return settled || kind === 'ExternalArtifact' ? source.status?.artifact : undefined;
 }
 
-function templateFields(spec: Partial<ChartSpec> = {}): unknown[] {
+function templateFields(spec: SourceSpec = {}): unknown[] {
   return [
+    spec.url,
+    spec.ref ?? {},
     spec.chart,
     spec.version || '*',
     [spec.sourceRef?.kind, spec.sourceRef?.name],
     spec.reconcileStrategy || 'ChartVersion',
     spec.valuesFiles ?? [],
     spec.ignoreMissingValuesFiles ?? false,
-    spec.verify && [spec.verify.provider, spec.verify.secretRef?.name],
+    spec.verify && [spec.verify.provider || 'cosign', spec.verify.secretRef?.name],
   ];
 }
 
-/** Tells whether the HelmChart has yet to follow an edit of `spec.chart`. The HelmChart looks ready meanwhile. */
+/** Tells whether the source has yet to follow an edit of `spec.chart`. The source looks ready meanwhile. */
 export function lagsTemplate({ spec }: HelmRelease, source: Source): boolean {
   return spec.chart !== undefined && !sameJson(templateFields(spec.chart.spec), templateFields(source.spec));
 }

@@ -7,6 +7,7 @@ export interface Condition {
   readonly status: string;
   readonly reason?: string;
   readonly message?: string;
+  readonly observedGeneration?: number;
 }
 
 export interface ValuesReference {
@@ -26,6 +27,12 @@ export interface ChartSpec {
   readonly valuesFiles?: readonly string[];
   readonly ignoreMissingValuesFiles?: boolean;
   readonly verify?: { readonly provider?: string; readonly secretRef?: { readonly name: string } };
+}
+
+/** The spec of a HelmChart, or of an OCIRepository, which has `url` and `ref`. */
+export interface SourceSpec extends Partial<ChartSpec> {
+  readonly url?: string;
+  readonly ref?: JsonObject;
 }
 
 export interface KustomizePatch {
@@ -56,11 +63,19 @@ interface HelmAction {
   };
 }
 
+export interface Unsupported {
+  /** Names the field, as in `spec.valuesFrom.0.kind must be ConfigMap or Secret`. */
+  readonly reason: string;
+  /** If the release's source is not known, these are the `namespace/name` that the source may have. */
+  readonly possibleSources: readonly string[];
+}
+
 export interface HelmRelease extends KubeObject {
   readonly apiVersion: string;
   readonly metadata: KubeObject['metadata'] & { readonly namespace: string };
   readonly spec: {
-    readonly chart?: { readonly spec: ChartSpec };
+    /** From Flux 2.10 on, `kind` may be OCIRepository, and `spec` is then that of an OCIRepository. */
+    readonly chart?: { readonly kind?: string; readonly spec: SourceSpec };
     readonly chartRef?: { readonly kind: string; readonly name: string; readonly namespace?: string };
     readonly suspend?: boolean;
     readonly releaseName?: string;
@@ -106,6 +121,8 @@ export interface HelmRelease extends KubeObject {
     readonly observedCommonMetadataDigest?: string;
     readonly history?: readonly Snapshot[];
   };
+  /** Set by `parseHelmRelease` if the release has a kind or a shape that flux-crds does not know. */
+  readonly unsupported?: Unsupported;
 }
 
 export interface Artifact {
@@ -117,14 +134,19 @@ export interface Artifact {
 export const SOURCE_KINDS = ['HelmChart', 'OCIRepository', 'ExternalArtifact'] as const;
 export type SourceKind = (typeof SOURCE_KINDS)[number];
 
-export interface SourceRef {
-  readonly kind: SourceKind;
+/** Names a source of any kind, including one that a later Flux adds. */
+export interface AnySourceRef {
+  readonly kind: string;
   readonly namespace: string;
   readonly name: string;
 }
 
+export interface SourceRef extends AnySourceRef {
+  readonly kind: SourceKind;
+}
+
 export interface Source extends KubeObject {
-  readonly spec?: Partial<ChartSpec>;
+  readonly spec?: SourceSpec;
   readonly status?: {
     readonly observedGeneration?: number;
     readonly conditions?: readonly Condition[];
@@ -136,5 +158,8 @@ export function conditionOf(
   object: { status?: { conditions?: readonly Condition[] } },
   type: string,
 ): Condition | undefined {
-  return object.status?.conditions?.find((condition) => condition.type === type);
+  // Sources and Kustomizations come here unparsed, so their conditions may have any shape.
+  const conditions: unknown = object.status?.conditions;
+  if (!Array.isArray(conditions)) return undefined;
+  return (conditions as (Condition | null)[]).find((condition) => condition?.type === type) ?? undefined;
 }

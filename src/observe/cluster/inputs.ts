@@ -5,6 +5,7 @@ import { crdsAnnotations, readConfig, type ReleaseConfig } from '../../flux/anno
 import type { FluxApi } from '../../flux/api.ts';
 import { blockingDependency } from '../../flux/depends-on.ts';
 import type { ManagerSettings } from '../../flux/manager-settings.ts';
+import { describeUnsupported } from '../../flux/parse-release.ts';
 import { isSuspendedOrDeleted, sourceKey, sourceRefOf, type Waiting } from '../../flux/release.ts';
 import { lagsTemplate, readyArtifact } from '../../flux/sources.ts';
 import type { Target, Targets } from '../../flux/targets.ts';
@@ -83,6 +84,7 @@ export class InputReader {
   ): Promise<Pick<ReleaseInputs, 'source' | 'artifact' | 'values'> | Waiting> {
     if (isSuspendedOrDeleted(release))
       return { waiting: release.metadata.deletionTimestamp ? 'it is being deleted' : 'it is suspended' };
+    if (release.unsupported) return { waiting: describeUnsupported(release.unsupported), fault: true };
     const ref = sourceRefOf(release);
     if (!ref) return { waiting: 'it must have either spec.chart or spec.chartRef' };
     const denial = this.#sourceDenial(release, ref);

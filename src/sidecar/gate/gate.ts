@@ -2,10 +2,10 @@
 // the release's CRDs are served, and until then turns helm-controller away.
 import type { Logger } from 'pino';
 import { messageOf } from '../../errors.ts';
-import { readConfig } from '../../flux/annotations.ts';
-import { sourceKey } from '../../flux/release.ts';
+import { isGuarded } from '../../flux/annotations.ts';
+import { describeUnsupported } from '../../flux/parse-release.ts';
+import { isSuspendedOrDeleted, sourceKey } from '../../flux/release.ts';
 import { readyArtifact } from '../../flux/sources.ts';
-import type { HelmRelease } from '../../flux/types.ts';
 import { keyOf } from '../../kube/objects.ts';
 import { mapConcurrently, withTimeout } from '../../concurrency.ts';
 import { holdOf } from '../../report/outcome.ts';
@@ -20,12 +20,6 @@ export const notYet = (cause: string): Answer => ({ status: 404, cause });
 
 /** The longest that a request waits for the work on CRDs. The wait blocks one of helm-controller's four workers. */
 const WORK_DEADLINE_MS = 10_000;
-
-/** Whether the release has a `crds.policy` under which the gate may hold it. */
-function isGuarded(release: HelmRelease): boolean {
-  const { policy } = readConfig(release);
-  return policy !== undefined && policy !== 'Skip';
-}
 
 /** Decides whether helm-controller may download a chart now. */
 export class Gate {
@@ -43,9 +37,14 @@ export class Gate {
 
   async answer(path: string): Promise<Answer> {
     const found = await this.#lookup.find(path);
-    const matches = found.filter(({ consumers }) => consumers.length > 0);
+    const used = found.filter(({ consumers }) => consumers.length > 0);
+    const matches = used.length > 0 ? used : found;
     const [first] = matches;
-    if (!first) return notYet(found.length > 0 ? 'no HelmRelease uses this source' : 'no source has this artifact');
+    if (!first) return notYet('no source has this artifact');
+    // A later Flux may tie a release to a source in a way that we cannot see. Such a release passes, unless it may be
+    // one that has asked for our checks.
+    const possibleCaller = used.length === 0 ? this.#lookup.possibleCaller() : undefined;
+    if (possibleCaller) return notYet(`no HelmRelease names this source, and ${possibleCaller} may be asking for it`);
     if (new Set(matches.map(({ source }) => source.status?.artifact?.digest)).size > 1) {
       return {
         status: 409,
@@ -57,6 +56,11 @@ export class Gate {
     if (guarded.length === 0) return redirect;
 
     const turnAway = (): void => guarded.forEach((release) => this.#reconciler.turnAway(release));
+    const unchecked = guarded.find((release) => release.unsupported && !isSuspendedOrDeleted(release));
+    if (unchecked?.unsupported) {
+      turnAway();
+      return { status: 409, cause: `${keyOf(unchecked.metadata)}: ${describeUnsupported(unchecked.unsupported)}` };
+    }
     if (matches.some(({ ref, source, url }) => url === undefined || readyArtifact(ref.kind, source)?.url !== url)) {
       turnAway();
       return notYet('the source is not ready, or has moved on');

@@ -1,6 +1,6 @@
 import type { FluxApi } from '../../flux/api.ts';
 import { sourceKey, sourceKeyOf } from '../../flux/release.ts';
-import { SOURCE_KINDS, type HelmRelease, type Source, type SourceRef } from '../../flux/types.ts';
+import type { AnySourceRef, HelmRelease, Source } from '../../flux/types.ts';
 import { METADATA_LIST } from '../../kube/client.ts';
 import { keyOf, type KubeList, type KubeObject } from '../../kube/objects.ts';
 import type { ReleaseIndex } from '../watch/release-index.ts';
@@ -9,7 +9,7 @@ import type { Watches } from '../watch/watches.ts';
 
 /** A source that a request may be for, with its releases, all as the API server has them now. */
 export interface Match {
-  readonly ref: SourceRef;
+  readonly ref: AnySourceRef;
   readonly source: Source;
   /**
    * The artifact URL that the request matches: the source's present or previous one. Undefined if it matches neither.
@@ -24,13 +24,6 @@ export interface SourceLookupParts {
   readonly watches: Watches;
   readonly releaseIndex: ReleaseIndex;
   readonly isInScope: (release: HelmRelease) => boolean;
-}
-
-/** Reads `kind/namespace/name`, in which Flux's storage paths spell the kind in lower case. */
-function refOf(text: string): SourceRef[] {
-  const [, word, namespace, name] = /^\/?(\w+)\/([a-z\d-]+)\/([a-z\d][a-z\d.-]*)(?:\/|$)/.exec(text) ?? [];
-  const kind = SOURCE_KINDS.find((candidate) => candidate.toLowerCase() === word?.toLowerCase());
-  return kind && namespace && name ? [{ kind, namespace, name }] : [];
 }
 
 /**
@@ -51,13 +44,29 @@ export class SourceLookup {
     if (complete && matches.some(({ consumers }) => consumers.length > 0)) return matches;
 
     // Third parties give ExternalArtifacts any URL, so such a source can only be found by listing.
-    for (const [kind, store] of matches.length === 0 && refOf(path).length === 0 ? watches.sources : []) {
+    const isForeignPath = matches.length === 0 && this.#refOf(path).length === 0;
+    // The path may also name a kind that an upgrade of Flux has just added.
+    if (isForeignPath) await api.rediscover();
+    for (const [kind, store] of isForeignPath ? watches.sources : []) {
       const sources = api.knownPath(kind, namespace);
       if (sources)
         await store.refresh(sources, ({ namespace: where = '', name }) => api.source({ kind, namespace: where, name }));
     }
     await watches.releases.refresh(await api.releasePath(namespace), (metadata) => api.release(keyOf(metadata)));
     return this.#read(path);
+  }
+
+  /** Returns a guarded release that could be asking for a source which no release is known to use. */
+  possibleCaller(): string | undefined {
+    const { releases } = this.#parts.watches;
+    return releases.keys().find((key) => releases.get(key)?.mayUseAnySource);
+  }
+
+  /** Reads `kind/namespace/name`, in which Flux's storage paths spell the kind in lower case. */
+  #refOf(text: string): AnySourceRef[] {
+    const [, word = '', namespace, name] = /^\/?(\w+)\/([a-z\d-]+)\/([a-z\d][a-z\d.-]*)(?:\/|$)/.exec(text) ?? [];
+    const kind = this.#parts.api.knownKind(word);
+    return kind && namespace && name ? [{ kind, namespace, name }] : [];
   }
 
   /** Whether the watch is up, and has as many HelmReleases as the API server counts. */
@@ -74,24 +83,27 @@ export class SourceLookup {
   }
 
   async #read(path: string): Promise<Match[]> {
-    const readAll = async (refs: SourceRef[]): Promise<Match[]> =>
+    const readAll = async (refs: AnySourceRef[]): Promise<Match[]> =>
       (await Promise.all(refs.map((ref) => this.#match(ref, path)))).flatMap((match) => match ?? []);
     // The source that the path names comes first, so that no other source can claim its requests.
-    const named = await readAll(refOf(path));
+    const named = await readAll(this.#refOf(path));
     if (named.some(({ url }) => url !== undefined)) return named;
-    const claiming = (await readAll(this.#parts.watches.paths.keysOf(path).flatMap(refOf))).filter(
+    const claiming = (await readAll(this.#parts.watches.paths.keysOf(path).flatMap((key) => this.#refOf(key)))).filter(
       ({ url }) => url !== undefined,
     );
     return claiming.length > 0 ? claiming : named;
   }
 
-  async #match(ref: SourceRef, path: string): Promise<Match | undefined> {
+  async #match(ref: AnySourceRef, path: string): Promise<Match | undefined> {
     const { api, namespace, watches, releaseIndex, isInScope } = this.#parts;
     if (namespace !== undefined && ref.namespace !== namespace) return undefined;
     const key = sourceKey(ref);
+    const candidates = [key, keyOf(ref)].flatMap((topic) => releaseIndex.consumersOf(topic));
+    const usesSource = (release: HelmRelease): boolean =>
+      sourceKeyOf(release) === key || (release.unsupported?.possibleSources.includes(keyOf(ref)) ?? false);
     const [source, releases] = await Promise.all([
       api.source(ref),
-      Promise.all(releaseIndex.consumersOf(key).map((release) => api.release(release))),
+      Promise.all(candidates.map((release) => api.release(release))),
     ]);
     if (!source) return undefined;
     const store = watches.sources.get(ref.kind);
@@ -102,9 +114,7 @@ export class SourceLookup {
       url: [source.status?.artifact?.url, store?.get(keyOf(ref))?.previousUrl].find(
         (url) => requestPathOf(url) === path,
       ),
-      consumers: releases.flatMap((release) =>
-        release && isInScope(release) && sourceKeyOf(release) === key ? [release] : [],
-      ),
+      consumers: releases.flatMap((release) => (release && isInScope(release) && usesSource(release) ? [release] : [])),
     };
   }
 }

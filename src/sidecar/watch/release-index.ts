@@ -26,7 +26,10 @@ export class Topics {
 
 /** Finds the releases that are affected when a source, a CRD or another object changes. */
 export class ReleaseIndex {
-  /** Every release that this helm-controller reconciles, annotated or not, by its source. */
+  /**
+   * Every release that this helm-controller reconciles, annotated or not, by the key of its source. A release whose
+   * source is not known is listed under each `namespace/name` that the source may have.
+   */
   readonly sources = new Topics();
   /** Annotated releases by the ConfigMaps, Secrets and HelmReleases that their spec names. */
   readonly references = new Topics();

@@ -1,9 +1,17 @@
 // The watches keep these summaries in place of whole objects, which is enough to tell when a release needs a reconcile.
 import { unescape } from 'node:querystring';
-import { crdsAnnotations } from '../../flux/annotations.ts';
+import { crdsAnnotations, isGuarded } from '../../flux/annotations.ts';
 import { dependenciesOf } from '../../flux/depends-on.ts';
 import { missingApisOf } from '../../flux/missing-apis.ts';
-import { attemptOf, historyOf, isAtRest, isReady, sourceKeyOf } from '../../flux/release.ts';
+import {
+  attemptOf,
+  historyOf,
+  isAtRest,
+  isReady,
+  isReconcilingEarlierSpec,
+  isSuspendedOrDeleted,
+  sourceKeyOf,
+} from '../../flux/release.ts';
 import { conditionOf, type HelmRelease, type Source } from '../../flux/types.ts';
 import { digestOf } from '../../json.ts';
 import { STATE_ANNOTATION } from '../../flux/state-annotation.ts';
@@ -13,6 +21,10 @@ export interface ReleaseSummary {
   readonly generation: number | undefined;
   /** The key of the release's source. Undefined if another helm-controller reconciles the release. */
   readonly source: string | undefined;
+  /** The topics under which `ReleaseIndex.sources` lists the release. */
+  readonly sources: readonly string[];
+  /** The release is guarded, and helm-controller may ask for its chart from a source that we cannot name. */
+  readonly mayUseAnySource: boolean;
   /**
    * A digest that releases share if they reach a remote cluster with the same kubeconfig and identity. Undefined for a
    * local release, or one that is out of scope.
@@ -44,10 +56,15 @@ export function summarizeRelease(release: HelmRelease, inScope: boolean): Releas
   const { metadata, spec } = release;
   const crdsEntries = Object.entries(crdsAnnotations(release));
   const kubeconfig = spec.kubeConfig?.secretRef;
+  const source = inScope ? sourceKeyOf(release) : undefined;
+  const possibleSources = (inScope && release.unsupported?.possibleSources) || [];
+  const isSourceUncertain = possibleSources.length > 0 || isReconcilingEarlierSpec(release);
   const summary = {
+    sources: source ? [source] : possibleSources,
+    mayUseAnySource: inScope && isSourceUncertain && isGuarded(release) && !isSuspendedOrDeleted(release),
     uid: metadata.uid,
     generation: metadata.generation,
-    source: inScope ? sourceKeyOf(release) : undefined,
+    source,
     remoteTarget:
       inScope && kubeconfig ? digestOf([metadata.namespace, kubeconfig, spec.serviceAccountName]) : undefined,
     annotations: crdsEntries.length > 0 ? digestOf(crdsEntries) : '',

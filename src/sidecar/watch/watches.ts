@@ -41,7 +41,7 @@ export interface WatchesParts {
 export class Watches {
   /** The releases of every shard, so that their number can be compared with the API server's count. */
   readonly releases: Store<HelmRelease, ReleaseSummary>;
-  readonly sources: ReadonlyMap<SourceKind, Store<Source, SourceSummary>>;
+  readonly sources: ReadonlyMap<string, Store<Source, SourceSummary>>;
   /** The sources by the URL path of their artifact. */
   readonly paths = new Topics();
   readonly all: readonly Watch<KubeObject>[];
@@ -118,7 +118,7 @@ export class Watches {
 
   #releaseChanged(key: string, before: ReleaseSummary | undefined, after: ReleaseSummary | undefined): void {
     const { releaseIndex, releases, scheduler } = this.#parts;
-    releaseIndex.sources.set(key, after?.source ? [after.source] : []);
+    releaseIndex.sources.set(key, after?.sources ?? []);
     releaseIndex.references.set(key, after?.annotated?.references ?? []);
     if (after) this.#track(key, before, after);
     if (before?.annotated?.fingerprint !== after?.annotated?.fingerprint || (!after && releases.get(key)))
