@@ -87,25 +87,23 @@ testVariants(Object.keys(STATES).slice(0, 3))(
 );
 
 testVariants([
-  ...Object.keys(STATES).flatMap((state) => [
-    ['crds/', state, inCrds],
-    ['templates/', state, inTemplates],
-  ]),
+  ...Object.keys(STATES)
+    .filter((state) => state !== 'deleted')
+    .flatMap((state) => [
+      ['crds/', state, inCrds],
+      ['templates/', state, inTemplates],
+    ]),
   ["a subchart's crds/", 'suspended', inSubchart],
 ])('a fence in %s is opened if the release is %s', async ([, state, make]) => {
-  // Once the release is deleted, nothing can tell the chart's own `not` from a fence.
-  const fields = state === 'deleted' ? PLAIN : FORBIDDING;
   const world = await setUp({ flux: true, proxied: true });
-  await world.release('app', make(world, '1.0.0', fields));
+  await world.release('app', make(world, '1.0.0', FORBIDDING));
   await world.ready('app');
   await until(
     'the CRD to be kept',
     async () => (await world.live('Widget')).metadata.annotations['helm.sh/resource-policy'],
   );
   await world.sidecar.stop('SIGTERM');
-  await fence(world, fields);
-  // An uninstall would delete a templated CRD that has `keep` only in the cluster, unless the release is suspended.
-  if (state === 'deleted' && make === inTemplates) await STATES.suspended(world);
+  await fence(world, FORBIDDING);
   await STATES[state](world, make);
   const before = await world.live('Widget');
   const writes = world.proxy.crdWrites().length;
@@ -114,7 +112,7 @@ testVariants([
   expect((await world.store('Widget', 'first', { color: 'red' })).spec).toEqual({ color: 'red' });
   await world.settle();
   const after = await world.live('Widget');
-  expect(after.spec).toEqual({ ...before.spec, versions: [version('v1', { ...fields, color: text })] });
+  expect(after.spec).toEqual({ ...before.spec, versions: [version('v1', { ...FORBIDDING, color: text })] });
   expect(after.metadata).toMatchObject({ labels: before.metadata.labels, annotations: before.metadata.annotations });
   expect(ownership(after)).toEqual(ownership(before));
 
@@ -131,18 +129,25 @@ async function suspended(world, name, kind, options = {}) {
   await world.kube.patch(world.releasePath(name), { spec: { suspend: true } });
 }
 
-test('a fence whose list of versions was last written by an update stays with that manager', FULL, async () => {
-  const world = await setUp();
-  await suspended(world, 'app', 'Widget');
+testVariants([
+  ['a templated CRD that never opted in', inTemplates, null, 'kubectl'],
+  ["the same, under Helm's field manager", inTemplates, null, 'helm-controller'],
+  ['a templated CRD with a policy', inTemplates, 'Create', 'kubectl'],
+  ['a CRD from crds/', inCrds, 'Create', 'kubectl'],
+])('a not that an admin has added stays: %s', async ([, make, policy, manager]) => {
+  const world = await setUp({ flux: true, newSidecar: true });
+  await world.release('app', make(world, '1.0.0', COLORED), { policy });
+  await world.ready('app');
+  await world.settle();
   await world.sidecar.stop();
-  await fence(world, PLAIN);
-  const versions = [version('v1', { ...PLAIN, color: CLOSED, shape: text })];
-  const before = await world.kube.patch(`${world.crdPath('Widget')}?fieldManager=editor`, { spec: { versions } });
+  const { labels, annotations } = (await world.live('Widget')).metadata;
+  const metadata = { labels, annotations: { ...annotations, 'helm.sh/resource-policy': 'keep' } };
+  if (make === inCrds) metadata.annotations['flux-crds/digest'] += '+wide';
+  for (const color of [CLOSED, text, CLOSED])
+    await world.kube.apply(world.crd('Widget', { ...PLAIN, color }, { metadata }), manager);
   await world.startSidecar();
   await world.settle();
-  expect(await closedFields(world)).toEqual([]);
-  expect(fieldsOf(await world.live('Widget'))).toEqual(['color', 'shape', 'size']);
-  expect(ownership(await world.live('Widget'))).toEqual(ownership(before));
+  expect(await closedFields(world)).toEqual(['color']);
 });
 
 test("a fence is opened with the release's identity, as soon as that may write", FULL, async () => {
@@ -213,18 +218,23 @@ test("a fence is opened only once the pod holds helm-controller's Lease", FULL, 
   await until('the fence to open', async () => (await closedFields(world)).length === 0);
 });
 
-test('fences on a remote cluster are opened, also that of a deleted release', FULL, async () => {
-  const world = await setUp();
-  const remote = world.own(await startCluster({ flux: false })).kube;
-  await world.secret('remote', { value: readFileSync(remote.kubeconfig, 'utf8') });
-  const options = { kubeConfig: { secretRef: { name: 'remote' } } };
-  await suspended(world, 'app', 'Widget', options);
-  await suspended(world, 'gone', 'Gadget', options);
-  await world.sidecar.stop();
-  for (const kind of ['Widget', 'Gadget']) await fence(world, PLAIN, kind, remote);
-  await STATES['without a policy'](world);
-  await world.kube.delete(world.releasePath('gone'));
-  await world.startSidecar();
-  await world.settle();
-  for (const kind of ['Widget', 'Gadget']) expect(await closedFields(world, kind, remote), kind).toEqual([]);
-});
+test(
+  'a fence on a remote cluster is opened, unless the chart is gone that would tell it from its own not',
+  FULL,
+  async () => {
+    const world = await setUp();
+    const remote = world.own(await startCluster({ flux: false })).kube;
+    await world.secret('remote', { value: readFileSync(remote.kubeconfig, 'utf8') });
+    const options = { kubeConfig: { secretRef: { name: 'remote' } } };
+    await suspended(world, 'app', 'Widget', options);
+    await suspended(world, 'gone', 'Gadget', options);
+    await world.sidecar.stop();
+    for (const kind of ['Widget', 'Gadget']) await fence(world, PLAIN, kind, remote);
+    await STATES['without a policy'](world);
+    await world.kube.delete(world.releasePath('gone'));
+    await world.startSidecar();
+    await world.settle();
+    expect(await closedFields(world, 'Widget', remote)).toEqual([]);
+    expect(await closedFields(world, 'Gadget', remote)).toEqual(['color']);
+  },
+);

@@ -122,13 +122,8 @@ test('a cluster in format 2 is read whole: its unfinished work ends, and nothing
     expect(await reasonsOf(name), name).toEqual([]);
   }
   for (const name of finishing) expect(await journalOf(name), name).toBeUndefined();
-  for (const name of ['owed', 'posted']) {
-    const sent = (await world.events(name)).map(({ metadata, message }) => [metadata.name, message]);
-    expect(sent).toEqual(storedJournal(name).owed.map(({ id, message }) => [`${name}.${id}`, message]));
-  }
-  expect((await world.events('writing')).map(({ message }) => message)).toEqual([
-    `CRDs of chart springs 2.0.0: upgraded ${world.crdName('Spring')}.`,
-  ]);
+  // The events that format 2 had not delivered are not sent. The one of `posted` had arrived before the kill.
+  expect(await Promise.all(['owed', 'writing', 'posted'].map(reasonsOf))).toEqual([[], [], ['CRDsApplied']]);
   expect(await reasonsOf('wide')).toEqual(['CRDsApplied']);
   // Format 2 did not warn of the client that applies the old version.
   expect(await reasonsOf('migrating')).toEqual(['CRDChangeRisky', 'CRDMigrated', 'CRDsApplied']);
@@ -137,7 +132,6 @@ test('a cluster in format 2 is read whole: its unfinished work ends, and nothing
   await world.ready('held', '2.0.0');
   await untilFields('Sprocket', 'size');
 
-  // The stored `writing` of this release is for a write that never landed, so only the new write has an event.
   await world.kube.delete(pathOf(world.resource('Cog', 'first')));
   await suspend(world, 'fenced', false);
   await untilFields('Cog', 'size');

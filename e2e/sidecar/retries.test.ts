@@ -1,6 +1,7 @@
 // A release that has failed only for lack of a kind or a field is retried when the CRD has it.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
+import { deny, hasAnnotation } from '../../testing/admission.ts';
 import { chart, integer, INVALID_SERVICE, NOTE, text } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { until } from '../../testing/process.ts';
@@ -38,6 +39,35 @@ test('an app that sets a new field before the owner of the CRD is bumped goes on
     'Normal CRDReleaseRetried',
   ]);
   await until('the note to go', async () => !(await annotationsOf(world, 'app'))['flux-crds/state']);
+});
+
+/** Has a policy refuse an annotation, and then brings the field that the release `app` has failed for. */
+async function retryDespite(annotation) {
+  const world = await setUp({ flux: true, newSidecar: true });
+  await applyCrd(world);
+  await world.release('app', appWith(world, '1.0.0', { colour: 'red' }));
+  await world.notReady('app', /field not declared in schema/);
+  const { apiVersion, kind } = await world.getRelease('app');
+  const probe = { apiVersion, kind, metadata: world.meta('probe', { annotations: { [annotation]: '{}' } }) };
+  const lift = await deny(world, 'helmreleases', hasAnnotation(annotation), probe);
+  await applyCrd(world, WITH_COLOUR);
+  return { world, lift };
+}
+
+test('a release is reset although a policy refuses flux-crds/state', async () => {
+  const { world } = await retryDespite('flux-crds/state');
+  await world.event('app', 'CRDReleaseRetried');
+  expect(await annotationsOf(world, 'app')).toHaveProperty([RESET_AT]);
+  await world.ready('app');
+});
+
+test('while a policy refuses the reset, no event says that the release was retried', FULL, async () => {
+  const { world, lift } = await retryDespite(RESET_AT);
+  await until('the refusal', () => world.sidecar.logs().some(({ msg }) => msg === 'cannot wake helm-controller'));
+  expect(await world.events('app')).toEqual([]);
+  await lift();
+  await world.ready('app');
+  await world.event('app', 'CRDReleaseRetried');
 });
 
 test('an upgrade that was rolled back is retried, also if the field came while no sidecar ran', FULL, async () => {

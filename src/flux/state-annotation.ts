@@ -1,15 +1,54 @@
-import { isObject, parseJson } from '../json.ts';
+// The annotation `flux-crds/state` on a HelmRelease. It keeps a warning from being repeated, and a held release from
+// being forgotten, when the sidecar restarts. Clusters have these keys stored, so they must not change.
+import * as z from 'zod/mini';
 import type { HelmRelease } from './types.ts';
 
-/** Events expire, so the sidecar keeps what it has said of a release on the release. Without anything to note, there is none. */
 export const STATE_ANNOTATION = 'flux-crds/state';
 
-/** Whether the sidecar has noted that it turned helm-controller away. An annotation that someone has garbled notes nothing. */
-export function isNotedAsHeld({ metadata }: HelmRelease): boolean {
+const MigrationRecord = z.object({
+  crd: z.string(),
+  from: z.array(z.string()),
+  /** The key is absent if no object was stored in those versions, and only managedFields named them. */
+  to: z.optional(z.string()),
+  objects: z.number(),
+});
+export type MigrationRecord = z.infer<typeof MigrationRecord>;
+
+/** Other keys are ignored, and go with the next write. Format 2 left undelivered events in `owed` and `writing`. */
+const AnnotationState = z.object({
+  /** The ids of the warnings that have been sent and still apply. */
+  said: z._default(z.array(z.string()), []),
+  /** helm-controller was turned away at the gate, and is yet to be woken. */
+  held: z._default(z.boolean(), false),
+  /** The warning that helm-controller has bypassed the gate has been sent. */
+  bypassed: z._default(z.boolean(), false),
+  /** The migrations that have begun, and whose old versions have not been removed yet. */
+  migrating: z._default(z.array(MigrationRecord), []),
+  /** The ids of the CRD schemas for which the release has been retried since it was last Ready. */
+  retriedWith: z._default(z.array(z.string()), []),
+});
+export type AnnotationState = z.infer<typeof AnnotationState>;
+
+/** Reads the release's `flux-crds/state`. An annotation that someone has garbled counts as empty. */
+export function annotationStateOf({ metadata }: HelmRelease): AnnotationState {
   try {
-    const state = parseJson(metadata.annotations?.[STATE_ANNOTATION] ?? '{}');
-    return isObject(state) && state.held === true;
+    return AnnotationState.parse(JSON.parse(metadata.annotations?.[STATE_ANNOTATION] ?? '{}'));
   } catch {
-    return false;
+    return AnnotationState.parse({});
   }
 }
+
+/** Returns the value of the annotation. Without anything to note, that is null, which removes the annotation. */
+export function encodeState({ said, held, bypassed, migrating, retriedWith }: AnnotationState): string | null {
+  const text = JSON.stringify({
+    said: said.length > 0 ? [...new Set(said)].sort() : undefined,
+    held: held || undefined,
+    bypassed: bypassed || undefined,
+    migrating: migrating.length > 0 ? migrating : undefined,
+    retriedWith: retriedWith.length > 0 ? retriedWith : undefined,
+  });
+  return text === '{}' ? null : text;
+}
+
+/** Whether the sidecar has noted that it turned helm-controller away. */
+export const isNotedAsHeld = (release: HelmRelease): boolean => annotationStateOf(release).held;

@@ -36,7 +36,6 @@ function recordWrites(
 export async function applyPlan(parts: ReconcileParts, reconcile: Reconcile, plan: Plan): Promise<ApplyResult> {
   const { reporter, servedMarginMs } = parts;
   const { release, target, artifact } = reconcile.inputs;
-  await reporter.closeInterruptedWrites(release, plan, artifact.revision);
   // These warnings go out before the steps, which may stop serving the version or clear the managedFields that show it.
   const reports = plan.kind === 'steps' ? leftBehindReports(plan) : [];
   if (reports.length > 0)

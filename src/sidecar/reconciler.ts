@@ -210,7 +210,6 @@ export class Reconciler {
     const { reporter } = this.#parts;
     const found = { reports: configReports(readConfig(release)), complete: true, turnedAway: false, bypassed: false };
     await reporter.publish(release, found, undefined, tracked.state.phase === 'turned-away');
-    await reporter.closeInterruptedWrites(release);
     await this.#forget(releaseKey(release));
   }
 

@@ -1,26 +1,23 @@
-// A sidecar that stops can leave a CRD in the middle of a migration. Earlier versions could also leave a "fence": a
-// `not` in the schema that closed a field to writes before its removal. A release that is suspended, held, deleted or
-// without a policy gets no plan that would repair either. So a pod that starts to lead goes over all CRDs once.
+// A sidecar that stops can leave a CRD in the middle of a migration, and format 2 could leave a fence. A release that is
+// suspended, held, deleted or without a policy gets no plan that would repair either. So a pod that starts to lead goes
+// over all CRDs once.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Logger } from 'pino';
-import { replaceVersions } from '../apply/replace-versions.ts';
-import { mayBeFenced, withoutFences } from '../crd/fences.ts';
+import { fenceWriter } from '../crd/format-2.ts';
 import { ORIGIN_NAME, ORIGIN_NAMESPACE, originOf } from '../crd/marks.ts';
 import { MIGRATION_ANNOTATION } from '../crd/storage-move.ts';
 import type { CrdMetadata, LiveCrd } from '../crd/types.ts';
-import { isRefusal, messageOf, TransientError } from '../errors.ts';
+import { messageOf, TransientError } from '../errors.ts';
 import type { FluxApi } from '../flux/api.ts';
 import { LOCAL_CLUSTER, type Target, type Targets } from '../flux/targets.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
 import { crdPath, keyOf } from '../kube/objects.ts';
-import { shippedCopies, type ChartSources } from '../observe/cluster/shipped-copies.ts';
+import { openFences, type FenceParts } from './open-fences.ts';
 import { backoffMs } from './pacing.ts';
-import type { Leadership } from './watch/leadership.ts';
 import type { Scheduler } from './watch/scheduler.ts';
 import type { Watches } from './watch/watches.ts';
 
-export interface SweepOptions extends ChartSources {
+export interface SweepOptions extends FenceParts {
   readonly api: FluxApi;
   readonly targets: Targets;
   /** Undefined for all namespaces. */
@@ -28,13 +25,11 @@ export interface SweepOptions extends ChartSources {
   readonly isInScope: (release: HelmRelease) => boolean;
   readonly watches: Watches;
   readonly scheduler: Scheduler;
-  readonly leadership: Leadership;
   /**
    * Called for each CRD in scope that has the annotation `flux-crds/migration`. The client has the release's identity
    * if the release still exists.
    */
   readonly onAbandonedMigration: (crd: CrdMetadata, client: KubeClient, release: HelmRelease | undefined) => void;
-  readonly log: Logger;
   readonly signal: AbortSignal;
 }
 
@@ -128,7 +123,9 @@ export class Sweep {
     const candidates: CrdMetadata[] = [];
     for await (const { items } of cluster.client.pages<Pick<LiveCrd, 'metadata'>>(crdPath(), request))
       candidates.push(
-        ...(items ?? []).map(({ metadata }) => metadata).filter((crd) => mayBeFenced(crd) || isMigrating(crd)),
+        ...(items ?? [])
+          .map(({ metadata }) => metadata)
+          .filter((crd) => fenceWriter(crd) !== undefined || isMigrating(crd)),
       );
     const tasks: Task[] = [];
     for (const crd of candidates) {
@@ -151,25 +148,8 @@ export class Sweep {
     if (target.cluster !== cluster.cluster) return [];
 
     if (isMigrating(crd)) onAbandonedMigration(crd, target.client, release);
-    if (!mayBeFenced(crd)) return [];
-    return [
-      { subject: `CRD ${crd.name}`, run: () => this.#openFences(target.client, crd.name, release).then(() => []) },
-    ];
-  }
-
-  async #openFences(client: KubeClient, name: string, release: HelmRelease | undefined): Promise<void> {
-    const { leadership, log } = this.#options;
-    const live = await client.find<LiveCrd>(crdPath(name));
-    if (!live || withoutFences(live.spec).paths.length === 0) return;
-    const copies = release ? await shippedCopies(this.#options, client, release, name) : [];
-    const { versions, paths } = withoutFences(live.spec, copies);
-    if (paths.length === 0) return;
-    if (!(await leadership.confirm())) throw new TransientError("this pod does not hold helm-controller's lease");
-    await replaceVersions(client, live, versions).catch((error: unknown) => {
-      if (isRefusal(error))
-        log.error({ crd: name, fields: paths, error: error.message }, 'cannot open fields that are closed to writes');
-      throw error;
-    });
-    log.info({ crd: name, fields: paths }, 'opened fields that an interrupted narrowing had closed to writes');
+    if (!release || !fenceWriter(crd)) return [];
+    const run = (): Promise<Task[]> => openFences(this.#options, target.client, release, crd.name).then(() => []);
+    return [{ subject: `CRD ${crd.name}`, run }];
   }
 }

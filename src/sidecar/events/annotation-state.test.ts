@@ -1,10 +1,9 @@
 import { expect, test } from 'vitest';
-import { NAME, planFor, stamped } from '../../../testing/facts.ts';
-import { decode, encode, withReports, unsentReports } from './annotation-state.ts';
-import { appliedChangesOf } from '../../report/applied.ts';
+import { annotationStateOf, encodeState as encode, STATE_ANNOTATION } from '../../flux/state-annotation.ts';
 import { report } from '../../report/report.ts';
-import { interruptedWriteReports } from './unsent.ts';
+import { withReports, unsentReports } from './annotation-state.ts';
 
+const decode = (text) => annotationStateOf({ metadata: { annotations: { [STATE_ANNOTATION]: text } } });
 const [ONE, TWO] = ['one', 'two'].map((message) => report('CRDOutdated', message));
 const reconcile = (reports, more = {}) => ({ reports, complete: true, ...more });
 
@@ -32,26 +31,9 @@ test.for([
   expect(said).toEqual(messages);
 });
 
-const UNSENT =
-  '{"owed":[{"id":"1a","reason":"CRDOutdated","message":"one"}],"writing":{"at":1,"chart":"app","skipped":[],"notes":[]}}';
-
 test.for([
   ['{"said":["0a1b2c3d"],"held":true,"bypassed":true}', '{"said":["0a1b2c3d"],"held":true,"bypassed":true}'],
-  ['{"owed":[{"id":"../x","reason":"CRDOutdated","message":""}]}', null],
-  [UNSENT, UNSENT],
+  ['{"held":true,"owed":[{"id":"1a"}],"writing":{"at":1}}', '{"held":true}'],
   ['not JSON', null],
   ['null', null],
 ])('the annotation %s is read as %s', ([text, expected]) => expect(encode(decode(text))).toBe(expected));
-
-const IN_PLACE = { metadata: stamped('new'), differs: { same: true } };
-
-test.for([
-  ['the CRD is in place', {}, IN_PLACE, [NAME]],
-  ['it is as it was', {}, {}, []],
-  ['it has our stamp, and the chart has moved on', {}, { metadata: stamped('new'), copy: { digest: 'newer' } }, [NAME]],
-  ['a repair is still to do', { metadata: stamped('new') }, { metadata: stamped('new') }, []],
-])("which of format 2's interrupted writes have landed if %s", ([, before, now, names]) => {
-  const interrupted = planFor([before]);
-  const reports = interruptedWriteReports(appliedChangesOf(interrupted, interrupted.crds), planFor([now]));
-  expect(reports.map(({ message }) => message)).toEqual(names.map((name) => expect.stringContaining(name)));
-});

@@ -5,9 +5,8 @@ import { hasStatus, isRefusal, messageOf } from '../../errors.ts';
 import type { FluxApi } from '../../flux/api.ts';
 import { releaseLogger } from '../../flux/events.ts';
 import { dropsRequests, unhandledRequests, releaseKey, REQUESTED_AT, RESET_AT } from '../../flux/release.ts';
-import { STATE_ANNOTATION } from '../../flux/state-annotation.ts';
+import { annotationStateOf, encodeState, STATE_ANNOTATION, type AnnotationState } from '../../flux/state-annotation.ts';
 import type { HelmRelease } from '../../flux/types.ts';
-import { decode, encode, type AnnotationState } from './annotation-state.ts';
 
 const CONFLICT_RETRIES = 5;
 const MAX_RETRY_MS = 600_000;
@@ -27,8 +26,6 @@ interface CachedAnnotation {
 interface UpdateOptions {
   /** helm-controller is woken in the same write. */
   readonly wake?: boolean;
-  /** The wake-up also resets helm-controller's count of failures, as `flux reconcile --reset` does. */
-  readonly reset?: boolean;
   /**
    * Called once if the state has changed, with the previous state. The resourceVersion is the one after the write, or
    * the last known one if the write has failed.
@@ -86,11 +83,11 @@ export class AnnotationWriter {
       const endsHold = cached.state.held && !change(cached.state).held;
       const wake = options.wake || (dropsRequests(release) && endsHold);
       try {
-        for (let conflicts = 0; encode(change(cached.state)) !== cached.stored; conflicts++) {
+        for (let conflicts = 0; encodeState(change(cached.state)) !== cached.stored; conflicts++) {
           const state = change(cached.state);
           const annotations = {
-            [STATE_ANNOTATION]: encode(state),
-            ...(wake && wakeUpAnnotations(cached, options.reset)),
+            [STATE_ANNOTATION]: encodeState(state),
+            ...(wake && wakeUpAnnotations(cached)),
           };
           const resourceVersion = await this.#api
             .annotate(key, annotations, cached.resourceVersion)
@@ -98,7 +95,7 @@ export class AnnotationWriter {
               if (!hasStatus(error, 404, 409) || conflicts === CONFLICT_RETRIES) throw error;
             });
           if (resourceVersion) {
-            this.#cache.set(key, { ...cached, resourceVersion, stored: encode(state), state, failures: 0 });
+            this.#cache.set(key, { ...cached, resourceVersion, stored: encodeState(state), state, failures: 0 });
             options.onChanged?.(cached.state, resourceVersion);
             if (wake) this.#logWakeUp(release);
             return;
@@ -111,20 +108,25 @@ export class AnnotationWriter {
       } catch (error) {
         this.#keepUnsaved(release, { ...cached, state: change(cached.state) }, error);
       }
-      if (encode(change(cached.state)) !== encode(cached.state))
+      if (encodeState(change(cached.state)) !== encodeState(cached.state))
         options.onChanged?.(cached.state, cached.resourceVersion);
       if (wake) await this.wake(release);
     });
   }
 
-  /** Asks helm-controller to reconcile. If the write is refused, helm-controller still retries later by itself. */
-  async wake(release: HelmRelease): Promise<void> {
+  /**
+   * Asks helm-controller to reconcile, and returns false if the cluster refuses the write. With `reset`, helm-controller
+   * also forgets its count of failures, as after `flux reconcile --reset`.
+   */
+  async wake(release: HelmRelease, { reset = false } = {}): Promise<boolean> {
     try {
-      await this.#requestReconcile(release, CONFLICT_RETRIES);
+      await this.#requestReconcile(release, reset, CONFLICT_RETRIES);
       this.#logWakeUp(release);
+      return true;
     } catch (error) {
       if (!isRefusal(error) && !hasStatus(error, 404)) throw error;
       releaseLogger(this.#log, release.metadata).error({ error: error.message }, 'cannot wake helm-controller');
+      return false;
     }
   }
 
@@ -132,14 +134,14 @@ export class AnnotationWriter {
    * The write is tied to the resourceVersion, so that a user's `--force` or `--reset` is neither lost nor repeated. The
    * last try drops that condition, so that helm-controller is woken in any case.
    */
-  async #requestReconcile(release: HelmRelease, retries: number): Promise<void> {
+  async #requestReconcile(release: HelmRelease, reset: boolean, retries: number): Promise<void> {
     const key = releaseKey(release);
     const cached = this.#latest(release);
     try {
-      await this.#api.annotate(key, wakeUpAnnotations(cached), retries > 0 ? cached.resourceVersion : undefined);
+      await this.#api.annotate(key, wakeUpAnnotations(cached, reset), retries > 0 ? cached.resourceVersion : undefined);
     } catch (error) {
       if (!hasStatus(error, 409) || retries === 0) throw error;
-      await this.#requestReconcile((await this.#api.release(key)) ?? release, retries - 1);
+      await this.#requestReconcile((await this.#api.release(key)) ?? release, reset, retries - 1);
     }
   }
 
@@ -154,7 +156,7 @@ export class AnnotationWriter {
     if (sameRelease && BigInt(sameRelease.resourceVersion) >= BigInt(resourceVersion)) return sameRelease;
     const stored = annotations?.[STATE_ANNOTATION] ?? null;
     const failures = sameRelease?.failures ?? 0;
-    const state = sameRelease && failures > 0 ? sameRelease.state : decode(stored);
+    const state = sameRelease && failures > 0 ? sameRelease.state : annotationStateOf(release);
     return { uid, resourceVersion, stored, failures, state, requests: unhandledRequests(release) };
   }
 

@@ -1,20 +1,13 @@
 import { withTimeout } from '../../concurrency.ts';
 import type { EventRecorder } from '../../flux/events.ts';
+import type { AnnotationState } from '../../flux/state-annotation.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { digestOf } from '../../json.ts';
-import type { Plan } from '../../plan/plan.ts';
 import type { Migration } from '../../plan/verdict.ts';
-import {
-  MOST_STORED_IDS,
-  withReports,
-  unsentReports,
-  type ReconcileReports,
-  type AnnotationState,
-} from './annotation-state.ts';
+import { MOST_STORED_IDS, withReports, unsentReports, type ReconcileReports } from './annotation-state.ts';
 import type { AnnotationWriter } from './annotation-writer.ts';
 import { migratedReport, addMigrationRecord } from '../../report/migrated.ts';
 import type { Report } from '../../report/report.ts';
-import { interruptedWriteReports } from './unsent.ts';
 
 /** A reconcile waits this long for the write of the annotation, which then goes on in the background. */
 const ANNOTATION_WAIT_MS = 1000;
@@ -25,7 +18,6 @@ interface Update {
   readonly reports?: (before: AnnotationState) => readonly Report[];
   readonly revision?: string;
   readonly wake?: boolean;
-  readonly reset?: boolean;
 }
 
 /**
@@ -35,8 +27,6 @@ interface Update {
 export class Reporter {
   readonly #annotationWriter: AnnotationWriter;
   readonly #events: EventRecorder;
-  /** The uids of the releases whose `owed` events are being sent. */
-  readonly #sendingOwed = new Set<string>();
   readonly #unfinished = new Set<Promise<unknown>>();
 
   constructor(annotationWriter: AnnotationWriter, events: EventRecorder) {
@@ -66,7 +56,6 @@ export class Reporter {
 
   /** Sends the reports that have not been sent yet. The promise rejects only if helm-controller could not be woken. */
   publish(release: HelmRelease, found: ReconcileReports, revision: string | undefined, wake: boolean): Promise<void> {
-    this.#sendOwed(release);
     return this.#update(release, {
       change: (state) => withReports(state, found),
       reports: (state) => unsentReports(state, found),
@@ -90,32 +79,24 @@ export class Reporter {
     });
   }
 
-  /** Has helm-controller try a failed release again, and notes in the same write for which schemas. */
-  retry(release: HelmRelease, schemaIds: readonly string[], retried: Report): Promise<void> {
-    return this.#update(release, {
+  /**
+   * Has helm-controller try a failed release again, and then notes for which schemas. The reset is a write of its own, so
+   * that it does not depend on the note, and nothing is noted or reported unless the release was reset.
+   */
+  async retry(release: HelmRelease, schemaIds: readonly string[], retried: Report): Promise<void> {
+    if (!(await this.#annotationWriter.wake(release, { reset: true }))) return;
+    await this.#write(release, {
       change: (state) => ({
         ...state,
         retriedWith: [...new Set([...state.retriedWith, ...schemaIds])].slice(-MOST_STORED_IDS),
       }),
       reports: () => [retried],
       revision: release.status?.lastAttemptedRevision,
-      wake: true,
-      reset: true,
     });
   }
 
   forgetRetries(release: HelmRelease): Promise<void> {
     return this.#update(release, { change: (state) => ({ ...state, retriedWith: [] }) });
-  }
-
-  /** Drops the `writing` that an earlier sidecar version left, and reports the writes that `plan` shows were made. */
-  async closeInterruptedWrites(release: HelmRelease, plan?: Plan, revision?: string): Promise<void> {
-    if (!this.annotationStateOf(release).writing) return;
-    await this.#update(release, {
-      change: (state) => ({ ...state, writing: undefined }),
-      reports: ({ writing }) => (writing && plan ? interruptedWriteReports(writing, plan) : []),
-      revision,
-    });
   }
 
   async flush(): Promise<void> {
@@ -128,22 +109,15 @@ export class Reporter {
     return work.finally(() => this.#unfinished.delete(work));
   }
 
-  async #update(release: HelmRelease, { change, reports, revision, wake, reset }: Update): Promise<void> {
+  #write(release: HelmRelease, { change, reports, revision, wake }: Update): Promise<void> {
     const onChanged = (before: AnnotationState, resourceVersion: string): void =>
       this.send(release, reports?.(before) ?? [], resourceVersion, revision);
-    const work = this.#track(this.#annotationWriter.update(release, change, { wake, reset, onChanged }));
-    await (wake ? work : withTimeout(ANNOTATION_WAIT_MS, work));
+    return this.#track(this.#annotationWriter.update(release, change, { wake, onChanged }));
   }
 
-  /** Sends the `owed` events that an earlier sidecar version left, under their stored ids, and drops the key. */
-  #sendOwed(release: HelmRelease): void {
-    const { uid } = release.metadata;
-    const { owed } = this.annotationStateOf(release);
-    if (owed.length === 0 || this.#sendingOwed.has(uid)) return;
-    this.#sendingOwed.add(uid);
-    const work = Promise.all(owed.map((event) => this.#events.record(release, event)))
-      .then(() => this.#annotationWriter.update(release, (state) => ({ ...state, owed: [] })))
-      .finally(() => this.#sendingOwed.delete(uid));
-    void this.#track(work);
+  /** Like `#write`, but a slow write that wakes nobody goes on in the background. */
+  async #update(release: HelmRelease, update: Update): Promise<void> {
+    const work = this.#write(release, update);
+    await (update.wake ? work : withTimeout(ANNOTATION_WAIT_MS, work));
   }
 }

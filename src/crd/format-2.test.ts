@@ -1,7 +1,6 @@
 import { expect, test } from 'vitest';
 import { crd, object, text } from '../../testing/charts.ts';
-import { mayBeFenced, withoutFences } from './fences.ts';
-import { ownedPart } from './versions-owner.ts';
+import { fenceWriter, manifestWithVersions, withoutFences } from './format-2.ts';
 
 const FENCED = { ...text, not: {} };
 const specOf = (field) => crd('Widget', 'example.com', { a: field }).spec;
@@ -38,25 +37,29 @@ const KEPT = { 'helm.sh/resource-policy': 'keep' };
 test.for([
   ['is wide', stamp('abc+wide'), 3, 'flux-crds', true],
   ['serves a retired version', stamp('abc+v1alpha1'), 3, 'flux-crds', true],
+  ['is wide, and was edited since', stamp('abc+wide'), 3, 'kubectl-edit', false],
   ['is narrowed', stamp('abc'), 9, 'flux-crds', false],
   ['has lost its stamp to an adoption', KEPT, 3, 'flux-crds', true],
   ['was written by Flux alone', KEPT, 9, 'helm-controller', false],
   ['is templated, and has changed often', { ...HELMS, ...KEPT }, 4, 'helm-controller', true],
+  ['is templated, and was edited since', { ...HELMS, ...KEPT }, 4, 'kubectl-edit', false],
   ['is templated, and has not', { ...HELMS, ...KEPT }, 3, 'helm-controller', false],
   ['is templated, and was never guarded', HELMS, 9, 'helm-controller', false],
 ])('whether a CRD that %s may be fenced', ([, annotations, generation, manager, expected]) => {
-  const managedFields = [{ manager, fieldsV1: { 'f:spec': { 'f:versions': {} } } }];
-  expect(mayBeFenced({ annotations, generation, managedFields })).toBe(expected);
+  const managedFields = [{ manager, operation: 'Apply', fieldsV1: { 'f:spec': { 'f:versions': {} } } }];
+  expect(fenceWriter({ annotations, generation, managedFields }) !== undefined).toBe(expected);
 });
 
-test('the owned part of a CRD has nothing that another manager has set', () => {
+test('the apply that opens a fence has nothing that another manager has set', () => {
   const live = { metadata: { labels: { ours: 'a', theirs: 'b' } }, spec: { versions: [{ name: 'v1' }], scope: 'x' } };
   const fields = {
     'f:metadata': { 'f:labels': { '.': {}, 'f:ours': {}, 'f:gone': {} } },
     'f:spec': { 'f:versions': {} },
   };
-  expect(ownedPart(live, fields)).toEqual({
+  expect(manifestWithVersions(live, { fieldsV1: fields }, [{ name: 'v2' }])).toEqual({
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
     metadata: { labels: { ours: 'a' } },
-    spec: { versions: [{ name: 'v1' }] },
+    spec: { versions: [{ name: 'v2' }] },
   });
 });
