@@ -33,9 +33,19 @@ async function restoreCrd(kube, crd, { generation = 1, storedVersions } = {}) {
   await kube.patch(path, { metadata: { managedFields: crd.metadata.managedFields } });
 }
 
+/** A noted move of the storage version names a resourceVersion, and the objects that it has rewritten must be later. */
+async function passNotedMoves(crds) {
+  const notes = crds.flatMap(({ metadata }) => metadata.annotations?.['flux-crds/migration'] ?? []);
+  for (const { since } of notes.map((note) => JSON.parse(note))) {
+    let revision = 0;
+    while (revision <= Number(since)) revision = Number((await etcdPut('/filler', '')).header.revision);
+  }
+}
+
 /** `deploy` takes the releases to where that build left them. No sidecar runs meanwhile. */
 export async function restore(world, stored, deploy, refusals) {
   const { kube } = world;
+  await passNotedMoves(stored.crds);
   for (const [key, value] of Object.entries(stored.etcd ?? {})) await etcdPut(key, value);
   for (const crd of stored.crds) {
     await kube.create(crd);
