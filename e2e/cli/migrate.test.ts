@@ -1,10 +1,13 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { integer, text } from '../../testing/charts.ts';
 import { versionsInEtcd, widgetsInEtcd } from '../../testing/etcd.ts';
 import { setUp } from '../../testing/fixture.ts';
-import { cli, until } from '../../testing/process.ts';
+import { cli, ROOT, until } from '../../testing/process.ts';
 import { FULL } from '../../testing/variants.ts';
 import { app, served, stored, storedVersions, untilVersions, versionsOf } from '../../testing/versions.ts';
+import { rule } from '../../testing/world.ts';
 
 const migrate = (world, ...args) =>
   cli(['migrate', `--kubeconfig=${world.kubeconfig()}`, '--storage-wait-ms=0', ...args]);
@@ -36,6 +39,39 @@ test('migrate lifts the hold of a release, after a dry run that writes nothing',
   await untilVersions(world, 'v1*');
   expect(await versionsInEtcd(world)).toEqual(['v1']);
   expect((await world.store('Widget', 'users', { size: 3 })).spec).toEqual({ size: 3 });
+});
+
+/** Turns the table of permissions on the command's page into RBAC rules. */
+function documentedRules(world, isAll) {
+  const page = readFileSync(join(ROOT, 'docs', 'migrating-versions.md'), 'utf8');
+  const rows = /\| It needs .*\n.*\n((?:\|.*\n)+)/.exec(page)[1].trim().split('\n');
+  return rows.map((row) => {
+    const [, needs, on] = row.split('|');
+    const verbs = (isAll ? needs : needs.split('--all')[0]).match(/(?<=`)[a-z]+(?=`)/g);
+    const resource = /`(.+?)`/.exec(on)?.[1];
+    if (!resource) return rule(world.group, ['widgets'], verbs);
+    return rule(resource === 'helmreleases' ? 'helm.toolkit.fluxcd.io' : 'apiextensions.k8s.io', [resource], verbs);
+  });
+}
+
+test('migrate lifts a hold with exactly the permissions that its page lists', async () => {
+  const world = await setUp({ flux: true });
+  await world.release('app', app(world, '1.0.0', [stored('v1alpha1'), served('v1')], { through: 'v1alpha1' }));
+  await world.ready('app');
+  await world.release('app', app(world, '2.0.0', [stored('v1')], { through: 'v1' }));
+  await world.notReady('app', /storedVersions/);
+  await world.grant('user', documentedRules(world, false));
+  const asUser = `--kubeconfig=${world.kubeconfig({ token: await world.token('user') })}`;
+  for (const flags of [['--dry-run'], []])
+    expect(await migrate(world, asUser, world.crdName('Widget'), ...flags)).toMatchObject({ code: 0, stderr: '' });
+  await world.ready('app', '2.0.0');
+  expect(await versionsInEtcd(world)).toEqual(['v1']);
+
+  // The user may read no other test's objects, so only this CRD's line counts.
+  await world.grant('user', documentedRules(world, true));
+  const { stdout, stderr } = await migrate(world, asUser, '--all', '--dry-run');
+  expect(stderr).not.toContain(world.group);
+  expect(stdout).toMatch(/up to date|nothing to migrate/i);
 });
 
 test('migrate lifts a hold for managedFields too', async () => {

@@ -2,7 +2,7 @@
 // cluster is opened. format-2.test.ts has fences that the released build wrote; the ones here imitate them.
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { chart, fieldsOf, integer, text, version } from '../../testing/charts.ts';
+import { chart, integer, text, version } from '../../testing/charts.ts';
 import { startCluster } from '../../testing/cluster.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { CRDS, pathOf } from '../../testing/kube.ts';
