@@ -4,8 +4,9 @@ import { LRUCache } from 'lru-cache';
 import fetch from 'node-fetch';
 import { MAX_CHART_BYTES, mebibytes } from '../chart/limits.ts';
 import { DigestMismatch, InputError, messageOf, TransientError } from '../errors.ts';
-import { agentFor, type Connection } from '../kube/connection.ts';
+import type { Connection } from '../kube/connection.ts';
 import { serviceNamed } from '../kube/services.ts';
+import { agentFor } from '../proxy.ts';
 import type { Artifact } from './types.ts';
 
 const ARTIFACT_CACHE_BYTES = 8 * 1024 * 1024;

@@ -6,8 +6,8 @@ import pRetry from 'p-retry';
 import type { Logger } from 'pino';
 import { hasStatus, messageOf } from '../errors.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { agentFor } from '../kube/connection.ts';
 import { resourcePath } from '../kube/objects.ts';
+import { agentFor } from '../proxy.ts';
 import type { HelmRelease } from './types.ts';
 
 /** The reasons of our events, with their types. These are public API: alerts and dashboards match on them. */

@@ -1,7 +1,8 @@
 import * as z from 'zod/mini';
 import { parseYaml } from '../chart/yaml.ts';
 import { InputError } from '../errors.ts';
-import { agentFor, type Connection, type Credentials } from '../kube/connection.ts';
+import type { Connection, Credentials } from '../kube/connection.ts';
+import { agentFor } from '../proxy.ts';
 
 // Connects to a remote cluster with the kubeconfig of a HelmRelease's Secret. A tenant writes that kubeconfig, so it is
 // never handed to the client library, which would read the files and run the commands that it names.
@@ -85,7 +86,7 @@ export function connectRemote(data: Buffer, file: string, allowInsecureTls: bool
   const credentials = server.protocol === 'https:' ? credentialsOf(cluster, user) : {};
   return {
     server,
-    agent: agentFor(server, proxy),
+    agent: agentFor(server, { proxy }),
     credentials: () => Promise.resolve(credentials),
     forgetCredentials: () => undefined,
   };

@@ -1,10 +1,11 @@
 import { existsSync } from 'node:fs';
-import http from 'node:http';
-import https from 'node:https';
+import type http from 'node:http';
+import type https from 'node:https';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { InputError } from '../errors.ts';
+import { agentFor } from '../proxy.ts';
 
 export type Credentials = Pick<
   https.RequestOptions,
@@ -22,22 +23,8 @@ export interface Connection {
   forgetCredentials(): void;
 }
 
-export const isLoopback = (host: string): boolean => /^(localhost|127(\.\d+){3}|\[::1\])$/.test(host);
-
 export const isInCluster = (kubeconfig: string | undefined): boolean =>
   !kubeconfig && !process.env.KUBECONFIG && Boolean(process.env.KUBERNETES_SERVICE_HOST);
-
-/** Returns a keep-alive agent that uses `proxy` if given, or else follows HTTP_PROXY, HTTPS_PROXY and NO_PROXY. */
-export function agentFor(url: URL, proxy?: string): http.Agent {
-  const proxyEnv = proxy === undefined ? process.env : { HTTP_PROXY: proxy, HTTPS_PROXY: proxy };
-  // Go sends nothing for a loopback address to the environment's proxy, and neither do we.
-  const direct = proxy === '' || (proxy === undefined && isLoopback(url.hostname));
-  return new (url.protocol === 'https:' ? https : http).Agent({
-    keepAlive: true,
-    maxFreeSockets: 16,
-    ...(!direct && { proxyEnv }),
-  });
-}
 
 const CREDENTIALS_LIFETIME_MS = 30_000;
 
@@ -78,8 +65,8 @@ export function connect({ kubeconfig: file, context }: ConnectionFlags): Connect
   return {
     server,
     namespace: chosen?.namespace || 'default',
-    // Node's NO_PROXY knows no CIDR ranges, which is how clusters usually exempt their own API server.
-    agent: agentFor(server, inCluster ? '' : cluster.proxyUrl),
+    // A pod reaches its own API server directly, even if NO_PROXY does not say so.
+    agent: agentFor(server, { proxy: inCluster ? '' : cluster.proxyUrl }),
     credentials: async () => {
       if (!cached || cached.until < Date.now())
         cached = { credentials: await read(), until: Date.now() + CREDENTIALS_LIFETIME_MS };

@@ -1,12 +1,12 @@
-import { Agent as HttpAgent, STATUS_CODES, type ProxyEnv } from 'node:http';
-import { Agent as HttpsAgent } from 'node:https';
+import { STATUS_CODES, type Agent } from 'node:http';
 import { unescape } from 'node:querystring';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createSecureContext, getCACertificates, type SecureContext } from 'node:tls';
 import fetch, { FetchError, type Headers } from 'node-fetch';
 import { mebibytes } from '../chart/limits.ts';
-import { isLoopback, withoutCredentials } from '../chart/pull.ts';
+import { withoutCredentials } from '../chart/pull.ts';
 import { InputError } from '../errors.ts';
+import { agentFor } from '../proxy.ts';
 import { UnknowableError } from './unknown.ts';
 
 // Makes the HTTP(S) requests for a checkout's sources, within limits and through the user's proxy.
@@ -55,28 +55,11 @@ function secureContextOf({ ca, cert, key }: TlsSettings): SecureContext {
   return (defaultContext ??= createSecureContext({ ca: trusted() }));
 }
 
-/**
- * Translates the proxy variables from Go's reading, which Helm users know, into Node's. In Go a proxy needs no scheme, and
- * a domain in NO_PROXY includes its subdomains.
- */
-function proxyEnvironment(): ProxyEnv {
-  const read = (name: string): string => process.env[name] || (process.env[name.toLowerCase()] ?? '');
-  const proxy = (name: string): string => read(name).replace(/^(?!$|\w+:\/\/)/, 'http://');
-  const domains = read('NO_PROXY').split(',');
-  return {
-    HTTP_PROXY: proxy('HTTP_PROXY'),
-    HTTPS_PROXY: proxy('HTTPS_PROXY'),
-    NO_PROXY: domains.flatMap((domain) => [domain, `.${domain.trim()}`]).join(),
-  };
-}
-
-/** As in Go, a request to loopback never goes through a proxy. */
-function agentFor(url: URL, tls: TlsSettings): HttpAgent {
-  const proxyEnv = isLoopback(url.hostname) ? undefined : proxyEnvironment();
-  if (url.protocol === 'http:') return new HttpAgent({ proxyEnv });
+function agentWith(url: URL, tls: TlsSettings): Agent {
+  if (url.protocol === 'http:') return agentFor(url, { keepAlive: false });
   const { skipVerify, cert, key } = tls;
   const trust = skipVerify ? { rejectUnauthorized: false, cert, key } : { secureContext: secureContextOf(tls) };
-  return new HttpsAgent({ proxyEnv, ...trust });
+  return agentFor(url, { keepAlive: false, ...trust });
 }
 
 async function attempt(address: string, options: RequestOptions, signal: AbortSignal): Promise<Answer> {
@@ -93,7 +76,7 @@ async function attempt(address: string, options: RequestOptions, signal: AbortSi
     compress: !raw,
     size: maxBytes,
     signal,
-    agent: (target) => agentFor(target, tls),
+    agent: (target) => agentWith(target, tls),
   });
   return { status: response.status, headers: response.headers, body: Buffer.from(await response.arrayBuffer()) };
 }
