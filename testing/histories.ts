@@ -84,10 +84,10 @@ function drawHistory(generate) {
     return { kind: 'bump', release: 'app', chart, rollsBack: options.failure === 'rollback', ...options.timing };
   }
 
-  function write() {
+  function write(wantedField?) {
     const added = fullFields(base).filter((field) => firstChart.reduced.includes(field));
     const candidates = weighted([2, without(added, usedFields())], [2, fullFields(base)], [1, FIELD_NAMES]);
-    const field = oneOf(candidates) ?? oneOf(FIELD_NAMES);
+    const field = wantedField ?? oneOf(candidates) ?? oneOf(FIELD_NAMES);
     const step = { kind: 'write', name: oneOf(['users', 'users', 'app']), field, through: generate(fc.nat, 11) };
     writes.push(step);
     return [step];
@@ -105,10 +105,17 @@ function drawHistory(generate) {
     return [bump([anyEdit(), anyEdit()], { failure, timing }), ...(percent(50) ? write() : [])];
   }
 
+  /** While an upgrade has not succeeded, the CRD has both the version that the chart drops and the field that it adds. */
+  function bumpThatSwapsVersionForField() {
+    const earlier = base;
+    const step = bump([dropOldestVersion, addField], { failure: oneOf([undefined, 'stall', 'rollback']) });
+    return [step, ...write(oneOf(without(earlier.reduced, base.reduced)))];
+  }
+
   function bumpsWithNoPause() {
     const next = weighted([3, 'while Helm applies'], [1, 'at once']);
-    const first = bump([oneOf([dropUnusedField, anyEdit()])], { timing: { next } });
-    return [first, bump([oneOf([dropUsedField, anyEdit()])], {})];
+    const first = bump([weighted([2, dropUnusedField], [1, anyEdit()])], { timing: { next } });
+    return [first, bump([weighted([2, dropUsedField], [1, anyEdit()])], {})];
   }
 
   const bumpWithSlowCheck = () => [bump([dropUnusedField], { timing: { readDelayMs: LONGER_THAN_THE_GATE_WAITS_MS } })];
@@ -129,6 +136,7 @@ function drawHistory(generate) {
   while (steps.length < STEPS) {
     const drawSteps = weighted(
       [12, plainBump],
+      [3, bumpThatSwapsVersionForField],
       [5, bumpsWithNoPause],
       [1, bumpWithSlowCheck],
       [6, bumpSecondRelease],
@@ -140,12 +148,13 @@ function drawHistory(generate) {
     );
     steps.push(...drawSteps());
   }
-  return { migrates: percent(50), firstChart, steps };
+  return { migrates: percent(50), hasBusyOperator: percent(50), firstChart, steps };
 }
 
 /**
  * Returns `count` histories, which depend only on the seed. Each history installs `firstChart` as the release `app`,
- * with `crds.migrate` if `migrates` is set, and then takes its steps. testing/history-runner.ts says what each one does.
+ * with `crds.migrate` if `migrates` is set, and then takes its steps. With `hasBusyOperator`, a client writes the Widgets
+ * all the while. history-runner.ts says what each step does.
  */
 export const randomHistories = async (seed, count) =>
   (await fc.sample(fc.gen(), { seed, numRuns: count, unbiased: true })).map(drawHistory);

@@ -3,10 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { acknowledgedValues } from './acknowledged-values.ts';
 import { chart, INVALID_SERVICE, NOTE, text, version } from './charts.ts';
 import { widgetsInEtcd } from './etcd.ts';
-import { API_VERSIONS, FIELDS } from './histories.ts';
-import { pathOf } from './kube.ts';
+import { FIELDS } from './histories.ts';
 import { until } from './process.ts';
 import { storedVersions, versionsOf } from './versions.ts';
+import { runMigrationTool, servedVersions, specsAfterWrite, startBusyOperator, widgetPath } from './widget-clients.ts';
 
 const MERGE_PATCH = 'application/merge-patch+json';
 const REQUESTED_AT = 'reconcile.fluxcd.io/requestedAt';
@@ -38,6 +38,9 @@ spec: { {{ if eq .Values.name "app" }}${ownField}: x{{ end }} }
   return chart('app', `${number}.0.0`, contents);
 }
 
+const storedSpecs = async (world) =>
+  Object.fromEntries(Object.entries(await widgetsInEtcd(world)).map(([name, [, spec]]) => [name, spec]));
+
 const readyOf = ({ status }) => status?.conditions?.find(({ type }) => type === 'Ready') ?? { reason: '', message: '' };
 const isHeld = (release) => readyOf(release).message.includes('409 flux-crds');
 
@@ -50,7 +53,7 @@ function hasEnded(release) {
 }
 
 /** `world` needs Flux and a proxy. `folder` is where the charts have their CRD, and `log` gets a line for each step. */
-export async function runHistory(world, folder, { migrates, firstChart, steps }, log) {
+export async function runHistory(world, folder, { migrates, hasBusyOperator, firstChart, steps }, log) {
   const { kube } = world;
   const model = acknowledgedValues();
   /** The chart that each HelmRelease asks for, and the one with which it was last Ready. */
@@ -60,12 +63,7 @@ export async function runHistory(world, folder, { migrates, firstChart, steps },
   let releaseName = 'app';
   let requests = 0;
 
-  const widgetPath = (name, apiVersion) => pathOf(world.resource('Widget', name, {}, apiVersion));
   const releases = () => Promise.all([...wanted.keys()].map((name) => world.getRelease(name)));
-  async function servedVersions() {
-    const { versions } = (await world.live('Widget')).spec;
-    return API_VERSIONS.filter((name) => versions.some((live) => live.name === name && live.served));
-  }
 
   async function push(name, chartSpec, rollsBack = false) {
     wanted.set(name, chartSpec);
@@ -111,9 +109,9 @@ export async function runHistory(world, folder, { migrates, firstChart, steps },
 
   /** `through` picks one of the versions that are served by then. Returns the new spec if the write was accepted. */
   async function patchSpec({ name, through }, spec) {
-    const served = await servedVersions();
+    const served = await servedVersions(world);
     const apiVersion = served[through % served.length];
-    const answer = await kube.raw('PATCH', widgetPath(name, apiVersion), { spec }, MERGE_PATCH);
+    const answer = await kube.raw('PATCH', widgetPath(world, name, apiVersion), { spec }, MERGE_PATCH);
     const returned = answer.status === 200 ? JSON.parse(answer.text).spec : undefined;
     log(`  ${apiVersion} answers ${answer.status} ${JSON.stringify(returned)}`);
     return returned;
@@ -162,53 +160,21 @@ export async function runHistory(world, folder, { migrates, firstChart, steps },
       await recheckHolds();
     },
 
-    /**
-     * Plays a project's own migration tool, which makes the newest version the storage version, writes every object back,
-     * and trims `status.storedVersions`. The tool does not expect that anyone moves the storage version back meanwhile.
-     */
     async 'move storage'() {
       await rest();
-      const newest = (await servedVersions()).at(-1);
-      await until('the storage version to move', async () => {
-        const { metadata, spec } = await world.live('Widget');
-        const versions = spec.versions.map((live) => ({ ...live, storage: live.name === newest }));
-        const patch = { metadata: { resourceVersion: metadata.resourceVersion }, spec: { versions } };
-        return kube.patch(`${world.crdPath('Widget')}?fieldManager=migration-tool`, patch);
-      });
-      await world.settle();
-      // The API server stores in the earlier version for a moment, so the writes are repeated until that has passed.
-      await until('the objects to be written back', async () => {
-        for (const { metadata } of await kube.list(widgetPath('', newest)))
-          await kube.patch(widgetPath(metadata.name, newest), {});
-        const { name: storage } = (await world.live('Widget')).spec.versions.find((live) => live.storage);
-        return Object.values(await widgetsInEtcd(world)).every(([apiVersion]) => apiVersion === storage);
-      });
-      await kube.patch(`${world.crdPath('Widget')}/status`, { status: { storedVersions: [newest] } });
+      await runMigrationTool(world);
       await recheckHolds();
     },
   };
 
-  /**
-   * Lists the Widgets, and returns by name the spec that a write through this version leaves to each. The writes are dry
-   * runs, because real ones would put every version into managedFields, and no chart could then drop a version.
-   */
-  async function specsAfterWrite(apiVersion) {
-    const specs = {};
-    for (const { metadata } of await kube.list(`${widgetPath('', apiVersion)}?limit=100&timeout=5s`)) {
-      const path = `${widgetPath(metadata.name, apiVersion)}?dryRun=All`;
-      specs[metadata.name] = (await kube.patch(path, { metadata: { labels: { written: 'again' } } })).spec;
-    }
-    return specs;
-  }
-
   /** Names each served version in which the Widgets cannot be listed, and each value that a write would lose. */
   async function findFaults() {
-    const served = (await world.live('Widget')) ? await servedVersions() : [];
+    const served = await servedVersions(world);
     if (served.length === 0) return ['no version of Widget is served'];
     const faults = [];
     for (const apiVersion of served) {
       try {
-        const missing = model.missingFrom(await specsAfterWrite(apiVersion));
+        const missing = model.missingFrom(await specsAfterWrite(world, apiVersion));
         faults.push(...missing.map((value) => `a write through ${apiVersion} loses ${value}`));
       } catch (error) {
         faults.push(`Widgets cannot be listed or written in ${apiVersion}: ${error.message}`);
@@ -220,12 +186,12 @@ export async function runHistory(world, folder, { migrates, firstChart, steps },
   async function faultsAtRest() {
     for (const release of await rest())
       log(`  ${release.metadata.name}: ${readyOf(release).reason} ${readyOf(release).message.slice(0, 300)}`);
+    model.checksEnded(await storedSpecs(world));
     const deadline = Date.now() + SERVING_TIMEOUT_MS;
     let faults = await findFaults();
     while (faults.length > 0 && Date.now() < deadline) faults = await sleep(500).then(findFaults);
     if (await world.live('Widget'))
       log(`  versions: ${await versionsOf(world)}, storedVersions: ${await storedVersions(world)}`);
-    if (faults.length === 0) model.checksEnded(await specsAfterWrite((await servedVersions()).at(-1)));
     return faults;
   }
 
@@ -233,6 +199,7 @@ export async function runHistory(world, folder, { migrates, firstChart, steps },
   await world.ready('app');
   await world.store('Widget', 'users', {}, firstChart.storage);
   await rest();
+  if (hasBusyOperator) world.own(startBusyOperator(world, ['users', 'app']));
   for (const [index, step] of steps.entries()) {
     log(JSON.stringify(step));
     await actions[step.kind](step);

@@ -9,7 +9,7 @@ import { randomHistories } from '../../testing/histories.ts';
 import { runHistory } from '../../testing/history-runner.ts';
 
 const SEED = Number(process.env.SEED ?? 20_260_101);
-const HISTORIES = Number(process.env.HISTORIES ?? 4);
+const HISTORIES = Number(process.env.HISTORIES ?? 10);
 
 const histories = process.env.HISTORY ? [JSON.parse(process.env.HISTORY)] : await randomHistories(SEED, HISTORIES);
 const cases = histories.flatMap((history, number) => ['crds', 'templates'].map((folder) => [number, folder, history]));
