@@ -20,14 +20,19 @@ export function kubeconfigText(server, ca, user) {
 
 export const fluxManifests = () => must('flux', ['install', '--export']);
 
-export async function installFluxCrds(kube) {
+/** A schema that takes any object. */
+export const ANY_SHAPE = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+
+/** `loosened` CRDs take any field of any shape, and so stand for those of every later Flux. */
+export async function installFluxCrds(kube, { loosened = false } = {}) {
   const crds = loadAll(await fluxManifests()).filter((object) => object?.kind === 'CustomResourceDefinition');
+  if (loosened) for (const version of crds.flatMap(({ spec }) => spec.versions)) version.schema = ANY_SHAPE;
   await Promise.all(crds.map((crd) => kube.apply(crd)));
   for (const { metadata } of crds) await kube.established(metadata.name);
 }
 
 /** Starts etcd and kube-apiserver on loopback. */
-export async function startCluster({ flux = true } = {}) {
+export async function startCluster({ flux = true, loosened = false } = {}) {
   const folder = scratch();
   const file = (name, content) => (writeFileSync(join(folder, name), content), join(folder, name));
   const [etcdUrl, peerUrl, port] = [
@@ -83,7 +88,7 @@ export async function startCluster({ flux = true } = {}) {
     );
   }
   await startServer();
-  if (flux) await installFluxCrds(kube);
+  if (flux) await installFluxCrds(kube, { loosened });
 
   return {
     kube,

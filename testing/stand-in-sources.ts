@@ -41,10 +41,11 @@ function fetchChart(files, { kind, spec }) {
   return { archive, file: `${digest}.tar.gz`, revision: `${spec.ref.tag}@${digest}` };
 }
 
-/** The source of a release: the one that its `chartRef` names, or the HelmChart that is made for `spec.chart`. */
+/** The source of a release: the one that its `chartRef` names, or the one that is made for `spec.chart`. */
 export function sourceRefOf({ metadata, spec }) {
   const { namespace } = metadata;
-  const { kind = 'HelmChart', name = `${namespace}-${metadata.name}` } = spec.chartRef ?? {};
+  const templateKind = spec.chart?.kind === 'OCIRepository' ? 'OCIRepository' : 'HelmChart';
+  const { kind = templateKind, name = `${namespace}-${metadata.name}` } = spec.chartRef ?? {};
   return { apiVersion: SOURCE, kind, metadata: { namespace, name } };
 }
 
@@ -55,7 +56,8 @@ export async function sourceOf(kube, files, release) {
   const { kind } = object;
   const { namespace, name } = object.metadata;
   let source = await kube.get(pathOf(object));
-  if (spec.chart && (source?.spec.version !== spec.chart.spec.version || source.spec.chart !== spec.chart.spec.chart)) {
+  const addressOf = ({ chart, version, url, ref } = {}) => JSON.stringify([chart, version, url, ref?.tag]);
+  if (spec.chart && addressOf(source?.spec) !== addressOf(spec.chart.spec)) {
     source = await kube.apply({ ...object, spec: { ...spec.chart.spec, interval: '1h' } });
   }
   if (!source) return undefined;

@@ -70,8 +70,9 @@ export function startStandIn({ kube, namespace, files, gatePort, folder, watch }
     const setStatus = (fields) => kube.patch(`${pathOf(release)}/status`, { status: fields });
     const handled = { lastHandledReconcileAt: requestedAtOf(release) };
     const ready = conditionOf(release, 'Ready');
-    const started = reconciling(PREREQUISITES);
-    if (conditionOf(release, 'Reconciling')?.message !== PREREQUISITES)
+    const started = { ...reconciling(PREREQUISITES), observedGeneration: metadata.generation };
+    const { message, observedGeneration } = conditionOf(release, 'Reconciling') ?? {};
+    if (message !== PREREQUISITES || observedGeneration !== metadata.generation)
       await setStatus({ conditions: ready ? [started, ready] : [started] });
     const values = await valuesOf(release);
 

@@ -111,9 +111,10 @@ export async function createWorld(
       return started;
     },
 
-    async startFlux(options = {}) {
+    /** `standIn` is for a test of what only a later helm-controller than that of FLUX_BIN_DIR does. */
+    async startFlux({ standIn = !FLUX_BIN_DIR, ...options } = {}) {
       world.flux = owned(
-        await (FLUX_BIN_DIR ? startRealFlux : startStandIn)({
+        await (standIn ? startStandIn : startRealFlux)({
           kube,
           namespace,
           files,

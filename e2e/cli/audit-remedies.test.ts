@@ -404,3 +404,32 @@ test.for([2, 13])('not-compared: the commands grant what the shipped role lacks 
   for (const command of commands) await runAsPrinted(world, command);
   await expectClean(kubeconfig);
 });
+
+test('unused-force: once the annotation is removed, a return to that version loses nothing', async () => {
+  const world = await worldWith(WITH_SIDECAR);
+  const widgets = (number, fields) =>
+    chart('widgets', number, { crds: [world.crd('Widget', fields)], templates: [NOTE] });
+  const [narrow, forced] = [widgets('2.0.0', { size: integer }), { annotations: { 'crds.force': '2.0.0' } }];
+  await world.release('app', widgets('1.0.0', WIDE));
+  await world.ready('app', '1.0.0');
+  await world.store('Widget', 'painted', { color: 'red' });
+  await world.release('app', narrow, forced);
+  await world.ready('app', '2.0.0');
+  await until('the finding', async () => (await findings()).length > 0);
+  expect((await reportOf(['unused-force'])).text).toContain('crds.force names 2.0.0, which is deployed');
+
+  const next = widgets('3.0.0', WIDE);
+  await world.release('app', next, forced);
+  await world.ready('app', '3.0.0');
+  expect((await reportOf(['unused-force'])).text).toMatch(
+    /not the release's chart version -> Remove the annotation crds.force/,
+  );
+  await world.release('app', next);
+  await expectClean();
+
+  await world.store('Widget', 'repainted', { color: 'blue' });
+  await world.release('app', narrow);
+  await world.ready('app', '2.0.0');
+  await world.settle();
+  expect((await world.stored('Widget', 'repainted')).spec).toEqual({ color: 'blue' });
+});

@@ -20,6 +20,8 @@ type FailedRead = 'values' | 'render' | 'objects' | 'owner' | 'record' | 'capabi
 /** Something that an audit could not check. */
 export type AuditGap = { readonly crd?: string } & (
   | UnreadChart
+  /** One of Flux's objects, named as in `Kustomization apps/crds`, has a kind or a shape that flux-crds does not know. */
+  | { readonly cause: 'unsupported'; readonly object: string; readonly reason: string }
   | { readonly cause: 'timeout'; readonly seconds: number }
   /**
    * The source no longer has the deployed chart. `hasRecord` tells whether Helm's record of that chart could be read.
@@ -46,6 +48,8 @@ export interface ShippedCrd extends Shipment {
 export interface AuditedChart {
   readonly name: string;
   readonly version: string;
+  /** The version that the release's source has now, if the chart was downloaded. */
+  readonly sourceVersion?: string;
   readonly cluster: string;
   /** False if Helm has deployed nothing yet, and this is the chart that it is to install. */
   readonly deployed: boolean;

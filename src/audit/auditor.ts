@@ -109,6 +109,7 @@ export class Auditor {
     const audited = {
       name: chart.identity.name,
       version: chart.identity.version,
+      sourceVersion: sourceChart?.identity.version,
       cluster: target.cluster,
       deployed: deployedSnapshot(release) !== undefined,
       values: chart.values,

@@ -11,7 +11,7 @@ import type { ClusterCrd } from '../inventory/cluster-crds.ts';
 import { listFluxObjects, type FluxObjects } from '../inventory/flux-objects.ts';
 import { readHold } from '../inventory/holds.ts';
 import { inventoryOf, type Deployer, type InventoryEntry } from '../inventory/inventory.ts';
-import { keyOf } from '../kube/objects.ts';
+import { keyOf, type KubeObject } from '../kube/objects.ts';
 import { gapOf, type AuditedCluster, type AuditedCrd, type AuditedRelease, type AuditGap } from './audited.ts';
 import type { Auditor } from './auditor.ts';
 import { releaseAsDeployer, withRemainingOwner } from './owners.ts';
@@ -37,6 +37,9 @@ export interface AuditOptions {
 const READS_AT_ONCE = 16;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
+const gapsOfApplier = ([kind, { metadata, unsupported }]: FluxObjects['appliers'][number]): AuditGap[] =>
+  unsupported ? [{ cause: 'unsupported', object: `${kind} ${keyOf(metadata)}`, reason: unsupported }] : [];
+
 export class ClusterReader {
   readonly #api: FluxApi;
   readonly #auditor: Auditor;
@@ -54,6 +57,9 @@ export class ClusterReader {
     const { depth, namespace, isWanted = () => true } = this.#options;
     const gaps: AuditGap[] = [];
     const [flux, localCrds] = await Promise.all([this.#listFluxObjects(), this.#listCrds(gaps)]);
+    const unsupported = flux.appliers
+      .filter(([, { metadata }]) => this.#isReported({ metadata }))
+      .flatMap(gapsOfApplier);
     const { releases, deployers, entries } = await this.#readInventory(flux, localCrds);
 
     const wanted = entries.filter((entry) => this.#isInNamespace(entry) && isWanted(entry.crd));
@@ -63,12 +69,12 @@ export class ClusterReader {
       releases: depth === 'overview' ? reported : await this.#withKeepValues(reported, crds),
       otherReleases: releases.filter(({ helmRelease }) => !this.#isReported(helmRelease)),
       crds,
-      gaps,
+      gaps: [...gaps, ...unsupported],
       listsAllNamespaces: namespace === undefined || !flux.refusalFor({ kind: 'HelmRelease', namespace: '' }),
     };
   }
 
-  #isReported({ metadata }: HelmRelease): boolean {
+  #isReported({ metadata }: KubeObject): boolean {
     return metadata.namespace === (this.#options.namespace ?? metadata.namespace);
   }
 
@@ -128,6 +134,9 @@ export class ClusterReader {
     const labelled = Map.groupBy(localCrds, ({ metadata }) => keyOf(originOf(metadata) ?? { name: '' }));
     let releases = await this.#each('HelmReleases', flux.releases, async (helmRelease): Promise<AuditedRelease> => {
       const release = releaseKey(helmRelease);
+      const reason = helmRelease.unsupported?.reason;
+      if (reason)
+        return { release, helmRelease, gaps: [{ cause: 'unsupported', object: `HelmRelease ${release}`, reason }] };
       if (depth === 'audit') return this.#readRelease(helmRelease);
       if (helmRelease.spec.kubeConfig) return { release, helmRelease, gaps: [] };
       return this.#readRelease(helmRelease, labelled.get(release)?.map(({ name }) => name) ?? []);
@@ -161,10 +170,14 @@ export class ClusterReader {
     const isLocal = crd.client === this.#api.client;
     const refusal =
       isLocal && owner && owner.kind !== 'other' && owner.kind !== 'HelmRelease' && flux.refusalFor(owner);
+    const ownerAsApplier = flux.appliers.filter(
+      ([kind, { metadata }]) => isLocal && owner?.kind === kind && keyOf(owner) === keyOf(metadata),
+    );
+    const ofOwner = refusal ? [gapOf('owner', refusal)] : ownerAsApplier.flatMap(gapsOfApplier);
     return {
       ...entry,
       ...ofObjects,
-      gaps: refusal ? [...gaps, { ...gapOf('owner', refusal), crd: crd.name }] : gaps,
+      gaps: [...gaps, ...ofOwner.map((gap) => ({ ...gap, crd: crd.name }))],
       users: () => (isLocal ? deployers.flatMap((deployer) => deployer.usersOf(crd)) : []),
     };
   }

@@ -1,7 +1,7 @@
 // Tells which kinds of object a HelmRelease has deployed, and which of them the cluster no longer serves. Helm builds the
 // deployed manifest at the start of every upgrade, and fails if it has an API version that is not served.
 import { parseYamlMap, splitDocuments, type YamlDocument } from '../chart/yaml.ts';
-import { appliedObjectsOf, type Kustomization } from '../flux/kustomizations.ts';
+import { appliedObjectsOf, parseKustomization } from '../flux/kustomizations.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { ClusterCrds } from '../inventory/cluster-crds.ts';
 import { usersAmongKustomizations, usersInManifest, type GroupKind, type User } from '../inventory/users.ts';
@@ -54,7 +54,7 @@ export function objectsInManifest(release: HelmRelease, manifest: string): Deplo
 
 /** Since Flux 2.8 a HelmRelease has an inventory like that of a Kustomization. Returns undefined if this one has none. */
 export function objectsInInventory(release: HelmRelease): DeployedObjects | undefined {
-  const withInventory = release as Kustomization;
+  const withInventory = parseKustomization(release);
   if (!withInventory.status?.inventory) return undefined;
   return {
     kinds: appliedObjectsOf(withInventory).map(({ group, version, kind }) => ({

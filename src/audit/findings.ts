@@ -43,6 +43,7 @@ export type AuditFinding = { readonly crd: string | null } & (
   | { readonly kind: 'shared'; readonly others: readonly string[]; readonly templated: boolean }
   | { readonly kind: 'orphaned'; readonly orphan: Orphan }
   | { readonly kind: 'old-version'; readonly old: readonly string[]; readonly storage: string }
+  | { readonly kind: 'unused-force'; readonly version: string; readonly isDeployed: boolean }
   | { readonly kind: 'not-compared'; readonly gap: AuditGap }
 );
 

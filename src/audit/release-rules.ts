@@ -1,6 +1,7 @@
 // The rules that look at one HelmRelease, and at its copy of each CRD.
-import { readConfig } from '../flux/annotations.ts';
-import { fluxCrdPolicyFields, helmNamesOf, historyOf } from '../flux/release.ts';
+import { stampOf } from '../crd/marks.ts';
+import { baseVersion, readConfig } from '../flux/annotations.ts';
+import { fluxCrdPolicyFields, helmNamesOf, historyOf, isReady } from '../flux/release.ts';
 import { describeClaim } from '../inventory/claims.ts';
 import { keyOf } from '../kube/objects.ts';
 import type { AuditedChart, AuditedCrd, AuditedRelease, ShippedCrd } from './audited.ts';
@@ -104,6 +105,21 @@ function mayBeLocked({ release, recordGap }: AuditedRelease, crds: LiveCrds): Au
   return suspects.map(({ crd }) => notCompared({ ...recordGap, crd: crd.name }));
 }
 
+/** A `crds.force` is needed only until its chart version is deployed, and the CRDs have become the chart's. */
+function unusedForce({ helmRelease, chart }: AuditedRelease): AuditFinding[] {
+  const { force } = readConfig(helmRelease);
+  if (force === undefined || !chart) return [];
+  const deployed = chart.deployed && isReady(helmRelease) ? chart.version : undefined;
+  const wanted = chart.sourceVersion ?? deployed;
+  if (wanted === undefined) return [];
+  const isDeployed = deployed !== undefined && baseVersion(deployed) === force;
+  const awaitsSidecar = chart.crds.some(
+    ({ live, lacks = [] }) => lacks.length > 0 || (live && stampOf(live.metadata)?.digest.includes('+')),
+  );
+  const isNeeded = baseVersion(wanted) === force && (!isDeployed || awaitsSidecar);
+  return isNeeded ? [] : [{ kind: 'unused-force', crd: null, version: force, isDeployed }];
+}
+
 /** Returns a function that lists the findings of one of these releases. */
 export function releaseRules(
   all: readonly AuditedRelease[],
@@ -127,6 +143,7 @@ export function releaseRules(
         ),
       ),
       ...unrendered.map((objects) => ({ kind: 'not-rendered', crd: objects.crd, objects }) as const),
+      ...unusedForce(audited),
       ...mayBeLocked(audited, crds),
       ...gaps.map(notCompared),
     ];

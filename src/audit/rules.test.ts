@@ -186,3 +186,20 @@ test.for([
 test('status and audit rank the findings alike', () => {
   expect(CRD_STATES.filter((state) => state in FINDING_KINDS)).toEqual(Object.keys(FINDING_KINDS));
 });
+
+const READY = { conditions: [{ type: 'Ready', status: 'True' }] };
+const WIDE = { annotations: { 'flux-crds/chart': 'app@1.1.0', 'flux-crds/digest': 'abc+wide' } };
+
+test.for([
+  ['its version is deployed', 'v1.1.0', {}, READY, {}, true],
+  ['the release has moved on', '1.0.0', {}, READY, {}, true],
+  ['a later version is held', '1.1.0', { sourceVersion: '2.0.0' }, undefined, {}, true],
+  ['the upgrade is under way', '2.0.0', { sourceVersion: '2.0.0' }, undefined, {}, false],
+  ['the next version is not known', '2.0.0', {}, undefined, {}, false],
+  ['the install is under way', '1.1.0', { sourceVersion: '1.1.0', deployed: false }, undefined, {}, false],
+  ['the CRD has yet to be narrowed', '1.1.0', {}, READY, WIDE, false],
+])('whether crds.force is unused when %s', ([, force, chart, status, crd, isUnused]) => {
+  const cluster = clusterOf([{ annotations: { 'crds.force': force }, chart }], crd);
+  cluster.releases[0].helmRelease.status = status;
+  expect(findingsOf(cluster).map(summaryOf)).toEqual(isUnused ? ['a unused-force'] : []);
+});

@@ -15,7 +15,8 @@ export type CrdState = FindingKind | 'migrating' | 'narrowing' | 'ok';
 /** The states, the worst first. A migration comes before `old-version`, which it is about to end. */
 export const CRD_STATES: readonly CrdState[] = [
   ...(['held', 'unreadable', 'locked', 'terminating', 'migrating', 'narrowing', 'unprotected', 'outdated'] as const),
-  ...(['missing', 'invalid', 'not-rendered', 'shared', 'orphaned', 'old-version', 'not-compared', 'ok'] as const),
+  ...(['missing', 'invalid', 'not-rendered', 'shared', 'orphaned', 'old-version', 'unused-force'] as const),
+  ...(['not-compared', 'ok'] as const),
 ];
 
 /** What the sidecar or `flux-crds migrate` has begun with a CRD, and not yet finished. */

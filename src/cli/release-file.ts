@@ -3,7 +3,8 @@
 import { posix } from 'node:path';
 import * as z from 'zod/mini';
 import { InputError } from '../errors.ts';
-import { parseHelmReleaseManifest, parseObject, StringMap, withoutNulls } from '../flux/parse-release.ts';
+import { parseObject, StringMap, withoutNulls } from '../flux/parse-object.ts';
+import { parseHelmReleaseManifest } from '../flux/parse-release.ts';
 import { helmNamesOf } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { DataObject, FindData } from '../flux/values.ts';
@@ -44,7 +45,7 @@ export function findObject(
 function chartNameOf({ metadata, spec: { chart, chartRef } }: HelmRelease, objects: readonly FileObject[]): string {
   const { kind = '', name = '', namespace = metadata.namespace } = chartRef ?? {};
   const source = findObject(objects, kind, name, namespace)?.object.spec;
-  const address = chart?.spec.chart ?? (isObject(source) ? (source.chart ?? source.url) : name);
+  const address = chart?.spec.chart ?? chart?.spec.url ?? (isObject(source) ? (source.chart ?? source.url) : name);
   return typeof address === 'string' ? posix.basename(address) : '';
 }
 

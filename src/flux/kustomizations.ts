@@ -1,6 +1,8 @@
 // Reads what a Flux Kustomization or a ResourceSet has applied, from its `status.inventory`.
+import * as z from 'zod/mini';
 import type { KubeObject } from '../kube/objects.ts';
 import type { FluxKind } from './api.ts';
+import { Conditions, flag, listOfMaps, parseKnownFields, text } from './parse-object.ts';
 import type { Condition } from './types.ts';
 
 /** The labels that kustomize-controller puts on each object that it applies. */
@@ -21,6 +23,29 @@ export interface Kustomization extends KubeObject {
     readonly conditions?: readonly Condition[];
     readonly inventory?: { readonly entries?: readonly { readonly id: string; readonly v: string }[] };
   };
+  /** Names a field that is missing or has a shape that flux-crds does not know. Such a field is left out. */
+  readonly unsupported?: string;
+}
+
+const KnownFields = z.looseObject({
+  spec: z.looseObject({
+    prune: flag,
+    deletionPolicy: text,
+    dependsOn: listOfMaps({}),
+    sourceRef: z.optional(z.looseObject({ kind: z.string(), name: z.string(), namespace: text })),
+  }),
+  status: z.optional(
+    z.looseObject({
+      conditions: Conditions,
+      inventory: z.optional(z.looseObject({ entries: listOfMaps({ id: z.string(), v: z.string() }) })),
+    }),
+  ),
+});
+
+/** Reads a Kustomization that the API server has accepted, or another of Flux's objects that has an inventory. */
+export function parseKustomization(object: object): Kustomization {
+  const { parsed, fault } = parseKnownFields(KnownFields, object);
+  return { ...(parsed as Kustomization), unsupported: fault };
 }
 
 export interface AppliedObject {

@@ -66,3 +66,15 @@ test.for([
   const settings = settingsFromPod({ metadata: {}, spec: { containers: [manager] } });
   expect(settings.hooksSkipPostRenderers ?? false).toBe(expected);
 });
+
+test.for([
+  [':v1.6.4', false],
+  [':v1.6.5', true],
+  [':1.6.10-r1@sha256:ab', true],
+  [':v1.7.0', true],
+  [':v1.5.9', false],
+  ['@sha256:ab', false],
+])('whether Create keeps a CRD in helm-controller%s', ([tag, expected]) => {
+  const containers = [{ name: 'manager', image: `helm-controller${tag}` }];
+  expect(settingsFromPod({ metadata: {}, spec: { containers } }).createKeepsCrds).toBe(expected);
+});

@@ -18,6 +18,8 @@ export interface ManagerSettings {
   readonly chartDigestTracking: boolean;
   /** Helm applies client-side: `always` before v1.5, and `by-default` under the feature gate UseHelm3Defaults. */
   readonly clientSideApply?: 'always' | 'by-default';
+  /** From v1.6.5 on, the policy `Create` leaves an existing CRD alone even under server-side apply. */
+  readonly createKeepsCrds?: boolean;
   /**
    * Post-renderers see no hooks unless a release asks for it. This holds in most versions before v1.6, and under the
    * feature gate UseHelm3Defaults.
@@ -90,6 +92,12 @@ export function settingsFromGates(
 const minorVersionOf = ({ image = '' }: Container): number =>
   Number(/:v?1\.(\d+)\.\d[^/]*$/.exec(image)?.[1] ?? Infinity);
 
+/** An image with no version counts as one whose `Create` overwrites, because the opposite guess could lose data. */
+function createKeepsCrds({ image = '' }: Container): boolean {
+  const [, minor = 0, patch = 0] = (/:v?1\.(\d+)\.(\d+)[^/]*$/.exec(image) ?? []).map(Number);
+  return minor > 6 || (minor === 6 && patch >= 5);
+}
+
 /** Resolves a `fieldRef` of the downward API. */
 function fieldOf({ metadata }: Pod, path: string): string | undefined {
   const [, map, key = ''] = /^metadata\.(labels|annotations)\['(.+)'\]$/.exec(path) ?? [];
@@ -157,6 +165,7 @@ export function settingsFromPod(pod: Pod): ManagerSettings {
     ...(minorVersionOf(manager) < 5 && { clientSideApply: 'always' }),
     // v1.5.0 to v1.5.3 send every hook to the post-renderers, whatever the gates say.
     ...(minorVersionOf(manager) < 6 && { hooksSkipPostRenderers: !/:v?1\.5\.[0-3]\b/.test(manager.image ?? '') }),
+    createKeepsCrds: createKeepsCrds(manager),
     inlineValuesWin: minorVersionOf(manager) < 1,
     eventsAddr: valuesOf('events-addr').at(-1) ?? '',
     lease: booleanFlag('enable-leader-election')

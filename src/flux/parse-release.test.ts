@@ -36,3 +36,28 @@ test('what the API server has accepted is read, with its status', () => {
   expect(parseHelmRelease(release({ values: 'text' })).spec.values).toBeUndefined();
   expect(parseHelmReleaseManifest({ ...release({}), status }, 'app.yaml').status).toBeUndefined();
 });
+
+const chartRef = { kind: 'OCIRepository', name: 'chart' };
+
+test.for([
+  [{ chartRef, novelty: 1, releaseName: null }, undefined],
+  [{ chart: { kind: 'OCIRepository', spec: { url: 'oci://example.com/app' } } }, undefined],
+  [
+    { chartRef, dependsOn: 'db' },
+    { reason: 'spec.dependsOn must be a list', possibleSources: [] },
+  ],
+  [
+    { chartRef: { kind: 'Novelty', name: 'x' } },
+    { reason: 'the kind of source in spec.chartRef is not known', possibleSources: ['a/a-app', 'a/x'] },
+  ],
+  [{ chartRef: 'x' }, { reason: 'spec.chartRef must be a map', possibleSources: ['a/a-app', 'a/x'] }],
+  [
+    { chartFrom: [{ name: 'x', namespace: 'b' }] },
+    {
+      reason: 'the kind of source in spec.chartFrom is not known',
+      possibleSources: ['a/a-app', 'a/x', 'b/a-app', 'b/x'],
+    },
+  ],
+])('what is not known of a release in a cluster with the spec %j', ([spec, unsupported]) => {
+  expect(parseHelmRelease(release(spec, { namespace: 'a' })).unsupported).toEqual(unsupported);
+});

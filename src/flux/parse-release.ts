@@ -2,14 +2,20 @@
 import * as z from 'zod/mini';
 import { InputError } from '../errors.ts';
 import { asObject, isObject, type Json, type JsonObject } from '../json.ts';
+import {
+  Conditions,
+  flag,
+  listOfMaps,
+  parseKnownFields,
+  parseObject,
+  StringMap,
+  text,
+  withoutNulls,
+} from './parse-object.ts';
 import { sourceRefOf } from './release.ts';
 import type { HelmRelease, Unsupported } from './types.ts';
 
-const text = z.optional(z.string());
-const flag = z.optional(z.boolean());
 const map = z.record(z.string(), z.unknown());
-/** kustomize quotes a label or an annotation that is typed as a number or a boolean. */
-export const StringMap = z.optional(z.record(z.string(), z.coerce.string()));
 
 const ValuesReference = z.looseObject({
   kind: z.enum(['ConfigMap', 'Secret']),
@@ -31,7 +37,7 @@ const SourceSpec = z.looseObject({
   valuesFiles: z.optional(z.array(z.string())),
 });
 
-/** The fields that bear on CRDs. The schema must take whatever Flux's own does, or a sound release would be turned away. */
+/** The fields that bear on CRDs. The schema must take whatever Flux's own does, or a sound release would be held. */
 const Spec = z.looseObject({
   chart: z.optional(z.looseObject({ kind: text, spec: SourceSpec })),
   chartRef: z.optional(z.looseObject({ kind: z.string(), name: z.string(), namespace: text })),
@@ -69,7 +75,6 @@ const Release = z.looseObject({
 });
 
 const count = z.optional(z.number());
-const listOf = (shape: z.core.$ZodShape): z.ZodMiniOptional => z.optional(z.array(z.looseObject(shape)));
 
 /** A release in a cluster has further fields that flux-crds reads. */
 const LiveRelease = z.extend(Release, {
@@ -77,47 +82,22 @@ const LiveRelease = z.extend(Release, {
     z.extend(Spec, {
       suspend: flag,
       kubeConfig: z.optional(z.looseObject({ secretRef: z.optional(z.looseObject({ name: z.string(), key: text })) })),
-      dependsOn: listOf({ name: z.string(), namespace: text, readyExpr: text }),
-      driftDetection: z.optional(z.looseObject({ ignore: listOf({ paths: z.array(z.string()), target: StringMap }) })),
+      dependsOn: listOfMaps({ name: z.string(), namespace: text, readyExpr: text }),
+      driftDetection: z.optional(
+        z.looseObject({ ignore: listOfMaps({ paths: z.array(z.string()), target: StringMap }) }),
+      ),
     }),
     {},
   ),
   status: z.optional(
     z.looseObject({
-      conditions: listOf({ type: z.string(), reason: text, message: text }),
-      history: listOf({ name: text, namespace: text, version: count, chartName: text, chartVersion: text }),
+      conditions: Conditions,
+      history: listOfMaps({ name: text, namespace: text, version: count, chartName: text, chartVersion: text }),
       storageNamespace: text,
       lastAttemptedRevision: text,
     }),
   ),
 });
-
-function demandOf(issue: z.core.$ZodIssue): string {
-  if (issue.code === 'invalid_value') return `must be ${issue.values.join(' or ')}`;
-  if (issue.code !== 'invalid_type') return 'is not valid';
-  return `must be a ${issue.expected.replace(/record|object/, 'map').replace('array', 'list')}`;
-}
-
-const describeIssue = (issue: z.core.$ZodIssue): string => `${issue.path.join('.')} ${demandOf(issue)}`;
-
-/** Throws an error that names the first field at fault. `subject` is as in `app.yaml: the HelmRelease`. */
-export function parseObject<T>(schema: z.ZodMiniType<T>, object: unknown, subject: string): T {
-  const { data, error } = schema.safeParse(object);
-  const [issue] = error?.issues ?? [];
-  if (issue) throw new InputError(`${subject}'s ${describeIssue(issue)}`);
-  return data as T;
-}
-
-/** Leaves out each field of `spec` and `status` in which one of the issues lies. */
-function withoutFieldsAt(issues: readonly z.core.$ZodIssue[], release: JsonObject): JsonObject {
-  const soundFields = (part: 'spec' | 'status'): JsonObject =>
-    Object.fromEntries(
-      Object.entries(asObject(release[part])).filter(
-        ([key]) => !issues.some(({ path }) => path[0] === part && path[1] === key),
-      ),
-    );
-  return { ...release, spec: soundFields('spec'), status: soundFields('status') };
-}
 
 /** Lists the texts anywhere in `node` that are the value of a field with this name. */
 function textsAt(field: string, node: Json | undefined): string[] {
@@ -138,38 +118,28 @@ function possibleSources({ metadata }: HelmRelease, sourceFields: JsonObject): s
   return namespaces.flatMap((namespace) => names.map((name) => `${namespace}/${name}`));
 }
 
-/**
- * Reads a HelmRelease that the API server has accepted, and never refuses one, since a later Flux may allow what we do
- * not know. Such a field is left out, and `unsupported` names it.
- */
-export function parseHelmRelease(object: object): HelmRelease {
-  const given = withoutNulls({ ...object, unsupported: null }) as JsonObject;
-  const { data, error } = LiveRelease.safeParse(given);
-  const release = (data ?? LiveRelease.parse(withoutFieldsAt(error.issues, given))) as HelmRelease;
-  const [issue] = error?.issues ?? [];
-  const sourceFields = Object.entries(asObject(given.spec)).filter(([key]) => /chart|source/i.test(key));
-  if (sourceRefOf(release) || sourceFields.length === 0)
-    return issue ? { ...release, unsupported: { reason: describeIssue(issue), possibleSources: [] } } : release;
-
-  const fields = sourceFields.map(([key]) => `spec.${key}`).join(' and ');
-  const reason = issue ? describeIssue(issue) : `the kind of source in ${fields} is not known`;
+/** Says what flux-crds does not know of a release. `spec` is the release's whole spec, and `fault` is the parser's. */
+function unsupportedIn(release: HelmRelease, spec: JsonObject, fault: string | undefined): Unsupported | undefined {
+  const sourceFields = Object.entries(spec).filter(([field]) => /chart|source/i.test(field));
+  const isSourceKnown = sourceRefOf(release) !== undefined || sourceFields.length === 0;
+  if (isSourceKnown) return fault === undefined ? undefined : { reason: fault, possibleSources: [] };
+  const fields = sourceFields.map(([field]) => `spec.${field}`).join(' and ');
   return {
-    ...release,
-    unsupported: { reason, possibleSources: possibleSources(release, Object.fromEntries(sourceFields)) },
+    reason: fault ?? `the kind of source in ${fields} is not known`,
+    possibleSources: possibleSources(release, Object.fromEntries(sourceFields)),
   };
+}
+
+/** Reads a HelmRelease that the API server has accepted. A field that we cannot read is left out, and named. */
+export function parseHelmRelease(object: object): HelmRelease {
+  const { parsed, fault } = parseKnownFields(LiveRelease, object);
+  const release = parsed as HelmRelease;
+  return { ...release, unsupported: unsupportedIn(release, asObject((object as JsonObject).spec), fault) };
 }
 
 /** Says why a release that has asked for our checks cannot have them. */
 export const describeUnsupported = ({ reason }: Unsupported): string =>
   `flux-crds cannot check this HelmRelease (${reason}). Upgrade flux-crds, or remove crds.policy to go on unchecked`;
-
-/** Drops null fields as the API server does, except among the values, where null removes a default. */
-export function withoutNulls(node: Json): Json {
-  if (Array.isArray(node)) return node.map(withoutNulls);
-  if (!isObject(node)) return node;
-  const entries = Object.entries(node).filter(([, value]) => value !== null);
-  return Object.fromEntries(entries.map(([key, value]) => [key, key === 'values' ? value : withoutNulls(value)]));
-}
 
 /** The slips of someone who types a HelmRelease. Each would otherwise pass for a field that is not set. */
 function slipIn(given: JsonObject, { spec }: HelmRelease): string | undefined {

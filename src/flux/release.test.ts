@@ -47,6 +47,11 @@ test.for([
   },
 );
 
+test('from v1.6.5 on, only CreateReplace overwrites CRDs', () => {
+  const overwrites = (upgrade) => fluxOverwritesCrds({ spec: { upgrade } }, { createKeepsCrds: true }, 'server-side');
+  expect([undefined, { crds: 'Create' }, REPLACE].map(overwrites)).toEqual([false, false, true]);
+});
+
 test.for([
   [{}, {}, [], false],
   [{ requestedAt: 'a', forceAt: 'a', resetAt: 'a' }, {}, ['forceAt', 'resetAt'], false],

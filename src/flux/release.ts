@@ -62,17 +62,19 @@ export function withNativeSkip({ spec, ...release }: HelmRelease): HelmRelease {
 }
 
 /**
- * Tells whether helm-controller's own handling of crds/ overwrites a CRD that exists. `Create` does so only under
- * server-side apply, which is the default for new releases from v1.5.0 on (helm-controller: internal/action/crds.go).
+ * Tells whether helm-controller's own handling of crds/ overwrites a CRD that exists. `Create` does so only from
+ * v1.5.0 to v1.6.4, and only under server-side apply, which is the default for new releases (helm-controller:
+ * internal/action/crds.go).
  * `previous` is how Helm last applied the release, and is absent for an install.
  */
 export function fluxOverwritesCrds(
   { spec: { install, upgrade } }: HelmRelease,
-  { clientSideApply }: Pick<ManagerSettings, 'clientSideApply'>,
+  { clientSideApply, createKeepsCrds }: Pick<ManagerSettings, 'clientSideApply' | 'createKeepsCrds'>,
   previous?: 'server-side' | 'client-side',
 ): boolean {
+  const createCanOverwrite = clientSideApply !== 'always' && !createKeepsCrds;
   const overwrites = (crds: string | undefined, serverSide: boolean): boolean =>
-    crds === 'CreateReplace' || (crds !== 'Skip' && serverSide && clientSideApply !== 'always');
+    crds === 'CreateReplace' || (crds !== 'Skip' && serverSide && createCanOverwrite);
   const installsServerSide = install?.serverSideApply ?? clientSideApply === undefined;
   const mode = upgrade?.serverSideApply ?? 'auto';
   const wasServerSide = previous ? previous === 'server-side' : installsServerSide;

@@ -1,14 +1,17 @@
+import * as z from 'zod/mini';
 import type { Metadata } from '../chart/metadata.ts';
 import { compareVersions, parseVersion } from '../chart/versions.ts';
 import { InputError } from '../errors.ts';
 import { sameJson } from '../json.ts';
-import type { ChartIdentity } from './release.ts';
+import { parseObject, text } from './parse-object.ts';
+import { sourceKey, type ChartIdentity } from './release.ts';
 import {
   conditionOf,
   type Artifact,
   type HelmRelease,
   type Source,
   type SourceKind,
+  type SourceRef,
   type SourceSpec,
 } from './types.ts';
 
@@ -21,6 +24,12 @@ export function readyArtifact(kind: string, source: Source): Artifact | undefine
     conditionOf(source, 'Stalled')?.status !== 'True';
   return settled || kind === 'ExternalArtifact' ? source.status?.artifact : undefined;
 }
+
+const KnownArtifact = z.looseObject({ url: z.string(), digest: text, revision: z.string() });
+
+/** Throws an error that names the source, if its artifact has a shape that we do not know. */
+export const parseArtifact = (ref: SourceRef, artifact: Artifact): Artifact =>
+  parseObject(z.object({ artifact: KnownArtifact }), { artifact }, sourceKey(ref)).artifact;
 
 function templateFields(spec: SourceSpec = {}): unknown[] {
   return [

@@ -42,10 +42,11 @@ function setPath(values: JsonObject, { targetPath = '', literal }: ValuesReferen
  * the write lands in a map or list that the result shares with it. So nothing here may copy more than Go does.
  */
 export async function composeValues(
-  { metadata, spec }: HelmRelease,
+  { metadata, spec, unsupported }: HelmRelease,
   find: FindData,
   { inlineValuesWin }: ValuesSettings = {},
 ): Promise<JsonObject> {
+  if (unsupported) throw new InputError(`HelmRelease ${keyOf(metadata)} cannot be read: ${unsupported.reason}`);
   const objects = await findOnceEach(spec.valuesFrom ?? [], find);
   const inline = cloneJson(spec.values ?? {});
   const tally = new YamlTally();

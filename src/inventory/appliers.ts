@@ -54,7 +54,7 @@ export function applierAsDeployer(
     ...id,
     shipments,
     // The inventory is written only after an apply has succeeded, so it may lag while the applier is not ready.
-    isComplete: conditionOf(applier, 'Ready')?.status === 'True',
+    isComplete: conditionOf(applier, 'Ready')?.status === 'True' && applier.unsupported === undefined,
     usersOf: (crd) => (kind === 'Kustomization' ? usersAmongKustomizations([applier], crd) : []),
   };
 }

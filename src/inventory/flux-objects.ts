@@ -1,6 +1,7 @@
 // Lists the HelmReleases and the appliers of a cluster, as far as the user's permissions reach.
 import { hasStatus, type ApiError } from '../errors.ts';
 import type { FluxApi } from '../flux/api.ts';
+import { parseKustomization } from '../flux/kustomizations.ts';
 import { parseHelmRelease } from '../flux/parse-release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { APPLIER_KINDS, type Applier, type ApplierKind } from './appliers.ts';
@@ -60,7 +61,9 @@ export async function listFluxObjects(api: FluxApi, namespace: string | undefine
   };
   return {
     releases: releases.items.map((release) => parseHelmRelease(release)),
-    appliers: appliers.flatMap(({ kind, items }) => items.map((applier) => [kind, applier] as const)),
+    appliers: appliers.flatMap(({ kind, items }) =>
+      items.map((applier) => [kind, parseKustomization(applier)] as const),
+    ),
     wouldList: (claim) => listingOf(claim.kind)?.isServed === true && !refusalFor(claim),
     refusalFor,
   };

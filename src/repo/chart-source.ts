@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import type { ChartReference } from '../chart/pull.ts';
 import { InputError } from '../errors.ts';
-import { asArray, asObject, asString, type JsonObject } from '../json.ts';
+import { asArray, asObject, asString, type Json, type JsonObject } from '../json.ts';
 import type { Checkout } from './checkout.ts';
 import { labelOf, readReference, type ObjectReference, type RepoObject } from './objects.ts';
 import { readLocalChart, type LocalChart } from './local-chart.ts';
@@ -42,8 +42,8 @@ function findSource(reference: ObjectReference, { objectIndex }: Checkout): Repo
 export const asVersion = (value: unknown): string =>
   typeof value === 'string' || typeof value === 'number' ? String(value).trim() : '';
 
-function fromOciRepository(source: RepoObject): ChartSource {
-  const { url = '', ref = {}, layerSelector = {}, insecure = false } = source.spec;
+function fromOciRepository(spec: JsonObject): ChartSource {
+  const { url = '', ref = {}, layerSelector = {}, insecure = false } = spec;
   mustBeKnown(url, ref, layerSelector);
   return { ociRepository: { url, ref, layerSelector, insecure } };
 }
@@ -66,13 +66,25 @@ function fromChartSpec(referrer: ObjectReference, spec: JsonObject, checkout: Ch
   return { pull: { ...pull, plainHttp: insecure === true }, valuesFiles, ignoreMissing };
 }
 
+/** Reads a HelmRelease's `spec.chart`, which is the template of a source that helm-controller makes. */
+export function readChartTemplate(chart: Json): { kind: 'HelmChart' | 'OCIRepository'; spec: JsonObject } {
+  const kind = asString(asObject(chart).kind) || 'HelmChart';
+  if (kind !== 'HelmChart' && kind !== 'OCIRepository')
+    throw new InputError('spec.chart.kind must be HelmChart or OCIRepository');
+  return { kind, spec: asObject(asObject(chart).spec) };
+}
+
 export function chartSourceOf(release: RepoObject, checkout: Checkout): ChartSource {
   const { chart, chartRef } = release.spec;
   if (!chart === !chartRef) throw new InputError('it must have either spec.chart or spec.chartRef');
-  if (chart) return fromChartSpec(release, asObject(asObject(chart).spec), checkout);
+  if (chart) {
+    mustBeKnown(asObject(chart).kind);
+    const { kind, spec } = readChartTemplate(chart);
+    return kind === 'OCIRepository' ? fromOciRepository(spec) : fromChartSpec(release, spec, checkout);
+  }
   mustBeKnown(chartRef);
   const reference = readReference(release, chartRef);
-  if (reference.kind === 'OCIRepository') return fromOciRepository(findSource(reference, checkout));
+  if (reference.kind === 'OCIRepository') return fromOciRepository(findSource(reference, checkout).spec);
   if (reference.kind === 'HelmChart') return fromChartSpec(reference, findSource(reference, checkout).spec, checkout);
   if (reference.kind !== 'ExternalArtifact') throw new InputError(`spec.chartRef cannot name a ${reference.kind}`);
   const tree = checkout.sources.treeOf(reference, checkout.objectIndex);

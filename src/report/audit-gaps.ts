@@ -6,13 +6,15 @@ const RUN_WITH_PERMISSIONS = 'Run the audit as a user who may (docs/audit.md lis
 const RUN_AGAIN = 'Fix that, and run the audit again';
 
 /**
- * Says why a check of the audit could not run, and what would let it. The text names no release, so that the releases
- * with the same cause can be listed together.
+ * Says why a check of the audit could not run, and what would let it. Where it can, the text names no release, so
+ * that the releases with the same cause are listed together.
  */
 function causeAndRemedyOf(gap: AuditGap): [cause: string, remedy: string] {
   switch (gap.cause) {
     case 'no-chart':
       return ['it names no chart', 'Give it either spec.chart or spec.chartRef'];
+    case 'unsupported':
+      return [`${gap.object} cannot be read: ${gap.reason}`, 'Correct it, or upgrade flux-crds if Flux accepts it'];
     case 'timeout':
       return gap.crd
         ? [`its objects were not read within ${gap.seconds} s`, 'Raise --timeout']

@@ -29,6 +29,7 @@ export const FINDING_KINDS: Readonly<Record<FindingKind, string>> = {
   shared: 'several releases ship the CRD',
   orphaned: 'nothing ships the CRD any more',
   'old-version': 'objects may still be stored in an old version',
+  'unused-force': 'crds.force would accept a loss of data that nobody has seen',
   'not-compared': 'a check could not run',
 };
 
@@ -105,6 +106,15 @@ function describeUnprotected(object: string, protection: Protection): Descriptio
     problem,
     brief,
     remedy: `${start} the component${components.length > 1 ? 's' : ''} ${components.join(' and ')}`,
+  };
+}
+
+function describeHeld({ hold }: AuditFinding & { kind: 'held' }, release: AuditedRelease | undefined): Description {
+  const cause = hold.message?.replace(/(?<!\.)\.$/, '') ?? 'its cause is in an event that cannot be read';
+  return {
+    problem: `The sidecar holds this release: ${cause}`,
+    brief: cause,
+    ...showPlan('See the whole plan', release),
   };
 }
 
@@ -196,17 +206,20 @@ function describeOldVersion(
   };
 }
 
+function describeUnusedForce({ version, isDeployed }: AuditFinding & { kind: 'unused-force' }): Description {
+  const brief = `crds.force names ${version}, which ${isDeployed ? 'is deployed' : "is not the release's chart version"}`;
+  return {
+    problem: `${brief}. Whenever the release comes to that version, a loss of data is accepted unseen`,
+    brief,
+    remedy: `Remove the annotation crds.force ${IN_GIT}`,
+  };
+}
+
 function describe({ finding, release }: FiledFinding, isWholeCluster: boolean): Description {
   const chartName = `${release?.chart?.name ?? ''} ${release?.chart?.version ?? ''}`;
   switch (finding.kind) {
-    case 'held': {
-      const cause = finding.hold.message?.replace(/(?<!\.)\.$/, '') ?? 'its cause is in an event that cannot be read';
-      return {
-        problem: `The sidecar holds this release: ${cause}`,
-        brief: cause,
-        ...showPlan('See the whole plan', release),
-      };
-    }
+    case 'held':
+      return describeHeld(finding, release);
     case 'unreadable':
       return describeUnreadable(finding);
     case 'locked':
@@ -257,6 +270,8 @@ function describe({ finding, release }: FiledFinding, isWholeCluster: boolean): 
       return describeOrphan(finding.orphan);
     case 'old-version':
       return describeOldVersion(finding, release, isWholeCluster);
+    case 'unused-force':
+      return describeUnusedForce(finding);
     case 'not-compared': {
       const { cause, ...remedy } = describeGap(finding.gap);
       return { problem: `Not compared: ${cause}`, brief: cause, ...remedy };

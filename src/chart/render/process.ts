@@ -32,11 +32,17 @@ export class TemplateError extends InputError {
   /** The fault is known to be in the chart. Otherwise it may be the machine's, and pass. */
   readonly lasting: boolean;
 
-  constructor(cause: string) {
+  /** Where Helm failed, as in ` in app/templates/crd.yaml:3`. Empty if that is not known. */
+  readonly place: string;
+
+  constructor(place: string, helmVersion?: string) {
+    // Flux embeds its own Helm, which may be newer than ours and have further template functions.
+    const version = helmVersion === undefined ? '' : `, with Helm ${helmVersion}`;
     super(
-      `helm template failed${cause}. Its message can quote values, so it is not repeated: run helm template to read it`,
+      `helm template failed${place}${version}. Its message can quote values, so it is not repeated: run helm template to read it`,
     );
-    this.lasting = cause !== '';
+    this.place = place;
+    this.lasting = place !== '';
   }
 }
 

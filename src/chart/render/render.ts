@@ -7,7 +7,7 @@ import { LRUCache } from 'lru-cache';
 import PQueue from 'p-queue';
 import { digestOf, escapeForYaml, sha256, type JsonObject } from '../../json.ts';
 import { CRD_KIND, type ShippedObject } from '../collect.ts';
-import { runConfined } from './process.ts';
+import { runConfined, TemplateError } from './process.ts';
 import { mayWriteCrds } from './hooks.ts';
 import type { Chart } from '../load.ts';
 import { lookupFinder } from './lookups.ts';
@@ -108,6 +108,8 @@ export class Renderer {
         args: helmArguments(await stageChart(input, home), input),
         stdin: escapeForYaml(JSON.stringify(input.values)),
         home,
+      }).catch(async (error: unknown) => {
+        throw error instanceof TemplateError ? new TemplateError(error.place, await this.#helmVersion(home)) : error;
       });
       const kept = splitDocuments(output, 'rendered templates').filter(bearsOnCrds);
       return Buffer.concat(kept.flatMap(({ data }) => [data, SEPARATOR]));
@@ -149,6 +151,13 @@ export class Renderer {
   async patchObjects(objects: readonly JsonObject[], patches: readonly object[]): Promise<JsonObject[]> {
     const documents = await this.#runCached([objects, patches], (home) => this.#kustomize(objects, patches, home));
     return documents.filter(({ data }) => data.length > 0).map((document) => parseYamlMap(document));
+  }
+
+  /** Returns undefined if Helm does not tell its version. */
+  async #helmVersion(home: string): Promise<string | undefined> {
+    const call = { binary: this.#programs.helmBinary, args: ['version', '--short'], stdin: '', home };
+    const output = await runConfined({ program: 'helm', ...call }).catch(() => '');
+    return /^v?\d+(\.\d+)+/.exec(output.toString())?.[0];
   }
 
   /** The patches are inline, so kustomize reads no other file. */

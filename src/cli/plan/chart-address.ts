@@ -3,7 +3,7 @@ import { isFullVersion, parseVersion } from '../../chart/versions.ts';
 import { InputError } from '../../errors.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { asArray, asObject, asString, type JsonObject } from '../../json.ts';
-import { asVersion, type ChartSource } from '../../repo/chart-source.ts';
+import { asVersion, readChartTemplate, type ChartSource } from '../../repo/chart-source.ts';
 import { labelOf, readReference, type ObjectReference } from '../../repo/objects.ts';
 import { tagOfChartVersion } from '../../repo/tags.ts';
 
@@ -29,8 +29,7 @@ export interface ChartAddress {
   };
 }
 
-async function readLocation(source: ObjectReference, find: FindSource): Promise<ChartAddress['location']> {
-  const spec = await find(source);
+function locationIn(spec: JsonObject | undefined): ChartAddress['location'] {
   if (!spec) return undefined;
   const { url, insecure, ref, layerSelector } = spec;
   return {
@@ -52,17 +51,24 @@ async function followChartSpec(referrer: ObjectReference, spec: JsonObject, find
     valuesFiles: [spec.valuesFile, ...asArray(spec.valuesFiles)].map(asString).filter(Boolean),
     ignoreMissing: spec.ignoreMissingValuesFiles === true,
   };
-  return { source, location: await readLocation(source, find), chart };
+  return { source, location: locationIn(await find(source)), chart };
 }
 
 export async function readChartAddress({ metadata, spec }: HelmRelease, find: FindSource): Promise<ChartAddress> {
   const release = { kind: 'HelmRelease', namespace: metadata.namespace, name: metadata.name };
   const { chart, chartRef } = spec as JsonObject;
   if (!chart === !chartRef) throw new InputError(`${labelOf(release)} must have either spec.chart or spec.chartRef`);
-  if (chart) return followChartSpec(release, asObject(asObject(chart).spec), find);
+  if (chart) {
+    const { kind, spec: template } = readChartTemplate(chart);
+    if (kind === 'HelmChart') return followChartSpec(release, template, find);
+    return {
+      source: { ...release, kind, name: `${release.namespace}-${release.name}` },
+      location: locationIn(template),
+    };
+  }
   const source = readReference(release, chartRef);
   const helmChart = source.kind === 'HelmChart' ? await find(source) : undefined;
-  return helmChart ? followChartSpec(source, helmChart, find) : { source, location: await readLocation(source, find) };
+  return helmChart ? followChartSpec(source, helmChart, find) : { source, location: locationIn(await find(source)) };
 }
 
 /**

@@ -11,7 +11,7 @@ import { runConfined, type Task } from '../../chart/render/process.ts';
 import { parseYaml, splitDocuments } from '../../chart/yaml.ts';
 import { readSpec, type CrdSpec, type Marks } from '../../crd/types.ts';
 import { InputError } from '../../errors.ts';
-import { parseObject, StringMap, withoutNulls } from '../../flux/parse-release.ts';
+import { parseObject, StringMap, withoutNulls } from '../../flux/parse-object.ts';
 import { asString, isObject, type Json, type JsonObject } from '../../json.ts';
 import { CRDS } from '../../kube/objects.ts';
 import { MAX_BUILD_BYTES } from '../../repo/limits.ts';

@@ -45,7 +45,7 @@ export function ownersOf(crds: readonly MarkedCrd[]): (Candidate & { readonly is
 
 /** Tells whether the release runs this chart. Returns undefined if nothing shows which chart it runs. */
 function runsChart({ release, crds }: Candidate, chart: string): boolean | undefined {
-  const path = release.spec.chart?.spec.chart;
+  const path = release.spec.chart?.spec.chart ?? release.spec.chart?.spec.url;
   const names = [
     historyOf(release)[0]?.chartName,
     path && posix.basename(path),

@@ -1,6 +1,7 @@
 // `flux-crds status` prints one line for each CRD of a cluster, or the named CRDs in full.
 import { statusesOf } from '../../audit/states.ts';
 import { InputError } from '../../errors.ts';
+import { describeGap } from '../../report/audit-gaps.ts';
 import { namespaceFromFlags, readCluster, type AuditFlags } from '../audit/read-cluster.ts';
 import { exitOncePrinted } from '../exit.ts';
 import { namesFromArguments } from '../migrate/crd-names.ts';
@@ -21,6 +22,10 @@ export async function status(crds: readonly string[], flags: AuditFlags): Promis
     wanted.length === 0 || wanted.some((argument) => matchesArgument(name, argument));
   const cluster = await readCluster(flags, { depth: wanted.length > 0 ? 'details' : 'overview', isWanted });
   const statuses = statusesOf(cluster).filter(isWanted);
+
+  // An object that cannot be read may have no CRD under which the table could name it.
+  for (const gap of [...cluster.releases.flatMap(({ gaps }) => gaps), ...cluster.gaps])
+    if (gap.cause === 'unsupported') warn(describeGap(gap).cause);
 
   const namespace = namespaceFromFlags(flags);
   const where = namespace === undefined ? 'in this cluster' : `that belongs to namespace ${namespace}`;

@@ -1,13 +1,13 @@
 // Reads what helm-controller reads before it downloads a release's chart: the dependencies, the source and the values.
 // The checks run in helm-controller's order, and stop where it would.
 import { InputError } from '../../errors.ts';
-import { crdsAnnotations, readConfig, type ReleaseConfig } from '../../flux/annotations.ts';
+import { crdsAnnotations, isGuarded, readConfig, type ReleaseConfig } from '../../flux/annotations.ts';
 import type { FluxApi } from '../../flux/api.ts';
 import { blockingDependency } from '../../flux/depends-on.ts';
 import type { ManagerSettings } from '../../flux/manager-settings.ts';
 import { describeUnsupported } from '../../flux/parse-release.ts';
 import { isSuspendedOrDeleted, sourceKey, sourceRefOf, type Waiting } from '../../flux/release.ts';
-import { lagsTemplate, readyArtifact } from '../../flux/sources.ts';
+import { lagsTemplate, parseArtifact, readyArtifact } from '../../flux/sources.ts';
 import type { Target, Targets } from '../../flux/targets.ts';
 import type { Artifact, HelmRelease, Source, SourceRef } from '../../flux/types.ts';
 import { readValues } from '../../flux/values.ts';
@@ -84,7 +84,13 @@ export class InputReader {
   ): Promise<Pick<ReleaseInputs, 'source' | 'artifact' | 'values'> | Waiting> {
     if (isSuspendedOrDeleted(release))
       return { waiting: release.metadata.deletionTimestamp ? 'it is being deleted' : 'it is suspended' };
-    if (release.unsupported) return { waiting: describeUnsupported(release.unsupported), fault: true };
+    const { unsupported } = release;
+    if (unsupported) {
+      const waiting = isGuarded(release)
+        ? describeUnsupported(unsupported)
+        : `it cannot be read: ${unsupported.reason}`;
+      return { waiting, fault: true };
+    }
     const ref = sourceRefOf(release);
     if (!ref) return { waiting: 'it must have either spec.chart or spec.chartRef' };
     const denial = this.#sourceDenial(release, ref);
@@ -97,6 +103,10 @@ export class InputReader {
     const source = options.source ?? (await this.#api.source(ref));
     const artifact = source && !lagsTemplate(release, source) ? readyArtifact(ref.kind, source) : undefined;
     if (!artifact) return { waiting: `its source ${sourceKey(ref)} is not ready` };
-    return { source: ref, artifact, values: await readValues(this.#api.client, release, this.#settings) };
+    return {
+      source: ref,
+      artifact: parseArtifact(ref, artifact),
+      values: await readValues(this.#api.client, release, this.#settings),
+    };
   }
 }

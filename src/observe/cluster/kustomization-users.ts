@@ -3,7 +3,7 @@
 import type { CrdSpec } from '../../crd/types.ts';
 import { hasStatus } from '../../errors.ts';
 import type { FluxApi } from '../../flux/api.ts';
-import type { Kustomization } from '../../flux/kustomizations.ts';
+import { parseKustomization, type Kustomization } from '../../flux/kustomizations.ts';
 import { LOCAL_CLUSTER, type Target } from '../../flux/targets.ts';
 import { usersAmongKustomizations, type GroupKind, type User } from '../../inventory/users.ts';
 import type { KubeClient } from '../../kube/client.ts';
@@ -26,15 +26,19 @@ export interface KustomizationUser extends User {
 const pathOf = (namespace?: string, name?: string): string =>
   resourcePath(API_VERSION, 'kustomizations', namespace, name);
 
-/** Lists a cluster's Kustomizations, and keeps of each inventory only the objects of one API group. */
+/**
+ * Lists a cluster's Kustomizations, and keeps of each inventory only the objects of one API group. `unsupported` stays
+ * set only where no inventory could be read.
+ */
 async function listKustomizations(client: KubeClient, group: string): Promise<Kustomization[] | 'forbidden'> {
   const found: Kustomization[] = [];
   try {
     for await (const { items } of client.pages<Kustomization>(pathOf())) {
-      for (const { metadata, spec, status } of items ?? []) {
+      for (const { metadata, spec, status, unsupported } of (items ?? []).map(parseKustomization)) {
         const { namespace, name, uid, resourceVersion } = metadata;
         const entries = status?.inventory?.entries?.filter(({ id }) => id.includes(`_${group}_`));
         found.push({
+          unsupported: entries ? undefined : unsupported,
           metadata: { namespace, name, uid, resourceVersion },
           spec: { kubeConfig: spec.kubeConfig, dependsOn: spec.dependsOn, sourceRef: spec.sourceRef },
           status: { inventory: { entries }, conditions: status?.conditions?.filter(({ type }) => type === 'Ready') },
@@ -64,7 +68,8 @@ async function readProgress(
     (await revisions?.hasMovedInGit(current, crd, version)) ?? false;
   const hasMovedInGit = await hasMoved(kustomization);
   const isUnchanged: Recheck = async () => {
-    const current = await client.find<Kustomization>(pathOf(namespace, name));
+    const found = await client.find<Kustomization>(pathOf(namespace, name));
+    const current = found && parseKustomization(found);
     if (!current || !usersAmongKustomizations([current], crd).some((other) => other.version === version)) return false;
     return (await hasMoved(current)) === hasMovedInGit;
   };
@@ -110,6 +115,10 @@ export class KustomizationUsers {
         const { metadata, spec } = kustomization;
         const appliesToTarget = spec.kubeConfig ? labelled.has(keyOf(metadata)) : isLocal === isTargetLocal;
         if (!appliesToTarget) continue;
+        if (kustomization.unsupported && labelled.has(keyOf(metadata)))
+          return {
+            failure: `Kustomization ${keyOf(metadata)} applies its objects, and cannot be read: ${kustomization.unsupported}`,
+          };
         unlisted.delete(keyOf(metadata));
         const hasDependencies = Boolean(spec.dependsOn?.length);
         for (const user of usersAmongKustomizations([kustomization], crd)) {

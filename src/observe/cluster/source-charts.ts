@@ -5,7 +5,7 @@ import { loadArchive } from '../../chart/load.ts';
 import { hasStatus, messageOf, TransientError } from '../../errors.ts';
 import { displayUrl, type Artifacts } from '../../flux/artifacts.ts';
 import { sourceKey, sourceRefOf } from '../../flux/release.ts';
-import { identifyChart } from '../../flux/sources.ts';
+import { identifyChart, parseArtifact } from '../../flux/sources.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { digestOf, type JsonObject } from '../../json.ts';
 import type { LoadedChart } from '../collector.ts';
@@ -41,8 +41,9 @@ export class SourceCharts {
     const ref = sourceRefOf(release);
     if (!ref) return { cause: 'no-chart' };
     try {
-      const artifact = (await this.#observer.api.source(ref))?.status?.artifact;
-      if (!artifact) return { cause: 'no-artifact', source: sourceKey(ref) };
+      const found = (await this.#observer.api.source(ref))?.status?.artifact;
+      if (!found) return { cause: 'no-artifact', source: sourceKey(ref) };
+      const artifact = parseArtifact(ref, found);
       const context = { origin: await this.#artifacts.get(artifact), label: displayUrl(artifact.url) };
       const parsed = await this.#charts.forceFetch(artifact.digest ?? '', { context });
       return { ...parsed, identity: identifyChart(parsed.chart.metadata, ref.kind, artifact) };

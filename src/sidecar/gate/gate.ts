@@ -43,7 +43,7 @@ export class Gate {
     if (!first) return notYet('no source has this artifact');
     // A later Flux may tie a release to a source in a way that we cannot see. Such a release passes, unless it may be
     // one that has asked for our checks.
-    const possibleCaller = used.length === 0 ? this.#lookup.possibleCaller() : undefined;
+    const possibleCaller = used.length === 0 ? this.#lookup.possibleCaller(first.ref) : undefined;
     if (possibleCaller) return notYet(`no HelmRelease names this source, and ${possibleCaller} may be asking for it`);
     if (new Set(matches.map(({ source }) => source.status?.artifact?.digest)).size > 1) {
       return {

@@ -56,10 +56,18 @@ export class SourceLookup {
     return this.#read(path);
   }
 
-  /** Returns a guarded release that could be asking for a source which no release is known to use. */
-  possibleCaller(): string | undefined {
-    const { releases } = this.#parts.watches;
-    return releases.keys().find((key) => releases.get(key)?.mayUseAnySource);
+  /**
+   * Returns a guarded release that could be asking for a source which no release is known to use. That is one whose
+   * source is uncertain, or one whose source does not exist and differs from this one only in kind or namespace.
+   */
+  possibleCaller(requested: AnySourceRef): string | undefined {
+    const { releases, sources } = this.#parts.watches;
+    const isMistakenFor = ({ kind, namespace, name }: AnySourceRef): boolean =>
+      name === requested.name && sources.get(kind)?.get(keyOf({ namespace, name })) === undefined;
+    return releases.keys().find((key) => {
+      const { awaitsChecks, isSourceUncertain, source = '' } = releases.get(key) ?? {};
+      return awaitsChecks && (isSourceUncertain || this.#refOf(source).some(isMistakenFor));
+    });
   }
 
   /** Reads `kind/namespace/name`, in which Flux's storage paths spell the kind in lower case. */

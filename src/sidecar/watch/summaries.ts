@@ -23,8 +23,10 @@ export interface ReleaseSummary {
   readonly source: string | undefined;
   /** The topics under which `ReleaseIndex.sources` lists the release. */
   readonly sources: readonly string[];
-  /** The release is guarded, and helm-controller may ask for its chart from a source that we cannot name. */
-  readonly mayUseAnySource: boolean;
+  /** The release is guarded, and helm-controller acts on it. */
+  readonly awaitsChecks: boolean;
+  /** helm-controller may ask for the release's chart from a source that we cannot name. */
+  readonly isSourceUncertain: boolean;
   /**
    * A digest that releases share if they reach a remote cluster with the same kubeconfig and identity. Undefined for a
    * local release, or one that is out of scope.
@@ -58,10 +60,10 @@ export function summarizeRelease(release: HelmRelease, inScope: boolean): Releas
   const kubeconfig = spec.kubeConfig?.secretRef;
   const source = inScope ? sourceKeyOf(release) : undefined;
   const possibleSources = (inScope && release.unsupported?.possibleSources) || [];
-  const isSourceUncertain = possibleSources.length > 0 || isReconcilingEarlierSpec(release);
   const summary = {
     sources: source ? [source] : possibleSources,
-    mayUseAnySource: inScope && isSourceUncertain && isGuarded(release) && !isSuspendedOrDeleted(release),
+    awaitsChecks: inScope && isGuarded(release) && !isSuspendedOrDeleted(release),
+    isSourceUncertain: possibleSources.length > 0 || isReconcilingEarlierSpec(release),
     uid: metadata.uid,
     generation: metadata.generation,
     source,
