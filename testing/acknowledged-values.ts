@@ -37,13 +37,16 @@ export function acknowledgedValues() {
       entries = entries.filter((entry) => entry.name !== name);
     },
 
-    /** Once no check is under way, every later check sees the values at risk that have survived. `specs` is by name. */
-    checksEnded(specs) {
-      const survivors = entries.filter((entry) => !entry.isAtRisk || !isLost(entry, specs));
-      entries = survivors.map((entry) => ({ ...entry, isAtRisk: false }));
+    /**
+     * Ends the risk once no check is under way, because every later check sees the values. A value at risk that `specs`
+     * lack is given up, unless nobody has written the CRD, in which case something else has lost it.
+     */
+    checksEnded(specs, { crdWasWritten }) {
+      const isExcused = (entry) => crdWasWritten && entry.isAtRisk && isLost(entry, specs);
+      entries = entries.filter((entry) => !isExcused(entry)).map((entry) => ({ ...entry, isAtRisk: false }));
     },
 
-    /** Names the values that had to be kept, and that these specs lack. */
+    /** Names the values that had to be kept, and that are not in `specs`, which has the spec of each object by name. */
     missingFrom: (specs) =>
       entries.filter((entry) => !entry.isAtRisk && isLost(entry, specs)).map(({ name, path }) => `${path} of ${name}`),
   };

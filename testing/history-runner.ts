@@ -62,6 +62,7 @@ export async function runHistory(world, folder, { migrates, hasBusyOperator, fir
   let pushed = [];
   let releaseName = 'app';
   let requests = 0;
+  let generationAtRest;
 
   const releases = () => Promise.all([...wanted.keys()].map((name) => world.getRelease(name)));
 
@@ -186,7 +187,10 @@ export async function runHistory(world, folder, { migrates, hasBusyOperator, fir
   async function faultsAtRest() {
     for (const release of await rest())
       log(`  ${release.metadata.name}: ${readyOf(release).reason} ${readyOf(release).message.slice(0, 300)}`);
-    model.checksEnded(await storedSpecs(world));
+    const specs = await storedSpecs(world);
+    const generation = (await world.live('Widget'))?.metadata.generation;
+    model.checksEnded(specs, { crdWasWritten: generation !== generationAtRest });
+    generationAtRest = generation;
     const deadline = Date.now() + SERVING_TIMEOUT_MS;
     let faults = await findFaults();
     while (faults.length > 0 && Date.now() < deadline) faults = await sleep(500).then(findFaults);
