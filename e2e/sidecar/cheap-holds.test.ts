@@ -56,6 +56,30 @@ test('with a status subresource, a hold is cheap until the object is corrected',
   await world.ready('app', '2.0.0');
 });
 
+test('the poll of a hold is one request, whatever else the release rests on', async () => {
+  // No helm-controller runs, because its own retries at the gate are no polls.
+  const world = await setUp({ gate: true, proxied: true });
+  const kinds = ['Gadget', 'Widget'];
+  for (const kind of kinds) {
+    await world.kube.apply(world.crd(kind, { size: integer, color: text }));
+    await world.store(kind, 'busy', { color: 'red' });
+  }
+  await world.configMap('values', { 'values.yaml': '{}' });
+  const crds = kinds.map((kind) => world.crd(kind, { size: integer, color: integer }));
+  await world.release('app', chart('app', '1.0.0', { crds }), { valuesFrom: [{ kind: 'ConfigMap', name: 'values' }] });
+  await until('the hold', async () => (await world.ask('app')).status === 409);
+  await world.settle();
+
+  const start = world.proxy.requests.length;
+  const paths = () => world.proxy.requests.slice(start).flatMap(({ path, query }) => (query.has('watch') ? [] : path));
+  await until('two polls', () => paths().length >= 2);
+  await world.settle();
+  expect(new Set(paths())).toEqual(new Set([pathOf(world.resource('Gadget', 'busy'))]));
+  for (const kind of kinds) await world.store(kind, 'busy', { size: 1 });
+  await until('the wake-up', () => world.requestedAt('app'));
+  expect((await world.ask('app')).status).toBe(307);
+});
+
 test(
   'when the generation and the very value keep changing, a hold is cheap until the object is deleted',
   FULL,

@@ -12,6 +12,9 @@ import type { DataObject } from './values.ts';
 export const LOCAL_CLUSTER = 'local';
 export const UNSUPPORTED_KUBECONFIG = 'spec.kubeConfig.configMapRef is not supported; use spec.kubeConfig.secretRef';
 
+/** The Secret with a release's kubeconfig does not exist, or lacks the key. */
+export class MissingKubeconfig extends InputError {}
+
 /** The cluster that a release deploys to, as the identity that helm-controller would use there. */
 export interface Target {
   readonly client: KubeClient;
@@ -47,7 +50,9 @@ export class Targets {
     const keys = secretRef.key ? [secretRef.key] : ['value', 'value.yaml'];
     const data = keys.map((key) => own(secret?.data, key)).find(Boolean);
     if (!data)
-      throw new InputError(`${file}: ${secret ? `there is no key ${keys.join(' or ')}` : 'the Secret does not exist'}`);
+      throw new MissingKubeconfig(
+        `${file}: ${secret ? `there is no key ${keys.join(' or ')}` : 'the Secret does not exist'}`,
+      );
 
     const id = sha256(data);
     const connection =

@@ -2,18 +2,17 @@
 import { holdOf, type Outcome } from '../report/outcome.ts';
 import type { TrackingState } from './state/tracking-state.ts';
 
-/**
- * How often an object that blocks a release is checked. No watch shows its correction, and a check is one small
- * request.
- */
+/** The shortest pause between two checks of something that no watch shows, such as an object that blocks a release. */
 const POLL_MS = 2000;
-/** The longest pause between two reconciles, for each kind of outcome. */
-const MOST_MS = { retry: 15_000, hold: 20_000, pass: 120_000 };
+/** The longest pause between two checks, for each kind of outcome. A correction ends a hold within half a minute. */
+const MOST_MS = { retry: 15_000, hold: 25_000, pass: 120_000 };
+/** While only the cause of a hold is polled, the whole release is still reconciled this often, in case a watch is down. */
+export const HELD_RECONCILE_MS = 300_000;
 
 export const backoffMs = (repeats: number, mostMs: number): number => Math.min(500 * 2 ** repeats, mostMs);
 
 /**
- * How long until the release is reconciled again without a trigger, or undefined for never. The pause is half as long
+ * How long until the release is checked again without a trigger, or undefined for never. The pause is half as long
  * as the outcome has lasted, so it grows with time, however many reconciles other triggers have caused.
  */
 export function recheckDelayMs(outcome: Outcome, ageMs: number, tookMs: number): number | undefined {
@@ -22,7 +21,8 @@ export function recheckDelayMs(outcome: Outcome, ageMs: number, tookMs: number):
   if (kind === 'wait' || !mayChangeUnseen) return undefined;
   // A costly check takes at most half of the time, and in the long run a tenth.
   const leastMs = kind === 'retry' ? 500 : Math.max(POLL_MS, tookMs);
-  if (kind === 'hold' && !volatile) return leastMs;
+  // The poll of a hold's cause is cheap, so its pause grows more slowly.
+  if (kind === 'hold' && !volatile) return Math.min(Math.max(ageMs / 10, leastMs), MOST_MS.hold);
   return Math.min(Math.max(ageMs / 2, leastMs), Math.max(MOST_MS[kind], kind === 'retry' ? 0 : 10 * tookMs));
 }
 

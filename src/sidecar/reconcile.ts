@@ -26,9 +26,7 @@ export interface ReconcileParts {
   readonly servedMarginMs: number;
 }
 
-/** One reconcile of a release. */
-export interface Reconcile {
-  readonly inputs: ReleaseInputs;
-  readonly tracked: TrackedRelease;
-  readonly trigger: Trigger;
-}
+/** One reconcile of a release. At the gate, `deadline` aborts if helm-controller is turned away for lack of time. */
+export type Reconcile = { readonly inputs: ReleaseInputs; readonly tracked: TrackedRelease } & (
+  { readonly trigger: 'gate'; readonly deadline: AbortSignal } | { readonly trigger: Exclude<Trigger, 'gate'> }
+);

@@ -3,15 +3,17 @@ import { KeyedLock } from '../concurrency.ts';
 import { messageOf } from '../errors.ts';
 import { readConfig } from '../flux/annotations.ts';
 import { releaseLogger } from '../flux/events.ts';
+import { helmAccessOf } from '../flux/helm-access.ts';
 import { isHandlingRequests, isSuspendedOrDeleted, releaseKey, sourceKeyOf } from '../flux/release.ts';
+import { MissingKubeconfig } from '../flux/targets.ts';
 import { conditionOf, type HelmRelease } from '../flux/types.ts';
 import type { ReleaseInputs, ReadOptions } from '../observe/cluster/inputs.ts';
 import type { AnnotationWriter } from './events/annotation-writer.ts';
 import { isComplete } from '../plan/decision.ts';
 import { configReports, failureOutcome, holdOf, waitingOutcome, type Outcome } from '../report/outcome.ts';
-import { cachedOutcome, reconcileCrds } from './reconcile-crds.ts';
+import { reconcileCrds } from './reconcile-crds.ts';
 import type { ReconcileParts } from './reconcile.ts';
-import { recheckDelayMs, wakeAfter } from './pacing.ts';
+import { HELD_RECONCILE_MS, recheckDelayMs, wakeAfter } from './pacing.ts';
 import type { TrackedRelease, TrackedReleases } from './state/tracked-release.ts';
 import type { Scheduler } from './watch/scheduler.ts';
 
@@ -19,6 +21,8 @@ export interface ReconcilerParts extends ReconcileParts {
   readonly annotationWriter: AnnotationWriter;
   readonly releases: TrackedReleases;
   readonly scheduler: Scheduler;
+  /** The queue whose work is `pollHold`. */
+  readonly holdPolls: Scheduler;
   /** Whether the watch has already seen a newer version of the release than this one. */
   readonly isStale: (release: HelmRelease) => boolean;
   readonly isInScope: (release: HelmRelease) => boolean;
@@ -50,14 +54,14 @@ export class Reconciler {
   }
 
   /** Reconciles a release for a request at the gate, which means that helm-controller may be about to act on it. */
-  async fromGate(release: HelmRelease, readOptions: ReadOptions): Promise<Outcome> {
+  async fromGate(release: HelmRelease, readOptions: ReadOptions, deadline: AbortSignal): Promise<Outcome> {
     const { releases, observer, reporter, scheduler, log } = this.#parts;
     const key = releaseKey(release);
     const source = sourceKeyOf(release);
     const tracked = releases.ensure(key, release.metadata.uid);
     const reconciled = await this.#withInputs(release, readOptions, async (inputs) => {
-      const reconcile = { inputs, tracked, trigger: 'gate' } as const;
-      const cached = await cachedOutcome(reconcile);
+      const reconcile = { inputs, tracked, trigger: 'gate', deadline } as const;
+      const cached = await tracked.outcomeCache.recall(inputs, 'gate');
       const result = cached ?? (await this.#locks.run([key], () => reconcileCrds(this.#parts, reconcile)));
       if (result.kind !== 'pass') return result;
       // helm-controller read the release before the sidecar did, and may still act on the spec that was held.
@@ -93,6 +97,40 @@ export class Reconciler {
       .ensure(releaseKey(release), release.metadata.uid)
       .on({ type: 'turned-away', source: sourceKeyOf(release) });
     scheduler.now(releaseKey(release));
+  }
+
+  /** Whether the release's last reconcile has failed with a transient error, such as a cluster that does not answer. */
+  isRetrying(release: HelmRelease): boolean {
+    return this.#parts.releases.get(releaseKey(release))?.state.remembered.lastReconcile?.outcome === 'retry';
+  }
+
+  /**
+   * Asks whether Helm would fail on this release before it changes anything, and if so expects an attempt that the gate
+   * has not checked. The answer is never cached, so the release is checked again as soon as Helm can deploy it.
+   */
+  async leaveToFail(release: HelmRelease, readOptions: ReadOptions): Promise<boolean> {
+    const { observer, releases } = this.#parts;
+    try {
+      const inputs = await observer.inputs.read(release, readOptions);
+      if ('waiting' in inputs) return false;
+      const access = await helmAccessOf(release, inputs.target);
+      // One request without an answer proves little, so a whole reconcile must have failed before it.
+      const cannotDeploy = access === 'denied' || (access === 'unreachable' && this.isRetrying(release));
+      if (cannotDeploy) releases.ensure(releaseKey(release), release.metadata.uid).on({ type: 'left-to-fail', inputs });
+      return cannotDeploy;
+    } catch (error) {
+      return error instanceof MissingKubeconfig;
+    }
+  }
+
+  /** Checks only the cause of a release's hold, which is mostly one request, and queues the release once that is gone. */
+  async pollHold(key: string): Promise<void> {
+    const { releases, scheduler } = this.#parts;
+    const tracked = releases.get(key);
+    if (!tracked) return;
+    const hold = await tracked.outcomeCache.recallHold();
+    if (hold) this.#scheduleRecheck(key, tracked, hold, 0);
+    else if (tracked.state.remembered.lastReconcile?.outcome === 'hold') scheduler.now(key);
   }
 
   /** Reconciles a release from the queue. */
@@ -167,7 +205,8 @@ export class Reconciler {
     tracked.on({ type: 'handled', changed: before.remembered.changed });
     if (before.phase !== 'turned-away') return;
 
-    if (outcome.kind === 'pass') this.#parts.scheduler.later(key, wake.why ? 0 : (wake.pauseMs ?? 0));
+    const pauseMs = wake.why ? undefined : wake.pauseMs;
+    if (outcome.kind === 'pass' || pauseMs !== undefined) this.#parts.scheduler.later(key, pauseMs ?? 0);
     const noLongerBlocksSource =
       wake.why === 'cleared' || outcome.kind === 'wait' || before.source !== sourceKeyOf(release);
     if (before.siblingsWoken || !noLongerBlocksSource) return;
@@ -180,7 +219,7 @@ export class Reconciler {
    * helm-controller through.
    */
   async #publish(tracked: TrackedRelease, reconciled: Reconciled, { wake = false, passing = false }): Promise<void> {
-    const { reporter, scheduler } = this.#parts;
+    const { reporter } = this.#parts;
     const { release, outcome, inputs, start } = reconciled;
     const { kind, waiting, reports } = outcome;
     const before = tracked.state.remembered.lastReconcile;
@@ -192,8 +231,7 @@ export class Reconciler {
       log().info({ cause: waiting }, 'release is left alone for now');
     if (kind === 'pass' && before?.state === undefined) log().info('CRDs compared');
 
-    const delay = recheckDelayMs(outcome, now - (remembered.lastReconcile?.since ?? now), now - start);
-    if (delay !== undefined) scheduler.later(releaseKey(release), delay);
+    this.#scheduleRecheck(releaseKey(release), tracked, outcome, now - start);
     const { bypassed } = remembered.changed;
     const found = {
       reports: remembered.lastReconcile?.quiet ? [] : reports,
@@ -203,6 +241,16 @@ export class Reconciler {
     };
     if (bypassed) tracked.on({ type: 'handled', changed: { bypassed } });
     await reporter.publish(release, found, inputs?.artifact.revision, wake);
+  }
+
+  #scheduleRecheck(key: string, tracked: TrackedRelease, outcome: Outcome, tookMs: number): void {
+    const { scheduler, holdPolls } = this.#parts;
+    const { since = Date.now() } = tracked.state.remembered.lastReconcile ?? {};
+    const delay = recheckDelayMs(outcome, Date.now() - since, tookMs);
+    if (delay === undefined) return;
+    const isPolled = outcome.kind === 'hold' && !outcome.volatile;
+    if (isPolled) holdPolls.later(key, delay);
+    scheduler.later(key, isPolled ? HELD_RECONCILE_MS : delay);
   }
 
   /** Stops tracking a release that has no policy. Only a mistyped annotation is still reported. */

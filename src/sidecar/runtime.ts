@@ -65,6 +65,7 @@ export function startRuntime(options: RuntimeOptions): Runtime {
   const annotationWriter = new AnnotationWriter(api, log);
   const reporter = new Reporter(annotationWriter, new EventRecorder(client, settings.eventsAddr, log));
   const scheduler = new Scheduler(options.concurrent, (key) => reconciler.fromWatch(key), log);
+  const holdPolls = new Scheduler(options.concurrent, (key) => reconciler.pollHold(key), log);
   const releaseIndex = new ReleaseIndex((target, released) =>
     watches.watchCrds(target, AbortSignal.any([signal, released])),
   );
@@ -96,6 +97,7 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     annotationWriter,
     reporter,
     migrations,
+    holdPolls,
     crdLocks: new KeyedLock(),
     isStale: (release) => watches.releases.isAheadOf(release),
   });
@@ -119,11 +121,12 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     readings: () => ({
       releases,
       queueDepth: scheduler.depth,
-      busy: scheduler.busy + reporter.busy + migrations.busy + sweep.busy + retries.busy,
+      busy: scheduler.busy + holdPolls.busy + reporter.busy + migrations.busy + sweep.busy + retries.busy,
       watches: watches.all,
     }),
     stop: async () => {
       scheduler.stop();
+      holdPolls.stop();
       retries.stop();
       controller.abort();
       await reconciler.idle();

@@ -22,7 +22,8 @@ export async function listOwned(client: KubeClient, release: NamespacedName): Pr
   return (items ?? []).map(({ metadata }) => metadata);
 }
 
-const revisionOf = ({ uid, generation }: CrdMetadata): string => `${uid} ${generation ?? 0}`;
+/** The revision changes with a CRD's spec, and not with its status or its metadata. */
+export const revisionOf = ({ uid, generation }: CrdMetadata): string => `${uid} ${generation ?? 0}`;
 
 /** Every key includes the identity that read the CRD, so no release learns what it may not read itself. */
 export class LiveCrds {

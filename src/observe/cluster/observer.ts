@@ -1,5 +1,4 @@
 import type { Programs } from '../../chart/render/render.ts';
-import type { CrdMetadata } from '../../crd/types.ts';
 import type { FluxApi } from '../../flux/api.ts';
 import type { Artifacts } from '../../flux/artifacts.ts';
 import type { ManagerSettings } from '../../flux/manager-settings.ts';
@@ -13,7 +12,7 @@ import { ChartReader, type ClusterChart } from './charts.ts';
 import { ClusterSource, type ClusterOptions, type ClusterReaders } from './cluster-source.ts';
 import { InputReader } from './inputs.ts';
 import { LiveCrds } from './live-crds.ts';
-import { cacheValidatorsOf, type CacheValidators } from './outcome-cache.ts';
+import { cacheValidatorsOf, liveCrdsOf, type CacheValidators, type CrdsByName } from './outcome-cache.ts';
 import { PendingRevisions } from './pending-revisions.ts';
 
 export type PlanOptions = ObserveOptions & ClusterOptions;
@@ -22,8 +21,8 @@ export interface ClusterPlan {
   readonly plan: Plan;
   /** While these stay unchanged, so does the plan. Undefined if no cheap request can confirm the plan. */
   readonly validators: CacheValidators | undefined;
-  /** The CRDs that had the release's origin labels. */
-  readonly owned: readonly CrdMetadata[];
+  /** The CRDs as the plan has found them. */
+  readonly liveCrds: CrdsByName;
   /** The plan's writes have had no dry run, because they only create or widen a large set of CRDs. */
   readonly skippedDryRun: boolean;
   /** A fact could not be read, and the plan has done without it. */
@@ -65,7 +64,7 @@ export class Observer implements ClusterReaders {
     return {
       plan,
       validators: cacheValidatorsOf(plan, observed.facts, source.reads),
-      owned: source.reads.owned ?? [],
+      liveCrds: liveCrdsOf(observed.facts, source.reads),
       skippedDryRun: skipped.size > 0,
       incomplete: source.otherOwners.unreachable || plan.uninstall?.failure?.lasting === false,
       dependsOnUnwatched: source.reads.rechecks.length > 0,

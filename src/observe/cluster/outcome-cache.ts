@@ -1,8 +1,8 @@
-// Caches the outcome of a release's last reconcile. As with an HTTP cache, the outcome comes with validators: a few
-// cheap requests that show whether it still holds, without downloading the chart.
+// Answers whether an earlier outcome still stands. As with an HTTP cache, an outcome comes with validators: a few cheap
+// requests that confirm it, without downloading the chart or listing the stored objects.
+import { hasKeepPolicy, type NamespacedName } from '../../crd/marks.ts';
+import type { CrdMetadata } from '../../crd/types.ts';
 import { hasStatus } from '../../errors.ts';
-import { attemptOf, historyOf, isForceRequested } from '../../flux/release.ts';
-import { digestOf } from '../../json.ts';
 import { METADATA, METADATA_LIST, type KubeClient } from '../../kube/client.ts';
 import { crdPath, type KubeObject } from '../../kube/objects.ts';
 import type { Facts } from '../../plan/facts.ts';
@@ -10,8 +10,7 @@ import { helmWillAct } from '../../plan/intent.ts';
 import type { Plan } from '../../plan/plan.ts';
 import { isObjection } from '../../plan/verdict.ts';
 import { stillBlocks, type Obstruction } from './blocking-object.ts';
-import type { ReleaseInputs } from './inputs.ts';
-import { listOwned } from './live-crds.ts';
+import { listOwned, revisionOf } from './live-crds.ts';
 
 /** An object or a list as a plan has read it. One of the three optional members tells whether it has changed since. */
 export interface Observation {
@@ -53,17 +52,63 @@ async function isStillTrue(client: KubeClient, observation: Observation): Promis
   return (await client.find<KubeObject>(path, { accept: METADATA }))?.metadata.resourceVersion === resourceVersion;
 }
 
-/** While all of these are unchanged, a cached outcome still holds. */
+/** The CRDs that a release owns or ships, by name. A CRD that does not exist has no metadata. */
+export type CrdsByName = ReadonlyMap<string, CrdMetadata | undefined>;
+
+/** A text for each CRD, which `stateOf` gives for the CRD's metadata until the CRD changes. */
+interface CrdStates {
+  readonly states: ReadonlyMap<string, string | undefined>;
+  readonly stateOf: (crd: CrdMetadata) => string;
+}
+
+/** While all of these are unchanged, a cached outcome still stands. */
 export interface CacheValidators {
-  /** The CRDs that the release owns, if they were listed. */
-  readonly owned?: readonly KubeObject['metadata'][];
+  readonly crds?: CrdStates;
+  /** Only the CRDs that existed at the time count. */
+  readonly ignoresNewCrds?: boolean;
   readonly observations: readonly Observation[];
+  /** Those of the observations that are enough to show that the release is still held. */
+  readonly causeOfHold?: readonly Observation[];
   readonly rechecks?: readonly Recheck[];
+}
+
+/** The release that validators are for, with a client that has the release's identity. */
+export interface Subject {
+  readonly client: KubeClient;
+  readonly release: NamespacedName;
+}
+
+/** One list shows the CRDs that the release owns, and each other CRD takes a request of its own. */
+async function areCrdsUnchanged(
+  { states, stateOf }: CrdStates,
+  ignoresNewCrds: boolean,
+  { client, release }: Subject,
+): Promise<boolean> {
+  const owned = new Map((await listOwned(client, release)).map((crd) => [crd.name, crd]));
+  const names = [...new Set([...states.keys(), ...owned.keys()])];
+  const compared = names.filter((name) => !ignoresNewCrds || states.get(name) !== undefined);
+  const isUnchanged = async (name: string): Promise<boolean> => {
+    const crd =
+      owned.get(name) ?? (await client.find<{ metadata: CrdMetadata }>(crdPath(name), { accept: METADATA }))?.metadata;
+    return (crd && stateOf(crd)) === states.get(name);
+  };
+  return (await Promise.all(compared.map(isUnchanged))).every(Boolean);
+}
+
+/** A request that fails here means no. The reconcile that follows meets the same error, and reports it. */
+export async function stillStands(validators: CacheValidators, subject: Subject): Promise<boolean> {
+  const { crds, ignoresNewCrds = false, observations, rechecks = [] } = validators;
+  const results = await Promise.allSettled([
+    ...(crds ? [areCrdsUnchanged(crds, ignoresNewCrds, subject)] : []),
+    ...observations.map((observation) => isStillTrue(subject.client, observation)),
+    ...rechecks.map((recheck) => recheck()),
+  ]);
+  return results.every((check) => check.status === 'fulfilled' && check.value);
 }
 
 /** What a ClusterSource has read for one plan. The validators are chosen from this. */
 export interface ClusterReads {
-  owned?: readonly KubeObject['metadata'][];
+  owned?: readonly CrdMetadata[];
   /** The objects that block a change to a CRD. */
   readonly blockingObjects: Observation[];
   /** What was read to find out whether an uninstall would delete objects. */
@@ -71,8 +116,23 @@ export interface ClusterReads {
   readonly rechecks: Recheck[];
 }
 
+export const liveCrdsOf = ({ crds }: Facts, { owned = [] }: ClusterReads): CrdsByName =>
+  new Map([
+    ...owned.map((crd) => [crd.name, crd] as const),
+    ...crds.map(({ name, live }) => [name, live?.metadata] as const),
+  ]);
+
+/** The path of an object is `/apis/GROUP/…/PLURAL/NAME`, and the name of its CRD is `PLURAL.GROUP`. */
+function crdNameOf({ path }: Observation): string {
+  const segments = path.split('/');
+  return `${segments.at(-2) ?? ''}.${segments[2] ?? ''}`;
+}
+
+const resourceVersionOf = ({ resourceVersion }: CrdMetadata): string => resourceVersion;
+
 /** Returns undefined if the plan depends on no object blocking it, because only listing them all can confirm that. */
-export function cacheValidatorsOf(plan: Plan, { crds }: Facts, reads: ClusterReads): CacheValidators | undefined {
+export function cacheValidatorsOf(plan: Plan, facts: Facts, reads: ClusterReads): CacheValidators | undefined {
+  const { crds } = facts;
   const { owned, blockingObjects, rechecks } = reads;
   const foundNoBlockingObject = crds.some(({ objects, usage }) => objects ?? usage) && blockingObjects.length === 0;
   const awaitsKustomization = plan.crds.some(({ kept }) => kept.some(({ kind }) => kind === 'version-in-git'));
@@ -81,95 +141,39 @@ export function cacheValidatorsOf(plan: Plan, { crds }: Facts, reads: ClusterRea
   if (plan.intent.migrates && plan.intent.kind === 'repair' && plan.kind === 'steps' && crds.length > 0)
     return undefined;
   // While a CRD's change holds the release, the check of an uninstall only feeds a warning, and is not worth polling.
-  const isHeldByChange =
-    plan.kind === 'hold' &&
-    !plan.uninstallCause &&
-    plan.crds.some(({ verdict }) => isObjection(verdict) && verdict.holds);
-  const listed = new Set(owned?.map(({ resourceVersion }) => resourceVersion));
-  const unlistedCrds = crds
-    .map(({ name, live }) => ({ path: crdPath(name), resourceVersion: live?.metadata.resourceVersion }))
-    .filter(({ resourceVersion = '' }) => !listed.has(resourceVersion));
+  const holding = plan.crds.filter(({ verdict }) => isObjection(verdict) && verdict.holds);
+  const isHeldByChange = plan.kind === 'hold' && !plan.uninstallCause && holding.length > 0;
+  const blockingByCrd = Map.groupBy(blockingObjects, crdNameOf);
+  const states = new Map([...liveCrdsOf(facts, reads)].map(([name, crd]) => [name, crd?.resourceVersion]));
   // A release without CRDs needs no list of them. A CRD that later gets the release's labels is safe until Helm's next
   // upgrade, and that upgrade changes the cache key.
-  const hasNoCrds = crds.length === 0 && owned?.length === 0 && !helmWillAct(plan.intent);
+  const needsNoList = states.size === 0 && (owned === undefined || !helmWillAct(plan.intent));
   return {
-    owned: hasNoCrds ? undefined : owned,
-    observations: [...unlistedCrds, ...blockingObjects, ...(isHeldByChange ? [] : reads.uninstall)],
+    crds: needsNoList ? undefined : { states, stateOf: resourceVersionOf },
+    observations: [...blockingObjects, ...(isHeldByChange ? [] : reads.uninstall)],
+    causeOfHold: isHeldByChange ? holding.map(({ name }) => blockingByCrd.get(name)).find(Boolean) : undefined,
     rechecks,
   };
 }
 
-const cacheKeyOf = ({ key, release }: ReleaseInputs): string =>
-  digestOf([
-    key,
-    attemptOf(release),
-    isForceRequested(release),
-    historyOf(release).map(({ version, status }) => [version, status]),
-  ]);
+/** The API server writes a CRD's status after each change of its spec, so a resourceVersion would not last. */
+const specStateOf = (crd: CrdMetadata, isKept = hasKeepPolicy(crd)): string =>
+  [revisionOf(crd), crd.deletionTimestamp, isKept].join(' ');
 
-const digestOwned = (owned: readonly KubeObject['metadata'][]): string =>
-  digestOf(owned.map(({ name, resourceVersion }) => `${name} ${resourceVersion}`).sort());
-
-interface CachedOutcome<T> {
-  readonly value: T;
-  readonly key: string;
-  readonly ownedDigest: string | undefined;
-  readonly observations: readonly Observation[];
-  readonly rechecks: readonly Recheck[];
+/** The CRDs that applying a plan has changed. Each has got `keep`, unless the cluster has refused that. */
+interface ChangedCrds {
+  readonly written: ReadonlyMap<string, CrdMetadata>;
+  readonly marked: readonly string[];
+  readonly refused: readonly { name: string }[];
 }
 
-export class OutcomeCache<T> {
-  #cached: CachedOutcome<T> | undefined;
-  #invalidations = 0;
-
-  invalidate(): void {
-    this.#cached = undefined;
-    this.#invalidations++;
+/** Returns validators which confirm that the CRDs are as a plan has found them, or as its steps have left them. */
+export function validatorsAfterApply(before: CrdsByName, changed: ChangedCrds | undefined): CacheValidators {
+  const { written = new Map<string, CrdMetadata>(), marked = [], refused = [] } = changed ?? {};
+  const states = new Map<string, string | undefined>();
+  for (const [name, crd] of [...before, ...written]) {
+    const gotKeep = (written.has(name) || marked.includes(name)) && !refused.some((step) => step.name === name);
+    states.set(name, crd && specStateOf(crd, gotKeep || hasKeepPolicy(crd)));
   }
-
-  /**
-   * Call this when a reconcile starts, and pass its outcome to the returned function. An outcome without validators is
-   * not cached, and neither is one whose reconcile overlapped a call of `invalidate`.
-   */
-  begin(inputs: ReleaseInputs): (value: T, validators: CacheValidators | undefined) => void {
-    const invalidationsAtStart = this.#invalidations;
-    return (value, validators) => {
-      if (!validators || invalidationsAtStart !== this.#invalidations) {
-        this.#cached = undefined;
-        return;
-      }
-      const { owned, observations, rechecks = [] } = validators;
-      this.#cached = {
-        value,
-        key: cacheKeyOf(inputs),
-        ownedDigest: owned && digestOwned(owned),
-        observations,
-        rechecks,
-      };
-    };
-  }
-
-  /**
-   * Returns the cached outcome if it still holds. The checks use the release's own identity, so an outcome never
-   * outlives the permissions that it was read with. The rechecks run only if `needsRechecks` says so.
-   */
-  async recall(
-    inputs: ReleaseInputs,
-    isUsable: (value: T) => boolean,
-    needsRechecks: (value: T) => boolean,
-  ): Promise<T | undefined> {
-    const cached = this.#cached;
-    if (cached?.key !== cacheKeyOf(inputs) || !isUsable(cached.value)) return undefined;
-    const { client } = inputs.target;
-    const checks = [
-      ...(cached.ownedDigest
-        ? [listOwned(client, inputs.release.metadata).then((crds) => digestOwned(crds) === cached.ownedDigest)]
-        : []),
-      ...cached.observations.map((observation) => isStillTrue(client, observation)),
-      ...(needsRechecks(cached.value) ? cached.rechecks.map((recheck) => recheck()) : []),
-    ];
-    // A request that fails here is a cache miss. The reconcile then meets the same error, and reports it.
-    const results = await Promise.allSettled(checks);
-    return results.every((check) => check.status === 'fulfilled' && check.value) ? cached.value : undefined;
-  }
+  return { crds: states.size > 0 ? { states, stateOf: specStateOf } : undefined, observations: [] };
 }

@@ -7,9 +7,10 @@ import { describeUnsupported } from '../../flux/parse-release.ts';
 import { isSuspendedOrDeleted, sourceKey } from '../../flux/release.ts';
 import { readyArtifact } from '../../flux/sources.ts';
 import { keyOf } from '../../kube/objects.ts';
-import { mapConcurrently, withTimeout } from '../../concurrency.ts';
+import { withTimeout } from '../../concurrency.ts';
 import { holdOf } from '../../report/outcome.ts';
 import type { Reconciler } from '../reconciler.ts';
+import { reconcileDeployable } from './deployable.ts';
 import type { SourceLookup, Match } from './source-lookup.ts';
 
 /** 307 lets the download through, 404 means "not yet", and 409 means that the release is held. */
@@ -67,7 +68,8 @@ export class Gate {
     }
     if (this.#overdue.has(path)) return notYet('the CRDs are still being worked on');
 
-    const work = this.#reconcileConsumers(matches).catch((error: unknown) => {
+    const deadline = new AbortController();
+    const work = this.#reconcileConsumers(matches, deadline.signal).catch((error: unknown) => {
       this.#log.error({ path, error: messageOf(error) }, 'gate request failed');
       turnAway();
       return notYet('the cluster cannot be reached');
@@ -77,6 +79,7 @@ export class Gate {
       work.then((objection) => objection ?? redirect),
     );
     if (answer) return answer;
+    deadline.abort();
     this.#overdue.add(path);
     void work.then(() => {
       this.#overdue.delete(path);
@@ -89,15 +92,12 @@ export class Gate {
    * Reconciles every guarded release that helm-controller could be acting on, since a request names only the source.
    * Returns the answer that turns helm-controller away, or undefined if the download may go ahead.
    */
-  async #reconcileConsumers(matches: readonly Match[]): Promise<Answer | undefined> {
+  async #reconcileConsumers(matches: readonly Match[], deadline: AbortSignal): Promise<Answer | undefined> {
     const isCaller = matches.flatMap(({ consumers }) => consumers).length === 1;
-    const work = matches.flatMap(({ source, consumers }) =>
-      consumers.filter(isGuarded).map((release) => ({ release, source })),
+    const guarded = matches.flatMap(({ source, consumers }) =>
+      consumers.filter(isGuarded).map((release) => ({ release, readOptions: { source, isCaller } })),
     );
-    const results = await mapConcurrently(work, async ({ release, source }) => ({
-      key: keyOf(release.metadata),
-      outcome: await this.#reconciler.fromGate(release, { source, isCaller }),
-    }));
+    const results = await reconcileDeployable(this.#reconciler, guarded, deadline);
 
     const held = results.find(({ outcome }) => outcome.kind === 'hold');
     if (held) {

@@ -1,16 +1,12 @@
 import { DriftHistory } from '../../observe/cluster/drift.ts';
-import { OutcomeCache } from '../../observe/cluster/outcome-cache.ts';
-import type { Outcome } from '../../report/outcome.ts';
-import type { GatePass } from './gate-pass.ts';
+import { OutcomeCache } from './outcome-cache.ts';
 import { nextState, INITIAL_STATE, type TrackingState, type TrackingEvent } from './tracking-state.ts';
 
 /** What the sidecar keeps in memory for one annotated release: its state, which only events change, and its caches. */
 export class TrackedRelease {
   readonly uid: string;
   readonly drift = new DriftHistory();
-  readonly outcomeCache = new OutcomeCache<Outcome>();
-  /** Set from the gate's answer until the next plan. */
-  gatePass: GatePass | undefined;
+  readonly outcomeCache = new OutcomeCache();
   #state = INITIAL_STATE;
 
   constructor(uid: string) {

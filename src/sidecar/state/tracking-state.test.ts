@@ -63,10 +63,14 @@ test('no wake-up renews a --force that helm-controller is still handling, but th
 
 test.for([
   ['a sound release', PASS, 0, 10, undefined],
-  ['a hold by an object, for good', { ...HOLD, dependsOnObjects: true }, 3_600_000, 10, 2000],
+  ['a new hold by an object', { ...HOLD, dependsOnObjects: true }, 0, 10, 2000],
+  ['one of a minute', { ...HOLD, dependsOnObjects: true }, 60_000, 10, 6000],
+  ['one of five minutes', { ...HOLD, dependsOnObjects: true }, 300_000, 10, 25_000],
+  ['one of a day', { ...HOLD, dependsOnObjects: true }, 86_400_000, 10, 25_000],
+  ['one that took a minute to find', { ...HOLD, dependsOnObjects: true }, 0, 60_000, 25_000],
   ['a new rejection', { ...HOLD, volatile: true }, 0, 10, 2000],
   ['an older one', { ...HOLD, volatile: true }, 16_000, 10, 8000],
-  ['a lasting one', { ...HOLD, volatile: true }, 3_600_000, 10, 20_000],
+  ['a lasting one', { ...HOLD, volatile: true }, 3_600_000, 10, 25_000],
   ['a render that keeps timing out', { ...HOLD, volatile: true }, 3_600_000, 30_000, 300_000],
   ['a new fault', RETRY, 0, 10, 500],
   ['a lasting one', RETRY, 3_600_000, 10, 15_000],

@@ -27,6 +27,7 @@ type Phase =
 
 /** What the latest reconcile of a release has found. */
 export interface LastReconcile {
+  readonly outcome: Outcome['kind'];
   readonly state: ReleaseState | undefined;
   /** The release is held, or would be if helm-controller asked. */
   readonly held: boolean;
@@ -82,6 +83,8 @@ export type TrackingEvent =
   | { readonly type: 'settled'; readonly inputs: string }
   | { readonly type: 'reconciled'; readonly outcome: Outcome; readonly now: number }
   | { readonly type: 'passed'; readonly inputs: AttemptInputs | undefined }
+  /** The gate has not stopped helm-controller, since Helm cannot deploy the release anyway. Any hold remains. */
+  | { readonly type: 'left-to-fail'; readonly inputs: AttemptInputs }
   | {
       readonly type: 'turned-away';
       readonly source: string;
@@ -107,6 +110,7 @@ function lastReconcileAfter(before: LastReconcile | undefined, outcome: Outcome,
   const staysHeld = kind !== 'pass' && !dormant && before?.held === true;
   const quiet = kind === 'retry' && repeats < UNREPORTED_FAILURES;
   return {
+    outcome: kind,
     state: quiet ? before?.state : (outcome.state ?? before?.state ?? 'waiting'),
     held: kind === 'hold' || staysHeld,
     repeats: repeats + 1,
@@ -136,6 +140,8 @@ function rememberedAfter(remembered: Remembered, event: TrackingEvent): Partial<
       return { lastReconcile: lastReconcileAfter(remembered.lastReconcile, event.outcome, event.now) };
     case 'passed':
       return { gateAnswers: gateAnswers + 1, attempts: event.inputs ? afterPass(attempts, event.inputs) : attempts };
+    case 'left-to-fail':
+      return { attempts: afterPass(attempts, event.inputs) };
     case 'turned-away':
       return { gateAnswers: gateAnswers + 1, stoppedUninstall: event.stopsUninstall };
     case 'nudged':
