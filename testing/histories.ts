@@ -47,6 +47,7 @@ function drawHistory(generate) {
   let base = firstChart;
   /** The writes whose values no step has removed. */
   let writes = [];
+  const soundCharts = () => charts.filter(({ fails }) => !fails);
   const usedFields = () => writes.map(({ field }) => field);
   const fullFields = (chart) => without(FIELD_NAMES, chart.reduced);
 
@@ -121,7 +122,7 @@ function drawHistory(generate) {
   const bumpWithSlowCheck = () => [bump([dropUnusedField], { timing: { readDelayMs: LONGER_THAN_THE_GATE_WAITS_MS } })];
 
   function bumpSecondRelease() {
-    const sound = charts.filter(({ fails }) => !fails);
+    const sound = soundCharts();
     return [{ kind: 'bump', release: 'second', chart: oneOf([sound.at(-1), oneOf(sound)]) }];
   }
 
@@ -148,7 +149,10 @@ function drawHistory(generate) {
     );
     steps.push(...drawSteps());
   }
-  return { migrates: percent(50), hasBusyOperator: percent(50), firstChart, steps };
+  const settings = { migrates: percent(50), hasBusyOperator: percent(50) };
+  // Going back has the most to lose once the history has added its fields and versions, so that step comes last.
+  steps.push({ kind: 'bump', release: 'app', chart: oneOf(soundCharts()) });
+  return { ...settings, firstChart, steps };
 }
 
 /**
