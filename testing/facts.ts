@@ -82,9 +82,12 @@ export function answered({ wide = {}, stored, ...given }, why) {
   }
 }
 
-export const inUse = (exemption?) => ({
+export const inUse = (exemption?, more = {}) => ({
   differs: { mayLoseData: true },
-  stored: { exist: false, losses: [{ path: 'v1.spec.color', cause: 'removed', exemption, count: 1, objects: ['a'] }] },
+  stored: {
+    exist: false,
+    losses: [{ path: 'v1.spec.color', cause: 'removed', exemption, count: 1, objects: ['a'], writers: [], ...more }],
+  },
 });
 
 export const planFor = (crds, why = {}, more = {}) =>

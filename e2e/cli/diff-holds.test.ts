@@ -41,9 +41,15 @@ async function diff(before, after, output = 'json') {
   return { code, stdout, ...(output === 'json' && JSON.parse(stdout).releases[0]) };
 }
 
-test('a field that only another served version loses is refused, since a write through that version erases it', async () => {
+test('a field that only another served version loses is refused, unless the CRD can keep it', async () => {
   const versions = (fields) => [version('v1', COLOURED), version('v2', fields, { storage: false })];
-  const app = (number, fields) => chart('app', number, { crds: [widgets({}, { versions: versions(fields) })] });
+  const bump = (where) => {
+    const app = (number, fields) => chart('app', number, { [where]: [widgets({}, { versions: versions(fields) })] });
+    return diff(repo(app('1.0.0', COLOURED)), repo(app('2.0.0', PLAIN)));
+  };
+  expect(await bump('templates')).toMatchObject({ code: 3, held: expect.stringContaining('v2.spec.colour would be dropped') });
+  expect(await bump('crds')).toMatchObject({ code: 1, held: null });
+});
   const { code, held } = await diff(repo(app('1.0.0', COLOURED)), repo(app('2.0.0', PLAIN)));
   expect([code, held]).toEqual([3, expect.stringContaining('v2.spec.colour would be dropped')]);
 });

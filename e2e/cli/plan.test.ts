@@ -56,7 +56,7 @@ NAME ACTION REASON
 freshs.g skipped excluded by freshs.*
 growns.g upgrade not while another change is refused
 sames.g unchanged
-shrunks.g refused v1.spec.color would be dropped and 1 object holds data there (ns/first)
+shrunks.g refused v1.spec.color would be dropped and 1 object holds data there (ns/first), set by field manager "test"
 
 growns.g
  + v1.spec.shape
@@ -219,7 +219,7 @@ test.for(['crds', 'templates'])('plan CHART agrees with the sidecar on who owns 
       crds: [world.crd('Gadget', gadget), ...(folder === 'crds' ? [own(widget)] : [])],
       templates: folder === 'crds' ? [] : [own(widget)],
     });
-  await world.release('base', chart('base', '1.0.0', { crds: [world.crd('Gadget', { shape: text })] }));
+  await world.release('base', chart('base', '1.0.0', { templates: [world.crd('Gadget', { shape: text })] }));
   await world.ready('base');
   await world.release('app', app('1.0.0'), { annotations });
   await world.ready('app');
@@ -232,7 +232,7 @@ test.for(['crds', 'templates'])('plan CHART agrees with the sidecar on who owns 
   expect(planned.stderr).toContain(`the plan for release ${world.namespace}/app`);
   expect(await plan(next, '--release-name=app')).toEqual({ ...planned, stderr: '' });
   expect(await plan(next, '-n', world.namespace)).toEqual(planned);
-  // A fuller copy takes a CRD over from another release's crds/, and not from its templates.
+  // A release adds its fields to a CRD from another release's crds/, and not to one from its templates.
   const ofSecond = folder === 'crds' ? 'widgets upgrade' : 'widgets skipped';
   expect(actionsIn(await plan(next, '--release-name=second'))).toEqual(['gadgets skipped', ofSecond]);
   const stranger = await plan(chart('stranger', '1.0.0', { crds: [world.crd('Gadget', COLORED)] }));

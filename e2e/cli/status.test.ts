@@ -81,7 +81,7 @@ test('each CRD has a line with its owner and state, and a named one is shown in 
     `Shipped by: HelmRelease ${namespace}/app, in crds/ of app@1.0.0. Removing it keeps the CRD`,
   );
   expect(details).toContain(`Used by: Kustomization ${namespace}/shop, in v1 (1 object)`);
-  expect(details).toContain('Ways out: move that data elsewhere');
+  expect(details).toContain('Ways out: revert the chart');
 
   const { code, found, others } = await audit(kube.kubeconfig);
   expect([code, found, others]).toEqual([1, { app: ['held'] }, ['orphaned relics']]);

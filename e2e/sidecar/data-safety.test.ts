@@ -86,8 +86,8 @@ test('a change that would cost a stored value is refused, and the message names 
     await answers[name].unharmed();
   }
   expect(await world.event('item', 'CRDChangeRefused')).toBe(
-    `items.${world.group}: v1.spec.a[].b would be dropped and 1 object holds data there (${world.namespace}/first). ` +
-      'This comes with chart item 2.0.0. No CRD was changed. Ways out: move that data elsewhere; lose it with ' +
+    `items.${world.group}: v1.spec.a[].b would be dropped and 1 object holds data there (${world.namespace}/first), ` +
+      'set by field manager "test". This comes with chart item 2.0.0. No CRD was changed. Ways out: move that data elsewhere; lose it with ' +
       'crds.force: "2.0.0" in Git; name the CRD in crds.exclude; use another chart version.',
   );
   await world.annotate('rejected', { 'crds.force': '2.0.0' });

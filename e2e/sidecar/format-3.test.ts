@@ -152,7 +152,7 @@ test('a cluster in format 3 is read whole: its unfinished work ends, and nothing
   expect(await reasonsOf('moving')).toEqual(['CRDMigrated']);
   expect(await settledObjects()).toEqual(settledBefore);
 
-  // A bump of the former owner takes nothing from the fuller copy.
+  // A bump of the former owner takes nothing from the copy that took the CRD over.
   await deployAll(world, { ingress: [ingress(world, '2.0.0')] });
   await world.settle();
   expect(fieldsOf(await world.live('Route'))).toEqual(['color', 'size']);

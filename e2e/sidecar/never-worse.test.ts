@@ -188,7 +188,6 @@ testVariants([
       `${NO_REAL_FLUX}, and the stand-in sets no origin labels on crds/`,
     );
     const world = await setUp({ flux: true });
-    // The CRD chart's copy lacks `shape`, or it would take the CRD over at once as the fuller one.
     await world.release(
       'app',
       chart('app', '1.0.0', ship(world.crd('Widget', { size: integer, shape: text }))),
@@ -197,9 +196,9 @@ testVariants([
     await world.ready('app');
     const stored = await world.store('Widget', 'first', { size: 1 });
     await world.release('crds', chart('crds', '1.0.0', { crds: [world.crd('Widget', COLORED)] }));
-    await world.event('crds', 'CRDOwnedElsewhere');
+    await world.event('crds', where === 'templates/' ? 'CRDOwnedElsewhere' : 'CRDsApplied');
     await world.release('app', chart('app', '2.0.0', { templates: [NOTE] }), options);
-    await world.event('crds', 'CRDsApplied', /upgraded widgets/);
+    await world.event('crds', 'CRDsApplied', /(upgraded|adopted) widgets/);
     const live = await world.live('Widget');
     expect([fieldsOf(live), live.metadata.labels['helm.toolkit.fluxcd.io/name']]).toEqual([
       ['color', 'shape', 'size'],

@@ -54,8 +54,8 @@ testVariants([
   await world.release('first', shipping(world, 'first', { shape: text }));
   await world.state('first', 'current');
   await world.release('second', shipping(world, 'second', NEW));
-  await world.event('second', 'CRDOwnedElsewhere', /managed by HelmRelease \w+\/first/);
-  expect(fieldsOf(await world.live('Widget'))).toEqual(['shape']);
+  await world.event('second', 'CRDsApplied', /extended widgets/);
+  expect(await ownerOf(world)).toBe('first');
   await giveUp(world);
   await ownedBy(world, 'second');
   expect(fieldsOf(await world.live('Widget'))).toEqual(['color', 'shape', 'size']);
@@ -94,8 +94,8 @@ test('two releases with different copies that start at once settle on one owner'
   for (const { name } of charts) await world.ready(name);
   for (const { name } of charts) await world.reconcile(name);
   await world.settle();
-  const owner = await ownerOf(world);
-  expect(fieldsOf(await world.live('Widget'))).toEqual([owner]);
-  expect(world.proxy.crdWrites()).toHaveLength(1);
-  expect(await world.events(owner === 'left' ? 'right' : 'left')).toMatchObject([{ reason: 'CRDOwnedElsewhere' }]);
+  const sharer = (await ownerOf(world)) === 'left' ? 'right' : 'left';
+  expect(fieldsOf(await world.live('Widget'))).toEqual(['left', 'right']);
+  expect(world.proxy.crdWrites()).toHaveLength(2);
+  expect(await world.events(sharer)).toMatchObject([{ message: expect.stringContaining('extended widgets') }]);
 });

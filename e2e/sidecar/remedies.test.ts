@@ -184,7 +184,7 @@ const WARNINGS = {
   'another release owns the CRD': {
     reason: 'CRDOwnedElsewhere',
     async arrange(app) {
-      app.owner = (number, fields) => chart(`${app.name}-owner`, number, { crds: [app.crd(fields)] });
+      app.owner = (number, fields) => chart(`${app.name}-owner`, number, { templates: [app.crd(fields, KEPT)] });
       await painted(app, app.owner('1.0.0', COLOURED));
       await app.release(app.inCrds('1.0.0', { shape: text }));
     },

@@ -135,7 +135,7 @@ test('a Kustomization that depends on the held release moves while the chart is 
   await kustomizations.apply('apps', [widget(world, 'v1beta1')], dependent);
   const bump = () => world.release('app', app(world, '2.0.0', ONLY_V1, { templated: true }));
   await bump();
-  const message = await world.event('app', 'CRDChangeRefused', /revert the chart until they have moved/);
+  const message = await world.event('app', 'CRDChangeRefused', /Ways out: revert the chart/);
   expect(message.length, message).toBeLessThan(400);
 
   await world.release('app', app(world, '1.0.0', BOTH, { templated: true }));

@@ -62,7 +62,7 @@ async function carryOut(steps: readonly Step[], destination: Destination, result
     result.written.set(name, written);
     if (expectation) updates.push({ expectation, spec: crd.spec, written });
     // The `keep` policy is not part of the write, since Helm would then own the annotation and remove it.
-    if (!hasKeepPolicy(written)) await noteRefusal(name, false, mark(name, KEEP));
+    if (!hasKeepPolicy(written) && !crd.isShared) await noteRefusal(name, false, mark(name, KEEP));
   };
   // Large CRDs go first. The smallest one that can be probed goes last, as the sign that all are served.
   const bySize = steps

@@ -1,10 +1,9 @@
 import { isObject, own, sameJson } from '../json.ts';
 import { diffSchemas, mayLoseData, mayInvalidate, type Change, type ChangeKind } from './diff.ts';
-import { isFuller } from './fuller.ts';
 import { convertsByWebhook, retirementOf, type Retirement } from './retirement.ts';
 import { rootSchema } from './schema.ts';
 import type { CrdSpec, CrdVersion, LiveCrd, Schema } from './types.ts';
-import { hasWebhook, nearestServed, servedVersions, storageOf, versionOf } from './versions.ts';
+import { hasWebhook, nearestServed, servedVersions, storageOf, storedVersionsOf, versionOf } from './versions.ts';
 import { isOmittedByGo } from './compare-keywords.ts';
 
 // Compares a live CRD with the spec that is to replace it: what changes, and which checks of stored objects that takes.
@@ -32,8 +31,6 @@ export interface Comparison {
   readonly changes: readonly Change[];
   /** The desired copy lacks paths, versions or enum values that the live one has, and adds none. */
   readonly older: boolean;
-  /** The desired copy adds paths, versions or enum values to the live one, and lacks nothing. */
-  readonly fuller: boolean;
   /** Objects that were written for the desired copy may fail against the live one. */
   readonly needed: boolean;
   /** The desired copy takes something away: a path, a served version or an allowed value. */
@@ -53,7 +50,6 @@ export const SAME: Comparison = {
   same: true,
   changes: [],
   older: false,
-  fuller: false,
   needed: false,
   narrows: false,
   retypes: false,
@@ -146,7 +142,7 @@ function findInspections(
   { changes, retirement }: Pick<Comparison, 'changes' | 'retirement'>,
   enums: boolean,
 ): Inspection[] {
-  const stored = status?.storedVersions ?? [];
+  const stored = storedVersionsOf({ spec: live, status });
   const loses = (before: Schema, after: Schema): boolean => diffSchemas('', before, after).some(mayLoseData);
   const storage = desired.versions.find((version) => version.storage);
   // With no webhook, the next write of an object is pruned by the storage version, whichever version it came from.
@@ -208,9 +204,8 @@ export function compare(live: LiveCrd, desired: CrdSpec, enums = false): Compari
     same: false,
     changes,
     older: isOlder(changes),
-    fuller: !narrows && isFuller(live.spec, desired, changes),
     needed: isNeeded(live.spec, desired, changes),
-    storedVersionsRemoved: (live.status?.storedVersions ?? []).filter((name) => !versionOf(desired, name)),
+    storedVersionsRemoved: storedVersionsOf(live).filter((name) => !versionOf(desired, name)),
     leavesNoneServed: servedVersions(live.spec).length > 0 && servedVersions(desired).length === 0,
     narrows,
     retypes: changes.some(({ kind, path }) => kind === 'retyped' || (kind === 'pruned' && path.length === 0)),

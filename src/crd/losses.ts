@@ -16,7 +16,8 @@ import {
   VALUES,
   type Path,
 } from './schema.ts';
-import type { Marks, ReleaseId, Schema } from './types.ts';
+import type { FieldOwner, Marks, ReleaseId, Schema } from './types.ts';
+import { writersOf, type Writers } from './value-writers.ts';
 
 // Finds the values that stored objects would lose when their CRD's schema changes.
 
@@ -25,6 +26,7 @@ export interface StoredObject {
     readonly name: string;
     readonly namespace?: string;
     readonly resourceVersion: string;
+    readonly managedFields?: readonly FieldOwner[];
     readonly ownerReferences?: readonly { readonly controller?: boolean }[];
   };
 }
@@ -32,7 +34,7 @@ export interface StoredObject {
 /** Why a lost value is no reason to refuse: it is in `status`, equals its default, or is the release's own. */
 export type Exemption = 'status' | 'default' | 'own-objects';
 
-interface LossAtPath {
+interface LossAtPath extends Writers {
   readonly path: string;
   readonly cause: 'removed' | 'retyped' | 'disallowed';
   readonly exemption: Exemption | undefined;
@@ -41,6 +43,7 @@ export type Loss = LossAtPath & ObjectCount;
 
 /** The paths of unknown keys come from the objects and not from the schema, so nothing else limits their number. */
 const MAX_PATHS = 100;
+const MAX_WRITERS = 3;
 
 const TEXT: Schema = { type: 'string', nullable: true };
 const sameSchemaFor = (fields: string, schema: Schema): JsonObject =>
@@ -140,12 +143,13 @@ export function pathsLost(object: JsonObject, inspections: readonly Inspection[]
   return paths;
 }
 
-const keyOf = ({ path, cause, exemption }: LossAtPath): string => `${path} ${cause} ${exemption ?? ''}`;
+export const lossKeyOf = ({ path, cause, exemption, appliedByFlux }: LossAtPath): string =>
+  [path, cause, exemption, appliedByFlux].join(' ');
 
 /** Adds up what stored objects would lose, in constant memory. */
 export class LossTally {
   readonly #isOwn: OwnCheck;
-  readonly #tally = new ObjectTally(keyOf);
+  readonly #tally = new ObjectTally(lossKeyOf);
 
   constructor(isOwn: OwnCheck) {
     this.#isOwn = isOwn;
@@ -158,19 +162,29 @@ export class LossTally {
   /** Returns whether the object is the first to lose something at a path, with no exemption. */
   add(object: StoredObject, inspections: readonly Inspection[]): boolean {
     const counted = new Map<string, Loss>();
+    const writersAt = new Map<string, Writers>();
     for (const { version, before, after, enums } of inspections) {
       findLosses(object as unknown as JsonObject, [before, after], [], false, (cause, path, isDefault) => {
         if (cause === 'disallowed' && !enums) return;
         const exemption = this.#exemption(object, version, path, isDefault);
+        const field = formatPath(version, path);
+        const { appliedByFlux, writers } = writersAt.get(field) ?? writersOf(object.metadata, path);
+        writersAt.set(field, { appliedByFlux, writers });
         // A value of the wrong type stays in the object and fails every server-side apply of it, so none is exempt.
         const exact = {
-          path: formatPath(version, path),
+          path: field,
           cause,
           exemption: cause === 'retyped' ? undefined : exemption,
+          appliedByFlux: appliedByFlux && (exemption === undefined || cause === 'retyped'),
+          writers: [],
         };
         const loss =
           this.#tally.size < MAX_PATHS || this.#tally.has(exact) ? exact : { ...exact, path: 'other fields' };
-        if (!counted.has(keyOf(loss))) counted.set(keyOf(loss), this.#tally.add(loss, object.metadata));
+        if (counted.has(lossKeyOf(loss))) return;
+        const group = this.#tally.add(loss, object.metadata);
+        counted.set(lossKeyOf(loss), group);
+        for (const writer of writers)
+          if (group.writers.length < MAX_WRITERS && !group.writers.includes(writer)) group.writers.push(writer);
       });
     }
     return counted.values().some(({ exemption, count }) => !exemption && count === 1);

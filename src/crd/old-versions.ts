@@ -3,7 +3,7 @@ import { diffSchemas, mayLoseData } from './diff.ts';
 import { rootSchema } from './schema.ts';
 import { digestOfVersions, reversibleMove } from './storage-move.ts';
 import type { LiveCrd } from './types.ts';
-import { compareVersionAge, hasWebhook, nearestServed, storageOf, versionOf } from './versions.ts';
+import { compareVersionAge, hasWebhook, nearestServed, storageOf, storedVersionsOf, versionOf } from './versions.ts';
 
 /**
  * The digest of the CRD's versions at the last pass over its objects' managedFields. A client that still writes in an
@@ -26,10 +26,10 @@ export interface OldVersions {
 }
 
 /** Tells whether a version is behind the storage version. Clients of a newer, served version are not out of date. */
-export function isOldVersion({ spec, status }: LiveCrd, name: string, storage: string): boolean {
+export function isOldVersion(live: LiveCrd, name: string, storage: string): boolean {
   if (name === storage) return false;
   return (
-    status?.storedVersions?.includes(name) || !versionOf(spec, name)?.served || compareVersionAge(name, storage) < 0
+    storedVersionsOf(live).includes(name) || !versionOf(live.spec, name)?.served || compareVersionAge(name, storage) < 0
   );
 }
 

@@ -1,4 +1,4 @@
-import { diffSchemas, mayLoseData } from './diff.ts';
+import { diffSchemas, formatChangePath, mayLoseData } from './diff.ts';
 import { rootSchema } from './schema.ts';
 import type { CrdSpec } from './types.ts';
 import { compareVersionAge, hasWebhook, servedVersions, storageOf, versionOf } from './versions.ts';
@@ -33,6 +33,22 @@ export interface Retirement {
   readonly successor?: { readonly version: string; readonly isServed: boolean };
   /** The chart's storage version, once the live CRD has it and a way to convert to it. */
   readonly storage?: string;
+  /**
+   * The fields of the chart's storage version that each unserved version lacks. They are listed only where a webhook
+   * converts, because without one a version that stays served is given those fields.
+   */
+  readonly lacking: readonly { readonly version: string; readonly paths: readonly string[] }[];
+}
+
+function lackingIn(live: CrdSpec, chart: CrdSpec, unserved: readonly string[]): Retirement['lacking'] {
+  const storage = versionOf(chart, storageOf(chart));
+  if (!storage || !hasWebhook(chart)) return [];
+  return live.versions.flatMap((old) => {
+    if (!unserved.includes(old.name)) return [];
+    const changes = diffSchemas(storage.name, rootSchema(live, old), rootSchema(chart, storage));
+    const paths = changes.filter(({ kind, path }) => kind === 'added' && path[0] !== 'status').map(formatChangePath);
+    return paths.length > 0 ? [{ version: old.name, paths }] : [];
+  });
 }
 
 function routeFor(live: CrdSpec, chart: CrdSpec, removed: readonly string[]): Route {
@@ -72,6 +88,7 @@ export function retirementOf(live: CrdSpec, chart: CrdSpec): Retirement | undefi
     ahead: removed.length > 0 && removed.every((name) => compareVersionAge(name, storage) < 0),
     route: routeFor(live, chart, removed),
     successor: successorOf(live, chart),
+    lacking: lackingIn(live, chart, unserved),
     storage: versionOf(live, storage) && (hasWebhook(live) || !hasWebhook(chart)) ? storage : undefined,
   };
 }

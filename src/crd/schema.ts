@@ -74,6 +74,15 @@ export function itemsOf(schema: Schema): Schema {
   return preservesUnknownFields(schema) ? { ...items, [PRESERVE]: true } : items;
 }
 
+/** Tells whether an object of this schema keeps a value at the path. */
+export function hasPath(schema: Schema, [step, ...rest]: Path): boolean {
+  if (step === undefined) return true;
+  if (step === ITEMS) return hasPath(itemsOf(schema), rest);
+  if (step !== VALUES && isResource(schema) && RESOURCE_FIELDS.has(step)) return true;
+  const child = step === VALUES ? otherKeysOf(schema) : childOf(schema, step);
+  return child !== undefined && hasPath(child, rest);
+}
+
 export function typeOf(schema: Schema): string {
   if (schema['x-kubernetes-int-or-string'] === true) return 'int-or-string';
   return typeof schema.type === 'string' && schema.type !== '' ? schema.type : 'any';

@@ -37,6 +37,10 @@ export function hasPlaceholderBundle(spec: CrdSpec): boolean {
   return hasWebhook(spec) && Buffer.from(bundle, 'base64').length > 0 && !isCertificate(bundle);
 }
 
+/** Tells whether an apply of the chart's copy fails, because it drops a webhook of which someone else owns a part. */
+export const leavesInjectedBundle = (chart: CrdSpec, live: LiveCrd): boolean =>
+  fitToLive(chart, live, true).dropsWebhook && isInjected(live.metadata, 'conversion', 'webhook');
+
 export function fitToLive(chart: CrdSpec, live: LiveCrd | undefined, templated: boolean): TargetSpec {
   // If the apply left `preserveUnknownFields` out, a live `true` would survive, and reject any schema with a default.
   const spec = live?.spec.preserveUnknownFields

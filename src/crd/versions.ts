@@ -1,9 +1,21 @@
 import { createHash } from 'node:crypto';
-import type { CrdSpec, CrdVersion } from './types.ts';
+import type { CrdSpec, CrdVersion, LiveCrd } from './types.ts';
 
 export const versionOf = (spec: CrdSpec, name: string): CrdVersion | undefined =>
   spec.versions.find((version) => version.name === name);
 export const storageOf = (spec: CrdSpec): string => spec.versions.find(({ storage }) => storage)?.name ?? '';
+/** A patch of the status can leave the storage version out of `storedVersions`, although objects go on being stored in it. */
+export const storedVersionsOf = ({ spec, status }: Pick<LiveCrd, 'spec' | 'status'>): string[] => [
+  ...new Set([...(status?.storedVersions ?? []), storageOf(spec)]),
+];
+
+/**
+ * If `storedVersions` lacks the storage version, a move of storage would erase the last trace of the objects in it. Any
+ * write to the CRD makes the API server put that version back.
+ */
+export const isStorageUnrecorded = ({ spec, status }: LiveCrd): boolean =>
+  status?.storedVersions?.includes(storageOf(spec)) === false;
+
 export const hasWebhook = (spec: CrdSpec): boolean => spec.conversion?.strategy === 'Webhook';
 export const servedVersions = (spec: CrdSpec): string[] =>
   spec.versions.filter(({ served }) => served).map(({ name }) => name);

@@ -50,7 +50,7 @@ test('a chart that takes nothing away is written as it is', () => {
 
 test.for([
   ['enter a new storage version', false, 'v2', text],
-  ['need not while the old one stores', true, 'v1', undefined],
+  ['enter a new version through which a write would prune them', true, 'v1', text],
 ])('kept paths %s', ([, holdStorage, storage, field]) => {
   const chart = specOf({}, { versions: [version('v1', {}, { storage: false }), version('v2', {})] });
   const result = wide(chart, specOf({ a: text }), holdStorage);

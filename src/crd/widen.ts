@@ -1,7 +1,7 @@
 import { isObject } from '../json.ts';
-import { hasWebhook, servedVersions, storageOf, versionOf } from './versions.ts';
+import { hasWebhook, servedVersions, storageOf, storedVersionsOf, versionOf } from './versions.ts';
 import { diffSchemas, mayLoseData } from './diff.ts';
-import { formatPath, rootSchema, VALUES, type Path } from './schema.ts';
+import { formatPath, hasPath, rootSchema, VALUES, type Path } from './schema.ts';
 import { fitToLive } from './target-spec.ts';
 import type { CrdSpec, CrdVersion, LiveCrd } from './types.ts';
 import { widenSchema, type KeepsPath } from './widen-schema.ts';
@@ -66,6 +66,26 @@ function widenVersion(version: CrdVersion, sources: readonly (CrdVersion | undef
   return wide === shipped ? version : { ...version, schema: { openAPIV3Schema: wide } };
 }
 
+export const keepAll: KeepsPath = () => true;
+
+const withVersions = (spec: CrdSpec, versions: CrdVersion[]): CrdSpec =>
+  versions.every((version, i) => version === spec.versions[i]) ? spec : { ...spec, versions };
+
+/**
+ * Without a webhook, a write through any served version prunes the object by that version's schema. So a version that
+ * only the wide form serves gets every field of the storage version, and a version that is new in the chart gets those
+ * that the wide form keeps.
+ */
+function withFieldsOfStorage(wide: CrdSpec, chart: CrdSpec, live: CrdSpec, isKept: KeepsPath): CrdSpec {
+  const storage = versionOf(wide, storageOf(wide));
+  const versions = wide.versions.map((version) => {
+    if (version === storage || !version.served) return version;
+    if (!versionOf(chart, version.name)?.served) return widenVersion(version, [storage], keepAll);
+    return versionOf(live, version.name)?.served ? version : widenVersion(version, [storage], isKept);
+  });
+  return withVersions(wide, versions);
+}
+
 /** Returns the chart's spec with what is to stay of the live one, or `chart` itself if nothing is. */
 export function widen(chart: CrdSpec, live: LiveCrd, { keep, versions: staying, holdStorage }: Widening): CrdSpec {
   const spec = withStayingVersions(chart, live, staying);
@@ -73,29 +93,44 @@ export function widen(chart: CrdSpec, live: LiveCrd, { keep, versions: staying, 
   const storage = held ?? storageOf(spec);
   // With no webhook, the storage version prunes what was stored under any other.
   const prunesAnew = hasWebhook(live.spec) || storage !== storageOf(live.spec);
-  const stored = (live.status?.storedVersions ?? []).filter(
-    (name) => !hasWebhook(spec) && (prunesAnew || !versionOf(chart, name)),
-  );
-
+  const stored = storedVersionsOf(live).filter((name) => !hasWebhook(spec) && (prunesAnew || !versionOf(chart, name)));
+  const keptInStorage = new Set<string>();
+  const keepInStorage: KeepsPath = (path) => keep(path) && Boolean(keptInStorage.add(formatPath('', path)));
   const versions = spec.versions.map((version) => {
     const isStorage = version.name === storage;
     const sources = [...new Set([version.name, ...(isStorage ? stored : [])])].map((name) =>
       versionOf(live.spec, name),
     );
-    const wide = widenVersion(version, sources, keep);
+    const wide = widenVersion(version, sources, isStorage ? keepInStorage : keep);
     return Boolean(wide.storage) === isStorage ? wide : { ...wide, storage: isStorage };
   });
-  return versions.every((version, i) => version === spec.versions[i]) ? spec : { ...spec, versions };
+  const wide = withVersions(spec, versions);
+  if (wide === chart || hasWebhook(wide)) return wide;
+  return withFieldsOfStorage(wide, chart, live.spec, (path) => keptInStorage.has(formatPath('', path)));
 }
 
-export const keepAll: KeepsPath = () => true;
+/**
+ * Objects that are still stored in a version are read through its schema, even once it is no longer served. Such a
+ * version keeps those of its live fields that the chart's storage version has.
+ */
+export function withStoredFields(chart: CrdSpec, live: LiveCrd): CrdSpec {
+  const storage = versionOf(chart, storageOf(chart));
+  if (!storage || hasWebhook(chart)) return chart;
+  const storageSchema = rootSchema(chart, storage);
+  const versions = chart.versions.map((version) => {
+    const onlyHoldsObjects = version !== storage && !version.served && storedVersionsOf(live).includes(version.name);
+    if (!onlyHoldsObjects) return version;
+    return widenVersion(version, [versionOf(live.spec, version.name)], (path) => hasPath(storageSchema, path));
+  });
+  return withVersions(chart, versions);
+}
 
 /**
  * Returns the live versions with `to` as the storage version. `added` defines `to` if the live CRD does not serve it.
  * With `wide` and no webhook, `to` gets the paths of every stored version, so that writing an object prunes nothing.
  */
 export function withStorage(live: LiveCrd, to: string, added: CrdVersion | undefined, wide: boolean): CrdVersion[] {
-  const stored = wide && !hasWebhook(live.spec) ? (live.status?.storedVersions ?? []) : [];
+  const stored = wide && !hasWebhook(live.spec) ? storedVersionsOf(live) : [];
   const sources = stored.map((name) => versionOf(live.spec, name));
   const others = live.spec.versions.filter(({ name }) => name !== added?.name);
   return [...others, ...(added ? [{ ...added, served: true }] : [])].map((version) =>

@@ -11,6 +11,22 @@ export interface CrdWrite {
   /** The CRD that was checked. The write fails with a 409 if the cluster has another. */
   readonly live: CrdMetadata | undefined;
   readonly dropsWebhook: boolean;
+  /** The CRD belongs to another release, so only the versions and these marks are patched into it. */
+  readonly isShared?: boolean;
+}
+
+export function sharedPatch({ spec, marks, live }: CrdWrite): object {
+  const { versions } = parseJson(spec) as CrdSpec;
+  return { metadata: { ...marks, resourceVersion: live?.resourceVersion }, spec: { versions } };
+}
+
+/** etcd takes 1.5 MiB by default. The rest of the CRD, such as its status and managedFields, needs some of that. */
+const MAX_STORED_BYTES = 1.5 * 1024 * 1024 - 16 * 1024;
+
+/** A dry run never reaches etcd, so it cannot tell this. The API server stores `<`, `>` and `&` as six bytes each. */
+export function exceedsEtcdLimit({ spec, marks, live }: CrdWrite): boolean {
+  const text = spec + JSON.stringify({ ...live?.annotations, ...marks.annotations });
+  return Buffer.byteLength(text) + 5 * (text.match(/[<>&]/g)?.length ?? 0) > MAX_STORED_BYTES;
 }
 
 /** No object has this resourceVersion, so an apply that carries it can create the CRD and cannot change one. */

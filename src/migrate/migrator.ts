@@ -117,6 +117,10 @@ export class Migrator {
       const left = await this.#makeRoundTrips(crd);
       if (left) return this.#refused(crd, left.refusals, left.firstWith(UNPROVEN));
     }
+    if (storage && this.#migration.onlyMovesStorage) {
+      await patchCrd(this.#client, await this.#unchangedCrd(), { manager: storage.manager, move: null });
+      return { kind: 'done', written: 0 };
+    }
     this.#waitUntil ??= storage ? await earlierWritesEnd(this.#client, crd, this.#options.storageWaitMs) : 0;
     if (Date.now() < this.#waitUntil) return { kind: 'waiting', until: this.#waitUntil };
 
@@ -169,8 +173,8 @@ export class Migrator {
 
   /** Lists the versions from which objects must make a round trip. Only a conversion webhook needs that proof. */
   #roundTripVersions(crd: LiveCrd): string[] {
-    const { storage, lossAccepted, writesObjects } = this.#migration;
-    const mustLoseNothing = storage && writesObjects && !lossAccepted;
+    const { storage, lossAccepted, writesObjects, onlyMovesStorage } = this.#migration;
+    const mustLoseNothing = storage && (writesObjects || onlyMovesStorage) && !lossAccepted;
     return mustLoseNothing && hasWebhook(crd.spec) ? servedVersionsToLeave(crd, this.#migration) : [];
   }
 

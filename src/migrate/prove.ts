@@ -1,7 +1,7 @@
 // Proves what can be proved of a migration before the storage version moves. Nothing here writes.
 import { compare } from '../crd/compare.ts';
 import type { LiveCrd } from '../crd/types.ts';
-import { hasWebhook, nearestServed, servedVersions, storageOf } from '../crd/versions.ts';
+import { hasWebhook, nearestServed, servedVersions, storageOf, storedVersionsOf } from '../crd/versions.ts';
 import { withStorage } from '../crd/widen.ts';
 import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
 import { tryConversion } from '../observe/cluster/conversion.ts';
@@ -12,8 +12,8 @@ import { rootRules, type Obstacle } from './obstacle.ts';
 import { runPass } from './pass.ts';
 
 /** Lists the served versions that objects may still be stored in, and must leave. */
-export const servedVersionsToLeave = ({ spec, status }: LiveCrd, { from }: Migration): string[] =>
-  servedVersions(spec).filter((name) => from.includes(name) && status?.storedVersions?.includes(name));
+export const servedVersionsToLeave = (live: LiveCrd, { from }: Migration): string[] =>
+  servedVersions(live.spec).filter((name) => from.includes(name) && storedVersionsOf(live).includes(name));
 
 /** Finds the stored values that the new storage version would prune. With a webhook, the schemas cannot tell. */
 export async function prunedValues(
@@ -41,12 +41,12 @@ async function findUnwritable(
   migration: Migration,
   isDryRun: boolean,
 ): Promise<Refusal[]> {
-  const { spec, status } = live;
+  const { spec } = live;
   const to = migration.storage?.to ?? storageOf(spec);
   const nearest = nearestServed(spec) ?? to;
   const version = servedVersions(spec).includes(to) ? to : nearest;
   const writer = new ObjectWriter(client, live);
-  const isStoredIn = (name: string): boolean => status?.storedVersions?.every((stored) => stored === name) ?? false;
+  const isStoredIn = (name: string): boolean => storedVersionsOf(live).every((stored) => stored === name);
   const { left } = await runPass<CustomResource>(client, {
     path: writer.path(servedVersionsToLeave(live, migration)[0] ?? nearest),
     accept: METADATA_LIST,
@@ -64,8 +64,8 @@ export async function prove(
   migration: Migration,
   isDryRun = false,
 ): Promise<Refusal[]> {
-  const { storage, from, writesObjects } = migration;
-  if (!writesObjects || (!storage && !isDryRun)) return [];
+  const { storage, from, writesObjects, onlyMovesStorage } = migration;
+  if (!writesObjects || onlyMovesStorage || (!storage && !isDryRun)) return [];
   if (storage && hasWebhook(live.spec)) {
     const { failure } = (await tryConversion(client, live.spec, storage.to, from)) ?? {};
     if (failure) return [{ kind: 'conversion', message: failure }];

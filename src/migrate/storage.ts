@@ -12,7 +12,13 @@ import {
   type StorageMove,
 } from '../crd/storage-move.ts';
 import type { CrdVersion, LiveCrd } from '../crd/types.ts';
-import { nearestServed, storageOf, storageVersionHash } from '../crd/versions.ts';
+import {
+  isStorageUnrecorded,
+  nearestServed,
+  storageOf,
+  storageVersionHash,
+  storedVersionsOf,
+} from '../crd/versions.ts';
 import { withStorage } from '../crd/widen.ts';
 import { TransientError } from '../errors.ts';
 import { parseJson, sameJson } from '../json.ts';
@@ -76,18 +82,19 @@ export async function moveStorage(
 
   // The API server fills in and drops keys, so only its dry run tells what the versions will be.
   const { spec: moved } = await patchCrd(client, live, { manager, versions, dryRun: 'All' });
+  const recorded = isStorageUnrecorded(live) ? await patchCrd(client, live, { manager }) : live;
   const found = earlier ? { ...live.spec, versions: versionsBefore(live.spec, earlier) } : live.spec;
   const move: StorageMove = {
     by,
     writesObjects,
     from: earlier?.from ?? from,
     to,
-    storedVersions: earlier?.storedVersions ?? [...(live.status?.storedVersions ?? [])],
+    storedVersions: earlier?.storedVersions ?? storedVersionsOf(live),
     since: earlier?.since ?? (await currentResourceVersion(client, live)),
     restore: restorePatch(found, moved, to),
     digest: digestOfVersions(moved),
   };
-  return patchCrd(client, live, { manager, versions, move });
+  return patchCrd(client, recorded, { manager, versions, move });
 }
 
 /** Waits until discovery shows the storage version. Until then, a write leaves its object in the previous one. */

@@ -2,15 +2,21 @@
 // needs.ts reads the costly facts.
 import type { ChartObject } from '../chart/collect.ts';
 import { compareVersions } from '../chart/versions.ts';
-import { SAME, type Comparison } from '../crd/compare.ts';
+import { mapConcurrently } from '../concurrency.ts';
+import { compare, SAME, type Comparison } from '../crd/compare.ts';
 import { isStuckInDeletion } from '../crd/deletion.ts';
 import { expectationFor, servingFaultOf } from '../crd/expectation.ts';
-import { stampOf } from '../crd/marks.ts';
-import { hasPlaceholderBundle } from '../crd/target-spec.ts';
-import { readSpec, type CrdSpec, type LiveCrd } from '../crd/types.ts';
+import { originOf, stampOf } from '../crd/marks.ts';
+import { sharersOf } from '../crd/sharing.ts';
+import { hasPlaceholderBundle, leavesInjectedBundle } from '../crd/target-spec.ts';
+import { readSpec, type CrdMetadata, type CrdSpec, type LiveCrd } from '../crd/types.ts';
+import { storedVersionsOf, isStorageUnrecorded } from '../crd/versions.ts';
 import { lastDeployed } from '../flux/release.ts';
-import { differenceOf, pairOf, type CrdPair } from '../plan/crd-pair.ts';
+import { keyOf } from '../kube/objects.ts';
+import { differenceOf, pairOf, type ChartCrd, type CrdPair } from '../plan/crd-pair.ts';
 import type { CrdFacts, LiveFacts } from '../plan/facts.ts';
+import { goalOf } from '../plan/goal.ts';
+import { releaseKeyOf, helmWillAct } from '../plan/intent.ts';
 import type { ObserveContext } from './context.ts';
 
 /** A CRD's facts, with the parsed copies that further facts are read from. */
@@ -71,6 +77,32 @@ function factsOf(
   };
 }
 
+/** The other releases that the live CRD notes as its sharers, and that still are. */
+export async function readSharers(live: CrdMetadata, { source, intent }: ObserveContext): Promise<string[]> {
+  const others = sharersOf(live).filter((key) => key !== releaseKeyOf(intent));
+  return (await source.otherOwners?.stillSharing(others, live.name)) ?? [];
+}
+
+/** Reads what goal.ts needs for a CRD from crds/. The sharers' charts are read only by an owner whose copy lacks something. */
+async function readGoal(
+  shipped: ChartCrd,
+  live: LiveCrd,
+  context: ObserveContext,
+): Promise<{ spec: CrdSpec; sharerIsUnsettled: boolean }> {
+  const { source, intent, render } = context;
+  const origin = originOf(live.metadata);
+  const isOwner = origin !== undefined && keyOf(origin) === releaseKeyOf(intent);
+  const mayTakeFromSharers = isOwner && sharersOf(live.metadata).length > 0 && compare(live, shipped.spec).narrows;
+  const keys = mayTakeFromSharers ? await readSharers(live.metadata, context) : [];
+  const sharers = await mapConcurrently(keys, async (key) => source.otherOwners?.sharer(key, shipped.name));
+  const copies = sharers.flatMap((sharer) => sharer?.copy ?? []);
+  const goal = goalOf(shipped, live, copies, intent);
+  // The chart's own copy must be checked if helm-controller or a hook is about to apply it.
+  const mayBeOverwritten = goal !== shipped.spec && helmWillAct(intent);
+  const isOverwritten = mayBeOverwritten && (intent.fluxAppliesCrds || (await render(true))?.hookMayWriteCrds);
+  return { spec: isOverwritten ? shipped.spec : goal, sharerIsUnsettled: sharers.some((sharer) => !sharer?.isSettled) };
+}
+
 export async function readWholeCrd(object: ChartObject, context: ObserveContext): Promise<ObservedCrd> {
   const { manifest, templated, file, status } = object;
   const { name, digest } = manifest;
@@ -81,15 +113,23 @@ export async function readWholeCrd(object: ChartObject, context: ObserveContext)
   // Only the fields that objects still use will stay.
   const fieldsPutBack = templated && intent.templatesLeftToHelm && narrowed !== undefined;
   const spec = fieldsPutBack ? narrowed : readSpec(manifest.readSpec(), `${file}: CRD ${name}`);
-  const pair = pairOf({ name, spec, digest, templated }, live, intent);
+  const shipped = { name, spec, digest, templated };
+  const goal = live && !templated && status === 'included' ? await readGoal(shipped, live, context) : undefined;
+  const hasOtherGoal = goal !== undefined && goal.spec !== spec;
+  const pair = pairOf({ ...shipped, spec: goal?.spec ?? spec }, live, intent);
   const unserved = live && unservedOf(live);
-  const isUpToDate = pair.diffToChart.same && !unserved && !earlier && !fieldsPutBack;
+  const isUpToDate = pair.diffToChart.same && !unserved && !earlier && !fieldsPutBack && !hasOtherGoal;
   if (live && isUpToDate) source.memory?.noteMatch(digest, live.metadata);
   const liveFacts = live && {
     metadata: live.metadata,
     unserved,
     narrowedByOthers: earlier !== undefined,
     fieldsPutBack,
+    hasOtherGoal,
+    sharerIsUnsettled: goal?.sharerIsUnsettled,
+    storedVersions: storedVersionsOf(live),
+    storageUnrecorded: isStorageUnrecorded(live),
+    bundleBlocksHelm: templated && leavesInjectedBundle(spec, live),
   };
   const facts = {
     ...factsOf(object, liveFacts, pair.diffToChart, context),
@@ -101,5 +141,7 @@ export async function readWholeCrd(object: ChartObject, context: ObserveContext)
 /** Reads only the metadata of a CRD that is known to match the chart's copy, and reads any other CRD whole. */
 export async function readCrd(object: ChartObject, context: ObserveContext): Promise<ObservedCrd> {
   const metadata = await context.source.memory?.knownMatch(object.manifest.name, object.manifest.digest);
-  return metadata ? { facts: factsOf(object, { metadata }, SAME, context) } : readWholeCrd(object, context);
+  return metadata
+    ? { facts: factsOf(object, { metadata, storedVersions: [] }, SAME, context) }
+    : readWholeCrd(object, context);
 }

@@ -61,7 +61,21 @@ export interface CrdMemory {
   ): Pick<CrdFacts, 'wasCurrent' | 'wasTerminating' | 'contested' | 'migration'>;
 }
 
+/** A release that a live CRD notes as a sharer. */
+export interface Sharer {
+  /** The CRD as the release's source has it now. Undefined if it has none, or cannot be read. */
+  readonly copy: CrdSpec | undefined;
+  /** The release's chart could be read, and is the one that Helm has deployed. */
+  readonly isSettled: boolean;
+}
+
 export interface FactSource {
+  /** Absent if the source knows no other release. */
+  readonly otherOwners?: {
+    /** Of these releases, the ones that still exist under `CreateReplace` and do not exclude the CRD. */
+    stillSharing(keys: readonly string[], crd: string): Promise<string[]>;
+    sharer(key: string, crd: string): Promise<Sharer>;
+  };
   readonly settings: Pick<ManagerSettings, 'retriesByDefault'>;
   /** Absent if the source serves a single plan, as in a command. */
   readonly memory?: CrdMemory;

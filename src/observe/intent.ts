@@ -52,7 +52,13 @@ export async function readIntent(
   const mayBeReinstalling =
     reinstallCause(release, identity.name) !== undefined && (templatesLeftToHelm || !situation.gated);
   return intentOf(
-    { hasHistory: position.hasHistory, version: progressOf(release, identity), deployed, atRest: isAtRest(release) },
+    {
+      hasHistory: position.hasHistory,
+      version: progressOf(release, identity),
+      deployed,
+      atRest: isAtRest(release),
+      latestRevision: historyOf(release)[0]?.version ?? 0,
+    },
     {
       policy,
       release: { namespace, name, ...helmNamesOf(release) },

@@ -1,14 +1,14 @@
 // Reads the costly facts on a CRD, each only once a rule has asked for it.
-import { objectsOfKind } from '../chart/render/rendered.ts';
 import { oldVersionsOf } from '../crd/old-versions.ts';
 import { retiredBy } from '../crd/retirement.ts';
 import { hasWebhook, storageOf, versionIn } from '../crd/versions.ts';
+import { exceedsEtcdLimit } from '../crd/write.ts';
 import { contentOf } from '../plan/crd-pair.ts';
 import type { CrdFacts, Need, ObjectLosses, OwnObjects } from '../plan/facts.ts';
 import type { ObserveContext } from './context.ts';
-import type { ObservedCrd } from './crd-facts.ts';
+import { readSharers, type ObservedCrd } from './crd-facts.ts';
 import type { LossQuery } from './fact-source.ts';
-import { ownCheckFor, ownCopiesFor } from './own-objects.ts';
+import { objectsToBeCreated, ownCheckFor, ownCopiesFor } from './own-objects.ts';
 
 type ParsedCrd = NonNullable<ObservedCrd['parsed']>;
 
@@ -65,9 +65,10 @@ async function readWithSchemas(
     case 'objects':
       return { objects: { ...(await readLosses(request.own, facts, parsed, context)), own: request.own } };
     case 'rendered': {
-      const rendered = await context.render(diffToChart.newStorage === undefined);
-      const objects = objectsOfKind(rendered?.documents ?? [], copy.spec.group, copy.spec.names.kind);
-      return { rendered: { hookMayWriteCrds: rendered?.hookMayWriteCrds ?? false, versions: objects.map(versionIn) } };
+      const movesStorage = diffToChart.newStorage !== undefined;
+      const rendered = await context.render(!movesStorage);
+      const created = movesStorage ? await objectsToBeCreated(copy.spec, context) : [];
+      return { rendered: { hookMayWriteCrds: rendered?.hookMayWriteCrds ?? false, versions: created.map(versionIn) } };
     }
     case 'usage': {
       const usage = await source.usage(spec, retiredBy(diffToChart.retirement), request.depth, intent);
@@ -97,7 +98,10 @@ async function readWithSchemas(
     case 'content':
       return { content: contentOf(parsed, request.shape, earlier), dryRun: undefined };
     case 'dry-run': {
-      const { spec: accepted, dryRun } = await source.dryRun(request, intent);
+      const isTooLarge = facts.content?.isWidened && !facts.content.same && exceedsEtcdLimit(request.write);
+      const { spec: accepted, dryRun } = isTooLarge
+        ? { spec: request.write.spec, dryRun: { rejection: 'with the fields that it keeps, it is too large for etcd' } }
+        : await source.dryRun(request, intent);
       const wideRejected = facts.wideRejected || (facts.content?.isWidened && dryRun && 'rejection' in dryRun);
       return { dryRun, wideRejected, content: facts.content && { ...facts.content, spec: accepted } };
     }
@@ -116,6 +120,7 @@ export async function readNeededFact(
     const isGone = facts.live && (await context.source.isOwnerGone(request.claim, facts.live.metadata));
     return { ownersGone: { ...facts.ownersGone, [request.claim.kind]: isGone } };
   }
+  if (request.need === 'sharers') return facts.live && { sharers: await readSharers(facts.live.metadata, context) };
   if (request.need !== 'other-owner' && request.need !== 'other-owner-chart')
     return parsed && readWithSchemas(request, facts, parsed, context);
   const withChart = request.need === 'other-owner-chart';

@@ -86,7 +86,7 @@ export async function observe(
   const helmMayHaveCrds = mayTemplate || (config.templates !== 'ignore' && owned.some(helmReleaseOf));
   const isGuarded = intent.policy !== 'Skip' && !intent.asOwner;
   const facts: Facts = {
-    uninstall: helmMayHaveCrds && isGuarded && isInstalled(release) ? await readUninstall(context) : undefined,
+    uninstall: helmMayHaveCrds && isGuarded && isInstalled(release) ? await readUninstall(objects, context) : undefined,
     remediation: await readRemediation(enteringHelmManifest(objects, crds, intent), context),
     crds: [...crds, ...(await observeExcluded(objects, context))],
     leftOut: leftOutOf(objects),

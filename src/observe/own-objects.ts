@@ -26,6 +26,12 @@ async function readManifests({ group, names }: CrdSpec, { source, render }: Obse
 const copiesIn = (objects: JsonObject[], { metadata: { name } }: StoredObject): JsonObject[] =>
   objects.filter(({ metadata }) => isObject(metadata) && metadata.name === name);
 
+/** Lists the chart's objects of this kind that Helm has not deployed yet. */
+export async function objectsToBeCreated(spec: CrdSpec, context: ObserveContext): Promise<JsonObject[]> {
+  const { before = [], after = [] } = await readManifests(spec, context);
+  return after.filter((object) => copiesIn(before, object as unknown as StoredObject).length === 0);
+}
+
 /** Returns the check that exempts a value from counting as lost, because the release's own upgrade deals with it. */
 export async function ownCheckFor(
   own: OwnObjects,

@@ -1,4 +1,5 @@
 // Reads what an uninstall of the release would delete.
+import type { ChartObject } from '../chart/collect.ts';
 import type { Manifest } from '../chart/manifests.ts';
 import { ApiError, hasStatus, isTransient } from '../errors.ts';
 import { isInstalled, reinstallCause, uninstallsOnFailure } from '../flux/release.ts';
@@ -23,11 +24,17 @@ async function readDeletion(read: () => Promise<Manifest[]>, { source }: Observe
  * Reads what an uninstall would delete now. The answer only feeds a warning, unless helm-controller is about to
  * reinstall the release and `crds.force` has not accepted the loss.
  */
-export async function readUninstall(context: ObserveContext): Promise<Uninstall> {
+export async function readUninstall(objects: readonly ChartObject[], context: ObserveContext): Promise<Uninstall> {
   const { source, chart, intent, warningChecks } = context;
   const reinstall = reinstallCause(chart.release, chart.identity.name);
+  // A warning would ask for the very protection that the upgrade under way brings. A reinstall comes before that.
+  const rendered = reinstall || intent.kind === 'narrowing' ? [] : objects.filter(({ templated }) => templated);
+  const isAboutToBeKept = (name: string): boolean =>
+    rendered.some(({ manifest }) => manifest.name === name && deletedByUninstall([manifest]).length === 0);
   const readDeletedCrds = async (): Promise<Manifest[]> =>
-    deletedByUninstall(await source.crdsInHelmManifest(), chart.config.exclusion);
+    deletedByUninstall(await source.crdsInHelmManifest(), chart.config.exclusion).filter(
+      ({ name }) => !isAboutToBeKept(name),
+    );
   const check = (): Promise<Deletion> => readDeletion(readDeletedCrds, context);
   const unchecked = (message: string): Deletion => ({ unprotected: [], failure: { message, lasting: false } });
   const deletion = await (reinstall && !intent.lossAccepted ? check() : warningChecks.run(check, unchecked));

@@ -9,6 +9,7 @@ import type { CrdSpec, LiveCrd } from '../crd/types.ts';
 import { allVersionsStaying, keepAll, narrow, widen } from '../crd/widen.ts';
 import type { WriteContent, Difference, WriteShape } from './facts.ts';
 import { helmWillAct, type Intent } from './intent.ts';
+import { withAdditionsOf } from '../crd/sharing.ts';
 
 export interface ChartCrd {
   readonly name: string;
@@ -59,6 +60,7 @@ function specFor(
   earlier: CrdSpec | undefined,
 ): { spec: CrdSpec; onlyUnserves?: boolean } {
   if (!live || shape.kind === 'chart') return copy;
+  if (shape.kind === 'shared') return { spec: withAdditionsOf(copy.spec, live) };
   if (shape.kind === 'narrow') return narrow(copy.spec, live, shape);
   // Most upgrades take nothing away, and need no second walk through the schema.
   if (shape.kind === 'wide' && !shape.holdStorage && !diffToChart.narrows && !earlier) return copy;
@@ -85,7 +87,9 @@ export function contentOf(pair: CrdPair, shape: WriteShape, earlier?: CrdSpec): 
     onlyUnserves,
     same: live !== undefined && same,
     changes,
-    retiring: servedVersions(spec).filter((name) => !servedVersions(copy.spec).includes(name)),
+    retiring: servedVersions(spec).filter(
+      (name) => shape.kind !== 'shared' && !servedVersions(copy.spec).includes(name),
+    ),
     spec: JSON.stringify(applied),
     dropsWebhook,
     expectation: expectationFor(copy.name, applied, changes),

@@ -1,10 +1,11 @@
 // What the rules in rules/ get to see of one CRD, and the questions that several of them ask about it.
-import { FIELD_MANAGER, HELM_FIELD_MANAGER } from '../crd/field-owners.ts';
+import { FIELD_MANAGER, HELM_FIELD_MANAGER, MARKS_FIELD_MANAGER } from '../crd/field-owners.ts';
 import { hasMarks, helmMarks, ownMarks, stampOf } from '../crd/marks.ts';
+import { SHARERS_ANNOTATION } from '../crd/sharing.ts';
 import type { Marks } from '../crd/types.ts';
 import type { CrdWrite } from '../crd/write.ts';
 import type { CrdFacts, Need } from './facts.ts';
-import { helmWillAct, type Intent } from './intent.ts';
+import { helmWillAct, releaseKeyOf, type Intent } from './intent.ts';
 import type { Owner } from './ownership.ts';
 import type { Verdict } from './verdict.ts';
 
@@ -40,7 +41,8 @@ function transitionOf(
   { chart, kind, asOwner }: Intent,
 ): Transition {
   const stamp = live && owner.kind === 'self' ? stampOf(live.metadata) : undefined;
-  if (stamp?.digest === copy.digest || (wasCurrent && !stamp)) return 'drift';
+  const hasLostItsStamp = wasCurrent && !(live && stampOf(live.metadata));
+  if (stamp?.digest === copy.digest || hasLostItsStamp) return 'drift';
   if (stamp?.digest.startsWith(`${copy.digest}+`)) return 'pending';
   if (stamp?.chart !== chart.name) return asOwner && kind !== 'going-back' ? 'forward' : 'adoption';
   return kind === 'going-back' || live?.fromLaterChart ? 'back' : 'forward';
@@ -62,14 +64,26 @@ function catchesUp({ live, templated }: CrdFacts, transition: Transition, { migr
 
 export function prepareForReview(facts: CrdFacts, owner: Owner, intent: Intent): CrdUnderReview {
   const { release, chart } = intent;
-  // Only the owner of a templated CRD puts back the fields that someone else has removed.
+  // Only the owner of a templated CRD puts back the fields that someone else has removed. While Helm is about to apply
+  // the CRD, the checks of Helm's copy come first.
+  const mayPutFieldsBack = !facts.templated || (owner.kind === 'self' && intent.templatesLeftToHelm);
   const crd =
-    facts.live && owner.kind !== 'self' && facts.templated
+    facts.live && !mayPutFieldsBack
       ? { ...facts, live: { ...facts.live, narrowedByOthers: false, fieldsPutBack: false } }
       : facts;
   const direct = transitionOf(crd, owner, intent);
   const transition = catchesUp(crd, direct, intent) ? 'forward' : direct;
   const digest = digestOf(crd, transition);
+  if (crd.content?.shape.kind === 'shared') {
+    const sharers = [...new Set([...(crd.sharers ?? []), releaseKeyOf(intent)])].sort().join(',');
+    return {
+      ...crd,
+      owner,
+      transition,
+      digest: crd.copy.digest,
+      marks: { annotations: { [SHARERS_ANNOTATION]: sharers } },
+    };
+  }
   const { labels, annotations } = crd.live?.narrowedByOthers || crd.live?.fieldsPutBack ? crd.live.metadata : crd.copy;
   const marks = crd.templated
     ? helmMarks({ labels, annotations }, release)
@@ -88,8 +102,10 @@ export const managerOf = ({ templated }: CrdUnderReview): string => (templated ?
 
 export function writeOf(crd: CrdUnderReview, content: NonNullable<CrdFacts['content']>): CrdWrite {
   const { name, marks, live } = crd;
-  const manager = managerOf(crd);
-  return { name, manager, marks, live: live?.metadata, spec: content.spec, dropsWebhook: content.dropsWebhook };
+  const { spec, dropsWebhook, shape } = content;
+  const isShared = shape.kind === 'shared';
+  const manager = isShared ? MARKS_FIELD_MANAGER : managerOf(crd);
+  return { name, manager, marks, live: live?.metadata, spec, dropsWebhook, isShared };
 }
 
 /** Whether refusing the chart's copy holds the release. The release is not held if Helm can go on with the live CRD. */

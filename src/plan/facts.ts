@@ -14,6 +14,7 @@ import type { CrdWrite } from '../crd/write.ts';
 import type { NamedClaim } from '../inventory/claims.ts';
 import type { User } from '../inventory/users.ts';
 import type { Migration, Refusal } from './verdict.ts';
+import type { Retirement } from '../crd/retirement.ts';
 
 export interface Facts {
   /** One entry for each CRD that the chart ships. */
@@ -116,11 +117,13 @@ export interface CrdFacts {
     readonly exists: boolean;
     readonly excludes: boolean;
     readonly ships?: boolean;
-    /** The release has a `crds.policy`, and so its upgrades leave a CRD alone that another release has taken over. */
-    readonly hasPolicy?: boolean;
+    /** The release is on its way to another chart or spec, which may bring what the CRD lacks. */
+    readonly isUpgrading?: boolean;
     /** The release's `crds.force` is in effect under `CreateReplace`, so the release would take the CRD back. */
     readonly forces?: boolean;
   };
+  /** The releases that the live CRD notes as its sharers, and that still exist. */
+  readonly sharers?: readonly string[];
   /** For each other kind of owner that the live CRD's marks name, whether that owner is known to be gone. */
   readonly ownersGone?: Partial<Record<NamedClaim['kind'], boolean>>;
   readonly objects?: MaybeUnknown & ObjectLosses & { readonly own: OwnObjects };
@@ -133,7 +136,7 @@ export interface CrdFacts {
   readonly managedFields?: ManagedFields | { readonly failure: string };
   readonly oldVersions?: OldVersions;
   readonly validity?: Validity;
-  /** From the chart's templates: whether a hook may write CRDs, and the versions of its objects of this kind. */
+  /** From the chart's templates: whether a hook may write CRDs, and the versions of the objects that Helm will create. */
   readonly rendered?: { readonly hookMayWriteCrds: boolean; readonly versions: readonly string[] };
   readonly conversion?: MaybeUnknown & { readonly failure?: string };
   readonly content?: WriteContent;
@@ -185,6 +188,8 @@ export interface LeftBehind {
   readonly clients: readonly ClientUse[];
   /** The version to move to. Undefined if the chart serves none. */
   readonly to: string | undefined;
+  /** The versions that stay served for someone behind a conversion webhook, each with the new fields that it lacks. */
+  readonly lacking: Retirement['lacking'];
 }
 
 /** Who depends on the versions that the chart retires. */
@@ -209,7 +214,9 @@ export type WriteShape =
   /** The chart's copy, plus only the live fields and versions that are still in use. */
   | ({ readonly kind: 'narrow' } & Narrowing)
   /** The live CRD, plus the fields that someone else has removed from it. */
-  | { readonly kind: 'put-back' };
+  | { readonly kind: 'put-back' }
+  /** The live CRD of another release, plus what only this chart's copy has. */
+  | { readonly kind: 'shared' };
 
 /** What a write in one shape sends, and what it changes. */
 export interface WriteContent {
@@ -246,13 +253,26 @@ export interface LiveFacts {
   readonly fieldsPutBack?: boolean;
   /** Set while the CRD is not Established. If it lacks a valid `caBundle`, that lasts until a CA injector runs. */
   readonly unserved?: { readonly expectation: Expectation; readonly lacksBundle: boolean; readonly fault?: string };
+  /** Empty if the CRD is known to match the chart's copy, and so was not read whole. */
+  readonly storedVersions: readonly string[];
+  /** `status.storedVersions` lacks the storage version. */
+  readonly storageUnrecorded?: boolean;
+  /** The chart drops the conversion webhook, and Helm's apply would fail on the `caBundle` that an injector owns. */
+  readonly bundleBlocksHelm?: boolean;
+  /** A sharer of the CRD may still run a chart other than the one that was read, so nothing is removed yet. */
+  readonly sharerIsUnsettled?: boolean;
+  /** `diffToChart` leads to a goal that differs from the chart's copy, as goal.ts explains. */
+  readonly hasOtherGoal?: boolean;
   /** From the live CRD to the chart's copy. */
   readonly diffToChart: Difference;
 }
 
 /** A costly fact that is yet to be read. */
 export type Need =
-  | { readonly need: 'other-owner' | 'other-owner-chart' | 'rendered' | 'validity' | 'managed-fields' | 'old-versions' }
+  | {
+      readonly need:
+        'other-owner' | 'other-owner-chart' | 'sharers' | 'rendered' | 'validity' | 'managed-fields' | 'old-versions';
+    }
   | { readonly need: 'owner-gone'; readonly claim: NamedClaim }
   /** Whether the webhook converts the stored objects to this version. */
   | { readonly need: 'conversion'; readonly to: string }

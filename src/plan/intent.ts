@@ -11,6 +11,8 @@ export interface Intent {
   readonly kind: 'install' | 'upgrade' | 'going-back' | 'repair' | 'narrowing';
   /** False if only the values differ from what Helm has deployed, or nothing does. */
   readonly newVersion: boolean;
+  /** The number of Helm's revision that has this chart, or is about to. */
+  readonly revision: number;
   readonly policy: Policy;
   readonly release: ReleaseId;
   readonly chart: { readonly name: string; readonly version: string };
@@ -42,6 +44,8 @@ export interface Progress {
   /** Helm has deployed this very chart with these values. */
   readonly deployed: boolean;
   readonly atRest: boolean;
+  /** The number of Helm's latest revision, or zero. */
+  readonly latestRevision: number;
 }
 
 function kindOf({ hasHistory, version, deployed, atRest }: Progress): Intent['kind'] {
@@ -50,9 +54,13 @@ function kindOf({ hasHistory, version, deployed, atRest }: Progress): Intent['ki
   return hasHistory ? 'upgrade' : 'install';
 }
 
-export function intentOf(progress: Progress, settings: Omit<Intent, 'kind' | 'newVersion'>): Intent {
-  return { ...settings, kind: kindOf(progress), newVersion: progress.version === 'new' };
+export function intentOf(progress: Progress, settings: Omit<Intent, 'kind' | 'newVersion' | 'revision'>): Intent {
+  const { version, deployed, latestRevision } = progress;
+  const revision = deployed ? latestRevision : latestRevision + 1;
+  return { ...settings, kind: kindOf(progress), newVersion: version === 'new', revision };
 }
+
+export const releaseKeyOf = ({ release }: Intent): string => `${release.namespace}/${release.name}`;
 
 /** Whether Helm has yet to install or upgrade with these inputs. */
 export const helmWillAct = ({ kind }: Intent): boolean => kind !== 'repair' && kind !== 'narrowing';

@@ -18,10 +18,11 @@ const OLDER = { differs: { older: true } };
 const TEMPLATED = { templated: true, metadata: helms() };
 const OTHERS = { metadata: { labels: origin('other') } };
 const OWNER = { exists: true, excludes: false, ships: true };
-const YIELDING = { ...OWNER, hasPolicy: true };
-const FULLER = { ...OTHERS, differs: { fuller: true } };
+const SHARED = { ...OTHERS, otherOwner: OWNER, sharers: [] };
+const NOTED = { metadata: { ...OTHERS.metadata, annotations: { 'flux-crds/shared-with': 'shop/app' } } };
 const OUR_SCHEMAS = { managedFields: [{ manager: 'flux-crds', fieldsV1: { 'f:spec': { 'f:versions': {} } } }] };
 const UNINSTALLING = { templatesLeftToHelm: true, helmIsUninstalling: true };
+const IN_GIT = { appliedByFlux: true };
 const REJECTED = { dryRun: { rejection: 'denied' } };
 const [CREATE, SKIP, FORCED, HELMS] = [
   { policy: 'Create' },
@@ -63,45 +64,25 @@ const tables = {
     ['its chart, unread', { ...OTHERS, otherOwner: { exists: true } }, {}, 'need other-owner-chart'],
     [
       'its chart, which an equal copy does without',
-      { ...OTHERS, ...SAME, otherOwner: { exists: true } },
+      { ...NOTED, ...SAME, otherOwner: { exists: true } },
       {},
       'skip owner',
     ],
-    ['one that ships it', { ...OTHERS, otherOwner: OWNER }, {}, 'skip owner'],
+    ['one that ships it, with its sharers unread', { ...OTHERS, otherOwner: OWNER }, {}, 'need sharers'],
     ['one that no longer does', { ...OTHERS, otherOwner: { ...OWNER, ships: false } }, {}, 'upgrade'],
     ['one that is gone', { ...OTHERS, otherOwner: { exists: false } }, {}, 'upgrade'],
     ['one that excludes it', { ...OTHERS, otherOwner: { ...OWNER, excludes: true } }, {}, 'upgrade'],
     ['and yet templates it', { metadata: helms('other'), otherOwner: { ...OWNER, excludes: true } }, {}, 'skip owner'],
-    ['a fuller copy', { ...FULLER, otherOwner: YIELDING }, {}, 'upgrade'],
-    ['a fuller copy under Create', { ...FULLER, otherOwner: YIELDING }, CREATE, 'skip owner'],
-    ['a fuller copy, of an owner without a policy', { ...FULLER, otherOwner: OWNER }, {}, 'skip owner'],
-    ['a fuller copy that is templated', { ...FULLER, templated: true, otherOwner: YIELDING }, {}, 'skip owner'],
-    [
-      'a fuller copy of a templated CRD',
-      { ...FULLER, metadata: helms('other'), otherOwner: YIELDING },
-      {},
-      'skip owner',
-    ],
-    [
-      "a fuller copy of an add-on's CRD",
-      { ...FULLER, metadata: { labels: { 'olm.managed': 'true' } } },
-      {},
-      'skip owner',
-    ],
-    ['a fuller copy that is rejected', { ...FULLER, ...REJECTED, otherOwner: YIELDING }, {}, 'skip owner'],
-    [
-      'a fuller copy that changes nothing',
-      { ...FULLER, dryRun: { changesSpec: false }, otherOwner: YIELDING },
-      {},
-      'skip owner',
-    ],
-    [
-      'a fuller copy, of an owner that forces',
-      { ...FULLER, otherOwner: { ...YIELDING, forces: true } },
-      {},
-      'skip owner',
-    ],
-    ['forced by both', { ...OTHERS, otherOwner: { ...YIELDING, forces: true } }, FORCED, 'skip owner'],
+    ['a copy that adds a field', SHARED, {}, 'upgrade'],
+    ['one that adds nothing, and is not noted yet', { ...SHARED, wide: { same: true } }, {}, 'relabel'],
+    ['one that adds nothing, and is noted', { ...SHARED, ...NOTED, wide: { same: true } }, {}, 'skip owner'],
+    ['one whose addition was taken out', { ...SHARED, ...NOTED, wasCurrent: true }, {}, 'upgrade drift'],
+    ['one whose addition is taken out again and again', { ...SHARED, contested: true }, {}, 'skip contested'],
+    ['one under Create', SHARED, CREATE, 'skip owner'],
+    ['one that is templated', { ...SHARED, templated: true }, {}, 'skip owner'],
+    ['one of a templated CRD', { ...SHARED, metadata: helms('other') }, {}, 'skip owner'],
+    ['one that is rejected', { ...SHARED, ...REJECTED }, {}, 'skip owner'],
+    ['forced by both', { ...SHARED, ...NOTED, ...SAME, otherOwner: { ...OWNER, forces: true } }, FORCED, 'skip owner'],
     ['forced', { ...OTHERS, otherOwner: OWNER }, FORCED, 'upgrade'],
     ['forced under Create', { ...OTHERS, otherOwner: OWNER }, { ...FORCED, ...CREATE }, 'skip owner'],
     ["another's, in a plan for a chart", OTHERS, { asOwner: true }, 'need other-owner'],
@@ -150,6 +131,15 @@ const tables = {
     ['a value', inUse(), {}, 'refuse loss holds'],
     ['an exempt one', inUse('status'), {}, 'upgrade'],
     ['a forced one', inUse(), FORCED, 'upgrade'],
+    ['one that Flux applies', inUse(undefined, IN_GIT), {}, 'upgrade'],
+    ['one that Flux applies, templated', { ...TEMPLATED, ...inUse(undefined, IN_GIT) }, {}, 'refuse loss holds'],
+    ['one that Flux applies, retyped', inUse(undefined, { ...IN_GIT, cause: 'retyped' }), {}, 'refuse loss holds'],
+    [
+      'one that Flux applies, where the wide form is rejected',
+      { ...inUse(undefined, IN_GIT), wideRejected: true },
+      {},
+      'refuse loss holds',
+    ],
     ['a step back, which keeps the field', inUse(), BACK, 'upgrade'],
     ['a templated step back', { ...TEMPLATED, ...inUse() }, BACK, 'refuse loss holds'],
     ['a repair beside an upgrade', { ...RETYPED, metadata: stamped('new') }, {}, 'refuse loss'],
@@ -207,6 +197,12 @@ const tables = {
   'a rescue': [
     ['hidden paths', { ...TEMPLATED, live: { narrowedByOthers: true } }, HELMS, 'upgrade drift'],
     ['a fight', { ...TEMPLATED, contested: true, live: { narrowedByOthers: true } }, HELMS, 'skip contested'],
+    [
+      'not in place of the checks of the next chart',
+      { ...TEMPLATED, ...inUse(), live: { narrowedByOthers: true } },
+      {},
+      'refuse loss holds',
+    ],
     ['letting go', { ...TEMPLATED, live: { fieldsPutBack: true } }, HELMS, 'upgrade'],
     [
       'not while Helm runs',

@@ -10,7 +10,6 @@ import {
   createOnly,
   migrating,
   olderCopy,
-  otherOwner,
   reportOnly,
   terminating,
   unchanged,
@@ -30,9 +29,10 @@ import {
 import { isNarrowing } from './shape.ts';
 import { isPuttingFieldsBack, prepareForReview, type Rule, type CrdUnderReview } from './crd-under-review.ts';
 import { routineMigrationOf } from './routine-migration.ts';
-import { takeoverOf } from './takeover.ts';
-import { isSkip, isWrite, skip, type Migration, type Verdict } from './verdict.ts';
+import { isSkip, isWrite, type Migration, type Verdict } from './verdict.ts';
 import { clientsOf, versionsGoing } from './version-users.ts';
+import { otherOwner } from './rules/other-owner.ts';
+import { proveMove } from './rules/prove-move.ts';
 
 const FOR_CRDS_FOLDER: readonly Rule[] = [
   terminating,
@@ -47,6 +47,7 @@ const FOR_CRDS_FOLDER: readonly Rule[] = [
   dataLoss,
   migrateFirst,
   migrateLast,
+  proveMove,
   dryRun,
 ];
 
@@ -106,7 +107,7 @@ function writeVerdict({ live, templated, transition, objects, content, dryRun: a
 
 /** Whether the chart's copy is about to come into force, through the sidecar's write or Helm's. */
 function appliesNewCopy(crd: CrdUnderReview, verdict: Verdict, intent: Intent): boolean {
-  if (crd.excluded) return false;
+  if (crd.excluded || crd.content?.shape.kind === 'shared') return false;
   if (verdict.action === 'migrate') return verdict.first && !crd.migration;
   if (!crd.templated) return isWrite(verdict) && crd.transition !== 'pending' && crd.transition !== 'drift';
   const helmApplies = verdict.action === 'unchanged' || isSkip(verdict, 'checked', 'owner', 'policy', 'bundle');
@@ -129,18 +130,11 @@ function firstAnswer(crd: CrdUnderReview, intent: Intent): Verdict | Need {
   return writeVerdict(crd);
 }
 
-/** A fuller copy that cannot be written, as without the permission, leaves the CRD to its owner and holds nothing. */
-function verdictOn(crd: CrdUnderReview, intent: Intent): Verdict | Need {
-  const answer = firstAnswer(crd, intent);
-  if ('need' in answer || answer.action === 'upgrade' || isSkip(answer, 'terminating', 'stuck')) return answer;
-  return takeoverOf(crd, intent) === 'fuller' ? skip('owner') : answer;
-}
-
 export function judge(intent: Intent, facts: CrdFacts): JudgedCrd | Need {
   const owner = ownerOf(facts, intent);
   if ('need' in owner) return owner;
   const crd = prepareForReview(facts, owner, intent);
-  const verdict = verdictOn(crd, intent);
+  const verdict = firstAnswer(crd, intent);
   if ('need' in verdict) return verdict;
   // A refusal offers `crds.exclude` only if no hook would apply the CRD anyway.
   const mayOfferExclusion = verdict.action === 'refuse' && !crd.templated;

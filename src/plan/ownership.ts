@@ -14,6 +14,8 @@ export type Owner =
       readonly isHelmRelease?: boolean;
       /** The owner is a HelmRelease whose `crds.force` is in effect. */
       readonly forces?: boolean;
+      /** The owner is a HelmRelease in the middle of an upgrade. */
+      readonly isUpgrading?: boolean;
     };
 
 function isOwnClaim(claim: Claim, release: ReleaseId): boolean {
@@ -40,7 +42,8 @@ function stillOwns(claim: Claim, facts: CrdFacts, live: LiveFacts): boolean | Ne
 
 function ownerFrom(claim: Claim, { otherOwner }: CrdFacts): Owner {
   const owner = { kind: 'other', description: describeClaim(claim) } as const;
-  return claim.kind === 'HelmRelease' ? { ...owner, isHelmRelease: true, forces: otherOwner?.forces } : owner;
+  const { forces, isUpgrading } = otherOwner ?? {};
+  return claim.kind === 'HelmRelease' ? { ...owner, isHelmRelease: true, forces, isUpgrading } : owner;
 }
 
 /** Marks stay on a CRD after their owner is gone, so the CRD belongs to the strongest claim that still stands. */

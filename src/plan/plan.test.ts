@@ -82,7 +82,7 @@ test.for([
   [{ version: 'deployed', hasHistory: true, deployed: true }, 'repair', false],
   [{ version: 'deployed', hasHistory: true, deployed: true, atRest: true }, 'narrowing', false],
 ])('%j is the intent %s', ([progress, kind, newVersion]) =>
-  expect(intentOf(progress, {})).toEqual({ kind, newVersion }),
+  expect(intentOf({ ...progress, latestRevision: 4 }, {})).toEqual({ kind, newVersion, revision: progress.deployed ? 4 : 5 }),
 );
 
 test.for([

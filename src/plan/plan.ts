@@ -5,13 +5,13 @@ import { excludedLosses, isSafeToExclude, type ExcludedLoss } from './exclusion.
 import type { Facts, LeftBehind, Need } from './facts.ts';
 import type { Intent } from './intent.ts';
 import { judge, type JudgedCrd } from './judge.ts';
-import { usageOf } from './retiring.ts';
 import { isNarrowing, narrowingBlockers } from './shape.ts';
 import { stepsOf, type Step } from './steps.ts';
 import { isPuttingFieldsBack } from './crd-under-review.ts';
 import { uninstallHold, type UninstallCause } from './uninstall.ts';
-import { isObjection, type Refusal } from './verdict.ts';
-import { leftBehind } from './version-users.ts';
+import { isObjection, type Loss, type Refusal } from './verdict.ts';
+import { leftBehind, usageOf } from './version-users.ts';
+import { keepsDroppedFields } from './rules/data-loss.ts';
 
 export interface PlannedChange extends Omit<Change, 'path'> {
   /** As in `v1.spec.color`. */
@@ -49,6 +49,12 @@ export interface PlannedCrd extends Pick<
   readonly leftBehind: LeftBehind;
   /** The reasons why narrowing keeps fields or versions that the chart drops. */
   readonly kept: readonly Refusal[];
+  /** The values that Flux applies in fields which the chart drops. The wide form keeps those, and the upgrade goes on. */
+  readonly keptForGit: readonly Loss[];
+  /** What `crds.force` lets the chart's copy do to stored objects. */
+  readonly accepted: readonly Refusal[];
+  /** The CRD is another release's, and the write only adds to it. */
+  readonly isShared: boolean;
   /** Narrowing could not read the objects, so `kept` may lack fields that are in use. */
   readonly keptIsUnknown: boolean;
   /** Set for a refused CRD that `crds.exclude` would leave as it is. */
@@ -109,6 +115,21 @@ function isWrittenAhead({ owner, live }: JudgedCrd, { newVersion, chart }: Inten
   return newVersion && owner.kind === 'self' && live !== undefined && stampOf(live.metadata)?.version === chart.version;
 }
 
+function keptForGit(crd: JudgedCrd, intent: Intent): Loss[] {
+  const { objects, content, verdict } = crd;
+  const isKept = content?.shape.kind === 'wide' && keepsDroppedFields(crd, content.shape) && !isObjection(verdict);
+  if (!isKept || intent.lossAccepted || !objects || 'failure' in objects) return [];
+  return objects.losses.filter(({ appliedByFlux, exemption }) => appliedByFlux && !exemption);
+}
+
+/** Lists the refusals that `crds.force` has lifted. An excluded CRD has a warning of its own. */
+function accepted({ objects, verdict, excluded, live }: JudgedCrd, { lossAccepted }: Intent): Refusal[] {
+  if (!lossAccepted || !objects || excluded || isObjection(verdict)) return [];
+  if ('failure' in objects) return [{ kind: 'unchecked', message: objects.failure }];
+  const losses = objects.losses.flatMap((loss) => (loss.exemption ? [] : [{ kind: 'loss', loss } as const]));
+  return live?.diffToChart.leavesNoneServed && objects.exist ? [{ kind: 'none-served' }, ...losses] : losses;
+}
+
 function summarize(crd: JudgedCrd, facts: Facts, intent: Intent): PlannedCrd {
   const { name, templated, verdict, owner, digest, copy, live, content, validity, objects } = crd;
   const { isWidened = false, retiring = [], onlyUnserves = false } = content ?? {};
@@ -120,7 +141,10 @@ function summarize(crd: JudgedCrd, facts: Facts, intent: Intent): PlannedCrd {
     owner,
     retiring,
     digest,
-    isWidened,
+    isWidened: isWidened || live?.hasOtherGoal === true,
+    isShared: content?.shape.kind === 'shared',
+    keptForGit: keptForGit(crd, intent),
+    accepted: accepted(crd, intent),
     onlyUnserves,
     putsFieldsBack,
     validity,
@@ -174,7 +198,11 @@ export function plan(intent: Intent, facts: Facts): Plan | Needs {
   const crds = answers.filter((answer) => 'verdict' in answer);
   const { leftOut, renderFailures, uninstall, remediation } = facts;
   const listed = crds.filter(
-    ({ appliedBy, verdict }) => !appliedBy || isObjection(verdict) || verdict.action === 'migrate',
+    (crd) =>
+      !crd.appliedBy ||
+      isObjection(crd.verdict) ||
+      crd.verdict.action === 'migrate' ||
+      accepted(crd, intent).length > 0,
   );
   const common = {
     intent,

@@ -3,7 +3,7 @@
 import { FIELD_MANAGER } from '../crd/field-owners.ts';
 import { isOldVersion } from '../crd/old-versions.ts';
 import type { LiveCrd } from '../crd/types.ts';
-import { compareVersionAge, servedVersions, storageOf, versionOf } from '../crd/versions.ts';
+import { compareVersionAge, servedVersions, storageOf, storedVersionsOf, versionOf } from '../crd/versions.ts';
 import { InputError } from '../errors.ts';
 import type { ManagedFields } from './facts.ts';
 import type { Migration } from './verdict.ts';
@@ -52,7 +52,7 @@ export function requestedMigration(
   request: MigrationRequest,
 ): Migration | undefined {
   const to = targetOf(live, request);
-  const stored = live.status?.storedVersions?.filter((name) => name !== to) ?? [];
+  const stored = storedVersionsOf(live).filter((name) => name !== to);
   const named = usage.named.filter(({ version }) => isOldVersion(live, version, to));
   const from = [...new Set([...stored, ...named.map(({ version }) => version)])].sort(compareVersionAge);
   if (from.length === 0) return undefined;

@@ -17,7 +17,17 @@ export const byWorstResult = (a: { result: CommandResult }, b: { result: Command
 export type CrdAction = 'create' | 'upgrade' | 'unchanged' | 'skipped' | 'refused';
 
 /** What becomes of a CRD in the end, whether the sidecar writes it or Helm does. */
-export function actionOf({ verdict, same, exists, pending, kept, templated, isWidened }: PlannedCrd): CrdAction {
+export function actionOf({
+  verdict,
+  same,
+  exists,
+  pending,
+  kept,
+  templated,
+  isWidened,
+  isShared,
+}: PlannedCrd): CrdAction {
+  if (isShared && verdict.action === 'relabel') return 'skipped';
   if (kept.length > 0) return 'refused';
   switch (verdict.action) {
     case 'create':

@@ -1,18 +1,15 @@
 // Finds what keeps an API version in a CRD after the chart has dropped it, and builds the migration that frees it.
 import { retiredBy } from '../crd/retirement.ts';
 import type { StayingVersion } from '../crd/widen.ts';
-import type { UsageDepth, Need, Usage } from './facts.ts';
+import type { UsageDepth, Need } from './facts.ts';
 import type { Intent } from './intent.ts';
 import { managerOf, type CrdUnderReview } from './crd-under-review.ts';
 import type { Migration, Refusal } from './verdict.ts';
-import { usersCanMove, usersOf } from './version-users.ts';
+import { usageOf, usersCanMove, usersOf } from './version-users.ts';
 
 /** The versions that the chart removes while `status.storedVersions` still lists them. */
 export const storedAndRemoved = ({ live }: CrdUnderReview): readonly string[] =>
   live?.diffToChart.storedVersionsRemoved ?? [];
-
-export const usageOf = ({ usage }: CrdUnderReview): Usage | undefined =>
-  usage && 'count' in usage ? usage : undefined;
 
 /** Asks who uses the retired versions, unless that has been read to this depth. */
 export function needsUsage({ usage }: CrdUnderReview, depth: UsageDepth): Need | undefined {

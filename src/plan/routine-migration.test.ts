@@ -53,7 +53,7 @@ test.for([
   ['those of a release that is not Ready', OLD, { kind: 'repair' }, ''],
   ['those of a CRD that is about to be written', { ...OLD, differs: {} }, {}, ''],
   ['those whose migration is running', { ...OLD, migration: { running: { routine: true } } }, {}, ''],
-  ["those of another's CRD", { ...OLD, metadata: { labels: origin('other') }, otherOwner: { exists: true } }, {}, ''],
+  ["those of another's CRD", { ...OLD, metadata: { labels: origin('other') }, otherOwner: { exists: true }, sharers: [] }, {}, ''],
   ['an unread CRD', { ...OLD, oldVersions: undefined }, {}, 'need old-versions'],
   ['unread objects', { ...OLD, managedFields: undefined }, {}, 'need managed-fields'],
   ['entries of a version with the same schema', crdWith({ named: ['v1beta1'] }), {}, ''],

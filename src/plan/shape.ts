@@ -5,13 +5,13 @@ import { helmReleaseOf } from '../crd/marks.ts';
 import { sameJson } from '../json.ts';
 import type { Need, OwnObjects, WriteShape } from './facts.ts';
 import { helmWillAct, type Intent } from './intent.ts';
-import { needsUsage, storedAndRemoved, versionsKept } from './retiring.ts';
+import { needsUsage, versionsKept } from './retiring.ts';
 import type { CrdUnderReview } from './crd-under-review.ts';
 import type { Refusal } from './verdict.ts';
 
 /** Whether the CRD is to be narrowed now. No narrowing follows an adoption or a downgrade. */
 export function isNarrowing({ templated, live, transition }: CrdUnderReview, intent: Intent): boolean {
-  if (!live || live.narrowedByOthers) return false;
+  if (!live || live.narrowedByOthers || live.sharerIsUnsettled) return false;
   if (templated) return live.fieldsPutBack === true && !intent.helmIsBusy;
   return intent.kind === 'narrowing' && (transition === 'forward' || transition === 'pending');
 }
@@ -38,9 +38,8 @@ function narrowShape(crd: CrdUnderReview, intent: Intent): WriteShape | Need {
   const usage = retirement && !templated ? needsUsage(crd, 'all') : undefined;
   if (usage) return usage;
   const used = fieldsKept(crd, intent).map((kept) => (kept.kind === 'loss' ? kept.loss.path : 'any field'));
-  // The storage version leaves a removed version only in a migration, which proves that the webhook loses no value.
-  const awaitsMigration = newStorage !== undefined && storedAndRemoved(crd).length > 0;
-  const holdStorage = conversion?.failure !== undefined || awaitsMigration;
+  // Behind a webhook the storage version moves only in a migration, which proves that the webhook loses no value.
+  const holdStorage = newStorage !== undefined;
   return {
     kind: 'narrow',
     used,
@@ -50,16 +49,23 @@ function narrowShape(crd: CrdUnderReview, intent: Intent): WriteShape | Need {
   };
 }
 
-function upgradeShape({ live, transition, rendered, wideRejected }: CrdUnderReview, intent: Intent): WriteShape | Need {
-  const { narrows, newStorage } = live?.diffToChart ?? {};
-  if (transition === 'pending' && !helmWillAct(intent)) return { kind: 'wide', holdStorage: newStorage !== undefined };
-  if (!narrows && !newStorage) return { kind: 'wide', holdStorage: false };
-  // helm-controller or a hook that applies the chart's copy afterwards would undo the widening, or conflict with it.
-  if (transition === 'forward' && (wideRejected || intent.fluxAppliesCrds)) return { kind: 'chart' };
+/** The wide form, in which a move of the storage version that needs a webhook is left for the rule `proveMove`. */
+function wideShape({ live, rendered }: CrdUnderReview, intent: Intent): WriteShape | Need {
+  const newStorage = live?.diffToChart.newStorage;
+  if (newStorage === undefined || !helmWillAct(intent)) return { kind: 'wide', holdStorage: newStorage !== undefined };
   if (!rendered) return { need: 'rendered' };
-  if (transition === 'forward' && rendered.hookMayWriteCrds) return { kind: 'chart' };
-  // The webhook may not be up when Helm writes the chart's objects, so their version must be the storage version.
-  return { kind: 'wide', holdStorage: newStorage !== undefined && !rendered.versions.includes(newStorage) };
+  // The webhook may not be up when Helm creates an object, so that object's version must be the storage version.
+  return { kind: 'wide', holdStorage: !rendered.versions.includes(newStorage) };
+}
+
+function upgradeShape(crd: CrdUnderReview, intent: Intent): WriteShape | Need {
+  const { live, transition, rendered } = crd;
+  const { narrows, newStorage } = live?.diffToChart ?? {};
+  if (transition === 'pending' || (!narrows && !newStorage)) return wideShape(crd, intent);
+  // helm-controller or a hook that applies the chart's copy afterwards would undo the widening, or conflict with it.
+  if (intent.fluxAppliesCrds) return { kind: 'chart' };
+  if (!rendered) return { need: 'rendered' };
+  return rendered.hookMayWriteCrds ? { kind: 'chart' } : wideShape(crd, intent);
 }
 
 export function shapeOf(crd: CrdUnderReview, intent: Intent): WriteShape | Need {
@@ -67,13 +73,16 @@ export function shapeOf(crd: CrdUnderReview, intent: Intent): WriteShape | Need 
   if (!live) return { kind: 'chart' };
   if (isNarrowing(crd, intent)) return narrowShape(crd, intent);
   if (templated && live.narrowedByOthers) return { kind: 'put-back' };
-  if (templated && crd.wideRejected) return { kind: 'chart' };
+  const isWideAlready = transition === 'pending' && !templated;
+  if ((crd.wideRejected && !isWideAlready) || (templated && live.bundleBlocksHelm)) return { kind: 'chart' };
   // A rollback could not remove a version that has been the storage version.
   if (templated)
     return { kind: 'wide', holdStorage: intent.kind !== 'install' && helmReleaseOf(live.metadata) !== undefined };
   if (transition === 'forward' || transition === 'pending') return upgradeShape(crd, intent);
   // No narrowing follows an adoption or a downgrade, so under `crds.force` the chart's copy is written at once.
-  return intent.lossAccepted ? { kind: 'chart' } : { kind: 'wide', holdStorage: false };
+  if (intent.lossAccepted) return { kind: 'chart' };
+  // An earlier chart's webhook may not know the live storage version, so a downgrade moves it at once.
+  return transition === 'back' ? { kind: 'wide', holdStorage: false } : wideShape(crd, intent);
 }
 
 /** Asks for the content of a write in this shape, unless that has been built already. */

@@ -72,7 +72,8 @@ function stepsFor(crd: JudgedCrd, intent: Intent): Step[] {
   if (isWrite(verdict) && content) {
     const expectation = verdict.action === 'relabel' ? undefined : content.expectation;
     // If a write has had no dry run, its rejection must end the work, so that the plan is made again with one.
-    const essential = atRisk || rejectionHolds(crd, intent) || crd.dryRun?.unknown !== undefined;
+    const isNeeded = content.shape.kind !== 'shared' && rejectionHolds(crd, intent);
+    const essential = atRisk || isNeeded || crd.dryRun?.unknown !== undefined;
     return [{ kind: 'write', name, essential, write: writeOf(crd, content), expectation }];
   }
   if (!live) return [];
@@ -104,6 +105,10 @@ export function stepsOf(crds: readonly JudgedCrd[], { owned, rendered }: Facts, 
       essential: rendered && helmWouldDelete(live, intent),
       patch: KEEP,
     }));
+  // An empty patch makes the API server record the storage version, before Helm or a write moves storage away from it.
+  const unrecorded = crds
+    .filter(({ live, excluded }) => live?.storageUnrecorded && !live.diffToChart.same && !excluded)
+    .map(({ name }): Step => ({ kind: 'mark', name, essential: false, patch: { annotations: {} } }));
   const toApply = crds.filter(({ appliedBy, verdict }) => !appliedBy && verdict.action !== 'migrate');
-  return [...unshipped, ...toApply.flatMap((crd) => stepsFor(crd, intent)), ...migrations];
+  return [...unshipped, ...unrecorded, ...toApply.flatMap((crd) => stepsFor(crd, intent)), ...migrations];
 }

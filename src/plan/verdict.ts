@@ -68,6 +68,8 @@ export interface Migration {
   readonly objects: number;
   /** No version is to be removed, and the storage version stays where it is. */
   readonly routine?: boolean;
+  /** The migration ends once the move of the storage version is proved, and the objects stay where they are. */
+  readonly onlyMovesStorage?: boolean;
   /** The versions that the objects are to leave. */
   readonly from: readonly string[];
   /** Set if objects may be stored in one of the old versions. Otherwise only their managedFields are rewritten. */

@@ -1,9 +1,12 @@
 // Decides what becomes of those who still use an API version that the chart stops serving. HelmReleases and
 // Kustomizations are waited for if they can move to another version. Everyone else is named in a warning.
 import type { CrdUnderReview } from './crd-under-review.ts';
-import type { ClientUse, LeftBehind, VersionUser } from './facts.ts';
+import type { ClientUse, LeftBehind, Usage, VersionUser } from './facts.ts';
 import type { Intent } from './intent.ts';
 import type { Refusal } from './verdict.ts';
+
+export const usageOf = ({ usage }: CrdUnderReview): Usage | undefined =>
+  usage && 'count' in usage ? usage : undefined;
 
 const namesOf = (users: readonly VersionUser[]): string[] => users.flatMap(({ name }) => name ?? []);
 const countUnnamed = (users: readonly VersionUser[]): number | undefined =>
@@ -13,14 +16,9 @@ const countUnnamed = (users: readonly VersionUser[]): number | undefined =>
  * For each of these versions, one refusal for the HelmReleases that use it and one for the Kustomizations. A
  * Kustomization that has moved in Git may be waiting for this release, so it counts only once Helm has succeeded.
  */
-export function usersOf(
-  { usage, live }: CrdUnderReview,
-  versions: readonly string[],
-  { isNarrowing = false } = {},
-): Refusal[] {
-  const found = usage && 'users' in usage ? usage.users : [];
-  const all = found.filter(({ hasMovedInGit }) => isNarrowing || !hasMovedInGit);
-  const to = live?.diffToChart.retirement?.successor?.version;
+export function usersOf(crd: CrdUnderReview, versions: readonly string[], { isNarrowing = false } = {}): Refusal[] {
+  const all = (usageOf(crd)?.users ?? []).filter(({ hasMovedInGit }) => isNarrowing || !hasMovedInGit);
+  const to = crd.live?.diffToChart.retirement?.successor?.version;
   return versions.flatMap((version) => {
     const ofVersion = all.filter((user) => user.version === version);
     const { HelmRelease: releases, Kustomization: kustomizations } = Object.groupBy(ofVersion, ({ kind }) => kind);
@@ -67,7 +65,11 @@ export function leftBehind(crd: CrdUnderReview, intent: Intent, isNarrowing: boo
   if (crd.migration && 'running' in crd.migration && crd.migration.leftBehind) return crd.migration.leftBehind;
   const versions = versionsGoing(crd, intent);
   const awaitsUsers = !intent.lossAccepted && (isNarrowing || usersCanMove(crd));
+  const stillWriting = [...(usageOf(crd)?.users ?? []), ...(clientsOf(crd) ?? [])];
+  const isKeptInUse = (version: string): boolean =>
+    crd.content?.retiring.includes(version) === true && stillWriting.some((user) => user.version === version);
   return {
+    lacking: crd.live?.diffToChart.retirement?.lacking.filter(({ version }) => isKeptInUse(version)) ?? [],
     users: awaitsUsers ? [] : usersOf(crd, versions),
     clients: clientsOf(crd)?.filter(({ version }) => versions.includes(version)) ?? [],
     to: crd.live?.diffToChart.retirement?.successor?.version,

@@ -23,7 +23,7 @@ const CrdWriteNote = z.object({
   crd: z.string(),
   digest: z.string(),
   /** `deleted` and `edited` say what someone else did to the CRD, which the write undoes. */
-  verb: z.enum(['created', 'adopted', 'upgraded', 'deleted', 'edited']),
+  verb: z.enum(['created', 'adopted', 'upgraded', 'extended', 'deleted', 'edited']),
   /** The versions that stay served until the upgrade has succeeded. */
   retiring: z.optional(z.string()),
   /** Fields or values that the chart drops stay for now. */
@@ -42,7 +42,8 @@ export const AppliedChanges = z.object({
 });
 export type AppliedChanges = z.infer<typeof AppliedChanges>;
 
-function verbOf({ verdict, owner }: PlannedCrd): CrdWriteNote['verb'] {
+function verbOf({ verdict, owner, isShared }: PlannedCrd): CrdWriteNote['verb'] {
+  if (isShared) return 'extended';
   const isTakeover = owner.kind === 'other' && owner.isHelmRelease;
   if (isWrite(verdict) && verdict.drift && !isTakeover) return verdict.action === 'create' ? 'deleted' : 'edited';
   if (verdict.action === 'create') return 'created';
@@ -66,13 +67,14 @@ function skippedList({ leftOut, crds, intent }: Plan): string[] {
 export function appliedChangesOf(plan: Plan, written: readonly PlannedCrd[]): AppliedChanges {
   const notes = written
     .filter(({ putsFieldsBack, onlyUnserves }) => !putsFieldsBack && !onlyUnserves)
+    .filter(({ isShared, verdict }) => !isShared || verdict.action === 'upgrade')
     .map((crd): CrdWriteNote => ({
       crd: crd.name,
       digest: crd.digest,
       verb: verbOf(crd),
       retiring: (crd.kept.length === 0 && crd.retiring.join(', ')) || undefined,
       wide: (crd.pending && crd.retiring.length === 0) || undefined,
-      formerOwner: crd.owner.kind === 'other' ? crd.owner.description : undefined,
+      formerOwner: crd.owner.kind === 'other' && !crd.isShared ? crd.owner.description : undefined,
       removals: listOf(removalsOf(crd), 3) || undefined,
       risks: listOf(effectsOf(crd), 3, '; ') || undefined,
     }));

@@ -42,4 +42,20 @@ function clients({ crds, intent }: Plan): Report[] {
   return unlessEmpty(found, () => report('CRDChangeRisky', brief(write), { state: causes, causes }));
 }
 
-export const leftBehindReports = (plan: Plan): Report[] => [...users(plan), ...clients(plan)];
+function lackingFields({ crds }: Plan): Report[] {
+  const found = crds.filter(({ leftBehind }) => leftBehind.lacking.length > 0);
+  const write = (most: number): string => {
+    const gaps = found.flatMap(({ name, leftBehind }) =>
+      leftBehind.lacking.map(
+        ({ version, paths }) => `${name}: ${version} stays served, and lacks ${listOf(paths, most)}`,
+      ),
+    );
+    return `${listOf(gaps, most, '. ')}. A write through that version loses those values, unless the conversion webhook keeps them. Move its users to ${targetOf(found)} before you set them.`;
+  };
+  const causes = found.flatMap(({ name, leftBehind }) =>
+    leftBehind.lacking.map(({ version }) => ['lacks', name, version]),
+  );
+  return unlessEmpty(found, () => report('CRDChangeRisky', brief(write), { state: causes, causes }));
+}
+
+export const leftBehindReports = (plan: Plan): Report[] => [...users(plan), ...clients(plan), ...lackingFields(plan)];

@@ -60,7 +60,10 @@ export function obstacleReports(migrations: readonly RunningMigration[], chartVe
   return migrations
     .filter(({ obstacles }) => obstacles.length > 0)
     .map(({ migration, first, obstacles, refused }) => {
-      const { crd, from } = migration;
+      const { crd, from, storage, onlyMovesStorage } = migration;
+      const task = onlyMovesStorage
+        ? `make ${storage?.to ?? ''} its storage version`
+        : `finish its migration from ${from.join(', ')}`;
       const { loss, 'lossy-webhook': lossyWebhook } = Object.groupBy(obstacles, ({ kind }) => kind);
       const isLossy = (loss ?? lossyWebhook) !== undefined;
       const causes = listOf(obstacles.map(describeRefusal), 2, '; ');
@@ -70,7 +73,7 @@ export function obstacleReports(migrations: readonly RunningMigration[], chartVe
         : 'It goes on once that is put right';
       return report(
         isLossy ? 'CRDChangeRefused' : 'CRDApplyFailed',
-        `${crd} cannot finish its migration from ${from.join(', ')}: ${causes}. ${effect}. ${remedy}.`,
+        `${crd} cannot ${task}: ${causes}. ${effect}. ${remedy}.`,
         { holds: first, state: [crd, obstacles.map(stablePartOfObstacle)] },
       );
     });

@@ -4,6 +4,7 @@ import type { ViolationCount } from '../crd/violation-counts.ts';
 import type { LeftOut } from '../plan/facts.ts';
 import type { Plan, PlannedChange, PlannedCrd } from '../plan/plan.ts';
 import { actionOf, resultOf, type CommandResult, type CrdAction } from '../plan/result.ts';
+import { isWrite } from '../plan/verdict.ts';
 import { holdOf, type Outcome } from './outcome.ts';
 import { counted, describeRefusal, describeSkip, describeValidity, listOf, risksOf } from './wording.ts';
 
@@ -39,7 +40,16 @@ function reasonOf(crd: PlannedCrd, { intent, kind }: Plan): string {
   const { verdict, retiring, pending, kept, routineMigration } = crd;
   if (kept.length > 0) return listOf(kept.map(describeRefusal), 3, '; ');
   if (routineMigration) return `its objects are migrated from ${routineMigration.from.join(', ')}`;
-  const narrowingNote = pending ? 'what it drops goes once the upgrade has succeeded' : '';
+  if (crd.isShared && isWrite(verdict)) {
+    const owner = describeSkip(crd, intent.policy);
+    return verdict.action === 'relabel' ? owner : `${owner}, so it only gains what this chart adds`;
+  }
+  const keptForGit = listOf([...new Set(crd.keptForGit.map(({ path }) => path))], 3);
+  const narrowingNote = keptForGit
+    ? `it keeps ${keptForGit} until Git has dropped that`
+    : pending
+      ? 'what it drops goes once the upgrade has succeeded'
+      : '';
   switch (verdict.action) {
     case 'create':
     case 'upgrade':
@@ -47,7 +57,8 @@ function reasonOf(crd: PlannedCrd, { intent, kind }: Plan): string {
       if (retiring.length > 0) return `${retiring.join(', ')} stays served until the upgrade has succeeded`;
       return verdict.drift ? 'it has drifted' : narrowingNote;
     case 'migrate': {
-      const { from, objects } = verdict.migration;
+      const { from, objects, storage, onlyMovesStorage } = verdict.migration;
+      if (onlyMovesStorage) return `${storage?.to ?? ''} becomes the storage version if the webhook loses no value`;
       const when = objects > 0 ? `after a migration of ${counted(objects, 'object')}` : 'if it has no stored objects';
       return `${from.join(', ')} goes ${when}`;
     }
@@ -71,8 +82,9 @@ export function pathsOf(changes: readonly PlannedChange[]): Pick<CrdView, 'added
 }
 
 function viewOf(crd: PlannedCrd, plan: Plan): CrdView {
-  const { name, templated, changes, verdict, validity } = crd;
-  const refusals = verdict.action === 'refuse' ? verdict.refusals : crd.kept;
+  const { name, templated, verdict, validity } = crd;
+  const changes = crd.isShared && verdict.action === 'upgrade' ? crd.changesNow : crd.changes;
+  const refusals = verdict.action === 'refuse' ? verdict.refusals : [...crd.kept, ...crd.accepted];
   const losses =
     'losses' in verdict
       ? verdict.losses
@@ -85,7 +97,7 @@ function viewOf(crd: PlannedCrd, plan: Plan): CrdView {
     reason: reasonOf(crd, plan),
     templated,
     ...pathsOf(changes),
-    risks: action === 'upgrade' ? [...validationFailure, ...risksOf(crd)] : [],
+    risks: action === 'upgrade' ? [...validationFailure, ...risksOf({ ...crd, changes })] : [],
     invalid: validity && 'findings' in validity ? validity.findings : [],
     atRisk: losses.map(({ path, count, objects, exemption }) => ({
       path,

@@ -6,12 +6,14 @@ import { report, unlessEmpty, type Report } from './report.ts';
 import {
   brief,
   chartOf,
+  describeLoss,
   describeRefusal,
   forceFor,
   IN_GIT,
   kustomizationCauses,
   listOf,
   missingGrant,
+  MOST_CRDS,
   stablePartOf,
 } from './wording.ts';
 
@@ -20,12 +22,15 @@ interface RefusedCrd {
   readonly refusals: readonly Refusal[];
 }
 
-function remediesInGit({ to, haveDependencies }: Refusal & { kind: 'version-in-git' }, holds: boolean): string[] {
-  const move = `change their apiVersion to ${to ?? 'another'} ${IN_GIT}`;
-  // Flux does not apply a Kustomization while one that it depends on waits for the held release.
-  return holds && haveDependencies
-    ? [`${move} (if dependsOn blocks that, revert the chart until they have moved)`]
-    : [move];
+/**
+ * Flux applies nothing that depends on a held release. So where the correction has to come through Flux, the first way
+ * out is one that works without the release.
+ */
+const REVERT_FIRST = 'revert the chart, let Flux apply the corrected objects, and upgrade again';
+
+function needsFlux(refusal: Refusal): boolean {
+  if (refusal.kind === 'loss') return refusal.loss.appliedByFlux;
+  return refusal.kind === 'version-in-git' ? refusal.haveDependencies : refusal.kind === 'version-in-use';
 }
 
 const kustomizationsIn = (crds: readonly RefusedCrd[]): unknown[] =>
@@ -39,7 +44,6 @@ function remedies(crds: readonly RefusedCrd[], intent: Intent, holds = false): s
     ? [byHand]
     : [`have the objects rewritten, unchanged, with crds.migrate: "true" ${IN_GIT}`, byHand];
   const byKind: Partial<Record<Refusal['kind'], string[]>> = {
-    loss: ['move that data elsewhere', `lose it with ${force}`],
     'none-served': [`lose access to the objects with ${force}`],
     unchecked: [`skip the check, and perhaps lose data, with ${force}`],
     'stored-version': migrate,
@@ -48,9 +52,13 @@ function remedies(crds: readonly RefusedCrd[], intent: Intent, holds = false): s
     'no-route': ['first deploy a chart version that has both API versions'],
     conversion: ['make the conversion webhook answer'],
   };
-  const remediesFor = (refusal: Refusal): string[] =>
-    refusal.kind === 'version-in-git' ? remediesInGit(refusal, holds) : (byKind[refusal.kind] ?? []);
-  return [...new Set(crds.flatMap(({ refusals }) => refusals.flatMap(remediesFor)))];
+  const remediesFor = (refusal: Refusal): string[] => {
+    if (refusal.kind === 'version-in-git') return [`change their apiVersion to ${refusal.to ?? 'another'} ${IN_GIT}`];
+    if (refusal.kind !== 'loss') return byKind[refusal.kind] ?? [];
+    return [`move that data elsewhere${refusal.loss.appliedByFlux ? ` ${IN_GIT}` : ''}`, `lose it with ${force}`];
+  };
+  const all = crds.flatMap(({ refusals }) => refusals);
+  return [...(holds && all.some(needsFlux) ? [REVERT_FIRST] : []), ...new Set(all.flatMap(remediesFor))];
 }
 
 function describeAll(crds: readonly RefusedCrd[], most: number): string {
@@ -85,7 +93,8 @@ function refusedChanges({ crds, intent }: Plan): Report[] {
   const state = [intent.chart, found.map(({ name, refusals }) => [name, refusals.map(stablePartOf)])];
   const causes = [state, ...kustomizationsIn(found)];
   const exclude = found.every(({ excludable }) => excludable) ? ['name the CRD in crds.exclude'] : [];
-  const waysOut = [...remedies(found, intent, holds), ...exclude, 'use another chart version'].join('; ');
+  const ways = [...remedies(found, intent, holds), ...exclude];
+  const waysOut = (ways.includes(REVERT_FIRST) ? ways : [...ways, 'use another chart version']).join('; ');
   const rest = `This comes with ${chartOf(intent)}. ${consequence(holds, crds)} Ways out: ${waysOut}.`;
   return unlessEmpty(found, () =>
     report(
@@ -102,14 +111,16 @@ const stablePartOfKept = (refusal: Refusal): unknown => ('message' in refusal ? 
 const causeOfKept = (refusal: Refusal): unknown =>
   refusal.kind === 'loss' ? refusal.loss.path.replace(/^[^.]*\./, '') : stablePartOfKept(refusal);
 
-function keptFor({ crds }: Plan, isWanted: (refusal: Refusal) => boolean): RefusedCrd[] {
+function keptFor({ crds, kind }: Plan, isWanted: (refusal: Refusal) => boolean): RefusedCrd[] {
+  const keptAhead = ({ keptForGit }: PlannedCrd): Refusal[] =>
+    kind === 'steps' ? keptForGit.map((loss) => ({ kind: 'loss', loss })) : [];
   return crds
-    .map(({ name, kept }) => ({ name, refusals: kept.filter(isWanted) }))
+    .map((crd) => ({ name: crd.name, refusals: [...crd.kept, ...keptAhead(crd)].filter(isWanted) }))
     .filter(({ refusals }) => refusals.length > 0);
 }
 
 /**
- * Reports what narrowing had to keep. Fields in use get a warning of their own, so that they are not named again when
+ * Reports what the CRD keeps because it is in use. Fields in use get a warning of their own, so that they are not named again when
  * the reasons for keeping a version change.
  */
 function keptByNarrowing(plan: Plan): Report[] {
@@ -155,6 +166,24 @@ function excludedButApplied({ excludedLosses, intent }: Plan): Report[] {
   );
 }
 
+function describeAccepted(refusal: Refusal): string {
+  if (refusal.kind === 'loss') return describeLoss(refusal.loss);
+  return `${describeRefusal(refusal)}, but crds.force allows the change`;
+}
+
+/** Records what `crds.force` lets go. Helm's revision is part of the id, so a return to the chart version is recorded too. */
+export function acceptedLosses({ kind, crds, intent }: Plan): Report[] {
+  const found = crds.filter(({ accepted }) => kind === 'steps' && accepted.length > 0);
+  const causes = found.flatMap(({ name, accepted }) =>
+    accepted.map((refusal) => ['accepted', intent.revision, name, causeOfKept(refusal)]),
+  );
+  const write = (most: number): string => {
+    const losses = found.map(({ name, accepted }) => `${name}: ${listOf(accepted.map(describeAccepted), most, '; ')}`);
+    return `Objects lose data with ${chartOf(intent)}. ${listOf(losses, most, '. ')}. Remove crds.force ${IN_GIT} once the upgrade is done.`;
+  };
+  return unlessEmpty(found, () => report('CRDChangeRisky', write(MOST_CRDS), { state: causes, causes }));
+}
+
 function unchecked({ crds, intent }: Plan): Report[] {
   const found = crds.flatMap(({ name, verdict }) => (verdict.action === 'unchecked' ? [{ name, ...verdict }] : []));
   const holds = found.some((crd) => crd.holds);
@@ -172,4 +201,6 @@ function unchecked({ crds, intent }: Plan): Report[] {
 }
 
 export const refusalReports = (plan: Plan): Report[] =>
-  [refusedChanges, keptByNarrowing, excludedButApplied, deniedByRbac, unchecked].flatMap((reports) => reports(plan));
+  [refusedChanges, keptByNarrowing, acceptedLosses, excludedButApplied, deniedByRbac, unchecked].flatMap((reports) =>
+    reports(plan),
+  );

@@ -1,5 +1,5 @@
 // The reports on an uninstall that would delete templated CRDs and their objects.
-import type { Deletion } from '../plan/facts.ts';
+import type { Deletion, Uninstall } from '../plan/facts.ts';
 import type { Plan } from '../plan/plan.ts';
 import { report, type Report } from './report.ts';
 import { brief, forceFor, IN_GIT, listOf } from './wording.ts';
@@ -41,6 +41,14 @@ function holdReport(cause: string, remedy: string, setting: string, deletion: De
   return { ...held, causes: [...held.causes, unprotectedReport('', deletion).id] };
 }
 
+/** Records the loss in a reinstall that `crds.force` lets through. */
+function acceptedReinstall({ inUse, failure, reinstall = '' }: Uninstall, { kind, intent }: Plan): Report[] {
+  if (kind === 'hold' || !intent.lossAccepted || (!inUse && !failure)) return [];
+  const effect = inUse ? `That will ${lossOf(inUse)}` : `What that deletes was not checked: ${failure?.message ?? ''}`;
+  const message = `The change of ${reinstall} makes helm-controller uninstall the release first. ${effect}. ${forceFor(intent)} accepts that loss.`;
+  return [report('CRDChangeRisky', message, { state: ['reinstall', reinstall, intent.revision] })];
+}
+
 /** Reports a hold if an uninstall may be about to happen, and otherwise a warning. */
 export function uninstallReports(plan: Plan): Report[] {
   const { uninstall, remediation } = plan;
@@ -55,5 +63,6 @@ export function uninstallReports(plan: Plan): Report[] {
     const cause = `If the ${remediation.action} fails, ${setting} uninstalls the release`;
     return [holdReport(cause, `To prevent that, ${PROTECT}`, setting, remediation, plan)];
   }
-  return uninstall && !uninstall.reinstall ? warningReports(uninstall) : [];
+  if (!uninstall) return [];
+  return uninstall.reinstall ? acceptedReinstall(uninstall, plan) : warningReports(uninstall);
 }

@@ -9,7 +9,7 @@ import { uninstallReports } from './uninstall.ts';
 const NAMES = Array.from({ length: 21 }, (_, i) => `widget${i}s.monitoring.example.com`);
 const [NAME] = NAMES;
 const OBJECTS = ['shop/first', 'shop/second', 'shop/third'];
-const loss = (path) => ({ kind: 'loss', loss: { path, cause: 'removed', count: 40, objects: OBJECTS } });
+const loss = (path) => ({ kind: 'loss', loss: { path, cause: 'removed', count: 40, objects: OBJECTS, writers: [] } });
 const COLOUR = loss('v1.spec.colour');
 const SHAPE = loss('v1.spec.shape');
 const STORED = { kind: 'stored-version', version: 'v1alpha1' };
@@ -24,8 +24,10 @@ const crd = (more, name = NAME) => ({
   owner: { kind: 'self' },
   changes: [],
   kept: [],
-  leftBehind: { users: [], clients: [] },
+  keptForGit: [],
+  accepted: [],
   ...more,
+  leftBehind: { users: [], clients: [], lacking: [], ...more?.leftBehind },
 });
 const planOf = (more) => ({
   kind: 'steps',

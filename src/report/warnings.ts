@@ -43,7 +43,9 @@ function outdated(plan: Plan): Report[] {
 }
 
 function ownedElsewhere(plan: Plan): Report[] {
-  const found = skipped(plan, 'owner').filter(isBehind);
+  const found = skipped(plan, 'owner')
+    .filter(isBehind)
+    .filter(({ owner }) => !(owner.kind === 'other' && owner.isUpgrading));
   const stale = (most: number): string[] =>
     found.map((crd) => `${describeLack(crd, most)}, and ${describeSkip(crd, '')}`);
   const takeOver =

@@ -69,7 +69,8 @@ export const describeObjects = (found: CountedObjects): string =>
   `${counted(found.count, 'object')} ${examples(found)}`;
 
 function describeObjectsWithData(loss: Loss): string {
-  return `${loss.count} ${loss.count === 1 ? 'object holds' : 'objects hold'} data there ${examples(loss)}`;
+  const writers = loss.writers.length > 0 && !loss.exemption ? `, set by ${loss.writers.join(' and ')}` : '';
+  return `${loss.count} ${loss.count === 1 ? 'object holds' : 'objects hold'} data there ${examples(loss)}${writers}`;
 }
 
 /** A refusal without its counts and examples, which may change without making it a new warning. */
@@ -128,7 +129,7 @@ export function describeRefusal(refusal: Refusal): string {
   }
 }
 
-function describeLoss(loss: Loss): string {
+export function describeLoss(loss: Loss): string {
   const excuse = {
     status: 'it is under status',
     default: 'that is its old default',
@@ -178,17 +179,18 @@ export function describeValidity(validity: Validity | undefined): string[] {
   });
 }
 
-const lossesOf = ({ verdict, kept }: PlannedCrd): Loss[] =>
-  'losses' in verdict
-    ? verdict.losses.filter((loss) => !kept.some((entry) => 'loss' in entry && entry.loss === loss))
-    : [];
+function lossesOf({ verdict, kept, keptForGit }: PlannedCrd): Loss[] {
+  const isKept = (loss: Loss): boolean =>
+    keptForGit.includes(loss) || kept.some((entry) => 'loss' in entry && entry.loss === loss);
+  return 'losses' in verdict ? verdict.losses.filter((loss) => !isKept(loss)) : [];
+}
 
-/** What the planned write does to stored objects. A change that affects no object is left out. */
+/** What the planned write does to stored objects. A loss that `crds.force` accepts has a warning of its own. */
 export function effectsOf(crd: PlannedCrd): string[] {
   const { pending, changesNow, removing, objectCount = 0, validity } = crd;
   const unserved = changesNow.filter(({ kind, version }) => kind === 'unserved' && !removing.includes(version));
   return [
-    ...(pending ? [] : lossesOf(crd).map(describeLoss)),
+    ...(pending ? [] : lossesOf(crd)).filter(({ exemption }) => exemption).map(describeLoss),
     ...describeValidity(validity),
     ...(objectCount > 0 ? unserved.flatMap((change) => describeChange(change) ?? []) : []),
   ];
@@ -215,7 +217,7 @@ export function describeChanges(changes: readonly PlannedChange[]): string[] {
 }
 
 export function describeSkip({ verdict, owner }: PlannedCrd, policy: string): string {
-  if (verdict.action !== 'skip') return '';
+  const why = verdict.action === 'skip' ? verdict.why : 'owner';
   return {
     policy: `the policy is ${policy}`,
     owner: `it is managed by ${owner.kind === 'other' ? owner.description : 'another owner'}`,
@@ -228,5 +230,5 @@ export function describeSkip({ verdict, owner }: PlannedCrd, policy: string): st
     terminating: 'it is being deleted',
     stuck: 'it is being deleted, and its objects do not go',
     contested: 'something else keeps changing it',
-  }[verdict.why];
+  }[why];
 }

@@ -37,6 +37,9 @@ export const OTHER_OBJECTS = 'objects that are not in the checkout';
 /** What `unknown` says of every CRD that would be written. */
 export const ACCEPTANCE = 'whether the API server accepts the CRDs';
 
+/** The managedFields of a manifest once Flux has applied it. */
+const APPLIED_BY_FLUX = [{ manager: 'kustomize-controller', fieldsV1: {} }];
+
 export class CheckoutSource implements FactSource {
   readonly settings = {};
   readonly liveCrds = { unknown: 'whether the live CRDs are those of OLD' };
@@ -101,7 +104,8 @@ export class CheckoutSource implements FactSource {
       const inspections = comparison.inspections.filter(
         ({ version, via = version }) => !hasWebhook(live) || via === versionIn(manifest),
       );
-      tally.add(manifest as unknown as StoredObject, inspections);
+      const { metadata } = manifest as unknown as StoredObject;
+      tally.add({ ...manifest, metadata: { ...metadata, managedFields: APPLIED_BY_FLUX } }, inspections);
     }
     return Promise.resolve({ losses: tally.losses, exist: manifests.length > 0, unknown: OTHER_OBJECTS });
   }

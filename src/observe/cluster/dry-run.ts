@@ -1,7 +1,7 @@
 // Has the API server check the write of a CRD in a dry run.
 import type { ChartObject } from '../../chart/collect.ts';
 import type { CrdSpec, LiveCrd } from '../../crd/types.ts';
-import { manifestOf, MUST_NOT_EXIST, webhookRemoval, type CrdWrite } from '../../crd/write.ts';
+import { manifestOf, MUST_NOT_EXIST, sharedPatch, webhookRemoval, type CrdWrite } from '../../crd/write.ts';
 import { hasStatus, isRefusal } from '../../errors.ts';
 import { parseJson } from '../../json.ts';
 import type { KubeClient } from '../../kube/client.ts';
@@ -21,8 +21,9 @@ async function sendDryRun(client: KubeClient, write: CrdWrite): Promise<DryRunAn
     const { metadata } = await client.apply<LiveCrd>(path, manifestOf({ ...write, spec }, MUST_NOT_EXIST), query);
     return { spec, dryRun: { changesSpec: metadata.generation !== live?.generation } };
   };
-  if (write.dropsWebhook) {
-    const patched = await client.mergePatch<LiveCrd>(path, webhookRemoval(write), query, 'application/json');
+  if (write.dropsWebhook || write.isShared) {
+    const patch = write.isShared ? sharedPatch(write) : webhookRemoval(write);
+    const patched = await client.mergePatch<LiveCrd>(path, patch, query, 'application/json');
     return { spec: withoutUnknownKeys(write, patched), dryRun: { changesSpec: true } };
   }
   try {

@@ -1,6 +1,6 @@
 // Reads the stored objects of a CRD, and finds the values that a change to the CRD would make them lose.
 import type { Comparison, Inspection } from '../../crd/compare.ts';
-import { LossTally, type Loss, type OwnCheck, type StoredObject } from '../../crd/losses.ts';
+import { lossKeyOf, LossTally, type Loss, type OwnCheck, type StoredObject } from '../../crd/losses.ts';
 import type { CrdSpec } from '../../crd/types.ts';
 import { servedVersions } from '../../crd/versions.ts';
 import { ApiError } from '../../errors.ts';
@@ -33,10 +33,19 @@ function wouldLose(losses: readonly Loss[], inspections: readonly Inspection[], 
   return {
     metadataOnly: false,
     appliesTo: (object) => {
-      const current = unexemptLosses(object, inspections, isOwn);
-      return losses.every(({ path, cause }) => current.some((loss) => loss.path === path && loss.cause === cause));
+      const current = unexemptLosses(object, inspections, isOwn).map(lossKeyOf);
+      return losses.every((loss) => current.includes(lossKeyOf(loss)));
     },
   };
+}
+
+/**
+ * Ranks an object by how surely its losses hold a release, because a caller may poll only the first. A changed type
+ * always holds, and a value that Flux applies does only if the CRD cannot keep its field.
+ */
+function rankOf(losses: readonly Loss[]): number {
+  if (losses.some(({ cause }) => cause === 'retyped')) return 0;
+  return losses.every(({ appliedByFlux }) => appliedByFlux) ? 2 : 1;
 }
 
 /** Reads the objects of the live CRD page by page, and adds up what the change would cost them. */
@@ -49,7 +58,7 @@ export async function inspectObjects(
 ): Promise<ObjectInspection> {
   const path = (version: string): string => resourcePath(`${live.group}/${version}`, live.names.plural);
   const tally = new LossTally(isOwn);
-  const blockingObjects: BlockingObject[] = [];
+  const byRank: BlockingObject[][] = [[], [], []];
 
   async function firstObject(): Promise<BlockingObject | undefined> {
     const [version = ''] = servedVersions(live);
@@ -66,11 +75,7 @@ export async function inspectObjects(
       for (const object of page.items ?? []) {
         if (!tally.add(object, inspections)) continue;
         const losses = unexemptLosses(object, inspections, isOwn);
-        const blocking = blockingObject(live, version, object, wouldLose(losses, inspections, isOwn));
-        // An object with a changed type goes first, because a caller may keep only the first. A removed field can stay
-        // in the CRD, whereas a changed type always blocks.
-        if (losses.some(({ cause }) => cause === 'retyped')) blockingObjects.unshift(blocking);
-        else blockingObjects.push(blocking);
+        byRank[rankOf(losses)]?.push(blockingObject(live, version, object, wouldLose(losses, inspections, isOwn)));
       }
     }
   }
@@ -79,7 +84,7 @@ export async function inspectObjects(
     const unreadable = comparison.inspections.find(({ via }) => via === undefined);
     if (unreadable && (servedVersions(live).length === 0 || (await firstObject()))) {
       return {
-        blockingObjects,
+        blockingObjects: [],
         objects: {
           failure: `objects may be stored as ${unreadable.version}, and no served version shows all of their fields`,
         },
@@ -90,12 +95,12 @@ export async function inspectObjects(
     const first = comparison.leavesNoneServed ? await firstObject() : undefined;
     return {
       objects: { losses: tally.losses, exist: first !== undefined },
-      blockingObjects: first ? [first] : blockingObjects,
+      blockingObjects: first ? [first] : byRank.flat(),
     };
   } catch (error) {
     // A lasting 429 is a failure too, because the API server answers so while a conversion webhook is down.
     if (error instanceof ApiError)
-      return { objects: { failure: describeListFailure(error, live, client) }, blockingObjects };
+      return { objects: { failure: describeListFailure(error, live, client) }, blockingObjects: byRank.flat() };
     throw error;
   }
 }

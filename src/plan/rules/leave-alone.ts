@@ -1,8 +1,7 @@
 // The rules that leave a CRD as it is, whichever way the chart ships it.
-import { FIELD_MANAGER, owns } from '../../crd/field-owners.ts';
+import { FIELD_MANAGER, MARKS_FIELD_MANAGER, owns } from '../../crd/field-owners.ts';
 import type { CrdMetadata } from '../../crd/types.ts';
 import { isMarked, type Rule } from '../crd-under-review.ts';
-import { takeoverOf } from '../takeover.ts';
 import { skip, UNCHANGED } from '../verdict.ts';
 
 /**
@@ -10,9 +9,6 @@ import { skip, UNCHANGED } from '../verdict.ts';
  */
 export const terminating: Rule = ({ live }) =>
   live?.metadata.deletionTimestamp ? skip(live.stuck ? 'stuck' : 'terminating') : undefined;
-
-export const otherOwner: Rule = (crd, intent) =>
-  crd.owner.kind === 'other' && !takeoverOf(crd, intent) ? skip('owner') : undefined;
 
 /** The policy `Skip` is the way out of any hold, so this rule comes before the checks. */
 export const reportOnly: Rule = (_crd, { policy }) => (policy === 'Skip' ? skip('policy') : undefined);
@@ -24,7 +20,9 @@ export const unchanged: Rule = (crd, intent) =>
 
 /** `spec.versions` is an atomic list, so any edit of a schema takes the whole list from the sidecar's field manager. */
 const hasOurSchemas = ({ managedFields = [] }: CrdMetadata): boolean =>
-  managedFields.some((owner) => owner.manager === FIELD_MANAGER && owns(owner, 'spec', 'versions'));
+  managedFields.some(
+    (owner) => [FIELD_MANAGER, MARKS_FIELD_MANAGER].includes(owner.manager ?? '') && owns(owner, 'spec', 'versions'),
+  );
 
 /**
  * Skips a copy that is older than the live CRD, because only a forward upgrade by the owner may remove anything. After

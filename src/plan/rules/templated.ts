@@ -15,9 +15,13 @@ export const appliedByHelm: Rule = ({ live, wasTerminating }, { templatesLeftToH
   return live?.diffToChart.same ? UNCHANGED : skip('helm');
 };
 
-/** Only `crds.templates: "true"` serves a templated CRD ahead of Helm, and a second copy is never written. */
+/**
+ * Only `crds.templates: "true"` serves a templated CRD ahead of Helm, unless Helm could not apply it by itself. A second
+ * copy is never written.
+ */
 export const leftToHelm: Rule = ({ live, appliedBy, wasTerminating }, { servesTemplates }) => {
-  if (!appliedBy && (servesTemplates || (!live && wasTerminating))) return undefined;
+  const helmNeedsHelp = live ? live.bundleBlocksHelm : wasTerminating;
+  if (!appliedBy && (servesTemplates || helmNeedsHelp)) return undefined;
   return live?.diffToChart.same ? UNCHANGED : skip('checked');
 };
 
