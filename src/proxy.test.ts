@@ -8,7 +8,7 @@ import { serve } from '../testing/servers.ts';
 import { KubeClient } from './kube/client.ts';
 import { connect } from './kube/connection.ts';
 import { agentFor } from './proxy.ts';
-import { download } from './repo/download.ts';
+import { download } from './repo/pull/download.ts';
 
 afterEach(() => (vi.unstubAllEnvs(), vi.restoreAllMocks()));
 

@@ -7,7 +7,7 @@ import { InputError } from '../errors.ts';
 import { MAX_CHART_BYTES, mebibytes } from './limits.ts';
 
 // Downloads the chart of an oci:// argument by running `helm pull`, so that the argument means what it means to Helm.
-// The charts of a checkout must be those that source-controller takes, and src/repo/fetch.ts pulls them.
+// The charts of a checkout must be those that source-controller takes, and ChartFetcher pulls them.
 
 const PULL_TIMEOUT_SECONDS = 120;
 const PROBE_TIMEOUT_MS = 10_000;

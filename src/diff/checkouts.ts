@@ -1,6 +1,6 @@
 // Compares two checkouts. A release with `spec.kubeConfig` deploys to another cluster, which has its own inventory.
 import { asObject, asString, type Json } from '../json.ts';
-import type { ChangedRelease, Changes } from '../repo/changes.ts';
+import type { ChangedRelease, Changes } from '../repo/changes/changes.ts';
 import { ObjectIndex } from '../repo/objects.ts';
 import { compareCluster, type ClusterChanges, type ClusterContext } from './cluster.ts';
 import { withObjects } from './comparison.ts';

@@ -2,10 +2,10 @@
 import type { ChartObject } from '../chart/collect.ts';
 import { mapConcurrently } from '../concurrency.ts';
 import type { ApiKind } from '../observe/collector.ts';
-import type { ChangedRelease, Changes } from '../repo/changes.ts';
+import type { ChangedRelease, Changes } from '../repo/changes/changes.ts';
 import { readProblemOf, type ReadProblem } from '../repo/checkout.ts';
 import { isCrd, isSkippedByFlux } from '../repo/objects.ts';
-import type { ReleaseInputs } from '../repo/releases.ts';
+import type { ReleaseInputs } from '../repo/releases/releases.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import { ObjectChecker } from './checker.ts';
 import type { Compared, Inventories } from './comparison.ts';

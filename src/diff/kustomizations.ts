@@ -10,7 +10,7 @@ import type { CrdPair } from '../plan/crd-pair.ts';
 import { foreseenRefusalsOf } from '../plan/plain-crd.ts';
 import { withPaths } from '../plan/plan.ts';
 import { diffResultOf, unguardedActionOf, unguardedResultOf } from '../plan/result.ts';
-import type { ChangedCrd, ChangedKustomization } from '../repo/kustomization-changes.ts';
+import type { ChangedCrd, ChangedKustomization } from '../repo/changes/kustomization-changes.ts';
 import { hasFluxSetting } from '../repo/objects.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import { pathsOf } from '../report/plan-view.ts';

@@ -9,7 +9,7 @@ import { asObject, digestOf, type JsonObject } from '../json.ts';
 import type { ApiKind } from '../observe/collector.ts';
 import { readProblemOf, type ReadProblem } from '../repo/checkout.ts';
 import { repoObject } from '../repo/objects.ts';
-import type { ReleaseInputs } from '../repo/releases.ts';
+import type { ReleaseInputs } from '../repo/releases/releases.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import type { CustomResource, GroupKind } from './inventory.ts';
 import { postRender } from './post-render.ts';

@@ -12,9 +12,9 @@ import { plainIdentity } from '../flux/release.ts';
 import { digestOf, type JsonObject } from '../json.ts';
 import { apiVersionsOf, Collector, type ApiKind, type CollectedCrds } from '../observe/collector.ts';
 import type { LoadedChart, ReleaseChart } from '../observe/collector.ts';
-import type { ChartSource } from '../repo/chart-source.ts';
-import { ChartFetcher } from '../repo/fetch.ts';
-import type { ReleaseInputs } from '../repo/releases.ts';
+import type { ChartSource } from '../repo/releases/chart-source.ts';
+import { ChartFetcher } from '../repo/releases/chart-fetcher.ts';
+import type { ReleaseInputs } from '../repo/releases/releases.ts';
 
 /** A release with its chart, in OLD or in NEW. */
 export interface ConfiguredChart extends ReleaseChart {

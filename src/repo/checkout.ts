@@ -2,8 +2,8 @@ import { mebibytes, meter, type Meter } from '../chart/limits.ts';
 import { CutShortError } from '../chart/render/process.ts';
 import { InputError } from '../errors.ts';
 import { asString, digestOf, type JsonObject } from '../json.ts';
-import { afterBuild } from './after-build.ts';
-import type { KustomizeBuilder } from './build.ts';
+import { afterBuild } from './kustomize/after-build.ts';
+import type { KustomizeBuilder } from './kustomize/build.ts';
 import { SECRET_MAKERS } from './config-data.ts';
 import { MAX_CHECKOUT_BYTES, MAX_KUSTOMIZATIONS, MAX_NESTING } from './limits.ts';
 import {
@@ -18,15 +18,15 @@ import {
 import { syncManifests, syncsIn, type Sync } from './operator/flux-instance.ts';
 import { expandResourceSet } from './operator/resource-set.ts';
 import type { TemplateEvaluator } from './operator/templates.ts';
-import { postBuildOf } from './post-build.ts';
+import { postBuildOf } from './kustomize/post-build.ts';
 import { readProblemOf, type ReadProblem } from './problems.ts';
 import type { Remotes } from './remote/remotes.ts';
 import { findRootKustomization, findRootSync } from './root.ts';
-import { Sources } from './sources.ts';
-import { Stager, type StagedFolder } from './staging.ts';
-import { fromRoot, GapError, type Tree } from './tree.ts';
+import { Sources } from './sources/sources.ts';
+import { Stager, type StagedFolder } from './kustomize/staging.ts';
+import { fromRoot, GapError, type Tree } from './sources/tree.ts';
 import { UnknowableError, unknownVariablesIn } from './unknown.ts';
-import { missingBasesOf, unbuiltPart, unexpandedPart, type Progress, type UnreadPart } from './unread-parts.ts';
+import { missingBasesOf, unbuiltPart, unexpandedPart, type Progress, type UnreadPart } from './changes/unread-parts.ts';
 
 // Reads a checkout of a Flux repo into the objects that kustomize-controller would apply, by building the cluster's
 // folder and then every Kustomization and ResourceSet that turns up.

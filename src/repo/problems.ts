@@ -1,6 +1,6 @@
 import { withoutCredentials } from '../chart/pull.ts';
 import { messageOf } from '../errors.ts';
-import { GapError } from './tree.ts';
+import { GapError } from './sources/tree.ts';
 import { UnknowableError } from './unknown.ts';
 
 const MAX_MESSAGE_LENGTH = 4096;

@@ -4,8 +4,8 @@ import { InputError } from '../errors.ts';
 import { asObject, asString } from '../json.ts';
 import { readReference, type ObjectIndex, type RepoObject } from './objects.ts';
 import type { Sync } from './operator/flux-instance.ts';
-import type { Sources } from './sources.ts';
-import { fromRoot, type Tree } from './tree.ts';
+import type { Sources } from './sources/sources.ts';
+import { fromRoot, type Tree } from './sources/tree.ts';
 
 function theOnly(folders: readonly string[]): string {
   if (folders.length > 1) throw new InputError(`name one cluster with --path: ${folders.slice(0, 10).join(', ')}`);

@@ -4,7 +4,7 @@ import { copyFile, mkdtemp } from 'node:fs/promises';
 import { join, parse } from 'node:path';
 import { withoutCredentials } from '../../chart/pull.ts';
 import { InputError } from '../../errors.ts';
-import { checkOutMergeBase } from '../../repo/merge-base.ts';
+import { checkOutMergeBase } from '../../repo/changes/merge-base.ts';
 import type { DiffFlags } from './command.ts';
 
 export type PathPair = readonly [before: string, after: string];

@@ -3,9 +3,9 @@ import { isFullVersion, parseVersion } from '../../chart/versions.ts';
 import { InputError } from '../../errors.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { asArray, asObject, asString, type JsonObject } from '../../json.ts';
-import { asVersion, readChartTemplate, type ChartSource } from '../../repo/chart-source.ts';
+import { asVersion, readChartTemplate, type ChartSource } from '../../repo/releases/chart-source.ts';
 import { labelOf, readReference, type ObjectReference } from '../../repo/objects.ts';
-import { tagOfChartVersion } from '../../repo/tags.ts';
+import { tagOfChartVersion } from '../../repo/pull/tags.ts';
 
 /** Returns the spec of one of Flux's sources, or undefined if the source cannot be found. */
 export type FindSource = (reference: ObjectReference) => Promise<JsonObject | undefined>;

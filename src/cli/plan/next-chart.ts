@@ -8,7 +8,7 @@ import type { KubeClient } from '../../kube/client.ts';
 import { discover } from '../../kube/discovery.ts';
 import { resourcePath } from '../../kube/objects.ts';
 import type { LoadedChart } from '../../observe/collector.ts';
-import { ChartFetcher } from '../../repo/fetch.ts';
+import { ChartFetcher } from '../../repo/releases/chart-fetcher.ts';
 import { labelOf } from '../../repo/objects.ts';
 import { unlessForbidden } from '../cluster-flags.ts';
 import { findObject, type FileObject } from '../release-file.ts';

@@ -2,9 +2,9 @@
 import { parseYamlMap, splitDocuments } from '../../chart/yaml.ts';
 import { InputError } from '../../errors.ts';
 import { asArray, asObject, asString, type Json, type JsonObject } from '../../json.ts';
-import { asYaml } from '../copies.ts';
+import { asYaml } from '../kustomize/copies.ts';
 import { isFluxKind, repoObject, type ObjectReference, type RepoObject } from '../objects.ts';
-import { fromRoot, Tree, type TreeFile } from '../tree.ts';
+import { fromRoot, Tree, type TreeFile } from '../sources/tree.ts';
 
 export interface Sync {
   /** The folder of the source that the root Kustomization applies. */

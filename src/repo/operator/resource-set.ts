@@ -2,7 +2,7 @@
 import { dump } from 'js-yaml';
 import { parseYamlMap, splitDocuments } from '../../chart/yaml.ts';
 import { asArray, asObject, asString, isObject, type Json, type JsonObject } from '../../json.ts';
-import { withCommonMetadata } from '../after-build.ts';
+import { withCommonMetadata } from '../kustomize/after-build.ts';
 import { labelOf, OPERATOR_GROUP, repoObject, type ObjectIndex, type RepoObject } from '../objects.ts';
 import { unknownPaths, UnknowableError, unknownVariablesIn } from '../unknown.ts';
 import { branchesOn } from './go-template.ts';

@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { InputError, messageOf } from '../../errors.ts';
 import { MAX_FETCH_SECONDS, MAX_MANIFEST_BYTES } from '../limits.ts';
-import { isPlainPath } from '../tree.ts';
+import { isPlainPath } from '../sources/tree.ts';
 import { checkGitUrl } from './addresses.ts';
 import { runGit, type GitCall } from './git-process.ts';
 import { listingOptions, parseListing, resolveRef, type GitRef } from './git-refs.ts';

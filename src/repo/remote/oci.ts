@@ -8,8 +8,8 @@ import { extract } from 'tar-stream';
 import { InputError } from '../../errors.ts';
 import type { JsonObject } from '../../json.ts';
 import { MAX_DOWNLOAD_BYTES, MAX_MANIFEST_BYTES } from '../limits.ts';
-import { pullOciLayer, resolveOciDigest } from '../oci-artifact.ts';
-import { isPlainPath } from '../tree.ts';
+import { pullOciLayer, resolveOciDigest } from '../pull/oci-artifact.ts';
+import { isPlainPath } from '../sources/tree.ts';
 import { cachedSnapshot, checkSourceSize, type Snapshot, type SnapshotIndex } from './snapshots.ts';
 
 /** Counts the whole unpacked stream, since a tar can hold bytes that belong to no file. */

@@ -7,8 +7,8 @@ import { mebibytes } from '../../chart/limits.ts';
 import { withoutCredentials } from '../../chart/pull.ts';
 import { messageOf } from '../../errors.ts';
 import { digestOf, type JsonObject } from '../../json.ts';
-import { cacheFolder } from '../cache.ts';
-import { download } from '../download.ts';
+import { cacheFolder } from '../pull/cache.ts';
+import { download } from '../pull/download.ts';
 import {
   MAX_FETCH_SECONDS,
   MAX_FETCHED_BYTES,
@@ -16,7 +16,7 @@ import {
   MAX_FETCHING_SECONDS,
   MAX_MANIFEST_BYTES,
 } from '../limits.ts';
-import { Tree, type Gap } from '../tree.ts';
+import { Tree, type Gap } from '../sources/tree.ts';
 import { UnknowableError, unknownVariablesIn } from '../unknown.ts';
 import { shownUrl } from './addresses.ts';
 import type { GitRef } from './git-refs.ts';

@@ -1,7 +1,7 @@
 // Tells whether a URL in a kustomization.yaml is a file or a folder of a Git repository, and where its files are.
 import { parseYamlMap, splitDocuments } from '../../chart/yaml.ts';
 import { InputError } from '../../errors.ts';
-import type { Tree } from '../tree.ts';
+import type { Tree } from '../sources/tree.ts';
 import { parseRemoteBase, shownUrl } from './addresses.ts';
 import { refOfRemoteBase } from './git-refs.ts';
 import { DOWNLOADED_FILE, type Remotes } from './remotes.ts';

@@ -8,7 +8,7 @@ import { mebibytes } from '../../chart/limits.ts';
 import { InputError } from '../../errors.ts';
 import { digestOf } from '../../json.ts';
 import { MAX_CHECKOUT_FILES, MAX_MANIFEST_BYTES, MAX_SOURCE_BYTES } from '../limits.ts';
-import { SYMLINK_REASON, tooLarge, Tree, type TreeFile } from '../tree.ts';
+import { SYMLINK_REASON, tooLarge, Tree, type TreeFile } from '../sources/tree.ts';
 
 export interface SnapshotIndex {
   /** A file that is over the limit for one file is listed, and its content is not stored. */

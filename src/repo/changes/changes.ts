@@ -1,0 +1,176 @@
+import { isAbsolute, join, relative } from 'node:path';
+import { InputError, messageOf } from '../../errors.ts';
+import { readProblemOf, readCheckout, type Checkout, type ReadProblem, type ReadOptions } from '../checkout.ts';
+import { isCrd, isFluxObject, labelOf, ObjectIndex, type RepoObject } from '../objects.ts';
+import { changedKustomizations, type ChangedKustomization } from './kustomization-changes.ts';
+import { syncsInFiles } from '../operator/flux-instance.ts';
+import { TemplateEvaluator } from '../operator/templates.ts';
+import { pruningBetween } from './pruning.ts';
+import { releasesOf, type ReleaseInputs, type RepoRelease } from '../releases/releases.ts';
+import { Remotes, type Remote } from '../remote/remotes.ts';
+import { defaultPath, pathBeforeMove } from '../root.ts';
+import { checkSourceFolders, Sources } from '../sources/sources.ts';
+import { fromFolder, listCheckout, Tree } from '../sources/tree.ts';
+import { changedUnreadParts, neededRemotes, withPartlyRead } from './unread-parts.ts';
+
+// Finds the HelmReleases and Kustomizations whose CRDs may differ between two checkouts, which are called OLD and NEW.
+
+/** A release whose CRDs may differ. An added release has no `before`, and a removed one has no `after`. */
+export interface ChangedRelease {
+  readonly key: string;
+  readonly before?: ReleaseInputs | ReadProblem;
+  readonly after?: ReleaseInputs | ReadProblem;
+  /** The release has `spec.kubeConfig`, so the checkout's objects are for another cluster than its CRDs. */
+  readonly targetsOtherCluster: boolean;
+  /**
+   * The object whose pruning deletes the HelmRelease, so that Helm uninstalls it. That may be the HelmRelease itself.
+   * The release may come back in NEW.
+   */
+  readonly prunedWith?: RepoObject;
+}
+
+export interface Changes {
+  readonly releases: readonly ChangedRelease[];
+  readonly kustomizations: readonly ChangedKustomization[];
+  /** The releases that did not change, by `NAMESPACE/NAME`. */
+  readonly unchanged: ReadonlyMap<string, RepoRelease>;
+  /** The objects of NEW. */
+  readonly objectIndex: ObjectIndex;
+  /** The labels of the Kustomizations and ResourceSets of NEW of which `objectIndex` lacks some or all objects. */
+  readonly unread: readonly string[];
+  /** What could not be read, apart from the changed releases. A problem is an error only if NEW introduces it. */
+  readonly problems: readonly ReadProblem[];
+}
+
+const emptyCheckout = (problems: readonly ReadProblem[], remotes: Remotes): Checkout => ({
+  objectIndex: new ObjectIndex(),
+  sources: new Sources(new Tree(new Map()), [], remotes),
+  problems,
+  unreadParts: problems.map((problem) => ({ problem, digest: undefined, needs: { remotes: [], lacksSource: false } })),
+  unread: new Set(problems.map(({ subject }) => subject)),
+});
+
+const WHOLE_CHECKOUT = 'the checkout';
+
+/** A checkout may only seem to lack a release, because a Kustomization that leads to the release could not be read. */
+function whyMayBeMissing(checkout: Checkout, side: string, { object }: RepoRelease): ReadProblem | undefined {
+  const unread = [WHOLE_CHECKOUT, ...object.appliedThrough].find((subject) => checkout.unread.has(subject));
+  return unread
+    ? { subject: labelOf(object), message: `${unread} could not be read in ${side}`, isError: false }
+    : undefined;
+}
+
+/** Collects the problems that belong to no changed release. */
+function otherProblems(before: Checkout, after: Checkout, unchanged: readonly RepoRelease[]): ReadProblem[] {
+  const keyOf = ({ subject, message }: ReadProblem): string => `${subject} ${message}`;
+  const oldKeys = new Set(before.problems.map(keyOf));
+  const newKeys = new Set(after.problems.map(keyOf));
+  // If a change needs a remote that answers with an error, the same error in OLD is no excuse.
+  const neededKeys = new Set(
+    changedUnreadParts(before, after).flatMap(({ problem, needs }) => (needs.remotes.length > 0 ? keyOf(problem) : [])),
+  );
+  const excusedKeys = oldKeys.difference(neededKeys);
+  const ofRelease = ({ object, inputs }: RepoRelease): ReadProblem[] => {
+    // An unknown variable is left out here, because the problem of its Kustomization already covers it.
+    const messages =
+      'subject' in inputs ? [inputs.message] : inputs.unknownValues.filter((reason) => !reason.startsWith('${'));
+    return messages.map((message) => ({ subject: labelOf(object), message, isError: false }));
+  };
+  return [
+    ...after.problems.map((problem) => ({ ...problem, isError: problem.isError && !excusedKeys.has(keyOf(problem)) })),
+    ...before.problems
+      .filter((problem) => !newKeys.has(keyOf(problem)))
+      .map(({ subject, message }) => ({ subject, message: `in OLD: ${message}`, isError: false })),
+    ...unchanged.flatMap(ofRelease),
+  ];
+}
+
+/** Compares two checkouts as far as they have been read, and lists the remotes that would tell more of the change. */
+async function compare(oldCheckout: Checkout, newCheckout: Checkout): Promise<{ changes: Changes; needed: Remote[] }> {
+  const before = withPartlyRead(oldCheckout, newCheckout);
+  const after = withPartlyRead(newCheckout, oldCheckout);
+  const oldReleases = await releasesOf(before);
+  const newReleases = await releasesOf(after);
+
+  const pruning = pruningBetween(before.objectIndex, after.objectIndex, after.unread);
+  // helm-controller leaves a suspended release installed when its HelmRelease is deleted.
+  const uninstalledWith = (key: string): RepoObject | undefined => {
+    const object = oldReleases.get(key)?.object;
+    return object && object.spec.suspend !== true ? pruning(object) : undefined;
+  };
+  const unchanged = new Map(
+    [...newReleases].filter(([key, { digest }]) => oldReleases.get(key)?.digest === digest && !uninstalledWith(key)),
+  );
+  const changedKeys = new Set([...oldReleases.keys(), ...newReleases.keys()]).difference(unchanged);
+  const releases = [...changedKeys].sort().map((key) => {
+    const oldRelease = oldReleases.get(key);
+    const newRelease = newReleases.get(key);
+    return {
+      key,
+      before: oldRelease?.inputs ?? (newRelease && whyMayBeMissing(before, 'OLD', newRelease)),
+      after: newRelease?.inputs ?? (oldRelease && whyMayBeMissing(after, 'NEW', oldRelease)),
+      targetsOtherCluster: Boolean((newRelease ?? oldRelease)?.object.spec.kubeConfig),
+      prunedWith: uninstalledWith(key),
+    };
+  });
+  const problems = otherProblems(before, after, [...unchanged.values()]);
+  const kustomizations = changedKustomizations(before, after, pruning);
+  const unread = [...new Set(after.unreadParts.map(({ problem }) => problem.subject))].sort();
+  const changedReleases = [...oldReleases, ...newReleases].filter(([key]) => changedKeys.has(key));
+  return {
+    changes: { releases, kustomizations, unchanged, objectIndex: after.objectIndex, unread, problems },
+    needed: neededRemotes(
+      before,
+      after,
+      changedReleases.map(([, release]) => release),
+    ),
+  };
+}
+
+/** Reads two checkouts with the remote sources that differ between them, and finds the changes. No chart is pulled. */
+export async function changesBetween(
+  [oldRoot, newRoot]: readonly [string, string],
+  settings: Omit<ReadOptions, 'path' | 'remotes' | 'syncs' | 'evaluator'> & {
+    readonly path?: string;
+    readonly helmBinary: string;
+  },
+): Promise<Changes> {
+  const oldTree = listCheckout(oldRoot);
+  const newTree = listCheckout(newRoot);
+  const givenPath = settings.path && isAbsolute(settings.path) ? relative(newRoot, settings.path) : settings.path;
+  const oldSyncs = syncsInFiles(oldTree);
+  const syncs = syncsInFiles(newTree);
+  const path = givenPath === undefined ? defaultPath(newTree, syncs) : fromFolder('', givenPath || '.');
+  if (!newTree.isFolder(path)) throw new InputError(`--path: in ${newRoot}, ${newTree.missing(path).message}`);
+  checkSourceFolders(settings.sources, newTree);
+  const remotes = new Remotes(settings.builder.scratch);
+  const evaluator = new TemplateEvaluator(settings.helmBinary, settings.builder.scratch);
+  const options = { ...settings, path, syncs, remotes, evaluator };
+  // A change may move the cluster's folder, and its FluxInstance then tells from where.
+  const oldPath = pathBeforeMove(path, syncs, oldSyncs) ?? path;
+  const readBoth = (): Promise<[Checkout, Checkout]> =>
+    Promise.all([
+      // OLD may lack the cluster's folder or be unreadable, because a pull request may add the cluster or repair it.
+      oldTree.isFolder(oldPath)
+        ? readCheckout(oldTree, { ...options, path: oldPath, syncs: oldSyncs }).catch((error: unknown) =>
+            emptyCheckout([readProblemOf(WHOLE_CHECKOUT, error)], remotes),
+          )
+        : emptyCheckout([], remotes),
+      readCheckout(newTree, options).catch((error: unknown) => {
+        const hint = givenPath === undefined ? ". Name the cluster's folder with --path" : '';
+        throw new InputError(`${join(newRoot, path)}: ${messageOf(error)}${error instanceof InputError ? hint : ''}`);
+      }),
+    ]);
+  const [before, after] = await readBoth();
+  const isOfInterest = (object: RepoObject): boolean =>
+    isFluxObject(object) || (givenPath === undefined && isCrd(object));
+  if (
+    [before, after].every(({ objectIndex, problems }) => problems.length === 0 && !objectIndex.all().some(isOfInterest))
+  )
+    throw new InputError(`${join(newRoot, path)} has nothing of Flux's. Name the cluster's folder with --path`);
+  let { changes, needed } = await compare(before, after);
+  // What has been fetched may name further remotes.
+  while (!settings.offline && (await remotes.fetch(needed)))
+    ({ changes, needed } = await compare(...(await readBoth())));
+  return changes;
+}

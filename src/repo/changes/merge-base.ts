@@ -1,0 +1,52 @@
+// Writes out the commit at which a working tree has left its base branch, so that `diff --base` can take it for OLD.
+import { execFile, type ExecFileException } from 'node:child_process';
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { InputError } from '../../errors.ts';
+
+/** With these settings git runs no hook, and writes nothing into the repository beside an index of our own. */
+const SETTINGS = [
+  'core.hooksPath=/dev/null',
+  'core.fsmonitor=false',
+  'core.splitIndex=false',
+  'core.sparseCheckout=false',
+];
+
+/** `failure` is the message for a git that fails without a word. */
+async function git(folder: string, args: readonly string[], failure = 'git failed', env = {}): Promise<string> {
+  const allArgs = [...SETTINGS.flatMap((setting) => ['-c', setting]), '-C', folder, ...args];
+  try {
+    const { stdout } = await promisify(execFile)('git', allArgs, { env: { ...process.env, ...env } });
+    return stdout.replace(/\n$/, '');
+  } catch (error) {
+    const { code, stderr } = error as ExecFileException;
+    throw new InputError(
+      `--base: ${code === 'ENOENT' ? 'the git program is not on the PATH' : stderr?.trim() || failure}`,
+    );
+  }
+}
+
+/**
+ * Returns the merge base of `ref` and HEAD as a folder in `scratch`, and the top of the working tree that `folder` is in.
+ * Later commits on `ref` are no part of the change.
+ */
+export async function checkOutMergeBase(folder: string, ref: string, scratch: string): Promise<[string, string]> {
+  const workingTree = await git(folder, ['rev-parse', '--show-toplevel']);
+  const tip = await git(
+    workingTree,
+    ['rev-parse', '--verify', '--quiet', '--end-of-options', `${ref}^{commit}`],
+    `${ref} is no commit of this repository; fetch it first`,
+  );
+  const mergeBase = await git(
+    workingTree,
+    ['merge-base', tip, 'HEAD'],
+    `${ref} and HEAD have no commit in common; a shallow clone needs git fetch --unshallow`,
+  );
+  const target = join(scratch, 'merge-base');
+  await mkdir(target);
+  const env = { GIT_INDEX_FILE: join(scratch, 'merge-base-index') };
+  await git(workingTree, ['read-tree', mergeBase], undefined, env);
+  await git(workingTree, ['checkout-index', '--all', `--prefix=${target}/`], undefined, env);
+  return [target, workingTree];
+}

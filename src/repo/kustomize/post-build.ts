@@ -1,0 +1,52 @@
+import { asArray, asObject, asString } from '../../json.ts';
+import { readConfigData } from '../config-data.ts';
+import { type ObjectIndex, type RepoObject } from '../objects.ts';
+import type { Variables } from './substitute.ts';
+import { isEncrypted } from '../unknown.ts';
+
+// Works out the variables of a Kustomization's `spec.postBuild`.
+
+export interface PostBuild {
+  /** Undefined if Flux would substitute nothing. */
+  readonly variables?: Variables;
+  /** Says why some variables are not known. */
+  readonly unknownReasons: readonly string[];
+}
+
+/** `given` holds the values of `--substitute`, which fill in for variables that the checkout lacks or has encrypted. */
+export function postBuildOf(
+  { namespace, spec }: RepoObject,
+  objectIndex: ObjectIndex,
+  given: ReadonlyMap<string, string>,
+): PostBuild {
+  const { substitute, substituteFrom, substituteStrategy } = asObject(spec.postBuild);
+  const sources = asArray(substituteFrom)
+    .map(asObject)
+    .map(({ kind, name, optional }) =>
+      readConfigData(objectIndex, { kind: asString(kind), namespace, name: asString(name) }, optional === true),
+    );
+  const inline = Object.entries(asObject(substitute)).map(
+    ([name, value]) => [name, typeof value === 'string' ? value : JSON.stringify(value)] as const,
+  );
+  const known = new Map([...sources.flatMap(({ entries = {} }) => Object.entries(entries)), ...inline]);
+  const lacksSource = sources.some(({ entries }) => !entries);
+  const substitutesForCertain = known.size > 0 || substituteStrategy === 'Always';
+  // The cluster may have an optional ConfigMap or Secret that the checkout lacks.
+  const lacksOptionalSource = sources.some(
+    ({ entries, unknownReason }) => unknownReason && entries && Object.keys(entries).length === 0,
+  );
+  const variables: Variables = (name, hasDefault) => {
+    const value = known.get(name);
+    if (value !== undefined && !isEncrypted(value)) return value.replaceAll('\n', '');
+    if (given.has(name)) return given.get(name);
+    if (value !== undefined || lacksSource) return undefined;
+    return hasDefault || (substitutesForCertain && !lacksOptionalSource) ? null : undefined;
+  };
+  const fluxSubstitutes = substitutesForCertain || lacksSource || (given.size > 0 && spec.postBuild !== undefined);
+  return {
+    variables: fluxSubstitutes ? variables : undefined,
+    unknownReasons: sources.flatMap(({ unknownReason }) =>
+      unknownReason ? [`${unknownReason}, so its variables are not known`] : [],
+    ),
+  };
+}

@@ -1,0 +1,130 @@
+import { Readable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import { pipeline } from 'node:stream/promises';
+import { createGunzip, gzipSync } from 'node:zlib';
+import PQueue from 'p-queue';
+import { extract, pack } from 'tar-stream';
+import { loadArchive, type Chart } from '../../chart/load.ts';
+import { isOci, withoutCredentials, type ChartReference } from '../../chart/pull.ts';
+import { mergeValues, parseValuesFile } from '../../chart/values.ts';
+import { InputError } from '../../errors.ts';
+import { asString, digestOf } from '../../json.ts';
+import type { ChartSource } from './chart-source.ts';
+import { asYaml } from '../kustomize/copies.ts';
+import { HelmRepository } from '../pull/helm-repository.ts';
+import type { LocalChart } from './local-chart.ts';
+import { pullOciChart, pullOciRepository } from '../pull/oci-artifact.ts';
+import { fromRoot } from '../sources/tree.ts';
+
+// Pulls or packages a release's chart, to get the archive that source-controller would serve for it.
+
+const PULLS_AT_ONCE = 4;
+
+type Files = Map<string, Buffer>;
+
+async function archiveOf(files: Files): Promise<Buffer> {
+  const tar = pack();
+  for (const [name, data] of files) tar.entry({ name: `chart/${name}`, mtime: new Date(0) }, data);
+  tar.finalize();
+  return gzipSync(await buffer(tar), { level: 1 });
+}
+
+async function unpack(archive: Buffer, label: string): Promise<Files> {
+  // Loading the chart first refuses an archive that is over one of the limits.
+  await loadArchive(archive, label);
+  const files: Files = new Map();
+  const entries = extract();
+  const read = async (): Promise<void> => {
+    for await (const entry of entries) {
+      const data = await buffer(entry);
+      if (entry.header.type === 'file') files.set(fromRoot(entry.header.name.replace(/^[^/]*/, '')), data);
+    }
+  };
+  await Promise.all([pipeline(Readable.from([archive]), createGunzip(), entries), read()]);
+  return files;
+}
+
+/** source-controller merges `valuesFiles` into a new values.yaml. */
+function withValuesFiles(files: Files, valuesFiles: readonly (readonly [name: string, data: Buffer])[]): Files {
+  if (valuesFiles.length === 0) return files;
+  const values = valuesFiles.map(([name, data]) => parseValuesFile(data, name)).reduce(mergeValues);
+  return files.set('values.yaml', asYaml(values));
+}
+
+/** Allows only the schemes that Flux knows, and no name that could lead elsewhere in a registry. */
+function checkAddress({ ref, repo }: ChartReference): void {
+  if (!/^(https?|oci):\/\//i.test(repo))
+    throw new InputError(`${withoutCredentials(repo) || 'an empty URL'} is not an address that charts are pulled from`);
+  if (!/^\w[\w.+-]*(\/\w[\w.+-]*)*$/.test(ref)) throw new InputError(`${JSON.stringify(ref)} is not a chart's name`);
+}
+
+function labelOf(source: ChartSource): string {
+  if ('local' in source) return source.local.path || '.';
+  return withoutCredentials('pull' in source ? source.pull.ref : asString(source.ociRepository.url));
+}
+
+/** Fetches charts. Each address is pulled once, and each index is read once. */
+export class ChartFetcher {
+  readonly #queue = new PQueue({ concurrency: PULLS_AT_ONCE });
+  readonly #pulls = new Map<string, Promise<Buffer>>();
+  readonly #repositories = new Map<string, HelmRepository>();
+
+  /** `origin` is the chart's archive. */
+  async fetch(source: ChartSource): Promise<{ origin: Buffer; chart: Chart }> {
+    const label = labelOf(source);
+    const origin = await this.#archiveOf(source, label);
+    return { origin, chart: await loadArchive(origin, label) };
+  }
+
+  async #archiveOf(source: ChartSource, label: string): Promise<Buffer> {
+    if ('local' in source) return this.#package(source.local);
+    if ('ociRepository' in source)
+      return this.#once(source, 'the chart', () => pullOciRepository(source.ociRepository));
+    const { pull, valuesFiles = [], ignoreMissing } = source;
+    const archive = await this.#pull(pull);
+    if (valuesFiles.length === 0) return archive;
+    const files = await unpack(archive, label);
+    const valuesData = valuesFiles.flatMap((name) => {
+      const data = files.get(fromRoot(name));
+      if (!data && !ignoreMissing) throw new InputError(`valuesFiles: the chart ${label} has no ${name}`);
+      return data ? [[name, data] as const] : [];
+    });
+    return archiveOf(withValuesFiles(files, valuesData));
+  }
+
+  async #package({ path, content, remoteDependencies, valuesFiles }: LocalChart): Promise<Buffer> {
+    const files =
+      content instanceof Map
+        ? new Map([...content].map(([name, { read }]) => [name, read()]))
+        : await unpack(content.read(), path);
+    for (const [i, { folder, name, version, repository }] of remoteDependencies.entries())
+      files.set(`${folder}/remote-${i}.tgz`, await this.#pull({ ref: name, repo: repository, version }));
+    const valuesData = valuesFiles.map(({ file, read }) => [file, read()] as const);
+    return archiveOf(withValuesFiles(files, valuesData));
+  }
+
+  #pull(reference: ChartReference): Promise<Buffer> {
+    checkAddress(reference);
+    const { ref: chart, repo, plainHttp = false } = reference;
+    const url = repo.replace(/\/+$/, '');
+    const version = reference.version || '*';
+    return this.#once(reference, chart, async () => {
+      if (isOci(url)) return pullOciChart(`${url}/${chart}`, version, plainHttp);
+      const repository = this.#repositories.get(url) ?? new HelmRepository(url);
+      this.#repositories.set(url, repository);
+      return repository.pull(chart, version);
+    });
+  }
+
+  /** A chart that cannot be pulled is an error whatever the cause, so that a missing login cannot pass a pull request. */
+  #once(address: object, label: string, pull: () => Promise<Buffer>): Promise<Buffer> {
+    const key = digestOf(address);
+    const pulled =
+      this.#pulls.get(key) ??
+      this.#queue.add(pull).catch((error: unknown) => {
+        throw error instanceof InputError ? new InputError(`cannot pull ${label}: ${error.message}`) : error;
+      });
+    this.#pulls.set(key, pulled);
+    return pulled;
+  }
+}

@@ -1,0 +1,166 @@
+import { InputError } from '../../errors.ts';
+import { parseHelmReleaseManifest } from '../../flux/parse-release.ts';
+import type { HelmRelease } from '../../flux/types.ts';
+import { composeValues } from '../../flux/values.ts';
+import { asArray, asObject, asString, digestOf, own, type JsonObject } from '../../json.ts';
+import { chartSourceOf, type ChartSource } from './chart-source.ts';
+import { readProblemOf, type Checkout, type ReadProblem } from '../checkout.ts';
+import { readConfigData } from '../config-data.ts';
+import { labelOf, namespacedName, readReference, type ObjectIndex, type RepoObject } from '../objects.ts';
+import { fromRoot, GapError } from '../sources/tree.ts';
+import {
+  ciphertextsIn,
+  isEncrypted,
+  isUnknown,
+  UndefinedSourceError,
+  unknownVariablesIn,
+  withoutUnknown,
+} from '../unknown.ts';
+import { configDataOf, needsOf, type Needs } from '../changes/unread-parts.ts';
+
+// Reads each HelmRelease of a checkout into the chart and the values that decide its CRDs.
+
+/** All that decides a release's CRDs. */
+export interface ReleaseInputs {
+  readonly release: HelmRelease;
+  readonly chart: ChartSource;
+  /** The values, as far as the checkout shows them. */
+  readonly values: JsonObject;
+  /** Says why further values are not known. */
+  readonly unknownValues: readonly string[];
+  /** A digest of what the checkout has in place of those values, such as their ciphertext. */
+  readonly unknownValuesDigest: string;
+}
+
+export interface RepoRelease {
+  readonly object: RepoObject;
+  readonly inputs: ReleaseInputs | ReadProblem;
+  /** If this digest is the same in two checkouts, the release's CRDs are the same too. */
+  readonly digest: string;
+  /** Set if the release could not be read. */
+  readonly needs?: Needs;
+}
+
+/** Parses the release without the settings whose value is not known, since a placeholder is no boolean and no map. */
+function helmReleaseOf({ name, body, spec, file }: RepoObject): HelmRelease {
+  const { install = null, upgrade = null, values = null } = spec;
+  const known = {
+    ...spec,
+    ...withoutUnknown({ install, upgrade }),
+    values: typeof values === 'string' && isUnknown(values) ? null : values,
+    // Helm would refuse a release name with the placeholder of an unknown variable in it.
+    ...(unknownVariablesIn([name, spec.releaseName, spec.targetNamespace]).length > 0 && {
+      releaseName: 'release-name',
+    }),
+  };
+  const release = parseHelmReleaseManifest({ ...body, spec: known }, file);
+  return { ...release, metadata: { ...release.metadata, namespace: release.metadata.namespace || 'default' } };
+}
+
+/** The settings, apart from the chart and the values, that can change what happens to a release's CRDs. */
+function settingsOf({ body, spec }: RepoObject): unknown[] {
+  const actions = [spec.install, spec.upgrade]
+    .map(asObject)
+    .map(({ crds, disableHooks, remediation, strategy }) => [crds, disableHooks, remediation, strategy]);
+  const annotations = Object.entries(asObject(asObject(body.metadata).annotations)).filter(([key]) =>
+    /^crds\./i.test(key),
+  );
+  const { releaseName, targetNamespace, storageNamespace, postRenderers, commonMetadata } = spec;
+  return [releaseName, targetNamespace, storageNamespace, postRenderers, commonMetadata, actions, annotations.sort()];
+}
+
+/** Composes the values from the references that can be read. `unreadable` holds the others, with any encrypted text. */
+async function valuesOf(
+  release: HelmRelease,
+  { objectIndex }: Checkout,
+): Promise<{ values: JsonObject; unknownValues: string[]; unreadable: unknown[] }> {
+  const { namespace } = release.metadata;
+  const reads = (release.spec.valuesFrom ?? []).map((reference) => {
+    const { entries, unknownReason, makerSpec } = readConfigData(
+      objectIndex,
+      { ...reference, namespace },
+      reference.optional === true,
+    );
+    const text = entries?.[reference.valuesKey || 'values.yaml'];
+    const isKnown = entries !== undefined && !isEncrypted(text ?? '');
+    return {
+      reference,
+      entries,
+      text,
+      makerSpec,
+      isKnown,
+      unknownReason: isKnown && text !== undefined ? undefined : unknownReason,
+    };
+  });
+  const known = reads.filter(({ isKnown }) => isKnown);
+  const spec = { ...release.spec, valuesFrom: known.map(({ reference }) => reference) };
+  const values = await composeValues({ ...release, spec }, (kind, name) => {
+    const { entries = {} } = known.find(({ reference }) => reference.kind === kind && reference.name === name) ?? {};
+    const encode = (text: string): string => (kind === 'Secret' ? Buffer.from(text).toString('base64') : text);
+    return Promise.resolve({
+      data: Object.fromEntries(Object.entries(entries).map(([key, text]) => [key, encode(text)])),
+    });
+  });
+  const variables = unknownVariablesIn(values);
+  const unknownValues = [
+    ...new Set(reads.flatMap(({ unknownReason }) => unknownReason ?? [])),
+    ...(variables.length > 0 ? [`${variables.join(', ')} ${variables.length > 1 ? 'are' : 'is'} not known`] : []),
+    ...(isEncrypted(JSON.stringify(values)) ? ['spec.values is encrypted'] : []),
+  ];
+  const unreadable = reads
+    .filter(({ isKnown }) => !isKnown)
+    .map(({ reference, text, makerSpec }) => [reference, text ?? makerSpec]);
+  return { values, unknownValues, unreadable };
+}
+
+/** Returns the ciphertext of each encrypted post-build variable that `fields` of this release use. */
+function encryptedVariablesIn(fields: unknown, { appliedThrough }: RepoObject, objectIndex: ObjectIndex): string[] {
+  const names = unknownVariablesIn(fields).map((variable) => variable.slice('${'.length, -1));
+  if (names.length === 0) return [];
+  const kustomization = objectIndex.ofKind('Kustomization').find((owner) => labelOf(owner) === appliedThrough.at(-1));
+  if (!kustomization) return [];
+  return asArray(asObject(kustomization.spec.postBuild).substituteFrom)
+    .map(asObject)
+    .flatMap(({ kind, name }) => {
+      const reference = { kind: asString(kind), namespace: kustomization.namespace, name: asString(name) };
+      const { entries = {} } = readConfigData(objectIndex, reference, false);
+      return ciphertextsIn(names.map((variable) => own(entries, variable)));
+    });
+}
+
+async function readRelease(object: RepoObject, checkout: Checkout): Promise<RepoRelease> {
+  const settings = settingsOf(object);
+  try {
+    const release = helmReleaseOf(object);
+    const chart = chartSourceOf(object, checkout);
+    const { values, unknownValues, unreadable } = await valuesOf(release, checkout);
+    const variables = encryptedVariablesIn(values, object, checkout.objectIndex);
+    const unknownValuesDigest = digestOf([unreadable, ciphertextsIn(values), variables]);
+    const digest = digestOf([settings, 'local' in chart ? chart.local.digest : chart, values, unknownValuesDigest]);
+    const inputs = { release, chart, values: withoutUnknown(values), unknownValues, unknownValuesDigest };
+    return { object, digest, inputs };
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    const { chart, chartRef, values, valuesFrom } = object.spec;
+    const chartSpec = asObject(asObject(chart).spec);
+    const reference = readReference(object, chartRef ?? chartSpec.sourceRef);
+    const source = checkout.objectIndex.find(reference);
+    const mayBeInCheckout = error instanceof UndefinedSourceError && !chartRef && reference.kind !== 'HelmRepository';
+    const files = mayBeInCheckout && checkout.sources.digestIfCheckout(fromRoot(asString(chartSpec.chart)));
+    const variables = encryptedVariablesIn([chart, chartRef, source?.spec], object, checkout.objectIndex);
+    const gaps = error instanceof GapError ? error.gaps : [];
+    // For a chart in a remote source, the gaps tell all that matters, and a new interval is no reason to fetch it.
+    const cause = gaps.length > 0 ? gaps.map((gap) => gap.digest) : [chart, chartRef, source?.spec, error.message];
+    const allValues = [values, valuesFrom, configDataOf(object, valuesFrom, checkout.objectIndex)];
+    const digest = digestOf([settings, allValues, cause, files, variables]);
+    return { object, digest, inputs: readProblemOf(labelOf(object), error), needs: needsOf(error, gaps) };
+  }
+}
+
+/** Returns the checkout's HelmReleases by `NAMESPACE/NAME`. No chart is fetched. */
+export async function releasesOf(checkout: Checkout): Promise<Map<string, RepoRelease>> {
+  const releases = new Map<string, RepoRelease>();
+  for (const object of checkout.objectIndex.ofKind('HelmRelease'))
+    releases.set(namespacedName(object), await readRelease(object, checkout));
+  return releases;
+}

@@ -1,0 +1,233 @@
+import { InputError } from '../../errors.ts';
+import { asArray, asObject, asString, digestOf, sameJson, type Json, type JsonObject } from '../../json.ts';
+import { generateArtifact, splitAlias } from './artifact-generator.ts';
+import { sparselyCheckedOut, withIncluded } from './git-repository.ts';
+import { MAX_NESTING } from '../limits.ts';
+import { labelOf, namespacedName, readReference } from '../objects.ts';
+import type { ObjectIndex, ObjectReference, RepoObject } from '../objects.ts';
+import { findArtifact } from './path-pattern.ts';
+import { refOfGitRepository } from '../remote/git-refs.ts';
+import type { Remote, Remotes } from '../remote/remotes.ts';
+import { withoutIgnored } from './sourceignore.ts';
+import { Stager } from '../kustomize/staging.ts';
+import { fromFolder, fromRoot, Tree, type Gap } from './tree.ts';
+import { UndefinedSourceError, UnknowableError } from '../unknown.ts';
+
+const BOOTSTRAP_SOURCE: ObjectReference = { kind: 'GitRepository', namespace: 'flux-system', name: 'flux-system' };
+
+/** Normalizes a source's URL, so that the HTTPS and SSH addresses of one repository are equal. */
+export const normalizedUrl = ({ spec }: RepoObject): string =>
+  asString(spec.url)
+    .toLowerCase()
+    .replace(/^\w+:\/\/([^/@]*@)?([^/:]*)(:\d+)?/, '$2')
+    .replace(/(\.git)?\/?$/, '');
+
+/** Reads the values of `--source`, which are `NAME` or `NAME=FOLDER`, into the folder of each name. */
+const foldersByName = (flags: readonly string[]): Map<string, string> =>
+  new Map(flags.map((flag) => [flag.replace(/=.*/s, ''), fromFolder('', flag.replace(/^[^=]*=?/, '') || '.')]));
+
+export function checkSourceFolders(flags: readonly string[], checkout: Tree): void {
+  for (const [name, folder] of foldersByName(flags))
+    if (!checkout.isFolder(folder)) throw new InputError(`--source ${name}: ${folder} is not a folder of the checkout`);
+}
+
+/** Returns undefined for a kind of source that is never fetched, such as a Bucket. */
+function remoteOf({ kind, spec }: RepoObject): Remote | undefined {
+  const url = asString(spec.url);
+  const { ref = {}, layerSelector = {}, insecure = false, recurseSubmodules } = spec;
+  if (kind === 'OCIRepository') return { kind: 'oci', url, spec: { url, ref, layerSelector, insecure } };
+  if (kind !== 'GitRepository') return undefined;
+  return { kind: 'git', url, ref: refOfGitRepository(ref), hasSubmodules: recurseSubmodules === true };
+}
+
+/** An item of a GitRepository's `spec.include`. */
+interface Include {
+  readonly artifact: Tree;
+  readonly fromPath: string;
+  readonly toPath: string;
+}
+
+/** Returns the files of another source that one is made from. */
+type TreeOf = (reference: ObjectReference) => Tree;
+
+/** Tells what files each of Flux's sources has, be it the checkout, a remote or a generated artifact. */
+export class Sources {
+  readonly #checkout: Tree;
+  readonly #remotes: Remotes;
+  /** The sources that are known to be the checkout, as `NAME` or `NAMESPACE/NAME`, each with its folder there. */
+  readonly #folders: Map<string, string>;
+  /** Each tree that was made, or the error from making it, by a digest of its inputs. */
+  readonly #trees = new Map<string, Tree | InputError>();
+  readonly #inputDigests = new WeakMap<Tree, string>();
+  readonly #folderDigests = new Map<string, string>();
+
+  #rootSource = BOOTSTRAP_SOURCE;
+
+  /** `flags` holds the values of `--source`. */
+  constructor(checkout: Tree, flags: readonly string[], remotes: Remotes) {
+    this.#checkout = checkout;
+    this.#folders = foldersByName(flags);
+    this.#remotes = remotes;
+  }
+
+  /** Returns the folder of the checkout that a source stands for, if `--source` or the root Kustomization names it. */
+  folderOf(reference: ObjectReference): string | undefined {
+    return this.#folders.get(namespacedName(reference)) ?? this.#folders.get(reference.name);
+  }
+
+  /** Records that a source is the checkout, because Flux reads the cluster's own folder through it. */
+  markAsCheckout(reference: ObjectReference): void {
+    this.#folders.set(namespacedName(reference), this.folderOf(reference) ?? '');
+    if (this.folderOf(reference) === '') this.#rootSource = reference;
+  }
+
+  /** Returns the files that a GitRepository without settings would take from the checkout. */
+  checkout(): Tree {
+    return this.#artifactOf('', {}, []);
+  }
+
+  /**
+   * A source that nothing defines may be the checkout. This returns a digest of what such a source would then have at
+   * `path`, with the bases and components that kustomize would read from other folders.
+   */
+  digestIfCheckout(path: string, components: Json = []): string {
+    const key = JSON.stringify([path, components]);
+    const digest =
+      this.#folderDigests.get(key) ?? digestOf([this.checkout().digestAt(path), this.#stagedName(path, components)]);
+    this.#folderDigests.set(key, digest);
+    return digest;
+  }
+
+  /** Returns undefined if kustomize could not build this folder of the checkout. */
+  #stagedName(path: string, components: Json): string | undefined {
+    try {
+      return new Stager(this.#remotes).stage(this.checkout(), path, { components }).name;
+    } catch (error) {
+      if (error instanceof InputError) return undefined;
+      throw error;
+    }
+  }
+
+  /** Returns a source's files. */
+  treeOf(reference: ObjectReference, objectIndex: ObjectIndex): Tree {
+    // A source may be made from others, each of which is looked at once, however many ways lead to it.
+    const found = new Map<string, Tree>();
+    const visit = (source: ObjectReference, ancestors: readonly string[]): Tree => {
+      const label = labelOf(source);
+      if (ancestors.includes(label) || ancestors.length > MAX_NESTING)
+        throw new InputError(`${label} is made from itself`);
+      const tree = found.get(label) ?? this.#read(source, objectIndex, (other) => visit(other, [...ancestors, label]));
+      found.set(label, tree);
+      return tree;
+    };
+    return visit(reference, []);
+  }
+
+  #read(reference: ObjectReference, objectIndex: ObjectIndex, treeOf: TreeOf): Tree {
+    const label = labelOf(reference);
+    const generated = reference.kind === 'ExternalArtifact' && this.#generated(reference, objectIndex, treeOf);
+    if (generated) return generated;
+
+    const source = objectIndex.find(reference);
+    const origin = this.#checkoutFolderOf(reference, objectIndex) ?? (source && remoteOf(source));
+    if (origin === undefined)
+      throw source
+        ? new UnknowableError(`${label} is a remote source`)
+        : new UndefinedSourceError(
+            `${label} is not in the checkout. If it is this repo, pass --source ${reference.name}`,
+          );
+    const spec = source?.spec ?? {};
+    const includes = asArray(spec.include)
+      .map(asObject)
+      .map(({ repository, fromPath, toPath }): Include => {
+        const name = asString(asObject(repository).name);
+        const included = { kind: 'GitRepository', namespace: reference.namespace, name };
+        const isDefined = objectIndex.find(included) ?? this.#checkoutFolderOf(included, objectIndex) !== undefined;
+        const artifact = isDefined ? treeOf(included) : this.#undefinedSource(labelOf(included));
+        return { artifact, fromPath: fromRoot(asString(fromPath)), toPath: fromRoot(asString(toPath) || name) };
+      });
+    return this.#artifactOf(typeof origin === 'string' ? origin : { remote: origin, label }, spec, includes);
+  }
+
+  /** Makes the artifact of a source. `origin` is a folder of the checkout, or a remote with the label of its source. */
+  #artifactOf(
+    origin: string | { remote: Remote; label: string },
+    spec: JsonObject,
+    includes: readonly Include[],
+  ): Tree {
+    const ignore = asString(spec.ignore);
+    const sparseCheckout = asArray(spec.sparseCheckout);
+    const isCopied = asObject(spec.layerSelector).operation === 'copy';
+    const included = includes.map(({ artifact, ...paths }) => [this.#inputDigests.get(artifact), paths]);
+    return this.#cached([origin, ignore, sparseCheckout, isCopied, included], () => {
+      const files =
+        typeof origin === 'string'
+          ? this.#checkout.moved(origin, '')
+          : this.#remotes.treeOf(origin.remote, origin.label);
+      const complete = includes.reduce(
+        (tree, { artifact, fromPath, toPath }) => withIncluded(tree, artifact, fromPath, toPath),
+        sparselyCheckedOut(files, sparseCheckout),
+      );
+      // source-controller serves a layer that it copies as it is.
+      return isCopied ? complete : withoutIgnored(complete, ignore);
+    });
+  }
+
+  /** An included source that nothing defines is a gap, so that the rest of the source that includes it is still read. */
+  #undefinedSource(label: string): Tree {
+    const gap = { folder: '', digest: label, reason: `${label} is not in the checkout`, isError: false };
+    return this.#cached(gap, () => new Tree(new Map(), new Map(), [gap]));
+  }
+
+  /** Returns undefined for a source that is not the checkout. */
+  #checkoutFolderOf(reference: ObjectReference, objectIndex: ObjectIndex): string | undefined {
+    return this.folderOf(reference) ?? (this.#isBootstrapRepository(reference, objectIndex) ? '' : undefined);
+  }
+
+  #isBootstrapRepository(reference: ObjectReference, objectIndex: ObjectIndex): boolean {
+    const source = objectIndex.find(reference);
+    if (reference.kind !== 'GitRepository') return false;
+    const bootstrap = objectIndex.find(BOOTSTRAP_SOURCE) ?? objectIndex.find(this.#rootSource);
+    if (!source || !bootstrap) return reference.name === BOOTSTRAP_SOURCE.name;
+    return (
+      normalizedUrl(source) === normalizedUrl(bootstrap) &&
+      sameJson(refOfGitRepository(source.spec.ref), refOfGitRepository(bootstrap.spec.ref))
+    );
+  }
+
+  /** Returns undefined if no ArtifactGenerator in the checkout makes this ExternalArtifact. */
+  #generated({ namespace, name }: ObjectReference, objectIndex: ObjectIndex, treeOf: TreeOf): Tree | undefined {
+    const gaps: Gap[] = [];
+    for (const generator of objectIndex.ofKind('ArtifactGenerator').filter((other) => other.namespace === namespace)) {
+      const sourceOf = (alias: string): Tree => {
+        const source = asArray(generator.spec.sources).find((candidate) => asObject(candidate).alias === alias);
+        if (!source) throw new InputError(`${labelOf(generator)} has no source with the alias ${alias}`);
+        return treeOf(readReference(generator, source));
+      };
+      const found = findArtifact(generator.spec, name, sourceOf);
+      gaps.push(...found.gaps);
+      const { artifact } = found;
+      if (!artifact) continue;
+      const aliases = new Set(asArray(artifact.copy).map((copy) => splitAlias(asString(asObject(copy).from)).alias));
+      const inputs = [...aliases].map((alias) => this.#inputDigests.get(sourceOf(alias)));
+      return this.#cached([artifact, inputs], () => generateArtifact(artifact, sourceOf));
+    }
+    // The folder that a pathPattern would make this artifact from may lie in a gap.
+    return gaps.length > 0 ? this.#cached(gaps, () => new Tree(new Map(), new Map(), gaps)) : undefined;
+  }
+
+  #cached(inputs: unknown, make: () => Tree): Tree {
+    const key = digestOf(inputs);
+    let tree = this.#trees.get(key);
+    try {
+      tree ??= make();
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      tree = error;
+    }
+    this.#trees.set(key, tree);
+    if (tree instanceof InputError) throw tree;
+    this.#inputDigests.set(tree, key);
+    return tree;
+  }
+}
