@@ -47,11 +47,11 @@ test('a field that only another served version loses is refused, unless the CRD 
     const app = (number, fields) => chart('app', number, { [where]: [widgets({}, { versions: versions(fields) })] });
     return diff(repo(app('1.0.0', COLOURED)), repo(app('2.0.0', PLAIN)));
   };
-  expect(await bump('templates')).toMatchObject({ code: 3, held: expect.stringContaining('v2.spec.colour would be dropped') });
+  expect(await bump('templates')).toMatchObject({
+    code: 3,
+    held: expect.stringContaining('v2.spec.colour would be dropped'),
+  });
   expect(await bump('crds')).toMatchObject({ code: 1, held: null });
-});
-  const { code, held } = await diff(repo(app('1.0.0', COLOURED)), repo(app('2.0.0', PLAIN)));
-  expect([code, held]).toEqual([3, expect.stringContaining('v2.spec.colour would be dropped')]);
 });
 
 describe.concurrent('a change that makes helm-controller reinstall', () => {

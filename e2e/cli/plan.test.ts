@@ -65,7 +65,7 @@ shrunks.g
  - v1.spec.color
  ! v1.spec.color is in use by 1: ns/first
 
-The release would be held: shrunks.g: v1.spec.color would be dropped and 1 object holds data there (ns/first). \
+The release would be held: shrunks.g: v1.spec.color would be dropped and 1 object holds data there (ns/first), set by field manager "test". \
 This comes with chart app 1.0.0. No CRD was changed.
 Plan: 1 refused, 1 skipped, 1 unchanged, 1 upgrade.
 `);

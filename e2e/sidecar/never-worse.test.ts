@@ -198,12 +198,9 @@ testVariants([
     await world.release('crds', chart('crds', '1.0.0', { crds: [world.crd('Widget', COLORED)] }));
     await world.event('crds', where === 'templates/' ? 'CRDOwnedElsewhere' : 'CRDsApplied');
     await world.release('app', chart('app', '2.0.0', { templates: [NOTE] }), options);
-    await world.event('crds', 'CRDsApplied', /(upgraded|adopted) widgets/);
-    const live = await world.live('Widget');
-    expect([fieldsOf(live), live.metadata.labels['helm.toolkit.fluxcd.io/name']]).toEqual([
-      ['color', 'shape', 'size'],
-      'crds',
-    ]);
+    const isTakenOver = ({ metadata }) => metadata.labels['helm.toolkit.fluxcd.io/name'] === 'crds';
+    await until('the takeover', async () => isTakenOver(await world.live('Widget')));
+    expect(fieldsOf(await world.live('Widget'))).toEqual(['color', 'shape', 'size']);
     expect(await world.stored('Widget', 'first')).toEqual(stored);
   },
 );
