@@ -5,6 +5,7 @@ import { loadAll } from 'js-yaml';
 import { writeFolder, yaml } from './charts.ts';
 import { RARE_GO_GC, run } from './process.ts';
 import { digestOf } from './servers.ts';
+import { FIELD_MANAGER, startManagerRelay } from './stand-in-relay.ts';
 import { condition } from './stand-in-sources.ts';
 
 const MAX_HISTORY = 5;
@@ -50,7 +51,7 @@ const merge = (base, over) =>
     : over;
 
 /** helm-controller's Helm actions, done by the real helm. A release's target and storage are its own namespace. */
-export function helmActions({ kube, namespace, folder }) {
+export async function startHelmActions({ kube, namespace, folder }) {
   const plugin = {
     apiVersion: 'v1',
     type: 'postrenderer/v1',
@@ -62,13 +63,13 @@ export function helmActions({ kube, namespace, folder }) {
     },
   };
   writeFolder(folder, { 'plugins/flux/plugin.yaml': yaml(plugin) });
-  // Its field manager is `helm`, whatever name it is called by. The real controller's is `helm-controller`.
+  const relay = await startManagerRelay(kube, folder);
   const helm = (args, input?) =>
     run('helm', [...args, `--namespace=${namespace}`], {
       input,
       env: {
         ...RARE_GO_GC,
-        KUBECONFIG: kube.kubeconfig,
+        KUBECONFIG: relay.kubeconfig,
         HOME: folder,
         KUBECACHEDIR: join(folder, `cache-${Math.random()}`),
         HELM_PLUGINS: join(folder, 'plugins'),
@@ -146,7 +147,7 @@ export function helmActions({ kube, namespace, folder }) {
 
   async function correctDrift(name) {
     const { stdout } = await helm(['get', 'manifest', name]);
-    const flags = ['--server-side', '--force-conflicts', '--field-manager=helm-controller'];
+    const flags = ['--server-side', '--force-conflicts', `--field-manager=${FIELD_MANAGER}`];
     await kube.kubectl(['apply', '-n', namespace, ...flags, '-f', '-'], stdout);
   }
 
@@ -155,5 +156,5 @@ export function helmActions({ kube, namespace, folder }) {
     if (code !== 0) throw new Error(stderr);
   }
 
-  return { release, correctDrift, uninstall };
+  return { release, correctDrift, uninstall, stop: relay.stop };
 }

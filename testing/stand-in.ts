@@ -4,7 +4,7 @@ import { entriesOf, tarball, yaml } from './charts.ts';
 import { pathOf } from './kube.ts';
 import { digestOf } from './servers.ts';
 import { askGate } from './sidecar.ts';
-import { helmActions, postRenderersDigest, truncated } from './stand-in-helm.ts';
+import { postRenderersDigest, startHelmActions, truncated } from './stand-in-helm.ts';
 import { condition, requestedAtOf, sourceOf, sourceRefOf } from './stand-in-sources.ts';
 
 export { condition, setArtifact } from './stand-in-sources.ts';
@@ -42,8 +42,8 @@ async function chartOf({ kind, spec, status: { artifact } }, archive) {
  * Plays source-controller and helm-controller for one namespace, with the real helm. Once the gate has turned it away
  * it never tries again by itself, so a release that goes on proves a wake-up.
  */
-export function startStandIn({ kube, namespace, files, gatePort, folder, watch }) {
-  const helm = helmActions({ kube, namespace, folder });
+export async function startStandIn({ kube, namespace, files, gatePort, folder, watch }) {
+  const helm = await startHelmActions({ kube, namespace, folder });
   const seen = new Map();
   const visited = new Map();
   const busy = new Map();
@@ -234,6 +234,7 @@ export function startStandIn({ kube, namespace, files, gatePort, folder, watch }
       stopped = true;
       await loop;
       await Promise.all(busy.values());
+      await helm.stop();
     },
   };
 }

@@ -163,6 +163,17 @@ test('post-renderers run in order, and an edit of them is an upgrade', async () 
   }
 });
 
+test.for([
+  [true, 'Apply'],
+  [false, 'Update'],
+])('with serverSideApply: %s, each write is an %s by helm-controller', async ([serverSideApply, operation]) => {
+  const world = await setUp(ALONE);
+  for (const number of ['1.0.0', '2.0.0']) {
+    await deploy(world, noting(number, '.Chart.Version'), { ...PLAIN, install: { serverSideApply } });
+    expect((await noteIn(world)).metadata.managedFields).toMatchObject([{ manager: 'helm-controller', operation }]);
+  }
+});
+
 test('forceAt upgrades once, and only when it equals requestedAt', async () => {
   const world = await setUp(ALONE);
   await deploy(world, app('1.0.0'), PLAIN);
