@@ -370,7 +370,7 @@ test('shared: a templated CRD and its objects outlast its removal from one relea
   expect(await world.stored('Widget', 'mine')).toBeDefined();
 });
 
-test('old-version: one command covers the CRDs that a shortened report leaves out', { timeout: 240_000 }, async () => {
+test('old-version: one command covers many CRDs', { timeout: 240_000 }, async () => {
   const world = await worldWith({});
   const kinds = Array.from({ length: 50 }, (_, i) => `Kind${i}x`);
   const crds = (...names) => kinds.map((kind) => world.crd(kind, {}, versions(...names)));
@@ -380,7 +380,7 @@ test('old-version: one command covers the CRDs that a shortened report leaves ou
   await kustomizations.apply('crds', crds('v1', 'v1beta1'), { prune: false });
 
   const report = await reportOf(Array(50).fill('old-version'));
-  expect(report.text).toMatch(/and \d+ more like these/);
+  for (const kind of kinds) expect(report.text).toContain(world.crdName(kind));
   expect(report.commands).toEqual(['flux-crds migrate --all']);
   const [inNamespace] = commandsIn(
     (await cli(['audit', `--kubeconfig=${world.kube.kubeconfig}`, '-n', world.namespace])).stdout,

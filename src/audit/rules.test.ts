@@ -167,7 +167,12 @@ test('each command names the context that the audit was given', () => {
 });
 
 const stamped = (digest) => ({ annotations: { 'flux-crds/chart': 'app@1.1.0', 'flux-crds/digest': digest } });
-const MIGRATING = { annotations: { ...GUARDED.annotations, 'flux-crds/state': `{"migrating":[{"crd":"${NAME}"}]}` } };
+const MIGRATING = {
+  annotations: {
+    ...GUARDED.annotations,
+    'flux-crds/state': `{"migrating":[{"crd":"${NAME}","from":["v0"],"objects":1}]}`,
+  },
+};
 test.for([
   ['ok', [GUARDED], stamped('abc')],
   ['narrowing', [GUARDED], stamped('abc+wide')],

@@ -2,9 +2,8 @@
 import { stampOf } from '../crd/marks.ts';
 import { notedMove } from '../crd/storage-move.ts';
 import { readConfig } from '../flux/annotations.ts';
-import { STATE_ANNOTATION } from '../flux/state-annotation.ts';
+import { annotationStateOf } from '../flux/state-annotation.ts';
 import { crdsHeldBy } from '../inventory/holds.ts';
-import { asArray, asObject, parseJson, type Json } from '../json.ts';
 import { keyOf } from '../kube/objects.ts';
 import type { AuditedCluster, AuditedCrd, AuditedRelease } from './audited.ts';
 import type { FindingKind } from './findings.ts';
@@ -37,21 +36,12 @@ export interface CrdStatus {
   readonly findings: readonly FiledFinding[];
 }
 
-/** An annotation that someone has garbled notes no migration. */
-function isNotedAsMigrating({ helmRelease }: AuditedRelease, name: string): boolean {
-  try {
-    const state = parseJson(helmRelease.metadata.annotations?.[STATE_ANNOTATION] ?? '{}') as Json;
-    return asArray(asObject(state).migrating).some((migration) => asObject(migration).crd === name);
-  } catch {
-    return false;
-  }
-}
-
 function transitionOf({ crd }: AuditedCrd, owner: AuditedRelease | undefined): Transition | undefined {
   if (notedMove(crd.metadata)) return { state: 'migrating' };
   if (!owner || readConfig(owner.helmRelease).policy !== 'CreateReplace') return undefined;
   // The sidecar's note stays until the chart has dropped the old versions, which may be long after the objects have moved.
-  if (isNotedAsMigrating(owner, crd.name) && crd.stored.length > 1) return { state: 'migrating' };
+  const isNotedAsMigrating = annotationStateOf(owner.helmRelease).migrating.some((noted) => noted.crd === crd.name);
+  if (isNotedAsMigrating && crd.stored.length > 1) return { state: 'migrating' };
   const [, ...suffixes] = stampOf(crd.metadata)?.digest.split('+') ?? [];
   const retiring = suffixes.filter((suffix) => suffix !== 'wide');
   return suffixes.length > 0 ? { state: 'narrowing', retiring, release: owner.release } : undefined;

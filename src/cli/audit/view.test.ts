@@ -47,22 +47,20 @@ test('the summary counts notes and the CRDs of no release apart', () => {
   );
 });
 
-test('a release with many CRDs does not crowd out the next, and a command covers the rows that are left out', () => {
+test('every CRD is listed, and one command covers them all', () => {
   const old = (release, count) => times(count, (i) => finding(release, 'old-version', `c${i}.${release}`, MIGRATE));
-  expect(textOf(old('large', 40)).join('\n')).not.toMatch(/more like these|-o json/);
   const findings = [...old('large', 100), ...old('small', 2)];
   const lines = textOf(findings);
-  expect(lines.slice(-8)).toEqual([
+  expect(lines.slice(-7)).toEqual([
     '  small',
     '    c0.small   lacks a',
     '    c1.small   lacks a',
     '  -> Do it:',
     `     migrate ${findings.map(({ crd }) => crd).join(' ')} && done`,
-    '  and 62 more like these',
     '',
-    'Findings in 2 of 2 HelmReleases. -o json lists them all.',
+    'Findings in 2 of 2 HelmReleases.',
   ]);
-  expect(lines).toHaveLength(48);
+  expect(lines.filter((line) => line.endsWith('lacks a'))).toHaveLength(102);
 });
 
 test('long text is wrapped at 80 columns, and a setting stays on one line', () => {
@@ -70,18 +68,4 @@ test('long text is wrapped at 80 columns, and a setting stays on one line', () =
   const lines = textOf([finding('apps/a', 'invalid', 'a.b', { brief: 'word '.repeat(40), remedy })]);
   expect(lines.filter(({ length }) => length > 80)).toEqual([]);
   expect(lines).toContain('     crds.policy: CreateReplace');
-});
-
-test.for([
-  [1, 100],
-  [5, 10],
-  [200, 12],
-])('%i releases with %i findings of each of six kinds fit one screen', ([releases, crds]) => {
-  const kinds = ['held', 'unprotected', 'outdated', 'missing', 'shared', 'not-compared'];
-  const ofRelease = (r) =>
-    kinds.flatMap((kind) => times(crds, (c) => finding(`apps/r${r}`, kind, `c${c}.r${r}`, { remedy: `Do ${r}` })));
-  const lines = textOf(times(releases, ofRelease).flat());
-  expect(lines.length).toBeLessThanOrEqual(48);
-  expect(lines.flatMap((line) => /^([a-z-]+): /.exec(line)?.[1] ?? [])).toEqual(kinds);
-  expect(lines.at(-1)).toContain('-o json lists them all');
 });

@@ -1,4 +1,4 @@
-// Writes the findings of `flux-crds audit` as JSON, and as a report that fits one screen.
+// Writes the findings of `flux-crds audit` as JSON, and as a report.
 import { FINDING_KINDS, messageOfFinding, type DescribedFinding } from '../../report/audit.ts';
 import { counted, listOf } from '../../report/wording.ts';
 import { COLUMNS, wrap } from '../terminal.ts';
@@ -23,9 +23,6 @@ interface Row extends DescribedFinding {
   readonly remedyKey: string;
 }
 
-const SCREEN_LINES = 48;
-/** Besides its rows, a section has a heading, a count of the rows that are left out, and a blank line. */
-const SECTION_FRAME_LINES = 3;
 const MAX_RELEASE_NAMES = 4;
 
 export function auditView(releases: readonly string[], findings: readonly DescribedFinding[]): AuditView {
@@ -87,29 +84,12 @@ export function remedyLines({ remedy, commands }: DescribedFinding, crds: readon
   return commands ? [...wrap('  -> ', `${remedy}:`), `     ${commands(crds).join(' && ')}`] : wrap('  -> ', remedy);
 }
 
-/** Lists the `shown` rows by release, with each remedy once below them. A command also covers the rows that are not shown. */
-function rowLines(shown: readonly Row[], all: readonly Row[]): string[] {
-  return groupsOf(shown, ({ remedyKey }) => remedyKey).flatMap((sameRemedy) => {
-    const [first] = sameRemedy;
-    const crds = new Set(all.flatMap(({ remedyKey, crd }) => (remedyKey === first.remedyKey ? (crd ?? []) : [])));
-    return [
-      ...groupsOf(sameRemedy, ({ releases }) => releases).flatMap(releaseLines),
-      ...remedyLines(first, [...crds]),
-    ];
-  });
-}
-
-/** The releases take turns to add a row, so that one release with many CRDs does not crowd out the others. */
-function rowsThatFit(rows: readonly Row[], maxLines: number): Row[] {
-  const inTurns = groupsOf(rows, ({ remedyKey, releases }) => `${remedyKey} ${releases}`)
-    .flatMap((group) => group.map((row, turn) => ({ row, turn })))
-    .sort((a, b) => a.turn - b.turn || Number(a.row.isNote) - Number(b.row.isNote));
-  const shown: Row[] = [];
-  for (const { row } of inTurns) {
-    if (shown.length > 0 && rowLines([...shown, row], rows).length > maxLines) break;
-    shown.push(row);
-  }
-  return shown;
+/** Lists the rows by release, with each remedy once below the rows that have it. */
+function rowLines(rows: readonly Row[]): string[] {
+  return groupsOf(rows, ({ remedyKey }) => remedyKey).flatMap((sameRemedy) => [
+    ...groupsOf(sameRemedy, ({ releases }) => releases).flatMap(releaseLines),
+    ...remedyLines(sameRemedy[0], [...new Set(sameRemedy.flatMap(({ crd }) => crd ?? []))]),
+  ]);
 }
 
 function summaryOf(releases: readonly string[], findings: readonly DescribedFinding[]): string {
@@ -124,20 +104,9 @@ function summaryOf(releases: readonly string[], findings: readonly DescribedFind
 
 export function auditText(releases: readonly string[], findings: readonly DescribedFinding[]): string[] {
   const rowsByKind = Map.groupBy(rowsOf(findings), ({ kind }): string => kind);
-  const sections = new Map<string, { lines: string[]; leftOut: number }>();
-  // The kinds share the screen equally, and one that needs less leaves the rest to the others. The summary takes a line.
-  let freeLines = SCREEN_LINES - 1;
-  for (const [kind, rows] of [...rowsByKind].sort(([, a], [, b]) => a.length - b.length)) {
-    const shown = rowsThatFit(rows, Math.floor(freeLines / (rowsByKind.size - sections.size)) - SECTION_FRAME_LINES);
-    const lines = rowLines(shown, rows);
-    sections.set(kind, { lines, leftOut: rows.length - shown.length });
-    freeLines -= lines.length + SECTION_FRAME_LINES;
-  }
   const lines = Object.entries(FINDING_KINDS).flatMap(([kind, meaning]) => {
-    const section = sections.get(kind);
-    const more = section?.leftOut ? [`  and ${section.leftOut} more like these`] : [];
-    return section ? [`${kind}: ${meaning}`, ...section.lines, ...more, ''] : [];
+    const rows = rowsByKind.get(kind);
+    return rows ? [`${kind}: ${meaning}`, ...rowLines(rows), ''] : [];
   });
-  const hint = [...sections.values()].some(({ leftOut }) => leftOut > 0) ? ' -o json lists them all.' : '';
-  return [...lines, ...wrap('', summaryOf(releases, findings) + hint)];
+  return [...lines, ...wrap('', summaryOf(releases, findings))];
 }
