@@ -35,7 +35,7 @@ const ADD_ON_MANAGERS: ReadonlyMap<string, string> = new Map([
   ['cluster-version-operator', 'OpenShift'],
 ]);
 
-type LiveMarks = Marks & Pick<CrdMetadata, 'managedFields'>;
+export type LiveMarks = Marks & Pick<CrdMetadata, 'managedFields'>;
 
 const hasMark = (marks: Marks, key: string): boolean =>
   marks.labels?.[key] !== undefined || marks.annotations?.[key] !== undefined;

@@ -1,7 +1,8 @@
 // Joins a cluster's CRDs with the HelmReleases and Kustomizations that ship them, and decides who owns each.
 import type { Marks } from '../crd/types.ts';
-import { claimsOn, describeClaim, type Claim, type NamedClaim } from './claims.ts';
+import { describeClaim, type NamedClaim } from './claims.ts';
 import type { ClusterCrd } from './cluster-crds.ts';
+import { ownershipOf, type Ownership, type Standing } from './ownership.ts';
 import type { GroupKind, User } from './users.ts';
 
 /** The way in which a deployer ships one CRD. */
@@ -29,12 +30,9 @@ export interface Shipper extends Shipment {
   readonly deployer: Deployer;
 }
 
-export interface InventoryEntry {
+export interface InventoryEntry extends Ownership {
   readonly crd: ClusterCrd;
   readonly shippers: readonly Shipper[];
-  readonly owner?: Claim;
-  /** The deployer that installed a CRD which nothing ships any more. `exists` tells whether that deployer is still there. */
-  readonly formerOwner?: NamedClaim & { readonly exists: boolean };
 }
 
 export interface Deployers {
@@ -43,41 +41,9 @@ export interface Deployers {
   wouldList(claim: NamedClaim, crd: ClusterCrd): boolean;
 }
 
-type Ownership = Pick<InventoryEntry, 'owner' | 'formerOwner'>;
-
-/** Controllers such as Crossplane and Gatekeeper copy an object's labels to the CRD that they generate from it. */
-function generatorOf({ metadata }: ClusterCrd): Claim | undefined {
-  const [reference] = metadata.ownerReferences ?? [];
-  return reference && { kind: 'other', description: `${reference.kind} ${reference.name}` };
-}
-
-function ownershipOf(
-  crd: ClusterCrd,
-  shippers: readonly Shipper[],
-  deployers: Deployers,
-  byName: ReadonlyMap<string, Deployer>,
-): Ownership {
-  const generator = shippers.length === 0 ? generatorOf(crd) : undefined;
-  if (generator) return { owner: generator };
-
-  const claims = claimsOn(crd.metadata, shippers.find(({ marks }) => marks)?.marks);
-  const isFluxRelease = claims.some(({ kind }) => kind === 'HelmRelease');
-  let formerOwner: Ownership['formerOwner'];
-  for (const claim of claims) {
-    // Helm's own annotations on the CRD of a HelmRelease only repeat that release's claim.
-    if (claim.kind === 'Helm' && isFluxRelease) continue;
-    if (claim.kind === 'Helm' || claim.kind === 'other') return { owner: claim };
-    const deployer = byName.get(describeClaim(claim));
-    const mayShip = deployer
-      ? deployer.shipments.has(crd.metadata.uid) || !deployer.isComplete
-      : !deployers.wouldList(claim, crd);
-    if (mayShip) return { owner: claim };
-    formerOwner ??= { ...claim, exists: deployer !== undefined };
-  }
-  if (shippers.length === 0) return { formerOwner };
-  // No mark names a shipper, so a CRD has an owner only if there is no choice.
-  return { owner: shippers.length === 1 ? shippers[0]?.deployer : undefined };
-}
+/** A deployer owns a CRD that has its labels until the deployer is known to be ready without that CRD. */
+export const standingOfDeployer = ({ shipments, isComplete }: Deployer, uid: string): Standing =>
+  shipments.has(uid) || !isComplete ? 'owns' : 'dropped';
 
 export function inventoryOf(crds: readonly ClusterCrd[], deployers: Deployers): InventoryEntry[] {
   const byName = new Map(deployers.all.map((deployer) => [describeClaim(deployer), deployer]));
@@ -85,8 +51,22 @@ export function inventoryOf(crds: readonly ClusterCrd[], deployers: Deployers): 
     [...deployer.shipments].map(([uid, shipment]) => ({ ...shipment, uid, deployer })),
   );
   const shippersByUid = Map.groupBy(shipped, ({ uid }) => uid);
-  return crds.map((crd) => {
-    const shippers = shippersByUid.get(crd.metadata.uid) ?? [];
-    return { crd, shippers, ...ownershipOf(crd, shippers, deployers, byName) };
+  return crds.map((crd): InventoryEntry => {
+    const { uid, ownerReferences: [generator] = [] } = crd.metadata;
+    const shippers = shippersByUid.get(uid) ?? [];
+    // Controllers such as Crossplane and Gatekeeper copy an object's labels to the CRD that they generate from it.
+    if (generator && shippers.length === 0)
+      return { crd, shippers, owner: { kind: 'other', description: `${generator.kind} ${generator.name}` } };
+
+    const standingOf = (claim: NamedClaim): Standing => {
+      const deployer = byName.get(describeClaim(claim));
+      if (deployer) return standingOfDeployer(deployer, uid);
+      return deployers.wouldList(claim, crd) && claim.kind !== 'Helm' ? 'gone' : 'owns';
+    };
+    const marks = shippers.find((shipper) => shipper.marks)?.marks;
+    const ownership = ownershipOf({ live: crd.metadata, shipped: marks }, standingOf);
+    if (ownership.owner || shippers.length === 0) return { crd, shippers, ...ownership };
+    // No mark names a shipper, so the CRD has an owner only if there is no choice.
+    return { crd, shippers, owner: shippers.length === 1 ? shippers[0]?.deployer : undefined };
   });
 }

@@ -1,7 +1,7 @@
-// Decides who owns a live CRD, from the claims in its metadata and from what is known about the owners that they name.
+// Asks the inventory who owns a live CRD, and tells it what the facts say about the owners that the CRD's marks name.
 import { helmReleaseOf } from '../crd/marks.ts';
-import type { ReleaseId } from '../crd/types.ts';
-import { claimsOn, describeClaim, type Claim } from '../inventory/claims.ts';
+import { describeClaim } from '../inventory/claims.ts';
+import { type Standing, ownershipOf, isClaimOf } from '../inventory/ownership.ts';
 import type { CrdFacts, LiveFacts, Need } from './facts.ts';
 import type { Intent } from './intent.ts';
 
@@ -18,50 +18,30 @@ export type Owner =
       readonly isUpgrading?: boolean;
     };
 
-function isOwnClaim(claim: Claim, release: ReleaseId): boolean {
-  if (claim.kind === 'Helm') return claim.name === release.helmName && claim.namespace === release.helmNamespace;
-  return claim.kind === 'HelmRelease' && claim.name === release.name && claim.namespace === release.namespace;
-}
-
 /** Another HelmRelease owns a CRD for as long as it exists and ships the CRD. */
-function otherReleaseStillOwns({ otherOwner }: CrdFacts, live: LiveFacts): boolean | Need {
+function standingOfOtherRelease({ otherOwner }: CrdFacts, live: LiveFacts): Standing | Need {
   if (!otherOwner) return { need: 'other-owner' };
+  if (!otherOwner.exists) return 'gone';
   const isManagedByHelm = helmReleaseOf(live.metadata) !== undefined;
   // Excluding a templated CRD does not stop Helm from applying it.
-  const hasGivenUpCrd = (otherOwner.excludes && !isManagedByHelm) || otherOwner.ships === false;
-  if (!otherOwner.exists || hasGivenUpCrd) return false;
-  return otherOwner.ships === undefined && !live.diffToChart.same ? { need: 'other-owner-chart' } : true;
+  if ((otherOwner.excludes && !isManagedByHelm) || otherOwner.ships === false) return 'dropped';
+  return otherOwner.ships === undefined && !live.diffToChart.same ? { need: 'other-owner-chart' } : 'owns';
 }
 
-function stillOwns(claim: Claim, facts: CrdFacts, live: LiveFacts): boolean | Need {
-  if (claim.kind === 'other') return true;
-  if (claim.kind === 'HelmRelease') return otherReleaseStillOwns(facts, live);
-  const isGone = facts.ownersGone?.[claim.kind];
-  return isGone === undefined ? { need: 'owner-gone', claim } : !isGone;
-}
-
-function ownerFrom(claim: Claim, { otherOwner }: CrdFacts): Owner {
-  const owner = { kind: 'other', description: describeClaim(claim) } as const;
-  const { forces, isUpgrading } = otherOwner ?? {};
-  return claim.kind === 'HelmRelease' ? { ...owner, isHelmRelease: true, forces, isUpgrading } : owner;
-}
-
-/** Marks stay on a CRD after their owner is gone, so the CRD belongs to the strongest claim that still stands. */
 export function ownerOf(facts: CrdFacts, { release }: Intent): Owner | Need {
-  const { live, copy } = facts;
+  const { live, copy, otherOwner, ownersGone } = facts;
   if (!live) return { kind: 'nobody' };
-  const claims = claimsOn(live.metadata, copy);
-  const namesOtherRelease = claims.some((claim) => claim.kind === 'HelmRelease' && !isOwnClaim(claim, release));
-  let hasOwnClaim = false;
-  for (const claim of claims) {
-    // The Helm release of another HelmRelease stands and falls with that HelmRelease.
-    if (claim.kind === 'Helm' && namesOtherRelease) continue;
-    if (isOwnClaim(claim, release)) hasOwnClaim = true;
-    else if (!hasOwnClaim || claim.kind === 'Helm') {
-      const owns = stillOwns(claim, facts, live);
-      if (owns === true) return ownerFrom(claim, facts);
-      if (owns !== false) return owns;
-    }
-  }
-  return { kind: hasOwnClaim ? 'self' : 'nobody' };
+  const ownership = ownershipOf<Need>({ live: live.metadata, shipped: copy, release }, (claim) => {
+    if (isClaimOf(release, claim)) return 'owns';
+    if (claim.kind === 'HelmRelease') return standingOfOtherRelease(facts, live);
+    if (ownersGone?.[claim.kind] === undefined) return { need: 'owner-gone', claim };
+    return ownersGone[claim.kind] ? 'gone' : 'owns';
+  });
+  if ('need' in ownership) return ownership;
+  const { owner } = ownership;
+  if (!owner) return { kind: 'nobody' };
+  if (isClaimOf(release, owner)) return { kind: 'self' };
+  const other = { kind: 'other', description: describeClaim(owner) } as const;
+  const { forces, isUpgrading } = otherOwner ?? {};
+  return owner.kind === 'HelmRelease' ? { ...other, isHelmRelease: true, forces, isUpgrading } : other;
 }

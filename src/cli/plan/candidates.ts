@@ -28,7 +28,7 @@ export async function readOwners(api: FluxApi, objects: readonly ChartObject[]):
     objects.filter(({ status }) => status === 'included' || status === 'excluded'),
     async ({ manifest, templated }) => {
       const live = await api.client.find<KubeObject>(crdPath(manifest.name), { accept: METADATA });
-      return live ? [{ marks: live.metadata, templated }] : [];
+      return live ? [{ marks: live.metadata, shipped: manifest, templated }] : [];
     },
   );
   const owners = await mapConcurrently(ownersOf(crds.flat()), async (owner) => {

@@ -1,16 +1,19 @@
 // Guesses which release a chart is the next version of, from the marks on the chart's live CRDs and from the cluster's
 // HelmReleases.
 import { posix } from 'node:path';
-import { helmReleaseOf, originOf, stampOf } from '../../crd/marks.ts';
+import { helmReleaseOf, stampOf } from '../../crd/marks.ts';
 import type { Marks } from '../../crd/types.ts';
 import { historyOf } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
-import { keyOf } from '../../kube/objects.ts';
 import { matchesName, matchesNamespace, type ReleaseSelector } from '../release-file.ts';
+import { describeClaim } from '../../inventory/claims.ts';
+import { ownershipOf } from '../../inventory/ownership.ts';
 
 /** One of the chart's CRDs, with the labels and annotations that it has in the cluster. */
 export interface MarkedCrd {
   readonly marks: Marks;
+  /** The labels and annotations of the chart's copy. */
+  readonly shipped?: Marks;
   /** The chart has this CRD in templates/. */
   readonly templated: boolean;
 }
@@ -30,15 +33,17 @@ export function bareRelease(namespace: string, name: string, spec: HelmRelease['
 export function ownersOf(crds: readonly MarkedCrd[]): (Candidate & { readonly isFlux: boolean })[] {
   const owners = new Map<string, Candidate & { readonly isFlux: boolean }>();
   for (const crd of crds) {
-    const origin = originOf(crd.marks);
+    // Only a release can be the one that is sought, so the claims of Kustomizations and their like are passed over.
+    const { owner } = ownershipOf({ live: crd.marks, shipped: crd.shipped }, ({ kind }) =>
+      kind === 'HelmRelease' || kind === 'Helm' ? 'owns' : 'gone',
+    );
+    if (!owner || owner.kind === 'other') continue;
     const helm = helmReleaseOf(crd.marks);
-    const owner = origin ?? helm;
-    if (!owner) continue;
-    const key = `${origin ? 'flux' : 'helm'} ${keyOf(owner)}`;
+    const key = describeClaim(owner);
     const known = owners.get(key);
     const spec = helm ? { releaseName: helm.name, targetNamespace: helm.namespace } : known?.release.spec;
     const release = bareRelease(owner.namespace, owner.name, spec);
-    owners.set(key, { release, isFlux: origin !== undefined, crds: [...(known?.crds ?? []), crd] });
+    owners.set(key, { release, isFlux: owner.kind === 'HelmRelease', crds: [...(known?.crds ?? []), crd] });
   }
   return [...owners.values()];
 }
