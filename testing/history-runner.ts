@@ -119,10 +119,13 @@ export async function runHistory(world, folder, { migrates, hasBusyOperator, fir
   }
 
   const actions = {
-    /** `readDelayMs` slows the sidecar's lists of Widgets, and `next` lets the next step begin before this one has ended. */
+    /**
+     * `readDelayMs` slows the sidecar's lists of Widgets in one version, since a check lists each served version in turn.
+     * `next` lets the next step begin before this one has ended.
+     */
     async bump({ release, chart: chartSpec, rollsBack, readDelayMs, next }) {
-      if (readDelayMs)
-        world.proxy.onAnswer = ({ path }) => (path.endsWith('/widgets') ? sleep(readDelayMs) : undefined);
+      const isSlow = ({ path }) => path.endsWith(`/${chartSpec.storage}/widgets`);
+      if (readDelayMs) world.proxy.onAnswer = (request) => (isSlow(request) ? sleep(readDelayMs) : undefined);
       await push(release, chartSpec, rollsBack);
       if (next !== 'while Helm applies') return;
       const hasReachedHelm = async () => {
