@@ -1,16 +1,12 @@
 import { posix } from 'node:path';
-import { pipeline, Readable, Transform } from 'node:stream';
+import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
-import { extract } from 'tar-stream';
+import { extract, type Extract } from 'tar-stream';
 import { InputError, messageOf } from '../errors.ts';
 import { chartFile, type ChartFile, type SizeBudget } from './files.ts';
-import { MAX_CHART_BYTES, MAX_FILES, mebibytes } from './limits.ts';
-
-/** A tar holds the files, and each file's headers and padding. */
-const MAX_TAR_BYTES = MAX_CHART_BYTES + MAX_FILES * 2048;
 
 /** Drops the top folder and rejects paths that leave it (helm: pkg/chart/loader/archive/archive.go). */
-function pathInChart(entry: string): string {
+export function pathInChart(entry: string): string {
   const [top, ...rest] = entry.split(entry.includes('\\') ? '\\' : '/');
   const name = posix.normalize(rest.join('/'));
   if (top === 'Chart.yaml' || name === '.' || /^(\/|\.\.|[a-zA-Z]:\/)/.test(name)) {
@@ -19,41 +15,36 @@ function pathInChart(entry: string): string {
   return name;
 }
 
-/** Limits the whole unpacked stream, since it can hold bytes that belong to no entry, such as endless padding. */
-function limitUnpacked(budget: SizeBudget): Transform {
-  return new Transform({
-    transform(chunk: Buffer, _encoding, done): void {
-      budget.tarBytes += chunk.length;
-      if (budget.tarBytes <= MAX_TAR_BYTES) done(null, chunk);
-      else done(new InputError(`unpacks to more than Helm's limit of ${mebibytes(MAX_CHART_BYTES)}`));
-    },
-  });
+/**
+ * Yields the entries of a gzipped tar, each of which must be read or resumed before the next one comes. `countBytes` is
+ * told of the whole unpacked stream, since that can hold bytes that belong to no entry, such as endless padding.
+ */
+export function tarEntries(archive: Buffer, countBytes?: (bytes: number) => void): Extract {
+  async function* counted(chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
+    for await (const chunk of chunks) {
+      countBytes?.(chunk.length);
+      yield chunk;
+    }
+  }
+  const entries = extract();
+  // A failure in any stage destroys `entries`, and so reaches the caller's loop.
+  pipeline(Readable.from([archive]), createGunzip({ chunkSize: 64 * 1024 }), counted, entries, () => undefined);
+  return entries;
 }
 
-/** Yields the files of a gzipped tar, one at a time. `label` names the archive in errors. */
+/** Yields the files of an archive within Helm's limits, one at a time. `label` names the archive in errors. */
 export async function* archiveEntries(
   archive: Buffer,
   label: string,
   budget: SizeBudget,
   mapPath = (path: string): string => path,
 ): AsyncGenerator<{ path: string; data: Buffer }> {
-  const entries = extract();
-  // A failure in any stage destroys `entries`, and so reaches the loop below.
-  pipeline(
-    Readable.from([archive]),
-    createGunzip({ chunkSize: 64 * 1024 }),
-    limitUnpacked(budget),
-    entries,
-    () => undefined,
-  );
   try {
-    for await (const entry of entries) {
-      const { name: path, type, size } = entry.header;
-      budget.spend(path, size);
-      const name = type === 'directory' ? undefined : mapPath(path);
-      const chunks: Buffer[] = [];
-      for await (const chunk of entry) chunks.push(chunk as Buffer);
-      if (name !== undefined) yield { path: name, data: Buffer.concat(chunks) };
+    for await (const entry of tarEntries(archive, (bytes) => budget.spendUnpacked(bytes))) {
+      const { name, type, size } = entry.header;
+      budget.spend(name, size);
+      if (type === 'directory') entry.resume();
+      else yield { path: mapPath(name), data: Buffer.concat((await Array.fromAsync(entry)) as Buffer[]) };
     }
   } catch (error) {
     const cause = error instanceof InputError ? '' : 'truncated, or not a gzipped tar archive: ';
@@ -62,9 +53,5 @@ export async function* archiveEntries(
 }
 
 /** Reads a chart's archive in memory. */
-export async function readArchive(archive: Buffer, label: string, budget: SizeBudget): Promise<ChartFile[]> {
-  const files: ChartFile[] = [];
-  for await (const { path, data } of archiveEntries(archive, label, budget, pathInChart))
-    files.push(chartFile(path, data));
-  return files;
-}
+export const readArchive = (archive: Buffer, label: string, budget: SizeBudget): Promise<ChartFile[]> =>
+  Array.fromAsync(archiveEntries(archive, label, budget, pathInChart), ({ path, data }) => chartFile(path, data));

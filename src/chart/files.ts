@@ -23,6 +23,9 @@ const BOM = Buffer.from('\uFEFF');
 
 export const CRD_KIND = 'CustomResourceDefinition';
 
+/** A tar holds the files, and each file's headers and padding. */
+const MAX_TAR_BYTES = MAX_CHART_BYTES + MAX_FILES * 2048;
+
 /** Drops a leading byte order mark, as Helm does. Any file may hold a CRD that a template reads through `.Files`. */
 export function chartFile(name: string, data: Buffer): ChartFile {
   if (!isNeeded(name) && !data.includes(CRD_KIND)) return { name, data: Buffer.alloc(0) };
@@ -39,8 +42,7 @@ export class SizeBudget {
   readonly yaml = new YamlTally();
   readonly turns = new Turns();
   readonly subcharts = subchartMeter();
-  /** The bytes that the archives have unpacked to so far, headers and padding included. */
-  tarBytes = 0;
+  #tarBytes = 0;
   readonly #bytes = meter(MAX_CHART_BYTES - 1, `takes the chart over Helm's limit of ${mebibytes(MAX_CHART_BYTES)}`);
   readonly #files = meter(MAX_FILES, `takes the chart over the limit of ${MAX_FILES} files`);
   readonly #names = meter(
@@ -54,5 +56,12 @@ export class SizeBudget {
       throw new InputError(`${name}: over Helm's limit of ${mebibytes(MAX_FILE_BYTES)} for one file`);
     this.#bytes(bytes, name);
     this.#files(1, name);
+  }
+
+  /** Counts what the archives unpack to, headers and padding included. */
+  spendUnpacked(bytes: number): void {
+    this.#tarBytes += bytes;
+    if (this.#tarBytes > MAX_TAR_BYTES)
+      throw new InputError(`unpacks to more than Helm's limit of ${mebibytes(MAX_CHART_BYTES)}`);
   }
 }

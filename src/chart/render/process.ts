@@ -1,7 +1,7 @@
-import { spawn } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
-import { InputError } from '../../errors.ts';
+import { InputError, messageOf } from '../../errors.ts';
 import { mebibytes } from '../limits.ts';
+import { runProcess } from '../../process.ts';
 
 // Runs Helm and kustomize as child processes, cut off from the user's settings and within limits.
 
@@ -9,7 +9,7 @@ export interface ProgramCall {
   readonly program: 'helm' | 'kustomize';
   readonly binary: string;
   readonly args: readonly string[];
-  readonly stdin: string;
+  readonly stdin?: string;
   /** An empty folder that stands in for the program's home, so that no plugin, repository or kubeconfig is found. */
   readonly home: string;
   /** The default is to render a chart. */
@@ -67,58 +67,37 @@ const RENDERING: Task = {
 };
 
 /** Returns zero where there is no /proc, or if the process has ended. */
-async function heapBytes(pid: number | undefined): Promise<number> {
-  const status = await readFile(`/proc/${pid ?? 0}/status`, 'utf8').catch(() => '');
+async function heapBytes(pid: number): Promise<number> {
+  const status = await readFile(`/proc/${pid}/status`, 'utf8').catch(() => '');
   return Number(/^RssAnon:\s*(\d+)/m.exec(status)?.[1] ?? 0) * 1024;
 }
 
-/** Runs Helm or kustomize without a shell, within bounds of time, output and memory, and returns what it printed. */
-export function runConfined({ program, binary, args, stdin, home, task = RENDERING }: ProgramCall): Promise<Buffer> {
-  const command = `${program} ${args[0] ?? ''}`;
-  return new Promise((resolve, reject) => {
-    const env = {
-      PATH: process.env.PATH,
-      HOME: home,
-      KUBECONFIG: '/dev/null',
-      GOMEMLIMIT: String(task.memoryBytes / 2),
-    };
-    const child = spawn(binary, args, { env });
-    const stop = (cause: string): void => {
-      child.kill('SIGKILL');
-      reject(new CutShortError(`${command} ${cause}`));
-    };
-    const deadline = setTimeout(() => stop(`took longer than ${task.seconds} s`), task.seconds * 1000);
+/** Runs Helm or kustomize within the task's limits, and returns what it printed. */
+export async function runConfined({
+  program,
+  binary,
+  args,
+  stdin,
+  home,
+  task = RENDERING,
+}: ProgramCall): Promise<Buffer> {
+  const { status, exceeded, stdout, stderr } = await runProcess(binary, args, {
+    env: { PATH: process.env.PATH, HOME: home, KUBECONFIG: '/dev/null', GOMEMLIMIT: String(task.memoryBytes / 2) },
+    stdin,
+    signal: AbortSignal.timeout(task.seconds * 1000),
+    maxOutputBytes: task.outputBytes,
     // Helm shares the container's memory limit, and reaching that would kill the sidecar too.
-    const watchdog = setInterval(() => {
-      void heapBytes(child.pid).then((bytes) => {
-        if (bytes > task.memoryBytes) stop(`used more than ${mebibytes(task.memoryBytes)} of memory`);
-      });
-    }, 20);
-
-    const chunks: Buffer[] = [];
-    let size = 0;
-    let stderr = '';
-    child.stdout.on('data', (chunk: Buffer) => {
-      size += chunk.length;
-      if (size > task.outputBytes) stop(`printed more than ${mebibytes(task.outputBytes)}`);
-      else chunks.push(chunk);
-    });
-    child.stderr.on('data', (chunk: Buffer) => {
-      if (stderr.length < 1_000_000) stderr += chunk.toString();
-    });
-    child.stdin.on('error', () => undefined).end(stdin); // If Helm exits before reading, its exit code says why.
-    child.on('error', (error) => {
-      reject(
-        new Error(
-          `${task.name} needs the ${program} program, and ${binary} cannot be run (${error.message}). Install it, or name it with --${program}-binary`,
-        ),
-      );
-    });
-    child.on('close', (code, signal) => {
-      clearTimeout(deadline);
-      clearInterval(watchdog);
-      if (code === 0) resolve(Buffer.concat(chunks));
-      else reject(signal ? new CutShortError(`${command} was ended by ${signal}`) : task.refusal(stderr));
-    });
+    watchdog: async (pid) => (await heapBytes(pid)) > task.memoryBytes,
+  }).catch((error: unknown) => {
+    throw new Error(
+      `${task.name} needs the ${program} program, and ${binary} cannot be run (${messageOf(error)}). Install it, or name it with --${program}-binary`,
+    );
   });
+  const command = `${program} ${args[0] ?? ''}`;
+  if (exceeded === 'time') throw new CutShortError(`${command} took longer than ${task.seconds} s`);
+  if (exceeded === 'output') throw new CutShortError(`${command} printed more than ${mebibytes(task.outputBytes)}`);
+  if (exceeded) throw new CutShortError(`${command} used more than ${mebibytes(task.memoryBytes)} of memory`);
+  if (typeof status === 'string') throw new CutShortError(`${command} was ended by ${status}`);
+  if (status !== 0) throw task.refusal(stderr);
+  return stdout;
 }

@@ -1,9 +1,8 @@
 // Writes out the commit at which a working tree has left its base branch, so that `diff --base` can take it for OLD.
-import { execFile, type ExecFileException } from 'node:child_process';
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
 import { InputError } from '../../errors.ts';
+import { runProcess } from '../../process.ts';
 
 /** With these settings git runs no hook, and writes nothing into the repository beside an index of our own. */
 const SETTINGS = [
@@ -11,20 +10,15 @@ const SETTINGS = [
   'core.fsmonitor=false',
   'core.splitIndex=false',
   'core.sparseCheckout=false',
-];
+].flatMap((setting) => ['-c', setting]);
 
 /** `failure` is the message for a git that fails without a word. */
 async function git(folder: string, args: readonly string[], failure = 'git failed', env = {}): Promise<string> {
-  const allArgs = [...SETTINGS.flatMap((setting) => ['-c', setting]), '-C', folder, ...args];
-  try {
-    const { stdout } = await promisify(execFile)('git', allArgs, { env: { ...process.env, ...env } });
-    return stdout.replace(/\n$/, '');
-  } catch (error) {
-    const { code, stderr } = error as ExecFileException;
-    throw new InputError(
-      `--base: ${code === 'ENOENT' ? 'the git program is not on the PATH' : stderr?.trim() || failure}`,
-    );
-  }
+  const options = { env: { ...process.env, ...env } };
+  const exit = await runProcess('git', [...SETTINGS, '-C', folder, ...args], options).catch(() => undefined);
+  if (!exit) throw new InputError('--base: the git program is not on the PATH');
+  if (exit.status !== 0) throw new InputError(`--base: ${exit.stderr.trim() || failure}`);
+  return exit.stdout.toString().replace(/\n$/, '');
 }
 
 /**

@@ -1,12 +1,11 @@
-import { execFile } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
 import { load } from 'js-yaml';
 import { InputError } from '../../errors.ts';
 import { asArray, asObject, asString, own, type Json, type JsonObject } from '../../json.ts';
 import { basicAuthorization, type TlsSettings } from './download.ts';
+import { runProcess } from '../../process.ts';
 
 // Reads the logins that `helm repo add`, `helm registry login` and `docker login` have stored, from where Helm reads them.
 
@@ -44,10 +43,10 @@ async function readConfig(file: string): Promise<JsonObject> {
 /** A helper fails if it has no login for the server, and the registry may well need none. */
 async function askCredentialHelper(helper: string, server: string): Promise<RegistryLogin | undefined> {
   try {
-    const running = promisify(execFile)(`docker-credential-${helper}`, ['get'], { timeout: HELPER_TIMEOUT_MS });
-    running.child.stdin?.on('error', () => undefined).end(server);
-    const { Username, Secret } = asObject(JSON.parse((await running).stdout) as Json);
-    if (!Secret) return undefined;
+    const signal = AbortSignal.timeout(HELPER_TIMEOUT_MS);
+    const { status, stdout } = await runProcess(`docker-credential-${helper}`, ['get'], { stdin: server, signal });
+    const { Username, Secret } = asObject(JSON.parse(stdout.toString()) as Json);
+    if (status !== 0 || !Secret) return undefined;
     if (Username === '<token>') return { identityToken: asString(Secret) };
     return { authorization: basicAuthorization(asString(Username), asString(Secret)) };
   } catch {

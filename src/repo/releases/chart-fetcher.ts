@@ -1,9 +1,7 @@
-import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { pipeline } from 'node:stream/promises';
-import { createGunzip, gzipSync } from 'node:zlib';
+import { gzipSync } from 'node:zlib';
 import PQueue from 'p-queue';
-import { extract, pack } from 'tar-stream';
+import { pack } from 'tar-stream';
 import { loadArchive, type Chart } from '../../chart/load.ts';
 import { isOci, withoutCredentials, type ChartReference } from '../../chart/pull.ts';
 import { mergeValues, parseValuesFile } from '../../chart/values.ts';
@@ -15,6 +13,8 @@ import { HelmRepository } from '../pull/helm-repository.ts';
 import type { LocalChart } from './local-chart.ts';
 import { pullOciChart, pullOciRepository } from '../pull/oci-artifact.ts';
 import { fromRoot } from '../sources/tree.ts';
+import { archiveEntries, pathInChart } from '../../chart/archive.ts';
+import { SizeBudget } from '../../chart/files.ts';
 
 // Pulls or packages a release's chart, to get the archive that source-controller would serve for it.
 
@@ -30,18 +30,8 @@ async function archiveOf(files: Files): Promise<Buffer> {
 }
 
 async function unpack(archive: Buffer, label: string): Promise<Files> {
-  // Loading the chart first refuses an archive that is over one of the limits.
-  await loadArchive(archive, label);
-  const files: Files = new Map();
-  const entries = extract();
-  const read = async (): Promise<void> => {
-    for await (const entry of entries) {
-      const data = await buffer(entry);
-      if (entry.header.type === 'file') files.set(fromRoot(entry.header.name.replace(/^[^/]*/, '')), data);
-    }
-  };
-  await Promise.all([pipeline(Readable.from([archive]), createGunzip(), entries), read()]);
-  return files;
+  const entries = await Array.fromAsync(archiveEntries(archive, label, new SizeBudget(), pathInChart));
+  return new Map(entries.map(({ path, data }) => [path, data]));
 }
 
 /** source-controller merges `valuesFiles` into a new values.yaml. */

@@ -1,13 +1,13 @@
 // Runs git against a server that a stranger may have chosen. The user's logins and configuration apply, except where
 // they would allow another protocol, run a hook or ask a question.
-import { spawn } from 'node:child_process';
 import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { mebibytes } from '../../chart/limits.ts';
 import { withoutCredentials } from '../../chart/pull.ts';
-import { InputError } from '../../errors.ts';
+import { InputError, messageOf } from '../../errors.ts';
 import { MAX_DOWNLOAD_BYTES, MAX_FETCH_SECONDS, MAX_LISTING_BYTES, MAX_SOURCE_BYTES } from '../limits.ts';
 import { UnknowableError } from '../unknown.ts';
+import { type ProcessOptions, runProcess } from '../../process.ts';
 
 const SETTINGS = [
   'core.hooksPath=/dev/null',
@@ -18,7 +18,7 @@ const SETTINGS = [
   'fetch.unpackLimit=1',
   'fetch.uriProtocols=',
   'transfer.bundleURI=false',
-];
+].flatMap((setting) => ['-c', setting]);
 
 const ENVIRONMENT = {
   // This list also holds after a redirect or an `insteadOf`, and wins over every `protocol.*.allow`.
@@ -67,76 +67,39 @@ async function bytesIn(folder: string): Promise<number> {
   return files.reduce((sum, { size }) => sum + size, 0);
 }
 
-function killGroup(leader: number | undefined): void {
-  try {
-    if (leader) process.kill(-leader, 'SIGKILL');
-  } catch {
-    // All processes of the group have ended already.
-  }
-}
-
-export interface GitCall {
+export interface GitCall extends Pick<ProcessOptions, 'stdin' | 'outputFile'> {
   /** A bare repository of our own, so that git reads no configuration from the checkout. */
   readonly gitDir: string;
   readonly args: readonly string[];
   /** Ends git once the fetch has had its time. */
   readonly signal: AbortSignal;
-  readonly stdin?: string;
-  /** An open file that takes git's output, which is then not returned. */
-  readonly outputFile?: number;
 }
 
-export function runGit({ gitDir, args, signal, stdin = '', outputFile }: GitCall): Promise<string> {
-  return new Promise((resolve, reject) => {
-    // Ctrl-C does not reach another session, and git must not go on downloading with nobody to watch its size. The
-    // listeners come before the spawn, since a signal in between would end this process alone.
-    const onInterrupt = (name: NodeJS.Signals): void => {
-      killGroup(child.pid);
-      process.kill(process.pid, name);
-    };
-    for (const name of INTERRUPTS) process.once(name, onInterrupt);
+export async function runGit({ gitDir, args, signal, ...streams }: GitCall): Promise<string> {
+  // Ctrl-C does not reach another session, and git must not go on downloading with nobody to watch its size. The
+  // listeners come before the spawn, since a signal in between would end this process alone.
+  const interrupt = new AbortController();
+  const onInterrupt = (name: NodeJS.Signals): void => {
+    interrupt.abort();
+    process.kill(process.pid, name);
+  };
+  for (const name of INTERRUPTS) process.once(name, onInterrupt);
+  const { status, exceeded, stdout, stderr } = await runProcess('git', [...SETTINGS, ...args], {
+    ...streams,
+    cwd: gitDir,
+    env: { ...process.env, ...ENVIRONMENT, GIT_DIR: gitDir },
     // In a session of its own, neither git nor ssh has a terminal to ask on, and both can be ended together.
-    const child = spawn('git', [...SETTINGS.flatMap((setting) => ['-c', setting]), ...args], {
-      cwd: gitDir,
-      env: { ...process.env, ...ENVIRONMENT, GIT_DIR: gitDir },
-      stdio: ['pipe', outputFile ?? 'pipe', 'pipe'],
-      detached: true,
-    });
-    let failure: Error | undefined;
-    const stop = (cause: Error): void => {
-      failure ??= cause;
-      killGroup(child.pid);
-      // A program that git has started may have left the session, and hold the pipes open.
-      child.stdout?.destroy();
-      child.stderr?.destroy();
-    };
-    const onTimeout = (): void => stop(new UnknowableError(`it took longer than ${MAX_FETCH_SECONDS} s`));
-    signal.addEventListener('abort', onTimeout);
-    if (signal.aborted) onTimeout();
-    const watchdog = setInterval(() => {
-      void bytesIn(join(gitDir, 'objects/pack')).then((bytes) => {
-        if (bytes > MAX_DOWNLOAD_BYTES)
-          stop(new InputError(`it is over the limit of ${mebibytes(MAX_DOWNLOAD_BYTES)}`));
-      });
-    }, 100);
-
-    const chunks: Buffer[] = [];
-    let size = 0;
-    let stderr = '';
-    child.stdout?.on('data', (chunk: Buffer) => {
-      size += chunk.length;
-      if (size <= MAX_LISTING_BYTES) chunks.push(chunk);
-      else stop(new InputError(`the list of its refs or files is over the limit of ${mebibytes(MAX_LISTING_BYTES)}`));
-    });
-    child.stderr?.on('data', (chunk: Buffer) => (stderr = (stderr + chunk.toString()).slice(-20_000)));
-    child.stdin?.on('error', () => undefined).end(stdin); // If git exits before reading, its exit code says why.
-    child.on('error', (error) => (failure ??= new Error(`that needs the git program (${error.message})`)));
-    child.on('close', (code) => {
-      clearInterval(watchdog);
-      for (const name of INTERRUPTS) process.off(name, onInterrupt);
-      signal.removeEventListener('abort', onTimeout);
-      if (code === 0 && !failure) resolve(Buffer.concat(chunks).toString());
-      else reject(failure ?? gitFailure(stderr));
-    });
-  });
+    detached: true,
+    signal: AbortSignal.any([signal, interrupt.signal]),
+    maxOutputBytes: MAX_LISTING_BYTES,
+    watchdog: async () => (await bytesIn(join(gitDir, 'objects/pack'))) > MAX_DOWNLOAD_BYTES,
+  })
+    .catch((error: unknown) => Promise.reject(new Error(`that needs the git program (${messageOf(error)})`)))
+    .finally(() => INTERRUPTS.forEach((name) => process.off(name, onInterrupt)));
+  if (exceeded === 'time') throw new UnknowableError(`it took longer than ${MAX_FETCH_SECONDS} s`);
+  if (exceeded === 'output')
+    throw new InputError(`the list of its refs or files is over the limit of ${mebibytes(MAX_LISTING_BYTES)}`);
+  if (exceeded) throw new InputError(`it is over the limit of ${mebibytes(MAX_DOWNLOAD_BYTES)}`);
+  if (status !== 0) throw gitFailure(stderr);
+  return stdout.toString();
 }

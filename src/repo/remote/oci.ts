@@ -1,39 +1,25 @@
 // Pulls the artifact of an OCIRepository into a snapshot.
 import type { FileHandle } from 'node:fs/promises';
 import { posix } from 'node:path';
-import { pipeline, Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { createGunzip } from 'node:zlib';
-import { extract } from 'tar-stream';
 import { InputError } from '../../errors.ts';
 import type { JsonObject } from '../../json.ts';
 import { MAX_DOWNLOAD_BYTES, MAX_MANIFEST_BYTES } from '../limits.ts';
 import { pullOciLayer, resolveOciDigest } from '../pull/oci-artifact.ts';
 import { isPlainPath } from '../sources/tree.ts';
 import { cachedSnapshot, checkSourceSize, type Snapshot, type SnapshotIndex } from './snapshots.ts';
-
-/** Counts the whole unpacked stream, since a tar can hold bytes that belong to no file. */
-async function* limitUnpacked(chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
-  let bytes = 0;
-  for await (const chunk of chunks) {
-    bytes += chunk.length;
-    checkSourceSize(0, bytes);
-    yield chunk;
-  }
-}
+import { tarEntries } from '../../chart/archive.ts';
 
 /** Unpacks a layer as source-controller does, which skips symlinks and refuses a path that leads out of the artifact. */
 async function writeLayer(layer: Buffer, data: FileHandle): Promise<SnapshotIndex> {
   const index: SnapshotIndex = { files: [], symlinks: [], submodules: [] };
-  const entries = extract();
-  // A failure in any stage destroys `entries`, and so reaches the loop below.
-  pipeline(Readable.from([layer]), createGunzip({ chunkSize: 64 * 1024 }), limitUnpacked, entries, () => undefined);
   let offset = 0;
   let count = 0;
-  for await (const entry of entries) {
+  let unpacked = 0;
+  for await (const entry of tarEntries(layer, (bytes) => checkSourceSize(count, (unpacked += bytes)))) {
     const { name, type, size } = entry.header;
     const path = posix.normalize(name);
-    checkSourceSize(++count, 0);
+    checkSourceSize(++count, unpacked);
     if (type === 'file' && !isPlainPath(path))
       throw new InputError(`its file ${JSON.stringify(name.slice(0, 200))} lies outside the artifact`);
     if (type === 'symlink') index.symlinks.push(path);
