@@ -2,7 +2,7 @@
 import { missingDependencies } from '../chart/dependencies.ts';
 import { parseExclusion, type Exclusion } from '../chart/exclusion.ts';
 import { loadArchive, loadPath } from '../chart/load.ts';
-import { isOci, pullChart, withoutCredentials } from '../chart/pull.ts';
+import { isOci, withoutCredentials } from '../urls.ts';
 import { InputError } from '../errors.ts';
 import { plainIdentity } from '../flux/release.ts';
 import type { JsonObject } from '../json.ts';
@@ -28,8 +28,9 @@ export async function chartFromArgument(argument: string, flags: PullFlags): Pro
   if (!isOci(argument) && /^\w+:\/\//.test(argument))
     throw new InputError(`${label} is not an archive, a folder or an oci:// reference; download it with helm pull`);
   if (!isOci(argument) && flags.version !== undefined) throw new InputError('--version needs an oci:// reference');
+  // The code for registries is loaded only when it is needed, so that `list` starts fast.
   const origin = isOci(argument)
-    ? await pullChart({ ref: argument, version: flags.version, plainHttp: flags.plainHttp }, flags.helmBinary)
+    ? await (await import('../repo/pull/oci-artifact.ts')).pullOciReference(argument, flags.version, flags.plainHttp)
     : argument;
   const chart = await (typeof origin === 'string' ? loadPath(origin) : loadArchive(origin, label));
   const missing = missingDependencies(chart);

@@ -28,13 +28,13 @@ export function toggle(flag: string, description: string, fallback: boolean): Op
 }
 
 export const helmBinary = (): Option =>
-  new Option('--helm-binary <path>', 'the helm program, which pulls and renders charts').default('helm');
+  new Option('--helm-binary <path>', 'the helm program, which renders charts').default('helm');
 /** The API server gives a write 34 s (apiserver: pkg/endpoints/handlers/rest.go). */
 export const storageWaitMs = (): Option =>
   new Option('--storage-wait-ms <number>', 'how long a migration waits for writes to the earlier storage version')
     .argParser(wholeNumber(0))
     .default(35_000);
-export const plainHttp = (): Option => new Option('--plain-http', 'pull an oci:// reference without TLS');
+export const plainHttp = (): Option => new Option('--plain-http', 'let an oci:// reference be pulled without TLS');
 export const output = (...formats: string[]): Option =>
   new Option('-o, --output <format>', 'the output format').choices(formats).default('table');
 

@@ -2,9 +2,10 @@
 import { CRD_KIND, type ChartObject } from '../chart/collect.ts';
 import type { Manifest } from '../chart/manifests.ts';
 import { isHook } from '../crd/marks.ts';
+import { labelOf } from '../flux/references.ts';
 import { uninstallsOnFailure } from '../flux/release.ts';
 import { deletedByUninstall, deletedByUpgrade } from '../plan/uninstall.ts';
-import { isCrd, labelOf, type RepoObject } from '../repo/objects.ts';
+import { isCrd, type RepoObject } from '../repo/objects.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import { listOf } from '../report/wording.ts';
 import type { Inventory } from './inventory.ts';

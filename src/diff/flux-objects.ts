@@ -1,8 +1,9 @@
 // A chart may render HelmReleases, Kustomizations and their sources, which can bring or delete CRDs in turn. `diff` does
 // not follow those, so a release in which they change is not compared in full.
 import { mentions, objectsOfKind } from '../chart/render/rendered.ts';
+import { labelOf } from '../flux/references.ts';
 import { sameJson } from '../json.ts';
-import { FLUX_GROUPS, labelOf, repoObject } from '../repo/objects.ts';
+import { FLUX_GROUPS, repoObject } from '../repo/objects.ts';
 import { listOf } from '../report/wording.ts';
 import { isOldUninstalled, type ReleaseChange } from './release-change.ts';
 import type { Side } from './sides.ts';

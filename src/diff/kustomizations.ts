@@ -1,6 +1,6 @@
 // Compares the CRDs that Kustomizations apply. No sidecar guards those, so Flux applies NEW's copy as it is.
 import { whyUnsupported, type ChartObject } from '../chart/collect.ts';
-import { withoutCredentials } from '../chart/pull.ts';
+import { withoutCredentials } from '../urls.ts';
 import { compare, SAME } from '../crd/compare.ts';
 import { readSpec, type CrdSpec } from '../crd/types.ts';
 import { storageOf } from '../crd/versions.ts';

@@ -6,15 +6,7 @@ import { afterBuild } from './kustomize/after-build.ts';
 import type { KustomizeBuilder } from './kustomize/build.ts';
 import { SECRET_MAKERS } from './config-data.ts';
 import { MAX_CHECKOUT_BYTES, MAX_KUSTOMIZATIONS, MAX_NESTING } from './limits.ts';
-import {
-  ObjectIndex,
-  isFluxKind,
-  labelOf,
-  misspeltKindOf,
-  readReference,
-  repoObject,
-  type RepoObject,
-} from './objects.ts';
+import { ObjectIndex, isFluxKind, misspeltKindOf, repoObject, type RepoObject } from './objects.ts';
 import { syncManifests, syncsIn, type Sync } from './operator/flux-instance.ts';
 import { expandResourceSet } from './operator/resource-set.ts';
 import type { TemplateEvaluator } from './operator/templates.ts';
@@ -27,6 +19,7 @@ import { Stager, type StagedFolder } from './kustomize/staging.ts';
 import { fromRoot, GapError, type Tree } from './sources/tree.ts';
 import { UnknowableError, unknownVariablesIn } from './unknown.ts';
 import { missingBasesOf, unbuiltPart, unexpandedPart, type Progress, type UnreadPart } from './changes/unread-parts.ts';
+import { labelOf, readReference } from '../flux/references.ts';
 
 // Reads a checkout of a Flux repo into the objects that kustomize-controller would apply, by building the cluster's
 // folder and then every Kustomization and ResourceSet that turns up.

@@ -1,5 +1,6 @@
+import { labelOf, type ObjectReference } from '../flux/references.ts';
 import { asObject, asString, type JsonObject } from '../json.ts';
-import { labelOf, type ObjectIndex, type ObjectReference, type RepoObject } from './objects.ts';
+import type { ObjectIndex, RepoObject } from './objects.ts';
 import { isEncrypted } from './unknown.ts';
 
 // Looks up the ConfigMaps and Secrets that `valuesFrom` and `substituteFrom` name.

@@ -1,15 +1,12 @@
-import { asObject, asString, own, type Json, type JsonObject } from '../json.ts';
+import { namespacedName, type ObjectReference } from '../flux/references.ts';
+import { asObject, asString, own, type JsonObject } from '../json.ts';
 
 // The objects of a checkout, and an index to look them up. No API server has validated these objects, so a field of
 // the wrong type is read as empty.
 
 /** An object as kustomize-controller would apply it. */
-export interface RepoObject {
+export interface RepoObject extends ObjectReference {
   readonly group: string;
-  readonly kind: string;
-  /** Empty if the object has no namespace. */
-  readonly namespace: string;
-  readonly name: string;
   readonly body: JsonObject;
   readonly spec: JsonObject;
   /** The path in the checkout of the file that defines the object. */
@@ -24,8 +21,6 @@ export function repoObject(body: JsonObject, file: string, appliedThrough: reado
   const identity = { group, kind: asString(body.kind), namespace: asString(namespace), name: asString(name) };
   return { ...identity, body, spec: asObject(body.spec), file, appliedThrough };
 }
-
-export type ObjectReference = Pick<RepoObject, 'kind' | 'namespace' | 'name'>;
 
 const SOURCE_GROUP = 'source.toolkit.fluxcd.io';
 export const OPERATOR_GROUP = 'fluxcd.controlplane.io';
@@ -44,17 +39,6 @@ export const FLUX_GROUPS: Readonly<Record<string, string>> = {
   ResourceSet: OPERATOR_GROUP,
   ResourceSetInputProvider: OPERATOR_GROUP,
 };
-
-export const namespacedName = ({ namespace, name }: ObjectReference): string => `${namespace || 'default'}/${name}`;
-
-/** Names an object in a message, as in `Secret shop/values`. */
-export const labelOf = (reference: ObjectReference): string => `${reference.kind} ${namespacedName(reference)}`;
-
-/** Reads a `sourceRef` or the like. Without a namespace of its own, the reference is to the referrer's namespace. */
-export function readReference(referrer: ObjectReference, value: Json | undefined): ObjectReference {
-  const { kind, namespace, name } = asObject(value);
-  return { kind: asString(kind), namespace: asString(namespace) || referrer.namespace, name: asString(name) };
-}
 
 export const isFluxKind = (object: RepoObject, kind: string): boolean =>
   object.kind === kind && object.group === own(FLUX_GROUPS, kind);

@@ -1,4 +1,4 @@
-import { withoutCredentials } from '../chart/pull.ts';
+import { withoutCredentials } from '../urls.ts';
 import { messageOf } from '../errors.ts';
 import { GapError } from './sources/tree.ts';
 import { UnknowableError } from './unknown.ts';

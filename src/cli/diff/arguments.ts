@@ -2,7 +2,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { copyFile, mkdtemp } from 'node:fs/promises';
 import { join, parse } from 'node:path';
-import { withoutCredentials } from '../../chart/pull.ts';
+import { withoutCredentials } from '../../urls.ts';
 import { InputError } from '../../errors.ts';
 import { checkOutMergeBase } from '../../repo/changes/merge-base.ts';
 import type { DiffFlags } from './command.ts';

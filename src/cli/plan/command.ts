@@ -1,6 +1,6 @@
 // `flux-crds plan` prints what would happen to a cluster's CRDs. chart.ts plans a chart that is given by itself,
 // release.ts plans a HelmRelease, and plain-crds.ts plans files and folders of CRDs.
-import { withoutCredentials } from '../../chart/pull.ts';
+import { withoutCredentials } from '../../urls.ts';
 import { InputError } from '../../errors.ts';
 import { FluxApi } from '../../flux/api.ts';
 import { Artifacts } from '../../flux/artifacts.ts';

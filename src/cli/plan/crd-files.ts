@@ -6,7 +6,7 @@ import { join, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import * as z from 'zod/mini';
 import { CRD_KIND } from '../../chart/collect.ts';
-import { withoutCredentials } from '../../chart/pull.ts';
+import { withoutCredentials } from '../../urls.ts';
 import { runConfined, type Task } from '../../chart/render/process.ts';
 import { parseYaml, splitDocuments } from '../../chart/yaml.ts';
 import { readSpec, type CrdSpec, type Marks } from '../../crd/types.ts';

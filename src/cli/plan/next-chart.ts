@@ -9,11 +9,18 @@ import { discover } from '../../kube/discovery.ts';
 import { resourcePath } from '../../kube/objects.ts';
 import type { LoadedChart } from '../../observe/collector.ts';
 import { ChartFetcher } from '../../repo/releases/chart-fetcher.ts';
-import { labelOf } from '../../repo/objects.ts';
 import { unlessForbidden } from '../cluster-flags.ts';
 import { findObject, type FileObject } from '../release-file.ts';
-import { chartSourceAt, readChartAddress, type ChartAddress, type FindSource } from './chart-address.ts';
+import {
+  hasVersions,
+  readChartAddress,
+  withVersion,
+  type ChartAddress,
+  type FindSource,
+  type RemoteChart,
+} from '../../flux/chart-address.ts';
 import type { PlanContext } from './context.ts';
+import { labelOf } from '../../flux/references.ts';
 
 /** Either a chart at hand, or the HelmRelease's fields that lead to an artifact of source-controller. */
 export type NextChart = { readonly loaded: LoadedChart } | Pick<HelmRelease['spec'], 'chart' | 'chartRef'>;
@@ -41,10 +48,31 @@ const withSourcesInFiles =
     return liveUrl ? { ...spec, url: liveUrl } : spec;
   };
 
+/** Returns what to pull for an address, or says what to pass instead. `version` is that of --chart-version. */
+export function chartToPull(address: ChartAddress, version: string | undefined): RemoteChart {
+  const { source, location, chart } = address;
+  if (!hasVersions(address)) {
+    const problem = version === undefined ? 'from which plan cannot pull' : 'which has no versions to choose from';
+    throw new InputError(
+      `the chart comes from ${labelOf(source)}, ${problem}; pass the chart as a folder or an archive`,
+    );
+  }
+  if (!location)
+    throw new InputError(
+      `${labelOf(source)} is not in the cluster, or may not be read; add its file with -f, or pass the chart`,
+    );
+  const remote = version === undefined ? { location, chart } : withVersion({ location, chart }, version);
+  const [variable] = /\$\{\w+/.exec(JSON.stringify(remote)) ?? [];
+  if (!variable) return remote;
+  throw new InputError(
+    `the chart depends on the variable ${variable}}; substitute it with flux envsubst, or pass the chart`,
+  );
+}
+
 /** The source's Secret is never read, because an edited file could name any URL to send it to. */
 async function pull(address: ChartAddress, version: string | undefined, find: FindSource): Promise<LoadedChart> {
   const { origin, chart } = await new ChartFetcher()
-    .fetch(chartSourceAt(address, version))
+    .fetch(chartToPull(address, version))
     .catch(async (error: unknown) => {
       if (!(error instanceof InputError)) throw error;
       const { secretRef, certSecretRef } = (await find(address.source)) ?? {};
@@ -65,12 +93,14 @@ export async function findNextChart(
 ): Promise<NextChart> {
   const inCluster = await clusterSources(api.client);
   const inFilesOrCluster = withSourcesInFiles(objectsInFiles, inCluster);
-  const address = await readChartAddress(release, inFilesOrCluster);
+  const addressOf = ({ metadata, spec }: HelmRelease, find: FindSource): Promise<ChartAddress> =>
+    readChartAddress(metadata, spec as JsonObject, find);
+  const address = await addressOf(release, inFilesOrCluster);
   // The source of a `chartRef` has its artifact whether or not a release uses it. `spec.chart` has one only once
   // applied.
   const served = release.spec.chartRef ? release : live;
   const isFound = address.chart !== undefined || address.location !== undefined;
-  if (served && isFound && chartVersion === undefined && sameJson(address, await readChartAddress(served, inCluster)))
+  if (served && isFound && chartVersion === undefined && sameJson(address, await addressOf(served, inCluster)))
     return { chart: served.spec.chart, chartRef: served.spec.chartRef };
   return { loaded: await pull(address, chartVersion, inFilesOrCluster) };
 }

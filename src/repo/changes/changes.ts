@@ -1,7 +1,7 @@
 import { isAbsolute, join, relative } from 'node:path';
 import { InputError, messageOf } from '../../errors.ts';
 import { readProblemOf, readCheckout, type Checkout, type ReadProblem, type ReadOptions } from '../checkout.ts';
-import { isCrd, isFluxObject, labelOf, ObjectIndex, type RepoObject } from '../objects.ts';
+import { isCrd, isFluxObject, ObjectIndex, type RepoObject } from '../objects.ts';
 import { changedKustomizations, type ChangedKustomization } from './kustomization-changes.ts';
 import { syncsInFiles } from '../operator/flux-instance.ts';
 import { TemplateEvaluator } from '../operator/templates.ts';
@@ -12,6 +12,7 @@ import { defaultPath, pathBeforeMove } from '../root.ts';
 import { checkSourceFolders, Sources } from '../sources/sources.ts';
 import { fromFolder, listCheckout, Tree } from '../sources/tree.ts';
 import { changedUnreadParts, neededRemotes, withPartlyRead } from './unread-parts.ts';
+import { labelOf } from '../../flux/references.ts';
 
 // Finds the HelmReleases and Kustomizations whose CRDs may differ between two checkouts, which are called OLD and NEW.
 

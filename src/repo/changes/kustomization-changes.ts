@@ -7,9 +7,7 @@ import {
   isCrd,
   isFromResourceSet,
   isSkippedByFlux,
-  labelOf,
   ownerLabelOf,
-  readReference,
   type ObjectIndex,
   type RepoObject,
 } from '../objects.ts';
@@ -17,6 +15,7 @@ import { hasSameOwner, type Pruning } from './pruning.ts';
 import { normalizedUrl } from '../sources/sources.ts';
 import { fromRoot } from '../sources/tree.ts';
 import { changedUnreadParts } from './unread-parts.ts';
+import { labelOf, readReference } from '../../flux/references.ts';
 
 /** A CRD that a Kustomization applies. An added one has no `before`, and a removed one has no `after`. */
 export interface ChangedCrd {

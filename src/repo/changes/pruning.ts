@@ -1,12 +1,12 @@
 // Tells which objects of OLD kustomize-controller deletes when it applies NEW. The rules are those of `prune` and
 // `finalizerShouldDeleteResources` in its internal/controller/kustomization_controller.go. A ResourceSet always prunes.
+import { labelOf } from '../../flux/references.ts';
 import {
   hasFluxSetting,
   hasOperatorSetting,
   isCrd,
   isFromResourceSet,
   isSkippedByFlux,
-  labelOf,
   ownerLabelOf,
   type ObjectIndex,
   type RepoObject,

@@ -4,7 +4,7 @@ import { CutShortError } from '../../chart/render/process.ts';
 import { asArray, asObject, asString, digestOf, sameJson, type Json } from '../../json.ts';
 import type { Checkout } from '../checkout.ts';
 import { readConfigData } from '../config-data.ts';
-import { labelOf, readReference, type ObjectIndex, type RepoObject } from '../objects.ts';
+import type { ObjectIndex, RepoObject } from '../objects.ts';
 import { providersOf } from '../operator/inputs.ts';
 import { readProblemOf, type ReadProblem } from '../problems.ts';
 import type { RepoRelease } from '../releases/releases.ts';
@@ -13,6 +13,7 @@ import type { Sources } from '../sources/sources.ts';
 import { mayApplyKustomizations, type StagedFolder } from '../kustomize/staging.ts';
 import { fromRoot, GapError, type Gap, type Tree } from '../sources/tree.ts';
 import { UndefinedSourceError } from '../unknown.ts';
+import { labelOf, readReference } from '../../flux/references.ts';
 
 /** A Kustomization or a ResourceSet that could not be built, or a remote base that one was built without. */
 export interface UnreadPart {

@@ -3,7 +3,7 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import PQueue from 'p-queue';
 import { CutShortError, runConfined, type Task } from '../../chart/render/process.ts';
-import { withoutCredentials } from '../../chart/pull.ts';
+import { withoutCredentials } from '../../urls.ts';
 import { parseYamlMap, splitDocuments } from '../../chart/yaml.ts';
 import { InputError } from '../../errors.ts';
 import { asObject, asString, type JsonObject } from '../../json.ts';

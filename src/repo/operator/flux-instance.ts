@@ -1,9 +1,10 @@
 // Reads a FluxInstance's `spec.sync`, from which the Flux Operator makes the cluster's root source and Kustomization.
 import { parseYamlMap, splitDocuments } from '../../chart/yaml.ts';
 import { InputError } from '../../errors.ts';
+import type { ObjectReference } from '../../flux/references.ts';
 import { asArray, asObject, asString, type Json, type JsonObject } from '../../json.ts';
 import { asYaml } from '../kustomize/copies.ts';
-import { isFluxKind, repoObject, type ObjectReference, type RepoObject } from '../objects.ts';
+import { isFluxKind, repoObject, type RepoObject } from '../objects.ts';
 import { fromRoot, Tree, type TreeFile } from '../sources/tree.ts';
 
 export interface Sync {

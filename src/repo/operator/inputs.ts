@@ -1,8 +1,9 @@
 // Combines a ResourceSet's own inputs with those of its ResourceSetInputProviders, as the Flux Operator does in its
 // package internal/inputs.
 import { InputError } from '../../errors.ts';
+import { labelOf } from '../../flux/references.ts';
 import { asArray, asObject, asString, own, type Json, type JsonObject } from '../../json.ts';
-import { labelOf, type ObjectIndex, type RepoObject } from '../objects.ts';
+import type { ObjectIndex, RepoObject } from '../objects.ts';
 import { placeholderFor, UnknowableError } from '../unknown.ts';
 
 const PROVIDER = 'ResourceSetInputProvider';

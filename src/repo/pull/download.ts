@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createSecureContext, getCACertificates, type SecureContext } from 'node:tls';
 import fetch, { FetchError, type Headers } from 'node-fetch';
 import { mebibytes } from '../../chart/limits.ts';
-import { withoutCredentials } from '../../chart/pull.ts';
+import { withoutCredentials } from '../../urls.ts';
 import { InputError } from '../../errors.ts';
 import { agentFor } from '../../proxy.ts';
 import { UnknowableError } from '../unknown.ts';

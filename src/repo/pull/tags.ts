@@ -8,9 +8,8 @@ export const CHART_LAYER = 'application/vnd.cncf.helm.chart.content.v1.tar+gzip'
 const MAX_FILTER_LENGTH = 512;
 const STRICT_VERSION = /^(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)([-_]|$)/;
 
-/** A tag cannot hold a plus sign, so Helm writes an underscore in its place. */
+/** An underscore in a chart's tag stands for a plus sign in its version. */
 const chartVersionOf = (tag: string): string => tag.replaceAll('_', '+');
-export const tagOfChartVersion = (version: string): string => version.replaceAll('+', '_');
 
 function compileFilter(filter: string): RE2JS {
   if (filter.length > MAX_FILTER_LENGTH) throw new InputError(`semverFilter has over ${MAX_FILTER_LENGTH} characters`);

@@ -3,10 +3,10 @@ import { gzipSync } from 'node:zlib';
 import PQueue from 'p-queue';
 import { pack } from 'tar-stream';
 import { loadArchive, type Chart } from '../../chart/load.ts';
-import { isOci, withoutCredentials, type ChartReference } from '../../chart/pull.ts';
+import { isOci, withoutCredentials } from '../../urls.ts';
 import { mergeValues, parseValuesFile } from '../../chart/values.ts';
 import { InputError } from '../../errors.ts';
-import { asString, digestOf } from '../../json.ts';
+import { digestOf } from '../../json.ts';
 import type { ChartSource } from './chart-source.ts';
 import { asYaml } from '../kustomize/copies.ts';
 import { HelmRepository } from '../pull/helm-repository.ts';
@@ -15,6 +15,7 @@ import { pullOciChart, pullOciRepository } from '../pull/oci-artifact.ts';
 import { fromRoot } from '../sources/tree.ts';
 import { archiveEntries, pathInChart } from '../../chart/archive.ts';
 import { SizeBudget } from '../../chart/files.ts';
+import type { RemoteChart, SourceLocation } from '../../flux/chart-address.ts';
 
 // Pulls or packages a release's chart, to get the archive that source-controller would serve for it.
 
@@ -41,18 +42,6 @@ function withValuesFiles(files: Files, valuesFiles: readonly (readonly [name: st
   return files.set('values.yaml', asYaml(values));
 }
 
-/** Allows only the schemes that Flux knows, and no name that could lead elsewhere in a registry. */
-function checkAddress({ ref, repo }: ChartReference): void {
-  if (!/^(https?|oci):\/\//i.test(repo))
-    throw new InputError(`${withoutCredentials(repo) || 'an empty URL'} is not an address that charts are pulled from`);
-  if (!/^\w[\w.+-]*(\/\w[\w.+-]*)*$/.test(ref)) throw new InputError(`${JSON.stringify(ref)} is not a chart's name`);
-}
-
-function labelOf(source: ChartSource): string {
-  if ('local' in source) return source.local.path || '.';
-  return withoutCredentials('pull' in source ? source.pull.ref : asString(source.ociRepository.url));
-}
-
 /** Fetches charts. Each address is pulled once, and each index is read once. */
 export class ChartFetcher {
   readonly #queue = new PQueue({ concurrency: PULLS_AT_ONCE });
@@ -61,17 +50,16 @@ export class ChartFetcher {
 
   /** `origin` is the chart's archive. */
   async fetch(source: ChartSource): Promise<{ origin: Buffer; chart: Chart }> {
-    const label = labelOf(source);
-    const origin = await this.#archiveOf(source, label);
+    const label =
+      'local' in source ? source.local.path || '.' : withoutCredentials(source.chart?.name ?? source.location.url);
+    const origin = await ('local' in source ? this.#package(source.local) : this.#archiveOf(source, label));
     return { origin, chart: await loadArchive(origin, label) };
   }
 
-  async #archiveOf(source: ChartSource, label: string): Promise<Buffer> {
-    if ('local' in source) return this.#package(source.local);
-    if ('ociRepository' in source)
-      return this.#once(source, 'the chart', () => pullOciRepository(source.ociRepository));
-    const { pull, valuesFiles = [], ignoreMissing } = source;
-    const archive = await this.#pull(pull);
+  async #archiveOf({ location, chart }: RemoteChart, label: string): Promise<Buffer> {
+    if (!chart) return this.#once(location, 'the chart', () => pullOciRepository(location));
+    const { valuesFiles, ignoreMissing } = chart;
+    const archive = await this.#pull(location, chart.name, chart.version);
     if (valuesFiles.length === 0) return archive;
     const files = await unpack(archive, label);
     const valuesData = valuesFiles.flatMap((name) => {
@@ -88,18 +76,22 @@ export class ChartFetcher {
         ? new Map([...content].map(([name, { read }]) => [name, read()]))
         : await unpack(content.read(), path);
     for (const [i, { folder, name, version, repository }] of remoteDependencies.entries())
-      files.set(`${folder}/remote-${i}.tgz`, await this.#pull({ ref: name, repo: repository, version }));
+      files.set(`${folder}/remote-${i}.tgz`, await this.#pull({ url: repository }, name, version || '*'));
     const valuesData = valuesFiles.map(({ file, read }) => [file, read()] as const);
     return archiveOf(withValuesFiles(files, valuesData));
   }
 
-  #pull(reference: ChartReference): Promise<Buffer> {
-    checkAddress(reference);
-    const { ref: chart, repo, plainHttp = false } = reference;
-    const url = repo.replace(/\/+$/, '');
-    const version = reference.version || '*';
-    return this.#once(reference, chart, async () => {
-      if (isOci(url)) return pullOciChart(`${url}/${chart}`, version, plainHttp);
+  /** Allows only the schemes that Flux knows, and no name that could lead elsewhere in a registry. */
+  #pull({ url: given, insecure = false }: SourceLocation, chart: string, version: string): Promise<Buffer> {
+    const url = given.replace(/\/+$/, '');
+    if (!/^(https?|oci):\/\//i.test(url))
+      throw new InputError(
+        `${withoutCredentials(url) || 'an empty URL'} is not an address that charts are pulled from`,
+      );
+    if (!/^\w[\w.+-]*(\/\w[\w.+-]*)*$/.test(chart))
+      throw new InputError(`${JSON.stringify(chart)} is not a chart's name`);
+    return this.#once([url, insecure, chart, version], chart, async () => {
+      if (isOci(url)) return pullOciChart(`${url}/${chart}`, version, insecure);
       const repository = this.#repositories.get(url) ?? new HelmRepository(url);
       this.#repositories.set(url, repository);
       return repository.pull(chart, version);

@@ -1,26 +1,16 @@
+// Turns the address of a HelmRelease's chart into something to pull, or into files that the checkout has.
 import { posix } from 'node:path';
-import type { ChartReference } from '../../chart/pull.ts';
 import { InputError } from '../../errors.ts';
-import { asArray, asObject, asString, type Json, type JsonObject } from '../../json.ts';
+import { hasVersions, readChartAddress, type RemoteChart } from '../../flux/chart-address.ts';
+import { labelOf } from '../../flux/references.ts';
+import { asObject } from '../../json.ts';
 import type { Checkout } from '../checkout.ts';
-import { labelOf, readReference, type ObjectReference, type RepoObject } from '../objects.ts';
-import { readLocalChart, type LocalChart } from './local-chart.ts';
+import type { RepoObject } from '../objects.ts';
 import { fromRoot } from '../sources/tree.ts';
 import { UndefinedSourceError, UnknowableError, unknownVariablesIn } from '../unknown.ts';
+import { readLocalChart, type LocalChart } from './local-chart.ts';
 
-// Works out where a HelmRelease's chart comes from, by following its references through the checkout.
-
-/** A chart to pull from a repository, or a chart that lies in the checkout. */
-export type ChartSource =
-  | {
-      readonly pull: ChartReference;
-      /** Files of the chart that replace its values.yaml. */
-      readonly valuesFiles?: readonly string[];
-      readonly ignoreMissing?: boolean;
-    }
-  /** The fields of an OCIRepository's spec that decide which chart it serves. */
-  | { readonly ociRepository: JsonObject }
-  | { readonly local: LocalChart };
+export type ChartSource = RemoteChart | { readonly local: LocalChart };
 
 const MAX_ADDRESS_LENGTH = 8192;
 
@@ -32,62 +22,26 @@ function mustBeKnown(...fields: unknown[]): void {
   if (unknown.length > 0) throw new UnknowableError(`its chart depends on ${unknown.join(', ')}, which is not known`);
 }
 
-function findSource(reference: ObjectReference, { objectIndex }: Checkout): RepoObject {
-  const source = objectIndex.find(reference);
-  if (!source) throw new UndefinedSourceError(`${labelOf(reference)} is not in the checkout`);
-  return source;
-}
-
-/** A version that was typed without quotes is a number. */
-export const asVersion = (value: unknown): string =>
-  typeof value === 'string' || typeof value === 'number' ? String(value).trim() : '';
-
-function fromOciRepository(spec: JsonObject): ChartSource {
-  const { url = '', ref = {}, layerSelector = {}, insecure = false } = spec;
-  mustBeKnown(url, ref, layerSelector);
-  return { ociRepository: { url, ref, layerSelector, insecure } };
-}
-
-/** `spec` is that of a HelmChart, or a HelmRelease's `spec.chart.spec`. `referrer` is the object that has it. */
-function fromChartSpec(referrer: ObjectReference, spec: JsonObject, checkout: Checkout): ChartSource {
-  mustBeKnown(spec.chart, spec.version, spec.sourceRef, spec.valuesFiles);
-  const reference = readReference(referrer, spec.sourceRef);
-  const valuesFiles = [spec.valuesFile, ...asArray(spec.valuesFiles)].map(asString).filter(Boolean);
-  const ignoreMissing = spec.ignoreMissingValuesFiles === true;
-  if (reference.kind !== 'HelmRepository') {
-    const tree = checkout.sources.treeOf(reference, checkout.objectIndex);
-    const mayExist = (path: string): boolean => tree.files.has(path) || tree.gapsAt(path).length > 0;
-    const paths = valuesFiles.map(fromRoot).filter((path) => !ignoreMissing || mayExist(path));
-    return { local: readLocalChart(tree, fromRoot(asString(spec.chart)), paths) };
+export async function chartSourceOf(release: RepoObject, { objectIndex, sources }: Checkout): Promise<ChartSource> {
+  const template = asObject(release.spec.chart);
+  mustBeKnown(release.spec.chartRef, template.kind, asObject(template.spec).sourceRef);
+  const address = await readChartAddress(release, release.spec, (source) =>
+    Promise.resolve(objectIndex.find(source)?.spec),
+  );
+  const { source, location, chart } = address;
+  mustBeKnown(chart);
+  if (hasVersions(address)) {
+    if (!location) throw new UndefinedSourceError(`${labelOf(source)} is not in the checkout`);
+    mustBeKnown(location);
+    return { location, chart };
   }
-  const { url, insecure } = findSource(reference, checkout).spec;
-  mustBeKnown(url);
-  const pull = { ref: asString(spec.chart), repo: asString(url), version: asVersion(spec.version) || '*' };
-  return { pull: { ...pull, plainHttp: insecure === true }, valuesFiles, ignoreMissing };
-}
-
-/** Reads a HelmRelease's `spec.chart`, which is the template of a source that helm-controller makes. */
-export function readChartTemplate(chart: Json): { kind: 'HelmChart' | 'OCIRepository'; spec: JsonObject } {
-  const kind = asString(asObject(chart).kind) || 'HelmChart';
-  if (kind !== 'HelmChart' && kind !== 'OCIRepository')
-    throw new InputError('spec.chart.kind must be HelmChart or OCIRepository');
-  return { kind, spec: asObject(asObject(chart).spec) };
-}
-
-export function chartSourceOf(release: RepoObject, checkout: Checkout): ChartSource {
-  const { chart, chartRef } = release.spec;
-  if (!chart === !chartRef) throw new InputError('it must have either spec.chart or spec.chartRef');
-  if (chart) {
-    mustBeKnown(asObject(chart).kind);
-    const { kind, spec } = readChartTemplate(chart);
-    return kind === 'OCIRepository' ? fromOciRepository(spec) : fromChartSpec(release, spec, checkout);
+  if (!chart && source.kind !== 'ExternalArtifact') throw new InputError(`spec.chartRef cannot name a ${source.kind}`);
+  const tree = sources.treeOf(source, objectIndex);
+  if (!chart) {
+    const folder = tree.list('').find((path) => tree.files.has(posix.join(path, 'Chart.yaml'))) ?? '';
+    return { local: readLocalChart(tree, folder, []) };
   }
-  mustBeKnown(chartRef);
-  const reference = readReference(release, chartRef);
-  if (reference.kind === 'OCIRepository') return fromOciRepository(findSource(reference, checkout).spec);
-  if (reference.kind === 'HelmChart') return fromChartSpec(reference, findSource(reference, checkout).spec, checkout);
-  if (reference.kind !== 'ExternalArtifact') throw new InputError(`spec.chartRef cannot name a ${reference.kind}`);
-  const tree = checkout.sources.treeOf(reference, checkout.objectIndex);
-  const folder = tree.list('').find((path) => tree.files.has(posix.join(path, 'Chart.yaml'))) ?? '';
-  return { local: readLocalChart(tree, folder, []) };
+  const mayExist = (path: string): boolean => tree.files.has(path) || tree.gapsAt(path).length > 0;
+  const valuesFiles = chart.valuesFiles.map(fromRoot).filter((path) => !chart.ignoreMissing || mayExist(path));
+  return { local: readLocalChart(tree, fromRoot(chart.name), valuesFiles) };
 }

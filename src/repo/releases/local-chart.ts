@@ -7,6 +7,7 @@ import { InputError } from '../../errors.ts';
 import { asArray, asObject, asString, digestOf, sha256, type JsonObject } from '../../json.ts';
 import { withGlobTimeout } from '../limits.ts';
 import { dependingOn, fromFolder, GapError, type Tree, type TreeFile } from '../sources/tree.ts';
+import { asVersion } from '../../flux/references.ts';
 
 // Gathers the files of a chart that lies in the checkout or in another source with files, with its dependencies.
 
@@ -87,13 +88,16 @@ function gatherChart(tree: Tree, path: string, valuesPaths: readonly string[]): 
     for (const [i, dependency] of missingDependencies(ownFiles).entries()) {
       const name = asString(dependency.name);
       const repository = asString(dependency.repository);
-      const version =
-        typeof dependency.version === 'number' ? String(dependency.version) : asString(dependency.version);
       if (repository === '' || repository.startsWith('file://')) {
         const subchart = fromFolder(folder, repository.slice('file://'.length) || `charts/${name}`);
         addChart(subchart, `${prefix}charts/local-${i}/`, depth + 1);
       } else {
-        remoteDependencies.push({ folder: `${prefix}charts`, name, version, repository });
+        remoteDependencies.push({
+          folder: `${prefix}charts`,
+          name,
+          version: asVersion(dependency.version),
+          repository,
+        });
       }
     }
   }

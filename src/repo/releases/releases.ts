@@ -6,7 +6,7 @@ import { asArray, asObject, asString, digestOf, own, type JsonObject } from '../
 import { chartSourceOf, type ChartSource } from './chart-source.ts';
 import { readProblemOf, type Checkout, type ReadProblem } from '../checkout.ts';
 import { readConfigData } from '../config-data.ts';
-import { labelOf, namespacedName, readReference, type ObjectIndex, type RepoObject } from '../objects.ts';
+import type { ObjectIndex, RepoObject } from '../objects.ts';
 import { fromRoot, GapError } from '../sources/tree.ts';
 import {
   ciphertextsIn,
@@ -17,6 +17,7 @@ import {
   withoutUnknown,
 } from '../unknown.ts';
 import { configDataOf, needsOf, type Needs } from '../changes/unread-parts.ts';
+import { labelOf, readReference, namespacedName } from '../../flux/references.ts';
 
 // Reads each HelmRelease of a checkout into the chart and the values that decide its CRDs.
 
@@ -132,7 +133,7 @@ async function readRelease(object: RepoObject, checkout: Checkout): Promise<Repo
   const settings = settingsOf(object);
   try {
     const release = helmReleaseOf(object);
-    const chart = chartSourceOf(object, checkout);
+    const chart = await chartSourceOf(object, checkout);
     const { values, unknownValues, unreadable } = await valuesOf(release, checkout);
     const variables = encryptedVariablesIn(values, object, checkout.objectIndex);
     const unknownValuesDigest = digestOf([unreadable, ciphertextsIn(values), variables]);

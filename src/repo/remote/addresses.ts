@@ -1,6 +1,6 @@
 // Reads the URLs that a checkout names, and refuses those that are not safe to give to git.
 import { posix } from 'node:path';
-import { withoutCredentials } from '../../chart/pull.ts';
+import { withoutCredentials } from '../../urls.ts';
 import { InputError } from '../../errors.ts';
 
 const MAX_URL_LENGTH = 2048;

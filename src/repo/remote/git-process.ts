@@ -3,7 +3,7 @@
 import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { mebibytes } from '../../chart/limits.ts';
-import { withoutCredentials } from '../../chart/pull.ts';
+import { withoutCredentials } from '../../urls.ts';
 import { InputError, messageOf } from '../../errors.ts';
 import { MAX_DOWNLOAD_BYTES, MAX_FETCH_SECONDS, MAX_LISTING_BYTES, MAX_SOURCE_BYTES } from '../limits.ts';
 import { UnknowableError } from '../unknown.ts';

@@ -1,6 +1,7 @@
 // Decides which of a Git server's refs a GitRepository or a remote base means.
 import { compareVersions, inRange, isFullVersion } from '../../chart/versions.ts';
 import { InputError } from '../../errors.ts';
+import { asVersion } from '../../flux/references.ts';
 import { asObject, type Json } from '../../json.ts';
 
 export type GitRef =
@@ -15,10 +16,7 @@ const MAX_EQUAL_TAGS = 20;
 
 /** Reads a GitRepository's `spec.ref`, with Flux's order of precedence (fluxcd/pkg: git/gogit/client.go). */
 export function refOfGitRepository(ref: Json | undefined): GitRef {
-  const field = (key: string): string => {
-    const value = asObject(ref)[key];
-    return typeof value === 'string' || typeof value === 'number' ? String(value) : '';
-  };
+  const field = (key: string): string => asVersion(asObject(ref)[key]);
   if (field('commit')) return { commit: field('commit') };
   if (field('name')) return { names: [field('name').replace(/\^\{\}$/, '')] };
   if (field('tag')) return { names: [`refs/tags/${field('tag')}`] };

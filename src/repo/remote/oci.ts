@@ -3,12 +3,12 @@ import type { FileHandle } from 'node:fs/promises';
 import { posix } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { InputError } from '../../errors.ts';
-import type { JsonObject } from '../../json.ts';
 import { MAX_DOWNLOAD_BYTES, MAX_MANIFEST_BYTES } from '../limits.ts';
 import { pullOciLayer, resolveOciDigest } from '../pull/oci-artifact.ts';
 import { isPlainPath } from '../sources/tree.ts';
 import { cachedSnapshot, checkSourceSize, type Snapshot, type SnapshotIndex } from './snapshots.ts';
 import { tarEntries } from '../../chart/archive.ts';
+import type { SourceLocation } from '../../flux/chart-address.ts';
 
 /** Unpacks a layer as source-controller does, which skips symlinks and refuses a path that leads out of the artifact. */
 async function writeLayer(layer: Buffer, data: FileHandle): Promise<SnapshotIndex> {
@@ -33,7 +33,7 @@ async function writeLayer(layer: Buffer, data: FileHandle): Promise<SnapshotInde
 }
 
 /** Asks the registry what the `spec` selects now, and pulls that artifact unless `cacheFolder` has it. */
-export async function fetchOciRepository(spec: JsonObject, cacheFolder: string): Promise<Snapshot> {
+export async function fetchOciRepository(spec: SourceLocation, cacheFolder: string): Promise<Snapshot> {
   const digest = await resolveOciDigest(spec);
   return cachedSnapshot(cacheFolder, [spec.url, digest, spec.layerSelector], async (data) => {
     const layer = await pullOciLayer(spec, digest, MAX_DOWNLOAD_BYTES);

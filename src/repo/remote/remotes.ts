@@ -4,9 +4,9 @@ import { access, constants, mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import PQueue from 'p-queue';
 import { mebibytes } from '../../chart/limits.ts';
-import { withoutCredentials } from '../../chart/pull.ts';
+import { withoutCredentials } from '../../urls.ts';
 import { messageOf } from '../../errors.ts';
-import { digestOf, type JsonObject } from '../../json.ts';
+import { digestOf } from '../../json.ts';
 import { cacheFolder } from '../pull/cache.ts';
 import { download } from '../pull/download.ts';
 import {
@@ -23,6 +23,7 @@ import type { GitRef } from './git-refs.ts';
 import { fetchGitRepository } from './git.ts';
 import { fetchOciRepository } from './oci.ts';
 import { treeOfSnapshot, type Snapshot } from './snapshots.ts';
+import type { SourceLocation } from '../../flux/chart-address.ts';
 
 /** Something to fetch: a commit, the artifact of an OCIRepository, or one file. */
 export type Remote =
@@ -33,7 +34,7 @@ export type Remote =
       readonly hasSubmodules: boolean;
       readonly isRemoteBase?: true;
     }
-  | { readonly kind: 'oci'; readonly url: string; readonly spec: JsonObject }
+  | ({ readonly kind: 'oci' } & SourceLocation)
   | { readonly kind: 'file'; readonly url: string };
 
 /** The path under which the tree of a downloaded file has that file. */
@@ -139,7 +140,7 @@ export class Remotes {
     const folder = await snapshotFolder(this.#scratch);
     const snapshot = await (remote.kind === 'git'
       ? fetchGitRepository(remote.url, remote.ref, folder)
-      : fetchOciRepository(remote.spec, folder));
+      : fetchOciRepository(remote, folder));
     this.#bytes += snapshot.bytes;
     const { files, leftOut } = treeOfSnapshot(snapshot, url);
     if (remote.kind === 'oci') return new Tree(files, leftOut);

@@ -3,8 +3,7 @@ import { asArray, asObject, asString, digestOf, sameJson, type Json, type JsonOb
 import { generateArtifact, splitAlias } from './artifact-generator.ts';
 import { sparselyCheckedOut, withIncluded } from './git-repository.ts';
 import { MAX_NESTING } from '../limits.ts';
-import { labelOf, namespacedName, readReference } from '../objects.ts';
-import type { ObjectIndex, ObjectReference, RepoObject } from '../objects.ts';
+import type { ObjectIndex, RepoObject } from '../objects.ts';
 import { findArtifact } from './path-pattern.ts';
 import { refOfGitRepository } from '../remote/git-refs.ts';
 import type { Remote, Remotes } from '../remote/remotes.ts';
@@ -12,6 +11,8 @@ import { withoutIgnored } from './sourceignore.ts';
 import { Stager } from '../kustomize/staging.ts';
 import { fromFolder, fromRoot, Tree, type Gap } from './tree.ts';
 import { UndefinedSourceError, UnknowableError } from '../unknown.ts';
+import { locationIn } from '../../flux/chart-address.ts';
+import { type ObjectReference, namespacedName, labelOf, readReference } from '../../flux/references.ts';
 
 const BOOTSTRAP_SOURCE: ObjectReference = { kind: 'GitRepository', namespace: 'flux-system', name: 'flux-system' };
 
@@ -33,11 +34,10 @@ export function checkSourceFolders(flags: readonly string[], checkout: Tree): vo
 
 /** Returns undefined for a kind of source that is never fetched, such as a Bucket. */
 function remoteOf({ kind, spec }: RepoObject): Remote | undefined {
-  const url = asString(spec.url);
-  const { ref = {}, layerSelector = {}, insecure = false, recurseSubmodules } = spec;
-  if (kind === 'OCIRepository') return { kind: 'oci', url, spec: { url, ref, layerSelector, insecure } };
+  if (kind === 'OCIRepository') return { kind: 'oci', ...locationIn(spec) };
   if (kind !== 'GitRepository') return undefined;
-  return { kind: 'git', url, ref: refOfGitRepository(ref), hasSubmodules: recurseSubmodules === true };
+  const hasSubmodules = spec.recurseSubmodules === true;
+  return { kind: 'git', url: asString(spec.url), ref: refOfGitRepository(spec.ref), hasSubmodules };
 }
 
 /** An item of a GitRepository's `spec.include`. */

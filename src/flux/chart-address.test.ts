@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { chartSourceAt, readChartAddress } from './chart-address.ts';
-import { bareRelease } from './likely-release.ts';
+import { chartToPull } from '../cli/plan/next-chart.ts';
+import { readChartAddress } from './chart-address.ts';
 
 const template = (kind, more = {}) => ({ chart: 'app', version: '1.x', sourceRef: { kind, name: 'charts' }, ...more });
 const SOURCES = {
@@ -13,10 +13,11 @@ const SOURCES = {
 };
 const addressOf = (spec) =>
   readChartAddress(
-    bareRelease('shop', 'app', spec),
+    { namespace: 'shop', name: 'app' },
+    spec,
     async ({ kind, namespace, name }) => SOURCES[`${kind} ${namespace}/${name}`],
   );
-const sourceOf = async (spec, version?) => chartSourceAt(await addressOf(spec), version);
+const sourceOf = async (spec, version?) => chartToPull(await addressOf(spec), version);
 const inline = (...args) => ({ chart: { spec: template(...args) } });
 const referring = (kind, more?) => ({ chartRef: { kind, name: 'app', ...more } });
 
@@ -27,19 +28,16 @@ test.for([
   [{ version: undefined }, undefined, '*'],
   [{ version: '${VERSION}' }, '2.0.0', '2.0.0'],
 ])('spec.chart with %j and --chart-version %s pulls %s', async ([more, given, version]) => {
-  expect((await sourceOf(inline('HelmRepository', more), given)).pull).toEqual({
-    ref: 'app',
-    repo: 'https://shop.example.com',
-    version,
-    plainHttp: false,
+  expect(await sourceOf(inline('HelmRepository', more), given)).toMatchObject({
+    location: { url: 'https://shop.example.com', insecure: false },
+    chart: { name: 'app', version },
   });
 });
 
 test("a HelmChart's source is in the HelmChart's namespace, and its valuesFiles count", async () => {
-  expect(await sourceOf(referring('HelmChart', { namespace: 'flux' }), '2.0.0')).toEqual({
-    pull: { ref: 'app', repo: 'oci://flux.example.com', version: '2.0.0', plainHttp: true },
-    valuesFiles: ['a.yaml'],
-    ignoreMissing: true,
+  expect(await sourceOf(referring('HelmChart', { namespace: 'flux' }), '2.0.0')).toMatchObject({
+    location: { url: 'oci://flux.example.com', insecure: true },
+    chart: { name: 'app', version: '2.0.0', valuesFiles: ['a.yaml'], ignoreMissing: true },
   });
 });
 
@@ -55,7 +53,7 @@ test.for([
   ['latest', { tag: 'latest' }],
   ['sha256:2', { digest: 'sha256:2' }],
 ])('--chart-version %s gives an OCIRepository the ref %j', async ([version, ref]) => {
-  expect((await sourceOf(referring('OCIRepository'), version)).ociRepository.ref).toEqual(ref);
+  expect((await sourceOf(referring('OCIRepository'), version)).location.ref).toEqual(ref);
 });
 
 test.for([
