@@ -15,10 +15,6 @@ import { crdsOf, type Side } from './sides.ts';
 /** The annotation that keeps Helm from deleting a CRD. */
 export const HELM_PROTECTION = 'helm.sh/resource-policy: keep';
 
-/** Returns the annotation that keeps the Kustomization or the ResourceSet with this label from pruning a CRD. */
-export const pruneProtectionOf = (label: string): string =>
-  `${label.startsWith('ResourceSet ') ? 'fluxcd.controlplane.io' : 'kustomize.toolkit.fluxcd.io'}/prune: disabled`;
-
 /** Writes one note on all the CRDs that are deleted for one cause. The note ends with the protection to deploy first. */
 export function deletionNotes(crds: readonly string[], cause: string, protection: string, hint = ''): string[] {
   if (crds.length === 0) return [];

@@ -11,16 +11,17 @@ import { foreseenRefusalsOf } from '../plan/plain-crd.ts';
 import { withPaths } from '../plan/plan.ts';
 import { diffResultOf, unguardedActionOf, unguardedResultOf } from '../plan/result.ts';
 import type { ChangedCrd, ChangedKustomization } from '../repo/changes/kustomization-changes.ts';
-import { hasFluxSetting } from '../repo/objects.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import { pathsOf } from '../report/plan-view.ts';
 import { counted, describeChanges, describeRefusal } from '../report/wording.ts';
 import type { ObjectCheck } from './checker.ts';
 import { countAffected, type Compared, type Inventories } from './comparison.ts';
 import { changedDefaults } from './defaults.ts';
-import { deletionNotes, prunedWithNotes, pruneProtectionOf } from './deletions.ts';
+import { deletionNotes, prunedWithNotes } from './deletions.ts';
 import { copyOfManifest } from './inventory.ts';
 import type { CrdChangeView, KustomizationView } from './types.ts';
+import { settingThatSkips, pruneProtectionOf } from '../flux/apply-settings.ts';
+import { applierKindOf, ownerLabelOf, metadataOf } from '../repo/objects.ts';
 
 const UNKNOWN = [OTHER_OBJECTS, ACCEPTANCE];
 
@@ -81,8 +82,7 @@ function compareCrd({ name, before, after, prunedWith, isForced }: ChangedCrd, c
   const earlierCopy = before ? copyOfManifest(before) : earlier.copyOf(name);
   if (earlierCopy && prunedWith) return { pruned: name, check: checker.checkDeletion(name, specOf(earlierCopy)) };
   if (!after) return later.copyOf(name) ? {} : { leftBehind: name };
-  // With this setting, kustomize-controller creates the CRD and never updates it.
-  if (earlierCopy && hasFluxSetting(after.body, 'ssa', 'ifnotpresent')) return {};
+  if (earlierCopy && settingThatSkips(applierKindOf(ownerLabelOf(after)), metadataOf(after), {})) return {};
 
   const laterCopy = copyOfManifest(after);
   const fault = whyUnsupported(laterCopy.manifest);
@@ -132,7 +132,7 @@ export function compareKustomization(
     notes: [
       ...notCompared.map(withoutCredentials),
       ...faults,
-      ...deletionNotes(pruned, 'pruning', pruneProtectionOf(label)),
+      ...deletionNotes(pruned, 'pruning', pruneProtectionOf(applierKindOf(label))),
       ...prunedWithNotes(crds.map(({ prunedWith }) => prunedWith)),
       ...recreated.map((name) => `${name}: ${RECREATION}`),
       ...leftBehind.map((name) => `${name} is no longer applied, and stays in the cluster`),

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { SAME } from '../crd/compare.ts';
-import { plainActionOf, plainRefusalsOf, settingThatSkips } from './plain-crd.ts';
+import { plainActionOf, plainRefusalsOf } from './plain-crd.ts';
 
 const differing = (more = {}) => ({ comparison: { ...SAME, same: false, ...more } });
 const loss = (exemption?) => ({ objects: { exist: false, losses: [{ path: 'v1.spec.color', exemption }] } });
@@ -47,19 +47,4 @@ test.for([
 ])('a plain CRD that %s', ([, given, action, refusals]) => {
   const crd = { exists: true, comparison: SAME, ...given };
   expect([plainActionOf(crd), plainRefusalsOf(crd).map(({ kind }) => kind)]).toEqual([action, refusals]);
-});
-
-const setting = (name, value, field = 'annotations') => ({
-  [field]: { [`kustomize.toolkit.fluxcd.io/${name}`]: value },
-});
-
-test.for([
-  [{}, {}, undefined],
-  [setting('reconcile', 'Disabled', 'labels'), undefined, 'reconcile: disabled'],
-  [{}, setting('ssa', 'ignore'), 'ssa: Ignore'],
-  [setting('ssa', 'IfNotPresent'), {}, 'ssa: IfNotPresent'],
-  [setting('ssa', 'IfNotPresent'), undefined, undefined],
-  [{}, setting('ssa', 'IfNotPresent'), undefined],
-])('the manifest %j over the live CRD %j is skipped for %s', ([manifest, live, expected]) => {
-  expect(settingThatSkips(manifest, live)?.split('/')[1]).toBe(expected);
 });

@@ -2,7 +2,6 @@
 // widened, migrated or held: kustomize-controller applies the manifest as it is.
 import type { Comparison } from '../crd/compare.ts';
 import { foreseeRejection } from '../crd/rejection.ts';
-import type { Marks } from '../crd/types.ts';
 import type { CrdPair } from './crd-pair.ts';
 import type { CrdFacts, ObjectLosses, Validity, VersionUser } from './facts.ts';
 import type { CrdAction } from './result.ts';
@@ -19,19 +18,6 @@ export interface PlainCrdFacts {
   readonly usage?: CrdFacts['usage'];
   /** Undefined if the dry run was skipped. */
   readonly dryRun?: CrdFacts['dryRun'];
-}
-
-const SETTING = 'kustomize.toolkit.fluxcd.io/';
-
-const hasSetting = ({ labels, annotations }: Marks, name: string, value: string): boolean =>
-  [labels, annotations].some((marks) => marks?.[SETTING + name]?.toLowerCase() === value.toLowerCase());
-
-/** Returns the label or annotation that makes kustomize-controller pass the CRD over, if it has one. */
-export function settingThatSkips(manifest: Marks, live: Marks | undefined): string | undefined {
-  const carriers = live ? [manifest, live] : [manifest];
-  if (carriers.some((marks) => hasSetting(marks, 'reconcile', 'disabled'))) return `${SETTING}reconcile: disabled`;
-  if (carriers.some((marks) => hasSetting(marks, 'ssa', 'Ignore'))) return `${SETTING}ssa: Ignore`;
-  return live && hasSetting(manifest, 'ssa', 'IfNotPresent') ? `${SETTING}ssa: IfNotPresent` : undefined;
 }
 
 function lossRefusals({ objects, comparison }: PlainCrdFacts): Refusal[] {

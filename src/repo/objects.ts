@@ -1,3 +1,4 @@
+import { settingThatSkips, type ApplierKind } from '../flux/apply-settings.ts';
 import { namespacedName, type ObjectReference } from '../flux/references.ts';
 import { asObject, asString, own, type JsonObject } from '../json.ts';
 
@@ -60,29 +61,14 @@ export const misspeltKindOf = ({ group, kind }: RepoObject): string | undefined 
     .filter((known) => FLUX_GROUPS[known] === group && known !== kind)
     .find((known) => SOLE_KINDS.includes(known) || lettersOf(known) === lettersOf(kind));
 
-/** kustomize-controller applies no object that has one of these settings, as an annotation or a label. */
-export function isSkippedByFlux(object: RepoObject): boolean {
-  const { body } = object;
-  if (isFromResourceSet(object)) return false;
-  return hasFluxSetting(body, 'ssa', 'ignore') || hasFluxSetting(body, 'reconcile', 'disabled');
-}
+export const metadataOf = ({ body }: RepoObject): JsonObject => asObject(body.metadata);
 
-/** Reads one of the Flux Operator's settings on an object. */
-export const hasOperatorSetting = (body: JsonObject, name: string, value: string): boolean =>
-  hasSetting(body, `${OPERATOR_GROUP}/${name}`, value);
+export const isSkippedByFlux = (object: RepoObject): boolean =>
+  settingThatSkips(applierKindOf(ownerLabelOf(object)), metadataOf(object)) !== undefined;
 
-/** Reads one of kustomize-controller's settings on an object. */
-export const hasFluxSetting = (body: JsonObject, name: string, value: string): boolean =>
-  hasSetting(body, `kustomize.toolkit.fluxcd.io/${name}`, value);
-
-/** A setting is a label or an annotation, whose value may be in any letter case. */
-function hasSetting(body: JsonObject, key: string, value: string): boolean {
-  const { labels, annotations } = asObject(body.metadata);
-  return [labels, annotations].some((map) => asString(asObject(map)[key]).toLowerCase() === value);
-}
-
-/** Tells whether the Flux Operator applies an object, and not kustomize-controller. */
-export const isFromResourceSet = (object: RepoObject): boolean => ownerLabelOf(object).startsWith('ResourceSet ');
+/** Takes the label of a Kustomization, a ResourceSet or the cluster's folder. */
+export const applierKindOf = (label: string): ApplierKind =>
+  label.startsWith('ResourceSet ') ? 'ResourceSet' : 'Kustomization';
 
 /** The label of the Kustomization or ResourceSet that applies an object. */
 export const ownerLabelOf = ({ appliedThrough }: RepoObject): string => appliedThrough.at(-1) ?? '';

@@ -1,5 +1,7 @@
-import { HELM_PROTECTION, pruneProtectionOf } from '../../diff/deletions.ts';
+import { HELM_PROTECTION } from '../../diff/deletions.ts';
 import type { DiffView, ObjectView } from '../../diff/types.ts';
+import { pruneProtectionOf } from '../../flux/apply-settings.ts';
+import { applierKindOf } from '../../repo/objects.ts';
 import { counted, listOf } from '../../report/wording.ts';
 import { crdReports, type CrdReport } from './changes.ts';
 import { tallyLines, unknownLines, verdictOf } from './verdict.ts';
@@ -89,7 +91,7 @@ function foldedSection(section: Section, view: DiffView): string[] {
 
 function deletionCauses({ title, shipper }: Section): string[] {
   if (shipper.deleted.length === 0) return [];
-  const protection = 'release' in shipper ? HELM_PROTECTION : pruneProtectionOf(shipper.kustomization);
+  const protection = 'release' in shipper ? HELM_PROTECTION : pruneProtectionOf(applierKindOf(shipper.kustomization));
   const crds = code(listOf(shipper.deleted, 3));
   return [
     `${code(title)} deletes ${crds}, with every object. To prevent that, deploy ${code(protection)} on each CRD first.`,

@@ -2,6 +2,7 @@
 // checkout, so they need no escaping.
 import type { DiffView, ShipperView } from '../../diff/types.ts';
 import { worstResult } from '../../plan/result.ts';
+import { applierKindOf } from '../../repo/objects.ts';
 import { counted } from '../../report/wording.ts';
 import { isNotable, shippersOf, unexplainedHold, type Findings } from './view.ts';
 
@@ -34,7 +35,7 @@ export function verdictOf(view: DiffView): string {
   const crds = shippers.flatMap((shipper) => shipper.crds);
   const countCrds = (action: string): number =>
     countDistinct(crds.filter((crd) => crd.action === action).map(({ name }) => name));
-  const unreadResourceSets = notRead.filter((label) => label.startsWith('ResourceSet ')).length;
+  const unreadResourceSets = notRead.filter((label) => applierKindOf(label) === 'ResourceSet').length;
   const parts: [count: number, noun: string, verb: string][] = [
     [countObjects(objects.filter(({ deleted }) => deleted)), 'object', 'would be deleted'],
     [countObjects(objects.filter(({ deleted }) => !deleted)), 'object', 'would be pruned or rejected'],

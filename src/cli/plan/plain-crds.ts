@@ -7,6 +7,7 @@ import { fitToLive } from '../../crd/target-spec.ts';
 import type { CrdSpec, LiveCrd } from '../../crd/types.ts';
 import { manifestOf, type CrdWrite } from '../../crd/write.ts';
 import { hasStatus, InputError, isRefusal } from '../../errors.ts';
+import { settingThatSkips } from '../../flux/apply-settings.ts';
 import { LOCAL_CLUSTER } from '../../flux/targets.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { discover, type ServedResource } from '../../kube/discovery.ts';
@@ -16,7 +17,7 @@ import { KustomizationUsers } from '../../observe/cluster/kustomization-users.ts
 import { inspectObjects } from '../../observe/cluster/stored-objects.ts';
 import { readUsage, type UsageSources } from '../../observe/cluster/usage.ts';
 import { readValidity } from '../../observe/cluster/validity.ts';
-import { settingThatSkips, type PlainCrdFacts } from '../../plan/plain-crd.ts';
+import type { PlainCrdFacts } from '../../plan/plain-crd.ts';
 import { unguardedResultOf } from '../../plan/result.ts';
 import { plainCrdView, skippedCrdView } from '../../report/plain-crd.ts';
 import type { CrdView, PlanView } from '../../report/plan-view.ts';
@@ -91,7 +92,7 @@ async function askApiServer(
 
 async function planCrd({ name, marks, spec }: PlainCrd, readers: SharedReaders): Promise<CrdView> {
   const live = await readers.sources.target.client.find<LiveCrd>(crdPath(name));
-  const setting = settingThatSkips(marks, live?.metadata);
+  const setting = settingThatSkips('Kustomization', marks, live?.metadata);
   if (setting) return skippedCrdView(name, `it has ${setting}`);
   const { applied, result, dropsWebhook } = fitToLive(spec, live, false);
   const comparison = live ? compare(live, result) : SAME;

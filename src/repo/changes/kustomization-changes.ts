@@ -2,11 +2,10 @@
 import { asObject, asString, sameJson } from '../../json.ts';
 import type { Checkout } from '../checkout.ts';
 import {
-  hasFluxSetting,
-  hasOperatorSetting,
+  applierKindOf,
   isCrd,
-  isFromResourceSet,
   isSkippedByFlux,
+  metadataOf,
   ownerLabelOf,
   type ObjectIndex,
   type RepoObject,
@@ -16,6 +15,7 @@ import { normalizedUrl } from '../sources/sources.ts';
 import { fromRoot } from '../sources/tree.ts';
 import { changedUnreadParts } from './unread-parts.ts';
 import { labelOf, readReference } from '../../flux/references.ts';
+import { findSetting } from '../../flux/apply-settings.ts';
 
 /** A CRD that a Kustomization applies. An added one has no `before`, and a removed one has no `after`. */
 export interface ChangedCrd {
@@ -51,7 +51,7 @@ function crdsOf({ objectIndex }: Checkout): Map<string, RepoObject[]> {
 
 /** Flux reads the setting from the manifest and from the live object (fluxcd/pkg: ssa/manager_apply.go). */
 const hasForceSetting = (crd: RepoObject): boolean =>
-  (isFromResourceSet(crd) ? hasOperatorSetting : hasFluxSetting)(crd.body, 'force', 'enabled');
+  findSetting(applierKindOf(ownerLabelOf(crd)), metadataOf(crd), 'force', 'enabled') !== undefined;
 
 /** The `apiVersion` is compared too, because the API server accepts a CRD in only one of them. */
 const contentOf = (crd: RepoObject | undefined): unknown[] => [crd?.body.apiVersion, crd?.spec];

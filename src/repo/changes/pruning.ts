@@ -1,32 +1,12 @@
-// Tells which objects of OLD kustomize-controller deletes when it applies NEW. The rules are those of `prune` and
-// `finalizerShouldDeleteResources` in its internal/controller/kustomization_controller.go. A ResourceSet always prunes.
+// Tells which objects of OLD Flux deletes when it applies NEW, through Kustomizations, ResourceSets and Namespaces.
+import { findSetting, deletesWithItself, isProtectedFromPruning, prunes } from '../../flux/apply-settings.ts';
 import { labelOf } from '../../flux/references.ts';
-import {
-  hasFluxSetting,
-  hasOperatorSetting,
-  isCrd,
-  isFromResourceSet,
-  isSkippedByFlux,
-  ownerLabelOf,
-  type ObjectIndex,
-  type RepoObject,
-} from '../objects.ts';
+import { applierKindOf, isCrd, metadataOf, ownerLabelOf, type ObjectIndex, type RepoObject } from '../objects.ts';
 
-/** Flux goes by the live object, so protection that comes with NEW is too late. */
-const isProtected = (object: RepoObject): boolean =>
-  isFromResourceSet(object)
-    ? hasOperatorSetting(object.body, 'prune', 'disabled')
-    : hasFluxSetting(object.body, 'prune', 'disabled') || isSkippedByFlux(object);
-
-/** The API requires `prune`. Where a manifest lacks it, or has a variable that is not known, pruning is assumed. */
-const prunes = (kustomization: RepoObject | undefined): boolean => kustomization?.spec.prune !== false;
-
-/** Whether the deletion of a Kustomization or a ResourceSet deletes what it has applied. */
+/** A Kustomization or a ResourceSet that is suspended leaves its objects behind when it is deleted. */
 function deletesItsObjects(owner: RepoObject): boolean {
-  if (owner.kind === 'ResourceSet') return !hasOperatorSetting(owner.body, 'reconcile', 'disabled');
-  const { suspend, deletionPolicy = 'MirrorPrune' } = owner.spec;
-  if (suspend === true || deletionPolicy === 'Orphan') return false;
-  return deletionPolicy !== 'MirrorPrune' || prunes(owner);
+  if (owner.kind === 'ResourceSet') return !findSetting(owner.kind, metadataOf(owner), 'reconcile', 'disabled');
+  return owner.spec.suspend !== true && deletesWithItself(owner.spec);
 }
 
 export function hasSameOwner(before: RepoObject, after: RepoObject): boolean {
@@ -65,8 +45,9 @@ export function pruningBetween(before: ObjectIndex, after: ObjectIndex, unread: 
     const namespace = isCrd(copy) ? undefined : deletedNamespaces.get(copy.namespace);
     if (namespace) return namespace;
     // No Kustomization applies the root that a FluxInstance makes.
-    if (isProtected(copy) || appliedThrough.length === 0) return undefined;
+    if (appliedThrough.length === 0) return undefined;
     const owner = ownerLabelOf(copy);
+    if (isProtectedFromPruning(applierKindOf(owner), metadataOf(copy))) return undefined;
     const oldOwner = appliedThrough.length > 1 ? oldOwners.get(owner) : undefined;
     const ownerPrunedWith = oldOwner && copyPrunedWith({ ...oldOwner, appliedThrough: appliedThrough.slice(0, -1) });
     if (oldOwner && ownerPrunedWith) return deletesItsObjects(oldOwner) ? ownerPrunedWith : undefined;
@@ -75,7 +56,7 @@ export function pruningBetween(before: ObjectIndex, after: ObjectIndex, unread: 
     if (isStillApplied || unread.has(owner)) return undefined;
     // A Kustomization that has left Git without being deleted is not in NEW, and nothing tells what it would apply.
     const isOrphaned = oldOwner !== undefined && !newOwners.has(owner);
-    return !isOrphaned && prunes(newOwners.get(owner)) ? copy : undefined;
+    return !isOrphaned && prunes(newOwners.get(owner)?.spec) ? copy : undefined;
   }
   const pruning: Pruning = (object) => before.copiesOf(object, object.group).map(copyPrunedWith).find(Boolean);
 

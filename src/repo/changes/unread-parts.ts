@@ -4,7 +4,7 @@ import { CutShortError } from '../../chart/render/process.ts';
 import { asArray, asObject, asString, digestOf, sameJson, type Json } from '../../json.ts';
 import type { Checkout } from '../checkout.ts';
 import { readConfigData } from '../config-data.ts';
-import type { ObjectIndex, RepoObject } from '../objects.ts';
+import { applierKindOf, type ObjectIndex, type RepoObject } from '../objects.ts';
 import { providersOf } from '../operator/inputs.ts';
 import { readProblemOf, type ReadProblem } from '../problems.ts';
 import type { RepoRelease } from '../releases/releases.ts';
@@ -158,7 +158,7 @@ export function changedUnreadParts(before: Checkout, after: Checkout): UnreadPar
   const unchanged = digestsOf(before).intersection(digestsOf(after));
   const hasUnknownReader = unchanged.size > 0 && changesUnusedInput(before.objectIndex, after.objectIndex);
   const mayBeReader = ({ needs, problem }: UnreadPart): boolean =>
-    needs.remotes.length > 0 || problem.subject.startsWith('ResourceSet ');
+    needs.remotes.length > 0 || applierKindOf(problem.subject) === 'ResourceSet';
   return [...after.unreadParts, ...before.unreadParts].filter(
     (part) => !part.digest || !unchanged.has(part.digest) || (hasUnknownReader && mayBeReader(part)),
   );
