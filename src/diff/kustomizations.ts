@@ -1,19 +1,14 @@
 // Compares the CRDs that Kustomizations apply. No sidecar guards those, so Flux applies NEW's copy as it is.
-import { whyUnsupported, type ChartObject } from '../chart/collect.ts';
+import { whyUnsupported } from '../chart/collect.ts';
 import { withoutCredentials } from '../urls.ts';
 import { compare, SAME } from '../crd/compare.ts';
-import { readSpec, type CrdSpec } from '../crd/types.ts';
-import { storageOf } from '../crd/versions.ts';
 import { InputError } from '../errors.ts';
-import { ACCEPTANCE, OTHER_OBJECTS } from '../observe/checkout/checkout-source.ts';
-import type { CrdPair } from '../plan/crd-pair.ts';
-import { foreseenRefusalsOf } from '../plan/plain-crd.ts';
+import { ACCEPTANCE, asLive, OTHER_OBJECTS, specOf } from '../observe/checkout/checkout-source.ts';
 import { withPaths } from '../plan/plan.ts';
-import { diffResultOf, unguardedActionOf, unguardedResultOf } from '../plan/result.ts';
+import { diffResultOf, resultOfActions, worstResult } from '../plan/result.ts';
 import type { ChangedCrd, ChangedKustomization } from '../repo/changes/kustomization-changes.ts';
 import { restoreVariables } from '../repo/unknown.ts';
-import { pathsOf } from '../report/plan-view.ts';
-import { counted, describeChanges, describeRefusal } from '../report/wording.ts';
+import { describeChanges } from '../report/wording.ts';
 import type { ObjectCheck } from './checker.ts';
 import { countAffected, type Compared, type Inventories } from './comparison.ts';
 import { changedDefaults } from './defaults.ts';
@@ -22,6 +17,9 @@ import { copyOfManifest } from './inventory.ts';
 import type { CrdChangeView, KustomizationView } from './types.ts';
 import { settingThatSkips, pruneProtectionOf } from '../flux/apply-settings.ts';
 import { applierKindOf, ownerLabelOf, metadataOf } from '../repo/objects.ts';
+import { foreseeRejection } from '../crd/rejection.ts';
+import { plainActionOf } from '../plan/plain-crd.ts';
+import { plainCrdView } from '../report/plain-crd.ts';
 
 const UNKNOWN = [OTHER_OBJECTS, ACCEPTANCE];
 
@@ -42,40 +40,6 @@ interface CrdComparison {
   readonly fault?: string;
 }
 
-const specOf = ({ manifest, file }: ChartObject): CrdSpec =>
-  readSpec(manifest.readSpec(), `${file}: CRD ${manifest.name}`);
-
-function pairOf(name: string, before: ChartObject | undefined, after: ChartObject): CrdPair {
-  const copy = { name, spec: specOf(after), digest: '', templated: false };
-  if (!before) return { copy, live: undefined, diffToChart: SAME };
-  const spec = specOf(before);
-  const live = {
-    metadata: { name, uid: '', resourceVersion: '' },
-    spec,
-    status: { storedVersions: [storageOf(spec)] },
-  };
-  return { copy, live, diffToChart: compare(live, copy.spec) };
-}
-
-function viewOf(pair: CrdPair, affected: number): CrdChangeView {
-  const changes = withPaths(pair.diffToChart.changes);
-  const reasons = [
-    ...(affected > 0 ? [`${counted(affected, 'object')} would be pruned or rejected`] : []),
-    ...foreseenRefusalsOf(pair).map(describeRefusal),
-  ];
-  return {
-    name: pair.copy.name,
-    action: unguardedActionOf(pair, affected),
-    reason: reasons.join('; '),
-    templated: false,
-    atRisk: [],
-    invalid: [],
-    ...pathsOf(changes),
-    risks: describeChanges(changes),
-    defaults: changedDefaults(pair),
-  };
-}
-
 function compareCrd({ name, before, after, prunedWith, isForced }: ChangedCrd, cluster: Inventories): CrdComparison {
   const { earlier, later, checker } = cluster;
   // A CRD that is new to the Kustomizations may come from a chart.
@@ -87,11 +51,22 @@ function compareCrd({ name, before, after, prunedWith, isForced }: ChangedCrd, c
   const laterCopy = copyOfManifest(after);
   const fault = whyUnsupported(laterCopy.manifest);
   if (fault) return { fault: `${after.file}: CRD ${name} cannot be applied: ${fault}` };
-  const pair = pairOf(name, earlierCopy, laterCopy);
-  if (pair.live && isForced && foreseenRefusalsOf(pair).length > 0)
-    return { view: viewOf(pair, 0), recreated: name, check: checker.checkDeletion(name, pair.live.spec) };
+  const live = earlierCopy && asLive(earlierCopy);
+  const spec = specOf(laterCopy);
+  const comparison = live ? compare(live, spec) : SAME;
+  const pair = { copy: { name, spec, digest: '', templated: false }, live, diffToChart: comparison };
+  const rejection = foreseeRejection(live?.spec, spec);
+  const facts = { name, exists: live !== undefined, comparison, dryRun: rejection ? { rejection } : undefined };
+  const viewWith = (affectedManifests = 0): CrdChangeView => ({
+    ...plainCrdView({ ...facts, affectedManifests }),
+    // A plan lists no risks for a change that it refuses, and a reviewer wants to see all of them.
+    risks: describeChanges(withPaths(comparison.changes)),
+    defaults: changedDefaults(pair),
+  });
+  if (live && isForced && plainActionOf(facts) === 'refused')
+    return { view: viewWith(), recreated: name, check: checker.checkDeletion(name, live.spec) };
   const check = checker.checkChange(pair);
-  return { view: viewOf(pair, check?.objects.length ?? 0), check };
+  return { view: viewWith(check?.objects.length), check };
 }
 
 export function compareKustomization(
@@ -106,39 +81,37 @@ export function compareKustomization(
       return { fault: error.message };
     }
   });
-  const views = comparisons.flatMap(({ view }) => view ?? []);
-  const checks = comparisons.flatMap(({ check }) => check ?? []);
-  const pruned = comparisons.flatMap((comparison) => comparison.pruned ?? []);
-  const recreated = comparisons.flatMap((comparison) => comparison.recreated ?? []);
-  const deleted = [...pruned, ...recreated];
-  const faults = comparisons.flatMap(({ fault }) => fault ?? []);
-  const leftBehind = comparisons.flatMap((comparison) => comparison.leftBehind ?? []);
-  const actions = views.map(({ action }) => action);
+  const all = <Key extends keyof CrdComparison>(key: Key): NonNullable<CrdComparison[Key]>[] =>
+    comparisons.map((comparison) => comparison[key]).filter((value) => value != null);
+  const deleted = [...all('pruned'), ...all('recreated')];
+  const checks = all('check');
+  const ofCrds = resultOfActions(all('view').map(({ action }) => action));
   return {
     kustomization: restoreVariables(label.replace(/^Kustomization /, '')),
     from: null,
     to: null,
-    compared: notCompared.length + faults.length === 0,
+    compared: notCompared.length + all('fault').length === 0,
     result: diffResultOf({
-      planResult: unguardedResultOf(actions, notCompared.length === 0),
+      // A change that could not be compared is never `unchanged`.
+      planResult: worstResult([ofCrds, notCompared.length > 0 ? 'changes' : 'unchanged']),
       affectedObjects: countAffected(checks),
       deletedCrds: deleted.length,
-      unreadCrds: faults.length,
+      unreadCrds: all('fault').length,
       renderFailure: undefined,
     }),
-    crds: views,
+    crds: all('view'),
     checks,
     deleted,
     notes: [
       ...notCompared.map(withoutCredentials),
-      ...faults,
-      ...deletionNotes(pruned, 'pruning', pruneProtectionOf(applierKindOf(label))),
+      ...all('fault'),
+      ...deletionNotes(all('pruned'), 'pruning', pruneProtectionOf(applierKindOf(label))),
       ...prunedWithNotes(crds.map(({ prunedWith }) => prunedWith)),
-      ...recreated.map((name) => `${name}: ${RECREATION}`),
-      ...leftBehind.map((name) => `${name} is no longer applied, and stays in the cluster`),
+      ...all('recreated').map((name) => `${name}: ${RECREATION}`),
+      ...all('leftBehind').map((name) => `${name} is no longer applied, and stays in the cluster`),
       ...checks.flatMap(({ notes }) => notes),
     ].map(restoreVariables),
     held: null,
-    unknown: actions.some((action) => action !== 'unchanged') || deleted.length > 0 ? UNKNOWN : [],
+    unknown: ofCrds !== 'unchanged' || deleted.length > 0 ? UNKNOWN : [],
   };
 }

@@ -14,6 +14,7 @@ test.for([
   ['differs', differing(), 'upgrade', []],
   ['differs in what an apply leaves', { ...differing(), dryRun: { changesSpec: false } }, 'unchanged', []],
   ['is rejected', { exists: false, dryRun: { rejection: 'no' } }, 'refused', ['rejected']],
+  ['no longer fits a manifest', { ...differing(), affectedManifests: 1 }, 'refused', []],
   ['drops a value', { ...differing(), ...loss() }, 'refused', ['loss']],
   ['drops a value of status', { ...differing(), ...loss('status') }, 'upgrade', []],
   ['has objects that cannot be listed', { ...differing(), objects: { failure: 'no' } }, 'refused', ['unchecked']],

@@ -1,8 +1,6 @@
 // Decides on a CRD that a Kustomization applies from a plain manifest. No sidecar guards such a CRD, so nothing is
 // widened, migrated or held: kustomize-controller applies the manifest as it is.
 import type { Comparison } from '../crd/compare.ts';
-import { foreseeRejection } from '../crd/rejection.ts';
-import type { CrdPair } from './crd-pair.ts';
 import type { CrdFacts, ObjectLosses, Validity, VersionUser } from './facts.ts';
 import type { CrdAction } from './result.ts';
 import type { Refusal } from './verdict.ts';
@@ -18,6 +16,8 @@ export interface PlainCrdFacts {
   readonly usage?: CrdFacts['usage'];
   /** Undefined if the dry run was skipped. */
   readonly dryRun?: CrdFacts['dryRun'];
+  /** How many objects of a checkout the change would prune or reject. */
+  readonly affectedManifests?: number;
 }
 
 function lossRefusals({ objects, comparison }: PlainCrdFacts): Refusal[] {
@@ -53,17 +53,11 @@ export function plainRefusalsOf(crd: PlainCrdFacts): Refusal[] {
   return [...stored, ...rejected, ...lossRefusals(crd), ...usageRefusals(crd)];
 }
 
-/** Lists why the API server would reject the manifest, as far as that is known without a cluster. */
-export function foreseenRefusalsOf({ live, copy, diffToChart }: CrdPair): Refusal[] {
-  const rejection = foreseeRejection(live?.spec, copy.spec);
-  const dryRun = rejection === undefined ? undefined : { rejection };
-  return plainRefusalsOf({ name: copy.name, exists: live !== undefined, comparison: diffToChart, dryRun });
-}
-
 export function plainActionOf(crd: PlainCrdFacts): CrdAction {
   const { exists, comparison, dryRun } = crd;
   if (plainRefusalsOf(crd).length > 0) return 'refused';
   if (!exists) return 'create';
+  if (crd.affectedManifests) return 'refused';
   const changesSpec = dryRun && 'changesSpec' in dryRun ? dryRun.changesSpec : !comparison.same;
   return changesSpec ? 'upgrade' : 'unchanged';
 }

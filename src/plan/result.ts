@@ -1,8 +1,6 @@
 // Sums a plan up as the result of a CLI command, from which the exit code follows.
-import type { CrdPair } from './crd-pair.ts';
 import type { Decision } from './decision.ts';
 import type { Failure } from './facts.ts';
-import { foreseenRefusalsOf } from './plain-crd.ts';
 import type { Plan, PlannedCrd } from './plan.ts';
 
 const WORST_FIRST = ['refused', 'error', 'changes', 'unchanged'] as const;
@@ -47,27 +45,15 @@ export function actionOf({
   }
 }
 
-/** What becomes of a CRD that a Kustomization applies, given how many known objects it would prune or reject. */
-export function unguardedActionOf(pair: CrdPair, affectedObjects: number): CrdAction {
-  const { live, diffToChart } = pair;
-  if (foreseenRefusalsOf(pair).length > 0) return 'refused';
-  if (!live) return 'create';
-  if (affectedObjects > 0) return 'refused';
-  return diffToChart.same ? 'unchanged' : 'upgrade';
-}
-
-/** A change that could not be compared is never `unchanged`. */
-export function unguardedResultOf(actions: readonly CrdAction[], isAllCompared: boolean): CommandResult {
+export function resultOfActions(actions: readonly CrdAction[]): CommandResult {
   if (actions.includes('refused')) return 'refused';
-  return isAllCompared && actions.every((action) => action === 'unchanged') ? 'unchanged' : 'changes';
+  return actions.includes('create') || actions.includes('upgrade') ? 'changes' : 'unchanged';
 }
 
 /** Without a plan nothing was compared, which is never `unchanged`. */
 export function resultOf({ kind }: Decision, plan: Plan | undefined): CommandResult {
-  const actions = plan?.crds.map(actionOf) ?? [];
-  if (kind === 'hold' || actions.includes('refused')) return 'refused';
-  if (!plan) return 'error';
-  return actions.includes('create') || actions.includes('upgrade') ? 'changes' : 'unchanged';
+  if (kind === 'hold') return 'refused';
+  return plan ? resultOfActions(plan.crds.map(actionOf)) : 'error';
 }
 
 /** What `diff` has found for one release. */

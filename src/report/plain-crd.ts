@@ -1,21 +1,12 @@
-// A CRD from a plain manifest, as `flux-crds plan` shows it.
+// A CRD from a plain manifest, as `plan` and `diff` show it.
 import { plainActionOf, plainRefusalsOf, type PlainCrdFacts } from '../plan/plain-crd.ts';
 import { withPaths } from '../plan/plan.ts';
 import { pathsOf, type CrdView } from './plan-view.ts';
-import { describeChanges, describeRefusal, describeValidity, listOf } from './wording.ts';
+import { counted, describeChanges, describeRefusal, describeValidity, listOf } from './wording.ts';
 
 export function skippedCrdView(name: string, reason: string): CrdView {
-  return {
-    name,
-    action: 'skipped',
-    reason,
-    templated: false,
-    added: [],
-    removed: [],
-    risks: [],
-    atRisk: [],
-    invalid: [],
-  };
+  const nothing = { added: [], removed: [], risks: [], atRisk: [], invalid: [] };
+  return { name, action: 'skipped', reason, templated: false, ...nothing };
 }
 
 /** Lists the objects that would lose a value, and those that were written in a version which Flux still applies. */
@@ -30,10 +21,11 @@ function atRiskOf({ objects, usage }: PlainCrdFacts): CrdView['atRisk'] {
 }
 
 export function plainCrdView(crd: PlainCrdFacts): CrdView {
-  const { name, comparison, validity } = crd;
+  const { name, comparison, validity, affectedManifests } = crd;
   const action = plainActionOf(crd);
   const changes = withPaths(action === 'unchanged' ? [] : comparison.changes);
-  const reasons = new Set(plainRefusalsOf(crd).map(describeRefusal));
+  const affected = affectedManifests ? [`${counted(affectedManifests, 'object')} would be pruned or rejected`] : [];
+  const reasons = new Set([...affected, ...plainRefusalsOf(crd).map(describeRefusal)]);
   const validationFailure = validity && 'failure' in validity ? describeValidity(validity) : [];
   return {
     name,

@@ -6,7 +6,7 @@ import type { YamlDocument } from '../../chart/yaml.ts';
 import { LossTally, type StoredObject } from '../../crd/losses.ts';
 import { helmMarks, ownMarks } from '../../crd/marks.ts';
 import { foreseeRejection } from '../../crd/rejection.ts';
-import { readSpec, type CrdMetadata, type CrdSpec, type LiveCrd } from '../../crd/types.ts';
+import { readSpec, type CrdMetadata, type CrdSpec, type LiveCrd, type Marks } from '../../crd/types.ts';
 import { hasWebhook, storageOf, versionIn } from '../../crd/versions.ts';
 import { helmNamesOf, isInstalled, fluxOverwritesCrds } from '../../flux/release.ts';
 import { parseJson, type JsonObject } from '../../json.ts';
@@ -39,6 +39,16 @@ export const ACCEPTANCE = 'whether the API server accepts the CRDs';
 
 /** The managedFields of a manifest once Flux has applied it. */
 const APPLIED_BY_FLUX = [{ manager: 'kustomize-controller', fieldsV1: {} }];
+
+export const specOf = ({ manifest, file }: ChartObject): CrdSpec =>
+  readSpec(manifest.readSpec(), `${file}: CRD ${manifest.name}`);
+
+/** Returns the CRD as a cluster would have it that has only ever had this copy. */
+export function asLive(copy: ChartObject, marks: Marks = {}): LiveCrd {
+  const spec = specOf(copy);
+  const metadata = { ...marks, name: copy.manifest.name, uid: '', resourceVersion: '' };
+  return { metadata, spec, status: { storedVersions: [storageOf(spec)] } };
+}
 
 export class CheckoutSource implements FactSource {
   readonly settings = {};
@@ -78,9 +88,7 @@ export class CheckoutSource implements FactSource {
 
   liveCrd(name: string): Promise<LiveCrd | undefined> {
     const copy = this.#checkout.earlierCrd(name);
-    if (!copy) return Promise.resolve(undefined);
-    const spec = readSpec(copy.manifest.readSpec(), `${copy.file}: CRD ${name}`);
-    return Promise.resolve({ metadata: this.#metadataOf(copy), spec, status: { storedVersions: [storageOf(spec)] } });
+    return Promise.resolve(copy && asLive(copy, this.#metadataOf(copy)));
   }
 
   otherOwner(): Promise<CrdFacts['otherOwner']> {

@@ -9,6 +9,9 @@ import type { ServedResource } from '../../kube/discovery.ts';
 import { crdPath } from '../../kube/objects.ts';
 import type { DryRunAnswer } from '../fact-source.ts';
 
+/** The field manager of a write that a Kustomization makes. */
+export const KUSTOMIZE_CONTROLLER = 'kustomize-controller';
+
 /** Takes the spec that a PUT, POST or patch has returned, from which the API server has dropped the unknown keys. */
 const withoutUnknownKeys = (write: CrdWrite, { spec }: LiveCrd): string =>
   JSON.stringify({ ...spec, conversion: (parseJson(write.spec) as CrdSpec).conversion });
@@ -30,7 +33,9 @@ async function sendDryRun(client: KubeClient, write: CrdWrite): Promise<DryRunAn
     return await apply(write.spec);
   } catch (error) {
     if (!hasStatus(error, 500) || !error.message.includes('failed to create typed patch object')) throw error;
-    // A server-side apply fails on a key that the API server does not know. A PUT or a POST drops that key.
+    // A server-side apply fails on a key that the API server does not know, and so does kustomize-controller.
+    if (manager === KUSTOMIZE_CONTROLLER) return { spec: write.spec, dryRun: { rejection: error.message } };
+    // The sidecar goes on as Helm would, with the spec from which a PUT or a POST has dropped that key.
     const request = { method: live ? 'PUT' : 'POST', body: manifestOf(write), query } as const;
     return apply(withoutUnknownKeys(write, await client.request(crdPath(live && name), request)));
   }
