@@ -1,10 +1,10 @@
 // Finds the CRDs that Helm deletes, with all their objects, between a release in OLD and the same release in NEW.
-import { CRD_KIND, type ChartObject } from '../chart/collect.ts';
+import type { ChartObject } from '../chart/collect.ts';
 import type { Manifest } from '../chart/manifests.ts';
-import { isHook } from '../crd/marks.ts';
 import { labelOf } from '../flux/references.ts';
 import { uninstallsOnFailure } from '../flux/release.ts';
-import { deletedByUninstall, deletedByUpgrade } from '../plan/uninstall.ts';
+import { crdsForHelmManifest } from '../observe/uninstall.ts';
+import { deletedByUninstall, protectionOf } from '../plan/uninstall.ts';
 import { isCrd, type RepoObject } from '../repo/objects.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import { listOf } from '../report/wording.ts';
@@ -30,12 +30,7 @@ export function prunedWithNotes(causes: readonly (RepoObject | undefined)[]): st
   return [...new Set(labels)].map((label) => `The cause is that Flux prunes ${restoreVariables(label)}`);
 }
 
-/** The CRDs in Helm's manifest, whether or not the sidecar would write them. That manifest has no hooks. */
-function templatedOf(side: Side | undefined): Manifest[] {
-  const rendered = side?.objects.flatMap(({ templated, manifest }) => (templated ? manifest : [])) ?? [];
-  const crds = rendered.filter((manifest) => manifest.kind === CRD_KIND && !isHook(manifest));
-  return [...new Map(crds.map((crd) => [crd.name, crd])).values()];
-}
+const templatedOf = (side: Side | undefined): Manifest[] => crdsForHelmManifest(side?.objects ?? []);
 
 /**
  * `diff` assumes that OLD is installed. If that install has failed, NEW is an install too, which the sidecar holds if its
@@ -48,8 +43,9 @@ export function unknownOfRemediation({ before, after }: ReleaseChange): string[]
 
 function droppedByUpgrade(deployed: readonly Manifest[], after: Side): Manifest[] {
   const rendered = new Set(templatedOf(after).map(({ name }) => name));
-  const dropped = deployed.filter(({ name }) => !rendered.has(name));
-  return deletedByUpgrade(dropped, after.config);
+  const isProtected = (crd: Manifest): unknown =>
+    protectionOf(crd, { action: 'upgrade', live: crd, config: after.config });
+  return deployed.filter((crd) => !rendered.has(crd.name) && !isProtected(crd));
 }
 
 /**

@@ -1,11 +1,19 @@
 // Reads what an uninstall of the release would delete.
-import type { ChartObject } from '../chart/collect.ts';
+import { CRD_KIND, type ChartObject } from '../chart/collect.ts';
 import type { Manifest } from '../chart/manifests.ts';
+import { isHook } from '../crd/marks.ts';
 import { ApiError, hasStatus, isTransient } from '../errors.ts';
 import { isInstalled, reinstallCause, uninstallsOnFailure } from '../flux/release.ts';
 import type { Deletion, Remediation, Uninstall } from '../plan/facts.ts';
 import { deletedByUninstall } from '../plan/uninstall.ts';
 import type { ObserveContext } from './context.ts';
+
+/** Returns the CRDs that Helm puts in its manifest, whether or not the sidecar would write them. It leaves out hooks. */
+export function crdsForHelmManifest(objects: readonly Pick<ChartObject, 'manifest' | 'templated'>[]): Manifest[] {
+  const rendered = objects.flatMap(({ templated, manifest }) => (templated ? manifest : []));
+  const crds = rendered.filter((manifest) => manifest.kind === CRD_KIND && !isHook(manifest));
+  return [...new Map(crds.map((crd) => [crd.name, crd])).values()];
+}
 
 /** A lasting refusal by the API server becomes a fact. Any other error is thrown, so that the reconcile is retried. */
 async function readDeletion(read: () => Promise<Manifest[]>, { source }: ObserveContext): Promise<Deletion> {

@@ -1,9 +1,8 @@
 import { expect, test } from 'vitest';
 import { parseExclusion } from '../chart/exclusion.ts';
-import { originLabels } from '../crd/marks.ts';
-import { leavingResultOf, protectionOf } from './leaving.ts';
+import { leavingResultOf } from './leaving.ts';
+import { protectionOf } from './uninstall.ts';
 
-const RELEASE = { namespace: 'shop', name: 'app' };
 const policyIs = (value) => ({ annotations: { 'helm.sh/resource-policy': value } });
 
 test.for([
@@ -12,11 +11,7 @@ test.for([
   ['Create', { policy: 'Create' }, 'sidecar'],
   ['CreateReplace', { policy: 'CreateReplace' }, 'sidecar'],
   ['a policy and an exclusion', { policy: 'CreateReplace', exclude: 'widgets.*' }, undefined],
-  [
-    'a policy and the labels of another release',
-    { policy: 'Create', live: { labels: originLabels({ ...RELEASE, name: 'b' }) } },
-    undefined,
-  ],
+  ['a policy and the labels of another release', { policy: 'Create', isOwned: false }, undefined],
   ['keep on the live CRD', { live: policyIs('keep') }, 'keep'],
   ['Keep in capitals, which an upgrade does not know', { live: policyIs('Keep') }, undefined],
   ["keep only in Helm's manifest", { inManifest: policyIs('keep') }, undefined],
@@ -27,12 +22,10 @@ test.for([
     undefined,
   ],
 ])('the protection of a CRD that leaves, with %s', ([, given, expected]) => {
-  const { policy, exclude = '', live, inManifest, byUninstall = false } = given;
-  const crd = {
-    live: { labels: originLabels(RELEASE), ...live },
-    inManifest: { name: 'widgets.example.com', ...inManifest },
-  };
-  expect(protectionOf(crd, RELEASE, { policy, exclusion: parseExclusion(exclude) }, byUninstall)).toBe(expected);
+  const { policy, exclude = '', live = {}, inManifest, byUninstall = false, isOwned = true } = given;
+  const config = isOwned ? { policy, exclusion: parseExclusion(exclude) } : undefined;
+  const removal = { action: byUninstall ? 'uninstall' : 'upgrade', live, config };
+  expect(protectionOf({ name: 'widgets.example.com', ...inManifest }, removal)).toBe(expected);
 });
 
 test.for([

@@ -1,11 +1,6 @@
-// Decides what becomes of a CRD that leaves a release: Helm has deployed it from a template, and the next revision of
-// the release no longer renders it.
-import { originOf } from '../crd/marks.ts';
-import type { Marks } from '../crd/types.ts';
-import type { ReleaseConfig } from '../flux/annotations.ts';
-import type { Intent } from './intent.ts';
+// A CRD leaves a release if Helm has deployed it from a template, and the next revision no longer renders it.
 import type { CommandResult } from './result.ts';
-import { deletedByUninstall, protectionFromUpgrade, type Protection } from './uninstall.ts';
+import type { Protection } from './uninstall.ts';
 
 export interface LeavingCrd {
   readonly name: string;
@@ -16,28 +11,6 @@ export interface LeavingCrd {
   readonly protection: Protection | undefined;
   /** The objects that are deleted with the CRD. They are read only for a CRD without protection. */
   readonly objects?: { readonly count: number; readonly objects: readonly string[] } | { readonly failure: string };
-}
-
-/** A CRD as it is in the cluster, and as it is in the manifest that Helm has stored. */
-export interface DeployedCrd {
-  readonly live: Marks;
-  readonly inManifest: Marks & { readonly name: string };
-}
-
-/**
- * An uninstall goes by the copy in Helm's manifest, and an upgrade by the live CRD (helm: pkg/kube/client.go). The
- * sidecar marks only a CRD that has the labels of this release.
- */
-export function protectionOf(
-  { live, inManifest }: DeployedCrd,
-  release: Pick<Intent['release'], 'namespace' | 'name'>,
-  { policy, exclusion }: Pick<ReleaseConfig, 'policy' | 'exclusion'>,
-  byUninstall: boolean,
-): Protection | undefined {
-  if (byUninstall) return deletedByUninstall([inManifest]).length === 0 ? 'keep' : undefined;
-  const origin = originOf(live);
-  const isOwned = origin?.namespace === release.namespace && origin.name === release.name;
-  return protectionFromUpgrade({ ...live, name: inManifest.name }, { policy: isOwned ? policy : undefined, exclusion });
 }
 
 /** A deletion is refused if the CRD has objects, or if they cannot be listed. */

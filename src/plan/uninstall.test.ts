@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { NAME } from '../../testing/facts.ts';
 import { readConfig } from '../flux/annotations.ts';
-import { deletedByUninstall, deletedByUpgrade } from './uninstall.ts';
+import { deletedByUninstall } from './uninstall.ts';
 
 test.for([
   ['a CRD with no annotations', undefined, '', true],
@@ -14,19 +14,4 @@ test.for([
   const { exclusion } = readConfig({ metadata: { annotations: { 'crds.exclude': excluded } }, spec: {} });
   const crd = { name: NAME, annotations };
   expect(deletedByUninstall([crd], exclusion)).toEqual(expected ? [crd] : []);
-});
-
-test.for([
-  [undefined, {}, true],
-  [{ 'helm.sh/resource-policy': 'keep' }, {}, false],
-  [{ 'helm.sh/resource-policy': 'Keep' }, {}, true],
-  [{ 'helm.sh/hook': 'pre-install' }, {}, false],
-  [undefined, { 'crds.policy': 'CreateReplace' }, false],
-  [undefined, { 'crds.policy': 'Create' }, false],
-  [undefined, { 'crds.policy': 'Skip' }, true],
-  [undefined, { 'crds.exclude': 'widgets.*' }, true],
-  [undefined, { 'crds.policy': 'CreateReplace', 'crds.exclude': 'widgets.*' }, true],
-])('an upgrade deletes a dropped CRD with %o, of a release with %o: %s', ([annotations, ofRelease, expected]) => {
-  const config = readConfig({ metadata: { annotations: ofRelease }, spec: {} });
-  expect(deletedByUpgrade([{ name: NAME, annotations }], config)).toHaveLength(expected ? 1 : 0);
 });

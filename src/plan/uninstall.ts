@@ -1,4 +1,4 @@
-// Decides which CRDs an uninstall would delete, and whether a release is held to prevent that.
+// Decides whether Helm deletes a CRD, and whether a release is held to prevent an uninstall that would.
 import type { Exclusion } from '../chart/exclusion.ts';
 import { hasKeepPolicy, isHook, RESOURCE_POLICY } from '../crd/marks.ts';
 import type { Marks } from '../crd/types.ts';
@@ -8,35 +8,33 @@ import type { Intent } from './intent.ts';
 
 type NamedCrd = Marks & { readonly name: string };
 
-/** An uninstall trims the policy and ignores its case. An upgrade takes only the exact word. */
-const isKeptOnUninstall = ({ annotations }: Marks): boolean =>
-  annotations?.[RESOURCE_POLICY]?.trim().toLowerCase() === 'keep';
-
 /** What stops Helm from deleting a CRD: `helm.sh/resource-policy: keep`, or the sidecar, which sets that in time. */
 export type Protection = 'keep' | 'sidecar';
 
-type Guard = Pick<ReleaseConfig, 'policy' | 'exclusion'>;
+/** How a templated CRD leaves its release. `config` is absent if the CRD lacks the release's labels. */
+export type Removal =
+  | { readonly action: 'uninstall' }
+  | { readonly action: 'upgrade'; readonly live: Marks; readonly config?: Pick<ReleaseConfig, 'policy' | 'exclusion'> };
 
-/**
- * What stops Helm's upgrade from deleting a CRD that the chart no longer renders. Under a policy that writes, the
- * sidecar first marks the CRD to be kept, unless `crds.exclude` names it.
- */
-export function protectionFromUpgrade(crd: NamedCrd, { policy, exclusion }: Guard): Protection | undefined {
-  if (hasKeepPolicy(crd)) return 'keep';
+/** Returns undefined if Helm deletes the CRD, with all its objects. `inManifest` is the copy that Helm has stored. */
+export function protectionOf(inManifest: NamedCrd, removal: Removal): Protection | undefined {
+  // An uninstall goes by its manifest, whatever the live CRD says. It trims the policy and ignores its case.
+  if (removal.action === 'uninstall')
+    return inManifest.annotations?.[RESOURCE_POLICY]?.trim().toLowerCase() === 'keep' ? 'keep' : undefined;
+  // An upgrade goes by the live CRD, and takes only the exact word (helm: pkg/kube/client.go).
+  if (hasKeepPolicy(removal.live)) return 'keep';
+  const { policy, exclusion } = removal.config ?? {};
   const sidecarWrites = policy === 'CreateReplace' || policy === 'Create';
-  return sidecarWrites && exclusion.match(crd.name) === undefined ? 'sidecar' : undefined;
+  return sidecarWrites && exclusion?.match(inManifest.name) === undefined ? 'sidecar' : undefined;
 }
 
-/** Which of the templated CRDs that a chart no longer renders Helm's upgrade deletes. A hook is left alone. */
-export const deletedByUpgrade = <T extends NamedCrd>(dropped: readonly T[], guard: Guard): T[] =>
-  dropped.filter((crd) => !isHook(crd) && !protectionFromUpgrade(crd, guard));
-
 /**
- * Which of a release's templated CRDs an uninstall deletes, with all their objects. Helm goes by the copies in its
- * manifest, whatever the live CRDs say, and a hook is not in that manifest. An excluded CRD is not the sidecar's concern.
+ * Returns those of a release's templated CRDs that an uninstall deletes. A hook is not in Helm's manifest, and an
+ * excluded CRD is not the sidecar's concern.
  */
 export function deletedByUninstall<T extends NamedCrd>(templated: readonly T[], exclusion?: Exclusion): T[] {
-  return templated.filter((crd) => !isKeptOnUninstall(crd) && !isHook(crd) && exclusion?.match(crd.name) === undefined);
+  const inManifest = templated.filter((crd) => !isHook(crd) && exclusion?.match(crd.name) === undefined);
+  return inManifest.filter((crd) => !protectionOf(crd, { action: 'uninstall' }));
 }
 
 /** Why an uninstall may be near: a changed name makes helm-controller reinstall, or a failure would be remediated. */

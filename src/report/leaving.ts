@@ -1,6 +1,7 @@
 // Adds the CRDs that leave a release to the plan that `flux-crds plan` shows.
 import { leavingResultOf, type LeavingCrd } from '../plan/leaving.ts';
 import { worstResult } from '../plan/result.ts';
+import { skippedCrdView } from './plain-crd.ts';
 import type { CrdView, PlanView } from './plan-view.ts';
 import { counted } from './wording.ts';
 
@@ -36,15 +37,10 @@ function viewOf(crd: LeavingCrd): PlanRow {
   const { name, kind, protection, objects } = crd;
   const isInUse = objects && 'count' in objects && objects.count > 0;
   return {
-    name,
+    ...skippedCrdView(name, reasonOf(crd)),
     action: protection ? 'unchanged' : 'delete',
-    reason: reasonOf(crd),
     templated: true,
-    added: [],
-    removed: [],
-    risks: [],
     atRisk: isInUse ? [{ path: kind, count: objects.count, objects: objects.objects, exemption: null }] : [],
-    invalid: [],
   };
 }
 

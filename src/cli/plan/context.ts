@@ -21,7 +21,7 @@ import type { ClusterFlags } from '../cluster-flags.ts';
 import { matchesName } from '../release-file.ts';
 import { warn } from '../terminal.ts';
 import type { MergeOptions, UserValues } from '../values-flags.ts';
-import { readLeavingCrds } from './leaving.ts';
+import { readLeavingCrds } from '../../observe/cluster/leaving-crds.ts';
 
 export interface PlanFlags extends ChartFlags, ClusterFlags {
   readonly release?: string;

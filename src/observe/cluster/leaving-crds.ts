@@ -1,23 +1,23 @@
 // Reads which CRDs would leave a release, and the objects that Helm would delete with them. The sidecar's own plan has
 // no place for those, because the sidecar protects them in every release that it guards.
-import { CRD_KIND } from '../../chart/collect.ts';
 import { mapConcurrently } from '../../concurrency.ts';
-import { helmReleaseOf, isHook } from '../../crd/marks.ts';
+import { helmReleaseOf, isHook, originOf } from '../../crd/marks.ts';
 import { ObjectTally } from '../../crd/object-tally.ts';
-import type { CrdSpec, LiveCrd } from '../../crd/types.ts';
+import type { CrdSpec, LiveCrd, Marks } from '../../crd/types.ts';
 import { nearestServed } from '../../crd/versions.ts';
 import { ApiError, hasStatus } from '../../errors.ts';
 import type { ReleaseConfig } from '../../flux/annotations.ts';
 import { readHelmRecord } from '../../flux/helm-storage.ts';
-import { isInstalled, reinstallCause } from '../../flux/release.ts';
+import { isInstalled, reinstallCause, releaseKey } from '../../flux/release.ts';
 import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
-import { crdPath, resourcePath, type KubeObject } from '../../kube/objects.ts';
-import type { ChartReader, ClusterChart } from '../../observe/cluster/charts.ts';
-import { listOwned } from '../../observe/cluster/live-crds.ts';
-import { describeListFailure } from '../../observe/cluster/stored-objects.ts';
-import type { CollectedCrds } from '../../observe/collector.ts';
-import { protectionOf, type DeployedCrd, type LeavingCrd } from '../../plan/leaving.ts';
-import { unlessForbidden } from '../cluster-flags.ts';
+import { crdPath, keyOf, resourcePath, type KubeObject } from '../../kube/objects.ts';
+import type { ChartReader, ClusterChart } from './charts.ts';
+import { listOwned } from './live-crds.ts';
+import { describeListFailure } from './stored-objects.ts';
+import type { CollectedCrds } from '../collector.ts';
+import type { LeavingCrd } from '../../plan/leaving.ts';
+import { protectionOf } from '../../plan/uninstall.ts';
+import { crdsForHelmManifest } from '../uninstall.ts';
 
 export interface LeavingCrds {
   readonly crds: readonly LeavingCrd[];
@@ -30,13 +30,16 @@ async function readDeployed(
   charts: ChartReader,
   { release, target: { client } }: ClusterChart,
   byUninstall: boolean,
-): Promise<DeployedCrd['inManifest'][]> {
+): Promise<(Marks & { readonly name: string })[]> {
   try {
     const record = await readHelmRecord(client, release, byUninstall ? 'latest' : 'deployed');
     return await charts.inManifest(record?.manifest ?? '');
   } catch (error) {
     if (!hasStatus(error, 403)) throw error;
-    const owned = (await listOwned(client, release.metadata).catch(unlessForbidden)) ?? [];
+    const owned = await listOwned(client, release.metadata).catch((denial: unknown) => {
+      if (hasStatus(denial, 403)) return [];
+      throw denial;
+    });
     return owned.filter((crd) => helmReleaseOf(crd) && !isHook(crd));
   }
 }
@@ -44,12 +47,8 @@ async function readDeployed(
 /** Names the CRDs of Helm's next manifest, which has no hooks. Returns undefined if the chart cannot be rendered. */
 async function readRenderedNames(collected: CollectedCrds): Promise<string[] | undefined> {
   if (collected.renderFailure) return undefined;
-  const rendered = collected.mayTemplate
-    ? collected.objects.filter(({ templated }) => templated)
-    : (await collected.render())?.crds;
-  return rendered
-    ?.filter(({ manifest }) => manifest.kind === CRD_KIND && !isHook(manifest))
-    .map(({ manifest }) => manifest.name);
+  const rendered = collected.mayTemplate ? collected.objects : (await collected.render())?.crds;
+  return rendered && crdsForHelmManifest(rendered).map(({ name }) => name);
 }
 
 async function countObjects(client: KubeClient, spec: CrdSpec): Promise<LeavingCrd['objects']> {
@@ -87,7 +86,10 @@ export async function readLeavingCrds(
       const { name } = inManifest;
       const live = await target.client.find<LiveCrd>(crdPath(name));
       if (!live) return [];
-      const protection = protectionOf({ live: live.metadata, inManifest }, release.metadata, config, byUninstall);
+      const origin = originOf(live.metadata);
+      const isOwned = origin !== undefined && keyOf(origin) === releaseKey(release);
+      const upgrade = { action: 'upgrade', live: live.metadata, config: isOwned ? config : undefined } as const;
+      const protection = protectionOf(inManifest, byUninstall ? { action: 'uninstall' } : upgrade);
       if (protection && rendered?.includes(name)) return [];
       const objects = protection || !staying ? undefined : await countObjects(target.client, live.spec);
       return [{ name, kind: live.spec.names.kind, byUninstall, protection, objects }];
