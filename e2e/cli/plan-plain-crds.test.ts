@@ -42,7 +42,7 @@ test('plan checks files and folders of CRDs against the stored objects, and writ
 NAME ACTION REASON
 freshs.g create
 sames.g unchanged
-shrunks.g refused v1.spec.color would be dropped and 1 object holds data there (ns/first)
+shrunks.g refused v1.spec.color would be dropped and 1 object holds data there (ns/first), set by field manager "test"
 stricts.g upgrade
 
 shrunks.g
