@@ -37,6 +37,11 @@ export function acknowledgedValues() {
       entries = entries.filter((entry) => entry.name !== name);
     },
 
+    /** docs/safety.md allows a loss if "Helm rolls a templated CRD back to a revision that lacks a field". */
+    rolledBackWithout(fields) {
+      entries = entries.map((entry) => (fields.includes(entry.field) ? { ...entry, isAtRisk: true } : entry));
+    },
+
     /**
      * Ends the risk once no check is under way, because every later check sees the values. A value at risk that `specs`
      * lack is given up, unless nobody has written the CRD, in which case something else has lost it.

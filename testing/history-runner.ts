@@ -2,7 +2,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { acknowledgedValues } from './acknowledged-values.ts';
 import { chart, INVALID_SERVICE, NOTE, text, version } from './charts.ts';
-import { widgetsInEtcd } from './etcd.ts';
 import { FIELDS } from './histories.ts';
 import { until } from './process.ts';
 import { storedVersions, versionsOf } from './versions.ts';
@@ -38,8 +37,11 @@ spec: { {{ if eq .Values.name "app" }}${ownField}: x{{ end }} }
   return chart('app', `${number}.0.0`, contents);
 }
 
-const storedSpecs = async (world) =>
-  Object.fromEntries(Object.entries(await widgetsInEtcd(world)).map(([name, [, spec]]) => [name, spec]));
+/** Returns by name the spec that the storage version keeps of each Widget. `findFaults` reports a list that fails. */
+async function storedSpecs(world) {
+  const storage = (await world.live('Widget'))?.spec.versions.find((live) => live.storage);
+  return storage ? specsAfterWrite(world, storage.name).catch(() => ({})) : {};
+}
 
 const readyOf = ({ status }) => status?.conditions?.find(({ type }) => type === 'Ready') ?? { reason: '', message: '' };
 const isHeld = (release) => readyOf(release).message.includes('409 flux-crds');
@@ -63,12 +65,15 @@ export async function runHistory(world, folder, { migrates, hasBusyOperator, fir
   let releaseName = 'app';
   let requests = 0;
   let generationAtRest;
+  /** The chart to which Helm may yet roll the CRD back, which it does only if the CRD is templated. */
+  let rollbackTarget;
 
   const releases = () => Promise.all([...wanted.keys()].map((name) => world.getRelease(name)));
 
   async function push(name, chartSpec, rollsBack = false) {
     wanted.set(name, chartSpec);
     pushed.push(chartSpec);
+    if (rollsBack && folder === 'templates') rollbackTarget = deployed.get(name);
     await world.release(name, buildChart(world, folder, chartSpec), {
       annotations: {
         // The request lets `hasEnded` tell a hold of this push from a hold of the one before.
@@ -190,6 +195,8 @@ export async function runHistory(world, folder, { migrates, hasBusyOperator, fir
   async function faultsAtRest() {
     for (const release of await rest())
       log(`  ${release.metadata.name}: ${readyOf(release).reason} ${readyOf(release).message.slice(0, 300)}`);
+    if (rollbackTarget) model.rolledBackWithout(rollbackTarget.reduced);
+    if (!isHeld(await world.getRelease('app'))) rollbackTarget = undefined;
     const specs = await storedSpecs(world);
     const generation = (await world.live('Widget'))?.metadata.generation;
     model.checksEnded(specs, { crdWasWritten: generation !== generationAtRest });
