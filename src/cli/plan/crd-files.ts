@@ -1,27 +1,23 @@
 // Reads plain CRDs from files and folders, as the source of a Kustomization would have them.
 import { existsSync, statSync } from 'node:fs';
-import { mkdtemp, readdir, readFile, rm } from 'node:fs/promises';
+import { mkdtempDisposable, readdir, readFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import * as z from 'zod/mini';
 import { CRD_KIND } from '../../chart/collect.ts';
 import { withoutCredentials } from '../../urls.ts';
-import { runConfined, type Task } from '../../chart/render/process.ts';
 import { parseYaml, splitDocuments } from '../../chart/yaml.ts';
-import { readSpec, type CrdSpec, type Marks } from '../../crd/types.ts';
+import { readSpec } from '../../crd/types.ts';
 import { InputError } from '../../errors.ts';
 import { parseObject, StringMap, withoutNulls } from '../../flux/parse-object.ts';
 import { asString, isObject, type Json, type JsonObject } from '../../json.ts';
 import { CRDS } from '../../kube/objects.ts';
-import { MAX_BUILD_BYTES } from '../../repo/limits.ts';
+import type { PlainCrd } from '../../observe/cluster/plain-crds.ts';
+import { buildFolder } from '../../repo/kustomize/build.ts';
+import { KUSTOMIZATION_FILES } from '../../repo/kustomize/kustomization-file.ts';
 
-export interface PlainCrd {
-  readonly name: string;
-  readonly file: string;
-  readonly marks: Marks;
-  readonly spec: CrdSpec;
-}
+type CrdInFile = PlainCrd & { readonly file: string };
 
 interface ManifestFile {
   readonly file: string;
@@ -30,7 +26,6 @@ interface ManifestFile {
 
 const STDIN = '-';
 const MANIFEST_FILE = /\.(ya?ml|json)$/i;
-const KUSTOMIZATION_FILES = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
 const Metadata = z.object({ metadata: z.object({ name: z.string(), labels: StringMap, annotations: StringMap }) });
 
 const isFolder = (path: string): boolean => statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
@@ -41,23 +36,12 @@ export function isManifestPath(path: string): boolean {
   return path === STDIN || (MANIFEST_FILE.test(path) && !path.includes('://'));
 }
 
-/** kustomize-controller lets a kustomization read files outside its folder, so this build does too. */
+/** The folder is the user's own, so it is not staged as a checkout's is. As in Flux, it may name files outside itself. */
 async function build(folder: string, binary: string): Promise<ManifestFile> {
-  const task: Task = {
-    name: `building ${folder}`,
-    seconds: 120,
-    outputBytes: MAX_BUILD_BYTES,
-    memoryBytes: 2048 * 1024 * 1024,
-    refusal: () =>
-      new InputError(`kustomize build ${folder} failed. Its message can quote a Secret, so run it to read that`),
-  };
-  const args = ['build', '--load-restrictor=LoadRestrictionsNone', resolve(folder)];
-  const home = await mkdtemp(join(tmpdir(), 'flux-crds-'));
-  try {
-    return { file: folder, data: await runConfined({ program: 'kustomize', binary, args, stdin: '', home, task }) };
-  } finally {
-    await rm(home, { recursive: true, force: true });
-  }
+  await using home = await mkdtempDisposable(join(tmpdir(), 'flux-crds-'));
+  const args = ['--load-restrictor=LoadRestrictionsNone', resolve(folder)];
+  const failure = `kustomize build ${folder} failed. Its message can quote a Secret, so run it to read that`;
+  return { file: folder, data: await buildFolder(binary, args, home.path, () => failure) };
 }
 
 /** As in Flux, a folder with a kustomization is built, and any other is searched with its subfolders. */
@@ -90,7 +74,7 @@ const isMeantAsCrd = ({ apiVersion, kind, spec }: JsonObject): boolean =>
   asString(apiVersion).toLowerCase().startsWith('apiextensions.k8s.io/') ||
   (asString(kind).toLowerCase() === CRD_KIND.toLowerCase() && spec !== undefined);
 
-function parseCrd(object: JsonObject, file: string): PlainCrd {
+function parseCrd(object: JsonObject, file: string): CrdInFile {
   const { metadata } = parseObject(Metadata, withoutNulls({ metadata: object.metadata ?? null }), `${file}: a CRD`);
   const { name, ...marks } = metadata;
   const where = `${file}: CRD ${name}`;
@@ -104,7 +88,7 @@ function parseCrd(object: JsonObject, file: string): PlainCrd {
 
 /** Returns the CRDs, sorted by name. Objects of other kinds are passed over. */
 export async function readPlainCrds(paths: readonly string[], kustomizeBinary: string): Promise<PlainCrd[]> {
-  const crds = new Map<string, PlainCrd>();
+  const crds = new Map<string, CrdInFile>();
   let hasHelmRelease = false;
   for (const path of new Set(paths)) {
     for await (const { file, data } of filesAt(path, kustomizeBinary)) {

@@ -33,7 +33,24 @@ export function parseBuiltObject(text: string, file: string): { body: JsonObject
   return { body: { ...body, metadata: { ...metadata, annotations } }, origin: asString(origin) };
 }
 
-/** Runs kustomize, once for each distinct input. */
+/** Runs `kustomize build`, with `home` as its empty home. `describe` words a failure, given kustomize's own message. */
+export function buildFolder(
+  binary: string,
+  args: readonly string[],
+  home: string,
+  describe: (stderr: string) => string,
+): Promise<Buffer> {
+  const task: Task = {
+    name: 'building a folder',
+    seconds: 60,
+    outputBytes: MAX_BUILD_BYTES,
+    memoryBytes: 2048 * 1024 * 1024,
+    refusal: (stderr) => new InputError(describe(stderr)),
+  };
+  return runConfined({ program: 'kustomize', binary, args: ['build', ...args], home, task });
+}
+
+/** Builds staged folders, once for each distinct input. */
 export class KustomizeBuilder {
   readonly #binary: string;
   readonly scratch: string;
@@ -42,13 +59,6 @@ export class KustomizeBuilder {
   /** Maps each staged name that has been written to disk to its path in the checkout. */
   readonly #origins = new Map<string, string>();
   readonly #deadline = Date.now() + MAX_READING_SECONDS * 1000;
-  readonly #task: Task = {
-    name: 'reading a checkout',
-    seconds: 60,
-    outputBytes: MAX_BUILD_BYTES,
-    memoryBytes: 2048 * 1024 * 1024,
-    refusal: (stderr) => new InputError(`kustomize build failed: ${this.#failureMessage(stderr)}`),
-  };
 
   /** `scratch` must be an empty folder. */
   constructor(binary: string, scratch: string) {
@@ -78,14 +88,8 @@ export class KustomizeBuilder {
   async #run(staged: StagedFolder): Promise<BuiltObject[]> {
     this.checkDeadline();
     this.#write(staged);
-    const output = await runConfined({
-      program: 'kustomize',
-      binary: this.#binary,
-      args: ['build', join(this.scratch, staged.name)],
-      stdin: '',
-      home: this.scratch,
-      task: this.#task,
-    });
+    const describe = (stderr: string): string => `kustomize build failed: ${this.#failureMessage(stderr)}`;
+    const output = await buildFolder(this.#binary, [join(this.scratch, staged.name)], this.scratch, describe);
     return splitDocuments(output, staged.origin)
       .filter(({ data }) => data.length > 0)
       .map(({ data }) => {

@@ -6,7 +6,7 @@ import type { Tree } from '../sources/tree.ts';
 
 // Finds and parses a kustomization.yaml as kustomize does.
 
-const FILE_NAMES = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
+export const KUSTOMIZATION_FILES = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
 /** Matches a resource that kustomize would fetch over the network. */
 export const REMOTE = /^(git::|[a-z][a-z\d+.-]*:\/\/|[a-z][a-z\d-]*@|github\.com[/:])/i;
 
@@ -42,7 +42,7 @@ export function listIn(fields: JsonObject, key: string): Json[] {
 }
 
 export const findKustomizationFile = (tree: Tree, folder: string): string | undefined =>
-  FILE_NAMES.map((name) => posix.join(folder, name)).find((path) => tree.files.has(path));
+  KUSTOMIZATION_FILES.map((name) => posix.join(folder, name)).find((path) => tree.files.has(path));
 
 export const readKustomization = (tree: Tree, path: string): JsonObject =>
   withUsualSpelling(parseYamlMap({ file: tree.get(path).file, data: tree.get(path).read(), line: 0 }));

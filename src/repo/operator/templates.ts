@@ -57,11 +57,11 @@ export class TemplateEvaluator {
     await mkdir(join(chart, 'templates'));
     await writeFile(join(chart, 'Chart.yaml'), 'apiVersion: v2\nname: resource-set\nversion: 1.0.0\n');
     await writeFile(join(chart, 'templates', 'all.yaml'), chartTemplate(templates, inputs));
+    const args = ['template', chart];
     const data = await runConfined({
       program: 'helm',
       binary: this.#helmBinary,
-      args: ['template', chart],
-      stdin: '',
+      args,
       home: this.#scratch,
       task: EXPANDING,
     });
