@@ -30,6 +30,10 @@ export function warn(message: string): void {
   process.stderr.write(`flux-crds: ${printable(message)}\n`);
 }
 
+/** Cuts a list off after `max` lines, and says how many were left out. */
+export const capped = (lines: readonly string[], max = 25): readonly string[] =>
+  lines.length > max ? [...lines.slice(0, max), `and ${lines.length - max} more (-o json has all)`] : lines;
+
 /** Returns one line for each row, with the columns aligned. */
 export function table(rows: readonly (readonly string[])[], gap = '   '): string[] {
   const widths = rows[0]?.map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0))) ?? [];

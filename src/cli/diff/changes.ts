@@ -2,7 +2,7 @@
 import type { CrdChangeView, DefaultView } from '../../diff/types.ts';
 import type { Json } from '../../json.ts';
 import { counted } from '../../report/wording.ts';
-import { capped } from './view.ts';
+import { capped } from '../terminal.ts';
 
 /** A release's added paths and its stricter rules are each listed if it has at most this many. */
 const FEW = 3;

@@ -3,9 +3,10 @@ import type { DiffView, ObjectView } from '../../diff/types.ts';
 import { pruneProtectionOf } from '../../flux/apply-settings.ts';
 import { applierKindOf } from '../../repo/objects.ts';
 import { counted, listOf } from '../../report/wording.ts';
+import { capped } from '../terminal.ts';
 import { crdReports, type CrdReport } from './changes.ts';
 import { tallyLines, unknownLines, verdictOf } from './verdict.ts';
-import { capped, detailOf, notableCrds, notFollowedLines, notRenderedLines, objectLine, placeOf } from './view.ts';
+import { detailOf, notableCrds, notFollowedLines, notRenderedLines, objectLine, placeOf } from './view.ts';
 import { sectionsOf, unexplainedHold, type Section } from './view.ts';
 
 // Writes a diff as a pull-request comment. Text from a chart or a checkout appears only inside code, where it cannot
@@ -15,7 +16,6 @@ import { sectionsOf, unexplainedHold, type Section } from './view.ts';
 const MAX_COMMENT_BYTES = 60_000;
 /** The CRDs of one release may take half of the comment, so that even a very large release has a section. */
 const MAX_CRD_BYTES_PER_RELEASE = MAX_COMMENT_BYTES / 2;
-const MAX_LIST_LINES = 25;
 const MAX_LINE_LENGTH = 400;
 /** The headline names this many causes of each sort, so that many objects cannot hide a part that was not compared. */
 const MAX_HEADLINE_CAUSES = 5;
@@ -58,7 +58,7 @@ function blocksThatFit(blocks: readonly string[][], maxBytes: number): { lines: 
   return { lines: kept.flat(), leftOut: blocks.length - kept.length };
 }
 
-const textList = (lines: readonly string[]): string[] => fence('text', capped(lines, MAX_LIST_LINES));
+const textList = (lines: readonly string[]): string[] => fence('text', capped(lines));
 
 function crdBlock({ name, action, counts, reason, lines }: CrdReport): string[] {
   const summary = [`${code(name)}: **${action}**`, counts && `(${counts})`, reason && code(reason)];

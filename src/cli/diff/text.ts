@@ -1,17 +1,10 @@
 // Writes a diff for the terminal. The verdict comes first, and the worst release after it.
 import type { DiffView } from '../../diff/types.ts';
-import { counted } from '../../report/wording.ts';
-import { table } from '../terminal.ts';
+import { capped, table } from '../terminal.ts';
 import { crdReports, type CrdReport } from './changes.ts';
 import { tallyLines, unknownLines, verdictOf } from './verdict.ts';
-import { capped, detailOf, notableCrds, notFollowedLines, notRenderedLines, objectLine } from './view.ts';
+import { detailOf, notableCrds, notFollowedLines, notRenderedLines, objectLine } from './view.ts';
 import { sectionsOf, unexplainedHold, type Section } from './view.ts';
-
-const MAX_LIST_LINES = 15;
-const MAX_OBJECTS = 50;
-const MAX_SECTIONS = 50;
-/** A report that is longer than a terminal's screen repeats its verdict at the end. */
-const SCREEN_LINES = 24;
 
 const indented = (lines: readonly string[]): string[] => lines.map((line) => line && `  ${line}`);
 const paragraph = (lines: readonly string[]): string[] => (lines.length > 0 ? [...lines, ''] : []);
@@ -29,28 +22,24 @@ function crdTable(crds: readonly CrdReport[]): string[] {
 function sectionText({ title, shipper, objects }: Section, view: DiffView): string[] {
   const crds = crdReports(notableCrds(shipper), detailOf(view));
   const objectLines = (isDeleted: boolean): readonly string[] =>
-    capped(objects.filter(({ deleted = false }) => deleted === isDeleted).map(objectLine), MAX_OBJECTS);
+    capped(objects.filter(({ deleted = false }) => deleted === isDeleted).map(objectLine));
   const body = [
     ...titled('Objects that would be deleted', objectLines(true)),
     ...titled('Objects that would be pruned or rejected', objectLines(false)),
     ...paragraph(crdTable(crds)),
     ...crds.flatMap(({ name, lines }) => titled(name, lines)),
-    ...titled('Notes', capped([...unexplainedHold(shipper), ...shipper.notes], MAX_LIST_LINES)),
+    ...titled('Notes', capped([...unexplainedHold(shipper), ...shipper.notes])),
   ];
   return [title, ...indented(body)];
 }
 
 export function diffText(view: DiffView): string[] {
-  const sections = sectionsOf(view);
-  const leftOut = sections.length - MAX_SECTIONS;
-  const lines = [
+  return [
     ...paragraph([verdictOf(view), ...tallyLines(view)]),
-    ...sections.slice(0, MAX_SECTIONS).flatMap((section) => sectionText(section, view)),
-    ...paragraph(leftOut > 0 ? [`And ${counted(leftOut, 'more section')} (-o json has all)`] : []),
-    ...titled('Not rendered, so their objects were not checked', capped(notRenderedLines(view), MAX_LIST_LINES)),
-    ...titled('Not read, so their objects were not checked', capped(view.notRead, MAX_LIST_LINES)),
-    ...titled('Not followed', capped(notFollowedLines(view), MAX_LIST_LINES)),
+    ...sectionsOf(view).flatMap((section) => sectionText(section, view)),
+    ...titled('Not rendered, so their objects were not checked', capped(notRenderedLines(view))),
+    ...titled('Not read, so their objects were not checked', capped(view.notRead)),
+    ...titled('Not followed', capped(notFollowedLines(view))),
     ...paragraph(unknownLines(view)),
-  ];
-  return lines.length > SCREEN_LINES ? [...lines, verdictOf(view)] : lines.slice(0, -1);
+  ].slice(0, -1);
 }

@@ -86,7 +86,3 @@ export const notFollowedLines = ({ notFollowed }: DiffView): string[] =>
 
 export const notRenderedLines = ({ notRendered }: DiffView): string[] =>
   linesByMessage(notRendered.map(({ release, message }) => ({ subject: `HelmRelease ${release}`, message })));
-
-/** Cuts a list off after `max` lines, and says how many were left out. */
-export const capped = (lines: readonly string[], max: number): readonly string[] =>
-  lines.length > max ? [...lines.slice(0, max), `and ${lines.length - max} more (-o json has all)`] : lines;

@@ -1,14 +1,13 @@
 // Writes a plan for a terminal of 80 columns. A name or a path is never cut, so that it can be copied.
 import type { PlanOutput, PlanRow } from '../../report/leaving.ts';
 import { describeValidity } from '../../report/wording.ts';
+import { COLUMNS, wrap, capped } from '../terminal.ts';
 
-const WIDTH = 80;
 const GAP = '   ';
 const INDENT = '    ';
 const ACTION_WIDTH = 'unchanged'.length;
 /** The widest column of names that leaves room for the two other headings. */
-const MAX_NAME_WIDTH = WIDTH - ACTION_WIDTH - 'REASON'.length - 2 * GAP.length;
-const MAX_LINES_PER_LIST = 15;
+const MAX_NAME_WIDTH = COLUMNS - ACTION_WIDTH - 'REASON'.length - 2 * GAP.length;
 
 export interface TextOptions {
   /** The plan is for a change that the cluster does not have yet. */
@@ -17,17 +16,10 @@ export interface TextOptions {
   readonly isTerminal: boolean;
 }
 
-/** Breaks a text at its spaces, and indents each line after the first. The sign in front of a path stays with it. */
-function wrap(text: string): string[] {
-  const [first = '', ...words] = text.split(/(?<!^ *[-+~!]?) /);
-  const lines: string[] = [];
-  let line = first;
-  for (const word of words) {
-    const fits = line.length + 1 + word.length <= WIDTH;
-    if (!fits) lines.push(line);
-    line = fits ? `${line} ${word}` : INDENT + word;
-  }
-  return [...lines, line];
+/** The indent and the sign in front of a path stay with it. */
+function wrapped(line: string): string[] {
+  const [start = ''] = /^ *([-+~!] )?/.exec(line) ?? [];
+  return wrap(start, line.slice(start.length), INDENT);
 }
 
 /** A reason that does not fit into its column goes below the row. So does the action of a very long name. */
@@ -38,16 +30,14 @@ function tableLines(crds: readonly PlanRow[]): string[] {
   return rows.flatMap(({ name, action, reason }) => {
     const nameFits = name.length <= nameWidth;
     const start = (nameFits ? name : '').padEnd(nameWidth) + GAP + action.padEnd(actionWidth) + GAP;
-    const rest = start.length + reason.length <= WIDTH ? [start + reason] : [start, ...wrap(INDENT + reason)];
+    const rest = start.length + reason.length <= COLUMNS ? [start + reason] : [start, ...wrap(INDENT, reason)];
     return [...(nameFits ? [] : [name]), ...rest.map((line) => line.trimEnd())];
   });
 }
 
 function detailLines({ name, added, removed, risks, atRisk, invalid }: PlanRow): string[] {
-  const list = (sign: string, items: readonly string[]): string[] => [
-    ...items.slice(0, MAX_LINES_PER_LIST).map((item) => `  ${sign} ${item}`),
-    ...(items.length > MAX_LINES_PER_LIST ? [`  and ${items.length - MAX_LINES_PER_LIST} more (-o json has all)`] : []),
-  ];
+  const list = (sign: string, items: readonly string[]): string[] =>
+    capped(items.map((item) => `${sign} ${item}`)).map((line) => `  ${line}`);
   const inUse = atRisk
     .filter(({ exemption }) => !exemption)
     .map(({ path, count, objects }) => `${path} is in use by ${count}: ${objects.join(', ')}`);
@@ -82,6 +72,6 @@ export function planText(output: PlanOutput, { isProposal, isTerminal }: TextOpt
   const table = crds.length > 0 ? tableLines(crds) : [];
   const details = crds.length > 0 ? [...crds.flatMap(detailLines), ''] : [];
   const belowTable = [...details, ...messagesOf(output, isProposal)];
-  const lines = [...table, ...(isTerminal ? belowTable.flatMap(wrap) : belowTable)];
+  const lines = [...table, ...(isTerminal ? belowTable.flatMap(wrapped) : belowTable)];
   return lines.length > 0 ? lines : ['The chart has no CRDs.'];
 }
