@@ -4,7 +4,7 @@ const UNIT = ['{src,testing}/**/*.test.ts'];
 /** The unit tests that take minutes: Helm as an oracle, and charts at the limits. */
 const LONG_UNIT = ['src/chart/**/{helm-parity,limits}.test.ts'];
 
-/** The scenarios in which `make test-full` puts each of the gate's answers to `plan` and `diff` too. */
+/** The scenarios in which `make test-full` puts each of the gate's answers to the commands too. */
 const TAPPED = ['e2e/{sidecar,demo}/*.test.ts'];
 
 /** What each `--mode` selects. A run with no mode has every test once, and taps none. */

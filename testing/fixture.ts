@@ -55,8 +55,9 @@ export async function tearDown(world) {
   if (canErase(world.kube)) await erase(world);
 }
 
-/** Fails if `plan` or `diff` has contradicted the gate of a tapped world. */
-export const expectAgreement = ({ tap }) => expect(tap?.contradictions ?? []).toEqual([]);
+/** Fails if a command has contradicted the gate of a tapped world. */
+export const expectAgreement = ({ tap }) =>
+  expect(tap?.contradictions ?? [], JSON.stringify(tap?.contradictions)).toEqual([]);
 
 /** Like `tearDown`, but keeps the sidecar for the next test if nothing of this one can outlast it. */
 async function handOn(world) {

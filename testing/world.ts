@@ -26,7 +26,7 @@ const RBAC = 'rbac.authorization.k8s.io';
  * A namespace and an API group for one scenario, with a sidecar confined to them. With `flux`, helm-controller or its
  * stand-in acts on the releases. Without it the scenario writes the sources' status, and asks the gate itself.
  * `inherited` is a sidecar that runs already, with its `gatePort` and the empty `namespace` that it watches. In a
- * `tapped` world, `plan` and `diff` are asked whatever the gate is.
+ * `tapped` world, the commands are asked whatever the gate is.
  */
 export async function createWorld(
   kube,
@@ -360,6 +360,7 @@ export async function createWorld(
     plan: (...planArgs) => cli(['plan', `--kubeconfig=${kube.kubeconfig}`, ...planArgs]),
 
     async stop({ except = undefined } = {}) {
+      await world.tap?.finish();
       for (const resource of resources.splice(0).reverse()) if (resource !== except) await resource.stop();
     },
   };

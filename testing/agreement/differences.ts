@@ -1,4 +1,4 @@
-// Compares the gate's answer with those of `plan` and `diff`.
+// Compares the gate's answer with those of the commands.
 
 const SERVER = 'whether the API server accepts the CRDs';
 const OBJECTS = 'objects that are not in the checkout';
@@ -53,16 +53,86 @@ function diffDiffers(cause, answer) {
   return !excusesFor(cause, answer).some((unknown) => release?.unknown.includes(unknown));
 }
 
+export const isNamedIn = (cause, { key }) => new RegExp(`^flux-crds: ${key}[: ]`).test(cause);
+
+/** Nothing holds a release without `crds.policy`, so neither the gate nor a command may say that something does. */
+function unannotatedDifferences(cause, { scene, planned, diffed }) {
+  return [
+    ...(cause !== undefined && isNamedIn(cause, scene) ? [{ unannotated: scene.key }] : []),
+    ...(planned.held ? [{ plan: planned }] : []),
+    ...(diffed?.releases?.some(({ held }) => held) ? [{ diff: diffed }] : []),
+  ];
+}
+
 /**
- * The commands that contradict the gate. `cause` is the gate's reason for a hold, and undefined for a pass. `answers` has
- * an entry for each release that shares the source, and a hold names the one that is held.
+ * Lists where `plan` and `diff` contradict the gate. `cause` is the gate's reason for a hold, and undefined for a pass.
+ * `answers` has an entry for each release that shares the source, and a hold names the one that is held.
  */
 export function differences(cause, answers) {
-  const isMeant = ({ scene }) =>
-    cause === undefined ? answers.length === 1 : new RegExp(`^flux-crds: ${scene.key}[: ]`).test(cause);
-  const diffs = answers.filter((answer) => answer.diffed && isMeant(answer));
+  const { annotated = [], unannotated = [] } = Object.groupBy(answers, ({ scene }) =>
+    scene.policy === undefined ? 'unannotated' : 'annotated',
+  );
+  const ofUnannotated = unannotated.flatMap((answer) => unannotatedDifferences(cause, answer));
+  if (annotated.length === 0) return cause === undefined ? ofUnannotated : [{ unannotated: 'all' }, ...ofUnannotated];
+
+  const isMeant = ({ scene }) => (cause === undefined ? annotated.length === 1 : isNamedIn(cause, scene));
+  const diffs = annotated.filter((answer) => answer.diffed && isMeant(answer));
   return [
-    ...(planDiffers(cause, answers) ? answers.map(({ planned }) => ({ plan: planned })) : []),
+    ...(planDiffers(cause, annotated) ? annotated.map(({ planned }) => ({ plan: planned })) : []),
     ...diffs.filter((answer) => diffDiffers(cause, answer)).map(({ diffed }) => ({ diff: diffed })),
+    ...ofUnannotated,
   ];
+}
+
+const isRelease = (reference, key) => reference?.kind === 'HelmRelease' && reference.name === key;
+const findingsOf = (key, audit) => audit.releases?.find(({ release }) => release === key)?.findings;
+
+/** `status` lists CRDs and no releases, so it shows a hold only of a release that owns one. */
+function statusDiffers(key, isHeld, { crds }) {
+  if (!crds) return true;
+  const referencesOf = ({ owner, shippedBy }) => [owner ?? [], shippedBy].flat();
+  const held = crds.filter(({ state }) => state === 'held').map(referencesOf);
+  // A CRD that another release ships too may be held for that one.
+  if (!isHeld) return held.some((references) => references.every((reference) => isRelease(reference, key)));
+  const ownsOne = crds.some(({ owner }) => isRelease(owner, key));
+  return ownsOne && !held.flat().some((reference) => isRelease(reference, key));
+}
+
+/** Lists where `status` and `audit` show a release as held that the gate has passed, or the reverse. */
+export function holdDifferences(key, isHeld, { status, audit }) {
+  const auditDiffers = findingsOf(key, audit)?.some(({ kind }) => kind === 'held') !== isHeld;
+  return [
+    ...(statusDiffers(key, isHeld, status) ? [{ release: key, status }] : []),
+    ...(auditDiffers ? [{ release: key, audit }] : []),
+  ];
+}
+
+/** Returns the other owner that `plan` gives for a CRD, as in `HelmRelease shop/app`. */
+export const ownerNamedBy = ({ reason }) => /it is managed by (.+?)(, so |$)/.exec(reason)?.[1];
+
+const ownerIn = (status, crd) => status.crds?.find(({ name }) => name === crd)?.owner;
+
+/** `status` does not follow a release into another cluster. */
+export const mayHaveOtherOwner = ({ key, release }, planned, { status }) =>
+  !release.spec.kubeConfig &&
+  (planned?.crds ?? []).some((crd) => ownerNamedBy(crd) || !isRelease(ownerIn(status, crd.name), key));
+
+/** Lists the CRDs of a release for which `status` or `audit` names another owner than `plan` does. */
+export function ownerDifferences({ key, release }, planned, { status, audit }) {
+  // `crds.force` takes a CRD over, and Helm writes a template whoever owns the CRD.
+  const mayTakeOver = ({ templated }) => templated || release.metadata.annotations?.['crds.force'] !== undefined;
+  return (planned.crds ?? []).flatMap((crd) => {
+    const named = ownerNamedBy(crd);
+    const writesAsOwner = !named && crd.action === 'upgrade' && !planned.held && !mayTakeOver(crd);
+    if (!named && !writesAsOwner) return [];
+    const owner = ownerIn(status, crd.name);
+    const statusAgrees = named ? owner && named.includes(owner.name) : !owner || isRelease(owner, key);
+    const audited = (findingsOf(key, audit) ?? [])
+      .filter((finding) => finding.crd === crd.name)
+      .flatMap(({ message }) => /through (.+), which manages it/.exec(message)?.[1] ?? []);
+    return [
+      ...(statusAgrees ? [] : [{ release: key, plan: crd, status: owner }]),
+      ...audited.filter((other) => other !== named).map((other) => ({ release: key, plan: crd, audit: other })),
+    ];
+  });
 }
