@@ -16,7 +16,7 @@ const allowed = {
   plan: ['crd', 'inventory', 'type chart', 'type kube', 'type flux'],
   observe: ['chart', 'crd', 'validate', 'kube', 'flux', 'inventory', 'plan'],
   apply: ['crd', 'kube', 'plan'],
-  migrate: ['crd', 'kube', 'plan', 'observe', 'apply'],
+  migrate: ['crd', 'kube', 'flux', 'plan', 'observe', 'apply'],
   audit: ['chart', 'crd', 'validate', 'kube', 'flux', 'inventory', 'plan', 'observe', 'type apply', 'type migrate'],
   diff: ['chart', 'crd', 'validate', 'kube', 'flux', 'repo', 'inventory', 'plan', 'observe', 'report'],
   report: ['flux', 'plan', 'type crd', 'type inventory', 'type audit'],

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { integer, text } from '../../testing/charts.ts';
+import { chart, integer, text } from '../../testing/charts.ts';
 import { versionsInEtcd, widgetsInEtcd } from '../../testing/etcd.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { cli, ROOT, until } from '../../testing/process.ts';
@@ -39,6 +39,31 @@ test('migrate lifts the hold of a release, after a dry run that writes nothing',
   await untilVersions(world, 'v1*');
   expect(await versionsInEtcd(world)).toEqual(['v1']);
   expect((await world.store('Widget', 'users', { size: 3 })).spec).toEqual({ size: 3 });
+});
+
+test('of many CRDs that hold a release, migrate moves those whose storage version the chart drops', async () => {
+  const world = await setUp({ gate: true });
+  const kinds = ['Axle', 'Bolt', 'Cog', 'Dial', 'Widget'];
+  const both = [stored('v1alpha1'), served('v1')];
+  const shipping = (number, versions) =>
+    chart('app', number, {
+      crds: [...kinds.map((kind) => world.crd(kind, {}, { versions })), world.crd('Lever', {}, { versions: both })],
+    });
+  await world.release('app', shipping('1.0.0', both));
+  await world.ask('app');
+  await world.succeed('app', 'app', '1.0.0');
+  for (const kind of [...kinds, 'Lever']) await world.store(kind, 'first', { size: 1 }, 'v1alpha1');
+  await world.release('app', shipping('2.0.0', [stored('v1')]));
+  expect(await world.ask('app')).toMatchObject({ status: 409, phrase: expect.not.stringContaining('widgets') });
+
+  await until(
+    'the hold to be noted',
+    async () => (await world.getRelease('app')).metadata.annotations['flux-crds/state'],
+  );
+  const { stdout } = await migrate(world, ...[...kinds, 'Lever'].map(world.crdName));
+  expect(stdout.match(/rewrote 1 object from v1alpha1 to v1\./g)).toHaveLength(kinds.length);
+  expect((await world.live('Lever')).status.storedVersions).toEqual(['v1alpha1']);
+  await until('the gate to pass', async () => (await world.ask('app')).status === 307);
 });
 
 /** Turns the table of permissions on the command's page into RBAC rules. */

@@ -144,7 +144,11 @@ test('a cluster in format 3 is read whole: its unfinished work ends, and nothing
   for (const name of [...WARNED, ...SOUND, ...finished, 'moving']) await world.reconcile(name);
   await world.settle();
   await world.notReady('held', /409 flux-crds: .*v1.spec.color/);
-  for (const name of WARNED) expect(await stateOf(name), name).toBe(STORED.releases[name]['flux-crds/state']);
+  const holdCauses = [{ kind: 'loss', crds: [world.crdName('Sprocket')] }];
+  for (const name of WARNED) {
+    const before = JSON.parse(STORED.releases[name]['flux-crds/state']);
+    expect(JSON.parse(await stateOf(name)), name).toEqual(name === 'held' ? { ...before, holdCauses } : before);
+  }
   for (const name of [...SOUND, ...finished]) expect(await stateOf(name), name).toBeUndefined();
   for (const name of [...WARNED, ...SOUND, 'retried']) expect(await reasonsOf(name), name).toEqual([]);
   expect(await reasonsOf('wide')).toEqual(['CRDsApplied']);

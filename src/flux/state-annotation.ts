@@ -14,12 +14,23 @@ const MigrationRecord = z.object({
 });
 export type MigrationRecord = z.infer<typeof MigrationRecord>;
 
+const HoldCause = z.object({
+  /** The kind of a `Refusal`, or of another cause in src/plan/hold-causes.ts. */
+  kind: z.string(),
+  /** The API version that the cause is about, if it is about one. */
+  version: z.optional(z.string()),
+  crds: z.array(z.string()),
+});
+export type HoldCause = z.infer<typeof HoldCause>;
+
 /** Other keys are ignored, and go with the next write. Format 2 left undelivered events in `owed` and `writing`. */
 const AnnotationState = z.object({
   /** The ids of the warnings that have been sent and still apply. */
   said: z._default(z.array(z.string()), []),
   /** helm-controller was turned away at the gate, and is yet to be woken. */
   held: z._default(z.boolean(), false),
+  /** Why the release is held. The list is empty if the hold is about no single CRD, or an earlier sidecar noted it. */
+  holdCauses: z._default(z.array(HoldCause), []),
   /** The warning that helm-controller has bypassed the gate has been sent. */
   bypassed: z._default(z.boolean(), false),
   /** The migrations that have begun, and whose old versions have not been removed yet. */
@@ -39,16 +50,15 @@ export function annotationStateOf({ metadata }: HelmRelease): AnnotationState {
 }
 
 /** Returns the value of the annotation. Without anything to note, that is null, which removes the annotation. */
-export function encodeState({ said, held, bypassed, migrating, retriedWith }: AnnotationState): string | null {
+export function encodeState(state: AnnotationState): string | null {
+  const { said, held, holdCauses, bypassed, migrating, retriedWith } = state;
   const text = JSON.stringify({
     said: said.length > 0 ? [...new Set(said)].sort() : undefined,
     held: held || undefined,
+    holdCauses: holdCauses.length > 0 ? holdCauses : undefined,
     bypassed: bypassed || undefined,
     migrating: migrating.length > 0 ? migrating : undefined,
     retriedWith: retriedWith.length > 0 ? retriedWith : undefined,
   });
   return text === '{}' ? null : text;
 }
-
-/** Whether the sidecar has noted that it turned helm-controller away. */
-export const isNotedAsHeld = (release: HelmRelease): boolean => annotationStateOf(release).held;

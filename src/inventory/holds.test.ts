@@ -1,14 +1,13 @@
 import { expect, test } from 'vitest';
 import { crdsHeldBy } from './holds.ts';
 
-const CRDS = ['widgets.example.com', 'subwidgets.example.com', 'gadgets.example.com'];
+const CRDS = ['widgets', 'subwidgets', 'gadgets'];
 
 test.for([
-  ['subwidgets.example.com: v1.spec.a changes type; and 2 more', ['subwidgets.example.com']],
-  ['That would delete the CRD gadgets.example.com.', ['gadgets.example.com']],
-  ['widgets.example.com: v1.spec.a changes type. and 2 more. This comes with', CRDS],
-  ['crds.policy is "nonsense"', CRDS],
-  [undefined, CRDS],
-])('the CRDs of the hold %j', ([message, expected]) => {
-  expect(crdsHeldBy({ message }, CRDS)).toEqual(expected);
+  ['one CRD', [['subwidgets']], ['subwidgets']],
+  ['two causes', [['gadgets'], ['gadgets', 'widgets']], ['widgets', 'gadgets']],
+  ['only a CRD that the cluster lacks', [['cogs']], CRDS],
+  ['no CRD', [], CRDS],
+])('the CRDs of a hold for %s', ([, crdsOfCauses, expected]) => {
+  expect(crdsHeldBy({ causes: crdsOfCauses.map((crds) => ({ kind: 'loss', crds })) }, CRDS)).toEqual(expected);
 });

@@ -1,5 +1,5 @@
 // Reads whether the sidecar holds a HelmRelease, and why, from what it and helm-controller have left in the cluster.
-import { isNotedAsHeld } from '../flux/state-annotation.ts';
+import { annotationStateOf, type HoldCause } from '../flux/state-annotation.ts';
 import { conditionOf, type HelmRelease } from '../flux/types.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { keyOf, resourcePath, type KubeList } from '../kube/objects.ts';
@@ -7,6 +7,7 @@ import { keyOf, resourcePath, type KubeList } from '../kube/objects.ts';
 export interface Hold {
   /** The sidecar's words on the cause and the ways out. Undefined if only an event had them, and it cannot be read. */
   readonly message?: string;
+  readonly causes?: readonly HoldCause[];
 }
 
 interface Event {
@@ -38,19 +39,19 @@ async function eventMessagesOf(client: KubeClient, { metadata }: HelmRelease): P
  */
 export async function readHold(client: KubeClient, release: HelmRelease): Promise<Hold | undefined> {
   const answer = GATE_ANSWER.exec(conditionOf(release, 'Ready')?.message ?? '')?.[1];
-  if (answer === undefined && !isNotedAsHeld(release)) return undefined;
+  const { held, holdCauses: causes } = annotationStateOf(release);
+  if (answer === undefined && !held) return undefined;
   const prefix = `${keyOf(release.metadata)}: `;
   const shown = answer?.startsWith(prefix) ? answer.slice(prefix.length) : answer;
-  if (shown !== undefined && !shown.endsWith(CUT_OFF)) return { message: shown };
+  if (shown !== undefined && !shown.endsWith(CUT_OFF)) return { message: shown, causes };
   // An event only adds words to a hold that is known already, so the hold is reported even if events cannot be read.
   const messages = await eventMessagesOf(client, release).catch(() => []);
   const start = shown?.slice(0, -CUT_OFF.length) ?? '';
-  return { message: messages.find((message) => message.startsWith(start)) ?? shown };
+  return { message: messages.find((message) => message.startsWith(start)) ?? shown, causes };
 }
 
-/** Picks the CRDs that a hold is about. A hold that names none of them, or only the first few, is about them all. */
-export function crdsHeldBy({ message = '' }: Hold, crds: readonly string[]): string[] {
-  const words = new Set(message.match(/[a-z\d][a-z\d.-]*[a-z\d]/g));
-  const named = crds.filter((name) => words.has(name));
-  return named.length === 0 || /\. and \d+ more/.test(message) ? [...crds] : named;
+/** Picks those of a release's CRDs that its hold is about. A hold that is about none of them stops them all. */
+export function crdsHeldBy({ causes = [] }: Hold, crds: readonly string[]): string[] {
+  const named = crds.filter((name) => causes.some((cause) => cause.crds.includes(name)));
+  return named.length > 0 ? named : [...crds];
 }

@@ -5,29 +5,23 @@ import { isOldVersion } from '../crd/old-versions.ts';
 import type { LiveCrd } from '../crd/types.ts';
 import { compareVersionAge, servedVersions, storageOf, storedVersionsOf, versionOf } from '../crd/versions.ts';
 import { InputError } from '../errors.ts';
+import type { HoldCause } from '../flux/state-annotation.ts';
 import type { ManagedFields } from './facts.ts';
 import type { Migration } from './verdict.ts';
 
 interface MigrationRequest {
   /** The version that the user has named, if any. */
   readonly to: string | undefined;
-  /** The sidecar's message on why the CRD's HelmRelease is held. Empty if the release is not held. */
-  readonly hold: string;
+  /** Why the sidecar holds the CRD's HelmRelease. The list is empty if the release is not held. */
+  readonly holdCauses: readonly HoldCause[];
 }
 
 export const newestServed = ({ spec }: LiveCrd): string | undefined =>
   servedVersions(spec).sort(compareVersionAge).at(-1);
 
-/** Whether the hold is for a chart that drops this CRD's storage version. A hold for many CRDs names only the first. */
-function dropsStorageVersion({ metadata, spec }: LiveCrd, hold: string): boolean {
-  const dropped = `version ${storageOf(spec)} is removed while it is in status.storedVersions`;
-  const sentences = hold.split('. ');
-  const aboutThisCrd = sentences.filter((sentence) =>
-    new RegExp(`(^| )${RegExp.escape(metadata.name)}[:, ]`).test(sentence),
-  );
-  const isUnnamed = aboutThisCrd.length === 0 && /and \d+ more/.test(hold);
-  return (isUnnamed ? sentences : aboutThisCrd).some((sentence) => sentence.includes(dropped));
-}
+/** Whether the cause is a chart that drops this CRD's storage version. */
+const dropsStorageVersion = ({ kind, version, crds }: HoldCause, { metadata, spec }: LiveCrd): boolean =>
+  kind === 'stored-version' && version === storageOf(spec) && crds.includes(metadata.name);
 
 /** A chart that drops a version is likeliest to keep the most stable of the others, and of those the newest. */
 function likeliestSuccessor({ spec }: LiveCrd): string | undefined {
@@ -38,11 +32,12 @@ function likeliestSuccessor({ spec }: LiveCrd): string | undefined {
     .at(-1);
 }
 
-function targetOf(live: LiveCrd, { to, hold }: MigrationRequest): string {
+function targetOf(live: LiveCrd, { to, holdCauses }: MigrationRequest): string {
   const { spec, metadata } = live;
   if (to !== undefined && !versionOf(spec, to)?.served)
     throw new InputError(`${metadata.name} does not serve ${to}; it serves ${servedVersions(spec).join(', ')}`);
-  return to ?? (dropsStorageVersion(live, hold) ? likeliestSuccessor(live) : undefined) ?? storageOf(spec);
+  const mustLeaveStorage = holdCauses.some((cause) => dropsStorageVersion(cause, live));
+  return to ?? (mustLeaveStorage ? likeliestSuccessor(live) : undefined) ?? storageOf(spec);
 }
 
 /** Returns undefined if no object needs to be migrated. */

@@ -1,20 +1,11 @@
 // The events about migrations. A finished migration leaves no trace in the CRD, so a record is stored in
 // `flux-crds/state` when it begins, and the event is sent once the old versions are gone.
-import * as z from 'zod/mini';
 import { baseVersion } from '../flux/annotations.ts';
+import type { MigrationRecord } from '../flux/state-annotation.ts';
 import type { RunningMigration } from '../plan/migration-progress.ts';
 import type { Migration, Refusal } from '../plan/verdict.ts';
 import { report, type Report } from './report.ts';
 import { counted, describeRefusal, listOf, stablePartOf } from './wording.ts';
-
-export const MigrationRecord = z.object({
-  crd: z.string(),
-  from: z.array(z.string()),
-  /** Absent if no object was stored in those versions, and only managedFields named them. */
-  to: z.optional(z.string()),
-  objects: z.number(),
-});
-export type MigrationRecord = z.infer<typeof MigrationRecord>;
 
 /**
  * Adds the record of a migration that begins. A later pass over the same objects keeps the first one's count and
@@ -34,17 +25,17 @@ export function addMigrationRecord(
   return [...records.filter((record) => record !== earlier), ...(next.objects > 0 ? [next] : [])];
 }
 
-function describeWork({ from, to, objects }: Omit<MigrationRecord, 'crd'>): string {
+export function describeWork(from: readonly string[], to: string | undefined, objects: number): string {
   const old = from.join(', ');
   const objectCount = counted(objects, 'object');
   return to ? `rewrote ${objectCount} from ${old} to ${to}` : `took ${old} out of the managedFields of ${objectCount}`;
 }
 
-export const migratedReport = (record: MigrationRecord): Report =>
-  report('CRDMigrated', `${record.crd}: ${describeWork(record)}. The CRD no longer lists ${record.from.join(', ')}.`);
+export const migratedReport = ({ crd, from, to, objects }: MigrationRecord): Report =>
+  report('CRDMigrated', `${crd}: ${describeWork(from, to, objects)}. The CRD no longer lists ${from.join(', ')}.`);
 
 export function routineMigrationReport({ crd, generation, from, storage }: Migration, objects: number): Report {
-  const message = `${crd}: ${describeWork({ from: [...from], to: storage?.to, objects })}.`;
+  const message = `${crd}: ${describeWork(from, storage?.to, objects)}.`;
   return report('CRDMigrated', message, { state: [message, generation] });
 }
 

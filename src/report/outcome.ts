@@ -2,8 +2,10 @@
 import { hasStatus, messageOf } from '../errors.ts';
 import type { ReleaseConfig } from '../flux/annotations.ts';
 import { fluxCrdPolicyFields, type Waiting } from '../flux/release.ts';
+import type { HoldCause } from '../flux/state-annotation.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { decide, decideOnError, INVALID_POLICY, type Decision, type Execution } from '../plan/decision.ts';
+import { holdCausesOf } from '../plan/hold-causes.ts';
 import type { Plan } from '../plan/plan.ts';
 import { obstacleReports } from './migrated.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
@@ -19,6 +21,8 @@ export interface Outcome extends Decision {
   /** The release's label in the metrics. Undefined if the last known one still stands. */
   readonly state: ReleaseState | undefined;
   readonly reports: readonly Report[];
+  /** What in the release's CRDs holds it. An error holds a release with no such cause. */
+  readonly holdCauses?: readonly HoldCause[];
   /** Why the release waits. */
   readonly waiting?: string;
   /** The release is suspended or being deleted. */
@@ -86,7 +90,8 @@ export function planOutcome(
   ];
   const [, state = 'current'] =
     STATE_BY_REASON.find(([reason]) => reports.some((entry) => entry.reason === reason)) ?? [];
-  return { ...decision, state: overwrittenByFlux.length > 0 ? 'refused' : state, reports };
+  const holdCauses = holdCausesOf(plan, migrations);
+  return { ...decision, state: overwrittenByFlux.length > 0 ? 'refused' : state, reports, holdCauses };
 }
 
 export function failureOutcome(error: unknown, config: ReleaseConfig): Outcome {

@@ -10,6 +10,7 @@ import { crdPath, type ObjectMeta } from '../kube/objects.ts';
 import { Migrator, type MigrationState } from '../migrate/migrator.ts';
 import { MoveBack } from '../migrate/move-back.ts';
 import { ObjectWriter, type ConversionDigests } from '../migrate/object-writer.ts';
+import { retryMigration, type FinalState } from '../migrate/retry.ts';
 import type { Migration, Refusal } from '../plan/verdict.ts';
 import type { RunningMigration } from '../plan/migration-progress.ts';
 import { backoffMs } from './pacing.ts';
@@ -40,7 +41,7 @@ export interface JobOptions extends Pick<RunningMigration, 'migration' | 'first'
 const UNREPORTED_FAILURES = 2;
 /** A pause is slept in parts of this length, so that a migration that is called off moves back soon. */
 const POLL_MS = 1000;
-const MOST_PAUSE_MS = 15_000;
+const MOST_POLL_PAUSE_MS = 15_000;
 const MOST_PAUSE_AFTER_REFUSAL_MS = 600_000;
 
 const hasEnded = ({ stopping, superseded }: JobContext): boolean => stopping.aborted || superseded.aborted;
@@ -137,23 +138,20 @@ export class MigrationJob implements RunningMigration {
     return true;
   }
 
-  async #migrate(): Promise<Exclude<MigrationState, { kind: 'waiting' | 'stuck' }>> {
+  #migrate(): Promise<FinalState> {
     const { client, storageWaitMs, inFlight } = this.#context;
     const migrator = new Migrator(client, this.migration, { storageWaitMs, isWanted: this.#isWanted });
-    for (let failures = 0; ;) {
-      const start = Date.now();
-      const state = await inFlight(migrator.attempt());
-      if (state.kind === 'waiting') {
+    return retryMigration(() => inFlight(migrator.attempt()), {
+      maxFailures: Infinity,
+      awaitWrites: (until) => {
         if (this.refused) this.#setObstacles([], undefined);
-        await inFlight(this.#pauseWhileWanted(state.until - Date.now()));
-      } else if (state.kind === 'stuck') {
-        if (!state.passing || failures >= UNREPORTED_FAILURES) this.#setObstacles(state.refusals, undefined);
-        // The pause is at least as long as the try, so that listing many objects takes at most half of the time.
-        await this.#pauseWhileWanted(Math.max(backoffMs(failures++, MOST_PAUSE_MS), Date.now() - start));
-      } else {
-        return state;
-      }
-    }
+        return inFlight(this.#pauseWhileWanted(until - Date.now()));
+      },
+      awaitRetry: (pauseMs, { passing, refusals }, failures) => {
+        if (!passing || failures > UNREPORTED_FAILURES) this.#setObstacles(refusals, undefined);
+        return this.#pauseWhileWanted(pauseMs);
+      },
+    });
   }
 
   /**
@@ -176,7 +174,7 @@ export class MigrationJob implements RunningMigration {
       const now = await read();
       refusedWith ??= now;
       if (now !== undefined && !sameJson(now, refusedWith)) return;
-      if (!(await this.#pauseWhileWanted(backoffMs(polls, MOST_PAUSE_MS)))) return;
+      if (!(await this.#pauseWhileWanted(backoffMs(polls, MOST_POLL_PAUSE_MS)))) return;
     }
   }
 

@@ -237,6 +237,7 @@ export class Reconciler {
       reports: remembered.lastReconcile?.quiet ? [] : reports,
       complete: isComplete(outcome),
       turnedAway: phase === 'turned-away' && (kind === 'hold' || kind === 'retry' || undefined),
+      holdCauses: kind === 'hold' ? (outcome.holdCauses ?? []) : undefined,
       bypassed: bypassed ?? (passing ? false : undefined),
     };
     if (bypassed) tracked.on({ type: 'handled', changed: { bypassed } });

@@ -1,25 +1,21 @@
 // What `flux-crds migrate` says of each CRD.
 import type { LiveCrd } from '../../crd/types.ts';
 import { hasWebhook, storageOf } from '../../crd/versions.ts';
-import type { MigrationState } from '../../migrate/migrator.ts';
+import type { ManualMigrationResult } from '../../migrate/manual-migration.ts';
 import { newestServed } from '../../plan/requested-migration.ts';
-import type { Migration } from '../../plan/verdict.ts';
-import { describeStorage } from '../../report/migrated.ts';
+import type { Migration, Refusal } from '../../plan/verdict.ts';
+import { describeStorage, describeWork } from '../../report/migrated.ts';
 import { counted, describeRefusal } from '../../report/wording.ts';
+import { EXIT } from '../exit-codes.ts';
 
-export function nothingToDo(live: LiveCrd): string {
+function nothingToDo(live: LiveCrd): string {
   const storage = storageOf(live.spec);
   const newest = newestServed(live) ?? storage;
   const hint = newest === storage ? '' : ` To move them to ${newest}, add --to ${newest}.`;
   return `nothing to migrate, since objects are stored only as ${storage}.${hint}`;
 }
 
-/** With --all, the CRDs that have nothing to migrate are counted instead of listed. */
-export function describeUpToDate(upToDate: number, total: number): string {
-  return `Checked ${counted(total, 'CRD')}, of which ${upToDate} had nothing to migrate.`;
-}
-
-export function describeDryRun({ spec }: LiveCrd, { from, storage, objects }: Migration): string {
+function describeDryRun({ spec }: LiveCrd, { from, storage, objects }: Migration): string {
   const objectCount = counted(objects, 'object');
   if (!storage) return `would take ${from.join(', ')} out of the managedFields of ${objectCount}.`;
   const unproven =
@@ -29,27 +25,39 @@ export function describeDryRun({ spec }: LiveCrd, { from, storage, objects }: Mi
   return `would rewrite ${objectCount} from ${from.join(', ')} to ${storage.to}.${unproven}`;
 }
 
-export function describeSuccess({ from, storage }: Migration, written: number): string {
-  const old = from.join(', ');
-  const objectCount = counted(written, 'object');
-  const work = storage
-    ? `rewrote ${objectCount} from ${old} to ${storage.to}`
-    : `took ${old} out of the managedFields of ${objectCount}`;
-  return `${work}. A chart can now remove ${old}.`;
+function exitCodeFor(refusals: readonly Refusal[]): number {
+  return refusals.some(({ kind }) => kind === 'loss' || kind === 'lossy-webhook') ? EXIT.refused : EXIT.error;
 }
 
-export function describeFailure(
-  migration: Migration,
-  state: Exclude<MigrationState, { kind: 'done' | 'waiting' }>,
-  interrupted: boolean,
-): string[] {
-  const { crd } = migration;
-  if (state.kind === 'overtaken')
-    return [
-      `${crd}: ${interrupted ? 'interrupted' : 'the CRD has changed meanwhile'}, and nothing is lost. Run this again`,
-    ];
-  return [
-    ...state.refusals.map((refusal) => `${crd}: ${describeRefusal(refusal)}`),
-    `${crd} is not migrated. ${describeStorage(migration, state.kind === 'refused' ? state : undefined)}. Run this again when that is put right`,
-  ];
+export function resultView(
+  crd: string,
+  result: ManualMigrationResult,
+  isInterrupted: boolean,
+): { line?: string; warnings?: string[]; exitCode?: number } {
+  const refusals = 'refusals' in result ? result.refusals : [];
+  const warnings = refusals.map((refusal) => `${crd}: ${describeRefusal(refusal)}`);
+  switch (result.kind) {
+    case 'up-to-date':
+      return { line: `${crd}: ${nothingToDo(result.live)}` };
+    case 'dry-run':
+      if (refusals.length > 0) return { warnings, exitCode: exitCodeFor(refusals) };
+      return { line: `${crd}: ${describeDryRun(result.live, result.migration)}` };
+    case 'done': {
+      const { from, storage } = result.migration;
+      const work = describeWork(from, storage?.to, result.written);
+      return { line: `${crd}: ${work}. A chart can now remove ${from.join(', ')}.` };
+    }
+    case 'left':
+      return { warnings: refusals.map((refusal) => `${crd}: not rewritten back: ${describeRefusal(refusal)}`) };
+    case 'overtaken': {
+      const cause = isInterrupted ? 'interrupted' : 'the CRD has changed meanwhile';
+      return { warnings: [`${crd}: ${cause}, and nothing is lost. Run this again`], exitCode: EXIT.error };
+    }
+    case 'stuck':
+    case 'refused': {
+      const storage = describeStorage(result.migration, result.kind === 'refused' ? result : undefined);
+      const summary = `${crd} is not migrated. ${storage}. Run this again when that is put right`;
+      return { warnings: [...warnings, summary], exitCode: exitCodeFor(refusals) };
+    }
+  }
 }

@@ -31,6 +31,20 @@ test.for([
   expect(said).toEqual(messages);
 });
 
+const CAUSES = [{ kind: 'stored-version', version: 'v1', crds: ['widgets.example.com'] }];
+const HELD = { held: true, holdCauses: CAUSES };
+
+test.for([
+  ['a new hold', {}, { turnedAway: true, holdCauses: CAUSES }, HELD],
+  ['a hold that an earlier sidecar noted', { held: true }, { turnedAway: true, holdCauses: CAUSES }, HELD],
+  ['a transient error during a hold', HELD, { turnedAway: true }, HELD],
+  ['a hold that is now for an error', HELD, { turnedAway: true, holdCauses: [] }, { held: true }],
+  ['the end of a hold', HELD, { turnedAway: false }, null],
+  ['a refusal that helm-controller has not met', {}, { turnedAway: false, holdCauses: CAUSES }, null],
+])('the annotation after %s', ([, before, found, expected]) => {
+  expect(JSON.parse(encode(withReports(decode(JSON.stringify(before)), reconcile([], found))))).toEqual(expected);
+});
+
 test.for([
   ['{"said":["0a1b2c3d"],"held":true,"bypassed":true}', '{"said":["0a1b2c3d"],"held":true,"bypassed":true}'],
   ['{"held":true,"owed":[{"id":"1a"}],"writing":{"at":1}}', '{"held":true}'],

@@ -1,5 +1,5 @@
 // Works out from a release's `flux-crds/state` which reports are new, and what the annotation holds once they are sent.
-import type { AnnotationState } from '../../flux/state-annotation.ts';
+import type { AnnotationState, HoldCause } from '../../flux/state-annotation.ts';
 import { isUnreported, report, type Report } from '../../report/report.ts';
 
 export const MOST_STORED_IDS = 100;
@@ -9,8 +9,9 @@ export interface ReconcileReports {
   readonly reports: readonly Report[];
   /** The reconcile compared everything, so an earlier warning that is not among `reports` no longer applies. */
   readonly complete: boolean;
-  /** Here and in `bypassed`, undefined keeps the stored value. */
+  /** Here and in the fields below, undefined keeps the stored value. */
   readonly turnedAway: boolean | undefined;
+  readonly holdCauses?: readonly HoldCause[];
   readonly bypassed: boolean | undefined;
 }
 
@@ -28,14 +29,16 @@ export function unsentReports(state: AnnotationState, { reports, bypassed }: Rec
 /** The annotation's state once the reports have been sent. */
 export function withReports(
   state: AnnotationState,
-  { reports, complete, turnedAway, bypassed }: ReconcileReports,
+  { reports, complete, turnedAway, holdCauses, bypassed }: ReconcileReports,
 ): AnnotationState {
+  const held = turnedAway ?? state.held;
   return {
     ...state,
     said: [...new Set([...(complete ? [] : state.said), ...reports.flatMap(({ causes }) => causes)])].slice(
       -MOST_STORED_IDS,
     ),
-    held: turnedAway ?? state.held,
+    held,
+    holdCauses: held ? [...(holdCauses ?? state.holdCauses)] : [],
     bypassed: bypassed ?? state.bypassed,
   };
 }
