@@ -220,6 +220,32 @@ describe('the sidecar', () => {
     const [, version] = /lose those values with crds.force: "(.+)"/.exec(await refusal(/conversion webhook/));
     await world.release('app', bumped, { annotations: { ...MIGRATE.annotations, 'crds.force': version } });
     await success();
+    const records = (await warnings(world)).filter((message) => message.includes('accepts that loss'));
+    expect(records).toEqual([expect.stringMatching(/moves to v1 although v1alpha1.spec.color would be.*\/w0\)/)]);
+    const [event] = (await world.events('app')).filter(({ message }) => message === records[0]);
+    const { metadata, spec } = await world.stored('Widget', 'w0');
+    expect([event.reason, event.message.includes('red'), spec]).toEqual(['CRDChangeRisky', false, {}]);
+    expect(Number(event.metadata.resourceVersion)).toBeLessThan(Number(metadata.resourceVersion));
+  });
+
+  test('records the loss that crds.force accepts when only the storage version moves', FULL, async () => {
+    const specs = [{ color: 'red' }, { size: 1 }];
+    const { world } = await prepare('crds/', { specs, convert: withoutColor });
+    const { conversion } = (await world.live('Widget')).spec;
+    const moved = app(world, '2.0.0', [served('v1alpha1', COLORED), stored('v1', COLORED)], { conversion });
+    await world.release('app', moved, { annotations: { 'crds.force': '2.0.0' } });
+    await world.event(
+      'app',
+      'CRDChangeRisky',
+      /spec.color would be.*1 object \(\w+\/w0\). crds.force: "2.0.0" accepts/,
+    );
+    await until(
+      'the move to end',
+      async () => !(await world.live('Widget')).metadata.annotations['flux-crds/migration'],
+    );
+    await world.settle();
+    expect([await versionsOf(world), await warnings(world)]).toEqual(['v1alpha1 v1*', [expect.any(String)]]);
+    expect(await widgetsInEtcd(world)).toEqual({ w0: ['v1alpha1', specs[0]], w1: ['v1alpha1', specs[1]] });
   });
 
   testVariants([

@@ -103,7 +103,10 @@ test.for([
 
   await follow(world, words.exec(message));
   await world.event('app', 'CRDMigrated');
-  expect([await widgetsInEtcd(world), await warnings(world)]).toEqual([{ first: ['v1', { size: 1 }] }, [message]]);
+  expect(await widgetsInEtcd(world)).toEqual({ first: ['v1', { size: 1 }] });
+  const record = expect.stringMatching(/although v1beta1\.spec\.color would be dropped.*\/first\).*accepts that loss/);
+  const expected = words.source.includes('force') ? [message, record] : [message];
+  expect((await warnings(world)).sort()).toEqual(expected);
   await world.state('app', 'current');
 });
 

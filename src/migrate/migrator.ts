@@ -1,16 +1,16 @@
 import { namesAny } from '../crd/object-owners.ts';
 import { reversibleMove, storingIn, unnotedMove, versionsBefore, type StorageMove } from '../crd/storage-move.ts';
 import type { LiveCrd } from '../crd/types.ts';
-import { hasWebhook, nearestServed, storageOf } from '../crd/versions.ts';
-import { ApiError, isRefusal, messageOf } from '../errors.ts';
+import { nearestServed, storageOf } from '../crd/versions.ts';
+import { isRefusal } from '../errors.ts';
 import { sameJson } from '../json.ts';
 import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
 import { crdPath, isNewer, type ObjectMeta } from '../kube/objects.ts';
 import type { Migration, Refusal } from '../plan/verdict.ts';
-import { ObjectWriter, type CustomResource, type WholeResource } from './object-writer.ts';
-import type { Obstacle } from './obstacle.ts';
+import { ObjectWriter, type CustomResource } from './object-writer.ts';
+import { describeFailure, type Obstacle } from './obstacle.ts';
 import { Overtaken, runPass, visitEach, type Leftovers } from './pass.ts';
-import { prove, prunedValues, servedVersionsToLeave } from './prove.ts';
+import { findAcceptedLosses, prove, prunedValues, roundTripVersions, runRoundTrips } from './prove.ts';
 import {
   awaitStorage,
   earlierWritesEnd,
@@ -45,6 +45,8 @@ export interface MigratorOptions {
   /** Asked before each page of objects, and before each write to the CRD. */
   readonly isWanted: () => Promise<boolean>;
   readonly onProgress?: (seen: number) => void;
+  /** Called once if the migration goes on despite a loss, because that is accepted. No object is rewritten before. */
+  readonly onAcceptedLosses?: (losses: readonly Refusal[]) => Promise<unknown>;
 }
 
 /** An object with one of these obstacles is not known to be safe in the new storage version. */
@@ -52,14 +54,11 @@ const UNSAFE: readonly Obstacle['kind'][] = ['lossy-webhook', 'conversion'];
 /** An object whose round trip failed is unproven too, unless its namespace is gone, so that nobody can write it. */
 const UNPROVEN: readonly Obstacle['kind'][] = [...UNSAFE, 'schema', 'admission', 'conflict'];
 
-/** The API server's message may quote an object, so it is repeated only for a missing permission or the CRD itself. */
-function describeFailure(error: unknown): string {
-  if (!(error instanceof ApiError) || error.status === 403 || error.message.startsWith('CustomResourceDefinition'))
-    return messageOf(error);
-  const cause = error.message.includes('conversion webhook')
-    ? 'the conversion webhook fails'
-    : `it answers ${error.status}`;
-  return `the API server cannot list or write the objects: ${cause}`;
+/** Decides what the objects that a pass could not rewrite mean for the migration. Undefined if there are none. */
+export function judgeLeftovers(left: Leftovers, movesStorage: boolean): 'unsafe' | 'lasting' | 'passing' | undefined {
+  if (left.count === 0) return undefined;
+  if (movesStorage && left.firstWith(UNSAFE)) return 'unsafe';
+  return left.firstWith(['schema', 'admission', 'namespace']) ? 'lasting' : 'passing';
 }
 
 /**
@@ -93,7 +92,7 @@ export class Migrator {
       if (error instanceof Overtaken) return { kind: 'overtaken' };
       const kind = isRefusal(error) ? 'rejected' : 'unchecked';
       const refusals = [{ kind, message: describeFailure(error) } as const];
-      const isUnproven = this.#crd && this.#provenUpTo === undefined && this.#roundTripVersions(this.#crd).length > 0;
+      const isUnproven = this.#crd && this.#provenUpTo === undefined && this.#versionsToProve(this.#crd).length > 0;
       if (this.#crd && isUnproven) return this.#refused(this.#crd, refusals);
       return { kind: 'stuck', refusals, passing: kind === 'unchecked' };
     }
@@ -114,6 +113,7 @@ export class Migrator {
     }
     if (storage && this.#provenUpTo === undefined) {
       await awaitStorage(this.#client, crd);
+      if (this.#migration.lossAccepted) await this.#reportAcceptedLosses(crd);
       const left = await this.#makeRoundTrips(crd);
       if (left) return this.#refused(crd, left.refusals, left.firstWith(UNPROVEN));
     }
@@ -125,13 +125,9 @@ export class Migrator {
     if (Date.now() < this.#waitUntil) return { kind: 'waiting', until: this.#waitUntil };
 
     const left = await this.#rewriteAll(crd);
-    const unsafe = left.firstWith(UNSAFE);
-    if (storage && unsafe) return this.#refused(crd, left.refusals, unsafe);
-    if (left.count > 0) {
-      const passing = !left.firstWith(['schema', 'admission', 'namespace']);
-      return { kind: 'stuck', refusals: left.refusals, passing };
-    }
-    return this.#finish();
+    const verdict = judgeLeftovers(left, storage !== undefined);
+    if (verdict === 'unsafe') return this.#refused(crd, left.refusals, left.firstWith(UNSAFE));
+    return verdict ? { kind: 'stuck', refusals: left.refusals, passing: verdict === 'passing' } : this.#finish();
   }
 
   /** A routine migration finds the storage version in place, and leaves its schema as the chart has it. */
@@ -171,24 +167,22 @@ export class Migrator {
     return live;
   }
 
-  /** Lists the versions from which objects must make a round trip. Only a conversion webhook needs that proof. */
-  #roundTripVersions(crd: LiveCrd): string[] {
-    const { storage, lossAccepted, writesObjects, onlyMovesStorage } = this.#migration;
-    const mustLoseNothing = storage && (writesObjects || onlyMovesStorage) && !lossAccepted;
-    return mustLoseNothing && hasWebhook(crd.spec) ? servedVersionsToLeave(crd, this.#migration) : [];
+  /** Lists the versions from which each object must come back whole, or else the migration is refused. */
+  #versionsToProve(crd: LiveCrd): string[] {
+    return this.#migration.lossAccepted ? [] : roundTripVersions(crd, this.#migration);
+  }
+
+  async #reportAcceptedLosses(crd: LiveCrd): Promise<void> {
+    const losses = await findAcceptedLosses(this.#client, crd, this.#migration, () => this.#assertWanted());
+    if (losses.length > 0) await this.#options.onAcceptedLosses?.(losses);
   }
 
   /** Makes every object's round trip in a dry run. Stops at the first unproven object, and returns what was left. */
   async #makeRoundTrips(crd: LiveCrd): Promise<Leftovers | undefined> {
-    const writer = new ObjectWriter(this.#client, crd);
+    const options = { stopAt: UNPROVEN, beforePage: () => this.#assertWanted() };
     let provenUpTo: string | undefined;
-    for (const version of this.#roundTripVersions(crd)) {
-      const { left, resourceVersion } = await runPass<WholeResource>(this.#client, {
-        path: writer.path(version),
-        visit: (object) => writer.roundTrip(object.metadata, version, object),
-        stopAt: UNPROVEN,
-        beforePage: () => this.#assertWanted(),
-      });
+    for (const version of this.#versionsToProve(crd)) {
+      const { left, resourceVersion } = await runRoundTrips(this.#client, crd, version, options);
       if (left.firstWith(UNPROVEN)) return left;
       provenUpTo ??= resourceVersion;
     }
@@ -214,7 +208,7 @@ export class Migrator {
     this.#written = 0;
     const { left } = await runPass(this.#client, {
       // The objects that are yet to be rewritten need no conversion to be listed in their old version.
-      path: writer.path(this.#roundTripVersions(crd)[0] ?? nearestServed(crd.spec) ?? ''),
+      path: writer.path(this.#versionsToProve(crd)[0] ?? nearestServed(crd.spec) ?? ''),
       accept: METADATA_LIST,
       visit,
       stopAt: this.#migration.storage ? UNSAFE : [],
@@ -238,7 +232,7 @@ export class Migrator {
     if (!storage && !namesAny(metadata.managedFields, clearFromManagedFields)) return undefined;
     if (!writesObjects) throw new Overtaken();
     const isProven = !isNewer(metadata.resourceVersion, this.#provenUpTo ?? '0');
-    for (const version of isProven ? [] : this.#roundTripVersions(crd)) {
+    for (const version of isProven ? [] : this.#versionsToProve(crd)) {
       const obstacle = await writer.roundTrip(metadata, version);
       if (obstacle) return obstacle;
     }

@@ -1,7 +1,7 @@
 import { CEL_RULES, rootSchema } from '../crd/schema.ts';
 import type { CrdSpec } from '../crd/types.ts';
 import { versionOf } from '../crd/versions.ts';
-import { ApiError, isConversionFailure, isRefusal } from '../errors.ts';
+import { ApiError, isConversionFailure, isRefusal, messageOf } from '../errors.ts';
 import { asArray, isObject, type JsonObject } from '../json.ts';
 
 /** Why a migration leaves one object as it is. Unlike the server's message, a `cause` never quotes the object. */
@@ -10,6 +10,16 @@ export type Obstacle =
   | { readonly kind: 'conversion' | 'schema' | 'admission' | 'namespace' | 'conflict'; readonly cause: string };
 
 export const CONFLICT: Obstacle = { kind: 'conflict', cause: 'something else keeps changing them' };
+
+/** The API server's message may quote an object, so it is repeated only for a missing permission or the CRD itself. */
+export function describeFailure(error: unknown): string {
+  if (!(error instanceof ApiError) || error.status === 403 || error.message.startsWith('CustomResourceDefinition'))
+    return messageOf(error);
+  const cause = error.message.includes('conversion webhook')
+    ? 'the conversion webhook fails'
+    : `it answers ${error.status}`;
+  return `the API server cannot list or write the objects: ${cause}`;
+}
 
 /** Returns the CEL rules on the root of a version. The API server applies them to every write, whatever it changes. */
 export function rootRules(spec: CrdSpec, version: string): JsonObject[] {

@@ -1,19 +1,59 @@
-// Proves what can be proved of a migration before the storage version moves. Nothing here writes.
+// Finds out what a migration would do to the objects, mostly before the storage version moves. Nothing here writes.
 import { compare } from '../crd/compare.ts';
 import type { LiveCrd } from '../crd/types.ts';
 import { hasWebhook, nearestServed, servedVersions, storageOf, storedVersionsOf } from '../crd/versions.ts';
 import { withStorage } from '../crd/widen.ts';
+import { isTransient } from '../errors.ts';
 import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
 import { tryConversion } from '../observe/cluster/conversion.ts';
 import { inspectObjects } from '../observe/cluster/stored-objects.ts';
 import type { Migration, Refusal } from '../plan/verdict.ts';
-import { ObjectWriter, type CustomResource } from './object-writer.ts';
-import { rootRules, type Obstacle } from './obstacle.ts';
-import { runPass } from './pass.ts';
+import { ObjectWriter, type CustomResource, type WholeResource } from './object-writer.ts';
+import { describeFailure, rootRules, type Obstacle } from './obstacle.ts';
+import { Overtaken, runPass, type PassOptions, type PassResult } from './pass.ts';
 
 /** Lists the served versions that objects may still be stored in, and must leave. */
-export const servedVersionsToLeave = (live: LiveCrd, { from }: Migration): string[] =>
+const servedVersionsToLeave = (live: LiveCrd, { from }: Migration): string[] =>
   servedVersions(live.spec).filter((name) => from.includes(name) && storedVersionsOf(live).includes(name));
+
+/** Lists the versions from which objects make a round trip, which is the only way to tell what a webhook drops. */
+export function roundTripVersions(live: LiveCrd, migration: Migration): string[] {
+  const { storage, writesObjects, onlyMovesStorage } = migration;
+  const convertsObjects = storage && (writesObjects || onlyMovesStorage);
+  return convertsObjects && hasWebhook(live.spec) ? servedVersionsToLeave(live, migration) : [];
+}
+
+/** Takes each object from `version` to the storage version and back in a dry run, once the storage version has moved. */
+export function runRoundTrips(
+  client: KubeClient,
+  live: LiveCrd,
+  version: string,
+  options: Pick<PassOptions<WholeResource>, 'stopAt' | 'beforePage'>,
+): Promise<PassResult> {
+  const writer = new ObjectWriter(client, live);
+  const visit = (object: WholeResource): Promise<Obstacle | undefined> =>
+    writer.roundTrip(object.metadata, version, object);
+  return runPass(client, { ...options, path: writer.path(version), visit });
+}
+
+/** Finds all that would stop a migration if its loss were not accepted. A check that cannot run is one more finding. */
+export async function findAcceptedLosses(
+  client: KubeClient,
+  live: LiveCrd,
+  migration: Migration,
+  beforePage: () => Promise<void>,
+): Promise<Refusal[]> {
+  // Where a chart removes a version, the plan has found the pruned values already, and reports them.
+  const losses = migration.routine ? await prunedValues(client, live, migration) : [];
+  try {
+    for (const version of roundTripVersions(live, migration))
+      losses.push(...(await runRoundTrips(client, live, version, { stopAt: [], beforePage })).left.refusals);
+    return losses;
+  } catch (error) {
+    if (error instanceof Overtaken || isTransient(error)) throw error;
+    return [...losses, { kind: 'unchecked', message: describeFailure(error) }];
+  }
+}
 
 /** Finds the stored values that the new storage version would prune. With a webhook, the schemas cannot tell. */
 export async function prunedValues(

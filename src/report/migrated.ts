@@ -1,7 +1,8 @@
 // The events about migrations. A finished migration leaves no trace in the CRD, so a record is stored in
 // `flux-crds/state` when it begins, and the event is sent once the old versions are gone.
-import { baseVersion } from '../flux/annotations.ts';
+import { baseVersion, readConfig } from '../flux/annotations.ts';
 import type { MigrationRecord } from '../flux/state-annotation.ts';
+import type { HelmRelease } from '../flux/types.ts';
 import type { RunningMigration } from '../plan/migration-progress.ts';
 import type { Migration, Refusal } from '../plan/verdict.ts';
 import { report, type Report } from './report.ts';
@@ -37,6 +38,22 @@ export const migratedReport = ({ crd, from, to, objects }: MigrationRecord): Rep
 export function routineMigrationReport({ crd, generation, from, storage }: Migration, objects: number): Report {
   const message = `${crd}: ${describeWork(from, storage?.to, objects)}.`;
   return report('CRDMigrated', message, { state: [message, generation] });
+}
+
+/** The event is the only record of the loss, so it names more fields than a warning usually does. */
+const MOST_LOSSES = 20;
+
+export function acceptedLossReport(
+  release: HelmRelease,
+  { crd, storage }: Migration,
+  losses: readonly Refusal[],
+): Report {
+  const causes = listOf(losses.map(describeRefusal), MOST_LOSSES, '; ');
+  const force = `crds.force: "${readConfig(release).force ?? ''}"`;
+  return report(
+    'CRDChangeRisky',
+    `${crd} moves to ${storage?.to ?? ''} although ${causes}. ${force} accepts that loss.`,
+  );
 }
 
 /** What a migration that cannot go on means for the stored values. */

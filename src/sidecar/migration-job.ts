@@ -7,7 +7,7 @@ import { messageOf } from '../errors.ts';
 import { sameJson } from '../json.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { crdPath, type ObjectMeta } from '../kube/objects.ts';
-import { Migrator, type MigrationState } from '../migrate/migrator.ts';
+import { Migrator, type MigrationState, type MigratorOptions } from '../migrate/migrator.ts';
 import { MoveBack } from '../migrate/move-back.ts';
 import { ObjectWriter, type ConversionDigests } from '../migrate/object-writer.ts';
 import { retryMigration, type FinalState } from '../migrate/retry.ts';
@@ -33,6 +33,7 @@ export interface JobOptions extends Pick<RunningMigration, 'migration' | 'first'
   readonly isWanted: () => Promise<boolean>;
   /** Called when the job has ended, or its obstacles have changed. */
   readonly onChange: () => void;
+  readonly onAcceptedLosses: MigratorOptions['onAcceptedLosses'];
   /** The job that was refused before this one, for the same inputs. */
   readonly predecessor: MigrationJob | undefined;
 }
@@ -140,7 +141,12 @@ export class MigrationJob implements RunningMigration {
 
   #migrate(): Promise<FinalState> {
     const { client, storageWaitMs, inFlight } = this.#context;
-    const migrator = new Migrator(client, this.migration, { storageWaitMs, isWanted: this.#isWanted });
+    const { onAcceptedLosses } = this.#options;
+    const migrator = new Migrator(client, this.migration, {
+      storageWaitMs,
+      isWanted: this.#isWanted,
+      onAcceptedLosses,
+    });
     return retryMigration(() => inFlight(migrator.attempt()), {
       maxFailures: Infinity,
       awaitWrites: (until) => {

@@ -12,7 +12,7 @@ import type { CrdFacts, LeftBehind } from '../plan/facts.ts';
 import { afterMigration, isStillRemoving, type MigratedCrd } from '../plan/migration-progress.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Migration } from '../plan/verdict.ts';
-import { routineMigrationReport } from '../report/migrated.ts';
+import { acceptedLossReport, routineMigrationReport } from '../report/migrated.ts';
 import type { ReconcileParts, Reconcile } from './reconcile.ts';
 import { MigrationJob, moveBack, type JobContext } from './migration-job.ts';
 import type { TrackedRelease } from './state/tracked-release.ts';
@@ -143,7 +143,7 @@ export class Migrations {
     migration: Migration,
     { first, isLastPass, leftBehind }: { first: boolean } & Pick<StartedJob, 'isLastPass' | 'leftBehind'>,
   ): void {
-    const { observer, leadership, scheduler } = this.#parts;
+    const { observer, leadership, scheduler, reporter } = this.#parts;
     const { inputs, tracked } = reconcile;
     const { crd, uid, from, storage } = migration;
     const log = releaseLogger(this.#parts.log, inputs.release.metadata).child({ crd, from, to: storage?.to });
@@ -157,6 +157,12 @@ export class Migrations {
       first,
       predecessor: earlier?.refused && earlier,
       isWanted: async () => (await observer.inputs.areCurrent(inputs)) && (!wasLeader || (await leadership.confirm())),
+      onAcceptedLosses: (losses) =>
+        reporter.sendOnce(
+          inputs.release,
+          acceptedLossReport(inputs.release, migration, losses),
+          inputs.artifact.revision,
+        ),
       onChange: () => {
         if (job.ending && !isLastPass) log.info({ kind: job.ending }, 'migration has ended');
         if (job.ending === 'done' && migration.routine) this.#reportRoutine(reconcile, job);

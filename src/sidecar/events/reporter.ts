@@ -11,6 +11,8 @@ import type { Report } from '../../report/report.ts';
 
 /** A reconcile waits this long for the write of the annotation, which then goes on in the background. */
 const ANNOTATION_WAIT_MS = 1000;
+/** Work that is to follow an event waits this long for its delivery, which then goes on in the background. */
+const EVENT_WAIT_MS = 10_000;
 
 /** A change to a release's `flux-crds/state`, and the events that go with it. */
 interface Update {
@@ -52,6 +54,15 @@ export class Reporter {
       const id = order + digestOf([release.metadata.uid, state]).slice(0, 8);
       void this.#track(this.#events.record(release, { id, reason, message, revision }));
     }
+  }
+
+  /**
+   * Sends a report and waits for the API server to have it. The Event is named after the report and the release's
+   * generation, so work that begins again, as after a restart, creates no second one.
+   */
+  async sendOnce(release: HelmRelease, { id: state, reason, message }: Report, revision: string): Promise<void> {
+    const id = digestOf([release.metadata.uid, release.metadata.generation, state]).slice(0, 16);
+    await withTimeout(EVENT_WAIT_MS, this.#track(this.#events.record(release, { id, reason, message, revision })));
   }
 
   /** Sends the reports that have not been sent yet. The promise rejects only if helm-controller could not be woken. */
