@@ -36,6 +36,17 @@ async function awaitServed(updates: readonly WrittenCrd[], destination: Destinat
   if (updates.some(({ written }) => written.generation !== 1)) await sleep(servedMarginMs);
 }
 
+type WriteStep = Step & { kind: 'write' };
+
+/** Large CRDs go first. The smallest one that can be probed goes last and alone, as the sign that all are served. */
+export function writeBatches(steps: readonly Step[]): WriteStep[][] {
+  const bySize = steps
+    .filter((step) => step.kind === 'write')
+    .sort((a, b) => b.write.spec.length - a.write.spec.length);
+  const last = bySize.findLast(({ expectation }) => expectation?.probe);
+  return last ? [bySize.filter((step) => step !== last), [last]] : [bySize];
+}
+
 async function carryOut(steps: readonly Step[], destination: Destination, result: ApplyResult): Promise<void> {
   const { client } = destination;
   // The refusal of a step that the release does not need is noted, and the work goes on.
@@ -57,20 +68,15 @@ async function carryOut(steps: readonly Step[], destination: Destination, result
   );
 
   const updates: WrittenCrd[] = [];
-  const write = async ({ name, expectation, write: crd }: Step & { kind: 'write' }): Promise<void> => {
+  const write = async ({ name, expectation, write: crd }: WriteStep): Promise<void> => {
     const written = await writeCrd(client, crd);
     result.written.set(name, written);
     if (expectation) updates.push({ expectation, spec: crd.spec, written });
     // The `keep` policy is not part of the write, since Helm would then own the annotation and remove it.
     if (!hasKeepPolicy(written) && !crd.isShared) await noteRefusal(name, false, mark(name, KEEP));
   };
-  // Large CRDs go first. The smallest one that can be probed goes last, as the sign that all are served.
-  const bySize = steps
-    .filter((step) => step.kind === 'write')
-    .sort((a, b) => b.write.spec.length - a.write.spec.length);
-  const last = bySize.findLast(({ expectation }) => expectation?.probe);
   try {
-    for (const batch of [bySize.filter((step) => step !== last), last ? [last] : []])
+    for (const batch of writeBatches(steps))
       await mapConcurrently(batch, (step) => noteRefusal(step.name, step.essential, write(step)));
   } catch (error) {
     // The next attempt will find the CRDs that were written unchanged, and take them for served. So the wait is needed

@@ -5,7 +5,7 @@ import { diffSchemas, formatChangePath } from '../crd/diff.ts';
 import { servingFaultOf, type Expectation, type Probe } from '../crd/expectation.ts';
 import { rootSchema } from '../crd/schema.ts';
 import type { CrdMetadata, CrdSpec, LiveCrd } from '../crd/types.ts';
-import { ApiError, isTransient, TransientError } from '../errors.ts';
+import { ApiError, hasStatus, isTransient, TransientError } from '../errors.ts';
 import { parseJson } from '../json.ts';
 import { METADATA, type KubeClient } from '../kube/client.ts';
 import { discover } from '../kube/discovery.ts';
@@ -53,6 +53,12 @@ async function assertServable(client: KubeClient, { name, versions, unserved }: 
   if (fault) throw new Error(fault);
 }
 
+/** `listed` has each resource that discovery shows, as `GROUP/VERSION/PLURAL`. */
+export function isDiscovered({ group, plural, versions, unserved }: Expectation, listed: ReadonlySet<string>): boolean {
+  const isListed = (version: string): boolean => listed.has(`${group}/${version}/${plural}`);
+  return versions.every(isListed) && !unserved.some(isListed);
+}
+
 /** Waits until discovery lists the CRDs, which it does only once they are established. */
 export async function awaitDiscovery(client: KubeClient, crds: readonly { expectation: Expectation }[]): Promise<void> {
   let missing = crds.map(({ expectation }) => expectation);
@@ -62,10 +68,7 @@ export async function awaitDiscovery(client: KubeClient, crds: readonly { expect
     const served = new Set(
       (missing.length > 0 ? await discover(client) : []).map(({ apiVersion, resource }) => `${apiVersion}/${resource}`),
     );
-    missing = missing.filter(({ group, plural, versions, unserved }) => {
-      const isListed = (version: string): boolean => served.has(`${group}/${version}/${plural}`);
-      return !versions.every(isListed) || unserved.some(isListed);
-    });
+    missing = missing.filter((expectation) => !isDiscovered(expectation, served));
     if (elapsedMs > nextCheckMs) {
       nextCheckMs += 2000;
       for (const expectation of missing) await assertServable(client, expectation);
@@ -85,11 +88,18 @@ async function assertStillWritten(client: KubeClient, { spec, written }: Written
   if (!live || compare(live, parseJson(spec) as CrdSpec).changes.length > 0) throw overwritten(written.name);
 }
 
+/** Tells from the answer to a probe which schema the API server has used. Only a failed strict decoding tells that. */
+export function schemaShownBy(answer: unknown, probe: Probe): 'new' | 'old' | undefined {
+  const unknownFields = hasStatus(answer, 400) ? answer.message.split('unknown field').length - 1 : 0;
+  if (unknownFields === 0) return undefined;
+  return unknownFields === probe.unknownFields ? 'new' : 'old';
+}
+
 /** Waits until a dry run shows the new schema. Returns false if the probe cannot tell, as when we may not create it. */
 async function awaitProbe(client: KubeClient, update: WrittenCrd, probe: Probe, namespace: string): Promise<boolean> {
   const { name, group, plural, namespaced } = update.expectation;
   const path = resourcePath(`${group}/${probe.version}`, plural, namespaced ? namespace : undefined);
-  let unknownFields = 0;
+  let schema: ReturnType<typeof schemaShownBy>;
   const served = await poll(20, DEADLINE_MS, async (elapsedMs) => {
     if (elapsedMs > USUAL_LAG_MS) await assertStillWritten(client, update);
     const request = {
@@ -99,12 +109,11 @@ async function awaitProbe(client: KubeClient, update: WrittenCrd, probe: Probe, 
     } as const;
     const answer = await client.request(path, request).catch((error: unknown) => error);
     if (isTransient(answer)) throw answer;
-    unknownFields =
-      answer instanceof ApiError && answer.status === 400 ? answer.message.split('unknown field').length - 1 : 0;
-    return unknownFields === 0 || unknownFields === probe.unknownFields;
+    schema = schemaShownBy(answer, probe);
+    return schema !== 'old';
   });
   if (!served) throw new TransientError(`the API server still serves the old schema of ${name}`);
-  return unknownFields > 0;
+  return schema === 'new';
 }
 
 /** Waits until the published OpenAPI document shows the changes, and gives up quietly at the deadline. */
@@ -129,16 +138,20 @@ async function awaitOpenApi(client: KubeClient, update: WrittenCrd): Promise<voi
   });
 }
 
-/** Waits until the new schemas are served. The API server takes in updates in order, so only the last is checked. */
+/** The API server takes in updates in order, so all are served once the last one that changed a schema is. */
+export const lastSchemaChange = (updates: readonly WrittenCrd[]): WrittenCrd | undefined =>
+  updates
+    .filter(({ expectation }) => expectation.changes.length > 0)
+    .toSorted((a, b) => Number(a.written.resourceVersion) - Number(b.written.resourceVersion))
+    .at(-1);
+
+/** Waits until the new schemas are served. */
 export async function awaitSchemas(
   client: KubeClient,
   updates: readonly WrittenCrd[],
   namespace: string,
 ): Promise<void> {
-  const last = updates
-    .filter(({ expectation }) => expectation.changes.length > 0)
-    .toSorted((a, b) => Number(a.written.resourceVersion) - Number(b.written.resourceVersion))
-    .at(-1);
+  const last = lastSchemaChange(updates);
   if (!last) return;
   const { probe } = last.expectation;
   if (!probe || !(await awaitProbe(client, last, probe, namespace))) await awaitOpenApi(client, last);
