@@ -2,8 +2,10 @@
 import { asObject, asString, type Json } from '../json.ts';
 import type { ChangedRelease, Changes } from '../repo/changes/changes.ts';
 import { ObjectIndex } from '../repo/objects.ts';
+import { restoreVariables } from '../repo/unknown.ts';
 import { compareCluster, type ClusterChanges, type ClusterContext } from './cluster.ts';
 import { withObjects } from './comparison.ts';
+import { diffView } from './result.ts';
 import { SideLoader, type RenderOptions } from './sides.ts';
 import type { DiffView } from './types.ts';
 
@@ -35,14 +37,20 @@ export async function compareCheckouts(
   changes: Changes,
   options: RenderOptions,
   startProgress: ClusterContext['startProgress'],
-): Promise<Pick<DiffView, 'releases' | 'kustomizations' | 'notRendered' | 'notRead'>> {
+): Promise<DiffView> {
   const context = { loader: new SideLoader(options), options, startProgress };
   const clusters = [];
   for (const cluster of changesByCluster(changes)) clusters.push(await compareCluster(cluster, context));
-  return {
+  return diffView({
     releases: withObjects(clusters.flatMap(({ releases }) => releases)),
     kustomizations: withObjects(clusters.flatMap(({ kustomizations }) => kustomizations)),
     notRendered: clusters.flatMap(({ notRendered }) => notRendered),
     notRead: clusters.flatMap(({ notRead }) => notRead),
-  };
+    unchanged: changes.unchanged.size,
+    notFollowed: changes.problems.map(({ subject, message, isError }) => ({
+      subject: restoreVariables(subject),
+      message: restoreVariables(message),
+      error: isError,
+    })),
+  });
 }

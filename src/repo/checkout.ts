@@ -1,7 +1,7 @@
 import { mebibytes, meter, type Meter } from '../chart/limits.ts';
 import { CutShortError } from '../chart/render/process.ts';
 import { InputError } from '../errors.ts';
-import { asString, digestOf, type JsonObject } from '../json.ts';
+import { digestOf } from '../json.ts';
 import { afterBuild } from './kustomize/after-build.ts';
 import type { KustomizeBuilder } from './kustomize/build.ts';
 import { SECRET_MAKERS } from './config-data.ts';
@@ -15,10 +15,9 @@ import { readProblemOf, type ReadProblem } from './problems.ts';
 import type { Remotes } from './remote/remotes.ts';
 import { findRootKustomization, findRootSync } from './root.ts';
 import { Sources } from './sources/sources.ts';
-import { Stager, type StagedFolder } from './kustomize/staging.ts';
-import { fromRoot, GapError, type Tree } from './sources/tree.ts';
+import { GapError, type Tree } from './sources/tree.ts';
 import { UnknowableError, unknownVariablesIn } from './unknown.ts';
-import { missingBasesOf, unbuiltPart, unexpandedPart, type Progress, type UnreadPart } from './changes/unread-parts.ts';
+import { missingBasesOf, unbuiltPart, unexpandedPart, type BuildAttempt, type UnreadPart } from './unread-parts.ts';
 import { labelOf, readReference } from '../flux/references.ts';
 
 // Reads a checkout of a Flux repo into the objects that kustomize-controller would apply, by building the cluster's
@@ -46,8 +45,6 @@ export interface ReadOptions {
   readonly sources: readonly string[];
   /** Values for the post-build variables that the checkout does not define, from `--substitute`. */
   readonly variables: ReadonlyMap<string, string>;
-  /** No source of a Kustomization is fetched, from `--offline`. */
-  readonly offline?: boolean;
   /** What the FluxInstances in the checkout's files sync. */
   readonly syncs: readonly Sync[];
   readonly builder: KustomizeBuilder;
@@ -57,23 +54,6 @@ export interface ReadOptions {
 
 /** A Kustomization may need a source or variables that a later one applies, so walks repeat until they agree. */
 const MAX_WALKS = 10;
-
-/** Stages the folder that a Kustomization with this `spec` builds from the files of its source. */
-type Stage = (source: Tree, spec: JsonObject) => StagedFolder;
-
-/** Remembers what it has staged, because every walk asks for the same folders again. */
-function cachedStaging(remotes: Remotes): Stage {
-  const stager = new Stager(remotes);
-  const bySource = new Map<Tree, Map<string, StagedFolder>>();
-  return (source, spec) => {
-    const bySpec = bySource.get(source) ?? new Map<string, StagedFolder>();
-    bySource.set(source, bySpec);
-    const key = JSON.stringify(spec);
-    const staged = bySpec.get(key) ?? stager.stage(source, fromRoot(asString(spec.path)), spec);
-    bySpec.set(key, staged);
-    return staged;
-  };
-}
 
 const isResourceSet = (object: RepoObject): boolean => isFluxKind(object, 'ResourceSet');
 const appliesOthers = (object: RepoObject): boolean => isFluxKind(object, 'Kustomization') || isResourceSet(object);
@@ -86,15 +66,13 @@ class KustomizationWalk implements Checkout {
   readonly unreadParts: UnreadPart[] = [];
   readonly sources: Sources;
   readonly #options: ReadOptions;
-  readonly #stage: Stage;
   readonly #known: ObjectIndex;
   readonly #countBytes: Meter = meter(MAX_CHECKOUT_BYTES, `takes the checkout over ${mebibytes(MAX_CHECKOUT_BYTES)}`);
 
   /** Sources and variables are looked up in `known`, which holds the objects that the previous walk found. */
-  constructor(options: ReadOptions, sources: Sources, stage: Stage, known: ObjectIndex) {
+  constructor(options: ReadOptions, sources: Sources, known: ObjectIndex) {
     this.#options = options;
     this.sources = sources;
-    this.#stage = stage;
     this.#known = known;
   }
 
@@ -103,8 +81,7 @@ class KustomizationWalk implements Checkout {
     for (const object of madeByOperator) this.objectIndex.add(object);
     const seen = new Set([labelOf(root)]);
     for (let level = [root]; level.length > 0;) {
-      const applied = level.map((parent) => (isResourceSet(parent) ? this.#expand(parent) : this.#build(parent)));
-      const objects = (await Promise.all(applied)).flat();
+      const objects = (await Promise.all(level.map((parent) => this.#appliedBy(parent)))).flat();
       for (const object of objects) this.objectIndex.add(object);
       const children = objects.filter((object) => appliesOthers(object) && !seen.has(labelOf(object)));
       level = [...new Map(children.map((child) => [labelOf(child), child])).values()];
@@ -114,56 +91,48 @@ class KustomizationWalk implements Checkout {
     this.problems.sort((a, b) => a.subject.localeCompare(b.subject));
   }
 
-  /** Returns the objects that a Kustomization applies. A root without a name stands for the cluster's folder. */
-  async #build(kustomization: RepoObject): Promise<RepoObject[]> {
-    const { spec, appliedThrough } = kustomization;
-    const { builder } = this.#options;
-    const subject = kustomization.name ? labelOf(kustomization) : `the folder ${this.#options.path || '.'}`;
-    const progress: Progress = { kustomization, known: this.#known, sources: this.sources };
+  /** Returns the objects that a Kustomization or a ResourceSet applies. A nameless root stands for the cluster's folder. */
+  async #appliedBy(parent: RepoObject): Promise<RepoObject[]> {
+    const subject = parent.name ? labelOf(parent) : `the folder ${this.#options.path || '.'}`;
+    const attempt: BuildAttempt = { kustomization: parent, known: this.#known, sources: this.sources };
     try {
-      builder.checkDeadline();
-      const unknown = unknownVariablesIn([spec.path, spec.sourceRef, spec.components, spec.targetNamespace]);
-      if (unknown.length > 0) throw new UnknowableError(`what it builds depends on ${unknown.join(', ')}`);
-      if (spec.kubeConfig) throw new UnknowableError('it applies to another cluster; compare its folder with --path');
-      if (appliedThrough.length > MAX_NESTING)
-        throw new InputError(`Kustomizations nest deeper than ${MAX_NESTING} levels`);
-      progress.source = kustomization.name
-        ? this.sources.treeOf(readReference(kustomization, spec.sourceRef), this.#known)
-        : this.sources.checkout();
-      const staged = this.#stage(progress.source, spec);
-      progress.staged = staged;
-      if (staged.missingFiles.length > 0) throw new GapError(staged.missingFiles);
-      const built = await builder.build(staged);
-      const { variables, unknownReasons } = postBuildOf(kustomization, this.#known, this.#options.variables);
-      this.#addUnreadParts(missingBasesOf(subject, progress));
-      for (const reason of unknownReasons) this.problems.push(readProblemOf(subject, new UnknowableError(reason)));
-      return built.map((item) => {
-        builder.checkDeadline();
-        const { body, bytes, faults } = afterBuild(item, variables, spec);
-        this.problems.push(...faults.map((fault) => readProblemOf(subject, fault)));
-        return this.#checked(repoObject(body, item.file, [...appliedThrough, subject]), bytes);
-      });
+      this.#options.builder.checkDeadline();
+      if (parent.appliedThrough.length > MAX_NESTING)
+        throw new InputError(`${parent.kind}s nest deeper than ${MAX_NESTING} levels`);
+      if (!isResourceSet(parent)) return await this.#build(subject, attempt);
+      const objects = await expandResourceSet(parent, this.#known, this.#options.evaluator);
+      return objects.map((object) => this.#checked(object, JSON.stringify(object.body).length));
     } catch (error) {
-      this.#addUnreadParts([unbuiltPart(subject, progress, error)]);
+      const part = isResourceSet(parent)
+        ? unexpandedPart(parent, this.#known, error)
+        : unbuiltPart(subject, attempt, error);
+      this.#addUnreadParts([part]);
       this.unread.add(subject);
       return [];
     }
   }
 
-  /** Returns the objects that a ResourceSet applies. */
-  async #expand(resourceSet: RepoObject): Promise<RepoObject[]> {
-    const { builder, evaluator } = this.#options;
-    try {
-      builder.checkDeadline();
-      if (resourceSet.appliedThrough.length > MAX_NESTING)
-        throw new InputError(`ResourceSets nest deeper than ${MAX_NESTING} levels`);
-      const objects = await expandResourceSet(resourceSet, this.#known, evaluator);
-      return objects.map((object) => this.#checked(object, JSON.stringify(object.body).length));
-    } catch (error) {
-      this.#addUnreadParts([unexpandedPart(resourceSet, this.#known, error)]);
-      this.unread.add(labelOf(resourceSet));
-      return [];
-    }
+  async #build(subject: string, attempt: BuildAttempt): Promise<RepoObject[]> {
+    const { kustomization } = attempt;
+    const { spec, appliedThrough } = kustomization;
+    const unknown = unknownVariablesIn([spec.path, spec.sourceRef, spec.components, spec.targetNamespace]);
+    if (unknown.length > 0) throw new UnknowableError(`what it builds depends on ${unknown.join(', ')}`);
+    if (spec.kubeConfig) throw new UnknowableError('it applies to another cluster; compare its folder with --path');
+    attempt.source = kustomization.name
+      ? this.sources.treeOf(readReference(kustomization, spec.sourceRef), this.#known)
+      : this.sources.checkout();
+    attempt.staged = this.sources.stager.stage(attempt.source, spec);
+    if (attempt.staged.missingFiles.length > 0) throw new GapError(attempt.staged.missingFiles);
+    const built = await this.#options.builder.build(attempt.staged);
+    const { variables, unknownReasons } = postBuildOf(kustomization, this.#known, this.#options.variables);
+    this.#addUnreadParts(missingBasesOf(subject, attempt));
+    for (const reason of unknownReasons) this.problems.push(readProblemOf(subject, new UnknowableError(reason)));
+    return built.map((item) => {
+      this.#options.builder.checkDeadline();
+      const { body, bytes, faults } = afterBuild(item, variables, spec);
+      this.problems.push(...faults.map((fault) => readProblemOf(subject, fault)));
+      return this.#checked(repoObject(body, item.file, [...appliedThrough, subject]), bytes);
+    });
   }
 
   #checked(object: RepoObject, bytes: number): RepoObject {
@@ -190,20 +159,18 @@ const digestOfLookups = (objectIndex: ObjectIndex): string =>
   ]);
 
 /** Builds the source and the Kustomization that the Flux Operator makes for a FluxInstance. */
-async function objectsOfSync(sync: Sync, stage: Stage, builder: KustomizeBuilder): Promise<RepoObject[]> {
+async function objectsOfSync(sync: Sync, { stager }: Sources, builder: KustomizeBuilder): Promise<RepoObject[]> {
   const { tree, settings } = syncManifests(sync);
-  return (await builder.build(stage(tree, settings))).map(({ body }) => repoObject(body, sync.file, []));
+  return (await builder.build(stager.stage(tree, settings))).map(({ body }) => repoObject(body, sync.file, []));
 }
 
 /** Follows the Kustomizations from a cluster's folder, as kustomize-controller would. */
 export async function readCheckout(tree: Tree, options: ReadOptions): Promise<Checkout> {
   const { path } = options;
   const sources = new Sources(tree, options.sources, options.remotes);
-  const stage = cachedStaging(options.remotes);
-
   const clusterFolder = repoObject({ spec: { path } }, path, []);
   let known = new ObjectIndex();
-  const staged = stage(sources.checkout(), clusterFolder.spec);
+  const staged = sources.stager.stage(sources.checkout(), clusterFolder.spec);
   const built = await options.builder.build(staged).catch((error: unknown) => {
     // The folder may well be sound. The walk meets the same failure, and reports the folder as unread.
     if (error instanceof CutShortError || staged.missingBases.length + staged.missingFiles.length > 0) return [];
@@ -212,14 +179,14 @@ export async function readCheckout(tree: Tree, options: ReadOptions): Promise<Ch
   for (const { body, file } of built) known.add(repoObject(body, file, []));
   // The walk starts from the root Kustomization if there is one, so that its patches and variables apply.
   const sync = findRootSync([...syncsIn(known.all()), ...options.syncs], path, sources);
-  const madeByOperator = sync ? await objectsOfSync(sync, stage, options.builder) : [];
+  const madeByOperator = sync ? await objectsOfSync(sync, sources, options.builder) : [];
   for (const object of madeByOperator) known.add(object);
   const bootstrapped = sync ? undefined : findRootKustomization(known, path, sources);
   const root = madeByOperator.find(appliesOthers) ?? bootstrapped;
   if (root) sources.markAsCheckout(readReference(root, root.spec.sourceRef));
 
   for (let walks = 1, emptyWalks = 0; ; walks++) {
-    const walk = new KustomizationWalk(options, sources, stage, known);
+    const walk = new KustomizationWalk(options, sources, known);
     await walk.run(root ?? clusterFolder, madeByOperator);
     const { objectIndex, problems, unread, unreadParts } = walk;
     const checkout = { objectIndex, problems, unread, unreadParts, sources, root: bootstrapped };

@@ -1,5 +1,5 @@
-import { labelOf, type ObjectReference } from '../flux/references.ts';
-import { asObject, asString, type JsonObject } from '../json.ts';
+import { labelOf, readReference, type ObjectReference } from '../flux/references.ts';
+import { asArray, asObject, asString, type Json, type JsonObject } from '../json.ts';
 import type { ObjectIndex, RepoObject } from './objects.ts';
 import { isEncrypted } from './unknown.ts';
 
@@ -27,6 +27,18 @@ function findSecretMaker(objectIndex: ObjectIndex, secret: ObjectReference): Rep
       namespace === secret.namespace && (asString(asObject(spec.target).name) || name) === secret.name,
   );
 }
+
+/** Reads the ConfigMaps and Secrets that an object's `valuesFrom` or `substituteFrom` lists. */
+export const configDataOf = (referrer: RepoObject, references: Json | undefined, index: ObjectIndex): ConfigData[] =>
+  asArray(references)
+    .map(asObject)
+    .map(({ kind = '', name = '', optional }) =>
+      readConfigData(index, readReference(referrer, { kind, name }), optional === true),
+    );
+
+/** Reads the ConfigMaps and Secrets from which a Kustomization takes its post-build variables. */
+export const variableSourcesOf = (kustomization: RepoObject, index: ObjectIndex): ConfigData[] =>
+  configDataOf(kustomization, asObject(kustomization.spec.postBuild).substituteFrom, index);
 
 /** An `optional` ConfigMap or Secret counts as empty if the checkout neither has it nor has an object that makes it. */
 export function readConfigData(objectIndex: ObjectIndex, reference: ObjectReference, optional: boolean): ConfigData {

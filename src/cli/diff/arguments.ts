@@ -5,7 +5,20 @@ import { join, parse } from 'node:path';
 import { withoutCredentials } from '../../urls.ts';
 import { InputError } from '../../errors.ts';
 import { checkOutMergeBase } from '../../repo/changes/merge-base.ts';
-import type { DiffFlags } from './command.ts';
+import type { ChartFlags } from '../chart-flags.ts';
+
+export interface DiffFlags extends ChartFlags {
+  readonly base?: string;
+  readonly strict?: boolean;
+  readonly offline?: boolean;
+  readonly path?: string;
+  readonly source?: readonly string[];
+  readonly substitute?: readonly (readonly [string, string])[];
+  readonly kubeVersion?: string;
+  readonly apiVersions?: readonly string[];
+  readonly kustomizeBinary: string;
+  readonly output: 'table' | 'markdown' | 'json';
+}
 
 export type PathPair = readonly [before: string, after: string];
 

@@ -8,31 +8,16 @@ import type { ConfiguredChart } from '../../diff/sides.ts';
 import type { DiffView } from '../../diff/types.ts';
 import { readConfig } from '../../flux/annotations.ts';
 import { parseHelmRelease } from '../../flux/parse-release.ts';
-import { KustomizeBuilder } from '../../repo/kustomize/build.ts';
 import { changesBetween } from '../../repo/changes/changes.ts';
 import { endProcessAfter, MAX_DIFF_SECONDS } from '../../repo/limits.ts';
-import { restoreVariables } from '../../repo/unknown.ts';
-import { chartFromArgument, exclusionFromFlags, valuesFromFlags, type ChartFlags } from '../chart-flags.ts';
+import { chartFromArgument, exclusionFromFlags, valuesFromFlags } from '../chart-flags.ts';
 import { EXIT } from '../exit-codes.ts';
 import { Progress } from '../progress.ts';
 import { print } from '../terminal.ts';
-import { readArguments, type PathPair } from './arguments.ts';
+import { readArguments, type DiffFlags, type PathPair } from './arguments.ts';
 import { diffMarkdown } from './markdown.ts';
 import { diffText } from './text.ts';
-import { diffView, strictly } from './verdict.ts';
-
-export interface DiffFlags extends ChartFlags {
-  readonly base?: string;
-  readonly strict?: boolean;
-  readonly offline?: boolean;
-  readonly path?: string;
-  readonly source?: readonly string[];
-  readonly substitute?: readonly (readonly [string, string])[];
-  readonly kubeVersion?: string;
-  readonly apiVersions?: readonly string[];
-  readonly kustomizeBinary: string;
-  readonly output: 'table' | 'markdown' | 'json';
-}
+import { diffView, strictly } from '../../diff/result.ts';
 
 async function diffCharts(pair: PathPair, flags: DiffFlags): Promise<DiffView> {
   const release = parseHelmRelease({ metadata: { name: 'release-name', namespace: 'default' } });
@@ -50,28 +35,18 @@ async function diffCharts(pair: PathPair, flags: DiffFlags): Promise<DiffView> {
 
 async function diffCheckouts(pair: PathPair, flags: DiffFlags, scratch: string): Promise<DiffView> {
   endProcessAfter(MAX_DIFF_SECONDS);
-  const builder = new KustomizeBuilder(flags.kustomizeBinary, scratch);
-  const { path, source: sources = [], substitute, offline } = flags;
   const changes = await changesBetween(pair, {
-    path,
-    sources,
-    variables: new Map(substitute),
-    offline,
-    builder,
-    helmBinary: flags.helmBinary,
+    ...flags,
+    sources: flags.source ?? [],
+    variables: new Map(flags.substitute),
+    scratch,
   });
-  const notFollowed = changes.problems.map(({ subject, message, isError }) => ({
-    subject: restoreVariables(subject),
-    message: restoreVariables(message),
-    error: isError,
-  }));
   const progress = new Progress();
   const startProgress = (total: number): ((key: string) => void) => {
     let begun = 0;
     return (key) => progress.show(key, begun++, total);
   };
-  const compared = await compareCheckouts(changes, flags, startProgress).finally(() => progress.clear());
-  return diffView({ ...compared, unchanged: changes.unchanged.size, notFollowed });
+  return compareCheckouts(changes, flags, startProgress).finally(() => progress.clear());
 }
 
 export async function diff(before: string | undefined, after: string | undefined, flags: DiffFlags): Promise<void> {

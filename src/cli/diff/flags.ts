@@ -1,6 +1,6 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import { helmBinary, kustomizeBinary, output, plainHttp, repeated } from '../options.ts';
-import type { DiffFlags } from './command.ts';
+import type { DiffFlags } from './arguments.ts';
 
 function parseVariable(text: string, earlier: [string, string][] = []): [string, string][] {
   const [, name, value = ''] = /^([A-Za-z_]\w*)=(.*)$/s.exec(text) ?? [];

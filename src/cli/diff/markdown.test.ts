@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { diffMarkdown } from './markdown.ts';
-import { diffView } from './verdict.ts';
+import { diffView } from '../../diff/result.ts';
 
 function viewOf(text, releases, crds, lines) {
   const many = (count, make) => Array.from({ length: count }, (_, i) => make(`${text}${i}`));

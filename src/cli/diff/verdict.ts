@@ -1,27 +1,9 @@
-// Sums a diff up, as its result and as the lines that a report opens with. These lines hold no text from a chart or a
-// checkout, so they need no escaping.
+// Writes the lines that a report opens with. They hold no text from a chart or a checkout, so they need no escaping.
+import { shippersOf } from '../../diff/result.ts';
 import type { DiffView, ShipperView } from '../../diff/types.ts';
-import { worstResult } from '../../plan/result.ts';
 import { applierKindOf } from '../../repo/objects.ts';
 import { counted } from '../../report/wording.ts';
-import { isNotable, shippersOf, unexplainedHold, type Findings } from './view.ts';
-
-export function diffView(findings: Findings): DiffView {
-  const shippers = shippersOf(findings);
-  const hasError = findings.notFollowed.some(({ error }) => error);
-  // Several releases may ship one CRD, whose objects count once.
-  const checked = new Map(shippers.flatMap((shipper) => Object.entries(shipper.checked)));
-  return {
-    result: worstResult([...shippers.map(({ result }) => result), hasError ? 'error' : 'unchanged']),
-    complete: !hasError && findings.notRendered.length === 0 && shippers.every(({ compared }) => compared),
-    objectsChecked: [...checked.values()].reduce((sum, count) => sum + count, 0),
-    ...findings,
-  };
-}
-
-/** Under --strict, a change that was not compared is an error. */
-export const strictly = (view: DiffView): DiffView =>
-  view.complete ? view : { ...view, result: worstResult([view.result, 'error']) };
+import { isNotable, unexplainedHold } from './view.ts';
 
 const countDistinct = (names: readonly string[]): number => new Set(names).size;
 

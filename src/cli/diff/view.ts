@@ -1,13 +1,7 @@
 // The wording that the text and the Markdown form of a diff share.
+import { shippersOf } from '../../diff/result.ts';
 import type { DiffView, ObjectView, ShipperView } from '../../diff/types.ts';
-import { byWorstResult } from '../../plan/result.ts';
 import { listOf } from '../../report/wording.ts';
-
-export type Findings = Omit<DiffView, 'result' | 'complete' | 'objectsChecked'>;
-
-/** The releases and Kustomizations of a diff, the worst first. */
-export const shippersOf = ({ releases, kustomizations }: Findings): ShipperView[] =>
-  [...releases, ...kustomizations].sort(byWorstResult);
 
 /** Leaves out the CRDs that are unchanged, and the skipped ones in which no field comes or goes. */
 export const notableCrds = ({ crds }: ShipperView): ShipperView['crds'] =>

@@ -45,7 +45,7 @@ async function releaseFor(
   return { release, asOwner: !adopted };
 }
 
-export async function planChart(context: PlanContext, path: string): Promise<PlanOutput> {
+export async function planChart(context: PlanContext, [path = '']: readonly string[]): Promise<PlanOutput> {
   const { api, flags } = context;
   const loaded = await chartFromArgument(path, flags);
   const selector = { name: flags.releaseName, namespace: flags.namespace, chart: loaded.identity.name };

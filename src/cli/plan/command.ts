@@ -7,18 +7,15 @@ import { Artifacts } from '../../flux/artifacts.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { connect } from '../../kube/connection.ts';
 import { Observer } from '../../observe/cluster/observer.ts';
-import type { PlanOutput } from '../../report/leaving.ts';
 import { managerSettings, settingsFromFlags } from '../cluster-flags.ts';
 import { EXIT } from '../exit-codes.ts';
 import { print } from '../terminal.ts';
 import { planChart } from './chart.ts';
-import type { PlanContext, PlanFlags } from './context.ts';
+import type { PlanFlags } from './context.ts';
 import { isManifestPath } from './crd-files.ts';
 import { planPlainCrds } from './plain-crds.ts';
 import { planRelease } from './release.ts';
 import { planText } from './view.ts';
-
-type Subject = 'chart' | 'release' | 'plain-crds';
 
 const FLAGS_FOR_CHARTS = {
   release: '--release',
@@ -30,7 +27,7 @@ const FLAGS_FOR_CHARTS = {
 } as const;
 
 /** Tells what is to be planned, and refuses arguments and flags that do not go together. */
-function subjectOf(paths: readonly string[], flags: PlanFlags): Subject {
+function subjectOf(paths: readonly string[], flags: PlanFlags): 'chart' | 'release' | 'plain-crds' {
   const [path] = paths;
   if (path === undefined) {
     if (flags.release !== undefined || flags.values !== undefined) return 'release';
@@ -51,17 +48,6 @@ function subjectOf(paths: readonly string[], flags: PlanFlags): Subject {
   return flags.release === undefined ? 'chart' : 'release';
 }
 
-function planSubject(subject: Subject, context: PlanContext, paths: readonly string[]): Promise<PlanOutput> {
-  switch (subject) {
-    case 'chart':
-      return planChart(context, paths[0] ?? '');
-    case 'release':
-      return planRelease(context, paths[0]);
-    case 'plain-crds':
-      return planPlainCrds(context, paths);
-  }
-}
-
 export async function plan(paths: readonly string[], flags: PlanFlags): Promise<void> {
   const subject = subjectOf(paths, flags);
   const connection = connect(flags);
@@ -69,7 +55,7 @@ export async function plan(paths: readonly string[], flags: PlanFlags): Promise<
   const settings = subject === 'release' ? await managerSettings(api, flags) : settingsFromFlags(flags);
   const observer = new Observer(api, settings, Artifacts.fromOutside(connection, flags.sourceAddr), flags);
   const context = { api, flags, settings, observer, namespace: flags.namespace || connection.namespace };
-  const output = await planSubject(subject, context, paths);
+  const output = await { chart: planChart, release: planRelease, 'plain-crds': planPlainCrds }[subject](context, paths);
   const isProposal = paths.length > 0 || (flags.values ?? flags.set ?? flags.chartVersion) !== undefined;
   const textOptions = { isProposal, isTerminal: process.stdout.isTTY };
   print(flags.output === 'json' ? JSON.stringify(output, null, 2).split('\n') : planText(output, textOptions));

@@ -102,7 +102,7 @@ function situationAtGate({ release, identity }: ClusterChart, isEdited: boolean)
 }
 
 /** If `path` is given, the chart there replaces the release's own. */
-export async function planRelease(context: PlanContext, path: string | undefined): Promise<PlanOutput> {
+export async function planRelease(context: PlanContext, [path]: readonly string[]): Promise<PlanOutput> {
   const { flags } = context;
   const selected = await (flags.release === undefined ? selectByFile(context) : selectByFlag(context, flags.release));
   const { live, userValues } = selected;

@@ -7,12 +7,14 @@ import { syncsInFiles } from '../operator/flux-instance.ts';
 import { TemplateEvaluator } from '../operator/templates.ts';
 import { pruningBetween } from './pruning.ts';
 import { releasesOf, type ReleaseInputs, type RepoRelease } from '../releases/releases.ts';
-import { Remotes, type Remote } from '../remote/remotes.ts';
+import { Remotes } from '../remote/remotes.ts';
 import { defaultPath, pathBeforeMove } from '../root.ts';
 import { checkSourceFolders, Sources } from '../sources/sources.ts';
 import { fromFolder, listCheckout, Tree } from '../sources/tree.ts';
-import { changedUnreadParts, neededRemotes, withPartlyRead } from './unread-parts.ts';
 import { labelOf } from '../../flux/references.ts';
+import { KustomizeBuilder } from '../kustomize/build.ts';
+import type { Remote } from '../remote/addresses.ts';
+import { changedUnreadParts, withPartlyRead, neededRemotes } from './changed-parts.ts';
 
 // Finds the HelmReleases and Kustomizations whose CRDs may differ between two checkouts, which are called OLD and NEW.
 
@@ -117,24 +119,27 @@ async function compare(oldCheckout: Checkout, newCheckout: Checkout): Promise<{ 
   const problems = otherProblems(before, after, [...unchanged.values()]);
   const kustomizations = changedKustomizations(before, after, pruning);
   const unread = [...new Set(after.unreadParts.map(({ problem }) => problem.subject))].sort();
-  const changedReleases = [...oldReleases, ...newReleases].filter(([key]) => changedKeys.has(key));
+  const changed = [...oldReleases, ...newReleases].flatMap(([key, release]) => (changedKeys.has(key) ? release : []));
   return {
     changes: { releases, kustomizations, unchanged, objectIndex: after.objectIndex, unread, problems },
-    needed: neededRemotes(
-      before,
-      after,
-      changedReleases.map(([, release]) => release),
-    ),
+    needed: neededRemotes(before, after, changed),
   };
+}
+
+interface Settings extends Pick<ReadOptions, 'sources' | 'variables'> {
+  readonly path?: string;
+  /** No source of a Kustomization is fetched, from `--offline`. */
+  readonly offline?: boolean;
+  readonly helmBinary: string;
+  readonly kustomizeBinary: string;
+  /** An empty folder, which the caller deletes afterwards. */
+  readonly scratch: string;
 }
 
 /** Reads two checkouts with the remote sources that differ between them, and finds the changes. No chart is pulled. */
 export async function changesBetween(
   [oldRoot, newRoot]: readonly [string, string],
-  settings: Omit<ReadOptions, 'path' | 'remotes' | 'syncs' | 'evaluator'> & {
-    readonly path?: string;
-    readonly helmBinary: string;
-  },
+  settings: Settings,
 ): Promise<Changes> {
   const oldTree = listCheckout(oldRoot);
   const newTree = listCheckout(newRoot);
@@ -144,9 +149,10 @@ export async function changesBetween(
   const path = givenPath === undefined ? defaultPath(newTree, syncs) : fromFolder('', givenPath || '.');
   if (!newTree.isFolder(path)) throw new InputError(`--path: in ${newRoot}, ${newTree.missing(path).message}`);
   checkSourceFolders(settings.sources, newTree);
-  const remotes = new Remotes(settings.builder.scratch);
-  const evaluator = new TemplateEvaluator(settings.helmBinary, settings.builder.scratch);
-  const options = { ...settings, path, syncs, remotes, evaluator };
+  const remotes = new Remotes(settings.scratch);
+  const builder = new KustomizeBuilder(settings.kustomizeBinary, settings.scratch);
+  const evaluator = new TemplateEvaluator(settings.helmBinary, settings.scratch);
+  const options = { ...settings, path, syncs, remotes, builder, evaluator };
   // A change may move the cluster's folder, and its FluxInstance then tells from where.
   const oldPath = pathBeforeMove(path, syncs, oldSyncs) ?? path;
   const readBoth = (): Promise<[Checkout, Checkout]> =>

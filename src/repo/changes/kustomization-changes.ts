@@ -13,9 +13,9 @@ import {
 import { hasSameOwner, type Pruning } from './pruning.ts';
 import { normalizedUrl } from '../sources/sources.ts';
 import { fromRoot } from '../sources/tree.ts';
-import { changedUnreadParts } from './unread-parts.ts';
 import { labelOf, readReference } from '../../flux/references.ts';
 import { findSetting } from '../../flux/apply-settings.ts';
+import { changedUnreadParts } from './changed-parts.ts';
 
 /** A CRD that a Kustomization applies. An added one has no `before`, and a removed one has no `after`. */
 export interface ChangedCrd {
@@ -110,14 +110,12 @@ function changedFluxInstances(before: Checkout, after: Checkout): Found<string>[
 
 export function changedKustomizations(before: Checkout, after: Checkout, pruning: Pruning): ChangedKustomization[] {
   const crds = Map.groupBy(changedCrds(before, after, pruning), ([owner]) => owner);
-  const causes = changedUnreadParts(before, after).map(({ problem }): Found<string> => [
-    problem.subject,
-    problem.message,
-  ]);
-  const unread = Map.groupBy(
-    [...causes, ...changedRoot(before, after), ...changedFluxInstances(before, after)],
-    ([owner]) => owner,
-  );
+  const causes = [
+    ...changedUnreadParts(before, after).map(({ problem }) => [problem.subject, problem.message] as const),
+    ...changedRoot(before, after),
+    ...changedFluxInstances(before, after),
+  ];
+  const unread = Map.groupBy(causes, ([owner]) => owner);
   return [...new Set([...crds.keys(), ...unread.keys()])].sort().map((label) => ({
     label,
     crds: crds.get(label)?.map(([, crd]) => crd) ?? [],

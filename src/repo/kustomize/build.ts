@@ -53,7 +53,7 @@ export function buildFolder(
 /** Builds staged folders, once for each distinct input. */
 export class KustomizeBuilder {
   readonly #binary: string;
-  readonly scratch: string;
+  readonly #scratch: string;
   readonly #queue = new PQueue({ concurrency: Math.min(availableParallelism(), 8) });
   readonly #results = new Map<string, Promise<BuiltObject[]>>();
   /** Maps each staged name that has been written to disk to its path in the checkout. */
@@ -63,7 +63,7 @@ export class KustomizeBuilder {
   /** `scratch` must be an empty folder. */
   constructor(binary: string, scratch: string) {
     this.#binary = binary;
-    this.scratch = scratch;
+    this.#scratch = scratch;
   }
 
   checkDeadline(): void {
@@ -89,7 +89,7 @@ export class KustomizeBuilder {
     this.checkDeadline();
     this.#write(staged);
     const describe = (stderr: string): string => `kustomize build failed: ${this.#failureMessage(stderr)}`;
-    const output = await buildFolder(this.#binary, [join(this.scratch, staged.name)], this.scratch, describe);
+    const output = await buildFolder(this.#binary, [join(this.#scratch, staged.name)], this.#scratch, describe);
     return splitDocuments(output, staged.origin)
       .filter(({ data }) => data.length > 0)
       .map(({ data }) => {
@@ -103,10 +103,10 @@ export class KustomizeBuilder {
   #write({ name, origin, files, bases }: StagedFolder): void {
     if (this.#origins.has(name)) return;
     this.#origins.set(name, origin);
-    mkdirSync(join(this.scratch, name));
+    mkdirSync(join(this.#scratch, name));
     for (const [file, copy] of files) {
       this.#origins.set(file.replace('.yaml', ''), copy.origin);
-      writeFileSync(join(this.scratch, name, file), copy.data);
+      writeFileSync(join(this.#scratch, name, file), copy.data);
     }
     for (const base of bases) this.#write(base);
   }

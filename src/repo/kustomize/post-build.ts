@@ -1,8 +1,8 @@
-import { asArray, asObject, asString } from '../../json.ts';
-import { readConfigData } from '../config-data.ts';
-import { type ObjectIndex, type RepoObject } from '../objects.ts';
+import { asObject } from '../../json.ts';
+import type { ObjectIndex, RepoObject } from '../objects.ts';
 import type { Variables } from './substitute.ts';
 import { isEncrypted } from '../unknown.ts';
+import { variableSourcesOf } from '../config-data.ts';
 
 // Works out the variables of a Kustomization's `spec.postBuild`.
 
@@ -15,16 +15,13 @@ export interface PostBuild {
 
 /** `given` holds the values of `--substitute`, which fill in for variables that the checkout lacks or has encrypted. */
 export function postBuildOf(
-  { namespace, spec }: RepoObject,
+  kustomization: RepoObject,
   objectIndex: ObjectIndex,
   given: ReadonlyMap<string, string>,
 ): PostBuild {
-  const { substitute, substituteFrom, substituteStrategy } = asObject(spec.postBuild);
-  const sources = asArray(substituteFrom)
-    .map(asObject)
-    .map(({ kind, name, optional }) =>
-      readConfigData(objectIndex, { kind: asString(kind), namespace, name: asString(name) }, optional === true),
-    );
+  const { postBuild } = kustomization.spec;
+  const { substitute, substituteStrategy } = asObject(postBuild);
+  const sources = variableSourcesOf(kustomization, objectIndex);
   const inline = Object.entries(asObject(substitute)).map(
     ([name, value]) => [name, typeof value === 'string' ? value : JSON.stringify(value)] as const,
   );
@@ -42,7 +39,7 @@ export function postBuildOf(
     if (value !== undefined || lacksSource) return undefined;
     return hasDefault || (substitutesForCertain && !lacksOptionalSource) ? null : undefined;
   };
-  const fluxSubstitutes = substitutesForCertain || lacksSource || (given.size > 0 && spec.postBuild !== undefined);
+  const fluxSubstitutes = substitutesForCertain || lacksSource || (given.size > 0 && postBuild !== undefined);
   return {
     variables: fluxSubstitutes ? variables : undefined,
     unknownReasons: sources.flatMap(({ unknownReason }) =>

@@ -14,7 +14,7 @@ import {
 import { MAX_NESTING } from '../limits.ts';
 import type { Remotes } from '../remote/remotes.ts';
 import { locateRemoteBase, locateRemoteResource, type Location } from '../remote/resources.ts';
-import { fromFolder, GapError, type Gap, type Tree } from '../sources/tree.ts';
+import { fromFolder, fromRoot, GapError, type Gap, type Tree } from '../sources/tree.ts';
 
 // Stages a folder of the checkout for kustomize. kustomize would read any path and fetch any URL that a file names, so
 // it never sees the checkout itself, only copies in which every such name points to another copy. The copies are named
@@ -121,15 +121,28 @@ function transformationsIn(fields: JsonObject): JsonObject {
 /** Prepares the folders of a checkout's sources for kustomize. */
 export class Stager {
   readonly #remotes: Remotes;
-  /** The bases that have been staged, by their source and their folder. */
-  readonly #bases = new Map<Tree, Map<string, StagedFolder>>();
+  /** What has been staged of each source. Many folders share a base, and every walk asks for the same folders again. */
+  readonly #staged = new Map<Tree, Map<string, StagedFolder>>();
 
   constructor(remotes: Remotes) {
     this.#remotes = remotes;
   }
 
   /** Stages what kustomize-controller would build for a Kustomization with this `spec`. */
-  stage(tree: Tree, folder: string, spec: JsonObject): StagedFolder {
+  stage(tree: Tree, spec: JsonObject): StagedFolder {
+    return this.#once(tree, [spec], () => this.#top(tree, fromRoot(asString(spec.path)), spec));
+  }
+
+  #once(tree: Tree, inputs: Json, stage: () => StagedFolder): StagedFolder {
+    const ofTree = this.#staged.get(tree) ?? new Map<string, StagedFolder>();
+    this.#staged.set(tree, ofTree);
+    const key = JSON.stringify(inputs);
+    const staged = ofTree.get(key) ?? stage();
+    ofTree.set(key, staged);
+    return staged;
+  }
+
+  #top(tree: Tree, folder: string, spec: JsonObject): StagedFolder {
     const gaps = tree.gapsAt(folder);
     if (gaps.length > 0) throw new GapError(gaps);
     const gapFolders = new Set(tree.gapsBelow(folder).map((gap) => gap.folder));
@@ -154,11 +167,7 @@ export class Stager {
     if (ancestors.length > MAX_NESTING) throw new InputError(`its bases nest deeper than ${MAX_NESTING} levels`);
     const file = findKustomizationFile(tree, path);
     if (!file) throw tree.missing(posix.join(path, 'kustomization.yaml'));
-    const bases = this.#bases.get(tree) ?? new Map<string, StagedFolder>();
-    this.#bases.set(tree, bases);
-    const staged = bases.get(path) ?? this.#stage(folder, file, readKustomization(tree, file), ancestors);
-    bases.set(path, staged);
-    return staged;
+    return this.#once(tree, path, () => this.#stage(folder, file, readKustomization(tree, file), ancestors));
   }
 
   #stage(folder: Location, file: string | undefined, fields: JsonObject, ancestors: readonly Location[]): StagedFolder {

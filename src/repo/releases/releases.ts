@@ -2,10 +2,10 @@ import { InputError } from '../../errors.ts';
 import { parseHelmReleaseManifest } from '../../flux/parse-release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { composeValues } from '../../flux/values.ts';
-import { asArray, asObject, asString, digestOf, own, type JsonObject } from '../../json.ts';
+import { asObject, asString, digestOf, own, type JsonObject } from '../../json.ts';
 import { chartSourceOf, type ChartSource } from './chart-source.ts';
 import { readProblemOf, type Checkout, type ReadProblem } from '../checkout.ts';
-import { readConfigData } from '../config-data.ts';
+import { configDataOf, readConfigData, variableSourcesOf } from '../config-data.ts';
 import type { ObjectIndex, RepoObject } from '../objects.ts';
 import { fromRoot, GapError } from '../sources/tree.ts';
 import {
@@ -16,7 +16,7 @@ import {
   unknownVariablesIn,
   withoutUnknown,
 } from '../unknown.ts';
-import { configDataOf, needsOf, type Needs } from '../changes/unread-parts.ts';
+import { needsOf, type Needs } from '../unread-parts.ts';
 import { labelOf, readReference, namespacedName } from '../../flux/references.ts';
 
 // Reads each HelmRelease of a checkout into the chart and the values that decide its CRDs.
@@ -119,14 +119,8 @@ function encryptedVariablesIn(fields: unknown, { appliedThrough }: RepoObject, o
   const names = unknownVariablesIn(fields).map((variable) => variable.slice('${'.length, -1));
   if (names.length === 0) return [];
   const kustomization = objectIndex.ofKind('Kustomization').find((owner) => labelOf(owner) === appliedThrough.at(-1));
-  if (!kustomization) return [];
-  return asArray(asObject(kustomization.spec.postBuild).substituteFrom)
-    .map(asObject)
-    .flatMap(({ kind, name }) => {
-      const reference = { kind: asString(kind), namespace: kustomization.namespace, name: asString(name) };
-      const { entries = {} } = readConfigData(objectIndex, reference, false);
-      return ciphertextsIn(names.map((variable) => own(entries, variable)));
-    });
+  const sources = kustomization ? variableSourcesOf(kustomization, objectIndex) : [];
+  return sources.flatMap(({ entries }) => ciphertextsIn(names.map((variable) => own(entries, variable))));
 }
 
 async function readRelease(object: RepoObject, checkout: Checkout): Promise<RepoRelease> {
@@ -152,8 +146,8 @@ async function readRelease(object: RepoObject, checkout: Checkout): Promise<Repo
     const gaps = error instanceof GapError ? error.gaps : [];
     // For a chart in a remote source, the gaps tell all that matters, and a new interval is no reason to fetch it.
     const cause = gaps.length > 0 ? gaps.map((gap) => gap.digest) : [chart, chartRef, source?.spec, error.message];
-    const allValues = [values, valuesFrom, configDataOf(object, valuesFrom, checkout.objectIndex)];
-    const digest = digestOf([settings, allValues, cause, files, variables]);
+    const referred = configDataOf(object, valuesFrom, checkout.objectIndex).map(({ entries }) => entries);
+    const digest = digestOf([settings, values, valuesFrom, referred, cause, files, variables]);
     return { object, digest, inputs: readProblemOf(labelOf(object), error), needs: needsOf(error, gaps) };
   }
 }

@@ -2,6 +2,20 @@
 import { posix } from 'node:path';
 import { withoutCredentials } from '../../urls.ts';
 import { InputError } from '../../errors.ts';
+import type { SourceLocation } from '../../flux/chart-address.ts';
+import type { GitRef } from './git-refs.ts';
+
+/** Something to fetch: a commit, the artifact of an OCIRepository, or one file. */
+export type Remote =
+  | {
+      readonly kind: 'git';
+      readonly url: string;
+      readonly ref: GitRef;
+      readonly hasSubmodules: boolean;
+      readonly isRemoteBase?: true;
+    }
+  | ({ readonly kind: 'oci' } & SourceLocation)
+  | { readonly kind: 'file'; readonly url: string };
 
 const MAX_URL_LENGTH = 2048;
 const HOST = String.raw`(\w[\w.-]*|\[[\da-f:.]+\])`;

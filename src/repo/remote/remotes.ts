@@ -18,24 +18,10 @@ import {
 } from '../limits.ts';
 import { Tree, type Gap } from '../sources/tree.ts';
 import { UnknowableError, unknownVariablesIn } from '../unknown.ts';
-import { shownUrl } from './addresses.ts';
-import type { GitRef } from './git-refs.ts';
+import { shownUrl, type Remote } from './addresses.ts';
 import { fetchGitRepository } from './git.ts';
 import { fetchOciRepository } from './oci.ts';
 import { treeOfSnapshot, type Snapshot } from './snapshots.ts';
-import type { SourceLocation } from '../../flux/chart-address.ts';
-
-/** Something to fetch: a commit, the artifact of an OCIRepository, or one file. */
-export type Remote =
-  | {
-      readonly kind: 'git';
-      readonly url: string;
-      readonly ref: GitRef;
-      readonly hasSubmodules: boolean;
-      readonly isRemoteBase?: true;
-    }
-  | ({ readonly kind: 'oci' } & SourceLocation)
-  | { readonly kind: 'file'; readonly url: string };
 
 /** The path under which the tree of a downloaded file has that file. */
 export const DOWNLOADED_FILE = 'download';

@@ -6,13 +6,14 @@ import { MAX_NESTING } from '../limits.ts';
 import type { ObjectIndex, RepoObject } from '../objects.ts';
 import { findArtifact } from './path-pattern.ts';
 import { refOfGitRepository } from '../remote/git-refs.ts';
-import type { Remote, Remotes } from '../remote/remotes.ts';
+import type { Remotes } from '../remote/remotes.ts';
 import { withoutIgnored } from './sourceignore.ts';
 import { Stager } from '../kustomize/staging.ts';
 import { fromFolder, fromRoot, Tree, type Gap } from './tree.ts';
 import { UndefinedSourceError, UnknowableError } from '../unknown.ts';
 import { locationIn } from '../../flux/chart-address.ts';
 import { type ObjectReference, namespacedName, labelOf, readReference } from '../../flux/references.ts';
+import type { Remote } from '../remote/addresses.ts';
 
 const BOOTSTRAP_SOURCE: ObjectReference = { kind: 'GitRepository', namespace: 'flux-system', name: 'flux-system' };
 
@@ -52,6 +53,7 @@ type TreeOf = (reference: ObjectReference) => Tree;
 
 /** Tells what files each of Flux's sources has, be it the checkout, a remote or a generated artifact. */
 export class Sources {
+  readonly stager: Stager;
   readonly #checkout: Tree;
   readonly #remotes: Remotes;
   /** The sources that are known to be the checkout, as `NAME` or `NAMESPACE/NAME`, each with its folder there. */
@@ -68,6 +70,7 @@ export class Sources {
     this.#checkout = checkout;
     this.#folders = foldersByName(flags);
     this.#remotes = remotes;
+    this.stager = new Stager(remotes);
   }
 
   /** Returns the folder of the checkout that a source stands for, if `--source` or the root Kustomization names it. */
@@ -101,7 +104,7 @@ export class Sources {
   /** Returns undefined if kustomize could not build this folder of the checkout. */
   #stagedName(path: string, components: Json): string | undefined {
     try {
-      return new Stager(this.#remotes).stage(this.checkout(), path, { components }).name;
+      return this.stager.stage(this.checkout(), { path, components }).name;
     } catch (error) {
       if (error instanceof InputError) return undefined;
       throw error;

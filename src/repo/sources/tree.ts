@@ -4,7 +4,7 @@ import { mebibytes } from '../../chart/limits.ts';
 import { InputError } from '../../errors.ts';
 import { digestOf, sha256 } from '../../json.ts';
 import { MAX_CHECKOUT_FILES, MAX_MANIFEST_BYTES } from '../limits.ts';
-import type { Remote } from '../remote/remotes.ts';
+import type { Remote } from '../remote/addresses.ts';
 
 // Lists the files of a checkout, and resolves paths so that none leads out of it.
 
