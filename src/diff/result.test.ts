@@ -1,0 +1,29 @@
+import { expect, test } from 'vitest';
+import { diffView, strictly } from './result.ts';
+
+const NOTHING = { releases: [], kustomizations: [], unchanged: 0, notRendered: [], notRead: [], notFollowed: [] };
+const release = (result, compared = true, checked = {}) => ({ result, compared, checked });
+
+test.for([
+  ['nothing', {}, 'unchanged', true, 'unchanged'],
+  ['a change', { releases: [release('unchanged'), release('changes')] }, 'changes', true, 'changes'],
+  ['a change that was not compared', { kustomizations: [release('changes', false)] }, 'changes', false, 'error'],
+  ['a release that was not rendered', { releases: [release('changes')], notRendered: [{}] }, 'changes', false, 'error'],
+  ['a fault that OLD has too', { notFollowed: [{ error: false }] }, 'unchanged', true, 'unchanged'],
+  ['a new fault', { notFollowed: [{ error: true }] }, 'error', false, 'error'],
+  [
+    'a refusal beside a fault',
+    { releases: [release('refused')], notFollowed: [{ error: true }] },
+    'refused',
+    false,
+    'refused',
+  ],
+])('the result for %s', ([, findings, result, complete, underStrict]) => {
+  const view = diffView({ ...NOTHING, ...findings });
+  expect([view.result, view.complete, strictly(view).result]).toEqual([result, complete, underStrict]);
+});
+
+test('the objects of a CRD that two releases ship count once', () => {
+  const releases = [release('changes', true, { widgets: 2 }), release('changes', true, { widgets: 2, cogs: 1 })];
+  expect(diffView({ ...NOTHING, releases }).objectsChecked).toBe(3);
+});
