@@ -4,16 +4,20 @@ import { InputError } from '../errors.ts';
 
 export type IgnoreRule = (path: string, isFolder: boolean) => boolean;
 
-/** These options limit picomatch to the globs that Go's filepath.Match knows. */
-const GO_GLOB = { dot: true, nobrace: true, noextglob: true, nonegate: true, literalBrackets: false };
+/** Matches a path against any of the globs as Go does, whose globs have no braces, groups or negation. */
+export const goGlob = (...globs: string[]): ((path: string) => boolean) =>
+  picomatch(
+    globs.map((glob) => glob.replace(/[()|]/g, '\\$&')),
+    { dot: true, nobrace: true, noextglob: true, nonegate: true, literalBrackets: false },
+  );
 
 function parseRule(line: string): IgnoreRule {
   if (line.includes('**')) throw new InputError(`.helmignore: Helm does not support ** (in ${JSON.stringify(line)})`);
   const negated = line.startsWith('!');
   const foldersOnly = line.endsWith('/');
   const pattern = line.slice(negated ? 1 : 0, foldersOnly ? -1 : undefined);
-  const glob = pattern.replace(/^\//, '').replace(/[()|]/g, '\\$&');
-  const test = glob === '' || glob.startsWith('./') ? (): boolean => false : picomatch(glob, GO_GLOB);
+  const glob = pattern.replace(/^\//, '');
+  const test = glob === '' || glob.startsWith('./') ? (): boolean => false : goGlob(glob);
   return (path, isFolder) => {
     const matches = (isFolder || !foldersOnly) && test(pattern.includes('/') ? path : posix.basename(path));
     // Unlike in Git, a negated rule ignores everything that it does not match.

@@ -2,11 +2,11 @@
 import { missingDependencies } from '../chart/dependencies.ts';
 import { parseExclusion, type Exclusion } from '../chart/exclusion.ts';
 import { loadArchive, loadPath } from '../chart/load.ts';
-import { isOci, withoutCredentials } from '../urls.ts';
 import { InputError } from '../errors.ts';
 import { plainIdentity } from '../flux/release.ts';
 import type { JsonObject } from '../json.ts';
 import type { LoadedChart } from '../observe/collector.ts';
+import { isOci, withoutCredentials } from '../urls.ts';
 import { readValuesFlags, type ValuesFlags } from './values-flags.ts';
 
 export interface PullFlags {

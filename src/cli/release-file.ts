@@ -55,6 +55,11 @@ export const matchesName = (release: HelmRelease, name: string | undefined): boo
 export const matchesNamespace = (release: HelmRelease, namespace: string | undefined): boolean =>
   sameNamespace(release.metadata.namespace, namespace) || release.spec.targetNamespace === namespace;
 
+export function checkNamespace(releaseInFile: HelmRelease, namespace = ''): void {
+  if (!matchesNamespace(releaseInFile, namespace))
+    throw new InputError(`--namespace is ${namespace}, and the file has HelmRelease ${keyOf(releaseInFile.metadata)}`);
+}
+
 /** Returns the only HelmRelease among the objects, or else the only one that the selector matches. */
 export function selectRelease(
   objects: readonly FileObject[],

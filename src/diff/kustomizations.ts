@@ -1,25 +1,25 @@
 // Compares the CRDs that Kustomizations apply. No sidecar guards those, so Flux applies NEW's copy as it is.
 import { whyUnsupported } from '../chart/collect.ts';
-import { withoutCredentials } from '../urls.ts';
 import { compare, SAME } from '../crd/compare.ts';
+import { foreseeRejection } from '../crd/rejection.ts';
 import { InputError } from '../errors.ts';
+import { pruneProtectionOf, settingThatSkips } from '../flux/apply-settings.ts';
 import { ACCEPTANCE, asLive, OTHER_OBJECTS, specOf } from '../observe/checkout/checkout-source.ts';
+import { plainActionOf } from '../plan/plain-crd.ts';
 import { withPaths } from '../plan/plan.ts';
 import { diffResultOf, resultOfActions, worstResult } from '../plan/result.ts';
 import type { ChangedCrd, ChangedKustomization } from '../repo/changes/kustomization-changes.ts';
+import { applierKindOf, metadataOf, ownerLabelOf } from '../repo/objects.ts';
 import { restoreVariables } from '../repo/unknown.ts';
+import { plainCrdView } from '../report/plain-crd.ts';
 import { describeChanges } from '../report/wording.ts';
+import { withoutCredentials } from '../urls.ts';
 import type { ObjectCheck } from './checker.ts';
 import { countAffected, type Compared, type Inventories } from './comparison.ts';
 import { changedDefaults } from './defaults.ts';
 import { deletionNotes, prunedWithNotes } from './deletions.ts';
 import { copyOfManifest } from './inventory.ts';
 import type { CrdChangeView, KustomizationView } from './types.ts';
-import { settingThatSkips, pruneProtectionOf } from '../flux/apply-settings.ts';
-import { applierKindOf, ownerLabelOf, metadataOf } from '../repo/objects.ts';
-import { foreseeRejection } from '../crd/rejection.ts';
-import { plainActionOf } from '../plan/plain-crd.ts';
-import { plainCrdView } from '../report/plain-crd.ts';
 
 const UNKNOWN = [OTHER_OBJECTS, ACCEPTANCE];
 

@@ -4,7 +4,7 @@ import { versionIn } from '../crd/versions.ts';
 import { asObject, type JsonObject } from '../json.ts';
 import { keyOf } from '../kube/objects.ts';
 import type { CrdPair } from '../plan/crd-pair.ts';
-import { unknownPaths, restoreVariables } from '../repo/unknown.ts';
+import { restoreVariables, unknownPaths } from '../repo/unknown.ts';
 import { listOf } from '../report/wording.ts';
 import { newManifestProblems, type ManifestProblem } from '../validate/manifest-problems.ts';
 import type { CustomResource } from './inventory.ts';

@@ -1,6 +1,6 @@
 // The result of `flux-crds diff`. Its JSON form is public API: fields may be added, and none is removed or renamed.
-import type { CommandResult } from '../plan/result.ts';
 import type { Json } from '../json.ts';
+import type { CommandResult } from '../plan/result.ts';
 import type { CrdView, PlanView } from '../report/plan-view.ts';
 
 export interface DiffView {

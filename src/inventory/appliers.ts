@@ -1,7 +1,7 @@
 // Reads which CRDs a Kustomization, a ResourceSet or a FluxInstance has applied, and whether it would delete them. Each
 // of these appliers lists its objects in `status.inventory`.
 import { CRD_KIND } from '../chart/collect.ts';
-import { type ApplierKind, prunes, deletesWithItself, isProtectedFromPruning } from '../flux/apply-settings.ts';
+import { deletesWithItself, isProtectedFromPruning, prunes, type ApplierKind } from '../flux/apply-settings.ts';
 import { appliedObjectsOf, type Kustomization } from '../flux/kustomizations.ts';
 import { conditionOf } from '../flux/types.ts';
 import { claimsOn, describeClaim } from './claims.ts';

@@ -12,7 +12,8 @@ export const worstResult = (results: readonly CommandResult[]): CommandResult =>
 export const byWorstResult = (a: { result: CommandResult }, b: { result: CommandResult }): number =>
   WORST_FIRST.indexOf(a.result) - WORST_FIRST.indexOf(b.result);
 
-export type CrdAction = 'create' | 'upgrade' | 'unchanged' | 'skipped' | 'refused';
+/** Only a CRD that leaves its release can have the action `delete`. */
+export type CrdAction = 'create' | 'upgrade' | 'unchanged' | 'skipped' | 'refused' | 'delete';
 
 /** What becomes of a CRD in the end, whether the sidecar writes it or Helm does. */
 export function actionOf({

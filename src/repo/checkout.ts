@@ -1,16 +1,17 @@
 import { mebibytes, meter, type Meter } from '../chart/limits.ts';
 import { CutShortError } from '../chart/render/process.ts';
 import { InputError } from '../errors.ts';
+import { labelOf, readReference } from '../flux/references.ts';
 import { digestOf } from '../json.ts';
+import { SECRET_MAKERS } from './config-data.ts';
 import { afterBuild } from './kustomize/after-build.ts';
 import type { KustomizeBuilder } from './kustomize/build.ts';
-import { SECRET_MAKERS } from './config-data.ts';
+import { postBuildOf } from './kustomize/post-build.ts';
 import { MAX_CHECKOUT_BYTES, MAX_KUSTOMIZATIONS, MAX_NESTING } from './limits.ts';
-import { ObjectIndex, isFluxKind, misspeltKindOf, repoObject, type RepoObject } from './objects.ts';
+import { isFluxKind, misspeltKindOf, ObjectIndex, repoObject, type RepoObject } from './objects.ts';
 import { syncManifests, syncsIn, type Sync } from './operator/flux-instance.ts';
 import { expandResourceSet } from './operator/resource-set.ts';
 import type { TemplateEvaluator } from './operator/templates.ts';
-import { postBuildOf } from './kustomize/post-build.ts';
 import { readProblemOf, type ReadProblem } from './problems.ts';
 import type { Remotes } from './remote/remotes.ts';
 import { findRootKustomization, findRootSync } from './root.ts';
@@ -18,7 +19,6 @@ import { Sources } from './sources/sources.ts';
 import { GapError, type Tree } from './sources/tree.ts';
 import { UnknowableError, unknownVariablesIn } from './unknown.ts';
 import { missingBasesOf, unbuiltPart, unexpandedPart, type BuildAttempt, type UnreadPart } from './unread-parts.ts';
-import { labelOf, readReference } from '../flux/references.ts';
 
 // Reads a checkout of a Flux repo into the objects that kustomize-controller would apply, by building the cluster's
 // folder and then every Kustomization and ResourceSet that turns up.

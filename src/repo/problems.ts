@@ -1,5 +1,5 @@
-import { withoutCredentials } from '../urls.ts';
 import { messageOf } from '../errors.ts';
+import { withoutCredentials } from '../urls.ts';
 import { GapError } from './sources/tree.ts';
 import { UnknowableError } from './unknown.ts';
 

@@ -1,12 +1,12 @@
 // Finds where Flux starts to read a checkout: the cluster's folder, and the Kustomization that applies it.
 import { posix } from 'node:path';
 import { InputError } from '../errors.ts';
+import { readReference } from '../flux/references.ts';
 import { asObject, asString } from '../json.ts';
 import type { ObjectIndex, RepoObject } from './objects.ts';
 import type { Sync } from './operator/flux-instance.ts';
 import type { Sources } from './sources/sources.ts';
 import { fromRoot, type Tree } from './sources/tree.ts';
-import { readReference } from '../flux/references.ts';
 
 function theOnly(folders: readonly string[]): string {
   if (folders.length > 1) throw new InputError(`name one cluster with --path: ${folders.slice(0, 10).join(', ')}`);

@@ -1,16 +1,16 @@
 // Describes the parts of a checkout that could not be read, each with a digest of all that it is built from.
 import { CutShortError } from '../chart/render/process.ts';
+import { labelOf, readReference } from '../flux/references.ts';
 import { asObject, asString, digestOf } from '../json.ts';
+import { variableSourcesOf } from './config-data.ts';
+import { mayApplyKustomizations, type StagedFolder } from './kustomize/staging.ts';
 import type { ObjectIndex, RepoObject } from './objects.ts';
 import { providersOf } from './operator/inputs.ts';
 import { readProblemOf, type ReadProblem } from './problems.ts';
+import type { Remote } from './remote/addresses.ts';
 import type { Sources } from './sources/sources.ts';
-import { mayApplyKustomizations, type StagedFolder } from './kustomize/staging.ts';
 import { fromRoot, GapError, type Gap, type Tree } from './sources/tree.ts';
 import { UndefinedSourceError } from './unknown.ts';
-import { labelOf, readReference } from '../flux/references.ts';
-import { variableSourcesOf } from './config-data.ts';
-import type { Remote } from './remote/addresses.ts';
 
 /** A Kustomization or a ResourceSet that could not be built, or a remote base that one was built without. */
 export interface UnreadPart {

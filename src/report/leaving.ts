@@ -5,17 +5,7 @@ import { skippedCrdView } from './plain-crd.ts';
 import type { CrdView, PlanView } from './plan-view.ts';
 import { counted } from './wording.ts';
 
-/** One CRD in the output of `plan`. Only a CRD that leaves its release can have the action `delete`. */
-export interface PlanRow extends Omit<CrdView, 'action'> {
-  readonly action: CrdView['action'] | 'delete';
-}
-
-/** What `plan` prints, as a table or as JSON. */
-export interface PlanOutput extends Omit<PlanView, 'crds'> {
-  readonly crds: readonly PlanRow[];
-}
-
-export const hasDeletion = ({ crds }: PlanOutput): boolean => crds.some(({ action }) => action === 'delete');
+export const hasDeletion = ({ crds }: PlanView): boolean => crds.some(({ action }) => action === 'delete');
 
 const STAYS_BECAUSE = {
   keep: 'it has helm.sh/resource-policy: keep',
@@ -33,7 +23,7 @@ function reasonOf({ protection, objects, byUninstall }: LeavingCrd): string {
   return `${cause}, so Helm deletes it with ${counted(objects.count, 'object')}. ${remedy}`;
 }
 
-function viewOf(crd: LeavingCrd): PlanRow {
+function viewOf(crd: LeavingCrd): CrdView {
   const { name, kind, protection, objects } = crd;
   const isInUse = objects && 'count' in objects && objects.count > 0;
   return {
@@ -45,8 +35,8 @@ function viewOf(crd: LeavingCrd): PlanRow {
 }
 
 /** A CRD that moves from templates/ to crds/ has a row already, which gives way only to a deletion. */
-export function withLeavingCrds(view: PlanView, leaving: readonly LeavingCrd[]): PlanOutput {
-  const rows = new Map<string, PlanRow>(view.crds.map((crd) => [crd.name, crd]));
+export function withLeavingCrds(view: PlanView, leaving: readonly LeavingCrd[]): PlanView {
+  const rows = new Map(view.crds.map((crd) => [crd.name, crd]));
   for (const crd of leaving) {
     const isPlanned = (rows.get(crd.name)?.action ?? 'skipped') !== 'skipped';
     if (!isPlanned || !crd.protection) rows.set(crd.name, viewOf(crd));

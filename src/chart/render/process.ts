@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { InputError, messageOf } from '../../errors.ts';
-import { mebibytes } from '../limits.ts';
 import { runProcess } from '../../process.ts';
+import { mebibytes } from '../limits.ts';
 
 // Runs Helm and kustomize as child processes, cut off from the user's settings and within limits.
 

@@ -2,9 +2,9 @@
 import { existsSync, statSync } from 'node:fs';
 import { copyFile, mkdtemp } from 'node:fs/promises';
 import { join, parse } from 'node:path';
-import { withoutCredentials } from '../../urls.ts';
 import { InputError } from '../../errors.ts';
 import { checkOutMergeBase } from '../../repo/changes/merge-base.ts';
+import { withoutCredentials } from '../../urls.ts';
 import type { ChartFlags } from '../chart-flags.ts';
 
 export interface DiffFlags extends ChartFlags {

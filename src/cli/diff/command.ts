@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { compareCharts } from '../../diff/charts.ts';
 import { compareCheckouts } from '../../diff/checkouts.ts';
+import { diffView, strictly } from '../../diff/result.ts';
 import type { ConfiguredChart } from '../../diff/sides.ts';
 import type { DiffView } from '../../diff/types.ts';
 import { readConfig } from '../../flux/annotations.ts';
@@ -17,7 +18,6 @@ import { print } from '../terminal.ts';
 import { readArguments, type DiffFlags, type PathPair } from './arguments.ts';
 import { diffMarkdown } from './markdown.ts';
 import { diffText } from './text.ts';
-import { diffView, strictly } from '../../diff/result.ts';
 
 async function diffCharts(pair: PathPair, flags: DiffFlags): Promise<DiffView> {
   const release = parseHelmRelease({ metadata: { name: 'release-name', namespace: 'default' } });

@@ -6,8 +6,17 @@ import { counted, listOf } from '../../report/wording.ts';
 import { capped } from '../terminal.ts';
 import { crdReports, type CrdReport } from './changes.ts';
 import { tallyLines, unknownLines, verdictOf } from './verdict.ts';
-import { detailOf, notableCrds, notFollowedLines, notRenderedLines, objectLine, placeOf } from './view.ts';
-import { sectionsOf, unexplainedHold, type Section } from './view.ts';
+import {
+  detailOf,
+  notableCrds,
+  notFollowedLines,
+  notRenderedLines,
+  objectLine,
+  placeOf,
+  sectionsOf,
+  unexplainedHold,
+  type Section,
+} from './view.ts';
 
 // Writes a diff as a pull-request comment. Text from a chart or a checkout appears only inside code, where it cannot
 // format anything, add a link or mention anyone.

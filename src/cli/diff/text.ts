@@ -3,8 +3,16 @@ import type { DiffView } from '../../diff/types.ts';
 import { capped, table } from '../terminal.ts';
 import { crdReports, type CrdReport } from './changes.ts';
 import { tallyLines, unknownLines, verdictOf } from './verdict.ts';
-import { detailOf, notableCrds, notFollowedLines, notRenderedLines, objectLine } from './view.ts';
-import { sectionsOf, unexplainedHold, type Section } from './view.ts';
+import {
+  detailOf,
+  notableCrds,
+  notFollowedLines,
+  notRenderedLines,
+  objectLine,
+  sectionsOf,
+  unexplainedHold,
+  type Section,
+} from './view.ts';
 
 const indented = (lines: readonly string[]): string[] => lines.map((line) => line && `  ${line}`);
 const paragraph = (lines: readonly string[]): string[] => (lines.length > 0 ? [...lines, ''] : []);

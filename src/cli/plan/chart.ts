@@ -1,16 +1,15 @@
 // `flux-crds plan CHART` plans a chart as the next version of the release that runs it, with the user's own identity.
-import { InputError } from '../../errors.ts';
 import { readConfig } from '../../flux/annotations.ts';
 import { releaseKey, withNativeSkip } from '../../flux/release.ts';
 import { LOCAL_CLUSTER } from '../../flux/targets.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import type { ClusterChart } from '../../observe/cluster/charts.ts';
 import { NEXT_UPGRADE } from '../../plan/write-permission.ts';
-import { hasDeletion, type PlanOutput } from '../../report/leaving.ts';
+import { hasDeletion } from '../../report/leaving.ts';
 import { invalidOutcome } from '../../report/outcome.ts';
-import { planView } from '../../report/plan-view.ts';
+import { planView, type PlanView } from '../../report/plan-view.ts';
 import { chartFromArgument } from '../chart-flags.ts';
-import { matchesNamespace } from '../release-file.ts';
+import { checkNamespace } from '../release-file.ts';
 import { warn } from '../terminal.ts';
 import { readValuesFlags } from '../values-flags.ts';
 import { findRelease, readLocalReleases, readOwners } from './candidates.ts';
@@ -45,16 +44,13 @@ async function releaseFor(
   return { release, asOwner: !adopted };
 }
 
-export async function planChart(context: PlanContext, [path = '']: readonly string[]): Promise<PlanOutput> {
+export async function planChart(context: PlanContext, [path = '']: readonly string[]): Promise<PlanView> {
   const { api, flags } = context;
   const loaded = await chartFromArgument(path, flags);
   const selector = { name: flags.releaseName, namespace: flags.namespace, chart: loaded.identity.name };
   const userValues = await readValuesFlags(flags, selector);
   const releaseInFile = userValues.release;
-  if (releaseInFile && !matchesNamespace(releaseInFile, flags.namespace))
-    throw new InputError(
-      `--namespace is ${context.namespace}, and the file has HelmRelease ${releaseKey(releaseInFile)}`,
-    );
+  if (releaseInFile) checkNamespace(releaseInFile, flags.namespace);
   const ownConfig = readConfig(releaseInFile ?? bareRelease('', ''));
   const { policy = 'CreateReplace' } = ownConfig;
   if (policy === 'invalid') return planView(undefined, invalidOutcome(ownConfig));

@@ -1,12 +1,12 @@
 // `flux-crds plan` prints what would happen to a cluster's CRDs. chart.ts plans a chart that is given by itself,
 // release.ts plans a HelmRelease, and plain-crds.ts plans files and folders of CRDs.
-import { withoutCredentials } from '../../urls.ts';
 import { InputError } from '../../errors.ts';
 import { FluxApi } from '../../flux/api.ts';
 import { Artifacts } from '../../flux/artifacts.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { connect } from '../../kube/connection.ts';
 import { Observer } from '../../observe/cluster/observer.ts';
+import { withoutCredentials } from '../../urls.ts';
 import { managerSettings, settingsFromFlags } from '../cluster-flags.ts';
 import { EXIT } from '../exit-codes.ts';
 import { print } from '../terminal.ts';

@@ -8,20 +8,20 @@ import type { HelmRelease } from '../../flux/types.ts';
 import { findInCluster } from '../../flux/values.ts';
 import type { JsonObject } from '../../json.ts';
 import type { ClusterChart } from '../../observe/cluster/charts.ts';
+import { readLeavingCrds } from '../../observe/cluster/leaving-crds.ts';
 import type { Observer } from '../../observe/cluster/observer.ts';
 import type { ObserveOptions } from '../../observe/context.ts';
 import { helmWillAct } from '../../plan/intent.ts';
 import { worstResult } from '../../plan/result.ts';
-import { withLeavingCrds, type PlanOutput } from '../../report/leaving.ts';
+import { withLeavingCrds } from '../../report/leaving.ts';
 import { planOutcome } from '../../report/outcome.ts';
-import { planView } from '../../report/plan-view.ts';
+import { planView, type PlanView } from '../../report/plan-view.ts';
 import { grantFor } from '../../report/refusals.ts';
 import { exclusionFromFlags, type ChartFlags } from '../chart-flags.ts';
 import type { ClusterFlags } from '../cluster-flags.ts';
 import { matchesName } from '../release-file.ts';
 import { warn } from '../terminal.ts';
 import type { MergeOptions, UserValues } from '../values-flags.ts';
-import { readLeavingCrds } from '../../observe/cluster/leaving-crds.ts';
 
 export interface PlanFlags extends ChartFlags, ClusterFlags {
   readonly release?: string;
@@ -53,7 +53,7 @@ export async function planAndView(
   { observer, flags }: PlanContext,
   chart: ClusterChart & { config: ReleaseConfig },
   options: ObserveOptions,
-): Promise<PlanOutput> {
+): Promise<PlanView> {
   const collected = await observer.charts.collect(chart);
   const dryRun = flags.skipDryRun ? 'never' : 'always';
   const { plan, incomplete } = await observer.plan(chart, collected, { ...options, dryRun });

@@ -6,7 +6,6 @@ import { join, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import * as z from 'zod/mini';
 import { CRD_KIND } from '../../chart/collect.ts';
-import { withoutCredentials } from '../../urls.ts';
 import { parseYaml, splitDocuments } from '../../chart/yaml.ts';
 import { readSpec } from '../../crd/types.ts';
 import { InputError } from '../../errors.ts';
@@ -16,6 +15,7 @@ import { CRDS } from '../../kube/objects.ts';
 import type { PlainCrd } from '../../observe/cluster/plain-crds.ts';
 import { buildFolder } from '../../repo/kustomize/build.ts';
 import { KUSTOMIZATION_FILES } from '../../repo/kustomize/kustomization-file.ts';
+import { withoutCredentials } from '../../urls.ts';
 
 type CrdInFile = PlainCrd & { readonly file: string };
 

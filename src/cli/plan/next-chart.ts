@@ -1,6 +1,15 @@
 // Finds the chart that a release gets after an edit or with --chart-version. source-controller serves only the charts
 // that the cluster already asks for, so any other is pulled from the release's own source.
 import { InputError } from '../../errors.ts';
+import {
+  hasVersions,
+  readChartAddress,
+  withVersion,
+  type ChartAddress,
+  type FindSource,
+  type RemoteChart,
+} from '../../flux/chart-address.ts';
+import { labelOf } from '../../flux/references.ts';
 import { plainIdentity } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { asObject, asString, sameJson, type JsonObject } from '../../json.ts';
@@ -11,16 +20,7 @@ import type { LoadedChart } from '../../observe/collector.ts';
 import { ChartFetcher } from '../../repo/releases/chart-fetcher.ts';
 import { unlessForbidden } from '../cluster-flags.ts';
 import { findObject, type FileObject } from '../release-file.ts';
-import {
-  hasVersions,
-  readChartAddress,
-  withVersion,
-  type ChartAddress,
-  type FindSource,
-  type RemoteChart,
-} from '../../flux/chart-address.ts';
 import type { PlanContext } from './context.ts';
-import { labelOf } from '../../flux/references.ts';
 
 /** Either a chart at hand, or the HelmRelease's fields that lead to an artifact of source-controller. */
 export type NextChart = { readonly loaded: LoadedChart } | Pick<HelmRelease['spec'], 'chart' | 'chartRef'>;

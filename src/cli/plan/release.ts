@@ -9,11 +9,11 @@ import { keyOf } from '../../kube/objects.ts';
 import type { ClusterChart } from '../../observe/cluster/charts.ts';
 import type { LoadedChart } from '../../observe/collector.ts';
 import { NEXT_UPGRADE, type Situation } from '../../plan/write-permission.ts';
-import { hasDeletion, type PlanOutput } from '../../report/leaving.ts';
+import { hasDeletion } from '../../report/leaving.ts';
 import { failureOutcome, invalidOutcome, waitingOutcome } from '../../report/outcome.ts';
-import { planView } from '../../report/plan-view.ts';
+import { planView, type PlanView } from '../../report/plan-view.ts';
 import { chartFromArgument } from '../chart-flags.ts';
-import { matchesNamespace } from '../release-file.ts';
+import { checkNamespace, matchesNamespace } from '../release-file.ts';
 import { warn } from '../terminal.ts';
 import { readValuesFlags, type UserValues } from '../values-flags.ts';
 import { afterApply, configFor, planAndView, valuesFor, withReleaseName, type PlanContext } from './context.ts';
@@ -77,8 +77,7 @@ async function selectByFile({ api, flags, namespace }: PlanContext): Promise<Sel
   const userValues = await readValuesFlags(flags, { name: flags.releaseName, namespace: flags.namespace });
   const file = userValues.release;
   if (!file) throw new InputError('-f has no HelmRelease, so name a chart, or a HelmRelease with --release');
-  if (!matchesNamespace(file, flags.namespace))
-    throw new InputError(`--namespace is ${namespace}, and the file has HelmRelease ${keyOf(file.metadata)}`);
+  checkNamespace(file, flags.namespace);
   const newRelease = bareRelease(file.metadata.namespace || namespace, file.metadata.name);
   const live = await api.release(releaseKey(newRelease));
   // A file often leaves its namespace to a kustomization. A plan for a new release would then miss what leaves the real
@@ -102,7 +101,7 @@ function situationAtGate({ release, identity }: ClusterChart, isEdited: boolean)
 }
 
 /** If `path` is given, the chart there replaces the release's own. */
-export async function planRelease(context: PlanContext, [path]: readonly string[]): Promise<PlanOutput> {
+export async function planRelease(context: PlanContext, [path]: readonly string[]): Promise<PlanView> {
   const { flags } = context;
   const selected = await (flags.release === undefined ? selectByFile(context) : selectByFlag(context, flags.release));
   const { live, userValues } = selected;

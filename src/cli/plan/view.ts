@@ -1,7 +1,7 @@
 // Writes a plan for a terminal of 80 columns. A name or a path is never cut, so that it can be copied.
-import type { PlanOutput, PlanRow } from '../../report/leaving.ts';
+import type { CrdView, PlanView } from '../../report/plan-view.ts';
 import { describeValidity } from '../../report/wording.ts';
-import { COLUMNS, wrap, capped } from '../terminal.ts';
+import { capped, COLUMNS, wrap } from '../terminal.ts';
 
 const GAP = '   ';
 const INDENT = '    ';
@@ -23,7 +23,7 @@ function wrapped(line: string): string[] {
 }
 
 /** A reason that does not fit into its column goes below the row. So does the action of a very long name. */
-function tableLines(crds: readonly PlanRow[]): string[] {
+function tableLines(crds: readonly CrdView[]): string[] {
   const rows = [{ name: 'NAME', action: 'ACTION', reason: 'REASON' }, ...crds];
   const nameWidth = Math.max(...rows.map(({ name }) => name.length).filter((length) => length <= MAX_NAME_WIDTH));
   const actionWidth = Math.max(...rows.map(({ action }) => action.length));
@@ -35,7 +35,7 @@ function tableLines(crds: readonly PlanRow[]): string[] {
   });
 }
 
-function detailLines({ name, added, removed, risks, atRisk, invalid }: PlanRow): string[] {
+function detailLines({ name, added, removed, risks, atRisk, invalid }: CrdView): string[] {
   const list = (sign: string, items: readonly string[]): string[] =>
     capped(items.map((item) => `${sign} ${item}`)).map((line) => `  ${line}`);
   const inUse = atRisk
@@ -51,7 +51,7 @@ function detailLines({ name, added, removed, risks, atRisk, invalid }: PlanRow):
   return lines.length > 0 ? ['', name, ...lines] : [];
 }
 
-function messagesOf({ release, crds, held, waiting, reports, unknown }: PlanOutput, isProposal: boolean): string[] {
+function messagesOf({ release, crds, held, waiting, reports, unknown }: PlanView, isProposal: boolean): string[] {
   const subject = release ? `HelmRelease ${release}` : 'The release';
   const counts = [...Map.groupBy(crds, ({ action }) => action)]
     .map(([action, group]) => `${group.length} ${action}`)
@@ -67,7 +67,7 @@ function messagesOf({ release, crds, held, waiting, reports, unknown }: PlanOutp
   ];
 }
 
-export function planText(output: PlanOutput, { isProposal, isTerminal }: TextOptions): string[] {
+export function planText(output: PlanView, { isProposal, isTerminal }: TextOptions): string[] {
   const { crds } = output;
   const table = crds.length > 0 ? tableLines(crds) : [];
   const details = crds.length > 0 ? [...crds.flatMap(detailLines), ''] : [];

@@ -8,13 +8,13 @@ import { helmMarks, ownMarks } from '../../crd/marks.ts';
 import { foreseeRejection } from '../../crd/rejection.ts';
 import { readSpec, type CrdMetadata, type CrdSpec, type LiveCrd, type Marks } from '../../crd/types.ts';
 import { hasWebhook, storageOf, versionIn } from '../../crd/versions.ts';
-import { helmNamesOf, isInstalled, fluxOverwritesCrds } from '../../flux/release.ts';
+import { fluxOverwritesCrds, helmNamesOf, isInstalled } from '../../flux/release.ts';
 import { parseJson, type JsonObject } from '../../json.ts';
 import { keyOf } from '../../kube/objects.ts';
 import type {
   CrdFacts,
-  DryRunNeed,
   Deletion,
+  DryRunNeed,
   ManagedFields,
   MaybeUnknown,
   ObjectLosses,

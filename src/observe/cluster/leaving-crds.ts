@@ -11,13 +11,13 @@ import { readHelmRecord } from '../../flux/helm-storage.ts';
 import { isInstalled, reinstallCause, releaseKey } from '../../flux/release.ts';
 import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
 import { crdPath, keyOf, resourcePath, type KubeObject } from '../../kube/objects.ts';
+import type { LeavingCrd } from '../../plan/leaving.ts';
+import { protectionOf } from '../../plan/uninstall.ts';
+import type { CollectedCrds } from '../collector.ts';
+import { crdsForHelmManifest } from '../uninstall.ts';
 import type { ChartReader, ClusterChart } from './charts.ts';
 import { listOwned } from './live-crds.ts';
 import { describeListFailure } from './stored-objects.ts';
-import type { CollectedCrds } from '../collector.ts';
-import type { LeavingCrd } from '../../plan/leaving.ts';
-import { protectionOf } from '../../plan/uninstall.ts';
-import { crdsForHelmManifest } from '../uninstall.ts';
 
 export interface LeavingCrds {
   readonly crds: readonly LeavingCrd[];

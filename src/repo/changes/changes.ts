@@ -1,20 +1,20 @@
 import { isAbsolute, join, relative } from 'node:path';
 import { InputError, messageOf } from '../../errors.ts';
-import { readProblemOf, readCheckout, type Checkout, type ReadProblem, type ReadOptions } from '../checkout.ts';
+import { labelOf } from '../../flux/references.ts';
+import { readCheckout, readProblemOf, type Checkout, type ReadOptions, type ReadProblem } from '../checkout.ts';
+import { KustomizeBuilder } from '../kustomize/build.ts';
 import { isCrd, isFluxObject, ObjectIndex, type RepoObject } from '../objects.ts';
-import { changedKustomizations, type ChangedKustomization } from './kustomization-changes.ts';
 import { syncsInFiles } from '../operator/flux-instance.ts';
 import { TemplateEvaluator } from '../operator/templates.ts';
-import { pruningBetween } from './pruning.ts';
 import { releasesOf, type ReleaseInputs, type RepoRelease } from '../releases/releases.ts';
+import type { Remote } from '../remote/addresses.ts';
 import { Remotes } from '../remote/remotes.ts';
 import { defaultPath, pathBeforeMove } from '../root.ts';
 import { checkSourceFolders, Sources } from '../sources/sources.ts';
 import { fromFolder, listCheckout, Tree } from '../sources/tree.ts';
-import { labelOf } from '../../flux/references.ts';
-import { KustomizeBuilder } from '../kustomize/build.ts';
-import type { Remote } from '../remote/addresses.ts';
-import { changedUnreadParts, withPartlyRead, neededRemotes } from './changed-parts.ts';
+import { changedUnreadParts, neededRemotes, withPartlyRead } from './changed-parts.ts';
+import { changedKustomizations, type ChangedKustomization } from './kustomization-changes.ts';
+import { pruningBetween } from './pruning.ts';
 
 // Finds the HelmReleases and Kustomizations whose CRDs may differ between two checkouts, which are called OLD and NEW.
 

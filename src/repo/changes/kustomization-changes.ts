@@ -1,4 +1,6 @@
 // Finds the Kustomizations whose own CRDs differ between two checkouts, or may differ where they could not be read.
+import { findSetting } from '../../flux/apply-settings.ts';
+import { labelOf, readReference } from '../../flux/references.ts';
 import { asObject, asString, sameJson } from '../../json.ts';
 import type { Checkout } from '../checkout.ts';
 import {
@@ -10,12 +12,10 @@ import {
   type ObjectIndex,
   type RepoObject,
 } from '../objects.ts';
-import { hasSameOwner, type Pruning } from './pruning.ts';
 import { normalizedUrl } from '../sources/sources.ts';
 import { fromRoot } from '../sources/tree.ts';
-import { labelOf, readReference } from '../../flux/references.ts';
-import { findSetting } from '../../flux/apply-settings.ts';
 import { changedUnreadParts } from './changed-parts.ts';
+import { hasSameOwner, type Pruning } from './pruning.ts';
 
 /** A CRD that a Kustomization applies. An added one has no `before`, and a removed one has no `after`. */
 export interface ChangedCrd {

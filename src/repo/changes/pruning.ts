@@ -1,5 +1,5 @@
 // Tells which objects of OLD Flux deletes when it applies NEW, through Kustomizations, ResourceSets and Namespaces.
-import { findSetting, deletesWithItself, isProtectedFromPruning, prunes } from '../../flux/apply-settings.ts';
+import { deletesWithItself, findSetting, isProtectedFromPruning, prunes } from '../../flux/apply-settings.ts';
 import { labelOf } from '../../flux/references.ts';
 import { applierKindOf, isCrd, metadataOf, ownerLabelOf, type ObjectIndex, type RepoObject } from '../objects.ts';
 

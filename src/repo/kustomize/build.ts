@@ -3,10 +3,10 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import PQueue from 'p-queue';
 import { CutShortError, runConfined, type Task } from '../../chart/render/process.ts';
-import { withoutCredentials } from '../../urls.ts';
 import { parseYamlMap, splitDocuments } from '../../chart/yaml.ts';
 import { InputError } from '../../errors.ts';
 import { asObject, asString, type JsonObject } from '../../json.ts';
+import { withoutCredentials } from '../../urls.ts';
 import { MAX_BUILD_BYTES, MAX_READING_SECONDS } from '../limits.ts';
 import { withoutSchema, type StagedFolder } from './staging.ts';
 

@@ -3,12 +3,12 @@ import { mebibytes } from '../../chart/limits.ts';
 import { parseYamlMap, splitDocuments } from '../../chart/yaml.ts';
 import { InputError } from '../../errors.ts';
 import { asObject, asString, escapeForYaml, isObject, sha256, type Json, type JsonObject } from '../../json.ts';
-import { findKustomizationFile, listIn, readKustomization, REMOTE, withUsualSpelling } from './kustomization-file.ts';
 import { MAX_BUILD_BYTES, MAX_NESTING } from '../limits.ts';
 import type { Remotes } from '../remote/remotes.ts';
 import { locateRemoteFile, locateRemoteResource, type Location } from '../remote/resources.ts';
 import { fromFolder, type Gap, type Tree, type TreeFile } from '../sources/tree.ts';
 import { UnknowableError } from '../unknown.ts';
+import { findKustomizationFile, listIn, readKustomization, REMOTE, withUsualSpelling } from './kustomization-file.ts';
 
 // Copies the files that one kustomization.yaml names, and replaces each path with the name of its copy. kustomize then
 // meets no path that could lead out of the checkout, and no URL.

@@ -1,8 +1,8 @@
 import { asObject } from '../../json.ts';
-import type { ObjectIndex, RepoObject } from '../objects.ts';
-import type { Variables } from './substitute.ts';
-import { isEncrypted } from '../unknown.ts';
 import { variableSourcesOf } from '../config-data.ts';
+import type { ObjectIndex, RepoObject } from '../objects.ts';
+import { isEncrypted } from '../unknown.ts';
+import type { Variables } from './substitute.ts';
 
 // Works out the variables of a Kustomization's `spec.postBuild`.
 

@@ -1,20 +1,20 @@
 import { posix } from 'node:path';
 import { InputError } from '../../errors.ts';
 import { asArray, asObject, asString, digestOf, parseJson, type Json, type JsonObject } from '../../json.ts';
-import { asYaml, FILE_OVERHEAD, FileCopies, stagedName, isInline } from './copies.ts';
+import { MAX_NESTING } from '../limits.ts';
+import type { Remotes } from '../remote/remotes.ts';
+import { locateRemoteBase, locateRemoteResource, type Location } from '../remote/resources.ts';
+import { fromFolder, fromRoot, GapError, type Gap, type Tree } from '../sources/tree.ts';
+import { asYaml, FILE_OVERHEAD, FileCopies, isInline, stagedName } from './copies.ts';
 import {
+  FIELDS_WITH_PATHS,
   findKustomizationFile,
   listIn,
   PLAIN_FIELDS,
   PLUGIN_FIELDS,
   readKustomization,
   withUsualSpelling,
-  FIELDS_WITH_PATHS,
 } from './kustomization-file.ts';
-import { MAX_NESTING } from '../limits.ts';
-import type { Remotes } from '../remote/remotes.ts';
-import { locateRemoteBase, locateRemoteResource, type Location } from '../remote/resources.ts';
-import { fromFolder, fromRoot, GapError, type Gap, type Tree } from '../sources/tree.ts';
 
 // Stages a folder of the checkout for kustomize. kustomize would read any path and fetch any URL that a file names, so
 // it never sees the checkout itself, only copies in which every such name points to another copy. The copies are named

@@ -1,14 +1,14 @@
 // Expands a ResourceSet into the objects that the Flux Operator would apply (its internal/builder/resourceset.go).
 import { dump } from 'js-yaml';
 import { parseYamlMap, splitDocuments } from '../../chart/yaml.ts';
+import { labelOf } from '../../flux/references.ts';
 import { asArray, asObject, asString, isObject, type Json, type JsonObject } from '../../json.ts';
 import { withCommonMetadata } from '../kustomize/after-build.ts';
 import { OPERATOR_GROUP, repoObject, type ObjectIndex, type RepoObject } from '../objects.ts';
-import { unknownPaths, UnknowableError, unknownVariablesIn } from '../unknown.ts';
+import { UnknowableError, unknownPaths, unknownVariablesIn } from '../unknown.ts';
 import { branchesOn } from './go-template.ts';
 import { inputSetsOf } from './inputs.ts';
 import type { TemplateEvaluator } from './templates.ts';
-import { labelOf } from '../../flux/references.ts';
 
 /** The operator turns an item of `resources` into YAML first. `nindent` relies on the layout, which is Go's. */
 const asTemplate = (resource: Json): string =>

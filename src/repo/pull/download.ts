@@ -4,9 +4,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createSecureContext, getCACertificates, type SecureContext } from 'node:tls';
 import fetch, { FetchError, type Headers } from 'node-fetch';
 import { mebibytes } from '../../chart/limits.ts';
-import { withoutCredentials } from '../../urls.ts';
 import { InputError } from '../../errors.ts';
 import { agentFor } from '../../proxy.ts';
+import { withoutCredentials } from '../../urls.ts';
 import { UnknowableError } from '../unknown.ts';
 
 // Makes the HTTP(S) requests for a checkout's sources, within limits and through the user's proxy.

@@ -1,9 +1,9 @@
 import { FAILSAFE_SCHEMA, load } from 'js-yaml';
 import { MAX_CHART_BYTES } from '../../chart/limits.ts';
-import { isOci, withoutCredentials } from '../../urls.ts';
 import { highestInRange } from '../../chart/versions.ts';
 import { InputError } from '../../errors.ts';
 import { asArray, asObject, asString, own, type Json, type JsonObject } from '../../json.ts';
+import { isOci, withoutCredentials } from '../../urls.ts';
 import { readCached, writeCached } from './cache.ts';
 import { download, type RequestOptions } from './download.ts';
 import { repositoryLogin, type RepositoryLogin } from './logins.ts';

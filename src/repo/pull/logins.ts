@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { load } from 'js-yaml';
 import { InputError } from '../../errors.ts';
 import { asArray, asObject, asString, own, type Json, type JsonObject } from '../../json.ts';
-import { basicAuthorization, type TlsSettings } from './download.ts';
 import { runProcess } from '../../process.ts';
+import { basicAuthorization, type TlsSettings } from './download.ts';
 
 // Reads the logins that `helm repo add`, `helm registry login` and `docker login` have stored, from where Helm reads them.
 

@@ -1,10 +1,10 @@
-import { withoutCredentials } from '../../urls.ts';
 import { DigestMismatch, InputError } from '../../errors.ts';
 import { asArray, asObject, asString, sha256, type Json, type JsonObject } from '../../json.ts';
+import { isLoopback } from '../../proxy.ts';
+import { withoutCredentials } from '../../urls.ts';
 import { hasDigest, isDigest, readCached, writeCached } from './cache.ts';
 import { bodyOf, request, type Answer } from './download.ts';
 import { registryLogin, type RegistryLogin } from './logins.ts';
-import { isLoopback } from '../../proxy.ts';
 
 // Reads one repository of an OCI registry, by the OCI distribution specification and with the user's own login.
 

@@ -2,20 +2,20 @@ import { buffer } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import PQueue from 'p-queue';
 import { pack } from 'tar-stream';
-import { loadArchive, type Chart } from '../../chart/load.ts';
-import { isOci, withoutCredentials } from '../../urls.ts';
-import { mergeValues, parseValuesFile } from '../../chart/values.ts';
-import { InputError } from '../../errors.ts';
-import { digestOf } from '../../json.ts';
-import type { ChartSource } from './chart-source.ts';
-import { asYaml } from '../kustomize/copies.ts';
-import { HelmRepository } from '../pull/helm-repository.ts';
-import type { LocalChart } from './local-chart.ts';
-import { pullOciChart, pullOciRepository } from '../pull/oci-artifact.ts';
-import { fromRoot } from '../sources/tree.ts';
 import { archiveEntries, pathInChart } from '../../chart/archive.ts';
 import { SizeBudget } from '../../chart/files.ts';
+import { loadArchive, type Chart } from '../../chart/load.ts';
+import { mergeValues, parseValuesFile } from '../../chart/values.ts';
+import { InputError } from '../../errors.ts';
 import type { RemoteChart, SourceLocation } from '../../flux/chart-address.ts';
+import { digestOf } from '../../json.ts';
+import { isOci, withoutCredentials } from '../../urls.ts';
+import { asYaml } from '../kustomize/copies.ts';
+import { HelmRepository } from '../pull/helm-repository.ts';
+import { pullOciChart, pullOciRepository } from '../pull/oci-artifact.ts';
+import { fromRoot } from '../sources/tree.ts';
+import type { ChartSource } from './chart-source.ts';
+import type { LocalChart } from './local-chart.ts';
 
 // Pulls or packages a release's chart, to get the archive that source-controller would serve for it.
 

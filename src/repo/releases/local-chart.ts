@@ -4,10 +4,10 @@ import { parseHelmignore } from '../../chart/helmignore.ts';
 import { MAX_SUBCHART_DEPTH } from '../../chart/limits.ts';
 import { parseYamlMap } from '../../chart/yaml.ts';
 import { InputError } from '../../errors.ts';
+import { asVersion } from '../../flux/references.ts';
 import { asArray, asObject, asString, digestOf, sha256, type JsonObject } from '../../json.ts';
 import { withGlobTimeout } from '../limits.ts';
 import { dependingOn, fromFolder, GapError, type Tree, type TreeFile } from '../sources/tree.ts';
-import { asVersion } from '../../flux/references.ts';
 
 // Gathers the files of a chart that lies in the checkout or in another source with files, with its dependencies.
 

@@ -1,9 +1,9 @@
 import { InputError } from '../../errors.ts';
 import { parseHelmReleaseManifest } from '../../flux/parse-release.ts';
+import { labelOf, namespacedName, readReference } from '../../flux/references.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { composeValues } from '../../flux/values.ts';
 import { asObject, asString, digestOf, own, type JsonObject } from '../../json.ts';
-import { chartSourceOf, type ChartSource } from './chart-source.ts';
 import { readProblemOf, type Checkout, type ReadProblem } from '../checkout.ts';
 import { configDataOf, readConfigData, variableSourcesOf } from '../config-data.ts';
 import type { ObjectIndex, RepoObject } from '../objects.ts';
@@ -17,7 +17,7 @@ import {
   withoutUnknown,
 } from '../unknown.ts';
 import { needsOf, type Needs } from '../unread-parts.ts';
-import { labelOf, readReference, namespacedName } from '../../flux/references.ts';
+import { chartSourceOf, type ChartSource } from './chart-source.ts';
 
 // Reads each HelmRelease of a checkout into the chart and the values that decide its CRDs.
 

@@ -1,8 +1,8 @@
 // Reads the URLs that a checkout names, and refuses those that are not safe to give to git.
 import { posix } from 'node:path';
-import { withoutCredentials } from '../../urls.ts';
 import { InputError } from '../../errors.ts';
 import type { SourceLocation } from '../../flux/chart-address.ts';
+import { withoutCredentials } from '../../urls.ts';
 import type { GitRef } from './git-refs.ts';
 
 /** Something to fetch: a commit, the artifact of an OCIRepository, or one file. */

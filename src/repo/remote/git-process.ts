@@ -3,11 +3,11 @@
 import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { mebibytes } from '../../chart/limits.ts';
-import { withoutCredentials } from '../../urls.ts';
 import { InputError, messageOf } from '../../errors.ts';
+import { runProcess, type ProcessOptions } from '../../process.ts';
+import { withoutCredentials } from '../../urls.ts';
 import { MAX_DOWNLOAD_BYTES, MAX_FETCH_SECONDS, MAX_LISTING_BYTES, MAX_SOURCE_BYTES } from '../limits.ts';
 import { UnknowableError } from '../unknown.ts';
-import { type ProcessOptions, runProcess } from '../../process.ts';
 
 const SETTINGS = [
   'core.hooksPath=/dev/null',

@@ -2,13 +2,13 @@
 import type { FileHandle } from 'node:fs/promises';
 import { posix } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import { tarEntries } from '../../chart/archive.ts';
 import { InputError } from '../../errors.ts';
+import type { SourceLocation } from '../../flux/chart-address.ts';
 import { MAX_DOWNLOAD_BYTES, MAX_MANIFEST_BYTES } from '../limits.ts';
 import { pullOciLayer, resolveOciDigest } from '../pull/oci-artifact.ts';
 import { isPlainPath } from '../sources/tree.ts';
 import { cachedSnapshot, checkSourceSize, type Snapshot, type SnapshotIndex } from './snapshots.ts';
-import { tarEntries } from '../../chart/archive.ts';
-import type { SourceLocation } from '../../flux/chart-address.ts';
 
 /** Unpacks a layer as source-controller does, which skips symlinks and refuses a path that leads out of the artifact. */
 async function writeLayer(layer: Buffer, data: FileHandle): Promise<SnapshotIndex> {

@@ -4,11 +4,9 @@ import { access, constants, mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import PQueue from 'p-queue';
 import { mebibytes } from '../../chart/limits.ts';
-import { withoutCredentials } from '../../urls.ts';
 import { messageOf } from '../../errors.ts';
 import { digestOf } from '../../json.ts';
-import { cacheFolder } from '../pull/cache.ts';
-import { download } from '../pull/download.ts';
+import { withoutCredentials } from '../../urls.ts';
 import {
   MAX_FETCH_SECONDS,
   MAX_FETCHED_BYTES,
@@ -16,6 +14,8 @@ import {
   MAX_FETCHING_SECONDS,
   MAX_MANIFEST_BYTES,
 } from '../limits.ts';
+import { cacheFolder } from '../pull/cache.ts';
+import { download } from '../pull/download.ts';
 import { Tree, type Gap } from '../sources/tree.ts';
 import { UnknowableError, unknownVariablesIn } from '../unknown.ts';
 import { shownUrl, type Remote } from './addresses.ts';

@@ -1,11 +1,12 @@
 import { posix } from 'node:path';
 import picomatch from 'picomatch';
+import { goGlob } from '../../chart/helmignore.ts';
 import { mergeValues, parseValuesFile } from '../../chart/values.ts';
 import { InputError } from '../../errors.ts';
 import { asArray, asObject, asString, digestOf, type JsonObject } from '../../json.ts';
 import { asYaml } from '../kustomize/copies.ts';
 import { MAX_CHECKOUT_FILES, withGlobTimeout } from '../limits.ts';
-import { goGlob, withoutDefaultIgnored } from './sourceignore.ts';
+import { withoutDefaultIgnored } from './sourceignore.ts';
 import { dependingOn, fromRoot, isWithin, Tree, type Gap, type TreeFile } from './tree.ts';
 
 // Builds the ExternalArtifact that an ArtifactGenerator would copy together from its sources.

@@ -1,5 +1,5 @@
 import { posix } from 'node:path';
-import picomatch from 'picomatch';
+import { goGlob } from '../../chart/helmignore.ts';
 import { withGlobTimeout } from '../limits.ts';
 import { dependingOn, Tree } from './tree.ts';
 
@@ -18,13 +18,6 @@ interface Pattern {
   readonly isNegated: boolean;
   readonly matches: (path: string) => boolean;
 }
-
-/** Matches a path against any of the globs as Go does, whose globs have no braces, groups or negation. */
-export const goGlob = (...globs: string[]): ((path: string) => boolean) =>
-  picomatch(
-    globs.map((glob) => glob.replace(/[()|]/g, '\\$&')),
-    { dot: true, nobrace: true, noextglob: true, nonegate: true },
-  );
 
 function patternsOf(text: string, folder: string): Pattern[] {
   const trimmed = text.split('\n').map((line) => line.trim());

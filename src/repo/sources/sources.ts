@@ -1,19 +1,19 @@
 import { InputError } from '../../errors.ts';
+import { locationIn } from '../../flux/chart-address.ts';
+import { labelOf, namespacedName, readReference, type ObjectReference } from '../../flux/references.ts';
 import { asArray, asObject, asString, digestOf, sameJson, type Json, type JsonObject } from '../../json.ts';
-import { generateArtifact, splitAlias } from './artifact-generator.ts';
-import { sparselyCheckedOut, withIncluded } from './git-repository.ts';
+import { Stager } from '../kustomize/staging.ts';
 import { MAX_NESTING } from '../limits.ts';
 import type { ObjectIndex, RepoObject } from '../objects.ts';
-import { findArtifact } from './path-pattern.ts';
+import type { Remote } from '../remote/addresses.ts';
 import { refOfGitRepository } from '../remote/git-refs.ts';
 import type { Remotes } from '../remote/remotes.ts';
-import { withoutIgnored } from './sourceignore.ts';
-import { Stager } from '../kustomize/staging.ts';
-import { fromFolder, fromRoot, Tree, type Gap } from './tree.ts';
 import { UndefinedSourceError, UnknowableError } from '../unknown.ts';
-import { locationIn } from '../../flux/chart-address.ts';
-import { type ObjectReference, namespacedName, labelOf, readReference } from '../../flux/references.ts';
-import type { Remote } from '../remote/addresses.ts';
+import { generateArtifact, splitAlias } from './artifact-generator.ts';
+import { sparselyCheckedOut, withIncluded } from './git-repository.ts';
+import { findArtifact } from './path-pattern.ts';
+import { withoutIgnored } from './sourceignore.ts';
+import { fromFolder, fromRoot, Tree, type Gap } from './tree.ts';
 
 const BOOTSTRAP_SOURCE: ObjectReference = { kind: 'GitRepository', namespace: 'flux-system', name: 'flux-system' };
 
