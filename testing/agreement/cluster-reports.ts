@@ -8,6 +8,9 @@ import { holdDifferences, mayHaveOtherOwner, ownerDifferences, ownerNamedBy } fr
 /** The Ready condition and `flux-crds/state` follow the gate's answer, so a command that differs gets this long. */
 const CATCH_UP_PAUSES_MS = [500, 3000];
 
+/** `audit` renders every chart of the namespace, so a world with many releases is asked about only this many holds. */
+const MOST_HOLDS = 3;
+
 /** Returns the differences that `find` still has once the cluster has had time to catch up with the gate. */
 async function lasting(found, find) {
   for (const pauseMs of CATCH_UP_PAUSES_MS) {
@@ -62,8 +65,9 @@ export function clusterReports(world) {
      */
     async atHold(scene) {
       const { uid } = scene.release.metadata;
-      const found = everHeld.has(uid) ? [] : holdDifferences(scene.key, true, await ask(scene));
+      const isAsked = !everHeld.has(uid) && everHeld.size < MOST_HOLDS;
       everHeld.add(uid);
+      const found = isAsked ? holdDifferences(scene.key, true, await ask(scene)) : [];
       return () => lasting(found, () => missedHold(scene));
     },
 

@@ -113,9 +113,11 @@ export const ownerNamedBy = ({ reason }) => /it is managed by (.+?)(, so |$)/.ex
 const ownerIn = (status, crd) => status.crds?.find(({ name }) => name === crd)?.owner;
 
 /** `status` does not follow a release into another cluster. */
-export const mayHaveOtherOwner = ({ key, release }, planned, { status }) =>
-  !release.spec.kubeConfig &&
-  (planned?.crds ?? []).some((crd) => ownerNamedBy(crd) || !isRelease(ownerIn(status, crd.name), key));
+export function mayHaveOtherOwner({ key, release }, planned, { status }) {
+  const isOther = (owner) => Boolean(owner) && !isRelease(owner, key);
+  const crds = release.spec.kubeConfig ? [] : (planned?.crds ?? []);
+  return crds.some((crd) => ownerNamedBy(crd) || isOther(ownerIn(status, crd.name)));
+}
 
 /** Lists the CRDs of a release for which `status` or `audit` names another owner than `plan` does. */
 export function ownerDifferences({ key, release }, planned, { status, audit }) {

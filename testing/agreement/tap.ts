@@ -15,6 +15,13 @@ const MOST_ROUNDS = 3;
 const stateOf = (scenes) =>
   JSON.stringify(scenes.map((scene) => [gitStateOf(scene), scene.objects, scene.release.status?.history]));
 
+/** The tests of a shared world write objects all the time, so only those of a kind that the chart mentions count. */
+function isSameQuestion(scenes, laterScenes) {
+  const words = new Set(scenes[0].chartText.match(/\w+/g));
+  const ofChart = (scene) => ({ ...scene, objects: scene.objects.filter(({ kind }) => words.has(kind)) });
+  return stateOf(scenes.map(ofChart)) === stateOf(laterScenes.map(ofChart));
+}
+
 export async function startTap(world) {
   /** The last scene that the gate has passed for each release, by uid. That is OLD for the release's next change. */
   const passed = new Map();
@@ -44,8 +51,7 @@ export async function startTap(world) {
     let scenes = await scenesAt(path);
     for (let round = 1; scenes.length > 0 && !compared.has(stateOf(scenes)); round++) {
       const answers = await askCommands(scenes);
-      if (round === MOST_ROUNDS || stateOf(await readScenes(world, path)) === stateOf(scenes))
-        return { scenes, answers };
+      if (round === MOST_ROUNDS || isSameQuestion(scenes, await readScenes(world, path))) return { scenes, answers };
       scenes = await scenesAt(path);
     }
     return { scenes };
