@@ -1,3 +1,4 @@
+import { globSync, readFileSync } from 'node:fs';
 import { dirname, join, relative, resolve, sep } from 'node:path';
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
@@ -41,14 +42,42 @@ function checkImports({ filename, report }) {
   return { 'ImportDeclaration, ImportExpression, ExportNamedDeclaration, ExportAllDeclaration, TSImportType': check };
 }
 
+/** A static import or re-export of a relative path that is still there once the types are stripped. */
+const VALUE_IMPORT = /^(?:import|export) (?!type )(?:[^;'=]* from )?'(\.[^']+)';/gm;
+
+/** The files that each file of src/ imports, read once for the whole run. */
+const importsByFile = new Map(
+  globSync(join(import.meta.dirname, 'src/**/*.ts')).map((file) => [
+    file,
+    [...readFileSync(file, 'utf8').matchAll(VALUE_IMPORT)].map(([, path]) => resolve(dirname(file), path)),
+  ]),
+);
+
+/** Returns the files through which `file` comes to import `target`, or undefined if it does not. */
+function importChain(file, target, seen = new Set()) {
+  if (seen.has(file)) return undefined;
+  seen.add(file);
+  for (const next of importsByFile.get(file) ?? []) {
+    const rest = next === target ? [next] : importChain(next, target, seen);
+    if (rest) return [file, ...rest];
+  }
+  return undefined;
+}
+
+function checkCircles({ filename, report }) {
+  const circle = importChain(filename, filename)?.map((file) => relative(import.meta.dirname, file));
+  return circle ? { Program: (node) => report({ node, message: `Import circle: ${circle.join(' > ')}` }) } : {};
+}
+
 export default defineConfig({ ignores: ['dist', '.tools'] }, js.configs.recommended, tseslint.configs.recommended, {
   files: ['src/**/*.ts'],
   ignores: ['**/*.test.ts'],
   extends: [tseslint.configs.strictTypeChecked],
   languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
-  plugins: { structure: { rules: { imports: { create: checkImports } } } },
+  plugins: { structure: { rules: { imports: { create: checkImports }, circles: { create: checkCircles } } } },
   rules: {
     'structure/imports': 'error',
+    'structure/circles': 'error',
     '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
     '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
     '@typescript-eslint/no-confusing-void-expression': [
