@@ -55,3 +55,10 @@ export async function withTimeout<T>(ms: number, work: Promise<T>): Promise<T | 
     clearTimeout(timer);
   }
 }
+
+/** Returns the result of an earlier read with this key, or else reads. */
+export function once<T>(reads: Map<string, T>, key: string, read: () => T): T {
+  const result = reads.get(key) ?? read();
+  reads.set(key, result);
+  return result;
+}

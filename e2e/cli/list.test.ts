@@ -53,6 +53,18 @@ test('values, exclusions and templates apply to an archive as to a folder', asyn
   }
 });
 
+test("templates see Kubernetes' own kinds and those of crds/, as they do in a cluster", async () => {
+  const behind = (api, kind) => `{{- if .Capabilities.APIVersions.Has "${api}" }}\n${yaml(named(kind))}{{- end }}`;
+  const templates = [
+    behind('batch/v1/CronJob', 'Schedule'),
+    behind('list.example.com/v1/Widget', 'Gadget'),
+    behind('policy/v1beta1/PodSecurityPolicy', 'Relic'),
+  ];
+  const source = folderOf(chart('asking', '1.0.0', { crds: [named('Widget')], templates }));
+  expect(await names([source, '--templates'])).toBe('gadgets\nschedules\nwidgets\n');
+  expect(await names([source, '--templates', '--kube-version=1.24.0'])).toBe('gadgets\nrelics\nschedules\nwidgets\n');
+});
+
 test('kubectl apply --server-side takes -o yaml, with every value as the chart has it', async () => {
   const words = ['y', 'no', 'on', '1_000', '0755', '1e3', '0x1F', '~', '=', '2001-01-01', '1:30', '<<'];
   const fields = { y: { ...text, enum: words }, size: { ...integer, format: 'int64', default: 'BIG' } };

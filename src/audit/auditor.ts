@@ -18,7 +18,7 @@ import { findKeepValue } from './keep-value.ts';
 import { findLateApis, findUnrendered } from './not-rendered.ts';
 import { readShippedCrds } from './shipped-crds.ts';
 import { readStoredRevision, type StoredRevision } from '../flux/stored-revision.ts';
-import { TrialRenderer } from './trial-renderer.ts';
+import { readConfig } from '../flux/annotations.ts';
 
 export interface ReadReleaseOptions {
   /**
@@ -51,13 +51,11 @@ export class Auditor {
   readonly #remoteCrds = new Map<string, ClusterCrds>();
   readonly #observer: Observer;
   readonly #sourceCharts: SourceCharts;
-  readonly #trialRenderer: TrialRenderer;
 
   constructor(api: FluxApi, settings: ManagerSettings, artifacts: Artifacts, programs: Programs) {
     this.localCrds = new ClusterCrds(api.client);
     this.#observer = new Observer(api, settings, artifacts, programs);
     this.#sourceCharts = new SourceCharts(this.#observer, artifacts);
-    this.#trialRenderer = new TrialRenderer(programs);
   }
 
   /** Never throws. An error is returned as one of the `gaps`. */
@@ -71,9 +69,11 @@ export class Auditor {
       const sourceChart = await this.#sourceCharts.of(helmRelease);
       if (!chart || 'cause' in sourceChart) return undefined;
       const target = await this.#observer.targets.of(helmRelease);
-      const render = this.#trialRenderer.for(helmRelease, sourceChart, target.client);
       const served = await this.#crdsOf(target).servedResources();
-      return await findKeepValue(sourceChart.chart, chart.values, crds, (values) => render(values, served));
+      const toRender = { ...sourceChart, release: helmRelease, target, config: readConfig(helmRelease) };
+      return await findKeepValue(sourceChart.chart, chart.values, crds, (values) =>
+        this.#observer.charts.renderWithApis({ ...toRender, values }, served),
+      );
     } catch {
       return undefined;
     }
@@ -149,7 +149,7 @@ export class Auditor {
     deployed: DeployedCrds,
     objects: DeployedObjects | AuditGap,
   ): Promise<UnrenderedObjects[] | AuditGap> {
-    const { release, target, values, chart } = deployed.chart;
+    const { release, target, chart } = deployed.chart;
     const cluster = this.#crdsOf(target);
     const late = await findLateApis(release, deployed.sourceChart?.chart ?? chart, cluster);
     if (late.length === 0) return [];
@@ -158,8 +158,11 @@ export class Auditor {
     if ('cause' in sourceChart) return sourceChart;
     // The upgrade to the source's chart renders the release again.
     if (hasSourceMoved(release, sourceChart)) return [];
-    const render = this.#trialRenderer.for(release, sourceChart, target.client);
+    const render = this.#observer.charts.renderWithApis.bind(this.#observer.charts, {
+      ...deployed.chart,
+      ...sourceChart,
+    });
     const served = await cluster.servedResources();
-    return findUnrendered({ release, render, values, deployed: objects.kinds, served, late });
+    return findUnrendered({ release, render, deployed: objects.kinds, served, late });
   }
 }

@@ -1,6 +1,8 @@
 // Tells which kinds of object a HelmRelease has deployed, and which of them the cluster no longer serves. Helm builds the
 // deployed manifest at the start of every upgrade, and fails if it has an API version that is not served.
-import { parseYamlMap, splitDocuments, type YamlDocument } from '../chart/yaml.ts';
+import { groupOf, type ApiKind } from '../chart/manifests.ts';
+import { splitManifest } from '../chart/render/rendered.ts';
+import { parseYamlMap, type YamlDocument } from '../chart/yaml.ts';
 import { appliedObjectsOf, parseKustomization } from '../flux/kustomizations.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { ClusterCrds } from '../inventory/cluster-crds.ts';
@@ -9,18 +11,11 @@ import { asString, isObject } from '../json.ts';
 import { CRDS } from '../kube/objects.ts';
 import type { UnservedKind } from './audited.ts';
 
-export interface ApiKind {
-  readonly apiVersion: string;
-  readonly kind: string;
-}
-
 export interface DeployedObjects {
   /** One entry for each object. */
   readonly kinds: readonly ApiKind[];
   readonly usersOf: (crd: GroupKind) => User[];
 }
-
-export const groupOf = ({ apiVersion }: ApiKind): string => apiVersion.replace(/\/?[^/]*$/, '');
 
 const API_VERSION_LINE = /^apiVersion: ([\w./-]+)$/m;
 const KIND_LINE = /^kind: (\w+)$/m;
@@ -46,7 +41,7 @@ function keepingOnly(documents: readonly YamlDocument[], { metadata }: HelmRelea
 }
 
 export function objectsInManifest(release: HelmRelease, manifest: string): DeployedObjects {
-  const documents = splitDocuments(Buffer.from(manifest), "Helm's manifest");
+  const documents = splitManifest(manifest);
   const kinds = documents.map(kindsIn);
   const customResources = documents.filter((_, index) => kinds[index]?.some(mayBeCustomResource));
   return { kinds: kinds.flat(), usersOf: keepingOnly(customResources, release) };

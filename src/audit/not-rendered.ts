@@ -1,6 +1,7 @@
 // Finds the objects that a chart left out because `.Capabilities` lacked their CRD. helm-controller does not render a
 // release again when a CRD arrives, so those objects stay missing until the release's next upgrade.
 import type { Chart } from '../chart/load.ts';
+import { groupOf, type ApiKind } from '../chart/manifests.ts';
 import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
 import type { RenderedChart } from '../chart/render/render.ts';
 import { chartsOf } from '../chart/render/rendered.ts';
@@ -9,11 +10,9 @@ import { postRenderersOf } from '../flux/post-renderers.ts';
 import { lastDeployed } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { ClusterCrdMetadata, ClusterCrds } from '../inventory/cluster-crds.ts';
-import type { JsonObject } from '../json.ts';
 import type { ServedResource } from '../kube/discovery.ts';
 import type { UnrenderedObjects } from './audited.ts';
-import { groupOf, kindsIn, type ApiKind } from './deployed-objects.ts';
-import type { TrialRender } from './trial-renderer.ts';
+import { kindsIn } from './deployed-objects.ts';
 
 /** Helm reads the cluster's APIs some time before it stamps a revision, and its clock is not the API server's. */
 const CLOCK_MARGIN_MS = 5 * 60_000;
@@ -50,8 +49,8 @@ export async function findLateApis(
 
 export interface RenderComparison {
   readonly release: HelmRelease;
-  readonly render: TrialRender;
-  readonly values: JsonObject;
+  /** Renders the release's chart in a cluster that serves these APIs. */
+  readonly render: (apis: readonly ApiKind[]) => Promise<RenderedChart>;
   /** The kind of each object that Helm has deployed. */
   readonly deployed: readonly ApiKind[];
   readonly served: readonly ServedResource[];
@@ -76,8 +75,8 @@ const isDeletedByPostRenderer = (release: HelmRelease, kind: string): boolean =>
  * late APIs, so that one which depends on `lookup` is no finding.
  */
 export async function findUnrendered(comparison: RenderComparison): Promise<UnrenderedObjects[]> {
-  const { release, render, values, deployed, served, late } = comparison;
-  const withLateApis = kindsRendered(await render(values, served));
+  const { release, render, deployed, served, late } = comparison;
+  const withLateApis = kindsRendered(await render(served));
   const candidates = [...new Map(late.map((api) => [crdNameOf(api), api])).values()].filter(
     (api) => countOf(withLateApis, api) > countOf(deployed, api) && !isDeletedByPostRenderer(release, api.kind),
   );
@@ -85,7 +84,7 @@ export async function findUnrendered(comparison: RenderComparison): Promise<Unre
 
   const earlierApis = served.filter((api) => !late.includes(api));
   // A chart may refuse to render without the API that it asks for. Helm then had that API, so nothing was left out.
-  const withoutLateApis = await render(values, earlierApis).then(kindsRendered, () => withLateApis);
+  const withoutLateApis = await render(earlierApis).then(kindsRendered, () => withLateApis);
   return candidates.flatMap((api) => {
     const count = countOf(withLateApis, api) - Math.max(countOf(withoutLateApis, api), countOf(deployed, api));
     return count > 0 ? [{ crd: crdNameOf(api), kind: api.kind, count }] : [];

@@ -45,14 +45,28 @@ export function estimateBytes(data: Buffer): number {
   return OVERHEAD_BYTES + Math.max(text, nodes * NODE_BYTES, data.length / 4);
 }
 
-interface ManifestSummary {
+export interface ApiKind {
   readonly apiVersion: string;
   readonly kind: string;
+}
+
+/** Returns the API group, which is empty for the core API. */
+export const groupOf = ({ apiVersion }: ApiKind): string => apiVersion.replace(/\/?[^/]*$/, '');
+
+/** Lists the APIs that a CRD with this spec adds to a cluster. */
+export function apisServedBy({ group, names, versions }: JsonObject): ApiKind[] {
+  return asArray(versions)
+    .map(asObject)
+    .filter(({ served }) => served === true)
+    .map(({ name }) => ({ apiVersion: `${asString(group)}/${asString(name)}`, kind: asString(asObject(names).kind) }));
+}
+
+interface ManifestSummary extends ApiKind {
   readonly name: string;
   readonly labels: Readonly<Record<string, string>>;
   readonly annotations: Readonly<Record<string, string>>;
   /** The APIs that the object adds to a cluster, if it is a CRD. */
-  readonly serves: readonly { readonly apiVersion: string; readonly kind: string }[];
+  readonly serves: readonly ApiKind[];
   /** A digest of the labels, the annotations and the spec, whatever their formatting. */
   readonly digest: string;
   /** The size of the object as JSON. */
@@ -98,21 +112,13 @@ function summarize(object: JsonObject, specBytes: number, file: string): Manifes
     );
   const labels = stringMap('labels');
   const annotations = stringMap('annotations');
-  const { group, names, versions } = asObject(object.spec);
-  const serves = asArray(versions)
-    .map(asObject)
-    .filter(({ served }) => served === true)
-    .map((version) => ({
-      apiVersion: `${asString(group)}/${asString(version.name)}`,
-      kind: asString(asObject(names).kind),
-    }));
   return {
     apiVersion: asString(object.apiVersion),
     kind: asString(object.kind),
     name,
     labels,
     annotations,
-    serves,
+    serves: apisServedBy(asObject(object.spec)),
     digest: digestOf([labels, annotations, object.spec]),
     bytes: specBytes + JSON.stringify(metadata).length,
   };

@@ -3,8 +3,8 @@
 import { CRD_KIND, type ChartObject } from '../chart/collect.ts';
 import { withoutDescriptions } from '../crd/descriptions.ts';
 import type { CrdSpec } from '../crd/types.ts';
-import { asArray, asObject, asString, type JsonObject } from '../json.ts';
-import type { ApiKind } from '../observe/collector.ts';
+import { asString, type JsonObject } from '../json.ts';
+import { apisServedBy, type ApiKind } from '../chart/manifests.ts';
 import { isSkippedByFlux, ObjectIndex, type RepoObject } from '../repo/objects.ts';
 
 export type GroupKind = Pick<RepoObject, 'group' | 'kind'>;
@@ -19,11 +19,7 @@ export interface CustomResource extends RepoObject {
 
 /** Gives a CRD that a Kustomization applies the form of a chart's, so that either can be compared with the other. */
 export function copyOfManifest({ name, body, spec, file }: RepoObject): ChartObject {
-  const kind = asString(asObject(spec.names).kind);
-  const serves = asArray(spec.versions)
-    .map(asObject)
-    .filter(({ served }) => served === true)
-    .map((version) => ({ apiVersion: `${asString(spec.group)}/${asString(version.name)}`, kind }));
+  const serves = apisServedBy(spec);
   const readSpec = (): JsonObject => withoutDescriptions(spec as CrdSpec) as JsonObject;
   const identity = { apiVersion: asString(body.apiVersion), kind: CRD_KIND, name };
   const manifest = { ...identity, labels: {}, annotations: {}, serves, digest: '', bytes: 0, readSpec };

@@ -1,19 +1,19 @@
 // Renders the releases of NEW, to find the objects that their charts make of the kinds that a change puts at risk.
-import { shippedInCrds } from '../chart/collect.ts';
+import { groupOf, type ApiKind } from '../chart/manifests.ts';
 import { hookEventsIn, isInstallOrUpgrade } from '../chart/render/hooks.ts';
-import { Renderer, type RenderInput } from '../chart/render/render.ts';
+import type { RenderInput } from '../chart/render/render.ts';
 import { mentions, objectsOfKind, rendersNothing, templateOf } from '../chart/render/rendered.ts';
 import { mapConcurrently } from '../concurrency.ts';
 import { helmNamesOf } from '../flux/release.ts';
 import { asObject, digestOf, type JsonObject } from '../json.ts';
-import type { ApiKind } from '../observe/collector.ts';
+import { assumedCapabilities } from '../observe/collector.ts';
 import { readProblemOf, type ReadProblem } from '../repo/checkout.ts';
 import { repoObject } from '../repo/objects.ts';
 import type { ReleaseInputs } from '../repo/releases/releases.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import type { CustomResource, GroupKind } from './inventory.ts';
 import { postRender } from './post-render.ts';
-import { capabilitiesOf, chartKeyOf, type ConfiguredChart, type RenderOptions, type SideLoader } from './sides.ts';
+import { chartKeyOf, type ConfiguredChart, type RenderOptions, type SideLoader } from './sides.ts';
 import type { DiffView } from './types.ts';
 
 export interface ReleaseToRender {
@@ -38,8 +38,6 @@ interface Rendering {
 
 const NOTHING: Rendering = { objects: [], serves: [], asksForApis: false };
 
-const groupOf = ({ apiVersion }: ApiKind): string => apiVersion.replace(/\/.*/, '');
-
 /** A hook that only tests the release, or only runs when it is deleted, is not in the cluster otherwise. */
 function isDeployed({ metadata }: JsonObject): boolean {
   const events = hookEventsIn(asObject(metadata).annotations);
@@ -50,7 +48,6 @@ export class ObjectRenderer {
   readonly #loader: SideLoader;
   readonly #options: RenderOptions;
   readonly #kinds: readonly GroupKind[];
-  readonly #renderer: Renderer;
   /** The first rendering of each chart and values that name none of the kinds. */
   readonly #unrelated = new Map<string, Promise<Rendering>>();
 
@@ -58,7 +55,6 @@ export class ObjectRenderer {
     this.#loader = loader;
     this.#options = options;
     this.#kinds = kinds;
-    this.#renderer = new Renderer(options, loader.manifests);
   }
 
   /**
@@ -116,26 +112,25 @@ export class ObjectRenderer {
 
   async #runHelm(
     { key, apis, preserved, isInstalledAnew }: ReleaseToRender,
-    { release, origin, chart, values }: ConfiguredChart,
+    configured: ConfiguredChart,
   ): Promise<Rendering> {
-    const shipped = await shippedInCrds(chart, values, this.#loader.manifests);
+    const { release, chart, values } = configured;
+    const shipped = await this.#loader.inCrds(chart, values);
     const ownApis = shipped.flatMap(({ enabled, manifest }) => (enabled ? manifest.serves : []));
     if (rendersNothing(chart)) return { ...NOTHING, serves: ownApis };
 
-    const { helmName: releaseName, helmNamespace: namespace } = helmNamesOf(release);
-    const capabilities = capabilitiesOf(this.#options, [...apis, ...ownApis]);
+    const capabilities = assumedCapabilities(this.#options, [...apis, ...ownApis]);
     // On an upgrade, many charts fail unless they can look their passwords up in the cluster.
-    const input = { origin, releaseName, namespace, values, isUpgrade: false, capabilities, ...preserved };
-    const { crds, documents } = await this.#renderer.render(chart, input);
+    const { crds, documents } = await this.#loader.render(configured, { isUpgrade: false, capabilities, ...preserved });
     const rendered = documents.flatMap((document) =>
       this.#kinds
         .flatMap(({ group, kind }) => objectsOfKind([document], group, kind))
         .filter(isDeployed)
         .map((body) => repoObject(body, templateOf(document), [])),
     );
-    const objects = (await postRender(rendered, release, this.#renderer)).map((object) => ({
+    const objects = (await postRender(rendered, release, this.#loader.renderer)).map((object) => ({
       ...object,
-      namespace: object.namespace || namespace,
+      namespace: object.namespace || helmNamesOf(release).helmNamespace,
       release: restoreVariables(key),
       isInstalledAnew,
     }));

@@ -2,16 +2,14 @@
 import { LRUCache } from 'lru-cache';
 import { reuseValues } from '../chart/coalesce.ts';
 import type { ChartObject } from '../chart/collect.ts';
-import { ManifestReader } from '../chart/manifests.ts';
-import { builtInApis } from '../chart/render/built-in-apis.ts';
-import type { Capabilities, Programs, RenderInput } from '../chart/render/render.ts';
+import type { Programs, RenderInput } from '../chart/render/render.ts';
 import { withoutDescriptions } from '../crd/descriptions.ts';
 import type { CrdSpec } from '../crd/types.ts';
 import { readConfig, type ReleaseConfig } from '../flux/annotations.ts';
 import { plainIdentity } from '../flux/release.ts';
 import { digestOf, type JsonObject } from '../json.ts';
-import { apiVersionsOf, Collector, type ApiKind, type CollectedCrds } from '../observe/collector.ts';
-import type { LoadedChart, ReleaseChart } from '../observe/collector.ts';
+import { assumedCapabilities, Collector } from '../observe/collector.ts';
+import type { ApiKind, AssumedCluster, CollectedCrds, ReleaseChart } from '../observe/collector.ts';
 import type { ChartSource } from '../repo/releases/chart-source.ts';
 import { ChartFetcher } from '../repo/releases/chart-fetcher.ts';
 import type { ReleaseInputs } from '../repo/releases/releases.ts';
@@ -31,46 +29,24 @@ export interface Side extends ConfiguredChart, CollectedCrds {
   readonly preserved?: Partial<RenderInput>;
 }
 
-export interface RenderOptions extends Programs {
-  readonly kubeVersion?: string;
-  readonly apiVersions?: readonly string[];
-}
-
-/** Helm reads `--api-versions` as CSV, so a malformed CRD could otherwise break the render of every chart. */
-const isWellFormed = (api: string): boolean => /^[\w./-]+$/.test(api);
-
-/** What templates see of a cluster whose CRDs serve these APIs. */
-export function capabilitiesOf(
-  { kubeVersion, apiVersions = [] }: RenderOptions,
-  apis: readonly ApiKind[],
-): Capabilities {
-  const served = apiVersionsOf([...builtInApis(kubeVersion), ...apis]).filter(isWellFormed);
-  return { kubeVersion, apiVersions: [...served, ...apiVersions] };
-}
+export interface RenderOptions extends Programs, AssumedCluster {}
 
 export const chartKeyOf = (source: ChartSource): string => ('local' in source ? source.local.digest : digestOf(source));
 
 /** Fetches charts and collects their CRDs. Releases that share a chart or a CRD also share its parsed form. */
-export class SideLoader {
-  readonly manifests = new ManifestReader();
+export class SideLoader extends Collector {
   readonly #options: RenderOptions;
-  readonly #collector: Collector;
   readonly #fetcher = new ChartFetcher();
-  readonly #charts = new LRUCache<string, Promise<LoadedChart>>({ max: 32 });
   readonly #specs = new LRUCache<string, JsonObject>({ max: 256 });
 
   constructor(options: RenderOptions) {
+    super(options);
     this.#options = options;
-    this.#collector = new Collector(options, this.manifests);
   }
 
   async fetch({ chart: source, ...inputs }: ReleaseInputs): Promise<ConfiguredChart> {
-    const key = chartKeyOf(source);
-    const loading =
-      this.#charts.get(key) ??
-      this.#fetcher.fetch(source).then((loaded) => ({ ...loaded, identity: plainIdentity(loaded.chart.metadata) }));
-    this.#charts.set(key, loading);
-    return { ...inputs, ...(await loading), config: readConfig(inputs.release) };
+    const { origin, chart } = await this.loadOnce(chartKeyOf(source), () => this.#fetcher.fetch(source));
+    return { ...inputs, origin, chart, identity: plainIdentity(chart.metadata), config: readConfig(inputs.release) };
   }
 
   /** `apis` are those of the checkout's other CRDs. `deployed` is the side that Helm upgrades from. */
@@ -78,8 +54,8 @@ export class SideLoader {
     // The caller reports a failure of the deployed side.
     const earlier = chart.release.spec.upgrade?.preserveValues ? await deployed?.catch(() => undefined) : undefined;
     const preserved = earlier && reuseValues(chart.values, earlier.values, earlier.chart.values);
-    const collected = await this.#collector.collect(chart, (addedApis) => {
-      const capabilities = capabilitiesOf(this.#options, [...apis, ...addedApis]);
+    const collected = await this.collectCrds(chart, (addedApis) => {
+      const capabilities = assumedCapabilities(this.#options, [...apis, ...addedApis]);
       return Promise.resolve({ isUpgrade: deployed !== undefined, capabilities, ...preserved });
     });
     return { ...chart, ...collected, preserved, objects: collected.objects.map((crd) => this.#undescribed(crd)) };

@@ -1,10 +1,11 @@
-import { CRD_KIND } from '../chart/collect.ts';
 import { parseYaml, splitDocuments } from '../chart/yaml.ts';
 import { asObject, sha256, sortedJson, unicodeEscape } from '../json.ts';
 import type { ManagerSettings } from './manager-settings.ts';
 import type { HelmRelease, KustomizePatch } from './types.ts';
 
-// Tells whether a HelmRelease's post-renderers may change a CRD, and whether they have changed since Helm last ran.
+// Tells whether a HelmRelease's post-renderers may change an object, and whether they have changed since Helm last ran.
+
+const PATCH_FILE = 'spec.postRenderers';
 
 /** A target's field is a regular expression. If it is more than a list of names, we assume that it may match. */
 function mayMatch(pattern: string | undefined, value: string): boolean {
@@ -12,19 +13,25 @@ function mayMatch(pattern: string | undefined, value: string): boolean {
   return !names || /[^\w.|-]/.test(names) || names.split('|').includes(value);
 }
 
-export function mayPatch({ target, patch = '' }: KustomizePatch, name: string): boolean {
-  if (target)
-    return (
-      mayMatch(target.group, 'apiextensions.k8s.io') && mayMatch(target.kind, CRD_KIND) && mayMatch(target.name, name)
-    );
-  return splitDocuments(Buffer.from(patch), 'spec.postRenderers')
-    .map((document) => asObject(parseYaml(document)))
-    .some(({ kind, metadata }) => kind === CRD_KIND && asObject(metadata).name === name);
+/** A patch without a target names its object, and kustomize fails if that object is not among those that it is given. */
+export function mayPatch(
+  { target, patch = '' }: KustomizePatch,
+  { group, kind, name }: Record<'group' | 'kind' | 'name', string>,
+): boolean {
+  if (target) return mayMatch(target.group, group) && mayMatch(target.kind, kind) && mayMatch(target.name, name);
+  const named = asObject(parseYaml({ file: PATCH_FILE, data: Buffer.from(patch), line: 0 }));
+  return named.kind === kind && asObject(named.metadata).name === name;
 }
 
+/** A patch without a target may have several documents, and each becomes a patch of its own. */
+const splitPatch = (given: KustomizePatch): KustomizePatch[] =>
+  given.target
+    ? [given]
+    : splitDocuments(Buffer.from(given.patch ?? ''), PATCH_FILE).map(({ data }) => ({ patch: data.toString() }));
+
 /** Returns the patches of each kustomize post-renderer, in order. */
-export const postRenderersOf = ({ spec }: HelmRelease): (readonly KustomizePatch[])[] =>
-  (spec.postRenderers ?? []).map(({ kustomize }) => kustomize?.patches ?? []);
+export const postRenderersOf = ({ spec }: HelmRelease): KustomizePatch[][] =>
+  (spec.postRenderers ?? []).map(({ kustomize }) => kustomize?.patches?.flatMap(splitPatch) ?? []);
 
 /** Tells whether hooks go through the post-renderers (helm-controller: internal/action/post_render.go). */
 export const postRendersHooks = (

@@ -1,6 +1,7 @@
 import { setValues } from '../chart/strvals.ts';
 import { mergeValues } from '../chart/values.ts';
 import { parseYamlMap, YamlTally } from '../chart/yaml.ts';
+import { once } from '../concurrency.ts';
 import { InputError, messageOf } from '../errors.ts';
 import { cloneJson, own, type JsonObject } from '../json.ts';
 import type { KubeClient } from '../kube/client.ts';
@@ -19,17 +20,6 @@ export type FindData = (kind: 'ConfigMap' | 'Secret', name: string) => Promise<D
 
 export type ValuesSettings = Pick<ManagerSettings, 'inlineValuesWin'>;
 
-function findOnceEach(references: readonly ValuesReference[], find: FindData): Promise<(DataObject | undefined)[]> {
-  const reads = new Map<string, ReturnType<FindData>>();
-  return Promise.all(
-    references.map(async ({ kind, name }) => {
-      const key = `${kind}/${name}`;
-      if (!reads.has(key)) reads.set(key, find(kind, name));
-      return reads.get(key);
-    }),
-  );
-}
-
 function setPath(values: JsonObject, { targetPath = '', literal }: ValuesReference, text: string): void {
   const isQuoted = /^(["'])(.*\1)?$/s.test(text);
   if (literal) setValues(values, `${targetPath}=${text.replace(/[\\,[\]{}]/g, '\\$&')}`, 'strings');
@@ -47,7 +37,10 @@ export async function composeValues(
   { inlineValuesWin }: ValuesSettings = {},
 ): Promise<JsonObject> {
   if (unsupported) throw new InputError(`HelmRelease ${keyOf(metadata)} cannot be read: ${unsupported.reason}`);
-  const objects = await findOnceEach(spec.valuesFrom ?? [], find);
+  const reads = new Map<string, ReturnType<FindData>>();
+  const objects = await Promise.all(
+    (spec.valuesFrom ?? []).map(async ({ kind, name }) => once(reads, `${kind}/${name}`, () => find(kind, name))),
+  );
   const inline = cloneJson(spec.values ?? {});
   const tally = new YamlTally();
   let values: JsonObject = {};

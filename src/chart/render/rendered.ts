@@ -4,7 +4,7 @@ import { CRD_KIND } from '../collect.ts';
 import { mayReadCrdFiles } from './file-reads.ts';
 import { HOOK_ANNOTATION, isHookThatMentionsCrds } from './hooks.ts';
 import type { Chart } from '../load.ts';
-import { parseYamlMap, type YamlDocument } from '../yaml.ts';
+import { parseYamlMap, splitDocuments, type YamlDocument } from '../yaml.ts';
 
 // Quick tests on a chart's templates and on Helm's output, which tell what is worth rendering, keeping or parsing.
 
@@ -12,6 +12,10 @@ const kindIs = (kinds: string): RegExp => new RegExp(`(^|[{,] *)["']?kind["']?: 
 const KIND_THAT_ACTS = kindIs('Job|Pod|ClusterRole');
 const SECRET_OR_CONFIG_MAP = kindIs('Secret|ConfigMap');
 const API_VERSION_WITH_DOMAIN = /apiVersion["']?:\s*["']?[\w-]+\.[\w.-]+\//;
+
+/** Splits a manifest that Helm has stored. */
+export const splitManifest = (manifest: string): YamlDocument[] =>
+  splitDocuments(Buffer.from(manifest), "Helm's manifest");
 
 export function* chartsOf(chart: Chart): Generator<Chart> {
   yield chart;

@@ -1,16 +1,17 @@
 // `flux-crds list` prints the CRDs that a chart ships with the given values, and why each is included or skipped. The
 // command needs no cluster.
 import { DEFAULT_SCHEMA, dump, Type } from 'js-yaml';
-import { selectCrds, shippedInCrds, type ChartObject } from '../../chart/collect.ts';
-import { ManifestReader } from '../../chart/manifests.ts';
-import { Renderer } from '../../chart/render/render.ts';
+import type { ChartObject } from '../../chart/collect.ts';
 import { readConfig } from '../../flux/annotations.ts';
 import { helmNamesOf } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { isExactInteger, type ExactInteger } from '../../json.ts';
+import { assumedCapabilities, Collector, type ReleaseChart } from '../../observe/collector.ts';
 import { chartFromArgument, exclusionFromFlags, type ChartFlags } from '../chart-flags.ts';
 import { print, table, warn } from '../terminal.ts';
 import { readValuesFlags } from '../values-flags.ts';
+import { InputError } from '../../errors.ts';
+import { bareRelease } from '../plan/likely-release.ts';
 
 export interface ListFlags extends ChartFlags {
   readonly kubeVersion?: string;
@@ -40,53 +41,45 @@ function toYaml({ manifest }: ChartObject): string {
 const describeStatus = ({ status, reason }: ChartObject): string =>
   `${status === 'included' ? 'included' : 'skipped'}: ${reason}`;
 
-/** The names that the templates see. A flag that repeats the HelmRelease's own name or namespace only selects it. */
-function namesForRender(
-  { releaseName, namespace }: ListFlags,
-  release: HelmRelease | undefined,
-): { releaseName: string; namespace: string } {
-  const own = release?.metadata;
-  const helm = release && helmNamesOf(release);
-  const nameOverride = releaseName === own?.name ? undefined : releaseName;
-  const namespaceOverride = own?.namespace && namespace !== own.namespace ? namespace : undefined;
-  return {
-    releaseName: nameOverride || helm?.helmName || 'release-name',
-    namespace: namespaceOverride || helm?.helmNamespace || namespace || 'default',
-  };
+/** Gives the release the names of the flags. A flag that repeats the HelmRelease's own name or namespace only selects it. */
+function withNamesFromFlags({ releaseName, namespace }: ListFlags, release: HelmRelease): HelmRelease {
+  const { metadata, spec } = release;
+  const { helmName, helmNamespace } = helmNamesOf(release);
+  const nameOverride = releaseName === metadata.name ? undefined : releaseName;
+  const namespaceOverride = metadata.namespace && namespace !== metadata.namespace ? namespace : undefined;
+  const targetNamespace = namespaceOverride || helmNamespace || namespace || 'default';
+  return { ...release, spec: { ...spec, releaseName: nameOverride || helmName, targetNamespace } };
 }
 
 /** If a values file is a HelmRelease, its settings stand in for the flags that are not given. */
-async function readChartObjects(
-  path: string,
-  flags: ListFlags,
-): Promise<{ objects: ChartObject[]; templates: boolean }> {
-  const { chart, origin } = await chartFromArgument(path, flags);
-  const { releaseName, namespace, kubeVersion } = flags;
-  const userValues = await readValuesFlags(flags, { name: releaseName, namespace, chart: chart.metadata.name });
+async function chartFromFlags(path: string, flags: ListFlags): Promise<ReleaseChart> {
+  const loaded = await chartFromArgument(path, flags);
+  const selector = { name: flags.releaseName, namespace: flags.namespace, chart: loaded.identity.name };
+  const userValues = await readValuesFlags(flags, selector);
   const values = await userValues.values();
-  const config = userValues.release && readConfig(userValues.release);
-  config?.problems.forEach(warn);
-  const input = {
-    origin,
-    ...namesForRender(flags, userValues.release),
-    values,
-    isUpgrade: false,
-    capabilities: kubeVersion === undefined ? undefined : { kubeVersion, apiVersions: [] },
-  };
-  const reader = new ManifestReader();
-  const templates = flags.templates ?? config?.templates === 'serve';
-  const rendered = templates ? (await new Renderer(flags, reader).render(chart, input)).crds : [];
-  const exclusion = config && !flags.exclude ? config.exclusion : exclusionFromFlags(flags);
-  return { objects: selectCrds([...rendered, ...(await shippedInCrds(chart, values, reader))], exclusion), templates };
+  const release = withNamesFromFlags(flags, userValues.release ?? bareRelease('', 'release-name'));
+  const config = readConfig(release);
+  config.problems.forEach(warn);
+  const templates = (flags.templates ?? config.templates === 'serve') ? 'serve' : 'ignore';
+  const exclusion = flags.exclude ? exclusionFromFlags(flags) : config.exclusion;
+  return { ...loaded, release, values, config: { ...config, templates, exclusion } };
 }
 
 export async function list(path: string, flags: ListFlags): Promise<void> {
-  const { objects, templates } = await readChartObjects(path, flags);
-  objects.sort(({ manifest: a }, { manifest: b }) => (a.name < b.name ? -1 : Number(a.name > b.name)));
+  const collected = await new Collector(flags).collectCrds(await chartFromFlags(path, flags), (addedApis) =>
+    Promise.resolve({ capabilities: assumedCapabilities(flags, addedApis) }),
+  );
+  const { renderFailure, mayTemplate } = collected;
+  if (renderFailure) throw new InputError(renderFailure.message);
+  const objects = collected.objects.toSorted(({ manifest: a }, { manifest: b }) =>
+    a.name < b.name ? -1 : Number(a.name > b.name),
+  );
 
   if (flags.output === 'table') {
     if (objects.length === 0) {
-      warn(templates ? 'the chart has no CRDs' : 'the chart has nothing in crds/; for templated CRDs add --templates');
+      warn(
+        mayTemplate ? 'the chart has no CRDs' : 'the chart has nothing in crds/; for templated CRDs add --templates',
+      );
       return;
     }
     print(

@@ -1,5 +1,6 @@
 // Finds the Kustomizations that apply objects of a CRD to a release's target cluster. The local ones are listed with
 // the pod's identity, as all of Flux's objects are, so that a tenant's upgrade cannot break what the tenant cannot see.
+import { once } from '../../concurrency.ts';
 import type { CrdSpec } from '../../crd/types.ts';
 import { hasStatus } from '../../errors.ts';
 import type { FluxApi } from '../../flux/api.ts';
@@ -8,7 +9,6 @@ import { LOCAL_CLUSTER, type Target } from '../../flux/targets.ts';
 import { usersAmongKustomizations, type GroupKind, type User } from '../../inventory/users.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { keyOf, resourcePath } from '../../kube/objects.ts';
-import { once } from './other-owners.ts';
 import type { Recheck } from './outcome-cache.ts';
 import type { PendingRevisions } from './pending-revisions.ts';
 

@@ -2,6 +2,7 @@
 // whether it excludes the CRD, and whether it still ships it. It asks the same of the CRD's sharers.
 import type { Manifest } from '../../chart/manifests.ts';
 import { compareVersions } from '../../chart/versions.ts';
+import { once } from '../../concurrency.ts';
 import { isAppliedByHelm, originOf, stampOf } from '../../crd/marks.ts';
 import { readSpec, type CrdMetadata } from '../../crd/types.ts';
 import { hasStatus, InputError } from '../../errors.ts';
@@ -35,12 +36,7 @@ type OtherOwner = HelmRelease | 'unreadable' | undefined;
 
 type OtherOwnerFact = NonNullable<CrdFacts['otherOwner']>;
 
-/** Returns the result of an earlier read with this key, or else reads. */
-export function once<T>(reads: Map<string, T>, key: string, read: () => T): T {
-  const result = reads.get(key) ?? read();
-  reads.set(key, result);
-  return result;
-}
+export { once };
 
 /**
  * The chart version that a release is at. Its write of the CRD at the gate comes before its status shows an upgrade.
