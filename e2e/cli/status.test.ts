@@ -69,6 +69,12 @@ test('each CRD has a line with its owner and state, and a named one is shown in 
   expect(crds.carts).toMatchObject({ owner: { kind: 'Kustomization', name: `${namespace}/shop` }, state: 'ok' });
   expect(crds.gadgets).toMatchObject({ owner: app, objects: 0, state: 'ok', message: '' });
 
+  // The audit's role cannot read Helm's record, and the source has the chart that was refused.
+  await world.grant('reader', AUDIT_ROLES[0].rules);
+  const asReader = `--kubeconfig=${world.kubeconfig({ token: await world.token('reader') })}`;
+  const seenByReader = JSON.parse((await status('-o', 'json', world.crdName('Widget'), asReader)).stdout).crds;
+  expect(seenByReader).toMatchObject([{ chart: 'app@1.0.0', state: 'held' }]);
+
   const { stdout } = await status();
   const lines = stdout.split('\n');
   expect(lines[1].split(/ +/)).toEqual([world.crdName('Widget'), 'app', '1.0.0', 'v1', '1', 'held']);

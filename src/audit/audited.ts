@@ -1,41 +1,14 @@
-// What `audit` and `status` read about a cluster. cluster.ts fills these types, and the rules find faults in them.
+// What `audit` and `status` read about a cluster. src/observe/audit fills these types, and the rules find faults in them.
 import type { ViolationCount } from '../crd/violation-counts.ts';
-import { hasStatus, messageOf } from '../errors.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { ClusterCrd } from '../inventory/cluster-crds.ts';
+import type { Gap } from '../inventory/gaps.ts';
 import type { Hold } from '../inventory/holds.ts';
 import type { InventoryEntry, Shipment } from '../inventory/inventory.ts';
 import type { CrdObjects } from '../inventory/objects.ts';
 import type { GroupKind, User } from '../inventory/users.ts';
 import type { JsonObject } from '../json.ts';
-import type { UnreadChart } from '../observe/cluster/source-charts.ts';
 import type { PlannedChange } from '../plan/plan.ts';
-
-/**
- * What could not be read. `owner` is the list of the owner's kind, `record` is Helm's record of the release, and
- * `capabilities` is the render that shows what the chart makes of the cluster's present APIs.
- */
-type FailedRead = 'values' | 'render' | 'objects' | 'owner' | 'record' | 'capabilities' | 'error';
-
-/** Something that an audit could not check. */
-export type AuditGap = { readonly crd?: string } & (
-  | UnreadChart
-  /** One of Flux's objects, named as in `Kustomization apps/crds`, has a kind or a shape that flux-crds does not know. */
-  | { readonly cause: 'unsupported'; readonly object: string; readonly reason: string }
-  | { readonly cause: 'timeout'; readonly seconds: number }
-  /**
-   * The source no longer has the deployed chart. `hasRecord` tells whether Helm's record of that chart could be read.
-   */
-  | { readonly cause: 'moved'; readonly deployed: string; readonly inSource: string; readonly hasRecord: boolean }
-  /** If `forbidden` is set, the message is the API server's, which names the user and the missing permission. */
-  | { readonly cause: FailedRead; readonly message: string; readonly forbidden?: boolean }
-);
-
-export const gapOf = (cause: FailedRead, error: unknown): AuditGap => ({
-  cause,
-  message: messageOf(error),
-  forbidden: hasStatus(error, 403),
-});
 
 /** One release's copy of a CRD. */
 export interface ShippedCrd extends Shipment {
@@ -82,7 +55,7 @@ export interface AuditedRelease {
   /** The HelmRelease, as `namespace/name`. */
   readonly release: string;
   readonly helmRelease: HelmRelease;
-  readonly gaps: readonly AuditGap[];
+  readonly gaps: readonly Gap[];
   readonly hold?: Hold;
   /** Absent if nothing could be compared. */
   readonly chart?: AuditedChart;
@@ -90,18 +63,14 @@ export interface AuditedRelease {
   readonly unrendered?: readonly UnrenderedObjects[];
   readonly usersOf?: (crd: GroupKind) => User[];
   /** Set if Helm's record may not be read, and the HelmRelease has no `status.inventory` to stand in for it. */
-  readonly recordGap?: AuditGap;
+  readonly recordGap?: Gap;
   /** The value that makes the chart keep its CRDs, as in `crds.keep: true`. It is only looked for where it is needed. */
   readonly keepValue?: string;
 }
 
 /** A live CRD with its owner, its shippers and its objects. */
-export interface AuditedCrd extends InventoryEntry {
-  readonly objects: Omit<CrdObjects, 'failure'>;
-  /** The API server's reason why the objects cannot be listed. */
-  readonly unreadable?: string;
+export interface AuditedCrd extends InventoryEntry, CrdObjects {
   readonly violations: readonly ViolationCount[];
-  readonly gaps: readonly AuditGap[];
   users(): User[];
 }
 
@@ -113,7 +82,7 @@ export interface AuditedCluster {
   /** The CRDs to report on. Those of other clusters are among them if a release ships them. */
   readonly crds: readonly AuditedCrd[];
   /** What could not be read of the cluster as a whole. */
-  readonly gaps: readonly AuditGap[];
+  readonly gaps: readonly Gap[];
   /** False if the user may list HelmReleases only in the namespace to report on. */
   readonly listsAllNamespaces: boolean;
 }

@@ -2,10 +2,11 @@
 import type { ViolationCount } from '../crd/violation-counts.ts';
 import type { NamedClaim } from '../inventory/claims.ts';
 import type { ClusterCrd } from '../inventory/cluster-crds.ts';
+import type { Gap } from '../inventory/gaps.ts';
 import type { Hold } from '../inventory/holds.ts';
 import type { User } from '../inventory/users.ts';
 import type { PlannedChange } from '../plan/plan.ts';
-import type { AuditGap, UnrenderedObjects, UnservedKind } from './audited.ts';
+import type { UnrenderedObjects, UnservedKind } from './audited.ts';
 
 /** Who can bring a CRD up to the chart's copy. `helm` is for a template, and `flux` for helm-controller's own crds/. */
 export type CatchUp =
@@ -44,9 +45,9 @@ export type AuditFinding = { readonly crd: string | null } & (
   | { readonly kind: 'orphaned'; readonly orphan: Orphan }
   | { readonly kind: 'old-version'; readonly old: readonly string[]; readonly storage: string }
   | { readonly kind: 'unused-force'; readonly version: string; readonly isDeployed: boolean }
-  | { readonly kind: 'not-compared'; readonly gap: AuditGap }
+  | { readonly kind: 'not-compared'; readonly gap: Gap }
 );
 
 export type FindingKind = AuditFinding['kind'];
 
-export const notCompared = (gap: AuditGap): AuditFinding => ({ kind: 'not-compared', crd: gap.crd ?? null, gap });
+export const notCompared = (gap: Gap): AuditFinding => ({ kind: 'not-compared', crd: gap.crd ?? null, gap });

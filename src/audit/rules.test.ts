@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { inventoryOf } from '../inventory/inventory.ts';
 import { describeFinding, FINDING_KINDS, messageOfFinding } from '../report/audit.ts';
-import { releaseAsDeployer } from './owners.ts';
+import { releaseAsDeployer } from '../observe/audit/owners.ts';
 import { findingsOf } from './rules.ts';
 import { CRD_STATES, statusesOf } from './states.ts';
 

@@ -112,6 +112,10 @@ export const isVersionOf = (chart: ChartIdentity, version: string | undefined): 
 export const lastDeployed = (release: HelmRelease): Snapshot | undefined =>
   historyOf(release).find(({ status }) => status === 'deployed' || status === 'superseded');
 
+/** Like `lastDeployed`, but undefined once the release has been uninstalled. */
+export const deployedSnapshot = (release: HelmRelease): Snapshot | undefined =>
+  isInstalled(release) ? lastDeployed(release) : undefined;
+
 /** Tells whether this chart is `deployed`, older than the deployed one (`back`), or anything else (`new`). */
 export function progressOf(release: HelmRelease, chart: ChartIdentity): 'new' | 'deployed' | 'back' {
   const deployed = lastDeployed(release);

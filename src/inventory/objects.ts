@@ -9,6 +9,7 @@ import { METADATA_LIST } from '../kube/client.ts';
 import { resourcePath } from '../kube/objects.ts';
 import { claimsOn, describeClaim } from './claims.ts';
 import type { ClusterCrd } from './cluster-crds.ts';
+import { gapOf, type Gap } from './gaps.ts';
 
 export type ListedObject = JsonObject &
   StoredObject & {
@@ -24,18 +25,17 @@ interface ObjectTraits {
   readonly helmVersions: readonly string[];
 }
 
-/** Why not all objects were read. `unreadable` is a fault of the CRD, and `error` may be a missing permission. */
-export type ListFailure =
-  | { readonly cause: 'unreadable'; readonly message: string }
-  | { readonly cause: 'error'; readonly error: unknown }
-  | { readonly cause: 'timeout' };
-
 export interface CrdObjects {
-  /** Undefined if the objects could not be listed. */
-  readonly count?: number;
-  /** The objects that were read, in groups with the same traits. */
-  readonly groups: readonly (ObjectTraits & ObjectCount)[];
-  readonly failure?: ListFailure;
+  readonly objects: {
+    /** Undefined if the objects could not be listed. */
+    readonly count?: number;
+    /** The objects that were read, in groups with the same traits. */
+    readonly groups: readonly (ObjectTraits & ObjectCount)[];
+  };
+  /** The fault of the CRD for which nobody can list its objects. */
+  readonly unreadable?: string;
+  /** Any other reason why not all objects were read, such as a missing permission. */
+  readonly gaps: readonly Gap[];
 }
 
 export interface ReadObjectsOptions {
@@ -65,21 +65,19 @@ async function listOtherVersions(crd: ClusterCrd, signal: AbortSignal): Promise<
     await crd.client.request(resourcePath(`${crd.group}/${version}`, crd.names.plural), request);
 }
 
-function failureOf(error: unknown, awaitsWebhook: boolean, signal: AbortSignal): ListFailure {
-  if (signal.aborted || error instanceof TimeoutError)
-    return awaitsWebhook
-      ? { cause: 'unreadable', message: 'its conversion webhook does not answer' }
-      : { cause: 'timeout' };
+/** Returns undefined if the error is no fault of the CRD. */
+function faultOfCrd(error: unknown, hasTimedOut: boolean, awaitsWebhook: boolean): string | undefined {
+  if (hasTimedOut) return awaitsWebhook ? 'its conversion webhook does not answer' : undefined;
   // The API server answers 429 while it cannot fill its cache of the objects, which takes the webhook.
   const isFaultOfCrd = hasStatus(error, 500) || (awaitsWebhook && error instanceof ApiError && error.status >= 429);
-  return isFaultOfCrd ? { cause: 'unreadable', message: messageOf(error) } : { cause: 'error', error };
+  return isFaultOfCrd ? messageOf(error) : undefined;
 }
 
-/** Never throws. An error is returned as the `failure`. */
+/** Never throws. An error is returned as `unreadable`, or as one of the `gaps`. */
 export async function readObjects(crd: ClusterCrd, options: ReadObjectsOptions): Promise<CrdObjects> {
   const { client, group, names, nearestServed, servingFault, webhook } = crd;
   if (servingFault !== undefined || nearestServed === undefined)
-    return { groups: [], failure: { cause: 'unreadable', message: servingFault ?? 'the CRD serves no version' } };
+    return { objects: { groups: [] }, unreadable: servingFault ?? 'the CRD serves no version', gaps: [] };
 
   const signal = AbortSignal.timeout(options.timeoutMs);
   const path = resourcePath(`${group}/${nearestServed}`, names.plural);
@@ -102,8 +100,11 @@ export async function readObjects(crd: ClusterCrd, options: ReadObjectsOptions):
     count = seen;
     awaitsWebhook = webhook !== undefined && count > 0;
     if (awaitsWebhook) await listOtherVersions(crd, signal);
-    return { count, groups: tally.groups };
+    return { objects: { count, groups: tally.groups }, gaps: [] };
   } catch (error) {
-    return { count, groups: tally.groups, failure: failureOf(error, awaitsWebhook, signal) };
+    const hasTimedOut = signal.aborted || error instanceof TimeoutError;
+    const unreadable = faultOfCrd(error, hasTimedOut, awaitsWebhook);
+    const gap: Gap = hasTimedOut ? { cause: 'timeout', seconds: options.timeoutMs / 1000 } : gapOf('objects', error);
+    return { objects: { count, groups: tally.groups }, unreadable, gaps: unreadable === undefined ? [gap] : [] };
   }
 }

@@ -1,4 +1,4 @@
-import type { AuditGap } from '../audit/audited.ts';
+import type { Gap } from '../inventory/gaps.ts';
 import { grantCommands, grantIn, type Commands } from './audit-commands.ts';
 
 const RUN_WITH_SECRETS = "Run the audit as a user who may get Helm's Secrets";
@@ -9,7 +9,7 @@ const RUN_AGAIN = 'Fix that, and run the audit again';
  * Says why a check of the audit could not run, and what would let it. Where it can, the text names no release, so
  * that the releases with the same cause are listed together.
  */
-function causeAndRemedyOf(gap: AuditGap): [cause: string, remedy: string] {
+function causeAndRemedyOf(gap: Gap): [cause: string, remedy: string] {
   switch (gap.cause) {
     case 'no-chart':
       return ['it names no chart', 'Give it either spec.chart or spec.chartRef'];
@@ -56,7 +56,7 @@ function causeAndRemedyOf(gap: AuditGap): [cause: string, remedy: string] {
   }
 }
 
-export function describeGap(gap: AuditGap): { cause: string; remedy: string; commands?: Commands } {
+export function describeGap(gap: Gap): { cause: string; remedy: string; commands?: Commands } {
   const [cause, remedy] = causeAndRemedyOf(gap);
   const grant = 'forbidden' in gap && gap.forbidden ? grantIn(gap.message) : undefined;
   if (!grant) return { cause, remedy };

@@ -1,4 +1,4 @@
-// `flux-crds audit` has src/audit read the cluster and find what is wrong with its CRDs, and prints the findings.
+// `flux-crds audit` prints what is wrong with a cluster's CRDs.
 import { findingsOf } from '../../audit/rules.ts';
 import { describeFinding } from '../../report/audit.ts';
 import { exitOncePrinted } from '../exit.ts';

@@ -1,13 +1,13 @@
 // What `audit` and `status` share: the connection, and the reading of the cluster with its progress bar.
 import type { AuditedCluster } from '../../audit/audited.ts';
-import { Auditor } from '../../audit/auditor.ts';
-import { ClusterReader, type AuditOptions } from '../../audit/cluster.ts';
 import { unreadReleasesIn } from '../../audit/rules.ts';
 import { InputError } from '../../errors.ts';
 import { FluxApi } from '../../flux/api.ts';
 import { Artifacts } from '../../flux/artifacts.ts';
 import { connect, type ConnectionFlags } from '../../kube/connection.ts';
 import { SnapshotClient } from '../../kube/snapshot-client.ts';
+import { ClusterReader, type AuditOptions } from '../../observe/audit/cluster.ts';
+import { ChartReader } from '../../observe/cluster/charts.ts';
 import { counted, listOf } from '../../report/wording.ts';
 import { managerSettings, settingsFromFlags } from '../cluster-flags.ts';
 import { Progress } from '../progress.ts';
@@ -53,9 +53,10 @@ export async function readCluster(
     if (!(error instanceof InputError)) throw error;
     return settingsFromFlags(clusterFlags);
   });
-  const auditor = new Auditor(api, settings, Artifacts.fromOutside(connection, flags.sourceAddr), flags);
+  const charts = new ChartReader(Artifacts.fromOutside(connection, flags.sourceAddr), settings, flags, 'lasting');
+  const readers = { api, settings, charts };
   const progress = new Progress();
-  const reader = new ClusterReader(api, auditor, {
+  const reader = new ClusterReader(readers, {
     ...options,
     namespace: namespaceFromFlags(flags),
     timeoutSeconds: flags.timeout,

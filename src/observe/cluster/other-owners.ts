@@ -7,25 +7,18 @@ import { isAppliedByHelm, originOf, stampOf } from '../../crd/marks.ts';
 import { readSpec, type CrdMetadata } from '../../crd/types.ts';
 import { hasStatus, InputError } from '../../errors.ts';
 import { baseVersion, readConfig } from '../../flux/annotations.ts';
-import type { FluxApi } from '../../flux/api.ts';
-import { readHelmRecord } from '../../flux/helm-storage.ts';
-import type { ManagerSettings } from '../../flux/manager-settings.ts';
 import { parseHelmRelease } from '../../flux/parse-release.ts';
-import { hasDeployed, isReady, isSuspendedOrDeleted, sourceRefOf } from '../../flux/release.ts';
-import { LOCAL_CLUSTER, type Target } from '../../flux/targets.ts';
+import { hasDeployed, isReady, isSuspendedOrDeleted, lastDeployed, releaseKey } from '../../flux/release.ts';
+import { readStoredRevision } from '../../flux/stored-revision.ts';
+import { LOCAL_CLUSTER, type Target, type Targets } from '../../flux/targets.ts';
 import { conditionOf, type HelmRelease } from '../../flux/types.ts';
-import { readValues } from '../../flux/values.ts';
 import { keyOf } from '../../kube/objects.ts';
 import type { CrdFacts } from '../../plan/facts.ts';
 import type { Sharer } from '../fact-source.ts';
-import type { ChartReader } from './charts.ts';
-import type { InputReader, ReleaseInputs } from './inputs.ts';
+import { readDeployedCrds, type ChartReaders } from './deployed.ts';
 
-export interface OtherOwnerSources {
-  readonly api: FluxApi;
-  readonly settings: ManagerSettings;
-  readonly inputs: InputReader;
-  readonly charts: ChartReader;
+export interface OtherOwnerSources extends ChartReaders {
+  readonly targets: Targets;
   readonly target: Target;
   /** Called before another HelmRelease is read, so that no later change to it is missed. */
   readonly onOtherRelease?: (key: string) => void;
@@ -33,6 +26,13 @@ export interface OtherOwnerSources {
 
 /** `unreadable` stands for a release that may exist and is out of our reach, and undefined for one that is gone. */
 type OtherOwner = HelmRelease | 'unreadable' | undefined;
+
+interface Shipped {
+  readonly copies: readonly Manifest[];
+  readonly hookCrds: readonly string[];
+  /** The release has succeeded with the chart that its source has now. Until then it may roll back to an earlier one. */
+  readonly isSettled: boolean;
+}
 
 type OtherOwnerFact = NonNullable<CrdFacts['otherOwner']>;
 
@@ -69,8 +69,7 @@ function settingsOf(release: HelmRelease, live: CrdMetadata): Pick<OtherOwnerFac
 export class OtherOwners {
   readonly #sources: OtherOwnerSources;
   readonly #releases = new Map<string, Promise<OtherOwner>>();
-  readonly #crds = new Map<string, Promise<string[] | 'upgrading' | undefined>>();
-  readonly #charts = new Map<string, Promise<{ crds: Manifest[]; isSettled: boolean }>>();
+  readonly #shipped = new Map<string, Promise<Shipped | undefined>>();
   /** True once the answer on another release may change unseen, because it is upgrading or its chart could not be read. */
   unreachable = false;
 
@@ -88,11 +87,13 @@ export class OtherOwners {
     if (!other || other === 'unreadable') return { exists: other !== undefined, excludes: false, ships: true };
     const found = { exists: true, ...settingsOf(other, live) };
     if (!withChart) return found;
-    const templated = isAppliedByHelm(live);
-    const names = await once(this.#crds, `${key} ${String(templated)}`, () => this.#shippedBy(other, templated));
-    const isUpgrading = names === 'upgrading';
+    const isAtRest = isReady(other) && !isSuspendedOrDeleted(other);
+    const shipped = isAtRest ? await this.#shippedBy(other, isAppliedByHelm(live)) : undefined;
+    const isUpgrading = isUnderWay(other) || shipped?.isSettled === false;
     this.unreachable ||= isUpgrading;
-    return { ...found, isUpgrading, ships: isUpgrading || (names?.includes(live.name) ?? true) };
+    if (!shipped || isUpgrading) return { ...found, isUpgrading, ships: true };
+    const names = [...shipped.copies.map((copy) => copy.name), ...shipped.hookCrds];
+    return { ...found, isUpgrading, ships: names.includes(live.name) };
   }
 
   async stillSharing(keys: readonly string[], crd: string): Promise<string[]> {
@@ -107,29 +108,15 @@ export class OtherOwners {
 
   async sharer(key: string, crd: string): Promise<Sharer> {
     try {
-      const { crds, isSettled } = await once(this.#charts, key, () => this.#inCrdsOf(key));
-      const copy = crds.find(({ name }) => name === crd);
-      return { copy: copy && readSpec(copy.readSpec(), crd), isSettled };
+      const release = await this.#release(key);
+      const shipped = typeof release === 'object' ? await this.#shippedBy(release, false) : undefined;
+      const copy = shipped?.copies.find(({ name }) => name === crd);
+      return { copy: copy && readSpec(copy.readSpec(), crd), isSettled: shipped?.isSettled ?? false };
     } catch (error) {
       // A fault in another release must not stop this one.
       this.unreachable ||= !(error instanceof InputError);
       return { copy: undefined, isSettled: false };
     }
-  }
-
-  /** Reads the chart that a release's source has now, even if helm-controller would not fetch it, as when suspended. */
-  async #inCrdsOf(key: string): Promise<{ crds: Manifest[]; isSettled: boolean }> {
-    const { api, charts, settings } = this.#sources;
-    const release = await this.#release(key);
-    const source = typeof release === 'object' ? sourceRefOf(release) : undefined;
-    const artifact = source && (await api.source(source))?.status?.artifact;
-    if (typeof release !== 'object' || !source || !artifact) return { crds: [], isSettled: false };
-    const { chart, identity } = await charts.load({ source, artifact } as ReleaseInputs);
-    const shipped = await charts.inCrds(chart, await readValues(api.client, release, settings));
-    return {
-      crds: shipped.filter(({ enabled }) => enabled).map(({ manifest }) => manifest),
-      isSettled: isReady(release) && hasDeployed(release, identity),
-    };
   }
 
   #release(key: string): Promise<OtherOwner> {
@@ -153,27 +140,31 @@ export class OtherOwners {
     }
   }
 
-  /**
-   * Lists the names of the CRDs that the release ships. There is no list until the release has succeeded with its
-   * current chart, because it may yet roll back to an earlier one.
-   */
-  async #shippedBy(release: HelmRelease, templated: boolean): Promise<string[] | 'upgrading' | undefined> {
-    const { inputs: reader, charts } = this.#sources;
-    if (isUnderWay(release)) return 'upgrading';
-    try {
-      const inputs = isReady(release) ? await reader.read(release, { isCaller: true }) : undefined;
-      if (!inputs || 'waiting' in inputs) return undefined;
-      const { chart, identity } = await charts.load(inputs);
-      if (!hasDeployed(release, identity)) return 'upgrading';
-      const inCrds = (await charts.inCrds(chart, inputs.values)).filter(({ enabled }) => enabled);
-      const stored = templated ? await readHelmRecord(inputs.target.client, release, 'deployed') : {};
-      if (!stored) return undefined;
-      const rendered = [...(await charts.inManifest(stored.manifest ?? '')), ...(stored.hooks ?? [])];
-      return [...rendered, ...inCrds.map(({ manifest }) => manifest)].map(({ name }) => name);
-    } catch (error) {
-      // A fault in another release must not stop this one.
-      this.unreachable ||= !(error instanceof InputError);
-      return undefined;
-    }
+  /** Returns undefined if the release cannot be read in full, because a fault in another release must not stop this one. */
+  #shippedBy(release: HelmRelease, withTemplates: boolean): Promise<Shipped | undefined> {
+    return once(this.#shipped, `${releaseKey(release)} ${String(withTemplates)}`, () =>
+      this.#readShipped(release, withTemplates).catch((error: unknown) => {
+        this.unreachable ||= !(error instanceof InputError);
+        return undefined;
+      }),
+    );
+  }
+
+  /** Templated CRDs are taken only from Helm's record, so that no other release is rendered. */
+  async #readShipped(release: HelmRelease, withTemplates: boolean): Promise<Shipped | undefined> {
+    const target = await this.#sources.targets.of(release);
+    const record = await readStoredRevision(target.client, release, withTemplates ? lastDeployed(release) : undefined);
+    if (withTemplates && !record) return undefined;
+    const config = { ...readConfig(release), templates: withTemplates ? 'check' : 'ignore' } as const;
+    const deployed = await readDeployedCrds(this.#sources, { release, target, config }, record);
+    const gaps = 'cause' in deployed ? [deployed] : deployed.gaps.filter(({ cause }) => cause !== 'moved');
+    this.unreachable ||= gaps.some(({ mayPass }) => mayPass);
+    if ('cause' in deployed || !deployed.sourceChart || gaps.length > 0) return undefined;
+    const enabled = [...deployed.exactCopies, ...deployed.likelyCopies].filter((copy) => copy.enabled);
+    return {
+      copies: enabled.map(({ manifest }) => manifest),
+      hookCrds: record?.hookCrds ?? [],
+      isSettled: isReady(release) && hasDeployed(release, deployed.sourceChart.identity),
+    };
   }
 }

@@ -1,4 +1,4 @@
-// Finds the stored objects that a chart's new schemas would reject.
+// Finds the stored objects that break a schema: a chart's new one for a plan, or the live one for an audit.
 import { Turns } from '../../chart/turns.ts';
 import type { Validation } from '../../crd/compare.ts';
 import type { StoredObject } from '../../crd/losses.ts';
@@ -13,22 +13,38 @@ import type { OwnCopies } from '../fact-source.ts';
 import { describeUnchecked } from '../warning-checks.ts';
 import { describeListFailure } from './stored-objects.ts';
 
-type Validator = (object: JsonObject) => Violation[];
+type Schemas = Pick<Validation, 'version' | 'after'> & Partial<Pick<Validation, 'before'>>;
 
-/** Drops the violations that the release's own upgrade corrects. */
-async function remainingAfterUpgrade(
-  object: StoredObject,
-  violations: Violation[],
-  validate: Validator,
-  copiesOf: OwnCopies,
-): Promise<Violation[]> {
-  const copies = violations.length > 0 ? await copiesOf(object) : undefined;
-  if (!copies) return violations;
-  const before = copies.before.flatMap(validate);
-  const after = copies.after.flatMap(validate);
-  return violations.filter(
-    ({ path }) => !before.some((old) => old.path === path) || after.some((next) => next.path === path),
-  );
+/** Checks the objects of one API version, and adds up the rules that they break in `after` and not in `before`. */
+export class ObjectValidator {
+  readonly tally = new ViolationTally();
+  readonly #turns = new Turns();
+  readonly #client: KubeClient;
+  readonly #schemas: Schemas;
+  #validate: ((object: JsonObject) => Violation[]) | undefined;
+
+  constructor(client: KubeClient, schemas: Schemas) {
+    this.#client = client;
+    this.#schemas = schemas;
+  }
+
+  /** With `copiesOf`, a violation does not count if the release's own upgrade corrects it. */
+  async add(object: StoredObject & JsonObject, copiesOf?: OwnCopies, signal?: AbortSignal): Promise<void> {
+    if (!this.#validate) {
+      const { gitVersion } = await this.#client.request<{ gitVersion: string }>('/version', { signal });
+      // The validator is loaded late, because its libraries are large and most CRDs have no objects.
+      const { newViolations } = await import('../../validate/violations.ts');
+      const { version, before, after } = this.#schemas;
+      this.#validate = newViolations(version, before, after, gitVersion);
+    }
+    const violations = await this.#turns.take(this.#validate.bind(undefined, object));
+    const copies = violations.length > 0 ? await copiesOf?.(object) : undefined;
+    const deployed = copies?.before.flatMap(this.#validate) ?? [];
+    const upgraded = copies?.after.flatMap(this.#validate) ?? [];
+    const outlastsUpgrade = ({ path }: Violation): boolean =>
+      !deployed.some((old) => old.path === path) || upgraded.some((next) => next.path === path);
+    this.tally.add(object, violations.filter(outlastsUpgrade));
+  }
 }
 
 /** The result only feeds a warning, so an error is returned as a `failure` and never thrown. */
@@ -40,27 +56,15 @@ export async function readValidity(
   signal?: AbortSignal,
 ): Promise<Validity> {
   const tallies: ViolationTally[] = [];
-  const turns = new Turns();
-  let kubeVersion: string | undefined;
   try {
-    for (const { version, via, before, after } of validations) {
-      const path = resourcePath(`${live.group}/${via}`, live.names.plural);
-      const tally = new ViolationTally();
-      tallies.push(tally);
-      let validate: Validator | undefined;
+    for (const validation of validations) {
+      const path = resourcePath(`${live.group}/${validation.via}`, live.names.plural);
+      const validator = new ObjectValidator(client, validation);
+      tallies.push(validator.tally);
       for await (const { items } of client.pages<StoredObject & JsonObject>(path, { signal })) {
         for (const object of items ?? []) {
           signal?.throwIfAborted();
-          kubeVersion ??= (await client.request<{ gitVersion: string }>('/version', { signal })).gitVersion;
-          // The validator is loaded late, because its libraries are large and most CRDs have no objects.
-          validate ??= (await import('../../validate/violations.ts')).newViolations(
-            version,
-            before,
-            after,
-            kubeVersion,
-          );
-          const violations = await turns.take(validate.bind(undefined, object));
-          tally.add(object, await remainingAfterUpgrade(object, violations, validate, copiesOf));
+          await validator.add(object, copiesOf, signal);
         }
       }
     }

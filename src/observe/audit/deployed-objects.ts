@@ -1,15 +1,15 @@
 // Tells which kinds of object a HelmRelease has deployed, and which of them the cluster no longer serves. Helm builds the
 // deployed manifest at the start of every upgrade, and fails if it has an API version that is not served.
-import { groupOf, type ApiKind } from '../chart/manifests.ts';
-import { splitManifest } from '../chart/render/rendered.ts';
-import { parseYamlMap, type YamlDocument } from '../chart/yaml.ts';
-import { appliedObjectsOf, parseKustomization } from '../flux/kustomizations.ts';
-import type { HelmRelease } from '../flux/types.ts';
-import type { ClusterCrds } from '../inventory/cluster-crds.ts';
-import { usersAmongKustomizations, usersInManifest, type GroupKind, type User } from '../inventory/users.ts';
-import { asString, isObject } from '../json.ts';
-import { CRDS } from '../kube/objects.ts';
-import type { UnservedKind } from './audited.ts';
+import { groupOf, type ApiKind } from '../../chart/manifests.ts';
+import { splitManifest } from '../../chart/render/rendered.ts';
+import { parseYamlMap, type YamlDocument } from '../../chart/yaml.ts';
+import { appliedObjectsOf, parseKustomization } from '../../flux/kustomizations.ts';
+import type { HelmRelease } from '../../flux/types.ts';
+import type { ClusterCrds } from '../../inventory/cluster-crds.ts';
+import { usersAmongKustomizations, usersInManifest, type GroupKind, type User } from '../../inventory/users.ts';
+import { asString, isObject } from '../../json.ts';
+import { CRDS } from '../../kube/objects.ts';
+import type { UnservedKind } from '../../audit/audited.ts';
 
 export interface DeployedObjects {
   /** One entry for each object. */

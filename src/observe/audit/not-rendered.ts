@@ -1,17 +1,17 @@
 // Finds the objects that a chart left out because `.Capabilities` lacked their CRD. helm-controller does not render a
 // release again when a CRD arrives, so those objects stay missing until the release's next upgrade.
-import type { Chart } from '../chart/load.ts';
-import { groupOf, type ApiKind } from '../chart/manifests.ts';
-import { HOOK_ANNOTATION } from '../chart/render/hooks.ts';
-import type { RenderedChart } from '../chart/render/render.ts';
-import { chartsOf } from '../chart/render/rendered.ts';
-import { owns } from '../crd/field-owners.ts';
-import { postRenderersOf } from '../flux/post-renderers.ts';
-import { lastDeployed } from '../flux/release.ts';
-import type { HelmRelease } from '../flux/types.ts';
-import type { ClusterCrdMetadata, ClusterCrds } from '../inventory/cluster-crds.ts';
-import type { ServedResource } from '../kube/discovery.ts';
-import type { UnrenderedObjects } from './audited.ts';
+import type { Chart } from '../../chart/load.ts';
+import { groupOf, type ApiKind } from '../../chart/manifests.ts';
+import { HOOK_ANNOTATION } from '../../chart/render/hooks.ts';
+import type { RenderedChart } from '../../chart/render/render.ts';
+import { chartsOf } from '../../chart/render/rendered.ts';
+import { owns } from '../../crd/field-owners.ts';
+import { postRenderersOf } from '../../flux/post-renderers.ts';
+import { lastDeployed } from '../../flux/release.ts';
+import type { HelmRelease } from '../../flux/types.ts';
+import type { ClusterCrdMetadata, ClusterCrds } from '../../inventory/cluster-crds.ts';
+import type { ServedResource } from '../../kube/discovery.ts';
+import type { UnrenderedObjects } from '../../audit/audited.ts';
 import { kindsIn } from './deployed-objects.ts';
 
 /** Helm reads the cluster's APIs some time before it stamps a revision, and its clock is not the API server's. */

@@ -1,13 +1,13 @@
 // Finds the value that makes a chart keep its templated CRDs on an uninstall. Charts have no convention for that, so the
 // likely values are picked by their names and their use, and one counts only if Helm renders the CRDs as kept with it.
-import { Coalescer } from '../chart/coalesce.ts';
-import { CRD_KIND } from '../chart/collect.ts';
-import type { ChartFile } from '../chart/files.ts';
-import type { Chart } from '../chart/load.ts';
-import type { RenderedChart } from '../chart/render/render.ts';
-import { RESOURCE_POLICY } from '../crd/marks.ts';
-import { isObject, mergeDeep, valueAt, type Json, type JsonObject } from '../json.ts';
-import { deletedByUninstall } from '../plan/uninstall.ts';
+import { Coalescer } from '../../chart/coalesce.ts';
+import { CRD_KIND } from '../../chart/collect.ts';
+import type { ChartFile } from '../../chart/files.ts';
+import type { Chart } from '../../chart/load.ts';
+import type { RenderedChart } from '../../chart/render/render.ts';
+import { RESOURCE_POLICY } from '../../crd/marks.ts';
+import { isObject, mergeDeep, valueAt, type Json, type JsonObject } from '../../json.ts';
+import { deletedByUninstall } from '../../plan/uninstall.ts';
 
 interface Candidate {
   readonly path: readonly string[];

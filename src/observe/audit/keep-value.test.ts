@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { archiveOf, chart } from '../../testing/charts.ts';
-import { loadArchive } from '../chart/load.ts';
-import { ManifestReader } from '../chart/manifests.ts';
-import { Renderer } from '../chart/render/render.ts';
+import { archiveOf, chart } from '../../../testing/charts.ts';
+import { loadArchive } from '../../chart/load.ts';
+import { ManifestReader } from '../../chart/manifests.ts';
+import { Renderer } from '../../chart/render/render.ts';
 import { candidatesFor, findKeepValue } from './keep-value.ts';
 
 const KEEP = { 'helm.sh/resource-policy': 'keep' };

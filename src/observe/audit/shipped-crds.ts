@@ -1,17 +1,18 @@
 // Pairs each CRD that a HelmRelease has deployed with the live CRD, and compares the two as the sidecar does.
-import { selectCrds, type ChartObject } from '../chart/collect.ts';
-import { compare } from '../crd/compare.ts';
-import { HELM_FIELD_MANAGER, owns } from '../crd/field-owners.ts';
-import { originOf } from '../crd/marks.ts';
-import { readSpec } from '../crd/types.ts';
-import { InputError } from '../errors.ts';
-import { isReady, releaseKey } from '../flux/release.ts';
-import type { HelmRelease } from '../flux/types.ts';
-import type { ClusterCrd, ClusterCrds } from '../inventory/cluster-crds.ts';
-import { keyOf } from '../kube/objects.ts';
-import { withPaths, type PlannedChange } from '../plan/plan.ts';
-import { gapOf, type AuditGap, type ShippedCrd } from './audited.ts';
-import type { DeployedCrds } from './deployed.ts';
+import { selectCrds, type ChartObject } from '../../chart/collect.ts';
+import { compare } from '../../crd/compare.ts';
+import { HELM_FIELD_MANAGER, owns } from '../../crd/field-owners.ts';
+import { originOf } from '../../crd/marks.ts';
+import { readSpec } from '../../crd/types.ts';
+import { InputError } from '../../errors.ts';
+import { isReady, releaseKey } from '../../flux/release.ts';
+import type { HelmRelease } from '../../flux/types.ts';
+import type { ClusterCrd, ClusterCrds } from '../../inventory/cluster-crds.ts';
+import { keyOf } from '../../kube/objects.ts';
+import { withPaths, type PlannedChange } from '../../plan/plan.ts';
+import type { ShippedCrd } from '../../audit/audited.ts';
+import { gapOf, type Gap } from '../../inventory/gaps.ts';
+import type { DeployedCrds } from '../cluster/deployed.ts';
 
 export interface ShipmentFacts {
   /** The CRDs that are hooks in Helm's record. */
@@ -19,7 +20,7 @@ export interface ShipmentFacts {
   /** The CRDs that an uninstall would delete. */
   readonly deleted: readonly string[];
   /** A templated CRD is not compared if nobody but this release's Helm has written its versions. */
-  readonly trustsHelm: boolean;
+  readonly skipsUntouchedTemplates: boolean;
 }
 
 /** Excluding a templated CRD does not stop Helm from applying it. */
@@ -52,21 +53,22 @@ function lackedBy(live: ClusterCrd | undefined, { manifest, file, status, reason
 export async function readShippedCrds(
   deployed: DeployedCrds,
   cluster: ClusterCrds,
-  { hooks, deleted, trustsHelm }: ShipmentFacts,
-): Promise<{ crds: ShippedCrd[]; gaps: AuditGap[] }> {
-  const { chart, known, likely } = deployed;
+  { hooks, deleted, skipsUntouchedTemplates }: ShipmentFacts,
+): Promise<{ crds: ShippedCrd[]; gaps: Gap[] }> {
+  const { chart, exactCopies, likelyCopies } = deployed;
   const gaps = [...deployed.gaps];
   const crds = new Map<string, ShippedCrd>();
-  for (const [index, copy] of selectCrds([...known, ...likely], chart.config.exclusion).entries()) {
+  for (const [index, copy] of selectCrds([...exactCopies, ...likelyCopies], chart.config.exclusion).entries()) {
     const { name } = copy.manifest;
-    const isComparable = index < known.length && (copy.status === 'included' || copy.status === 'unsupported');
+    const isComparable = index < exactCopies.length && (copy.status === 'included' || copy.status === 'unsupported');
     if (crds.has(name) || (!isComparable && !isShipped(copy))) continue;
     const live = await cluster.find(name);
     const shipped = { ...shipmentOf(copy), name, live, deletes: deleted.includes(name) };
     crds.set(name, shipped);
-    const isTrusted = trustsHelm && copy.templated && live !== undefined && isAsHelmLeftIt(live, chart.release);
+    const isUntouchedTemplate = copy.templated && live !== undefined && isAsHelmLeftIt(live, chart.release);
+    if (!isComparable || (skipsUntouchedTemplates && isUntouchedTemplate)) continue;
     try {
-      if (isComparable && !isTrusted) crds.set(name, { ...shipped, lacks: lackedBy(live, copy) });
+      crds.set(name, { ...shipped, lacks: lackedBy(live, copy) });
     } catch (error) {
       if (!(error instanceof InputError)) throw error;
       gaps.push(gapOf(copy.templated ? 'render' : 'error', error));

@@ -1,22 +1,27 @@
 // Reads a whole cluster for `audit` and `status`: its CRDs, then what ships each of them, and then their objects.
 import PQueue from 'p-queue';
-import { withTimeout } from '../concurrency.ts';
-import { originOf } from '../crd/marks.ts';
-import { hasStatus, InputError } from '../errors.ts';
-import type { FluxApi } from '../flux/api.ts';
-import { releaseKey } from '../flux/release.ts';
-import type { HelmRelease } from '../flux/types.ts';
-import { applierAsDeployer } from '../inventory/appliers.ts';
-import type { ClusterCrd } from '../inventory/cluster-crds.ts';
-import { listFluxObjects, type FluxObjects } from '../inventory/flux-objects.ts';
-import { readHold } from '../inventory/holds.ts';
-import { inventoryOf, type Deployer, type InventoryEntry } from '../inventory/inventory.ts';
-import { keyOf, type KubeObject } from '../kube/objects.ts';
-import { gapOf, type AuditedCluster, type AuditedCrd, type AuditedRelease, type AuditGap } from './audited.ts';
-import type { Auditor } from './auditor.ts';
+import { withTimeout } from '../../concurrency.ts';
+import { originOf } from '../../crd/marks.ts';
+import { hasStatus, InputError } from '../../errors.ts';
+import type { FluxApi } from '../../flux/api.ts';
+import { releaseKey } from '../../flux/release.ts';
+import type { HelmRelease } from '../../flux/types.ts';
+import { applierAsDeployer } from '../../inventory/appliers.ts';
+import type { ClusterCrd } from '../../inventory/cluster-crds.ts';
+import { listFluxObjects, type FluxObjects } from '../../inventory/flux-objects.ts';
+import { readHold } from '../../inventory/holds.ts';
+import { inventoryOf, type Deployer, type InventoryEntry } from '../../inventory/inventory.ts';
+import { keyOf, type KubeObject } from '../../kube/objects.ts';
+import type { AuditedCluster, AuditedCrd, AuditedRelease } from '../../audit/audited.ts';
+import { unprotectedCrdsOf } from '../../audit/release-rules.ts';
+import { gapOf, type Gap } from '../../inventory/gaps.ts';
+import type { ChartReaders } from '../cluster/deployed.ts';
+import { ObjectValidator } from '../cluster/validity.ts';
 import { releaseAsDeployer, withRemainingOwner } from './owners.ts';
-import { unprotectedCrdsOf } from './release-rules.ts';
-import { auditObjects } from './stored-objects.ts';
+import { ReleaseReader } from './releases.ts';
+import { rootSchema } from '../../crd/schema.ts';
+import { versionOf } from '../../crd/versions.ts';
+import { readObjects } from '../../inventory/objects.ts';
 
 export interface AuditOptions {
   /**
@@ -37,25 +42,31 @@ export interface AuditOptions {
 const READS_AT_ONCE = 16;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-const gapsOfApplier = ([kind, { metadata, unsupported }]: FluxObjects['appliers'][number]): AuditGap[] =>
+const gapsOfApplier = ([kind, { metadata, unsupported }]: FluxObjects['appliers'][number]): Gap[] =>
   unsupported ? [{ cause: 'unsupported', object: `${kind} ${keyOf(metadata)}`, reason: unsupported }] : [];
+
+function validatorOfLiveSchema(crd: ClusterCrd): ObjectValidator | undefined {
+  const { spec } = crd.read();
+  const version = versionOf(spec, crd.nearestServed ?? '');
+  return version && new ObjectValidator(crd.client, { version: version.name, after: rootSchema(spec, version) });
+}
 
 export class ClusterReader {
   readonly #api: FluxApi;
-  readonly #auditor: Auditor;
+  readonly #releases: ReleaseReader;
   readonly #options: AuditOptions;
   readonly #timeoutMs: number;
 
-  constructor(api: FluxApi, auditor: Auditor, options: AuditOptions) {
-    this.#api = api;
-    this.#auditor = auditor;
+  constructor(readers: ChartReaders, options: AuditOptions) {
+    this.#api = readers.api;
+    this.#releases = new ReleaseReader(readers);
     this.#options = options;
     this.#timeoutMs = Math.min(options.timeoutSeconds * 1000, LONGEST_TIMER_MS);
   }
 
   async read(): Promise<AuditedCluster> {
     const { depth, namespace, isWanted = () => true } = this.#options;
-    const gaps: AuditGap[] = [];
+    const gaps: Gap[] = [];
     const [flux, localCrds] = await Promise.all([this.#listFluxObjects(), this.#listCrds(gaps)]);
     const unsupported = flux.appliers
       .filter(([, { metadata }]) => this.#isReported({ metadata }))
@@ -106,9 +117,9 @@ export class ClusterReader {
   }
 
   /** Without the list, an audit can still get the CRDs that its releases ship. */
-  async #listCrds(gaps: AuditGap[]): Promise<ClusterCrd[]> {
+  async #listCrds(gaps: Gap[]): Promise<ClusterCrd[]> {
     try {
-      return await this.#auditor.localCrds.list();
+      return await this.#releases.localCrds.list();
     } catch (error) {
       if (!hasStatus(error, 403) || this.#options.depth !== 'audit') throw error;
       gaps.push(gapOf('error', error));
@@ -118,9 +129,12 @@ export class ClusterReader {
 
   async #readRelease(helmRelease: HelmRelease, expectedCrds?: readonly string[]): Promise<AuditedRelease> {
     const shipmentsOnly = !this.#isReported(helmRelease);
+    const read = this.#releases
+      .read(helmRelease, { expectedCrds, shipmentsOnly })
+      .catch((error: unknown) => ({ gaps: [gapOf('error', error)] }));
     const [hold, reading] = await Promise.all([
       shipmentsOnly ? undefined : readHold(this.#api.client, helmRelease),
-      withTimeout(this.#timeoutMs, this.#auditor.read(helmRelease, { expectedCrds, shipmentsOnly })),
+      withTimeout(this.#timeoutMs, read),
     ]);
     const timedOut = { gaps: [{ cause: 'timeout', seconds: this.#options.timeoutSeconds }] } as const;
     return { release: releaseKey(helmRelease), helmRelease, hold, ...(reading ?? timedOut) };
@@ -165,8 +179,12 @@ export class ClusterReader {
   async #readCrd(listed: InventoryEntry, flux: FluxObjects, deployers: readonly Deployer[]): Promise<AuditedCrd> {
     const entry = await withRemainingOwner(listed, flux.releases);
     const { crd, owner } = entry;
-    const firstPageOnly = this.#options.depth === 'overview';
-    const { gaps, ...ofObjects } = await auditObjects(crd, { firstPageOnly, timeoutMs: this.#timeoutMs });
+    let validator: ObjectValidator | undefined;
+    const { objects, unreadable, gaps } = await readObjects(crd, {
+      firstPageOnly: this.#options.depth === 'overview',
+      timeoutMs: this.#timeoutMs,
+      onObject: async (object) => (validator ??= validatorOfLiveSchema(crd))?.add(object),
+    });
     const isLocal = crd.client === this.#api.client;
     const refusal =
       isLocal && owner && owner.kind !== 'other' && owner.kind !== 'HelmRelease' && flux.refusalFor(owner);
@@ -176,8 +194,11 @@ export class ClusterReader {
     const ofOwner = refusal ? [gapOf('owner', refusal)] : ownerAsApplier.flatMap(gapsOfApplier);
     return {
       ...entry,
-      ...ofObjects,
-      gaps: [...gaps, ...ofOwner.map((gap) => ({ ...gap, crd: crd.name }))],
+      objects,
+      unreadable,
+      // The API server evaluated each rule when it stored the object, so a rule that we cannot evaluate is no evidence.
+      violations: validator?.tally.findings.filter(({ kind }) => kind !== 'unchecked') ?? [],
+      gaps: [...gaps, ...ofOwner].map((gap) => ({ ...gap, crd: crd.name })),
       users: () => (isLocal ? deployers.flatMap((deployer) => deployer.usersOf(crd)) : []),
     };
   }
@@ -187,8 +208,9 @@ export class ClusterReader {
     return this.#each('remedies', releases, async (release) => {
       const unprotected = unprotectedCrdsOf(release, byUid).map(({ crd }) => crd);
       if (unprotected.length === 0) return release;
-      const keepValue = await withTimeout(this.#timeoutMs, this.#auditor.findKeepValue(release, unprotected));
-      return { ...release, keepValue };
+      // An error is ignored, because there is another remedy for these CRDs that needs no value.
+      const search = this.#releases.findKeepValue(release, unprotected).catch(() => undefined);
+      return { ...release, keepValue: await withTimeout(this.#timeoutMs, search) };
     });
   }
 }

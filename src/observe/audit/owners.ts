@@ -1,13 +1,13 @@
 // Tells the inventory what a HelmRelease ships, and checks an owner's loss of a CRD before the CRD counts as orphaned.
-import { helmReleaseOf, isAppliedByHelm } from '../crd/marks.ts';
-import { hasStatus } from '../errors.ts';
-import { readConfig } from '../flux/annotations.ts';
-import { hasHelmRecord } from '../flux/helm-storage.ts';
-import { helmNamesOf, releaseKey } from '../flux/release.ts';
-import type { HelmRelease } from '../flux/types.ts';
-import type { Deployer, InventoryEntry } from '../inventory/inventory.ts';
-import { keyOf } from '../kube/objects.ts';
-import type { AuditedRelease } from './audited.ts';
+import { helmReleaseOf, isAppliedByHelm } from '../../crd/marks.ts';
+import { hasStatus } from '../../errors.ts';
+import { readConfig } from '../../flux/annotations.ts';
+import { hasHelmRecord } from '../../flux/helm-storage.ts';
+import { helmNamesOf, releaseKey } from '../../flux/release.ts';
+import type { HelmRelease } from '../../flux/types.ts';
+import type { Deployer, InventoryEntry } from '../../inventory/inventory.ts';
+import { keyOf } from '../../kube/objects.ts';
+import type { AuditedRelease } from '../../audit/audited.ts';
 
 export function releaseAsDeployer({ helmRelease, chart, usersOf }: AuditedRelease): Deployer {
   const { namespace, name } = helmRelease.metadata;
