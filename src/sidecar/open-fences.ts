@@ -6,18 +6,19 @@ import { fenceWriter, isMarkedByUs, manifestWithVersions, withoutFences } from '
 import { readSpec, type CrdSpec, type LiveCrd } from '../crd/types.ts';
 import { isRefusal, TransientError } from '../errors.ts';
 import { readConfig } from '../flux/annotations.ts';
+import type { FluxApi } from '../flux/api.ts';
 import { historyOf, lastDeployed } from '../flux/release.ts';
 import { readStoredRevision } from '../flux/stored-revision.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { crdPath } from '../kube/objects.ts';
 import type { ChartReader } from '../observe/cluster/charts.ts';
-import type { SourceCharts } from '../observe/cluster/source-charts.ts';
+import { readSourceChart } from '../observe/cluster/deployed.ts';
 import type { Leadership } from './watch/leadership.ts';
 
 export interface FenceParts {
+  readonly api: FluxApi;
   readonly charts: ChartReader;
-  readonly sourceCharts: SourceCharts;
   readonly leadership: Leadership;
   readonly log: Logger;
 }
@@ -36,14 +37,14 @@ async function crdsInHelmStorage(charts: ChartReader, client: KubeClient, releas
 
 /** Helm's storage lacks the crds/ of subcharts, so the chart in the release's source is read too. */
 async function chartCopies(
-  { charts, sourceCharts }: FenceParts,
+  { api, charts }: FenceParts,
   client: KubeClient,
   release: HelmRelease,
   name: string,
 ): Promise<CrdSpec[]> {
-  const source = await sourceCharts.of(release);
+  const source = await readSourceChart({ api, charts }, release);
   // The values do not matter, because the CRDs of a disabled subchart are listed too.
-  const inSource = 'cause' in source ? [] : (await source.inCrds({})).map(({ manifest }) => manifest);
+  const inSource = 'cause' in source ? [] : (await charts.inCrds(source.chart, {})).map(({ manifest }) => manifest);
   const copies = [...(await crdsInHelmStorage(charts, client, release)), ...inSource].filter(
     (crd) => crd.name === name,
   );

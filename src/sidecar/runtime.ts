@@ -9,7 +9,6 @@ import type { KubeClient } from '../kube/client.ts';
 import { parseSelector } from '../kube/selector.ts';
 import { KeyedLock, withTimeout } from '../concurrency.ts';
 import { Observer } from '../observe/cluster/observer.ts';
-import { SourceCharts } from '../observe/cluster/source-charts.ts';
 import { AnnotationWriter } from './events/annotation-writer.ts';
 import { Reporter } from './events/reporter.ts';
 import { Gate } from './gate/gate.ts';
@@ -88,8 +87,7 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     isInScope,
     namespace: settings.watchNamespace,
   };
-  const artifacts = new Artifacts();
-  const observer = new Observer(api, settings, artifacts, options);
+  const observer = new Observer(api, settings, new Artifacts(), options);
   const migrations = new Migrations({ ...shared, observer, reporter, signal });
   const reconciler: Reconciler = new Reconciler({
     ...shared,
@@ -108,7 +106,6 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     watches,
     targets: observer.targets,
     charts: observer.charts,
-    sourceCharts: new SourceCharts(observer, artifacts),
     onAbandonedMigration: (crd, identity, release) =>
       migrations.moveBackAbandoned(crd, identity, release !== undefined),
     signal,
