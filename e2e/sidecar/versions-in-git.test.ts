@@ -2,11 +2,11 @@
 import { readFileSync } from 'node:fs';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
-import { chart } from '../../testing/charts.ts';
+import { chart, crd } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { pathOf } from '../../testing/kube.ts';
 import { kustomizationsOf } from '../../testing/kustomizations.ts';
-import { until } from '../../testing/process.ts';
+import { cli, until } from '../../testing/process.ts';
 import { helmRelease } from '../../testing/repos.ts';
 import { NO_REAL_FLUX } from '../../testing/skips.ts';
 import { FULL, testVariants } from '../../testing/variants.ts';
@@ -26,6 +26,24 @@ async function deploy(world, versions, options = {}, spec = {}) {
   await kustomizations.apply('apps', [widget(world, 'v1beta1')]);
   return kustomizations;
 }
+
+test('one list of the Kustomizations serves all API groups of a chart', async () => {
+  const world = await setUp({ proxied: true, sidecar: false });
+  const kinds = ['Widget', 'Gadget', 'Gizmo'];
+  const groupOf = (kind) => `${kind.toLowerCase()}.${world.group}`;
+  const crdsWith = (versions) => kinds.map((kind) => crd(kind, groupOf(kind), {}, { versions }));
+  const objects = kinds.map((kind) => ({ ...widget(world, 'v1beta1'), kind, apiVersion: `${groupOf(kind)}/v1beta1` }));
+  for (const definition of crdsWith(BOTH)) await world.kube.apply(definition);
+  await kustomizationsOf(world).apply('apps', objects);
+
+  const next = world.folderOf(chart('app', '2.0.0', { templates: crdsWith(ONLY_V1) }));
+  const { stdout } = await cli(['plan', next, '-o', 'json', `--kubeconfig=${world.kubeconfig()}`]);
+  const { crds, reports } = JSON.parse(stdout);
+  expect(crds.map(({ action }) => action)).toEqual(['refused', 'refused', 'refused']);
+  expect(reports[0].message).toContain(`still used by the objects of Kustomization ${world.namespace}/apps`);
+  const isFirstPage = ({ path, query }) => path.endsWith('/kustomizations') && !query.has('continue');
+  expect(world.proxy.requests.filter(isFirstPage)).toHaveLength(1);
+});
 
 testVariants([false, true])('a version is served until Git has left it (templated: %s)', async (templated) => {
   const world = await setUp({ flux: true });

@@ -14,7 +14,7 @@ import type { PendingRevisions } from './pending-revisions.ts';
 
 const API_VERSION = 'kustomize.toolkit.fluxcd.io/v1';
 
-export interface KustomizationUser extends User {
+export interface KustomizationUser extends Omit<User, 'objects'> {
   /** The Kustomization is in the cluster that runs the HelmRelease, and not in a remote one. */
   readonly isLocal: boolean;
   readonly hasDependencies: boolean;
@@ -26,17 +26,27 @@ export interface KustomizationUser extends User {
 const pathOf = (namespace?: string, name?: string): string =>
   resourcePath(API_VERSION, 'kustomizations', namespace, name);
 
+/** Picks one entry of an inventory for each version of each kind that may be custom. The group of a CRD has a dot. */
+function oneEntryPerApi<Entry extends { id: string; v: string }>(entries: readonly Entry[]): Entry[] {
+  const byApi = new Map<string, Entry>();
+  for (const entry of entries) {
+    const [group = '', kind = ''] = entry.id.split('_').slice(-2);
+    if (group.includes('.')) byApi.set(`${group}/${entry.v} ${kind}`, entry);
+  }
+  return [...byApi.values()];
+}
+
 /**
- * Lists a cluster's Kustomizations, and keeps of each inventory only the objects of one API group. `unsupported` stays
- * set only where no inventory could be read.
+ * Lists a cluster's Kustomizations, and keeps of each inventory only enough to tell which APIs it uses. `unsupported`
+ * stays set only where no inventory could be read.
  */
-async function listKustomizations(client: KubeClient, group: string): Promise<Kustomization[] | 'forbidden'> {
+async function listKustomizations(client: KubeClient): Promise<Kustomization[] | 'forbidden'> {
   const found: Kustomization[] = [];
   try {
     for await (const { items } of client.pages<Kustomization>(pathOf())) {
       for (const { metadata, spec, status, unsupported } of (items ?? []).map(parseKustomization)) {
         const { namespace, name, uid, resourceVersion } = metadata;
-        const entries = status?.inventory?.entries?.filter(({ id }) => id.includes(`_${group}_`));
+        const entries = status?.inventory?.entries && oneEntryPerApi(status.inventory.entries);
         found.push({
           unsupported: entries ? undefined : unsupported,
           metadata: { namespace, name, uid, resourceVersion },
@@ -76,7 +86,7 @@ async function readProgress(
   return { hasMovedInGit, isUnchanged };
 }
 
-/** One instance serves one plan, and lists the Kustomizations once for all CRDs of an API group. */
+/** One instance serves one plan, and lists the Kustomizations once for all of its CRDs. */
 export class KustomizationUsers {
   readonly #api: FluxApi;
   readonly #target: Target;
@@ -107,9 +117,7 @@ export class KustomizationUsers {
     for (const isLocal of isTargetLocal ? [true] : [true, false]) {
       const { client } = isLocal ? this.#api : this.#target;
       const revisions = isLocal ? this.#revisions : undefined;
-      const listed = await once(this.#lists, `${String(isLocal)} ${crd.group}`, () =>
-        listKustomizations(client, crd.group),
-      );
+      const listed = await once(this.#lists, String(isLocal), () => listKustomizations(client));
       if (listed === 'forbidden') denied = client;
       for (const kustomization of listed === 'forbidden' ? [] : listed) {
         const { metadata, spec } = kustomization;
