@@ -5,7 +5,7 @@ import { chart, crd, fieldsOf, integer, text } from '../../testing/charts.ts';
 import { startCluster } from '../../testing/cluster.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { kustomizationsOf } from '../../testing/kustomizations.ts';
-import { must, until } from '../../testing/process.ts';
+import { cli, must, until } from '../../testing/process.ts';
 import { FULL, testVariants } from '../../testing/variants.ts';
 import { crdRule, rule } from '../../testing/world.ts';
 
@@ -58,6 +58,32 @@ testVariants([
   expect(await adoption(world)).toEqual([]);
   await world.state('app', 'current');
   expect([await fields(world), (await world.stored('Widget', 'first')).spec]).toEqual([['color', 'size'], { size: 1 }]);
+});
+
+test('the sidecar and status agree that a release owns the CRD that a Kustomization has dropped', async () => {
+  const world = await setUp({ flux: true });
+  const kustomizations = kustomizationsOf(world);
+  const [widget, gadget] = [world.crd('Widget', OLD), world.crd('Gadget', OLD)];
+  await kustomizations.apply('crds', [widget, gadget], { prune: false });
+  await world.release('app', chart('app', '1.0.0', { crds: [world.crd('Widget', NEW), world.crd('Gadget', NEW)] }));
+  await world.ready('app');
+  await world.event('app', 'CRDOwnedElsewhere', /managed by Kustomization/);
+
+  await kustomizations.apply('crds', [gadget], { prune: false });
+  expect(await adoption(world)).toEqual([]);
+  expect([await fields(world), fieldsOf(await world.live('Gadget'))]).toEqual([['color', 'size'], ['size']]);
+  const { stdout } = await cli([
+    'status',
+    '-o',
+    'json',
+    '-n',
+    world.namespace,
+    `--kubeconfig=${world.kube.kubeconfig}`,
+  ]);
+  expect(Object.fromEntries(JSON.parse(stdout).crds.map(({ name, owner }) => [name, owner.kind]))).toEqual({
+    [world.crdName('Widget')]: 'HelmRelease',
+    [world.crdName('Gadget')]: 'Kustomization',
+  });
 });
 
 test("a deleted Kustomization's CRD that is newer than the chart's is adopted as it is", FULL, async () => {

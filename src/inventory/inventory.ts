@@ -2,7 +2,7 @@
 import type { Marks } from '../crd/types.ts';
 import { describeClaim, type NamedClaim } from './claims.ts';
 import type { ClusterCrd } from './cluster-crds.ts';
-import { ownershipOf, type Ownership, type Standing } from './ownership.ts';
+import { ownershipOf, standingOfDeployer, type Ownership, type Standing } from './ownership.ts';
 import type { GroupKind, User } from './users.ts';
 
 /** The way in which a deployer ships one CRD. */
@@ -41,10 +41,6 @@ export interface Deployers {
   wouldList(claim: NamedClaim, crd: ClusterCrd): boolean;
 }
 
-/** A deployer owns a CRD that has its labels until the deployer is known to be ready without that CRD. */
-export const standingOfDeployer = ({ shipments, isComplete }: Deployer, uid: string): Standing =>
-  shipments.has(uid) || !isComplete ? 'owns' : 'dropped';
-
 export function inventoryOf(crds: readonly ClusterCrd[], deployers: Deployers): InventoryEntry[] {
   const byName = new Map(deployers.all.map((deployer) => [describeClaim(deployer), deployer]));
   const shipped = deployers.all.flatMap((deployer) =>
@@ -60,7 +56,7 @@ export function inventoryOf(crds: readonly ClusterCrd[], deployers: Deployers): 
 
     const standingOf = (claim: NamedClaim): Standing => {
       const deployer = byName.get(describeClaim(claim));
-      if (deployer) return standingOfDeployer(deployer, uid);
+      if (deployer) return standingOfDeployer(deployer.shipments.has(uid), deployer);
       return deployers.wouldList(claim, crd) && claim.kind !== 'Helm' ? 'gone' : 'owns';
     };
     const marks = shippers.find((shipper) => shipper.marks)?.marks;

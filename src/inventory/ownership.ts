@@ -20,6 +20,10 @@ export interface ClaimedCrd {
   readonly release?: ReleaseId;
 }
 
+/** A deployer that exists owns a CRD with its labels, until it is known to be ready without that CRD. */
+export const standingOfDeployer = (shipsCrd: boolean, { isComplete }: { readonly isComplete: boolean }): Standing =>
+  shipsCrd || !isComplete ? 'owns' : 'dropped';
+
 export function isClaimOf(release: ReleaseId, claim: Claim): boolean {
   if (claim.kind === 'Helm') return claim.name === release.helmName && claim.namespace === release.helmNamespace;
   return claim.kind === 'HelmRelease' && claim.name === release.name && claim.namespace === release.namespace;

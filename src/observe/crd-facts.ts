@@ -80,7 +80,7 @@ function factsOf(
 /** The other releases that the live CRD notes as its sharers, and that still are. */
 export async function readSharers(live: CrdMetadata, { source, intent }: ObserveContext): Promise<string[]> {
   const others = sharersOf(live).filter((key) => key !== releaseKeyOf(intent));
-  return (await source.otherOwners?.stillSharing(others, live.name)) ?? [];
+  return source.stillSharing(others, live.name);
 }
 
 /** Reads what goal.ts needs for a CRD from crds/. The sharers' charts are read only by an owner whose copy lacks something. */
@@ -94,13 +94,13 @@ async function readGoal(
   const isOwner = origin !== undefined && keyOf(origin) === releaseKeyOf(intent);
   const mayTakeFromSharers = isOwner && sharersOf(live.metadata).length > 0 && compare(live, shipped.spec).narrows;
   const keys = mayTakeFromSharers ? await readSharers(live.metadata, context) : [];
-  const sharers = await mapConcurrently(keys, async (key) => source.otherOwners?.sharer(key, shipped.name));
-  const copies = sharers.flatMap((sharer) => sharer?.copy ?? []);
+  const sharers = await mapConcurrently(keys, (key) => source.sharer(key, shipped.name));
+  const copies = sharers.flatMap((sharer) => sharer.copy ?? []);
   const goal = goalOf(shipped, live, copies, intent);
   // The chart's own copy must be checked if helm-controller or a hook is about to apply it.
   const mayBeOverwritten = goal !== shipped.spec && helmWillAct(intent);
   const isOverwritten = mayBeOverwritten && (intent.fluxAppliesCrds || (await render(true))?.hookMayWriteCrds);
-  return { spec: isOverwritten ? shipped.spec : goal, sharerIsUnsettled: sharers.some((sharer) => !sharer?.isSettled) };
+  return { spec: isOverwritten ? shipped.spec : goal, sharerIsUnsettled: sharers.some((sharer) => !sharer.isSettled) };
 }
 
 export async function readWholeCrd(object: ChartObject, context: ObserveContext): Promise<ObservedCrd> {

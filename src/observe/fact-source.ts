@@ -70,12 +70,6 @@ export interface Sharer {
 }
 
 export interface FactSource {
-  /** Absent if the source knows no other release. */
-  readonly otherOwners?: {
-    /** Of these releases, the ones that still exist under `CreateReplace` and do not exclude the CRD. */
-    stillSharing(keys: readonly string[], crd: string): Promise<string[]>;
-    sharer(key: string, crd: string): Promise<Sharer>;
-  };
   readonly settings: Pick<ManagerSettings, 'retriesByDefault'>;
   /** Absent if the source serves a single plan, as in a command. */
   readonly memory?: CrdMemory;
@@ -98,7 +92,10 @@ export interface FactSource {
   liveCrd(name: string): Promise<LiveCrd | undefined>;
   /** The other HelmRelease that a live CRD's labels name. Only `withChart` tells whether it still ships the CRD. */
   otherOwner(live: CrdMetadata, withChart: boolean): Promise<CrdFacts['otherOwner']>;
-  /** Whether the owner that a claim names is known to be gone. */
+  /** Of these releases, the ones that still exist under `CreateReplace` and do not exclude the CRD. */
+  stillSharing(keys: readonly string[], crd: string): Promise<string[]>;
+  sharer(key: string, crd: string): Promise<Sharer>;
+  /** Whether the owner that a claim names is known to be gone, or to be ready without the CRD. */
   isOwnerGone(claim: NamedClaim, live: CrdMetadata): Promise<boolean>;
   dryRun(need: DryRunNeed, intent: Intent): Promise<DryRunAnswer>;
 

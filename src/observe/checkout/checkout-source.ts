@@ -21,7 +21,7 @@ import type {
   Validity,
 } from '../../plan/facts.ts';
 import type { CollectedCrds, ReleaseChart } from '../collector.ts';
-import type { DryRunAnswer, FactSource, LossQuery } from '../fact-source.ts';
+import type { DryRunAnswer, FactSource, LossQuery, Sharer } from '../fact-source.ts';
 
 export interface CheckoutFacts {
   /** The release's chart before the change. Absent for a release that the change adds. */
@@ -93,6 +93,15 @@ export class CheckoutSource implements FactSource {
 
   otherOwner(): Promise<CrdFacts['otherOwner']> {
     return Promise.resolve({ exists: false, excludes: false, unknown: 'who else owns the CRDs' });
+  }
+
+  /** The CRDs of a checkout note no sharers. */
+  stillSharing(): Promise<string[]> {
+    return Promise.resolve([]);
+  }
+
+  sharer(): Promise<Sharer> {
+    return Promise.resolve({ copy: undefined, isSettled: false });
   }
 
   isOwnerGone(): Promise<boolean> {

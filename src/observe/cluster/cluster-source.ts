@@ -2,7 +2,8 @@
 // identity.
 import type { ChartObject } from '../../chart/collect.ts';
 import type { Manifest } from '../../chart/manifests.ts';
-import { splitDocuments, type YamlDocument } from '../../chart/yaml.ts';
+import { splitManifest } from '../../chart/render/rendered.ts';
+import type { YamlDocument } from '../../chart/yaml.ts';
 import type { Validation } from '../../crd/compare.ts';
 import { originOf } from '../../crd/marks.ts';
 import type { CrdMetadata, CrdSpec, LiveCrd } from '../../crd/types.ts';
@@ -26,7 +27,7 @@ import type {
   Validity,
 } from '../../plan/facts.ts';
 import { helmWillAct, type Intent } from '../../plan/intent.ts';
-import type { CrdMemory, DryRunAnswer, FactSource, LossQuery, OwnCopies } from '../fact-source.ts';
+import type { CrdMemory, DryRunAnswer, FactSource, LossQuery, OwnCopies, Sharer } from '../fact-source.ts';
 import type { ChartReader, ClusterChart } from './charts.ts';
 import { tryConversion } from './conversion.ts';
 import { dryRun, isLargeSet, kindConflictOf } from './dry-run.ts';
@@ -35,9 +36,9 @@ import type { InputReader } from './inputs.ts';
 import { KustomizationUsers } from './kustomization-users.ts';
 import { listOwned, type LiveCrds } from './live-crds.ts';
 import { summarizeObjects } from './object-summary.ts';
-import { once, OtherOwners } from './other-owners.ts';
+import { OtherOwners } from './other-owners.ts';
 import type { ClusterReads } from './outcome-cache.ts';
-import { isOwnerGone, ownerRemains } from './owner-lookup.ts';
+import { OwnerLookup } from './owner-lookup.ts';
 import type { PendingRevisions } from './pending-revisions.ts';
 import { inspectObjects } from './stored-objects.ts';
 import { readUsage } from './usage.ts';
@@ -87,8 +88,7 @@ export class ClusterSource implements FactSource {
   readonly #included: readonly ChartObject[];
   readonly #options: ClusterOptions;
   readonly #kustomizationUsers: KustomizationUsers;
-  /** Many CRDs of a chart have the same owner, which is looked up once. */
-  readonly #ownersGone = new Map<string, Promise<boolean>>();
+  readonly #ownerLookup: OwnerLookup;
   #served: Promise<ServedResource[]> | undefined;
   #deployed: Promise<YamlDocument[] | undefined> | undefined;
 
@@ -98,6 +98,7 @@ export class ClusterSource implements FactSource {
     this.settings = readers.settings;
     this.otherOwners = new OtherOwners({ ...readers, target, onOtherRelease });
     this.#kustomizationUsers = new KustomizationUsers(readers.api, target, readers.pendingRevisions);
+    this.#ownerLookup = new OwnerLookup(readers.api, target, this.reads.rechecks);
     this.#readers = readers;
     this.#chart = chart;
     this.#client = target.client;
@@ -126,7 +127,7 @@ export class ClusterSource implements FactSource {
 
   deployedObjects(): Promise<YamlDocument[] | undefined> {
     return (this.#deployed ??= readHelmRecord(this.#client, this.#chart.release, 'deployed').then(
-      (record) => record && splitDocuments(Buffer.from(record.manifest ?? ''), "Helm's manifest"),
+      (record) => record && splitManifest(record.manifest ?? ''),
       (error: unknown) => {
         if (!hasStatus(error, 403)) throw error;
         return undefined;
@@ -151,15 +152,17 @@ export class ClusterSource implements FactSource {
     return this.otherOwners.of(live, withChart);
   }
 
-  isOwnerGone(claim: NamedClaim, live: CrdMetadata): Promise<boolean> {
-    const { release, target } = this.#chart;
-    const storageNamespace = originOf(live) && release.status?.storageNamespace;
-    const sources = { api: this.#readers.api, target, storageNamespace };
-    return once(this.#ownersGone, JSON.stringify([claim, storageNamespace]), async () => {
-      const isGone = await isOwnerGone(claim, sources);
-      if (!isGone) this.reads.rechecks.push(ownerRemains(claim, sources));
-      return isGone;
-    });
+  stillSharing(keys: readonly string[], crd: string): Promise<string[]> {
+    return this.otherOwners.stillSharing(keys, crd);
+  }
+
+  sharer(key: string, crd: string): Promise<Sharer> {
+    return this.otherOwners.sharer(key, crd);
+  }
+
+  async isOwnerGone(claim: NamedClaim, live: CrdMetadata): Promise<boolean> {
+    const storageNamespace = originOf(live) && this.#chart.release.status?.storageNamespace;
+    return (await this.#ownerLookup.standingOf(claim, live.name, storageNamespace)) !== 'owns';
   }
 
   async dryRun({ write, onlyWidens }: DryRunNeed, intent: Intent): Promise<DryRunAnswer> {

@@ -36,8 +36,6 @@ interface Shipped {
 
 type OtherOwnerFact = NonNullable<CrdFacts['otherOwner']>;
 
-export { once };
-
 /**
  * The chart version that a release is at. Its write of the CRD at the gate comes before its status shows an upgrade.
  */

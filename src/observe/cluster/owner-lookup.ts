@@ -1,57 +1,78 @@
-// Finds out whether the Kustomization, the Flux Operator object or the Helm release that a CRD's marks name is gone.
+// Finds out whether the Kustomization, the Flux Operator object or the Helm release that a CRD's marks name still owns it.
 // Every request uses the release's identity, so a tenant cannot adopt a CRD on the strength of the pod's permissions.
+import { CRD_KIND } from '../../chart/collect.ts';
+import { once } from '../../concurrency.ts';
 import { hasStatus, isTransient } from '../../errors.ts';
-import type { FluxApi, FluxKind } from '../../flux/api.ts';
+import type { FluxApi } from '../../flux/api.ts';
 import { hasHelmRecord } from '../../flux/helm-storage.ts';
+import { appliedObjectsOf, parseKustomization } from '../../flux/kustomizations.ts';
 import { LOCAL_CLUSTER, type Target } from '../../flux/targets.ts';
+import { applierAsDeployer } from '../../inventory/appliers.ts';
 import type { NamedClaim } from '../../inventory/claims.ts';
-import { METADATA } from '../../kube/client.ts';
+import { standingOfDeployer, type Standing } from '../../inventory/ownership.ts';
 import type { Recheck } from './outcome-cache.ts';
 
-export interface OwnerLookupSources {
-  readonly api: FluxApi;
-  readonly target: Target;
-  /** Where helm-controller has stored the release that is being planned, which may have had another name before. */
-  readonly storageNamespace: string | undefined;
-}
+/** Tells the standing of one owner towards the CRD with this name. */
+type Standings = (crd: string) => Standing;
 
-async function isObjectGone(
-  kind: FluxKind,
-  { namespace, name }: NamedClaim,
-  { api, target }: OwnerLookupSources,
-): Promise<boolean> {
+async function readStandings(
+  { kind, namespace, name }: NamedClaim,
+  storageNamespace: string | undefined,
+  api: FluxApi,
+  { client, cluster }: Target,
+): Promise<Standings> {
+  if (kind === 'Helm') {
+    for (const candidate of new Set([namespace, storageNamespace ?? namespace]))
+      if (await hasHelmRecord(client, candidate, name)) return () => 'owns';
+    return () => 'gone';
+  }
   // The owner may be in another cluster if the CRD is in a remote one, or if this cluster lacks the owner's kind.
-  const path = target.cluster === LOCAL_CLUSTER ? await api.path(kind, namespace, name) : undefined;
-  if (path === undefined) return false;
+  const path = cluster === LOCAL_CLUSTER ? await api.path(kind, namespace, name) : undefined;
+  if (path === undefined || kind === 'HelmRelease') return () => 'owns';
   try {
-    await target.client.request(path, { accept: METADATA });
-    return false;
+    const applier = parseKustomization(await client.request<object>(path));
+    // A later Flux may keep its inventory elsewhere.
+    if (!applier.status?.inventory) return () => 'owns';
+    const deployer = applierAsDeployer(kind, applier, new Map());
+    const crds = appliedObjectsOf(applier).flatMap((object) => (object.kind === CRD_KIND ? object.name : []));
+    return (crd) => standingOfDeployer(crds.includes(crd), deployer);
   } catch (error) {
     // The message is compared, because an API version that is no longer served also answers 404.
-    if (hasStatus(error, 404)) return error.message.endsWith(`"${name}" not found`);
+    if (hasStatus(error, 404) && error.message.endsWith(`"${name}" not found`)) return () => 'gone';
     throw error;
   }
 }
 
-async function isHelmReleaseGone(
-  claim: NamedClaim,
-  { target, storageNamespace }: OwnerLookupSources,
-): Promise<boolean> {
-  for (const namespace of new Set([claim.namespace, storageNamespace ?? claim.namespace]))
-    if (await hasHelmRecord(target.client, namespace, claim.name)) return false;
-  return true;
+/** An owner that cannot be looked up stays the owner. */
+function ownsUnlessTransient(error: unknown): Standings {
+  if (isTransient(error)) throw error;
+  return () => 'owns';
 }
 
-/** Returns true only if the owner is known to be gone. An owner that cannot be looked up stays the owner. */
-export async function isOwnerGone(claim: NamedClaim, sources: OwnerLookupSources): Promise<boolean> {
-  try {
-    return await (claim.kind === 'Helm' ? isHelmReleaseGone(claim, sources) : isObjectGone(claim.kind, claim, sources));
-  } catch (error) {
-    if (isTransient(error)) throw error;
-    return false;
+/** One instance serves one plan. Many CRDs of a chart have the same owner, which is looked up and rechecked once. */
+export class OwnerLookup {
+  readonly #api: FluxApi;
+  readonly #target: Target;
+  readonly #rechecks: Recheck[];
+  readonly #owners = new Map<string, { standings: Promise<Standings>; ownedCrds: string[] }>();
+
+  constructor(api: FluxApi, target: Target, rechecks: Recheck[]) {
+    this.#api = api;
+    this.#target = target;
+    this.#rechecks = rechecks;
   }
-}
 
-export function ownerRemains(claim: NamedClaim, sources: OwnerLookupSources): Recheck {
-  return async () => !(await isOwnerGone(claim, sources));
+  /** `storageNamespace` is where helm-controller has stored the planned release, which may have had another name. */
+  async standingOf(claim: NamedClaim, crd: string, storageNamespace: string | undefined): Promise<Standing> {
+    const read = (): Promise<Standings> =>
+      readStandings(claim, storageNamespace, this.#api, this.#target).catch(ownsUnlessTransient);
+    const key = JSON.stringify([claim, storageNamespace]);
+    const { standings, ownedCrds } = once(this.#owners, key, () => ({ standings: read(), ownedCrds: [] }));
+    const standing = (await standings)(crd);
+    if (standing !== 'owns') return standing;
+    if (ownedCrds.length === 0)
+      this.#rechecks.push(async () => ownedCrds.map(await read()).every((current) => current === 'owns'));
+    ownedCrds.push(crd);
+    return standing;
+  }
 }
