@@ -1,4 +1,5 @@
 // Gives each CRD the one state that `flux-crds status` shows for it.
+import { once } from '../concurrency.ts';
 import { stampOf } from '../crd/marks.ts';
 import { notedMove } from '../crd/storage-move.ts';
 import { readConfig } from '../flux/annotations.ts';
@@ -51,10 +52,16 @@ const ownerKeyOf = ({ owner }: AuditedCrd): string | undefined =>
   owner?.kind === 'HelmRelease' ? keyOf(owner) : undefined;
 
 /** Lists the CRDs whose state a finding bears on. `ofRelease` has the CRDs of the release that it is filed under. */
-function crdsAffectedBy({ finding }: FiledFinding, ofRelease: readonly string[]): readonly string[] {
+function crdsAffectedBy({ finding }: FiledFinding, ofRelease: readonly string[] = []): readonly string[] {
   if (finding.crd !== null) return [finding.crd];
-  if (finding.kind === 'held') return crdsHeldBy(finding.hold, ofRelease);
-  return ofRelease;
+  return finding.kind === 'held' ? crdsHeldBy(finding.hold, ofRelease) : ofRelease;
+}
+
+/** Groups the items by the CRDs that each bears on. */
+function byCrd<T>(items: readonly T[], crdsOf: (item: T) => readonly string[]): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const item of items) for (const name of crdsOf(item)) once(groups, name, () => []).push(item);
+  return groups;
 }
 
 const rankOf = (state: CrdState): number => CRD_STATES.indexOf(state);
@@ -68,24 +75,17 @@ export function statusesOf(cluster: AuditedCluster): CrdStatus[] {
       return [release, [...new Set(crds.map(({ name }) => name))]];
     }),
   );
-  const pairs = [...namesByRelease].flatMap(([release, names]) => names.map((name) => ({ name, release })));
-  const releasesByCrd = Map.groupBy(pairs, ({ name }) => name);
-
+  const releasesByCrd = byCrd(cluster.releases, (release) => namesByRelease.get(release) ?? []);
   const filed = findingsOf(cluster).sort((a, b) => rankOf(a.finding.kind) - rankOf(b.finding.kind));
-  const affected = filed.flatMap((found) =>
-    crdsAffectedBy(found, (found.release && namesByRelease.get(found.release)) ?? []).map((name) => ({ name, found })),
+  const findingsByCrd = byCrd(filed, (found) =>
+    crdsAffectedBy(found, found.release && namesByRelease.get(found.release)),
   );
-  const findingsByCrd = Map.groupBy(affected, ({ name }) => name);
 
   const statusOf = (name: string, live?: AuditedCrd): CrdStatus => {
-    const releases = (releasesByCrd.get(name) ?? []).map(({ release }) => release);
-    const findings = (findingsByCrd.get(name) ?? []).map(({ found }) => found);
-    const transition =
-      live &&
-      transitionOf(
-        live,
-        releases.find(({ release }) => release === ownerKeyOf(live)),
-      );
+    const releases = releasesByCrd.get(name) ?? [];
+    const findings = findingsByCrd.get(name) ?? [];
+    const owner = live && releases.find(({ release }) => release === ownerKeyOf(live));
+    const transition = live && transitionOf(live, owner);
     const states = [findings[0]?.finding.kind, transition?.state];
     const state = CRD_STATES.find((candidate) => states.some((other) => other === candidate)) ?? 'ok';
     return { name, state, live, releases, transition, findings };

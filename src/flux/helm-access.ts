@@ -3,6 +3,7 @@
 import { hasStatus, TimeoutError, TransientError } from '../errors.ts';
 import { METADATA_LIST } from '../kube/client.ts';
 import { resourcePath } from '../kube/objects.ts';
+import { storageNamespaceOf } from './helm-storage.ts';
 import { LOCAL_CLUSTER, type Target } from './targets.ts';
 import type { HelmRelease } from './types.ts';
 
@@ -18,12 +19,9 @@ const isUnreachable = (error: unknown): boolean =>
     NO_CONNECTION.has((error.cause as NodeJS.ErrnoException | undefined)?.code ?? ''));
 
 export async function helmAccessOf(release: HelmRelease, { client, cluster }: Target): Promise<HelmAccess> {
-  const { metadata, spec, status } = release;
-  // If the spec names a new namespace, helm-controller first uninstalls the release from the old one.
-  const namespace = status?.storageNamespace || spec.storageNamespace || metadata.namespace;
   const request = { accept: METADATA_LIST, query: { limit: 1 }, timeoutMs: TIMEOUT_MS };
   try {
-    (await client.open(resourcePath('v1', 'secrets', namespace), request)).resume();
+    (await client.open(resourcePath('v1', 'secrets', storageNamespaceOf(release)), request)).resume();
     return 'possible';
   } catch (error) {
     if (hasStatus(error, 403)) return 'denied';

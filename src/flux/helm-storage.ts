@@ -17,31 +17,41 @@ import {
   reinstallCause,
   type ChartIdentity,
 } from './release.ts';
-import type { HelmRelease } from './types.ts';
+import type { HelmRelease, Snapshot } from './types.ts';
 import type { DataObject } from './values.ts';
 
 // Reads Helm's release Secrets, and predicts from them what helm-controller will do next.
 
+export type StoredFiles = readonly { readonly name: string; readonly data: string | null }[] | null;
+
 /** Helm's record of one revision (helm: pkg/storage/driver/util.go). */
 interface StoredRelease {
-  readonly chart?: { readonly values?: JsonObject | null };
+  readonly chart?: {
+    readonly metadata?: { readonly dependencies?: readonly object[] | null };
+    readonly values?: JsonObject | null;
+    readonly files?: StoredFiles;
+    readonly templates?: StoredFiles;
+  };
   readonly config?: JsonObject;
   readonly manifest?: string;
   readonly apply_method?: string;
   readonly hooks?: readonly { readonly kind?: string; readonly name: string }[];
 }
 
+/** If the spec names a new namespace, Helm's records stay in the old one until helm-controller has uninstalled them. */
+export const storageNamespaceOf = ({ metadata, spec, status }: HelmRelease): string =>
+  status?.storageNamespace || spec.storageNamespace || metadata.namespace;
+
 /** Reads Helm's record. An upgrade starts from the `deployed` revision, and an uninstall goes by the `latest`. */
 export async function readHelmRecord(
   client: KubeClient,
   release: HelmRelease,
-  which: 'deployed' | 'latest',
+  which: 'deployed' | 'latest' | Snapshot,
 ): Promise<StoredRelease | undefined> {
-  const { metadata, spec, status } = release;
   const history = historyOf(release);
-  const snapshot = history.find(({ status: state }) => state === which) ?? history[0];
+  const snapshot = typeof which === 'object' ? which : (history.find(({ status }) => status === which) ?? history[0]);
   if (!snapshot) return undefined;
-  const namespace = status?.storageNamespace || spec.storageNamespace || metadata.namespace;
+  const namespace = storageNamespaceOf(release);
   const name = `sh.helm.release.v1.${snapshot.name ?? ''}.v${snapshot.version ?? 0}`;
   const encoded = (await client.find<DataObject>(resourcePath('v1', 'secrets', namespace, name)))?.data?.release;
   if (!encoded) return undefined;

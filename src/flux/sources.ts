@@ -4,7 +4,7 @@ import { compareVersions, parseVersion } from '../chart/versions.ts';
 import { InputError } from '../errors.ts';
 import { sameJson } from '../json.ts';
 import { parseObject, text } from './parse-object.ts';
-import { sourceKey, type ChartIdentity } from './release.ts';
+import { plainIdentity, sourceKey, type ChartIdentity } from './release.ts';
 import {
   conditionOf,
   type Artifact,
@@ -52,8 +52,7 @@ export function lagsTemplate({ spec }: HelmRelease, source: Source): boolean {
 
 /** Mirrors mutateChartWithSourceRevision in helm-controller, which fails the release on the same mismatch. */
 export function identifyChart({ name, version }: Metadata, kind: SourceKind, { revision }: Artifact): ChartIdentity {
-  if (kind === 'HelmChart' || !revision.includes(':'))
-    return { name, version, trackedVersion: version, revisionDigest: undefined };
+  if (kind === 'HelmChart' || !revision.includes(':')) return plainIdentity({ name, version });
   const [tag = '', digest] = revision.split('@');
   const order = digest === undefined ? undefined : compareVersions(tag.replaceAll('_', '+'), version);
   if (order) throw new InputError(`the artifact's revision ${tag} does not match the chart's version ${version}`);

@@ -2,7 +2,7 @@
 import { CRD_KIND } from '../chart/collect.ts';
 import type { ChartFile } from '../chart/files.ts';
 import type { Chart } from '../chart/load.ts';
-import { readHelmRecord } from './helm-storage.ts';
+import { readHelmRecord, type StoredFiles } from './helm-storage.ts';
 import type { HelmRelease, Snapshot } from './types.ts';
 import type { JsonObject } from '../json.ts';
 import type { KubeClient } from '../kube/client.ts';
@@ -19,14 +19,6 @@ export interface StoredRevision {
   readonly applyMethod: 'server-side' | 'client-side';
 }
 
-type StoredFiles = readonly { readonly name: string; readonly data: string | null }[] | null;
-
-interface StoredChart {
-  readonly metadata?: { readonly dependencies?: readonly object[] | null };
-  readonly files?: StoredFiles;
-  readonly templates?: StoredFiles;
-}
-
 const decode = (files: StoredFiles | undefined): ChartFile[] =>
   (files ?? []).map(({ name, data }) => ({ name, data: Buffer.from(data ?? '', 'base64') }));
 
@@ -36,11 +28,9 @@ export async function readStoredRevision(
   release: HelmRelease,
   snapshot: Snapshot | undefined,
 ): Promise<StoredRevision | undefined> {
-  if (!snapshot) return undefined;
-  const revision = { ...release, status: { ...release.status, history: [snapshot] } };
-  const stored = await readHelmRecord(client, revision, 'latest');
+  const stored = snapshot && (await readHelmRecord(client, release, snapshot));
   if (!stored) return undefined;
-  const { files, templates, metadata } = (stored.chart ?? {}) as StoredChart;
+  const { files, templates, metadata } = stored.chart ?? {};
   return {
     chart: {
       metadata: { name: snapshot.chartName ?? '', version: snapshot.chartVersion ?? '', dependencies: undefined },

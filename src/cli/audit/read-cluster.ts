@@ -54,14 +54,14 @@ export async function readCluster(
     return settingsFromFlags(clusterFlags);
   });
   const charts = new ChartReader(Artifacts.fromOutside(connection, flags.sourceAddr), settings, flags, 'lasting');
-  const readers = { api, settings, charts };
   const progress = new Progress();
-  const reader = new ClusterReader(readers, {
+  const auditOptions: AuditOptions = {
     ...options,
     namespace: namespaceFromFlags(flags),
     timeoutSeconds: flags.timeout,
     onProgress: (label, done, total) => progress.show(label, done, total),
-  });
+  };
+  const reader = new ClusterReader({ api, settings, charts }, auditOptions);
   const cluster = await reader.read().finally(() => progress.clear());
   warnOfBlindSpots(cluster);
   return cluster;

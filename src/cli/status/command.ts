@@ -33,16 +33,10 @@ export async function status(crds: readonly string[], flags: AuditFlags): Promis
   if (unknown.length > 0) throw new InputError(`there is no CRD ${unknown.join(' or ')} ${where}`);
 
   const scope = { isWholeCluster: false, context: flags.context };
-  if (flags.output === 'json')
-    print(JSON.stringify({ crds: statuses.map((crd) => crdView(crd, scope)) }, null, 2).split('\n'));
+  const views = statuses.map((crd) => crdView(crd, scope));
+  if (flags.output === 'json') print(JSON.stringify({ crds: views }, null, 2).split('\n'));
   else if (wanted.length > 0) print(statuses.flatMap((crd) => ['', ...detailLines(crd, scope)]).slice(1));
   else if (statuses.length === 0) warn(`there is no CRD ${where}`);
-  else
-    print(
-      statusTable(
-        statuses.map((crd) => crdView(crd, scope)),
-        process.stdout.columns || COLUMNS,
-      ),
-    );
+  else print(statusTable(views, process.stdout.columns || COLUMNS));
   exitOncePrinted(0);
 }
