@@ -1,5 +1,5 @@
 // Reads what one HelmRelease has deployed, and compares that with its target cluster. Nothing is written.
-import type { AuditedRelease, UnrenderedObjects } from '../../audit/audited.ts';
+import type { AuditedChart, AuditedRelease, UnrenderedObjects } from '../../audit/audited.ts';
 import type { ApiKind } from '../../chart/manifests.ts';
 import type { RenderedChart } from '../../chart/render/render.ts';
 import { once } from '../../concurrency.ts';
@@ -71,27 +71,7 @@ export class ReleaseReader {
     const deployed = await readDeployedCrds(this.#readers, { release, target, config }, record, expectedCrds);
     if ('cause' in deployed) return { ...usage, gaps: [deployed] };
 
-    const { sourceChart } = deployed;
-    const { identity, values } = deployed.chart;
-    const { crds, gaps } = await readShippedCrds(deployed, this.#crdsOf(target), {
-      hooks: record?.hookCrds ?? [],
-      deleted: await this.#deletedByUninstall(deployed),
-      skipsUntouchedTemplates: expectedCrds !== undefined,
-    });
-    const isAtRest = isReady(release) && !(sourceChart && hasSourceMoved(release, sourceChart));
-    const chart = {
-      // Without Helm's record, `identity` is that of the source's chart, which Helm may not have deployed.
-      name: snapshot?.chartName ?? identity.name,
-      version: snapshot?.chartVersion ?? identity.version,
-      sourceVersion: sourceChart?.identity.version,
-      cluster: target.cluster,
-      deployed: snapshot !== undefined,
-      values,
-      crds,
-      isComplete: isAtRest && gaps.length === 0,
-      skipsSubcharts: !sourceChart && gaps.length === 0 && record?.hasDependencies === true,
-      fluxOverwritesCrds: fluxOverwritesCrds(release, this.#readers.settings, record?.applyMethod ?? 'client-side'),
-    };
+    const { chart, gaps } = await this.#compare(deployed, record, expectedCrds !== undefined);
     const reading = { ...usage, gaps, chart };
     const deployedObjects = objects ?? forbidden;
     // A release with a gap may lack its chart or its values, and is reported as not compared already.
@@ -115,6 +95,37 @@ export class ReleaseReader {
 
   #crdsOf({ cluster, key, client }: Target): ClusterCrds {
     return cluster === LOCAL_CLUSTER ? this.localCrds : once(this.#remoteCrds, key, () => new ClusterCrds(client));
+  }
+
+  /** Compares the deployed chart's CRDs with the live ones. */
+  async #compare(
+    deployed: DeployedCrds,
+    record: StoredRevision | undefined,
+    skipsUntouchedTemplates: boolean,
+  ): Promise<{ chart: AuditedChart; gaps: Gap[] }> {
+    const { sourceChart } = deployed;
+    const { release, target, identity, values } = deployed.chart;
+    const { crds, gaps } = await readShippedCrds(deployed, this.#crdsOf(target), {
+      hooks: record?.hookCrds ?? [],
+      deleted: await this.#deletedByUninstall(deployed),
+      skipsUntouchedTemplates,
+    });
+    const snapshot = deployedSnapshot(release);
+    const isAtRest = isReady(release) && !(sourceChart && hasSourceMoved(release, sourceChart));
+    const chart = {
+      // Without Helm's record, `identity` is that of the source's chart, which Helm may not have deployed.
+      name: snapshot?.chartName ?? identity.name,
+      version: snapshot?.chartVersion ?? identity.version,
+      sourceVersion: sourceChart?.identity.version,
+      cluster: target.cluster,
+      deployed: snapshot !== undefined,
+      values,
+      crds,
+      isComplete: isAtRest && gaps.length === 0,
+      skipsSubcharts: !sourceChart && gaps.length === 0 && record?.hasDependencies === true,
+      fluxOverwritesCrds: fluxOverwritesCrds(release, this.#readers.settings, record?.applyMethod ?? 'client-side'),
+    };
+    return { chart, gaps };
   }
 
   /** Lists the CRDs that an uninstall would delete. Helm uninstalls its latest revision, even a failed one. */
