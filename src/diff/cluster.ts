@@ -1,7 +1,7 @@
 // Compares the inventories that OLD and NEW have of one cluster.
 import type { ChartObject } from '../chart/collect.ts';
+import type { ApiKind } from '../chart/manifests.ts';
 import { mapConcurrently } from '../concurrency.ts';
-import type { ApiKind } from '../observe/collector.ts';
 import type { ChangedRelease, Changes } from '../repo/changes/changes.ts';
 import { readProblemOf, type ReadProblem } from '../repo/checkout.ts';
 import { isCrd, isSkippedByFlux } from '../repo/objects.ts';

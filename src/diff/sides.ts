@@ -2,6 +2,7 @@
 import { LRUCache } from 'lru-cache';
 import { reuseValues } from '../chart/coalesce.ts';
 import type { ChartObject } from '../chart/collect.ts';
+import type { ApiKind } from '../chart/manifests.ts';
 import type { Programs, RenderInput } from '../chart/render/render.ts';
 import { withoutDescriptions } from '../crd/descriptions.ts';
 import type { CrdSpec } from '../crd/types.ts';
@@ -9,7 +10,7 @@ import { readConfig, type ReleaseConfig } from '../flux/annotations.ts';
 import { plainIdentity } from '../flux/release.ts';
 import { digestOf, type JsonObject } from '../json.ts';
 import { assumedCapabilities, Collector } from '../observe/collector.ts';
-import type { ApiKind, AssumedCluster, CollectedCrds, ReleaseChart } from '../observe/collector.ts';
+import type { AssumedCluster, CollectedCrds, ReleaseChart } from '../observe/collector.ts';
 import type { ChartSource } from '../repo/releases/chart-source.ts';
 import { ChartFetcher } from '../repo/releases/chart-fetcher.ts';
 import type { ReleaseInputs } from '../repo/releases/releases.ts';

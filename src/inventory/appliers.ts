@@ -34,11 +34,13 @@ export function applierAsDeployer(
     const isAtRisk = deletes && hasLabels && !isProtectedFromPruning(kind, metadata);
     shipments.set(metadata.uid, { via: 'manifest', deletes: isAtRisk });
   }
+  // A later Flux may keep its inventory in another form or place.
+  const isInventoryReadable = applier.status?.inventory !== undefined && applier.unsupported === undefined;
   return {
     ...id,
     shipments,
     // The inventory is written only after an apply has succeeded, so it may lag while the applier is not ready.
-    isComplete: conditionOf(applier, 'Ready')?.status === 'True' && applier.unsupported === undefined,
+    isComplete: conditionOf(applier, 'Ready')?.status === 'True' && isInventoryReadable,
     usersOf: (crd) => (kind === 'Kustomization' ? usersAmongKustomizations([applier], crd) : []),
   };
 }

@@ -59,6 +59,18 @@ test('an owner that could not be looked up stays the owner', () => {
   expect([describeClaim(entry.owner), entry.formerOwner]).toEqual(['Kustomization ns/crds', undefined]);
 });
 
+const ready = (status) => ({ conditions: [{ type: 'Ready', status }] });
+test.for([
+  ['is Ready without it', { ...ready('True'), inventory: { entries: [] } }, 'HelmRelease ns/app'],
+  ['is still reconciling', { ...ready('Unknown'), inventory: { entries: [] } }, 'Kustomization ns/crds'],
+  ['shows no inventory', ready('True'), 'Kustomization ns/crds'],
+])('the owner of a CRD that a release ships, and whose Kustomization %s', ([, status, expected]) => {
+  const applier = { metadata: { namespace: 'ns', name: 'crds' }, spec: {}, status };
+  const all = [applierAsDeployer('Kustomization', applier, new Map()), release('app')];
+  const [{ owner }] = inventoryOf([crdWith({ labels: KUSTOMIZATION })], { all, wouldList: () => true });
+  expect(describeClaim(owner)).toBe(expected);
+});
+
 const setting = (name, value) => ({ annotations: { [`kustomize.toolkit.fluxcd.io/${name}`]: value } });
 const RESOURCE_SET = { labels: labelsOf('resourceset.fluxcd.controlplane.io', 'crds') };
 test.for([

@@ -54,8 +54,6 @@ export interface CollectedCrds {
 /** Reads the render options that depend on the cluster. The CRDs in crds/ will serve `addedApis` before Helm runs. */
 export type ReadRenderOptions = (addedApis: readonly ApiKind[]) => Promise<Partial<RenderInput>>;
 
-export type { ApiKind };
-
 /** What a command that has no cluster is told about one. */
 export interface AssumedCluster {
   readonly kubeVersion?: string;

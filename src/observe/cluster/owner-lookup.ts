@@ -31,8 +31,6 @@ async function readStandings(
   if (path === undefined || kind === 'HelmRelease') return () => 'owns';
   try {
     const applier = parseKustomization(await client.request<object>(path));
-    // A later Flux may keep its inventory elsewhere.
-    if (!applier.status?.inventory) return () => 'owns';
     const deployer = applierAsDeployer(kind, applier, new Map());
     const crds = appliedObjectsOf(applier).flatMap((object) => (object.kind === CRD_KIND ? object.name : []));
     return (crd) => standingOfDeployer(crds.includes(crd), deployer);
