@@ -92,8 +92,9 @@ test('held: a way out that the finding names ends the hold', async () => {
   await expect(runAsPrinted(world, report.commands[0])).rejects.toThrow('exited with 3');
   await world.annotate('app', load(/crds\.force: "[^"]+"/.exec(report.text)[0]));
   await world.ready('app', '2.0.0');
-  // crds.force accepts that the stored value no longer fits.
-  expect(kindsOf(await findings())).toEqual(['invalid']);
+  // crds.force accepts that the stored value no longer fits, and has then done its work.
+  await world.state('app', 'current');
+  expect(kindsOf(await findings())).toEqual(['unused-force', 'invalid']);
 });
 
 test('orphaned: the commands save the objects and delete the CRDs, and a CRD without objects is a note', async () => {
