@@ -16,7 +16,7 @@ import { describeChanges } from '../report/wording.ts';
 import { withoutCredentials } from '../urls.ts';
 import type { ObjectCheck } from './checker.ts';
 import { countAffected, type Compared, type Inventories } from './comparison.ts';
-import { changedDefaults } from './defaults.ts';
+import { detailsOf } from './details.ts';
 import { deletionNotes, prunedWithNotes } from './deletions.ts';
 import { copyOfManifest } from './inventory.ts';
 import type { CrdChangeView, KustomizationView } from './types.ts';
@@ -61,7 +61,7 @@ function compareCrd({ name, before, after, prunedWith, isForced }: ChangedCrd, c
     ...plainCrdView({ ...facts, affectedManifests }),
     // A plan lists no risks for a change that it refuses, and a reviewer wants to see all of them.
     risks: describeChanges(withPaths(comparison.changes)),
-    defaults: changedDefaults(pair),
+    ...detailsOf(pair),
   });
   if (live && isForced && plainActionOf(facts) === 'refused')
     return { view: viewWith(), recreated: name, check: checker.checkDeletion(name, live.spec) };

@@ -20,7 +20,7 @@ import { planView } from '../report/plan-view.ts';
 import { risksOf } from '../report/wording.ts';
 import type { ObjectCheck, ObjectChecker } from './checker.ts';
 import { countAffected, type Compared, type Inventories } from './comparison.ts';
-import { changedDefaults } from './defaults.ts';
+import { detailsOf } from './details.ts';
 import { deletionsOf, unknownOfRemediation } from './deletions.ts';
 import { unfollowedFluxObjects } from './flux-objects.ts';
 import { statusAfter, type ReleaseChange } from './release-change.ts';
@@ -102,8 +102,8 @@ async function planChange({ key, before }: ReleaseChange, after: Side, cluster: 
   const views = crds.map((crd): CrdChangeView => {
     // A plan lists no risks for a change that it refuses, and a reviewer wants to see all of them.
     const refused = crd.action === 'refused' && plan.crds.find(({ name }) => name === crd.name);
-    const defaults = applied.filter(({ copy }) => copy.name === crd.name).flatMap(changedDefaults);
-    return { ...crd, risks: refused ? risksOf(refused) : crd.risks, defaults };
+    const details = detailsOf(applied.find(({ copy }) => copy.name === crd.name));
+    return { ...crd, risks: refused ? risksOf(refused) : crd.risks, ...details };
   });
   return {
     result,

@@ -50,6 +50,10 @@ export type ShipperView = ReleaseView | KustomizationView;
 
 export interface CrdChangeView extends CrdView {
   readonly defaults: readonly DefaultView[];
+  /** The versions among `removed`. */
+  readonly retired: readonly string[];
+  /** Describes the changes that are worth a look, apart from removals and defaults. */
+  readonly stricter: readonly string[];
 }
 
 /** A default that changes. `from` is null if the field had none, and `to` is null if the field loses it. */

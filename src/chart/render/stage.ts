@@ -1,12 +1,12 @@
 import { createWriteStream } from 'node:fs';
 import { cp, readFile, stat, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
-import { createGunzip, createGzip } from 'node:zlib';
-import { extract, pack } from 'tar-stream';
+import { createGzip } from 'node:zlib';
+import { pack } from 'tar-stream';
 import { escapeForYaml, type JsonObject } from '../../json.ts';
+import { tarEntries } from '../archive.ts';
 
 // Puts a chart on disk for `helm template`, with the changes that helm-controller makes before it hands one to Helm.
 
@@ -25,10 +25,9 @@ export interface ChartToStage {
  * the last values.yaml (pkg/chart/v2/loader/load.go).
  */
 async function copyWithFiles(archive: Buffer, files: Record<string, object | undefined>, path: string): Promise<void> {
-  const source = extract();
   const copy = pack();
   const copyEntries = async (): Promise<void> => {
-    for await (const entry of source) {
+    for await (const entry of tarEntries(archive)) {
       const data = await buffer(entry);
       if (entry.header.type === 'file') await new Promise((done) => copy.entry(entry.header, data, done));
     }
@@ -36,11 +35,7 @@ async function copyWithFiles(archive: Buffer, files: Record<string, object | und
       if (content) copy.entry({ name: `chart/${name}` }, escapeForYaml(JSON.stringify(content)));
     copy.finalize();
   };
-  await Promise.all([
-    pipeline(Readable.from([archive]), createGunzip(), source),
-    copyEntries(),
-    pipeline(copy, createGzip({ level: 1 }), createWriteStream(path)),
-  ]);
+  await Promise.all([copyEntries(), pipeline(copy, createGzip({ level: 1 }), createWriteStream(path))]);
 }
 
 /** Returns the path to give Helm. Any copy of the chart that this takes is written into `folder`. */

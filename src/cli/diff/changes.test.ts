@@ -1,18 +1,16 @@
 import { expect, test } from 'vitest';
 import { crd, integer, object, text } from '../../../testing/charts.ts';
 import { compare } from '../../crd/compare.ts';
-import { changedDefaults } from '../../diff/defaults.ts';
+import { detailsOf } from '../../diff/details.ts';
 import { withPaths } from '../../plan/plan.ts';
 import { pathsOf } from '../../report/plan-view.ts';
-import { describeChanges } from '../../report/wording.ts';
 import { crdReports } from './changes.ts';
 
 function reportOf(before, after, detail = 'brief') {
   const [live, copy] = [before, after].map((fields) => crd('Widget', 'shop.example.com', fields));
   const diffToChart = compare(live, copy.spec);
   const changes = withPaths(diffToChart.changes);
-  const defaults = changedDefaults({ live, copy, diffToChart });
-  return crdReports([{ ...pathsOf(changes), risks: describeChanges(changes), defaults }], detail)[0];
+  return crdReports([{ ...pathsOf(changes), ...detailsOf({ live, copy, diffToChart }) }], detail)[0];
 }
 
 const inList = (schema) => ({ type: 'array', items: object({ b: schema }) });

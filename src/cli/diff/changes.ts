@@ -25,27 +25,14 @@ function formatValue(value: Json): string {
 const defaultLine = ({ path, from, to }: DefaultView): string =>
   `~ ${path} changes its default from ${formatValue(from)} to ${formatValue(to)}`;
 
-function linesOf({
-  added,
-  removed,
-  risks,
-  defaults,
-}: CrdChangeView): Record<'removed' | 'defaults' | 'stricter' | 'added', string[]> {
-  const versionLine = (path: string): string | undefined =>
-    [`version ${path} is removed`, `version ${path} is no longer served`].find((risk) => risks.includes(risk));
-  const listedElsewhere = new Set([
-    ...removed.flatMap((path) => [
-      `${path} is removed`,
-      `version ${path} is removed`,
-      `version ${path} is no longer served`,
-    ]),
-    ...defaults.map(({ path }) => `${path} has a changed default`),
-  ]);
+function linesOf(crd: CrdChangeView): Record<'removed' | 'defaults' | 'stricter' | 'added', string[]> {
   return {
-    removed: removed.map((path) => `- ${versionLine(path) ?? path}`),
-    defaults: defaults.map(defaultLine),
-    stricter: risks.filter((risk) => !listedElsewhere.has(risk)).map((risk) => `~ ${risk}`),
-    added: added.map((path) => `+ ${path}`),
+    removed: crd.removed.map((path) =>
+      crd.retired.includes(path) ? `- version ${path} is no longer served` : `- ${path}`,
+    ),
+    defaults: crd.defaults.map(defaultLine),
+    stricter: crd.stricter.map((change) => `~ ${change}`),
+    added: crd.added.map((path) => `+ ${path}`),
   };
 }
 

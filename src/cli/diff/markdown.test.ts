@@ -12,7 +12,8 @@ function viewOf(text, releases, crds, lines) {
     reason: text,
     added: list,
     removed: list,
-    risks: list,
+    retired: [],
+    stricter: list,
     atRisk: [],
     defaults: list.map((path) => ({ path, from: text, to: [text] })),
   });
