@@ -60,3 +60,17 @@ test('the tap asks who owns a shared CRD, and objects to another owner than that
     { audit: `HelmRelease ${world.namespace}/app` },
   ]);
 });
+
+test('the gate passes a loss in an unannotated release, and no command says that it is held', async () => {
+  const world = await setUp({ flux: true, tapped: true });
+  await world.release('app', templated(world, '1.0.0', COLOURED), { policy: null });
+  await world.ready('app');
+  await world.store('Widget', 'painted', { colour: 'red' });
+  await world.release('app', templated(world, '2.0.0', PLAIN), { policy: null });
+  await world.ready('app', '2.0.0');
+  await world.tap.finish();
+
+  const { status, answers } = world.tap.comparisons.at(-1);
+  expect([status, answers]).toMatchObject([307, [{ planned: { held: null }, diffed: { releases: [{ held: null }] } }]]);
+  expect(world.tap.reports).toHaveLength(1);
+});
