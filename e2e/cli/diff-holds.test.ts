@@ -24,11 +24,16 @@ const painted = widget('painted', { colour: 'red' });
 const home = scratch();
 afterAll(() => rmSync(home, { recursive: true }));
 
+const withPolicy = (release) => ({
+  ...release,
+  metadata: { ...release.metadata, annotations: { 'crds.policy': 'CreateReplace' } },
+});
+
 /** A checkout with one release of this chart, or with none. */
 const repo = (made?, spec = {}, objects = [painted]) => ({
   ...(made && chartAt('chart', made)),
   'clusters/prod/all.yaml': [
-    ...(made ? [helmRelease('app', 'chart', undefined, spec, { sourceRef: CHECKOUT })] : []),
+    ...(made ? [withPolicy(helmRelease('app', 'chart', undefined, spec, { sourceRef: CHECKOUT }))] : []),
     helmRepository('http://127.0.0.1:1'),
     ...objects,
   ],

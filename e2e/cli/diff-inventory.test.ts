@@ -71,7 +71,8 @@ describe.concurrent('an object that a chart renders', () => {
     const { code, objects, objectsChecked, complete, releases } = await diff(...pair);
     expect([code, objectsChecked, complete]).toEqual([3, 1, true]);
     expect(objects).toEqual([{ ...NAMED, kind: 'Widget', message: 'v1.spec.colour would be pruned' }]);
-    expect(releases[0].held).toContain('shop/painted');
+    // The sidecar keeps the field for a value that Flux applies, and holds nothing.
+    expect(releases[0].held).toBeNull();
     expect((await run(...pair)).stdout).toContain(
       'user/templates/0.yaml of HelmRelease shop/user: Widget shop/painted',
     );
@@ -198,7 +199,7 @@ test('the objects of a change that many releases make are counted and listed onc
     names.map((_, i) => ['refused', 20, i === 0 ? 20 : 3]),
   );
   const { stdout } = await run(...pair);
-  expect(stdout).toMatch(/^Refused: 20 objects would be pruned or rejected, 1 CRD change would be refused\./);
+  expect(stdout).toMatch(/^Refused: 20 objects would be pruned or rejected, 1 CRD would be upgraded\./);
   expect(stdout).toContain('shop/app0, shop/app1, shop/app10, and 17 more: app 1.0.0');
   expect(stdout.match(/apps\/widgets.yaml/g)).toHaveLength(20);
 });

@@ -154,9 +154,11 @@ describe('two checkouts', () => {
       'apps/moved.yaml': widget('moved', at === '1.0.0' ? { color: 'red' } : { shape: 'round' }),
     }));
     files.downloads.length = 0;
+    // The cache goes by digest, and has the archives that other tests pulled from the registry.
+    rmSync(join(home, 'flux-crds'), { recursive: true, force: true });
     const { code, result, releases, unchanged, problems, stdout } = await diff(pair, '--path', './clusters/prod/');
     expect([code, result, unchanged, problems]).toEqual([3, 'refused', 1, []]);
-    expect(releases).toMatchObject([{ release: 'shop/app', crds: [{ ...BUMPED, action: 'refused' }] }]);
+    expect(releases).toMatchObject([{ release: 'shop/app', crds: [{ ...BUMPED, action: 'upgrade' }] }]);
     expect(releases[0].crds[0].risks).toContain('v1.spec.size has tighter validation (maximum)');
     expect(releases[0].crds[0].atRisk).toMatchObject([{ path: 'v1.spec.color', objects: ['shop/red'] }]);
     expect(releases[0].objects).toEqual([
@@ -182,7 +184,7 @@ describe('two checkouts', () => {
     const markdown = await cli(['diff', ...pair, '-o', 'markdown'], { env });
     expect([markdown.code, markdown.stdout.split('\n')[0]]).toEqual([
       3,
-      '### Refused: 2 objects would be pruned or rejected, 1 CRD change would be refused. 1 of 2 releases changed.',
+      '### Refused: 2 objects would be pruned or rejected, 1 CRD would be upgraded. 1 of 2 releases changed.',
     ]);
     files.downloads.length = 0;
     expect(await diff([pair[1], pair[1]])).toMatchObject({ code: 0, releases: [], unchanged: 2 });

@@ -108,7 +108,8 @@ async function planChange({ key, before }: ReleaseChange, after: Side, cluster: 
   return {
     result,
     crds: views,
-    held,
+    // The gate passes a release without `crds.policy`, whatever its chart would lose.
+    held: after.config.policy === undefined ? null : held,
     unknown,
     checks: [...new Set(applied.flatMap((pair) => checker.checkChange(pair) ?? []))],
     renderFailures: plan.renderFailures,

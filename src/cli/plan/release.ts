@@ -116,6 +116,8 @@ export async function planRelease(context: PlanContext, [path]: readonly string[
     );
   if (policy === 'invalid') return planView(key, invalidOutcome(ownConfig));
   const config = configFor(ownConfig, flags);
+  // The gate passes a release without `crds.policy`, whatever its chart would lose.
+  const neverHeld = ownConfig.policy === undefined && { held: null };
   const mayChangeChart = !path && (flags.chartVersion !== undefined || userValues.objects.length > 0);
   const fromSource = mayChangeChart ? await findNextChart(context, release, live, userValues.objects) : release.spec;
 
@@ -133,11 +135,11 @@ export async function planRelease(context: PlanContext, [path]: readonly string[
     const output = await planAndView(context, chart, { policy, situation });
     if (losesPolicy && hasDeletion(output))
       warn('the file has no crds.policy. If a kustomization adds one, pass the output of kustomize build instead');
-    return { ...output, release: key };
+    return { ...output, ...neverHeld, release: key };
   } catch (error) {
     const outcome = failureOutcome(error, config);
     if (outcome.kind !== 'hold') throw error;
     warn(messageOf(error));
-    return { ...planView(key, outcome), result: 'error' };
+    return { ...planView(key, outcome), ...neverHeld, result: 'error' };
   }
 }
