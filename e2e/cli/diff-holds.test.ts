@@ -50,7 +50,8 @@ test('a field that only another served version loses is refused, unless the CRD 
   const versions = (fields) => [version('v1', COLOURED), version('v2', fields, { storage: false })];
   const bump = (where) => {
     const app = (number, fields) => chart('app', number, { [where]: [widgets({}, { versions: versions(fields) })] });
-    return diff(repo(app('1.0.0', COLOURED)), repo(app('2.0.0', PLAIN)));
+    const nativeSkip = { install: { crds: 'Skip' }, upgrade: { crds: 'Skip' } };
+    return diff(repo(app('1.0.0', COLOURED), nativeSkip), repo(app('2.0.0', PLAIN), nativeSkip));
   };
   expect(await bump('templates')).toMatchObject({
     code: 3,
