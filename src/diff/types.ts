@@ -72,6 +72,13 @@ export interface ObjectView {
   /** `NAMESPACE/NAME` of the HelmRelease whose chart renders the object. */
   readonly release?: string;
   readonly message: string;
-  /** Set if the object would be deleted with its CRD. */
+  /** Set if the object would be deleted, by Flux, by Helm, or with its Namespace or its CRD. `message` has the cause. */
   readonly deleted?: true;
+  /** Set if the commit itself removes the deleted object. That refuses nothing, unlike a deletion of what NEW still has. */
+  readonly removed?: true;
+  /**
+   * What to deploy first, in a commit of its own, to keep a deleted object that NEW still has. An example is
+   * `deletionPolicy: Orphan on Kustomization flux-system/apps`. For a CRD that is deleted, `notes` has the protection.
+   */
+  readonly protection?: string;
 }
