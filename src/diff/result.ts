@@ -2,7 +2,8 @@
 import { byWorstResult, worstResult } from '../plan/result.ts';
 import type { DiffView, ShipperView } from './types.ts';
 
-type Findings = Omit<DiffView, 'result' | 'complete' | 'objectsChecked'>;
+type Findings = Omit<DiffView, 'result' | 'complete' | 'objectsChecked' | 'notChecked'> &
+  Partial<Pick<DiffView, 'notChecked'>>;
 
 /** The releases and Kustomizations of a diff, the worst first. */
 export const shippersOf = ({ releases, kustomizations }: Findings): ShipperView[] =>
@@ -17,6 +18,7 @@ export function diffView(findings: Findings): DiffView {
     result: worstResult([...shippers.map(({ result }) => result), hasError ? 'error' : 'unchanged']),
     complete: !hasError && findings.notRendered.length === 0 && shippers.every(({ compared }) => compared),
     objectsChecked: [...checked.values()].reduce((sum, count) => sum + count, 0),
+    notChecked: [],
     ...findings,
   };
 }

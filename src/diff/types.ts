@@ -7,11 +7,13 @@ export interface DiffView {
   readonly result: CommandResult;
   /** False if something changed that was not compared. */
   readonly complete: boolean;
-  /** How many objects of NEW were tried against a CRD that changes or is deleted. */
+  /** How many objects of NEW were tried against their CRD, because the one or the other changes. */
   readonly objectsChecked: number;
+  /** The new or edited objects that could not be tried, or not in full. They refuse nothing. */
+  readonly notChecked: readonly NotCheckedView[];
   /** The releases that changed. */
   readonly releases: readonly ReleaseView[];
-  /** The Kustomizations whose own CRDs changed, or that changed and could not be compared. */
+  /** The Kustomizations whose CRDs changed, whose objects are affected, or that changed and could not be compared. */
   readonly kustomizations: readonly KustomizationView[];
   /** The number of releases that did not change. Null when two charts are compared. */
   readonly unchanged: number | null;
@@ -21,6 +23,14 @@ export interface DiffView {
   readonly notRead: readonly string[];
   /** The other parts of the checkouts that could not be read or known. `error` is true if NEW has broken the part. */
   readonly notFollowed: readonly { readonly subject: string; readonly message: string; readonly error: boolean }[];
+}
+
+export interface NotCheckedView {
+  /** The kind with its API group, as in `Widget.shop.example.com`. */
+  readonly kind: string;
+  readonly objects: number;
+  /** Either nothing that was read ships the kind's CRD, or a rule fails on a value that is not known. */
+  readonly cause: 'no-crd' | 'unknown-value';
 }
 
 export interface ReleaseView extends Pick<PlanView, 'release' | 'result' | 'held' | 'unknown'> {
@@ -81,4 +91,6 @@ export interface ObjectView {
    * `deletionPolicy: Orphan on Kustomization flux-system/apps`. For a CRD that is deleted, `notes` has the protection.
    */
   readonly protection?: string;
+  /** Set if nothing ships the object's CRD. Such an object is named, and refuses nothing. */
+  readonly withoutCrd?: true;
 }
