@@ -39,10 +39,16 @@ export interface Changes {
   readonly unchanged: ReadonlyMap<string, RepoRelease>;
   /** The objects of NEW. */
   readonly objectIndex: ObjectIndex;
+  /** The objects of OLD. */
+  readonly oldObjectIndex: ObjectIndex;
   /** The labels of the Kustomizations and ResourceSets of NEW of which `objectIndex` lacks some or all objects. */
   readonly unread: readonly string[];
   /** What could not be read, apart from the changed releases. A problem is an error only if NEW introduces it. */
   readonly problems: readonly ReadProblem[];
+  /** The remotes that NEW was read without, each with the label of the object that needs it. */
+  readonly missingRemotes: readonly { readonly subject: string; readonly remote: Remote }[];
+  /** Reads the checkouts again with those remotes. This is absent if they have all been tried, and under `--offline`. */
+  readonly withUnchangedSources?: () => Promise<Changes>;
 }
 
 const emptyCheckout = (problems: readonly ReadProblem[], remotes: Remotes): Checkout => ({
@@ -120,8 +126,13 @@ async function compare(oldCheckout: Checkout, newCheckout: Checkout): Promise<{ 
   const kustomizations = changedKustomizations(before, after, pruning);
   const unread = [...new Set(after.unreadParts.map(({ problem }) => problem.subject))].sort();
   const changed = [...oldReleases, ...newReleases].flatMap(([key, release]) => (changedKeys.has(key) ? release : []));
+  const missingRemotes = [
+    ...after.unreadParts.map(({ problem, needs }) => ({ subject: problem.subject, needs })),
+    ...unchanged.values().map(({ object, needs }) => ({ subject: labelOf(object), needs })),
+  ].flatMap(({ subject, needs }) => needs?.remotes.map((remote) => ({ subject, remote })) ?? []);
+  const indexes = { objectIndex: after.objectIndex, oldObjectIndex: before.objectIndex };
   return {
-    changes: { releases, kustomizations, unchanged, objectIndex: after.objectIndex, unread, problems },
+    changes: { releases, kustomizations, unchanged, ...indexes, unread, problems, missingRemotes },
     needed: neededRemotes(before, after, changed),
   };
 }
@@ -179,5 +190,18 @@ export async function changesBetween(
   // What has been fetched may name further remotes.
   while (!settings.offline && (await remotes.fetch(needed)))
     ({ changes, needed } = await compare(...(await readBoth())));
-  return changes;
+
+  async function withUnchangedSources(): Promise<Changes> {
+    let wider = changes;
+    while (await remotes.fetch(wider.missingRemotes.map(({ remote }) => remote)))
+      wider = (await compare(...(await readBoth()))).changes;
+    // What goes wrong in an unchanged source is not the fault of NEW.
+    const broken = new Set(changes.problems.flatMap(({ subject, isError }) => (isError ? subject : [])));
+    const problems = wider.problems.map((problem) =>
+      broken.has(problem.subject) ? problem : { ...problem, isError: false },
+    );
+    return { ...wider, problems };
+  }
+  const canFetchMore = !settings.offline && changes.missingRemotes.some(({ remote }) => !remotes.hasTried(remote));
+  return canFetchMore ? { ...changes, withUnchangedSources } : changes;
 }
