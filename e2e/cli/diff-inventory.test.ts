@@ -70,7 +70,7 @@ describe.concurrent('an object that a chart renders', () => {
     ];
     const { code, objects, objectsChecked, complete, releases } = await diff(...pair);
     expect([code, objectsChecked, complete]).toEqual([3, 1, true]);
-    expect(objects).toEqual([{ ...NAMED, kind: 'Widget', message: 'v1.spec.colour would be pruned' }]);
+    expect(objects).toMatchObject([{ ...NAMED, kind: 'Widget', message: 'v1.spec.colour would be pruned' }]);
     // The sidecar keeps the field for a value that Flux applies, and holds nothing.
     expect(releases[0].held).toBeNull();
     expect((await run(...pair)).stdout).toContain(

@@ -167,12 +167,14 @@ describe('two checkouts', () => {
         kind: 'Widget',
         file: 'shared/big.yaml',
         message: 'v1.spec.size would be rejected (maximum 10)',
+        misfit: { crd: BUMPED.name, undeclared: [], violations: ['v1.spec.size would be rejected (maximum 10)'] },
       },
       {
         object: 'shop/red',
         kind: 'Widget',
         file: 'apps/deep/er/widgets.yml',
         message: 'v1.spec.color would be pruned',
+        misfit: { crd: BUMPED.name, undeclared: ['v1.spec.color'], violations: [] },
       },
     ]);
     expect(stdout).not.toContain('hunter2');

@@ -80,6 +80,7 @@ Plan: 1 refused, 1 skipped, 1 unchanged, 1 upgrade.
     added: [],
     removed: ['v1.spec.color'],
     risks: [],
+    stricter: [],
     atRisk: [{ path: 'v1.spec.color', count: 1, objects: [`${namespace}/first`], exemption: null }],
     invalid: [],
   });

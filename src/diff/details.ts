@@ -7,7 +7,6 @@ import { versionOf } from '../crd/versions.ts';
 import type { Json } from '../json.ts';
 import type { CrdPair } from '../plan/crd-pair.ts';
 import { withPaths } from '../plan/plan.ts';
-import type { CrdView } from '../report/plan-view.ts';
 import { describeChanges } from '../report/wording.ts';
 import type { CrdChangeView } from './types.ts';
 
@@ -29,7 +28,7 @@ function defaultAt(spec: CrdSpec, { version, path }: Change): Json {
   return schema?.default ?? null;
 }
 
-export function detailsOf(pair: CrdPair | undefined): Omit<CrdChangeView, keyof CrdView> {
+export function detailsOf(pair: CrdPair | undefined): Pick<CrdChangeView, 'defaults' | 'retired' | 'stricter'> {
   if (!pair?.live) return { defaults: [], retired: [], stricter: [] };
   const { live, copy, diffToChart } = pair;
   const {

@@ -62,6 +62,12 @@ function describe(problem: ManifestProblem): string {
   }
 }
 
+const misfitOf = (crd: string, problems: readonly ManifestProblem[]): ObjectView['misfit'] => ({
+  crd,
+  undeclared: problems.flatMap(({ kind, path }) => (kind === 'pruned' ? restoreVariables(path) : [])),
+  violations: problems.flatMap((problem) => (problem.kind === 'pruned' ? [] : restoreVariables(describe(problem)))),
+});
+
 /** A broken rule proves nothing if it cannot be evaluated, or if a variable that is not known lies under its path. */
 function whyUnchecked(problem: ManifestProblem, version: string, object: CustomResource): string | undefined {
   if (!('rule' in problem)) return undefined;
@@ -74,7 +80,7 @@ function whyUnchecked(problem: ManifestProblem, version: string, object: CustomR
 
 /** Returns the objects that a changed CRD would prune or reject, and in `notes` what could not be checked. */
 export function affectedObjects(
-  { copy: { spec }, live, diffToChart }: CrdPair,
+  { copy: { name: crd, spec }, live, diffToChart }: CrdPair,
   candidates: readonly CustomResource[],
   kubeVersion: string | undefined,
 ): { objects: ObjectView[]; notes: string[] } {
@@ -83,13 +89,15 @@ export function affectedObjects(
   for (const [version, objectsInVersion] of Map.groupBy(candidates, ({ body }) => versionIn(body))) {
     const problemsOf = newManifestProblems(version, [live?.spec, spec], diffToChart.inspections, kubeVersion);
     for (const object of objectsInVersion) {
-      const causes: string[] = [];
+      const causes: ManifestProblem[] = [];
       for (const problem of problemsOf(object.body)) {
         const note = whyUnchecked(problem, version, object);
-        if (note === undefined) causes.push(describe(problem));
+        if (note === undefined) causes.push(problem);
         else unchecked.push(viewOf(object, spec, note));
       }
-      if (causes.length > 0) objects.push(viewOf(object, spec, listOf(causes, MAX_CAUSES, '; ')));
+      if (causes.length === 0) continue;
+      const message = listOf(causes.map(describe), MAX_CAUSES, '; ');
+      objects.push({ ...viewOf(object, spec, message), misfit: misfitOf(crd, causes) });
     }
   }
   const notes = [...Map.groupBy(unchecked, ({ message }) => message)].map(([note, group]) => {

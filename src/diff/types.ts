@@ -62,8 +62,6 @@ export interface CrdChangeView extends CrdView {
   readonly defaults: readonly DefaultView[];
   /** The versions among `removed`. */
   readonly retired: readonly string[];
-  /** Describes the changes that are worth a look, apart from removals and defaults. */
-  readonly stricter: readonly string[];
 }
 
 /** A default that changes. `from` is null if the field had none, and `to` is null if the field loses it. */
@@ -93,4 +91,10 @@ export interface ObjectView {
   readonly protection?: string;
   /** Set if nothing ships the object's CRD. Such an object is named, and refuses nothing. */
   readonly withoutCrd?: true;
+  /** Set if the object does not fit its CRD. These are the causes in `message`, with the fields that the CRD lacks apart. */
+  readonly misfit?: {
+    readonly crd: string;
+    readonly undeclared: readonly string[];
+    readonly violations: readonly string[];
+  };
 }

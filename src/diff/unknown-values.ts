@@ -31,9 +31,9 @@ export function effectOfUnknownValues(change: ReleaseChange): { notes: string[];
   const sides = [change.before, change.after].flatMap((side) => side ?? []);
   const causes = [...new Set(sides.flatMap((side) => side.unknownValues ?? []))];
   const mayMatter = causes.length > 0 && sides.some(hasCrdsThatDependOnValues);
-  const effect = mayMatter ? 'They may switch CRDs on or off' : 'No CRD of this chart depends on values';
+  if (!mayMatter || !mayHideChange(change)) return { notes: [], mayHideChange: false };
   return {
-    notes: causes.map((cause) => `${cause}, so those values are left out. ${effect}`),
-    mayHideChange: mayMatter && mayHideChange(change),
+    notes: causes.map((cause) => `${cause}, so those values are left out. They may switch CRDs on or off`),
+    mayHideChange: true,
   };
 }

@@ -1,8 +1,7 @@
 // Adds the CRDs that leave a release to the plan that `flux-crds plan` shows.
 import { leavingResultOf, type LeavingCrd } from '../plan/leaving.ts';
 import { worstResult } from '../plan/result.ts';
-import { skippedCrdView } from './plain-crd.ts';
-import type { CrdView, PlanView } from './plan-view.ts';
+import { skippedCrdView, type CrdView, type PlanView } from './plan-view.ts';
 import { counted } from './wording.ts';
 
 export const hasDeletion = ({ crds }: PlanView): boolean => crds.some(({ action }) => action === 'delete');

@@ -1,13 +1,8 @@
 // A CRD from a plain manifest, as `plan` and `diff` show it.
 import { plainActionOf, plainRefusalsOf, type PlainCrdFacts } from '../plan/plain-crd.ts';
 import { withPaths } from '../plan/plan.ts';
-import { pathsOf, type CrdView } from './plan-view.ts';
+import { pathsOf, withoutRemovals, type CrdView } from './plan-view.ts';
 import { counted, describeChanges, describeRefusal, describeValidity, listOf } from './wording.ts';
-
-export function skippedCrdView(name: string, reason: string): CrdView {
-  const nothing = { added: [], removed: [], risks: [], atRisk: [], invalid: [] };
-  return { name, action: 'skipped', reason, templated: false, ...nothing };
-}
 
 /** Lists the objects that would lose a value, and those that were written in a version which Flux still applies. */
 function atRiskOf({ objects, usage }: PlainCrdFacts): CrdView['atRisk'] {
@@ -34,6 +29,7 @@ export function plainCrdView(crd: PlainCrdFacts): CrdView {
     templated: false,
     ...pathsOf(changes),
     risks: action === 'upgrade' ? [...validationFailure, ...describeChanges(changes)] : [],
+    stricter: action === 'upgrade' ? [...validationFailure, ...describeChanges(withoutRemovals(changes))] : [],
     atRisk: atRiskOf(crd),
     invalid: validity && 'findings' in validity ? validity.findings : [],
   };

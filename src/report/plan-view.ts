@@ -1,7 +1,6 @@
 // A plan as `flux-crds plan` and `flux-crds diff` show it.
 import type { ChangeKind } from '../crd/diff.ts';
 import type { ViolationCount } from '../crd/violation-counts.ts';
-import type { LeftOut } from '../plan/facts.ts';
 import type { Plan, PlannedChange, PlannedCrd } from '../plan/plan.ts';
 import { actionOf, resultOf, type CommandResult, type CrdAction } from '../plan/result.ts';
 import { isWrite } from '../plan/verdict.ts';
@@ -31,6 +30,8 @@ export interface CrdView {
   readonly added: readonly string[];
   readonly removed: readonly string[];
   readonly risks: readonly string[];
+  /** The risks apart from the removal of fields and versions. `diff` leaves out the defaults too, which it lists apart. */
+  readonly stricter: readonly string[];
   readonly atRisk: readonly { path: string; count: number; objects: readonly string[]; exemption: string | null }[];
   /** The stored objects that the change makes invalid. */
   readonly invalid: readonly ViolationCount[];
@@ -46,7 +47,7 @@ function reasonOf(crd: PlannedCrd, { intent, kind }: Plan): string {
   }
   const keptForGit = listOf([...new Set(crd.keptForGit.map(({ path }) => path))], 3);
   const narrowingNote = keptForGit
-    ? `it keeps ${keptForGit} until Git has dropped that`
+    ? `the sidecar keeps ${keptForGit} until no object in Git sets it`
     : pending
       ? 'what it drops goes once the upgrade has succeeded'
       : '';
@@ -81,6 +82,9 @@ export function pathsOf(changes: readonly PlannedChange[]): Pick<CrdView, 'added
   return { added: paths('added', 'declared'), removed: paths('removed', 'pruned', 'unserved') };
 }
 
+export const withoutRemovals = (changes: readonly PlannedChange[]): PlannedChange[] =>
+  changes.filter(({ kind }) => kind !== 'removed' && kind !== 'unserved');
+
 function viewOf(crd: PlannedCrd, plan: Plan): CrdView {
   const { name, templated, verdict, validity } = crd;
   const changes = crd.isShared && verdict.action === 'upgrade' ? crd.changesNow : crd.changes;
@@ -91,13 +95,16 @@ function viewOf(crd: PlannedCrd, plan: Plan): CrdView {
       : refusals.flatMap((refusal) => (refusal.kind === 'loss' ? [refusal.loss] : []));
   const action = actionOf(crd);
   const validationFailure = validity && 'failure' in validity ? describeValidity(validity) : [];
+  const risksAmong = (some: readonly PlannedChange[]): string[] =>
+    action === 'upgrade' ? [...validationFailure, ...risksOf({ ...crd, changes: some })] : [];
   return {
     name,
     action,
     reason: reasonOf(crd, plan),
     templated,
     ...pathsOf(changes),
-    risks: action === 'upgrade' ? [...validationFailure, ...risksOf({ ...crd, changes })] : [],
+    risks: risksAmong(changes),
+    stricter: risksAmong(withoutRemovals(changes)),
     invalid: validity && 'findings' in validity ? validity.findings : [],
     atRisk: losses.map(({ path, count, objects, exemption }) => ({
       path,
@@ -108,8 +115,9 @@ function viewOf(crd: PlannedCrd, plan: Plan): CrdView {
   };
 }
 
-function leftOutView({ name, reason, templated }: LeftOut): CrdView {
-  return { name, action: 'skipped', reason, templated, added: [], removed: [], risks: [], atRisk: [], invalid: [] };
+export function skippedCrdView(name: string, reason: string, templated = false): CrdView {
+  const nothing = { added: [], removed: [], risks: [], stricter: [], atRisk: [], invalid: [] };
+  return { name, action: 'skipped', reason, templated, ...nothing };
 }
 
 export function planView(release: string | undefined, outcome: Outcome, plan?: Plan): PlanView {
@@ -117,7 +125,7 @@ export function planView(release: string | undefined, outcome: Outcome, plan?: P
   const others = new Map(
     plan?.leftOut
       .filter((entry) => !planned.some(({ name }) => name === entry.name))
-      .map((entry) => [entry.name, leftOutView(entry)]),
+      .map(({ name, reason, templated }) => [name, skippedCrdView(name, reason, templated)]),
   );
   const crds = [...planned, ...others.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
   return {
