@@ -56,7 +56,7 @@ const number = JSON.parse(readFileSync(env.GITHUB_EVENT_PATH, 'utf8')).pull_requ
 if (token && number) {
   const marker = `<!-- flux-crds diff ${createHash('sha256').update(path).digest('hex').slice(0, 12)} -->`;
   const pullRequest = { api: env.GITHUB_API_URL, repository: env.GITHUB_REPOSITORY, number, token };
-  const isNews = result !== 'unchanged' || !report.startsWith('### No CRD changes.');
+  const isNews = result !== 'unchanged' || report.trim().includes('\n');
   await putComment(pullRequest, marker, body, isNews).catch((error) => {
     // A pull request from a fork gets a token that only reads.
     const isReadOnly = error.status === 403;

@@ -178,11 +178,10 @@ describe.concurrent('a templated CRD is deleted, although NEW has it too,', () =
   });
 });
 
-test('a changed release with no CRD change is counted, and not listed', async () => {
+test('a changed release with no CRD change gets one line', async () => {
   for (const output of ['table', 'markdown']) {
     const { stdout } = await diff(repo(templated()), repo(templated(), { values: { replicas: 2 } }), output);
-    expect(stdout).toContain('No CRD changes in 1 changed release.');
-    expect(stdout).not.toContain('shop/app');
+    expect(stdout).toMatch(/^(### )?No CRD changes, and no object is affected\.\n$/);
   }
 });
 

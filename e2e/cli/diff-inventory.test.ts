@@ -175,10 +175,7 @@ test('other charts are fetched only for a change that can hurt, and one that fai
       ],
     });
     const { code, stdout } = await run(...pair, '--strict', '-omarkdown');
-    expect([code, stdout.split('\n')[0]]).toEqual([
-      2,
-      expect.stringContaining('2 releases not rendered, and so not compared'),
-    ]);
+    expect([code, stdout.split('\n')[0]]).toEqual([2, expect.stringContaining('some of the change was not compared')]);
     expect(stdout).not.toContain('hunter2');
   } finally {
     files.stop();
@@ -199,8 +196,8 @@ test('the objects of a change that many releases make are counted and listed onc
     names.map((_, i) => ['refused', 20, i === 0 ? 20 : 3]),
   );
   const { stdout } = await run(...pair);
-  expect(stdout).toMatch(/^Refused: 20 objects would be pruned or rejected, 1 CRD would be upgraded\./);
-  expect(stdout).toContain('shop/app0, shop/app1, shop/app10, and 17 more: app 1.0.0');
+  expect(stdout).toMatch(/^Refused: 20 objects would not fit the CRD\./);
+  expect(stdout).toContain('HelmRelease shop/app10, and 17 more: app 1.0.0');
   expect(stdout.match(/apps\/widgets.yaml/g)).toHaveLength(20);
 });
 
@@ -278,12 +275,8 @@ describe.concurrent('a switch for the CRDs', () => {
     const pair = [true, false].map((installCRDs) => [optional({ values: { installCRDs } }), PAINTED]);
     const { code, stdout } = await run(...pair, '-omarkdown');
     expect(code).toBe(3);
-    expect(stdout.split('<details>')[0].split('\n').filter(Boolean).slice(0, 4)).toEqual([
-      '### Refused: 1 object would be deleted, 1 CRD would be deleted. 1 of 1 release changed.',
-      '1 object checked, 1 affected.',
-      expect.stringMatching(`deletes \`${NAME}\`.* deploy \`helm.sh/resource-policy: keep\` on each CRD first`),
-      '- `Widget shop/painted` in `apps/painted.yaml`: `it would be deleted with its CRD`',
-    ]);
+    expect(stdout).toMatch(/^### Refused: 1 object would be deleted\./);
+    expect(stdout).toMatch(/apps\/painted.yaml: Widget shop\/painted: .*\n.*widgets.*helm.sh\/resource-policy: keep/);
   });
 
   const valuesFrom = [{ kind: 'Secret', name: 'values' }];

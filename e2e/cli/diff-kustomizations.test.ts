@@ -90,7 +90,7 @@ describe.concurrent('a CRD that is a plain file', () => {
     for (const output of ['table', 'markdown']) {
       const { stdout } = await cli(['diff', ...pair.map(write), '-o', output]);
       expect(stdout).toMatch(/Kustomization flux-system\/crds[^]*- v1.spec.colour/);
-      expect(stdout).toContain('Refused: 1 object would be pruned or rejected');
+      expect(stdout).toContain('Refused: 1 object would not fit the CRD.');
     }
   });
 
@@ -99,7 +99,7 @@ describe.concurrent('a CRD that is a plain file', () => {
     const pair = [repo([widgets()], objects), repo([widgets({ ...COLOURED, shape: text })], objects)];
     expect((await diff(...pair)).objectsChecked).toBe(2);
     const { stdout } = await cli(['diff', ...pair.map(write), '-omarkdown']);
-    expect(stdout).toMatch(/^### Changes: 1 CRD would be upgraded.*\n\n2 objects checked, none affected\.\n/);
+    expect(stdout).toMatch(/^### Changes: 1 CRD would be upgraded, and no object is affected \(2 checked\)\.\n/);
   });
 
   test('is deleted while it has objects', async () => {

@@ -182,11 +182,26 @@ describe('two checkouts', () => {
     expect(archives.sort()).toEqual(['/app-1.0.0.tgz', '/app-2.0.0.tgz', '/optional-1.0.0.tgz']);
 
     const table = await cli(['diff', ...pair], { env });
-    expect(table.stdout).toContain('shared/big.yaml: Widget shop/big: v1.spec.size would be rejected (maximum 10)');
+    expect(table.stdout).toBe(`\
+Refused: 2 objects would not fit the CRD.
+
+Correct these objects
+  shared/big.yaml: Widget shop/big: v1.spec.size would be rejected (maximum 10)
+  apps/deep/er/widgets.yml: Widget shop/red: v1.spec.color is not in the schema
+
+CRD changes
+  HelmRelease shop/app: app 1.0.0 to 2.0.0
+    upgrade: the sidecar keeps v1.spec.color until no object in Git sets it
+      widgets.shop.example.com
+        - v1.spec.color
+        ~ v1.spec.size has tighter validation (maximum)
+        ~ v1.spec.label has tighter validation (maxLength)
+        + v1.spec.shape
+`);
     const markdown = await cli(['diff', ...pair, '-o', 'markdown'], { env });
     expect([markdown.code, markdown.stdout.split('\n')[0]]).toEqual([
       3,
-      '### Refused: 2 objects would be pruned or rejected, 1 CRD would be upgraded. 1 of 2 releases changed.',
+      '### Refused: 2 objects would not fit the CRD.',
     ]);
     files.downloads.length = 0;
     expect(await diff([pair[1], pair[1]])).toMatchObject({ code: 0, releases: [], unchanged: 2 });

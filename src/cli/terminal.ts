@@ -34,6 +34,8 @@ export function warn(message: string): void {
 export const capped = (lines: readonly string[], max = 25): readonly string[] =>
   lines.length > max ? [...lines.slice(0, max), `and ${lines.length - max} more (-o json has all)`] : lines;
 
+export const indented = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
+
 /** Returns one line for each row, with the columns aligned. */
 export function table(rows: readonly (readonly string[])[], gap = '   '): string[] {
   const widths = rows[0]?.map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0))) ?? [];

@@ -4,13 +4,13 @@ import { compare } from '../../crd/compare.ts';
 import { detailsOf } from '../../diff/details.ts';
 import { withPaths } from '../../plan/plan.ts';
 import { pathsOf } from '../../report/plan-view.ts';
-import { crdReports } from './changes.ts';
+import { fieldLines } from './changes.ts';
 
-function reportOf(before, after, detail = 'brief') {
+function linesOf(before, after) {
   const [live, copy] = [before, after].map((fields) => crd('Widget', 'shop.example.com', fields));
   const diffToChart = compare(live, copy.spec);
   const changes = withPaths(diffToChart.changes);
-  return crdReports([{ ...pathsOf(changes), ...detailsOf({ live, copy, diffToChart }) }], detail)[0];
+  return fieldLines({ ...pathsOf(changes), ...detailsOf({ live, copy, diffToChart }) }, 2);
 }
 
 const inList = (schema) => ({ type: 'array', items: object({ b: schema }) });
@@ -26,17 +26,23 @@ test.for([
     inMap({ ...text, default: 'y' }),
     'v1.spec.a.* changes its default from "x" to "y"',
   ],
+  [
+    { ...text, default: `${'a'.repeat(100)}old` },
+    { ...text, default: `${'a'.repeat(100)}new` },
+    `v1.spec.a changes its default from ...${'a'.repeat(20)}old" to ...${'a'.repeat(20)}new"`,
+  ],
 ])('a changed default shows both values, case %#', ([before, after, line]) => {
-  expect(reportOf({ a: before }, { a: after }).lines).toEqual([`~ ${line}`]);
+  expect(linesOf({ a: before }, { a: after })).toEqual([`~ ${line}`]);
 });
 
-test('a brief report counts many stricter rules and added fields, and lists what is removed', () => {
+test('of many changes, the first of each sort are named', () => {
   const fields = (prefix, schema) => Object.fromEntries([1, 2, 3, 4].map((i) => [prefix + i, schema]));
   const before = { gone: text, ...fields('old', text) };
-  const after = { ...fields('old', { ...text, maxLength: 9 }), ...fields('new', text) };
-  expect(reportOf(before, after)).toMatchObject({
-    counts: '1 removed, 4 stricter, 4 added',
-    lines: ['- v1.spec.gone'],
-  });
-  expect(reportOf(before, after, 'full').lines).toHaveLength(9);
+  expect(linesOf(before, { ...fields('old', { ...text, maxLength: 9 }), shape: text })).toEqual([
+    '- v1.spec.gone',
+    '~ v1.spec.old1 has tighter validation (maxLength)',
+    '~ v1.spec.old2 has tighter validation (maxLength)',
+    '~ and 2 more (-o json has all)',
+    '+ v1.spec.shape',
+  ]);
 });

@@ -1,60 +1,67 @@
-// Chooses which changes of a CRD's schema a report lists, and which it only counts.
-import type { CrdChangeView, DefaultView } from '../../diff/types.ts';
+// Lists the CRDs that a diff changes, each with its fields.
+import type { CrdChangeView, DefaultView, ShipperView } from '../../diff/types.ts';
 import type { Json } from '../../json.ts';
-import { counted } from '../../report/wording.ts';
-import { capped } from '../terminal.ts';
+import { listOf } from '../../report/wording.ts';
+import { capped, indented } from '../terminal.ts';
 
-/** A release's added paths and its stricter rules are each listed if it has at most this many. */
-const FEW = 3;
-const MAX_LINES = { brief: 5, full: 25 };
-const MAX_VALUE_LENGTH = 80;
+const MAX_VALUE_LENGTH = 60;
+/** A value that is shortened keeps this many characters in front of its first difference. */
+const CONTEXT_LENGTH = 20;
 
-/** A CRD as a report shows it. */
-export interface CrdReport extends Pick<CrdChangeView, 'name' | 'action' | 'reason'> {
-  /** Counts the changes, as in `2 removed, 40 stricter, 7 added`. */
-  readonly counts: string;
-  /** The changes that are listed, each behind `-`, `~` or `+`. */
-  readonly lines: readonly string[];
-}
+const valueText = (value: Json): string => (value === null ? 'none' : JSON.stringify(value));
 
-function formatValue(value: Json): string {
-  const text = value === null ? 'none' : JSON.stringify(value);
-  return text.length > MAX_VALUE_LENGTH ? `${text.slice(0, MAX_VALUE_LENGTH).toWellFormed()}...` : text;
-}
-
-const defaultLine = ({ path, from, to }: DefaultView): string =>
-  `~ ${path} changes its default from ${formatValue(from)} to ${formatValue(to)}`;
-
-function linesOf(crd: CrdChangeView): Record<'removed' | 'defaults' | 'stricter' | 'added', string[]> {
-  return {
-    removed: crd.removed.map((path) =>
-      crd.retired.includes(path) ? `- version ${path} is no longer served` : `- ${path}`,
-    ),
-    defaults: crd.defaults.map(defaultLine),
-    stricter: crd.stricter.map((change) => `~ ${change}`),
-    added: crd.added.map((path) => `+ ${path}`),
+/** Long defaults are shortened around the place where they begin to differ. */
+function describeDefault({ path, from, to }: DefaultView): string {
+  const [before, after] = [valueText(from), valueText(to)];
+  const firstDifference = before.split('').findIndex((char, index) => char !== after[index]);
+  const shortened = (text: string): string => {
+    if (text.length <= MAX_VALUE_LENGTH) return text;
+    const start = Math.max(firstDifference - CONTEXT_LENGTH, 0);
+    const end = start + MAX_VALUE_LENGTH;
+    return `${start > 0 ? '...' : ''}${text.slice(start, end).toWellFormed()}${end < text.length ? '...' : ''}`;
   };
+  return `${path} changes its default from ${shortened(before)} to ${shortened(after)}`;
 }
 
-/**
- * A brief report leaves it to the affected objects to show which rule matters. It still lists what is removed and each
- * changed default, because those also reach the objects that are not in the checkout.
- */
-export function crdReports(crds: readonly CrdChangeView[], detail: keyof typeof MAX_LINES): CrdReport[] {
-  const all = crds.map((crd) => ({ crd, ...linesOf(crd) }));
-  const isListed = (kind: 'stricter' | 'added'): boolean =>
-    detail === 'full' || all.reduce((sum, lines) => sum + lines[kind].length, 0) <= FEW;
-  const listsStricter = isListed('stricter');
-  const listsAdded = isListed('added');
-  return all.map(({ crd: { name, action, reason }, removed, defaults, stricter, added }) => {
-    const counts = [
-      removed.length > 0 && `${removed.length} removed`,
-      defaults.length > 0 && counted(defaults.length, 'changed default'),
-      stricter.length > 0 && `${stricter.length} stricter`,
-      added.length > 0 && `${added.length} added`,
+/** Lists up to `most` changes of each sort. A skipped CRD stays as it is, so none of its fields changes. */
+export function fieldLines(crd: CrdChangeView, most: number): string[] {
+  if (crd.action === 'skipped') return [];
+  const list = (sign: string, items: readonly string[]): string[] =>
+    capped(items, most).map((item) => `${sign} ${item}`);
+  const removed = crd.removed.map((path) =>
+    crd.retired.includes(path) ? `version ${path} is no longer served` : path,
+  );
+  return [
+    ...list('-', removed),
+    ...list('~', crd.defaults.map(describeDefault)),
+    ...list('~', crd.stricter),
+    ...list('+', crd.added),
+  ];
+}
+
+/** Leaves out the CRDs that are unchanged, and the skipped ones in which no field would have come or gone. */
+export const changedCrdsOf = ({ crds }: ShipperView): CrdChangeView[] =>
+  crds.filter(
+    ({ action, added, removed }) =>
+      action !== 'unchanged' && (action !== 'skipped' || added.length + removed.length > 0),
+  );
+
+/** The reason for a refusal is left out where the report has named the objects that cause it. */
+function headingOf({ name, action, reason }: CrdChangeView, { objects }: ShipperView): string {
+  const isExplained = action === 'refused' && objects.some(({ misfit }) => misfit?.crd === name);
+  return reason && !isExplained ? `${action}: ${reason}` : action;
+}
+
+/** Lists the CRDs of a release or a Kustomization under their action and its reason, the refused ones first. */
+export function crdLines(shipper: ShipperView, mostFields: number): string[] {
+  const crds = changedCrdsOf(shipper).sort((a, b) => Number(b.action === 'refused') - Number(a.action === 'refused'));
+  return [...Map.groupBy(crds, (crd) => headingOf(crd, shipper))].flatMap(([heading, group]) => {
+    const listed = group.map((crd) => ({ name: crd.name, fields: fieldLines(crd, mostFields) }));
+    const withoutFields = listed.filter(({ fields }) => fields.length === 0).map(({ name }) => name);
+    const lines = [
+      ...listed.flatMap(({ name, fields }) => (fields.length > 0 ? [name, ...indented(fields)] : [])),
+      ...(withoutFields.length > 0 ? [listOf(withoutFields, mostFields)] : []),
     ];
-    const lists = [removed, defaults, listsStricter ? stricter : [], listsAdded ? added : []];
-    const lines = lists.flatMap((list) => capped(list, MAX_LINES[detail]));
-    return { name, action, reason, counts: counts.filter(Boolean).join(', '), lines };
+    return [heading, ...indented(lines)];
   });
 }

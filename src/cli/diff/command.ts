@@ -14,10 +14,16 @@ import { endProcessAfter, MAX_DIFF_SECONDS } from '../../repo/limits.ts';
 import { chartFromArgument, exclusionFromFlags, valuesFromFlags } from '../chart-flags.ts';
 import { EXIT } from '../exit-codes.ts';
 import { Progress } from '../progress.ts';
-import { print } from '../terminal.ts';
+import { indented, print } from '../terminal.ts';
 import { readArguments, type DiffFlags, type PathPair } from './arguments.ts';
 import { diffMarkdown } from './markdown.ts';
-import { diffText } from './text.ts';
+import { sectionsOf } from './sections.ts';
+import { verdictOf } from './verdict.ts';
+
+const diffText = (view: DiffView): string[] => [
+  verdictOf(view),
+  ...sectionsOf(view).flatMap(({ title, lines }) => ['', title, ...indented(lines)]),
+];
 
 async function diffCharts(pair: PathPair, flags: DiffFlags): Promise<DiffView> {
   const release = parseHelmRelease({ metadata: { name: 'release-name', namespace: 'default' } });

@@ -33,6 +33,7 @@ function viewOf(text, releases, crds, lines) {
     releases: many(releases, (release) => ({ release, ...common, to: { name: text, version: release } })),
     kustomizations: [],
     unchanged: 0,
+    notChecked: [],
     notRendered: many(lines, (message) => ({ release: text, message })),
     notRead: many(lines, () => text),
     notFollowed: many(lines, (message) => ({ subject: text, message, error: true })),
@@ -66,7 +67,7 @@ test('a comment is within the limit, closes what it opens, and has their text on
       const comment = diffMarkdown(viewOf(...shape)).join('\n');
       expect(Buffer.byteLength(comment)).toBeLessThan(65_000);
       expect(comment).toMatch(/^### Refused: /);
-      const prose = comment.replace(/^```\w+\n[^`]*\n```$|`[^`\n]+`|<code>[^<>*_`@[\n]*<\/code>/gm, '');
+      const prose = comment.replace(/^```\w+\n[^`]*\n```$/gm, '');
       expect(prose).not.toMatch(/THEIRS|[`@]/);
       expect(comment.split('<details>').length).toBe(comment.split('</details>').length);
     }),
@@ -74,40 +75,8 @@ test('a comment is within the limit, closes what it opens, and has their text on
   );
 });
 
-test('a release with more CRDs than fit keeps its section, and counts the rest', () => {
-  const comment = diffMarkdown(viewOf('a'.repeat(80), 1, 300, 30)).join('\n');
-  expect(comment).toMatch(/\*\*refused\*\*[^]*And \d+ more CRDs/);
-  expect(comment).not.toContain('No room');
-});
-
-test('a small report is whole, and a large one says what it leaves out', () => {
-  expect(diffMarkdown(viewOf('a', 2, 2, 3)).join('\n')).not.toMatch(/more \(-o json|No room/);
-  expect(diffMarkdown(viewOf('a', 1, 1, 5000)).join('\n')).toContain('and 4975 more (-o json has all)');
-  expect(diffMarkdown(viewOf('a', 2000, 1, 1)).at(-1)).toMatch(/No room is left for \d+ more sections/);
-});
-
-test.for([
-  ['flux-system/crds', 'Kustomization flux-system/crds', 'kustomize.toolkit.fluxcd.io/prune: disabled'],
-  ['ResourceSet shop/crds', 'ResourceSet shop/crds', 'fluxcd.controlplane.io/prune: disabled'],
-])('the headline names the protection against pruning by %s', ([kustomization, title, protection]) => {
-  const pruning = { kustomization, compared: true, crds: [], objects: [], checked: {}, deleted: ['a'], notes: ['b'] };
-  const view = diffView({
-    releases: [],
-    kustomizations: [pruning],
-    unchanged: 0,
-    notRendered: [],
-    notRead: [],
-    notFollowed: [],
-  });
-  expect(diffMarkdown(view)).toContainEqual(expect.stringMatching(`^- \`${title}\` deletes .*\`${protection}\``));
-});
-
-test('the verdict says where objects were not checked', () => {
-  const notRead = ['Kustomization flux-system/apps', 'ResourceSet shop/previews'];
-  const view = diffView({ releases: [], kustomizations: [], unchanged: 0, notRendered: [], notRead, notFollowed: [] });
-  expect(diffMarkdown(view).filter(Boolean)).toEqual([
-    expect.stringContaining('1 Kustomization not searched for objects, 1 ResourceSet not searched for objects'),
-    'There may be more, which were not checked.',
-    ...notRead.map((label) => `- Not read, so its objects were not checked: \`${label}\``),
-  ]);
+test('a small report is whole, and a large one keeps each section and says what it leaves out', () => {
+  expect(diffMarkdown(viewOf('a', 2, 2, 3)).join('\n')).not.toContain('more (-o json');
+  const large = diffMarkdown(viewOf('a'.repeat(80), 30, 30, 30)).join('\n');
+  expect(large).toMatch(/Not compared[^]*<summary>CRD changes[^]*and \d+ more \(-o json has all\)\n```\n\n<\/details>/);
 });

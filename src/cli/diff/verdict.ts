@@ -1,65 +1,69 @@
-// Writes the lines that a report opens with. They hold no text from a chart or a checkout, so they need no escaping.
+// Writes the sentence that a report opens with. It holds no text from a chart or a checkout, so it needs no escaping.
 import { shippersOf } from '../../diff/result.ts';
-import type { DiffView, ShipperView } from '../../diff/types.ts';
-import { applierKindOf } from '../../repo/objects.ts';
+import type { DiffView, ObjectView } from '../../diff/types.ts';
 import { counted } from '../../report/wording.ts';
-import { isNotable, unexplainedHold } from './view.ts';
 
-const countDistinct = (names: readonly string[]): number => new Set(names).size;
+/** What becomes of an affected object. */
+export type Fate = 'deleted' | 'misfit' | 'unapplied' | 'removed' | 'withoutCrd';
 
-const countObjects = (objects: ShipperView['objects']): number =>
-  countDistinct(objects.map(({ kind, object, release = '' }) => `${kind} ${object} ${release}`));
-
-export function verdictOf(view: DiffView): string {
-  const { result, releases, kustomizations, unchanged, notFollowed, notRendered, notRead } = view;
-  const shippers = shippersOf(view);
-  const objects = shippers.flatMap((shipper) => shipper.objects);
-  const crds = shippers.flatMap((shipper) => shipper.crds);
-  const countCrds = (action: string): number =>
-    countDistinct(crds.filter((crd) => crd.action === action).map(({ name }) => name));
-  const unreadResourceSets = notRead.filter((label) => applierKindOf(label) === 'ResourceSet').length;
-  const parts: [count: number, noun: string, verb: string][] = [
-    [countObjects(objects.filter(({ deleted }) => deleted)), 'object', 'would be deleted'],
-    [countObjects(objects.filter(({ deleted }) => !deleted)), 'object', 'would be pruned or rejected'],
-    [releases.flatMap(unexplainedHold).length, 'release', 'would be held'],
-    [countCrds('refused'), 'CRD change', 'would be refused'],
-    [countDistinct(shippers.flatMap(({ deleted }) => deleted)), 'CRD', 'would be deleted'],
-    [countCrds('upgrade'), 'CRD', 'would be upgraded'],
-    [countCrds('create'), 'CRD', 'would be created'],
-    [releases.filter(({ compared }) => !compared).length, 'release', 'not compared in full'],
-    [kustomizations.filter(({ compared }) => !compared).length, 'changed Kustomization', 'not compared'],
-    [notFollowed.filter(({ error }) => error).length, 'Kustomization', 'not built, and so not compared'],
-    [notRendered.length, 'release', 'not rendered, and so not compared'],
-    [notRead.length - unreadResourceSets, 'Kustomization', 'not searched for objects'],
-    [unreadResourceSets, 'ResourceSet', 'not searched for objects'],
-  ];
-  const facts = parts.flatMap(([count, noun, verb]) => (count > 0 ? [`${counted(count, noun)} ${verb}`] : []));
-  const head = { refused: 'Refused', error: 'Incomplete', changes: 'Changes', unchanged: 'No CRD changes' }[result];
-  const total = releases.length + (unchanged ?? 0);
-  const scope = unchanged === null || total === 0 ? '' : ` ${releases.length} of ${counted(total, 'release')} changed.`;
-  return `${[head, facts.join(', ')].filter(Boolean).join(': ')}.${scope}`;
+export function fateOf({ deleted, removed, withoutCrd, misfit }: ObjectView): Fate {
+  if (deleted) return removed ? 'removed' : 'deleted';
+  if (withoutCrd) return 'withoutCrd';
+  return misfit ? 'misfit' : 'unapplied';
 }
 
-/** The line under the verdict, if any. It counts the objects that were checked, and the releases that are not listed. */
-export function tallyLines(view: DiffView): string[] {
-  const { objectsChecked, releases, unchanged, notRendered, notRead } = view;
-  if (unchanged === null) return [];
+const HEADS = { refused: 'Refused', error: 'Incomplete', changes: 'Changes' };
+const MOST_FINDINGS = 2;
+
+const clause = (names: readonly string[], noun: string, predicate: string): string[] =>
+  names.length > 0 ? [`${counted(new Set(names).size, noun)} ${predicate}`] : [];
+
+/** Lists what the diff has found, the worst first. A refusal names only its causes. */
+function findingsOf(view: DiffView): string[] {
   const shippers = shippersOf(view);
-  const affected = countObjects(shippers.flatMap(({ objects }) => objects));
-  const changesCrds = shippers.some(
-    ({ crds, deleted }) => deleted.length > 0 || crds.some(({ action }) => !['unchanged', 'skipped'].includes(action)),
+  const objects = Object.groupBy(
+    shippers.flatMap((shipper) => shipper.objects),
+    fateOf,
   );
-  const quiet = releases.filter((release) => !isNotable(release)).length;
-  const sentences = [
-    ...(changesCrds ? [`${counted(objectsChecked, 'object')} checked, ${affected || 'none'} affected.`] : []),
-    ...(notRendered.length + notRead.length > 0 ? ['There may be more, which were not checked.'] : []),
-    ...(quiet > 0 ? [`No CRD changes in ${counted(quiet, 'changed release')}.`] : []),
+  const objectClause = (fate: Fate, predicate: string): string[] =>
+    clause(objects[fate]?.map(({ kind, object }) => `${kind} ${object}`) ?? [], 'object', predicate);
+  const crdsWith = (...actions: string[]): string[] =>
+    shippers.flatMap(({ crds }) => crds.filter(({ action }) => actions.includes(action)).map(({ name }) => name));
+  const held = view.releases.filter((release) => release.held).map(({ release }) => release ?? '');
+  const deletedCrds = shippers.flatMap(({ deleted }) => deleted);
+
+  const harms = [
+    ...objectClause('deleted', 'would be deleted'),
+    ...objectClause('misfit', 'would not fit the CRD'),
+    ...objectClause('unapplied', 'could not be applied'),
+    ...clause(held, 'release', 'would be held'),
   ];
-  return sentences.length > 0 ? [sentences.join(' ')] : [];
+  if (view.result === 'refused')
+    return harms.length > 0 ? harms : clause(crdsWith('refused'), 'CRD', 'could not be applied');
+  return [
+    ...objectClause('removed', 'would be removed'),
+    ...clause(deletedCrds, 'CRD', 'would be deleted'),
+    ...objectClause('withoutCrd', 'would have no CRD in the repo'),
+    ...clause(crdsWith('upgrade'), 'CRD', 'would be upgraded'),
+    ...clause(crdsWith('create'), 'CRD', 'would be created'),
+  ];
 }
 
-/** Says what only a cluster could tell. */
-export function unknownLines(view: DiffView): string[] {
-  const unknown = [...new Set(shippersOf(view).flatMap((shipper) => shipper.unknown))].sort();
-  return unknown.length > 0 ? [`Not known without a cluster: ${unknown.join('; ')}.`] : [];
+/** Says how many objects stand behind "no object is affected". */
+function tallyOf({ objectsChecked, notChecked }: DiffView): string {
+  const leftOut = notChecked.reduce((sum, { objects }) => sum + objects, 0);
+  if (leftOut > 0) return ` (${objectsChecked} checked, and ${leftOut} with a CRD or a value that is not known)`;
+  return objectsChecked > 0 ? ` (${objectsChecked} checked)` : '';
+}
+
+/** The Action tells an incomplete result by the words "not compared". */
+export function verdictOf(view: DiffView): string {
+  const { result, complete, unchanged } = view;
+  const hasObjects = unchanged !== null;
+  const isSound = result !== 'refused' && shippersOf(view).every(({ objects }) => objects.length === 0);
+  const clauses = result === 'unchanged' ? ['No CRD changes'] : findingsOf(view).slice(0, MOST_FINDINGS);
+  if (!complete) clauses.push('some of the change was not compared');
+  else if (hasObjects && isSound) clauses.push(`no object is affected${tallyOf(view)}`);
+  const sentence = [clauses.slice(0, -1).join(', '), ...clauses.slice(-1)].filter(Boolean).join(', and ');
+  return result === 'unchanged' ? `${sentence}.` : `${HEADS[result]}: ${sentence || 'see below'}.`;
 }

@@ -5,6 +5,7 @@ import { capped, COLUMNS, wrap } from '../terminal.ts';
 
 const GAP = '   ';
 const INDENT = '    ';
+const MOST_REPEATS = 2;
 const ACTION_WIDTH = 'unchanged'.length;
 /** The widest column of names that leaves room for the two other headings. */
 const MAX_NAME_WIDTH = COLUMNS - ACTION_WIDTH - 'REASON'.length - 2 * GAP.length;
@@ -22,6 +23,16 @@ function wrapped(line: string): string[] {
   return wrap(start, line.slice(start.length), INDENT);
 }
 
+/** A reason that several rows share gets a number, and is written out once below the table. */
+function tableWithFootnotes(crds: readonly CrdView[]): string[] {
+  const shared = [...Map.groupBy(crds, ({ reason }) => reason)]
+    .filter(([reason, rows]) => reason && rows.length > MOST_REPEATS)
+    .map(([reason]) => reason);
+  const markOf = (reason: string): string => `(${shared.indexOf(reason) + 1})`;
+  const rows = crds.map((crd) => (shared.includes(crd.reason) ? { ...crd, reason: markOf(crd.reason) } : crd));
+  return [...tableLines(rows), ...shared.flatMap((reason) => wrap(`${markOf(reason)} `, reason))];
+}
+
 /** A reason that does not fit into its column goes below the row. So does the action of a very long name. */
 function tableLines(crds: readonly CrdView[]): string[] {
   const rows = [{ name: 'NAME', action: 'ACTION', reason: 'REASON' }, ...crds];
@@ -35,7 +46,7 @@ function tableLines(crds: readonly CrdView[]): string[] {
   });
 }
 
-function detailLines({ name, added, removed, risks, atRisk, invalid }: CrdView): string[] {
+function detailLines({ name, action, added, removed, stricter, atRisk, invalid }: CrdView): string[] {
   const list = (sign: string, items: readonly string[]): string[] =>
     capped(items.map((item) => `${sign} ${item}`)).map((line) => `  ${line}`);
   const inUse = atRisk
@@ -43,8 +54,9 @@ function detailLines({ name, added, removed, risks, atRisk, invalid }: CrdView):
     .map(({ path, count, objects }) => `${path} is in use by ${count}: ${objects.join(', ')}`);
   const lines = [
     ...list('+', added),
-    ...list('-', removed),
-    ...list('~', risks),
+    // A skipped CRD stays as it is, and so loses nothing.
+    ...list('-', action === 'skipped' ? [] : removed),
+    ...list('~', stricter),
     ...list('!', inUse),
     ...list('!', describeValidity({ findings: invalid })),
   ];
@@ -69,7 +81,7 @@ function messagesOf({ release, crds, held, waiting, reports, unknown }: PlanView
 
 export function planText(output: PlanView, { isProposal, isTerminal }: TextOptions): string[] {
   const { crds } = output;
-  const table = crds.length > 0 ? tableLines(crds) : [];
+  const table = crds.length > 0 ? tableWithFootnotes(crds) : [];
   const details = crds.length > 0 ? [...crds.flatMap(detailLines), ''] : [];
   const belowTable = [...details, ...messagesOf(output, isProposal)];
   const lines = [...table, ...(isTerminal ? belowTable.flatMap(wrapped) : belowTable)];
