@@ -7,6 +7,8 @@ import process from 'node:process';
 import { EXIT } from '../src/cli/exit-codes.ts';
 import { putComment } from './comment.mjs';
 
+const ACCEPT_LABEL = 'flux-crds/accept';
+
 const { INPUT_TOKEN: token, ...env } = process.env;
 const { INPUT_OLD: before, INPUT_NEW: after, INPUT_PATH: path = '' } = env;
 // GitHub sets GITHUB_BASE_REF only for a pull request.
@@ -48,11 +50,13 @@ const { status, stdout, stderr } = spawnSync(
 );
 const result = (stdout && Object.keys(EXIT).find((name) => EXIT[name] === status)) || 'error';
 const report = stdout || `### The CRDs could not be compared.\n\n\`\`\`text\n${quoted(stderr ?? '')}\n\`\`\`\n`;
-const body = `${report}\n<sub>flux-crds diff${path && ` of \`${quoted(path).replace(/\s/g, ' ')}\``}</sub>\n`;
+const { number, labels = [] } = JSON.parse(readFileSync(env.GITHUB_EVENT_PATH, 'utf8')).pull_request ?? {};
+const isAccepted = result === 'refused' && labels.some(({ name }) => name.toLowerCase() === ACCEPT_LABEL);
+const acceptance = isAccepted ? `\nThe label \`${ACCEPT_LABEL}\` lets this refusal pass.\n` : '';
+const body = `${report}${acceptance}\n<sub>flux-crds diff${path && ` of \`${quoted(path).replace(/\s/g, ' ')}\``}</sub>\n`;
 appendFileSync(env.GITHUB_STEP_SUMMARY, body);
 appendFileSync(env.GITHUB_OUTPUT, `result=${result}\n`);
 
-const number = JSON.parse(readFileSync(env.GITHUB_EVENT_PATH, 'utf8')).pull_request?.number;
 if (token && number) {
   const marker = `<!-- flux-crds diff ${createHash('sha256').update(path).digest('hex').slice(0, 12)} -->`;
   const pullRequest = { api: env.GITHUB_API_URL, repository: env.GITHUB_REPOSITORY, number, token };
@@ -68,6 +72,6 @@ if (token && number) {
 
 // The verdict is the first line, and holds no text of a chart or a checkout.
 const isIncomplete = !stdout || stdout.split('\n', 1)[0].includes('not compared');
-const fails = failOn.includes(result) || (isIncomplete && failOn.includes('incomplete'));
+const fails = (failOn.includes(result) && !isAccepted) || (isIncomplete && failOn.includes('incomplete'));
 log(`${fails ? '::error::' : ''}flux-crds diff: ${result}. The job's summary has the report`);
-if (fails) process.exitCode = EXIT[result] || 1;
+if (fails) process.exitCode = EXIT[result] || EXIT.changes;

@@ -101,6 +101,13 @@ test('the Action keeps one comment for each path up to date', async () => {
   const [ours] = github.comments;
   expect(ours.body).toMatch(/^<!--.*-->\n### Refused: 1 object[^]*prod\/all\.yaml/);
 
+  const labelled = join(folder, 'labelled');
+  writeFileSync(labelled, JSON.stringify({ pull_request: { number: 7, labels: [{ name: 'flux-crds/accept' }] } }));
+  expect(await step({}, { GITHUB_EVENT_PATH: labelled })).toMatchObject({ code: 0, output: 'result=refused\n' });
+  expect(ours.body).toMatch(/### Refused: [^]*lets this refusal pass/);
+  expect(await step({ new: 'absent' }, { GITHUB_EVENT_PATH: labelled })).toMatchObject({ code: 2 });
+  expect(await step()).toMatchObject({ code: 3 });
+
   // A person's copy of the comment, and a page of others before it.
   const copies = Array.from({ length: 100 }, (_, id) => ({ id, user: PERSON, body: ours.body }));
   github.comments = [...copies, Object.assign(ours, { id: 100 })];

@@ -38,6 +38,16 @@ test('a branch is not blamed for later commits on its base', async () => {
   expect(await diff(['--base=main'])).toMatchObject({ code: 0, stdout: expect.stringContaining('No CRD changes') });
 });
 
+test('a file that Git ignores is no part of the change, and another untracked file is', async () => {
+  const gadget = crd('Gadget', 'shop.example.com', PLAIN);
+  writeRepo(repo, { '.git/info/exclude': '*.local.yaml\ntmp/\n', 'apps/new/a.local.yaml': gadget });
+  writeRepo(repo, { 'apps/tmp/a.yaml': gadget, 'apps/new/README.md': 'Untracked' });
+  expect((await diff(['--base=main'])).code).toBe(0);
+  writeRepo(repo, { 'apps/new/a.yaml': gadget });
+  expect((await diff(['--base=main'])).stdout).toContain('1 CRD would be created');
+  rmSync(join(repo, 'apps/new'), { recursive: true });
+});
+
 test('an edit that is not committed counts, from any folder, and nothing is left behind or run', async () => {
   const ran = join(home, 'ran');
   const hook = join(repo, '.git/hooks/post-index-change');

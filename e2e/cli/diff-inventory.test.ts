@@ -153,7 +153,7 @@ describe.concurrent('an object that a chart renders', () => {
 test('other charts are fetched only for a change that can hurt, and one that fails is named', async () => {
   const files = await startFileServer();
   try {
-    await files.publish(chart('fails', '1.0.0', { templates: ['{{ fail "hunter2" }}'] }));
+    await files.publish(chart('fails', '1.0.0', { templates: ['{{ fail "no cluster" }}'] }));
     const others = {
       'apps/others.yaml': [
         helmRepository(files.url),
@@ -176,7 +176,7 @@ test('other charts are fetched only for a change that can hurt, and one that fai
     });
     const { code, stdout } = await run(...pair, '--strict', '-omarkdown');
     expect([code, stdout.split('\n')[0]]).toEqual([2, expect.stringContaining('some of the change was not compared')]);
-    expect(stdout).not.toContain('hunter2');
+    expect(stdout).toMatch(/HelmRelease shop\/fails: .*no cluster/);
   } finally {
     files.stop();
   }

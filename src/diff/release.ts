@@ -35,6 +35,8 @@ interface Planned extends Pick<ReleaseView, 'result' | 'crds' | 'held' | 'unknow
   readonly notes: readonly string[];
 }
 
+const POLICY_REMOVED = 'crds.policy is removed, so the sidecar no longer upgrades its CRDs, and holds no upgrade of it';
+
 const REMOVED: Planned = {
   result: 'unchanged',
   crds: [],
@@ -166,6 +168,7 @@ export async function compareRelease(change: ReleaseChange, cluster: Inventories
       ...unknownValues.notes,
       ...deletions.notes,
       ...planned.notes,
+      ...(before?.config.policy && after && !after.config.policy ? [POLICY_REMOVED] : []),
       ...(after?.config.problems ?? []),
       ...checks.flatMap(({ notes }) => notes),
     ],

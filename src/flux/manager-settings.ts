@@ -93,7 +93,7 @@ const minorVersionOf = ({ image = '' }: Container): number =>
   Number(/:v?1\.(\d+)\.\d[^/]*$/.exec(image)?.[1] ?? Infinity);
 
 /** An image with no version counts as one whose `Create` overwrites, because the opposite guess could lose data. */
-function createKeepsCrds({ image = '' }: Container): boolean {
+export function createKeepsCrds({ image = '' }: Pick<Container, 'image'>): boolean {
   const [, minor = 0, patch = 0] = (/:v?1\.(\d+)\.(\d+)[^/]*$/.exec(image) ?? []).map(Number);
   return minor > 6 || (minor === 6 && patch >= 5);
 }

@@ -37,6 +37,10 @@ export interface ReleaseChart extends LoadedChart {
   readonly release: HelmRelease;
   readonly values: JsonObject;
   readonly config: Pick<ReleaseConfig, 'exclusion' | 'templates' | 'force' | 'migrate'>;
+  /** No value comes from a Secret, so Helm's errors may be shown although they can quote values. */
+  readonly hasNoSecretValues?: boolean;
+  /** Only a checkout sets this, if it shows a helm-controller whose `Create` leaves an existing CRD alone. */
+  readonly createKeepsCrds?: boolean;
 }
 
 export interface CollectedCrds {
@@ -147,9 +151,12 @@ export class Collector {
   }
 
   /** Renders the chart with the names and values that helm-controller gives Helm. `options` has what the cluster adds. */
-  render({ release, origin, chart, values }: ReleaseChart, options: Partial<RenderInput>): Promise<RenderedChart> {
+  render(
+    { release, origin, chart, values, hasNoSecretValues }: ReleaseChart,
+    options: Partial<RenderInput>,
+  ): Promise<RenderedChart> {
     const { helmName: releaseName, helmNamespace: namespace } = helmNamesOf(release);
-    const input = { origin, releaseName, namespace, values, isUpgrade: isInstalled(release) };
+    const input = { origin, releaseName, namespace, values, hasNoSecretValues, isUpgrade: isInstalled(release) };
     return this.renderer.render(chart, { ...input, ...options });
   }
 

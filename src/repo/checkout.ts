@@ -4,6 +4,7 @@ import { InputError } from '../errors.ts';
 import { labelOf, readReference } from '../flux/references.ts';
 import { digestOf } from '../json.ts';
 import { SECRET_MAKERS } from './config-data.ts';
+import { installedFluxOf, type InstalledFlux } from './installed-flux.ts';
 import { afterBuild } from './kustomize/after-build.ts';
 import type { KustomizeBuilder } from './kustomize/build.ts';
 import { postBuildOf } from './kustomize/post-build.ts';
@@ -36,6 +37,10 @@ export interface Checkout {
   readonly unread: ReadonlySet<string>;
   /** The same parts, and the remote bases that others were built without. */
   readonly unreadParts: readonly UnreadPart[];
+  /** Undefined if the checkout could not be read. */
+  readonly flux?: InstalledFlux;
+  /** Post-build substitution may have put a Secret's value into any object. */
+  readonly substitutesSecrets?: boolean;
 }
 
 export interface ReadOptions {
@@ -65,12 +70,15 @@ class KustomizationWalk implements Checkout {
   readonly unread = new Set<string>();
   readonly unreadParts: UnreadPart[] = [];
   readonly sources: Sources;
+  readonly flux: InstalledFlux;
+  substitutesSecrets = false;
   readonly #options: ReadOptions;
   readonly #known: ObjectIndex;
   readonly #countBytes: Meter = meter(MAX_CHECKOUT_BYTES, `takes the checkout over ${mebibytes(MAX_CHECKOUT_BYTES)}`);
 
   /** Sources and variables are looked up in `known`, which holds the objects that the previous walk found. */
-  constructor(options: ReadOptions, sources: Sources, known: ObjectIndex) {
+  constructor(options: ReadOptions, sources: Sources, known: ObjectIndex, flux: InstalledFlux) {
+    this.flux = flux;
     this.#options = options;
     this.sources = sources;
     this.#known = known;
@@ -124,12 +132,17 @@ class KustomizationWalk implements Checkout {
     attempt.staged = this.sources.stager.stage(attempt.source, spec);
     if (attempt.staged.missingFiles.length > 0) throw new GapError(attempt.staged.missingFiles);
     const built = await this.#options.builder.build(attempt.staged);
-    const { variables, unknownReasons } = postBuildOf(kustomization, this.#known, this.#options.variables);
+    const { variables, unknownReasons, mayHoldSecret } = postBuildOf(
+      kustomization,
+      this.#known,
+      this.#options.variables,
+    );
+    this.substitutesSecrets ||= mayHoldSecret;
     this.#addUnreadParts(missingBasesOf(subject, attempt));
     for (const reason of unknownReasons) this.problems.push(readProblemOf(subject, new UnknowableError(reason)));
     return built.map((item) => {
       this.#options.builder.checkDeadline();
-      const { body, bytes, faults } = afterBuild(item, variables, spec);
+      const { body, bytes, faults } = afterBuild(item, variables, spec, this.flux.hasStrictSubstitution);
       this.problems.push(...faults.map((fault) => readProblemOf(subject, fault)));
       return this.#checked(repoObject(body, item.file, [...appliedThrough, subject]), bytes);
     });
@@ -186,11 +199,22 @@ export async function readCheckout(tree: Tree, options: ReadOptions): Promise<Ch
   if (root) sources.markAsCheckout(readReference(root, root.spec.sourceRef));
 
   for (let walks = 1, emptyWalks = 0; ; walks++) {
-    const walk = new KustomizationWalk(options, sources, known);
+    const walk = new KustomizationWalk(options, sources, known, installedFluxOf(known, sync));
     await walk.run(root ?? clusterFolder, madeByOperator);
-    const { objectIndex, problems, unread, unreadParts } = walk;
-    const checkout = { objectIndex, problems, unread, unreadParts, sources, root: bootstrapped };
-    if (digestOfLookups(objectIndex) === digestOfLookups(known)) return checkout;
+    const { objectIndex, problems, unread, unreadParts, substitutesSecrets } = walk;
+    const flux = installedFluxOf(objectIndex, sync);
+    const checkout = {
+      objectIndex,
+      problems,
+      unread,
+      unreadParts,
+      substitutesSecrets,
+      flux,
+      sources,
+      root: bootstrapped,
+    };
+    const isAsStrict = flux.hasStrictSubstitution === walk.flux.hasStrictSubstitution;
+    if (isAsStrict && digestOfLookups(objectIndex) === digestOfLookups(known)) return checkout;
     // A root that fails on its own source or variables would fail again in every other walk.
     if (objectIndex.all().length === madeByOperator.length && ++emptyWalks === 2) return checkout;
     if (walks === MAX_WALKS) throw new InputError("its Kustomizations keep changing each other's variables");

@@ -14,6 +14,10 @@ export interface ReadProblem {
   readonly isError: boolean;
 }
 
+/** Identifies a fault in OLD and in NEW. The names of files are left out, because a renamed file has the same fault. */
+export const faultKeyOf = ({ subject, message }: ReadProblem): string =>
+  `${subject} ${message.replace(/(?<![^\s'"])[^\s'":]+\.(ya?ml|json)\b/g, '')}`;
+
 export const readProblemOf = (subject: string, error: unknown): ReadProblem => ({
   subject,
   message: withoutCredentials(messageOf(error).slice(0, MAX_MESSAGE_LENGTH)),

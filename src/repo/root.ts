@@ -13,15 +13,34 @@ function theOnly(folders: readonly string[]): string {
   return folders[0] ?? '';
 }
 
+const isManifest = (path: string): boolean => /\.ya?ml$/.test(path);
+
+/**
+ * Returns the clusters at or below a folder of `clusters/`. A folder without manifests, such as a region's, groups clusters
+ * if one of its folders was bootstrapped, or if two of them have Flux Kustomizations in a file of the same name.
+ */
+function clustersAt(tree: Tree, folder: string): string[] {
+  const paths = tree.list(folder);
+  if (paths.some(isManifest) || tree.isFolder(`${folder}/flux-system`)) return [folder];
+  const children = paths.filter((path) => tree.isFolder(path));
+  const hasBootstrapped = [...tree.below(folder).keys()].some((path) => /^([^/]+\/){1,2}flux-system\//.test(path));
+  const names = children
+    .flatMap((child) => tree.list(child))
+    .filter((path) => isManifest(path) && tree.files.get(path)?.read().includes('kustomize.toolkit.fluxcd.io/v'))
+    .map((path) => posix.basename(path));
+  const groupsClusters = hasBootstrapped || new Set(names).size < names.length;
+  return groupsClusters ? children.flatMap((child) => clustersAt(tree, child)) : [folder];
+}
+
 /** Guesses `--path`: the folder that a FluxInstance syncs, or that of the only cluster in `clusters/`, or else the root. */
 export function defaultPath(tree: Tree, syncs: readonly Sync[]): string {
   const synced = new Set(syncs.map(({ path }) => path).filter((path) => path !== '' && tree.isFolder(path)));
   const paths = tree.list('clusters');
-  const clusters = paths.filter((path) => tree.isFolder(path));
+  const clusters = paths.filter((path) => tree.isFolder(path)).flatMap((folder) => clustersAt(tree, folder));
   // Some of the clusters in `clusters/` may run the Flux Operator, and others not.
   if (synced.size > 0) return theOnly(clusters.some((path) => synced.has(path)) ? clusters : [...synced].sort());
   if (paths.length === 0 || tree.files.has('kustomization.yaml')) return '';
-  if (paths.some((path) => /\.ya?ml$/.test(path)) || tree.isFolder('clusters/flux-system')) return 'clusters';
+  if (paths.some(isManifest) || tree.isFolder('clusters/flux-system')) return 'clusters';
   return theOnly(clusters);
 }
 

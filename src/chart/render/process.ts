@@ -27,29 +27,49 @@ export interface Task {
   readonly refusal: (stderr: string) => Error;
 }
 
+const MAX_CAUSE_LENGTH = 300;
+
 /** Helm refuses the chart as we render it. With access to the cluster, Helm may well accept the same chart. */
 export class TemplateError extends InputError {
   /** The fault is known to be in the chart. Otherwise it may be the machine's, and pass. */
   readonly lasting: boolean;
 
-  /** Where Helm failed, as in ` in app/templates/crd.yaml:3`. Empty if that is not known. */
-  readonly place: string;
+  /** Helm's errors can quote values, so this field is private, and no log prints it with the error. */
+  readonly #stderr: string;
 
-  constructor(place: string, helmVersion?: string) {
+  constructor(stderr: string, helmVersion?: string, mayQuoteValues = false) {
+    const place = placeOfFailure(stderr);
     // Flux embeds its own Helm, which may be newer than ours and have further template functions.
     const version = helmVersion === undefined ? '' : `, with Helm ${helmVersion}`;
     super(
-      `helm template failed${place}${version}. Its message can quote values, so it is not repeated: run helm template to read it`,
+      mayQuoteValues
+        ? `helm template failed${place}${version}: ${causeOfFailure(stderr)}`
+        : `helm template failed${place}${version}. Its message can quote values, so it is not repeated: run helm template to read it`,
     );
-    this.place = place;
+    this.#stderr = stderr;
     this.lasting = place !== '';
+  }
+
+  /** Returns the same failure with Helm's version, and with Helm's own message if that may be shown. */
+  reworded(helmVersion: string | undefined, mayQuoteValues?: boolean): TemplateError {
+    return new TemplateError(this.#stderr, helmVersion, mayQuoteValues);
   }
 }
 
 /** A program was ended before it had an answer. On a machine that is less busy, the same input may well succeed. */
 export class CutShortError extends Error {}
 
-/** Helm's errors can quote values, also encoded ones, so only the place and the kind of the failure are passed on. */
+/** Returns Helm's error on one line. The cause is at its end, behind the chain of templates that led there. */
+function causeOfFailure(stderr: string): string {
+  const [error = stderr] = /(?<=^Error: )[^]*/m.exec(stderr) ?? [];
+  const text = error
+    .replace(/^execution error at \(.*?\): |Use --debug flag[^]*/g, '')
+    .replace(/\s+/g, ' ')
+    .trim();
+  return text.length > MAX_CAUSE_LENGTH ? `...${text.slice(-MAX_CAUSE_LENGTH).toWellFormed()}` : text;
+}
+
+/** Says where Helm failed, as in ` in app/templates/crd.yaml:3`, without any value. Empty if that is not known. */
 function placeOfFailure(stderr: string): string {
   const error = /^Error: .*/m.exec(stderr)?.[0] ?? '';
   if (error.startsWith('Error: chart requires kubeVersion')) return ' on the kubeVersion in Chart.yaml';
@@ -63,7 +83,7 @@ const RENDERING: Task = {
   seconds: 30,
   outputBytes: 32 * 1024 * 1024,
   memoryBytes: 256 * 1024 * 1024,
-  refusal: (stderr) => new TemplateError(placeOfFailure(stderr)),
+  refusal: (stderr) => new TemplateError(stderr),
 };
 
 /** Returns zero where there is no /proc, or if the process has ended. */

@@ -26,6 +26,8 @@ export interface RenderInput extends ChartToStage {
   readonly releaseName: string;
   readonly namespace: string;
   readonly values: JsonObject;
+  /** If this is set, a failure includes Helm's own message, which can quote values. */
+  readonly hasNoSecretValues?: boolean;
   readonly isUpgrade: boolean;
   /** If these are absent, Helm uses its built-in ones. */
   readonly capabilities?: Capabilities;
@@ -109,7 +111,8 @@ export class Renderer {
         stdin: escapeForYaml(JSON.stringify(input.values)),
         home,
       }).catch(async (error: unknown) => {
-        throw error instanceof TemplateError ? new TemplateError(error.place, await this.#helmVersion(home)) : error;
+        if (!(error instanceof TemplateError)) throw error;
+        throw error.reworded(await this.#helmVersion(home), input.hasNoSecretValues);
       });
       const kept = splitDocuments(output, 'rendered templates').filter(bearsOnCrds);
       return Buffer.concat(kept.flatMap(({ data }) => [data, SEPARATOR]));

@@ -19,6 +19,7 @@ import { readArguments, type DiffFlags, type PathPair } from './arguments.ts';
 import { diffMarkdown } from './markdown.ts';
 import { sectionsOf } from './sections.ts';
 import { verdictOf } from './verdict.ts';
+import { ignoredPathsOf } from '../../repo/changes/merge-base.ts';
 
 const diffText = (view: DiffView): string[] => [
   verdictOf(view),
@@ -45,6 +46,7 @@ async function diffCheckouts(pair: PathPair, flags: DiffFlags, scratch: string):
     ...flags,
     sources: flags.source ?? [],
     variables: new Map(flags.substitute),
+    ignored: flags.base === undefined ? undefined : await ignoredPathsOf(pair[1]),
     scratch,
   });
   const progress = new Progress();

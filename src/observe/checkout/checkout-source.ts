@@ -71,7 +71,7 @@ export class CheckoutSource implements FactSource {
   }
 
   fluxOverwritesCrds(): Promise<boolean> {
-    return Promise.resolve(fluxOverwritesCrds(this.#chart.release, {}));
+    return Promise.resolve(fluxOverwritesCrds(this.#chart.release, { createKeepsCrds: this.#chart.createKeepsCrds }));
   }
 
   async deployedObjects(): Promise<readonly YamlDocument[] | undefined> {

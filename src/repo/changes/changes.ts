@@ -15,6 +15,7 @@ import { fromFolder, listCheckout, Tree } from '../sources/tree.ts';
 import { changedUnreadParts, neededRemotes, withPartlyRead } from './changed-parts.ts';
 import { changedKustomizations, type ChangedKustomization } from './kustomization-changes.ts';
 import { pruningBetween } from './pruning.ts';
+import { faultKeyOf } from '../problems.ts';
 
 // Finds the HelmReleases and Kustomizations whose CRDs may differ between two checkouts, which are called OLD and NEW.
 
@@ -71,12 +72,13 @@ function whyMayBeMissing(checkout: Checkout, side: string, { object }: RepoRelea
 
 /** Collects the problems that belong to no changed release. */
 function otherProblems(before: Checkout, after: Checkout, unchanged: readonly RepoRelease[]): ReadProblem[] {
-  const keyOf = ({ subject, message }: ReadProblem): string => `${subject} ${message}`;
-  const oldKeys = new Set(before.problems.map(keyOf));
-  const newKeys = new Set(after.problems.map(keyOf));
+  const oldKeys = new Set(before.problems.map(faultKeyOf));
+  const newKeys = new Set(after.problems.map(faultKeyOf));
   // If a change needs a remote that answers with an error, the same error in OLD is no excuse.
   const neededKeys = new Set(
-    changedUnreadParts(before, after).flatMap(({ problem, needs }) => (needs.remotes.length > 0 ? keyOf(problem) : [])),
+    changedUnreadParts(before, after).flatMap(({ problem, needs }) =>
+      needs.remotes.length > 0 ? faultKeyOf(problem) : [],
+    ),
   );
   const excusedKeys = oldKeys.difference(neededKeys);
   const ofRelease = ({ object, inputs }: RepoRelease): ReadProblem[] => {
@@ -86,9 +88,12 @@ function otherProblems(before: Checkout, after: Checkout, unchanged: readonly Re
     return messages.map((message) => ({ subject: labelOf(object), message, isError: false }));
   };
   return [
-    ...after.problems.map((problem) => ({ ...problem, isError: problem.isError && !excusedKeys.has(keyOf(problem)) })),
+    ...after.problems.map((problem) => ({
+      ...problem,
+      isError: problem.isError && !excusedKeys.has(faultKeyOf(problem)),
+    })),
     ...before.problems
-      .filter((problem) => !newKeys.has(keyOf(problem)))
+      .filter((problem) => !newKeys.has(faultKeyOf(problem)))
       .map(({ subject, message }) => ({ subject, message: `in OLD: ${message}`, isError: false })),
     ...unchanged.flatMap(ofRelease),
   ];
@@ -143,6 +148,8 @@ interface Settings extends Pick<ReadOptions, 'sources' | 'variables'> {
   readonly offline?: boolean;
   readonly helmBinary: string;
   readonly kustomizeBinary: string;
+  /** The files and folders of NEW that Git ignores, and that Flux will therefore never see. */
+  readonly ignored?: ReadonlySet<string>;
   /** An empty folder, which the caller deletes afterwards. */
   readonly scratch: string;
 }
@@ -153,7 +160,7 @@ export async function changesBetween(
   settings: Settings,
 ): Promise<Changes> {
   const oldTree = listCheckout(oldRoot);
-  const newTree = listCheckout(newRoot);
+  const newTree = listCheckout(newRoot, settings.ignored);
   const givenPath = settings.path && isAbsolute(settings.path) ? relative(newRoot, settings.path) : settings.path;
   const oldSyncs = syncsInFiles(oldTree);
   const syncs = syncsInFiles(newTree);

@@ -21,6 +21,19 @@ async function git(folder: string, args: readonly string[], failure = 'git faile
   return exit.stdout.toString().replace(/\n$/, '');
 }
 
+/** Lists the untracked files and folders that Git ignores in a working tree. No commit will have them. */
+export async function ignoredPathsOf(workingTree: string): Promise<Set<string>> {
+  const listing = await git(workingTree, [
+    'ls-files',
+    '-z',
+    '--others',
+    '--ignored',
+    '--exclude-standard',
+    '--directory',
+  ]);
+  return new Set(listing.split('\0').map((path) => path.replace(/\/$/, '')));
+}
+
 /**
  * Returns the merge base of `ref` and HEAD as a folder in `scratch`, and the top of the working tree that `folder` is in.
  * Later commits on `ref` are no part of the change.

@@ -13,7 +13,6 @@ export interface FinishedObject {
   readonly faults: readonly string[];
 }
 
-/** kustomize-controller fails on such a variable by default (StrictPostBuildSubstitutions). */
 const describeUnset = (name: string): string =>
   `the variable \${${name}} is not set, which fails the build since Flux 2.9; set it, give it a default, or write $\${${name}} to keep it as text`;
 
@@ -24,18 +23,19 @@ export function withCommonMetadata(body: JsonObject, commonMetadata: Json | unde
   return { ...body, metadata: { ...metadata, ...merged('annotations'), ...(common.labels ? merged('labels') : {}) } };
 }
 
-/** `spec` is the Kustomization's. */
+/** `spec` is the Kustomization's. `isStrict` is kustomize-controller's feature gate StrictPostBuildSubstitutions. */
 export function afterBuild(
   { text, body, file }: BuiltObject,
   variables: Variables | undefined,
   spec: JsonObject,
+  isStrict: boolean,
 ): FinishedObject {
   const { labels, annotations } = asObject(body.metadata);
   const isDisabled = [labels, annotations].some((map) => asObject(map)[SUBSTITUTE_KEY] === 'disabled');
   const unsetVariables = new Set<string>();
   const strictVariables: Variables = (name, hasDefault) => {
     const value = variables?.(name, hasDefault);
-    if (value !== null || hasDefault) return value;
+    if (value !== null || hasDefault || !isStrict) return value;
     unsetVariables.add(name);
     return undefined;
   };

@@ -113,14 +113,18 @@ export class KustomizeBuilder {
 
   /** Finds the innermost cause in kustomize's error, and puts the checkout's paths in place of the staged ones. */
   #failureMessage(stderr: string): string {
-    const [line = ''] = /(?<=^Error: ).*/m.exec(stderr) ?? [];
+    // kustomize prints a plugin's whole configuration in front of the cause.
+    const [line = ''] = /(?<=^Error: ).*/m.exec(stderr.replace(/ with config: `\n[^]*\n`/, '')) ?? [];
     const parts = line
       .slice(0, 20_000)
       .split(/(?=accumulation err=|accumulating resources from|recursed accumulation)/);
     // kustomize tries each resource as a file and then as a folder, and reports both failures.
     const cause = (parts.at(-1) ?? '').replace(/': (must build at directory|evalsymlink failure|new root).*/, '');
     // The message is cut off where kustomize begins to quote an object or a value, which may be a Secret's.
-    const unquoted = cause.replace(/ *(\{|`|map\[|\[patch|\[?"(?![\w./-]*\b[fk][\da-f]{32})|literal source).*/, ' ...');
+    // The name of a patch's target and a path in an object are no values, and so lose their quotes first.
+    const unquoted = cause
+      .replace(/(?<=merge patch |missing path: )"([^"\s]*)"/g, '$1')
+      .replace(/ *(\{|`|map\[|\[patch|\[?"(?![\w./-]*\b[fk][\da-f]{32})|literal source).*/, ' ...');
     return withoutCredentials(
       unquoted.slice(0, 1000).replace(STAGED_PATH, (whole, name: string) => this.#origins.get(name) ?? whole),
     );

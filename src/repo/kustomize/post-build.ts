@@ -1,4 +1,4 @@
-import { asObject } from '../../json.ts';
+import { asArray, asObject } from '../../json.ts';
 import { variableSourcesOf } from '../config-data.ts';
 import type { ObjectIndex, RepoObject } from '../objects.ts';
 import { isEncrypted } from '../unknown.ts';
@@ -11,6 +11,8 @@ export interface PostBuild {
   readonly variables?: Variables;
   /** Says why some variables are not known. */
   readonly unknownReasons: readonly string[];
+  /** A variable has its value from a Secret that is not encrypted, or from `--substitute`. */
+  readonly mayHoldSecret: boolean;
 }
 
 /** `given` holds the values of `--substitute`, which fill in for variables that the checkout lacks or has encrypted. */
@@ -20,7 +22,7 @@ export function postBuildOf(
   given: ReadonlyMap<string, string>,
 ): PostBuild {
   const { postBuild } = kustomization.spec;
-  const { substitute, substituteStrategy } = asObject(postBuild);
+  const { substitute, substituteFrom, substituteStrategy } = asObject(postBuild);
   const sources = variableSourcesOf(kustomization, objectIndex);
   const inline = Object.entries(asObject(substitute)).map(
     ([name, value]) => [name, typeof value === 'string' ? value : JSON.stringify(value)] as const,
@@ -40,7 +42,9 @@ export function postBuildOf(
     return hasDefault || (substitutesForCertain && !lacksOptionalSource) ? null : undefined;
   };
   const fluxSubstitutes = substitutesForCertain || lacksSource || (given.size > 0 && postBuild !== undefined);
+  const secrets = sources.filter((_, index) => asObject(asArray(substituteFrom)[index]).kind === 'Secret');
   return {
+    mayHoldSecret: given.size > 0 || !secrets.flatMap(({ entries = {} }) => Object.values(entries)).every(isEncrypted),
     variables: fluxSubstitutes ? variables : undefined,
     unknownReasons: sources.flatMap(({ unknownReason }) =>
       unknownReason ? [`${unknownReason}, so its variables are not known`] : [],

@@ -31,6 +31,10 @@ export interface ReleaseInputs {
   readonly unknownValues: readonly string[];
   /** A digest of what the checkout has in place of those values, such as their ciphertext. */
   readonly unknownValuesDigest: string;
+  /** No value comes from a Secret, so Helm's errors may be shown although they can quote values. */
+  readonly hasNoSecretValues?: boolean;
+  /** The checkout shows a helm-controller whose `Create` leaves an existing CRD alone. */
+  readonly createKeepsCrds?: boolean;
 }
 
 export interface RepoRelease {
@@ -133,7 +137,13 @@ async function readRelease(object: RepoObject, checkout: Checkout): Promise<Repo
     const unknownValuesDigest = digestOf([unreadable, ciphertextsIn(values), variables]);
     const digest = digestOf([settings, 'local' in chart ? chart.local.digest : chart, values, unknownValuesDigest]);
     const inputs = { release, chart, values: withoutUnknown(values), unknownValues, unknownValuesDigest };
-    return { object, digest, inputs };
+    const readsSecret = release.spec.valuesFrom?.some(({ kind }) => kind === 'Secret');
+    const hasNoSecretValues = !readsSecret && !checkout.substitutesSecrets;
+    return {
+      object,
+      digest,
+      inputs: { ...inputs, hasNoSecretValues, createKeepsCrds: checkout.flux?.createKeepsCrds },
+    };
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
     const { chart, chartRef, values, valuesFrom } = object.spec;

@@ -172,7 +172,7 @@ function onDisk(root: string, file: string): TreeFile {
 }
 
 /** Lists a checkout. Like source-controller's archive, the tree has only regular files, and follows no symlink. */
-export function listCheckout(root: string): Tree {
+export function listCheckout(root: string, ignored?: ReadonlySet<string>): Tree {
   const files = new Map<string, TreeFile>();
   const leftOut = new Map<string, string>();
   const folders = [''];
@@ -180,7 +180,8 @@ export function listCheckout(root: string): Tree {
     for (const entry of readdirSync(join(root, folder), { withFileTypes: true })) {
       const path = posix.join(folder, entry.name);
       if (entry.name === '.git') continue;
-      if (entry.isDirectory()) folders.push(path);
+      if (ignored?.has(path)) leftOut.set(path, 'is ignored by Git');
+      else if (entry.isDirectory()) folders.push(path);
       else if (entry.isFile()) files.set(path, onDisk(root, path));
       else leftOut.set(path, entry.isSymbolicLink() ? SYMLINK_REASON : 'is no regular file, which Flux leaves out');
     }
