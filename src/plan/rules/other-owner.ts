@@ -35,7 +35,9 @@ export const otherOwner: Rule = (crd, intent) => {
   if (!live || !mayShare(crd, live, intent)) return skip('owner');
   if (crd.contested) return skip('contested');
   const noted = sharersOf(live.metadata);
-  const needsNote = helmWillAct(intent) && !noted.includes(releaseKeyOf(intent)) && noted.length < MOST_NOTED_SHARERS;
+  // An owner with `crds.force` may just have taken the CRD from this release, which was no sharer until then.
+  const isNoteDue = helmWillAct(intent) || owner.forces === true;
+  const needsNote = isNoteDue && !noted.includes(releaseKeyOf(intent)) && noted.length < MOST_NOTED_SHARERS;
   if (live.diffToChart.same && !needsNote) return skip('owner');
 
   const shape = { kind: 'shared' } as const;
