@@ -6,7 +6,9 @@ import { FIELD_MANAGER, HELM_FIELD_MANAGER, MARKS_FIELD_MANAGER, owns } from './
 import { withNestedDefaults } from './losses.ts';
 import { helmReleaseOf, hasKeepPolicy, stampOf } from './marks.ts';
 import { formatPath, ITEMS, propertiesOf, VALUES, type Path } from './schema.ts';
+import { type StorageMove, digestOfVersions } from './storage-move.ts';
 import type { CrdMetadata, CrdSpec, CrdVersion, FieldOwner, LiveCrd, Schema } from './types.ts';
+import { storageOf } from './versions.ts';
 
 /** A templated CRD was fenced only after it had been created, narrowed by someone else, and widened again by us. */
 const FIRST_TEMPLATED_FENCE_GENERATION = 4;
@@ -105,4 +107,21 @@ export function manifestWithVersions(live: LiveCrd, writer: FieldOwner, versions
     metadata: { ...(metadata as JsonObject | undefined), name, uid, resourceVersion },
     spec,
   };
+}
+
+/**
+ * Format 2 noted no move of the storage version. Such a move shows in managedFields, as a patch by `manager` that owns the
+ * versions and did not install the CRD.
+ */
+export function unnotedMove({ metadata, spec, status }: LiveCrd, manager: string): Omit<StorageMove, 'by'> | undefined {
+  const to = storageOf(spec);
+  const storedVersions = status?.storedVersions?.filter((name) => name !== to) ?? [];
+  const from = storedVersions.at(-1);
+  const ownsOnlyVersions = (owner: FieldOwner): boolean =>
+    owns(owner, 'spec', 'versions') && !owns(owner, 'spec', 'group');
+  const isPatched = metadata.managedFields?.some(
+    (owner) => owner.manager === manager && owner.operation === 'Update' && ownsOnlyVersions(owner),
+  );
+  if (from === undefined || !isPatched) return undefined;
+  return { from, to, storedVersions, since: '0', restore: {}, writesObjects: true, digest: digestOfVersions(spec) };
 }

@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import { integer, object, text, version } from '../../testing/charts.ts';
 import { liveOf, specOf } from '../../testing/facts.ts';
-import { restorePatch, storageUnchangedSince, unnotedMove, versionsBefore } from './storage-move.ts';
+import { unnotedMove } from './format-2.ts';
+import { restorePatch, storageUnchangedSince, versionsBefore } from './storage-move.ts';
 import { withStorage } from './widen.ts';
 
 const OLD = version('v1', { size: integer, box: object({ color: text }) });

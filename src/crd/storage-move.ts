@@ -3,8 +3,8 @@
 import * as z from 'zod/mini';
 import { digestOf, isObject, own, parseJson, sameJson, type Json, type JsonObject } from '../json.ts';
 import { owns } from './field-owners.ts';
-import type { CrdMetadata, CrdSpec, CrdVersion, FieldOwner, LiveCrd } from './types.ts';
-import { storageOf, versionOf } from './versions.ts';
+import type { CrdMetadata, CrdSpec, CrdVersion, LiveCrd } from './types.ts';
+import { versionOf } from './versions.ts';
 
 export const MIGRATION_ANNOTATION = 'flux-crds/migration';
 
@@ -44,23 +44,6 @@ export function notedMove({ annotations }: CrdMetadata): StorageMove | undefined
 export function reversibleMove({ metadata, spec }: LiveCrd): StorageMove | undefined {
   const move = notedMove(metadata);
   return move?.digest === digestOfVersions(spec) ? move : undefined;
-}
-
-/**
- * An earlier release of flux-crds ("format 2" in docs/architecture.md) noted no move. Such a move shows in
- * managedFields, as a patch by `manager` that owns the versions and did not install the CRD.
- */
-export function unnotedMove({ metadata, spec, status }: LiveCrd, manager: string): Omit<StorageMove, 'by'> | undefined {
-  const to = storageOf(spec);
-  const storedVersions = status?.storedVersions?.filter((name) => name !== to) ?? [];
-  const from = storedVersions.at(-1);
-  const ownsOnlyVersions = (owner: FieldOwner): boolean =>
-    owns(owner, 'spec', 'versions') && !owns(owner, 'spec', 'group');
-  const isPatched = metadata.managedFields?.some(
-    (owner) => owner.manager === manager && owner.operation === 'Update' && ownsOnlyVersions(owner),
-  );
-  if (from === undefined || !isPatched) return undefined;
-  return { from, to, storedVersions, since: '0', restore: {}, writesObjects: true, digest: digestOfVersions(spec) };
 }
 
 function mergePatchBetween(from: JsonObject, to: JsonObject): JsonObject {

@@ -1,5 +1,6 @@
+import { unnotedMove } from '../crd/format-2.ts';
 import { namesAny } from '../crd/object-owners.ts';
-import { reversibleMove, storingIn, unnotedMove, versionsBefore, type StorageMove } from '../crd/storage-move.ts';
+import { reversibleMove, storingIn, versionsBefore, type StorageMove } from '../crd/storage-move.ts';
 import type { LiveCrd } from '../crd/types.ts';
 import { nearestServed, storageOf } from '../crd/versions.ts';
 import { isRefusal } from '../errors.ts';
