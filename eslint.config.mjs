@@ -20,8 +20,8 @@ const allowed = {
   migrate: ['crd', 'kube', 'flux', 'plan', 'observe', 'apply'],
   audit: ['crd', 'kube', 'flux', 'inventory', 'type plan'],
   diff: ['chart', 'crd', 'validate', 'kube', 'flux', 'repo', 'inventory', 'plan', 'observe', 'report'],
-  report: ['flux', 'plan', 'type crd', 'type inventory', 'type audit'],
-  sidecar: below,
+  report: ['crd', 'flux', 'plan', 'type inventory', 'type audit'],
+  sidecar: [...below, 'inventory'],
   cli: [...below, 'inventory', 'audit', 'diff'],
   'cli/run/command.ts': [...below, 'sidecar'],
 };

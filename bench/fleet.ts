@@ -22,7 +22,7 @@ import {
 const CRD_BYTES = 30_000;
 const REST_MS = 45_000;
 
-/** Three releases in ten own a CRD. One in ten more ships a newer copy of another's, and so has a lasting warning. */
+/** Three releases in ten own a CRD. One in ten more ships a copy of another's with a field of its own, and so shares it. */
 function chartFor(world, i) {
   const kind = `Kind${i % 10 === 3 ? i - 1 : i}x`;
   const crds = i % 10 <= 3 ? [world.crd(kind, { ...bulk(CRD_BYTES), [`own${i}`]: { type: 'string' } })] : [];

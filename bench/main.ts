@@ -4,6 +4,7 @@ import { hasRealCharts, NO_REAL_CHARTS } from '../testing/charts.ts';
 import { audit } from './audit.ts';
 import { diff } from './diff.ts';
 import { fleet } from './fleet.ts';
+import { guard } from './guard.ts';
 import { largeObjects } from './large-objects.ts';
 import { limits } from './limits.ts';
 import { ROUNDS } from './measure.ts';
@@ -14,6 +15,7 @@ import { upgrades } from './upgrades.ts';
 
 const parts = {
   upgrades,
+  guard,
   fleet,
   largest,
   objects,
@@ -35,6 +37,6 @@ process.on('SIGINT', () => process.exit(130));
 console.log(`${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.version}, medians of ${ROUNDS}.`);
 for (const name of wanted) {
   console.log(`\n${name}`);
-  if (!hasRealCharts && ['upgrades', 'largest'].includes(name)) console.log(`  ${NO_REAL_CHARTS}.`);
+  if (!hasRealCharts && ['upgrades', 'guard', 'largest'].includes(name)) console.log(`  ${NO_REAL_CHARTS}.`);
   else await parts[name]();
 }

@@ -28,7 +28,7 @@ const lazyBuiltins = {
 
 await rm('dist', { recursive: true, force: true });
 await build({
-  entryPoints: { 'flux-crds': 'src/cli/main.ts' },
+  entryPoints: { 'flux-crds': 'src/cli/main.ts', 'certificate-worker': 'src/sidecar/guard/certificate-worker.ts' },
   outdir: 'dist',
   bundle: true,
   splitting: true,

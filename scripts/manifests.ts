@@ -78,7 +78,7 @@ const FILES: Record<string, [string, unknown]> = {
   'config/helm-chart/values.yaml': [
     `Values for the chart flux2 of fluxcd-community/helm-charts. Set your image.
 Helm replaces lists, so join these with any that you already set.
-extraObjects only reads, and is needed where helm-controller is not cluster-admin.`,
+extraObjects is needed where helm-controller is not cluster-admin.`,
     {
       helmController: {
         labels: metadata.labels,

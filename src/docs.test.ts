@@ -37,7 +37,7 @@ const rows = (text) =>
 
 const reference = sections('docs/reference.md');
 const pages = Object.assign({}, ...globSync('docs/*.md', { cwd: ROOT }).map(sections));
-const metrics = new Metrics(() => undefined).registry.getMetricsAsArray();
+const metrics = new Metrics(() => undefined, true).registry.getMetricsAsArray();
 
 test.for(buildProgram().commands.map((command) => [command.name(), command.options]))(
   'the flags of %s and their defaults are as documented',

@@ -32,7 +32,7 @@ export async function installFluxCrds(kube, { loosened = false } = {}) {
 }
 
 /** Starts etcd and kube-apiserver on loopback. */
-export async function startCluster({ flux = true, loosened = false } = {}) {
+export async function startCluster({ flux = true, loosened = false, serviceRange = '10.96.0.0/24' } = {}) {
   const folder = scratch();
   const file = (name, content) => (writeFileSync(join(folder, name), content), join(folder, name));
   const [etcdUrl, peerUrl, port] = [
@@ -70,7 +70,7 @@ export async function startCluster({ flux = true, loosened = false } = {}) {
     '--service-account-issuer=https://kubernetes.default.svc',
     `--service-account-key-file=${key}`,
     `--service-account-signing-key-file=${key}`,
-    '--service-cluster-ip-range=10.96.0.0/24',
+    `--service-cluster-ip-range=${serviceRange}`,
     '--disable-admission-plugins=ServiceAccount',
   ];
 

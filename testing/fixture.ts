@@ -1,6 +1,7 @@
 // Worlds for vitest. Starting a sidecar costs more than most tests do, so the tests of a file hand one on.
 import { expect, inject, onTestFinished } from 'vitest';
 import { etcdDelete, etcdDeletePrefix, etcdKeys } from './etcd.ts';
+import { removeWebhook } from './guard.ts';
 import { kubeClient } from './kube.ts';
 import { until } from './process.ts';
 import { isIdle, watchedVersion } from './settle.ts';
@@ -19,19 +20,26 @@ const canErase = (kube) => kube === sharedKube() && inject('cluster').etcdUrl !=
 /** Sidecars whose tests have ended, each with its `gatePort` and the empty `namespace` that it watches. */
 const spares = [];
 
-export const stopSpareSidecars = () => Promise.all(spares.splice(0).map(({ sidecar }) => sidecar.stop()));
+async function stopSpare({ sidecar, namespace }) {
+  await sidecar.stop();
+  await removeWebhook({ kube: sharedKube(), namespace });
+}
+
+export const stopSpareSidecars = () => Promise.all(spares.splice(0).map(stopSpare));
 
 /**
  * Removes a world's CRDs, and every object that is in its namespace or is named after it. Each CRD that stayed would make
  * discovery slower for all later tests. The objects are deleted in etcd, where no finalizer or webhook can keep them.
  */
-async function erase({ namespace, group }) {
+async function erase({ namespace, group }, { except = undefined } = {}) {
   const isOurs = (key) =>
     key.startsWith('/registry/apiextensions.k8s.io/')
       ? key.endsWith(`.${group}`)
       : !key.startsWith('/registry/namespaces/') && new RegExp(`/${namespace}([/-]|$)`).test(key);
   const customResources = `/registry/${group}/`;
-  const keys = (await etcdKeys('/registry/')).filter((key) => isOurs(key) && !key.startsWith(customResources));
+  const keys = (await etcdKeys('/registry/')).filter(
+    (key) => isOurs(key) && !key.startsWith(customResources) && key !== except,
+  );
   for (const key of keys) await etcdDelete(key);
   await etcdDeletePrefix(customResources);
   return keys;
@@ -52,6 +60,7 @@ async function drain({ namespace, sidecar }) {
 /** Stops a world, and removes what it has left on the shared cluster. */
 export async function tearDown(world) {
   await world.stop();
+  if (canErase(world.kube)) await removeWebhook(world);
   if (canErase(world.kube)) await erase(world);
 }
 
@@ -66,8 +75,9 @@ async function handOn(world) {
   const isAtRest = await drain(world);
   if (!isAtRest) await sidecar.stop();
   // The API server goes on enforcing an admission policy for a moment after its deletion.
-  const hadAdmission = (await erase(world)).some((key) => /^\/registry\/(validating|mutating)/.test(key));
-  if (!isAtRest || hadAdmission) return void (await sidecar.stop());
+  const erased = await erase(world, { except: `/registry/secrets/${namespace}/flux-crds` });
+  const hadAdmission = erased.some((key) => /^\/registry\/(validating|mutating)/.test(key));
+  if (!isAtRest || hadAdmission) return stopSpare(world);
   sidecar.output.stdout = '';
   spares.push({ namespace, gatePort, sidecar });
 }

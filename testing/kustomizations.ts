@@ -41,10 +41,13 @@ export function kustomizationsOf(world) {
   let controller;
 
   async function prune(name, objects) {
-    for (const object of objects) {
+    for (const object of objects.toReversed()) {
       const live = await kube.get(pathOf(object));
-      if (live?.metadata.labels?.[`${GROUP}/name`] === name && !keepsFromPruning(live))
-        await kube.delete(pathOf(object));
+      if (live?.metadata.labels?.[`${GROUP}/name`] !== name || keepsFromPruning(live)) continue;
+      // kustomize-controller tries again after a refusal, and by then the object may be protected.
+      await kube.delete(pathOf(object)).catch(async (error) => {
+        if (!keepsFromPruning(await kube.get(pathOf(object)))) throw error;
+      });
     }
   }
 
@@ -106,6 +109,9 @@ export function kustomizationsOf(world) {
         (status, { generation }) => status.lastAppliedRevision === digest && status.observedGeneration === generation,
       );
     },
+
+    /** Changes what the source has, and waits for nothing. */
+    push,
 
     /** Like `apply`, but the Kustomization depends on one that is not ready, and so applies nothing. */
     async block(name, objects) {

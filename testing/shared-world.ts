@@ -18,11 +18,11 @@ export const patchOfCrds = (operations) => ({
  * One world with Flux for all the tests of a file, which may then run side by side. The function that it returns gives
  * a test a release and a kind of its own, with an object of that kind that is named `painted`.
  */
-export function shareWorld() {
+export function shareWorld(options = {}) {
   let world;
   let count = 0;
   let publishing = Promise.resolve();
-  beforeAll(async () => void (world = await createWorld(sharedKube(), { flux: true })));
+  beforeAll(async () => void (world = await createWorld(sharedKube(), { flux: true, ...options })));
   afterEach(async ({ task }) => {
     if (task.result?.state !== 'fail') return;
     const releases = await world.kube.list(world.releasePath(''));

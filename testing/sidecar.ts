@@ -3,10 +3,11 @@ import { startCli, until } from './process.ts';
 import { serve } from './servers.ts';
 
 /** Starts the built program, as the image does. */
-export async function startSidecar({ kubeconfig, gatePort, args = [], env = {} }) {
+export async function startSidecar({ kubeconfig, gatePort, guard = false, args = [], env = {} }) {
   const flags = [
     `--kubeconfig=${kubeconfig}`,
     `--gate-addr=${gatePort ? `127.0.0.1:${gatePort}` : ''}`,
+    `--guard-addr=${guard ? '127.0.0.1:0' : ''}`,
     '--http-addr=127.0.0.1:0',
     ...args,
   ];
@@ -25,7 +26,12 @@ export async function startSidecar({ kubeconfig, gatePort, args = [], env = {} }
   const http = (path) => fetch(`http://127.0.0.1:${httpPort}${path}`);
   const metrics = async () => (await http('/metrics')).text();
   const ready = () => until('the sidecar to be ready', async () => (await http('/readyz')).ok, { intervalMs: 20 });
-  return { ...child, flags, logs, http, metrics, ready };
+  /** Waits until the guard is up, or has said that it is off. Returns whether it is up. */
+  const guardStarted = async () => {
+    const hasStarted = () => logs().findLast(({ msg }) => /^the guard is (up|off)$/.test(msg));
+    return (await until('the guard to start', hasStarted, { intervalMs: 20 })).msg === 'the guard is up';
+  };
+  return { ...child, flags, logs, http, metrics, ready, guardStarted };
 }
 
 /** Asks the gate for an artifact, without following its redirect. */

@@ -151,9 +151,10 @@ export async function startHelmActions({ kube, namespace, folder }) {
     await kube.kubectl(['apply', '-n', namespace, ...flags, '-f', '-'], stdout);
   }
 
-  async function uninstall(name) {
-    const { code, stderr } = await helm(['uninstall', name, '--ignore-not-found', '--wait', '--timeout=1m']);
-    if (code !== 0) throw new Error(stderr);
+  async function uninstall(name, timeout = '1m') {
+    const { code, stderr } = await helm(['uninstall', name, '--ignore-not-found', '--wait', `--timeout=${timeout}`]);
+    // Helm removes its record even if it has waited in vain for an object to go, and helm-controller goes by the record.
+    if (code !== 0 && (await helm(['status', name])).code === 0) throw new Error(stderr);
   }
 
   return { release, correctDrift, uninstall, stop: relay.stop };

@@ -82,7 +82,7 @@ export async function startStandIn({ kube, namespace, files, gatePort, folder, w
     const name = spec.releaseName ?? metadata.name;
     const latest = status.history?.[0]?.status === 'uninstalling' ? undefined : status.history?.[0];
     if (latest && latest.name !== name) {
-      await helm.uninstall(latest.name);
+      await helm.uninstall(latest.name, spec.uninstall?.timeout);
       const conditions = [started, condition('False', 'UninstallSucceeded')];
       const cleared = await setStatus({ ...handled, history: null, storageNamespace: null, conditions });
       // The install is a reconcile of its own, which asks the gate again.
@@ -139,7 +139,7 @@ export async function startStandIn({ kube, namespace, files, gatePort, folder, w
     const [stalled, failed] = result.conditions;
     const uninstalling = reconciling("Running 'uninstall' action with timeout of 5m0s");
     await setStatus({ history: result.history, conditions: [uninstalling, failed] });
-    await helm.uninstall(name);
+    await helm.uninstall(name, spec.uninstall?.timeout);
     const remediated = await setStatus({
       ...done,
       history: [{ ...result.history[0], status: 'uninstalling' }],
@@ -162,7 +162,7 @@ export async function startStandIn({ kube, namespace, files, gatePort, folder, w
     const release = await kube.get(path);
     if (!release?.metadata.deletionTimestamp || !release.metadata.finalizers?.includes(FINALIZER)) return;
     const { metadata, spec, status } = release;
-    if (!spec.suspend && status?.history?.length) await helm.uninstall(status.history[0].name);
+    if (!spec.suspend && status?.history?.length) await helm.uninstall(status.history[0].name, spec.uninstall?.timeout);
     await setFinalizers(
       release,
       metadata.finalizers.filter((finalizer) => finalizer !== FINALIZER),

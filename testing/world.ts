@@ -35,6 +35,7 @@ export async function createWorld(
     gate = flux,
     proxied = false,
     sidecar = true,
+    guard = true,
     args = [],
     env = {},
     name = '',
@@ -98,16 +99,21 @@ export async function createWorld(
 
     async startSidecar(options = {}) {
       const all = ['--watch-all-namespaces=false', '--storage-wait-ms=0', ...args, ...(options.args ?? [])];
+      const variables = { RUNTIME_NAMESPACE: namespace, ...env, ...options.env };
+      // In a pod the guard would register a Service, to which no test cluster routes.
+      const hasGuard = options.guard ?? (guard && !variables.POD_NAME);
       const started = await startSidecar({
         // The sidecar reads this file again from time to time, and may outlive the world's folder.
         kubeconfig: proxy ? world.kubeconfig() : kube.kubeconfig,
         gatePort,
         ...options,
         args: all,
-        env: { RUNTIME_NAMESPACE: namespace, ...env, ...options.env },
+        guard: hasGuard,
+        env: variables,
       });
       world.sidecar = owned(started);
       await started.ready();
+      if (hasGuard) await started.guardStarted();
       return started;
     },
 

@@ -47,6 +47,8 @@ spec:
                     ports:
                       - name: http-flux-crds
                         containerPort: 9442
+                      - name: https-guard
+                        containerPort: 9443
                     startupProbe:
                       httpGet:
                         path: /healthz

@@ -21,6 +21,14 @@ rules:
   - apiGroups: ['']
     resources: [events]
     verbs: [list]
+  # These two show whether the guard works.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [flux-crds]
+    verbs: [get]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
   # Kustomizations and Flux Operator's objects ship CRDs. Flux's other objects are checked like any custom resource.
   - apiGroups:
       - kustomize.toolkit.fluxcd.io

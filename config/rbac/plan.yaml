@@ -10,6 +10,14 @@ rules:
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]
     verbs: [get, list]
+  # These two show whether the guard works.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [flux-crds]
+    verbs: [get]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
   # To find who owns a CRD, and who still uses an API version that the chart drops.
   - apiGroups: [kustomize.toolkit.fluxcd.io]
     resources: [kustomizations]

@@ -1,5 +1,5 @@
 # What the sidecar needs beyond Flux's own crd-controller role, where helm-controller is not cluster-admin.
-# It only reads. CRDs are written with each release's service account: see tenant.yaml.
+# The CRDs of a chart are written with each release's service account: see tenant.yaml.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -9,6 +9,18 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [list, watch]
+  # The other rules are the guard's, which stays off without them. They amount to great power, as any webhook on CRDs does.
+  - apiGroups: ['*']
+    resources: ['*']
+    verbs: [get, list, watch]
+  # For dry runs, and to tell Flux not to prune a CRD that the guard has kept.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [patch, update]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [flux-crds]
+    verbs: [create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -33,6 +45,11 @@ rules:
   - apiGroups: ['']
     resources: [pods]
     verbs: [get]
+  # For the guard's certificate, and the way to it.
+  - apiGroups: ['', networking.k8s.io]
+    resources: [secrets, services, networkpolicies]
+    resourceNames: [flux-crds]
+    verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

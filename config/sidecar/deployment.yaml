@@ -7,7 +7,7 @@ spec:
   template:
     metadata:
       labels:
-        # What monitoring selects. Flux's own labels differ by shard, by version and by installer.
+        # What monitoring and the guard's Service select. Flux's own labels differ by shard, by version and by installer.
         flux-crds/sidecar: 'true'
     spec:
       # A native sidecar starts before the manager, stops after it, and leaves it at containers/0.
@@ -32,6 +32,8 @@ spec:
           ports:
             - name: http-flux-crds
               containerPort: 9442
+            - name: https-guard
+              containerPort: 9443
           startupProbe:
             httpGet:
               path: /healthz

@@ -42,6 +42,8 @@ patches:
                 ports:
                   - name: http-flux-crds
                     containerPort: 9442
+                  - name: https-guard
+                    containerPort: 9443
                 startupProbe:
                   httpGet:
                     path: /healthz

@@ -27,7 +27,8 @@ afterAll(() => cluster.stop());
 
 const WIDE = { size: integer, color: text };
 const FLUX_ALONE = { flux: true };
-const WITH_SIDECAR = { flux: true, gate: true, sidecar: true };
+/** Where the guard works, nothing is `unprotected`. */
+const WITH_SIDECAR = { flux: true, gate: true, sidecar: true, guard: false };
 const worldWith = (options) => auditedWorld(cluster.kube, options);
 const versions = (...names) => ({ versions: names.map((name, i) => version(name, WIDE, { storage: i === 0 })) });
 

@@ -233,8 +233,8 @@ test('the shipped role grants what an audit asks for, and no more', async () => 
   );
   // helm-controller's flags and the objects of other CRDs are read where that is allowed.
   const optional = ['get deployments', 'list widgets'];
-  // These two show nothing that the list does not.
-  const implied = ['get customresourcedefinitions', 'get helmreleases'];
+  // The first two show nothing that the list does not, and the third is asked only for a guard behind a Service.
+  const implied = ['get customresourcedefinitions', 'get helmreleases', 'list endpointslices'];
   expect(new Set([...asked, ...implied])).toEqual(new Set([...granted, ...optional]));
 });
 

@@ -82,14 +82,15 @@ async function audit(world, say) {
   for (const source of charts) await fluxAlone(source);
   const before = await run();
   await say('flux-crds audit', before.stdout);
-  assert.deepEqual([before.code, kindsIn(before)], [1, ['unprotected', 'outdated', 'missing']]);
+  // The guard protects the templated CRD of "database", so that is no finding.
+  assert.deepEqual([before.code, kindsIn(before)], [1, ['outdated', 'missing']]);
 
   await say('We follow the advice for "widgets".');
   await world.release('widgets', charts[1], { policy: 'CreateReplace' });
   await world.event('widgets', 'CRDsApplied');
   const after = await run();
   await say('flux-crds audit', after.stdout);
-  assert.deepEqual(kindsIn(after), ['unprotected']);
+  assert.deepEqual([after.code, kindsIn(after)], [0, null]);
   assert.deepEqual(await world.events('widgets', 'CRDConfigInvalid'), []);
 }
 
@@ -98,7 +99,9 @@ const crdsOf = async ({ kube }, group) => (await kube.list(CRDS)).filter(({ spec
 /** Leaves a group that is not the scenario's own as it found it. */
 async function removeCrds(world, name, group) {
   await world.kube.patch(world.releasePath(name), { spec: { suspend: true } });
-  await world.kube.kubectl(['delete', 'crd', ...(await crdsOf(world, group)).map(({ metadata }) => metadata.name)]);
+  const names = (await crdsOf(world, group)).map(({ metadata }) => metadata.name);
+  await world.kube.kubectl(['annotate', 'crd', ...names, 'crds.guard=false']);
+  await world.kube.kubectl(['delete', 'crd', ...names]);
 }
 
 const upgrade = (subject, policy) => async (world, say) => {
@@ -209,11 +212,40 @@ async function prometheus(world, say) {
   await removeCrds(world, stack.name, 'monitoring.coreos.com');
 }
 
+async function guarded(world, say) {
+  const operator = (number, fields) => chart('operator', number, { templates: [NOTE, world.crd('Widget', fields)] });
+  const unannotated = { policy: null, uninstall: { timeout: '3s' } };
+  const specAfterWrite = async () =>
+    (
+      await world.kube.patch(pathOf(world.resource('Widget', 'painted')), {
+        metadata: { labels: { at: `${Date.now()}` } },
+      })
+    ).spec;
+  await world.release('operator', operator('1.0.0', { size: integer, color: text }), unannotated);
+  await world.ready('operator');
+  await world.store('Widget', 'painted', { color: 'red' });
+
+  await say(
+    'This release has no annotation. Its next chart drops spec.color from a templated CRD, and a Widget uses that.',
+  );
+  await world.release('operator', operator('2.0.0', { size: integer }), unannotated);
+  await world.ready('operator', '2.0.0');
+  await world.event('operator', 'CRDKept', /spec.color/);
+  assert.deepEqual(await specAfterWrite(), { color: 'red' });
+
+  await say('The upgrade has gone through, and the Widget is still red. Now the HelmRelease is deleted.');
+  await world.kube.delete(world.releasePath('operator'));
+  await until('the release to go', async () => !(await world.getRelease('operator')));
+  await world.event('operator', 'CRDKept', /was not deleted/);
+  assert.deepEqual(await specAfterWrite(), { color: 'red' });
+}
+
 /** `real` needs the public charts, and `alone` a cluster without other HelmReleases. */
 export const scenarios = [
   { title: 'audit finds what Flux alone leaves behind', run: audit, alone: true },
   { title: 'Only enabled subcharts get their CRDs', run: subcharts },
   { title: 'A change that would lose data holds the release', run: dataLoss },
+  { title: 'The guard keeps what objects need, without any annotation', run: guarded },
   { title: 'An old API version is migrated', run: migration },
   { title: 'CreateReplace upgrades a CRD in place', run: upgrade(widgets, 'CreateReplace') },
   { title: 'Create adds CRDs, and reports a stale one', run: upgrade(widgets, 'Create') },

@@ -101,9 +101,30 @@ const FLOWS = [
     kinds: ['Widget'],
     faults: ['a kill after each write', 'a 429 to each request', ...(templated ? [] : ['a 500 to each kind of read'])],
     reasons: templated
-      ? ['CRDChangeRisky', 'CRDMigrated', 'CRDUnprotected']
+      ? ['CRDChangeRisky', 'CRDMigrated']
       : ['CRDChangeRisky', 'CRDMigrated', 'CRDsApplied', 'CRDsApplied', 'CRDsApplied'],
   })),
+  {
+    name: 'a templated upgrade in which the guard keeps a value that Git applies',
+    async prepare(world) {
+      await world.release(
+        'app',
+        chart('app', '1.0.0', { templates: [world.crd('Widget', { size: integer, color: text })] }),
+      );
+      await world.ready('app');
+      await until('the Widget', () =>
+        world.kube.apply(world.resource('Widget', 'first', { color: 'red' }), 'kustomize-controller'),
+      );
+      await world.reconcile('app');
+    },
+    act: (world) => world.release('app', chart('app', '2.0.0', { templates: [world.crd('Widget')] })),
+    version: '2.0.0',
+    kinds: ['Widget'],
+    // Helm writes the CRD. A kill is left out, because the guard fails open.
+    writesNoCrd: true,
+    faults: ['a 500 to each write', 'a 500 to each kind of read', 'a 429 to each request', 'lost watch events'],
+    reasons: ['CRDKept'],
+  },
   {
     name: 'a hold that ends when the object is mended',
     prepare: (world) =>
@@ -182,7 +203,7 @@ const undisturbed = (flow) =>
     const state = await read();
     expect(state.events.map(reasonOf)).toEqual(flow.reasons);
     const writes = answered.filter((request) => request.writes && request.status < 300);
-    expect(writes.filter(({ path }) => path.startsWith(CRDS))).not.toEqual([]);
+    expect(writes.some(({ path }) => path.startsWith(CRDS))).toBe(!flow.writesNoCrd);
     return { state, writes, reads: [...new Set(answered.map(kindOfRead).filter(Boolean))] };
   });
 

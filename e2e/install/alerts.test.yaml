@@ -75,3 +75,31 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, job: flux-crds }
             exp_annotations: { summary: flux-crds is down., description: *down }
+
+  - name: the guard's alerts fire when no shard's guard works, and when it has kept something
+    interval: 1m
+    input_series:
+      - series: flux_crds_guard_up{namespace="flux-system", pod="a"}
+        values: 0x20
+      - series: flux_crds_guard_up{namespace="flux-system", pod="b"}
+        values: 1x2 0x17
+      - series: flux_crds_guard_kept_total{what="crd"}
+        values: 0x4 1x15
+      - series: flux_crds_guard_kept_total{what="field"}
+        values: 0x20
+    alert_rule_test:
+      - { alertname: FluxCrdsGuardOff, eval_time: 16m, exp_alerts: [] }
+      - alertname: FluxCrdsGuardOff
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: { severity: warning, namespace: flux-system }
+            exp_annotations:
+              summary: The guard of flux-crds is off, so an update or a deletion of a CRD can lose data.
+              description: The sidecar's log names the cause, which is most often a firewall or a missing grant.
+      - alertname: FluxCrdsKept
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: info, what: crd }
+            exp_annotations:
+              summary: The guard of flux-crds has kept a crd that objects still need.
+              description: kubectl get events -A --field-selector reason=CRDKept says which.

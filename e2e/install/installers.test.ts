@@ -24,6 +24,7 @@ import {
   smallChart,
   SOURCES,
 } from '../../testing/installs.ts';
+import { pathOf } from '../../testing/kube.ts';
 import { must, scratch, until } from '../../testing/process.ts';
 import { NO_SOURCES } from '../../testing/skips.ts';
 import { rule } from '../../testing/world.ts';
@@ -172,7 +173,18 @@ test('the documented command takes the sidecar out of each shard, and the next h
       .filter(({ metadata }) => metadata.annotations?.['kustomize.toolkit.fluxcd.io/reconcile'] === 'disabled')
       .map(({ metadata }) => metadata.name);
 
+  const ofGuard = [
+    {
+      apiVersion: 'admissionregistration.k8s.io/v1',
+      kind: 'MutatingWebhookConfiguration',
+      metadata: { name: 'flux-crds' },
+    },
+    { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'flux-crds', namespace: 'flux-system' } },
+  ];
+  await apply(kube, ofGuard);
+
   const deployments = await after(out);
+  expect(await Promise.all(ofGuard.map((object) => kube.get(pathOf(object))))).toEqual([undefined, undefined]);
   expect(disabled(deployments)).toEqual(BOTH);
   for (const { spec } of deployments.map(({ spec }) => spec.template))
     expect([spec.initContainers, gateVariables(spec)]).toEqual([undefined, []]);

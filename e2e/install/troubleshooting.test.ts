@@ -16,7 +16,7 @@ beforeAll(async () => void (cluster = await startCluster()));
 afterAll(() => cluster.stop());
 
 const KEEP = { postRenderers: [load(shipped('kustomize/keep-crds/post-renderer.yaml')).spec] };
-const guardedWorld = () => auditedWorld(cluster.kube, { flux: true, gate: true, sidecar: true });
+const worldWithGate = () => auditedWorld(cluster.kube, { flux: true, gate: true, sidecar: true, guard: false });
 const findings = async () => (await audit(cluster.kube.kubeconfig)).all.map(({ kind }) => kind);
 
 async function remove(world, name) {
@@ -26,7 +26,7 @@ async function remove(world, name) {
 
 /** Installs an operator with a templated Widget and a Gadget in crds/, and protects it as the page says. */
 async function protectedOperator() {
-  const world = await guardedWorld();
+  const world = await worldWithGate();
   const operator = chart('operator', '1.0.0', { templates: [world.crd('Widget')], crds: [world.crd('Gadget')] });
   await world.release('old', operator);
   await world.ready('old');
@@ -47,7 +47,7 @@ const specsOf = (world) =>
 test.for(['crds', 'templates'])(
   'a revert brings back a field that a CRD in %s has lost, until the object is written',
   async (folder) => {
-    const world = await guardedWorld();
+    const world = await worldWithGate();
     const app = (version, fields) => chart('app', version, { [folder]: [world.crd('Widget', fields)] });
     const first = app('1.0.0', { size: integer, color: text });
     await world.release('app', first);

@@ -11,7 +11,8 @@ const widgets = (world, number, fields?, more?) =>
   chart('widgets', number, { crds: [world.crd('Widget', fields, more)] });
 
 test('nothing is written or said again after a restart or a new version with the same CRDs', async () => {
-  const world = await setUp({ proxied: true });
+  // Outside a pod the guard gets a new port at each start, and must register that.
+  const world = await setUp({ proxied: true, guard: false });
   const noisy = {
     ...world.crd('Widget', { size: { ...integer, nullable: false, description: '', requiredd: true } }),
     status: { storedVersions: [] },
@@ -55,7 +56,8 @@ test('a CRD shipped twice is applied once, and differing copies are reported', a
 test('a large set of new CRDs needs no dry run, unless a write fails', FULL, async () => {
   const world = await setUp({ gate: true, proxied: true });
   const large = (kind, more = {}) => world.crd(kind, { ...bulk(600_000), ...more });
-  const dryRuns = () => world.proxy.requests.filter(({ query, path }) => query.has('dryRun') && path.startsWith(CRDS));
+  const dryRuns = () =>
+    world.proxy.requests.filter(({ query, path }) => query.has('dryRun') && path.endsWith(world.group));
   const ask = async (name, ...crds) => {
     await world.release(name, chart(name, '1.0.0', { crds }));
     return until('an answer', async () => [await world.ask(name)].find(({ status }) => status !== 404));
@@ -84,7 +86,8 @@ async function askForLargeSet(world, chartVersion, widgetFields, cogFields) {
 
 test('a large upgrade that only widens has no dry run, and a rejection names what was written', FULL, async () => {
   const world = await setUp({ gate: true, proxied: true, tapped: false });
-  const dryRuns = () => world.proxy.requests.filter(({ query, path }) => query.has('dryRun') && path.startsWith(CRDS));
+  const dryRuns = () =>
+    world.proxy.requests.filter(({ query, path }) => query.has('dryRun') && path.endsWith(world.group));
   const cog = { size: integer, teeth: integer };
   await askForLargeSet(world, '1.0.0', {}, { size: integer });
   expect([await askForLargeSet(world, '2.0.0', { colour: text }, cog), dryRuns()]).toEqual([307, []]);

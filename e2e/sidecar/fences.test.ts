@@ -170,7 +170,7 @@ test(
   'the CRDs of other shards and namespaces are left alone, and one that is not wide is not even read',
   FULL,
   async () => {
-    const world = await setUp({ proxied: true });
+    const world = await setUp({ proxied: true, guard: false });
     const neighbour = await setUp();
     await suspended(world, 'ours', 'Widget', { labels: { shard: 'one' } });
     await suspended(world, 'narrow', 'Gizmo', { labels: { shard: 'one' } });

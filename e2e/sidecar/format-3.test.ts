@@ -103,7 +103,7 @@ async function deploy(world) {
 }
 
 test('a cluster in format 3 is read whole: its unfinished work ends, and nothing is said or written twice', async () => {
-  const world = await setUp({ name: 'format-3', flux: true, sidecar: false });
+  const world = await setUp({ name: 'format-3', flux: true, sidecar: false, guard: false });
   const { kube } = world;
   const reasonsOf = async (name) => (await world.events(name)).map(({ reason }) => reason).sort();
   const annotationsOf = async (name) => (await world.getRelease(name)).metadata.annotations;

@@ -176,7 +176,7 @@ test('a hold outlives a restart, and still ends in a wake-up', async () => {
 });
 
 test('the first request after a hold on an uninstall is turned away, since it may be for the spec that was held', async () => {
-  const world = await setUp({ gate: true });
+  const world = await setUp({ gate: true, guard: false });
   await world.kube.apply(world.crd('Widget'));
   await world.store('Widget', 'first', { size: 1 });
   const templated = chart('widgets', '1.0.0', { templates: [world.crd('Widget')] });

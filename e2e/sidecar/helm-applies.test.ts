@@ -6,7 +6,8 @@ import { until } from '../../testing/process.ts';
 import { COLOURED, KEPT, patchOfCrds, PLAIN, shareWorld } from '../../testing/shared-world.ts';
 import { FULL, testVariants } from '../../testing/variants.ts';
 
-const newApp = shareWorld();
+// With the guard an uninstall loses nothing, so the gate has fewer holds and warnings to test.
+const newApp = shareWorld({ guard: false });
 const RED = { colour: 'red' };
 const hook = (events) => ({ metadata: { annotations: { 'helm.sh/hook': events } } });
 

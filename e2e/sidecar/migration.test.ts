@@ -107,7 +107,12 @@ testVariants([false, true])('a migration that would prune a value is held (templ
 
 test('so is one whose storage version has moved already', async () => {
   const old = { size: integer, color: text };
-  const world = await installed([stored('v1alpha1', old), served('v1')], [{ color: 'red' }]);
+  const world = await installed(
+    [stored('v1alpha1', old), served('v1')],
+    [{ color: 'red' }],
+    {},
+    await setUp({ flux: true, guard: false }),
+  );
   await world.kube.patch(world.crdPath('Widget'), { spec: { versions: [served('v1alpha1', old), stored('v1')] } });
   await world.release('app', app(world, '2.0.0', NEW), MIGRATE);
   await world.event('app', 'CRDChangeRefused', /v1alpha1.spec.color would be dropped/);

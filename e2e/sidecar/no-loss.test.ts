@@ -8,6 +8,8 @@ import { NO_REAL_FLUX } from '../../testing/skips.ts';
 import { FULL, testVariants } from '../../testing/variants.ts';
 
 const [PLAIN, COLORED] = [{ size: integer }, { size: integer, color: text }];
+/** With the guard, the gate passes what Helm can apply without a loss. guard.test.ts has those routes. */
+const UNGUARDED = { guard: false };
 const ROLLBACK = { upgrade: { remediation: { remediateLastFailure: true } } };
 const shipped = (world, number, fields, ...templates) =>
   chart('app', number, { crds: [world.crd('Widget', fields)], templates });
@@ -139,7 +141,7 @@ testVariants([
     ],
   ],
 ])('%s that drops a field in use is held, with only crds.policy set', async ([, first, second]) => {
-  const world = await deployed(first);
+  const world = await deployed(first, {}, UNGUARDED);
   await world.store('Widget', 'first', { color: 'red' });
   await world.release('app', ...second(world));
   await world.notReady('app', /409.*v1.spec.color would be dropped/);
@@ -151,7 +153,11 @@ test.for([
   ['a user did', {}, false],
 ])("a templated CRD drops a field of the chart's own object, where %s", async ([, spec, passes]) => {
   const annotations = { 'crds.templates': 'true' };
-  const world = await deployed((w) => templated(w, '1.0.0', COLORED, own(w, { size: 1, ...spec })), { annotations });
+  const world = await deployed(
+    (w) => templated(w, '1.0.0', COLORED, own(w, { size: 1, ...spec })),
+    { annotations },
+    UNGUARDED,
+  );
   if (!passes) await world.kube.patch(pathOf(own(world)), { spec: { color: 'red' } });
   await world.release(
     'app',
@@ -168,7 +174,7 @@ testVariants(['a forced reconcile', 'drift correction'])(
   '%s does not take out a templated field that was added by hand',
   async (route) => {
     const options = route.includes('drift') ? { driftDetection: { mode: 'enabled' } } : {};
-    const world = await deployed((w) => templated(w, '1.0.0', PLAIN), options);
+    const world = await deployed((w) => templated(w, '1.0.0', PLAIN), options, UNGUARDED);
     await world.kube.patch(world.crdPath('Widget'), { spec: { versions: [version('v1', COLORED)] } });
     await world.store('Widget', 'first', { color: 'red' });
     const planned = await world.plan(`--release=${world.namespace}/app`);
@@ -192,14 +198,14 @@ test('an edit that leaves Helm alone is not held for a templated field that was 
 testVariants([
   ['templated', templated],
   ['crds/', shipped],
-])('when someone narrows a %s CRD, what is in use comes back and the rest goes', async ([, make]) => {
+])('when someone narrows a %s CRD, what is in use stays and the rest goes', async ([, make]) => {
   const world = await deployed((w) => make(w, '1.0.0', PLAIN));
   const set = (given) => world.kube.patch(world.crdPath('Widget'), { spec: { versions: [version('v1', given)] } });
   await set({ ...COLORED, unused: text });
   await world.store('Widget', 'first', { color: 'red' });
   await world.settle();
   await set(PLAIN);
-  await world.event('app', 'CRDChangeRefused', /v1.spec.color.*the release goes on/);
+  await world.event('app', 'CRDKept', /keeps spec.color/);
   await until('the rest to go', async () => (await fields(world)).join() === 'color,size');
   expect(await rewritten(world)).toEqual({ color: 'red' });
 });

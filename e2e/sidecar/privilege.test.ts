@@ -22,7 +22,7 @@ function pod(world, name, args) {
 }
 
 test("every call about a release's CRDs and objects uses its identity, and no cache is shared", async () => {
-  const world = await setUp({ gate: true, proxied: true, args: ['--default-service-account=nobody'] });
+  const world = await setUp({ gate: true, proxied: true, guard: false, args: ['--default-service-account=nobody'] });
   await world.grant('tenant', [EVERYTHING]);
   const next = single(world, 'Widget', '2.0.0', { shape: text });
   await world.release('app', single(world, 'Widget', '1.0.0', { size: integer }), { serviceAccountName: 'tenant' });

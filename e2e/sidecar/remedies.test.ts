@@ -10,7 +10,8 @@ import { must, ROOT, until } from '../../testing/process.ts';
 import { COLOURED, KEPT, patchOfCrds, PLAIN, shareWorld } from '../../testing/shared-world.ts';
 import { crdRule, rule } from '../../testing/world.ts';
 
-const newApp = shareWorld();
+// With the guard an uninstall loses nothing, so the gate has fewer holds and warnings to test.
+const newApp = shareWorld({ guard: false });
 const FOR_HELM = rule('', ['*'], ['*']);
 
 async function painted(app, first, options?) {

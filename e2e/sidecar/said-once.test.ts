@@ -3,7 +3,8 @@ import { expect, test } from 'vitest';
 import { chart, fieldsOf, text } from '../../testing/charts.ts';
 import { COLOURED, PLAIN, shareWorld } from '../../testing/shared-world.ts';
 
-const newApp = shareWorld();
+// With the guard an uninstall loses nothing, so the gate has fewer holds and warnings to test.
+const newApp = shareWorld({ guard: false });
 
 async function messagesOf({ world, name, events }) {
   await world.reconcile(name);

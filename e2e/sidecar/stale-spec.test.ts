@@ -10,7 +10,7 @@ import { FULL } from '../../testing/variants.ts';
 
 /** Starts Flux behind a relay. `editDuringRequest` edits the release while a request of helm-controller waits there. */
 async function setUpWithRelay() {
-  const world = await setUp({ flux: 'later' });
+  const world = await setUp({ flux: 'later', guard: false });
   const edits = [];
   const relay = await startGateRelay(async (path) => {
     await edits.shift()?.();

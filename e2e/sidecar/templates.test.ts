@@ -65,7 +65,7 @@ describeVariants([
     }
     await world.settle();
     const warnings = (await world.events('app')).filter(({ type }) => type !== 'Normal');
-    expect(new Set(warnings.map(({ reason }) => reason))).toEqual(new Set(['CRDUnprotected']));
+    expect(warnings).toEqual([]);
   });
 
   test('objects survive a CRD that moves to crds/ and one that is no longer rendered, without the annotation', async () => {
@@ -94,7 +94,7 @@ describeVariants([
   });
 
   test('a templated CRD that drops a field in use is held before Helm runs, also on a step back', async () => {
-    const world = await setUp({ flux: true });
+    const world = await setUp({ flux: true, guard: false });
     const app = (number, fields?) => chart('app', number, { templates: [world.crd('Widget', fields)] });
     await deploy(world, app('2.0.0', COLORED), { annotations: TEMPLATES });
     await world.store('Widget', 'first', { color: 'red' });

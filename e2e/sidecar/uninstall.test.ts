@@ -8,8 +8,8 @@ const KEEP = {
   postRenderers: [{ kustomize: { patches: [{ target: { kind: 'CustomResourceDefinition' }, patch: yaml(keep) }] } }],
 };
 
-async function installed(options?) {
-  const world = await setUp({ flux: true });
+async function installed(options?, setting = {}) {
+  const world = await setUp({ flux: true, ...setting });
   const app = chart('app', '1.0.0', { templates: [NOTE, world.crd('Widget')] });
   await world.release('app', app, options);
   await world.ready('app');
@@ -45,7 +45,7 @@ test('crds.force lifts that hold', async () => {
 });
 
 test('an unprotected CRD with objects is warned of once', async () => {
-  const { world } = await installed();
+  const { world } = await installed({}, { guard: false });
   for (const name of ['second', 'a-third']) {
     await world.reconcile('app');
     await world.store('Widget', name, { size: 1 });
@@ -58,7 +58,7 @@ test('an unprotected CRD with objects is warned of once', async () => {
 });
 
 test('a protected one is not, and outlives the HelmRelease', async () => {
-  const { world, stored } = await installed(KEEP);
+  const { world, stored } = await installed(KEEP, { guard: false });
   await world.reconcile('app');
   await world.kube.delete(world.releasePath('app'));
   await until(

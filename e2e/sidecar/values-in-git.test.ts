@@ -16,8 +16,8 @@ const painted = (world, spec) => world.resource('Widget', 'painted', spec);
 const specAfterWrite = async (world) =>
   (await world.kube.patch(pathOf(painted(world)), { metadata: { labels: { at: `${Date.now()}` } } })).spec;
 
-async function deployed(make) {
-  const world = await setUp({ flux: true });
+async function deployed(make, setting = {}) {
+  const world = await setUp({ flux: true, ...setting });
   await world.release('app', make(world, '1.0.0', COLOURED));
   await world.ready('app');
   return world;
@@ -69,7 +69,7 @@ test('a value that an operator has set holds the release and is named, also besi
 });
 
 test('a hold that the CRD cannot spare leads with the way out that needs no held release', async () => {
-  const world = await deployed(templated);
+  const world = await deployed(templated, { guard: false });
   const apply = byKustomization(world);
   await apply({ colour: 'red' });
   await world.release('app', templated(world, '2.0.0', PLAIN));

@@ -22,6 +22,8 @@
     ports:
       - name: http-flux-crds
         containerPort: 9442
+      - name: https-guard
+        containerPort: 9443
     livenessProbe:
       httpGet:
         path: /healthz

@@ -71,6 +71,8 @@ export interface AuditedRelease {
 /** A live CRD with its owner, its shippers and its objects. */
 export interface AuditedCrd extends InventoryEntry, CrdObjects {
   readonly violations: readonly ViolationCount[];
+  /** The sidecar's guard would refuse a deletion that takes objects with it. */
+  readonly isGuarded: boolean;
   users(): User[];
 }
 

@@ -27,7 +27,8 @@ const isFluxCrd = ({ crd }: AuditedCrd): boolean => crd.group.endsWith('.toolkit
 
 const prunedByApplier: CrdRule = (audited) => {
   const applier = audited.shippers.find(({ via, deletes }) => via === 'manifest' && deletes)?.deployer;
-  const object = applier && !isFluxCrd(audited) ? objectNotFrom(describeClaim(applier), audited) : undefined;
+  const object =
+    applier && !isFluxCrd(audited) && !audited.isGuarded ? objectNotFrom(describeClaim(applier), audited) : undefined;
   if (!applier || object === undefined) return undefined;
   return { kind: 'unprotected', crd: audited.crd.name, object, protection: { by: 'annotation', applier } };
 };

@@ -47,7 +47,7 @@ function protectionFor({ helmRelease, keepValue }: AuditedRelease): Protection {
 export function unprotectedCrdsOf(audited: AuditedRelease, crds: LiveCrds): { crd: string; object: string }[] {
   return copiesOf(audited, crds).flatMap(({ shipped: { name, deletes }, live }) => {
     const isAtRisk = deletes && readConfig(audited.helmRelease).exclusion.match(name) === undefined;
-    const object = isAtRisk && live ? objectNotFrom(helmReleaseIn(audited), live) : undefined;
+    const object = isAtRisk && live && !live.isGuarded ? objectNotFrom(helmReleaseIn(audited), live) : undefined;
     return object === undefined ? [] : [{ crd: name, object }];
   });
 }

@@ -1,5 +1,6 @@
 // Gives each CRD the one state that `flux-crds status` shows for it.
 import { once } from '../concurrency.ts';
+import { keptFieldsOf } from '../crd/guard-marks.ts';
 import { stampOf } from '../crd/marks.ts';
 import { notedMove } from '../crd/storage-move.ts';
 import { readConfig } from '../flux/annotations.ts';
@@ -19,11 +20,13 @@ export const CRD_STATES: readonly CrdState[] = [
   ...(['not-compared', 'ok'] as const),
 ];
 
-/** What the sidecar or `flux-crds migrate` has begun with a CRD, and not yet finished. */
+/** What the sidecar, its guard or `flux-crds migrate` has begun with a CRD, and not yet finished. */
 export type Transition =
   | { readonly state: 'migrating' }
   /** `retiring` has the versions that the chart no longer serves, and the CRD still does. */
-  | { readonly state: 'narrowing'; readonly retiring: readonly string[]; readonly release: string };
+  | { readonly state: 'narrowing'; readonly retiring: readonly string[]; readonly release: string }
+  /** The guard has kept these fields, although the CRD's last writer left them out. */
+  | { readonly state: 'narrowing'; readonly keptFields: readonly string[] };
 
 export interface CrdStatus {
   readonly name: string;
@@ -39,6 +42,8 @@ export interface CrdStatus {
 
 function transitionOf({ crd }: AuditedCrd, owner: AuditedRelease | undefined): Transition | undefined {
   if (notedMove(crd.metadata)) return { state: 'migrating' };
+  const keptFields = keptFieldsOf(crd.metadata);
+  if (keptFields.length > 0) return { state: 'narrowing', keptFields };
   if (!owner || readConfig(owner.helmRelease).policy !== 'CreateReplace') return undefined;
   // The sidecar's note stays until the chart has dropped the old versions, which may be long after the objects have moved.
   const isNotedAsMigrating = annotationStateOf(owner.helmRelease).migrating.some((noted) => noted.crd === crd.name);

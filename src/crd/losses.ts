@@ -26,6 +26,7 @@ export interface StoredObject {
     readonly name: string;
     readonly namespace?: string;
     readonly resourceVersion: string;
+    readonly deletionTimestamp?: string;
     readonly managedFields?: readonly FieldOwner[];
     readonly ownerReferences?: readonly { readonly controller?: boolean }[];
   };

@@ -32,6 +32,9 @@ export function formatPath(version: string, path: Path): string {
   return version + path.map(formatStep).join('');
 }
 
+/** Turns `v1.spec.color` into `spec.color`. */
+export const withoutVersion = (path: string): string => path.replace(/^[^.]*\./, '');
+
 const STATUS_SUBRESOURCE = Symbol('status is written apart from the object');
 
 /** Returns the schema of a whole object in one version, marked as a resource and with its status subresource noted. */

@@ -6,7 +6,7 @@ import { ITEMS, VALUES, type Path } from './schema.ts';
 import type { FieldOwner, Marks } from './types.ts';
 
 /** Flux's field managers, each with the kind that it applies for and the group of the labels that name the applier. */
-const FLUX_APPLIERS: ReadonlyMap<string, { readonly kind: string; readonly group: string }> = new Map([
+export const FLUX_APPLIERS: ReadonlyMap<string, { readonly kind: string; readonly group: string }> = new Map([
   ['kustomize-controller', { kind: 'Kustomization', group: 'kustomize.toolkit.fluxcd.io' }],
   [HELM_FIELD_MANAGER, { kind: 'HelmRelease', group: 'helm.toolkit.fluxcd.io' }],
   ['flux-operator', { kind: 'ResourceSet', group: 'resourceset.fluxcd.controlplane.io' }],

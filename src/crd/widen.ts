@@ -148,7 +148,7 @@ export interface Narrowing extends Pick<Widening, 'versions' | 'holdStorage'> {
 }
 
 /** Keeps the paths that are used. A field that is used in one version stays in all. */
-function keepUsed(used: readonly string[]): (path: Path) => boolean {
+export function keepUsed(used: readonly string[]): (path: Path) => boolean {
   const fields = used.map((path) => path.slice(path.indexOf('.')));
   if (used.some((path) => !path.includes('.'))) return () => true;
   return (path) => {

@@ -24,7 +24,7 @@ export function sharedPatch({ spec, marks, live }: CrdWrite): object {
 const MAX_STORED_BYTES = 1.5 * 1024 * 1024 - 16 * 1024;
 
 /** A dry run never reaches etcd, so it cannot tell this. The API server stores `<`, `>` and `&` as six bytes each. */
-export function exceedsEtcdLimit({ spec, marks, live }: CrdWrite): boolean {
+export function exceedsEtcdLimit({ spec, marks, live }: Pick<CrdWrite, 'spec' | 'marks' | 'live'>): boolean {
   const text = spec + JSON.stringify({ ...live?.annotations, ...marks.annotations });
   return Buffer.byteLength(text) + 5 * (text.match(/[<>&]/g)?.length ?? 0) > MAX_STORED_BYTES;
 }

@@ -1,10 +1,17 @@
 import { parseExclusion, type Exclusion } from '../chart/exclusion.ts';
-import type { KubeObject } from '../kube/objects.ts';
+import type { KubeObject, ObjectMeta } from '../kube/objects.ts';
 
 // Reads the `crds.*` annotations, with which a HelmRelease says how its CRDs are to be handled.
 
 const POLICIES = ['CreateReplace', 'Create', 'Skip'] as const;
-export const ANNOTATIONS = ['crds.policy', 'crds.exclude', 'crds.templates', 'crds.force', 'crds.migrate'] as const;
+export const ANNOTATIONS = [
+  'crds.policy',
+  'crds.exclude',
+  'crds.templates',
+  'crds.force',
+  'crds.migrate',
+  'crds.guard',
+] as const;
 
 export interface ReleaseConfig {
   /** Undefined if the release has no `crds.policy`, so that the sidecar leaves it alone. */
@@ -21,7 +28,11 @@ export interface ReleaseConfig {
 }
 
 /** Returns the `crds.*` annotations, with their keys in lower case. Of two spellings the lower-case one wins. */
-export function crdsAnnotations({ metadata }: KubeObject): Partial<Record<string, string>> {
+export function crdsAnnotations({
+  metadata,
+}: {
+  readonly metadata: Pick<ObjectMeta, 'annotations'>;
+}): Partial<Record<string, string>> {
   const ours = Object.entries(metadata.annotations ?? {}).filter(([key]) => /^crds\.[^/]*$/i.test(key));
   return Object.fromEntries(
     ours.sort(([a], [b]) => (a < b ? -1 : 1)).map(([key, value]) => [key.toLowerCase(), value.trim()]),
@@ -33,6 +44,10 @@ export const baseVersion = (version: string): string => version.replace(/^v|\+.*
 
 const TRUE = /^(true|yes|on)$/i;
 const FALSE = /^(false|no|off)$/i;
+
+/** Tells whether a CRD, or the Flux object that owns it, has switched the guard off. */
+export const isGuardOff = (metadata: Pick<ObjectMeta, 'annotations'>): boolean =>
+  FALSE.test(crdsAnnotations({ metadata })['crds.guard'] ?? '');
 
 function templatesMode(text: string): ReleaseConfig['templates'] {
   if (TRUE.test(text)) return 'serve';
@@ -49,6 +64,7 @@ export function readConfig(release: KubeObject): ReleaseConfig {
     'crds.templates': templates = '',
     'crds.force': force,
     'crds.migrate': migrate = '',
+    'crds.guard': guard = '',
   } = given;
   const policy =
     policyText === undefined
@@ -61,7 +77,11 @@ export function readConfig(release: KubeObject): ReleaseConfig {
     .map((key) => `${key} is not a known annotation; the known ones are ${ANNOTATIONS.join(', ')}`);
   if (policy === 'invalid')
     problems.unshift(`crds.policy is ${quote(policyText ?? '')}; the valid policies are ${POLICIES.join(', ')}`);
-  for (const [key, text] of Object.entries({ 'crds.templates': templates, 'crds.migrate': migrate }))
+  for (const [key, text] of Object.entries({
+    'crds.templates': templates,
+    'crds.migrate': migrate,
+    'crds.guard': guard,
+  }))
     if (text && !TRUE.test(text) && !FALSE.test(text))
       problems.push(`${key} is ${quote(text)} and counts as unset; use "true" or "false"`);
   if (force && !/^\d+(\.\d+){0,2}(-[\w.-]+)?$/.test(baseVersion(force)))
@@ -82,7 +102,7 @@ export function readConfig(release: KubeObject): ReleaseConfig {
 }
 
 /** Tells whether the release has asked for our checks, with a `crds.policy` under which the gate may hold it. */
-export function isGuarded(release: KubeObject): boolean {
+export function asksForChecks(release: KubeObject): boolean {
   const { policy } = readConfig(release);
   return policy !== undefined && policy !== 'Skip';
 }

@@ -22,6 +22,7 @@ export const REASONS = {
   CRDChangeRisky: 'Warning',
   CRDOwnedElsewhere: 'Warning',
   CRDUnprotected: 'Warning',
+  CRDKept: 'Warning',
   CRDConfigInvalid: 'Warning',
   CRDApplyFailed: 'Warning',
 } as const;
@@ -53,11 +54,15 @@ const withoutCommit = (annotations: object, revision: string | undefined): objec
 });
 
 /** Adds the fields by which log queries find a release, as helm-controller's lines have them. */
-export function releaseLogger(log: Logger, { namespace, name }: { namespace?: string; name: string }): Logger {
+export function releaseLogger(
+  log: Logger,
+  { namespace, name }: { namespace?: string; name: string },
+  { apiVersion = 'helm.toolkit.fluxcd.io', kind = 'HelmRelease' } = {},
+): Logger {
   return log.child({
-    controllerGroup: 'helm.toolkit.fluxcd.io',
-    controllerKind: 'HelmRelease',
-    HelmRelease: { name, namespace },
+    controllerGroup: apiVersion.split('/')[0],
+    controllerKind: kind,
+    [kind]: { name, namespace },
     namespace,
     name,
   });
@@ -81,10 +86,13 @@ export class EventRecorder {
   }
 
   /** Settles when the API server has the event, or the retries are used up. */
-  async record({ apiVersion, metadata }: HelmRelease, { id, reason, message, revision }: ReleaseEvent): Promise<void> {
+  async record(
+    { apiVersion, kind = 'HelmRelease', metadata }: Pick<HelmRelease, 'apiVersion' | 'metadata'> & { kind?: string },
+    { id, reason, message, revision }: ReleaseEvent,
+  ): Promise<void> {
     const { name, namespace, uid, resourceVersion } = metadata;
     const type = REASONS[reason];
-    const log = releaseLogger(this.#log, metadata);
+    const log = releaseLogger(this.#log, metadata, { apiVersion, kind });
     log[type === 'Normal' ? 'info' : 'error']({ reason, revision }, '%s', message);
 
     const timestamp = new Date().toISOString().replace(/\.\d+Z$/, 'Z');
@@ -95,7 +103,7 @@ export class EventRecorder {
       ...(revision && { 'helm.toolkit.fluxcd.io/revision': revision }),
     };
     const shared = {
-      involvedObject: { apiVersion, kind: 'HelmRelease', name, namespace, uid, resourceVersion },
+      involvedObject: { apiVersion, kind, name, namespace, uid, resourceVersion },
       reason,
       message,
       reportingInstance: hostname(),

@@ -64,9 +64,9 @@ export async function readHelmRecord(
   }
 }
 
-/** Tells whether the list at `path` has a record of the Helm release whose status is none of `ignoredStatuses`. */
-async function listsRecord(client: KubeClient, path: string, name: string, ignoredStatuses: string): Promise<boolean> {
-  const labelSelector = `owner=helm,name=${name},status notin (${ignoredStatuses})`;
+/** Tells whether the list at `path` has a record of the Helm release whose status fulfils this part of a selector. */
+async function listsRecord(client: KubeClient, path: string, name: string, status: string): Promise<boolean> {
+  const labelSelector = `owner=helm,name=${name},status ${status}`;
   const request = { accept: METADATA_LIST, query: { labelSelector } };
   const { items } = await client.request<KubeList<KubeObject>>(path, request);
   return (items ?? []).length > 0;
@@ -75,7 +75,17 @@ async function listsRecord(client: KubeClient, path: string, name: string, ignor
 /** Tells whether Helm's storage has a release of this name, which helm-controller upgrades, whoever installed it. */
 export async function isInStorage(client: KubeClient, release: HelmRelease): Promise<boolean> {
   const path = resourcePath('v1', 'secrets', release.spec.storageNamespace || release.metadata.namespace);
-  return listsRecord(client, path, helmNamesOf(release).helmName, 'superseded,uninstalling,uninstalled');
+  return listsRecord(client, path, helmNamesOf(release).helmName, 'notin (superseded,uninstalling,uninstalled)');
+}
+
+/** Tells whether Helm is uninstalling the release of this name. It marks its record before it deletes anything. */
+export function isBeingUninstalled(
+  client: KubeClient,
+  { metadata, status }: HelmRelease,
+  helmName: string,
+): Promise<boolean> {
+  const path = resourcePath('v1', 'secrets', status?.storageNamespace || metadata.namespace);
+  return listsRecord(client, path, helmName, 'in (uninstalling)');
 }
 
 /**
@@ -84,7 +94,8 @@ export async function isInStorage(client: KubeClient, release: HelmRelease): Pro
  */
 export async function hasHelmRecord(client: KubeClient, namespace: string, name: string): Promise<boolean> {
   for (const resource of ['secrets', 'configmaps'])
-    if (await listsRecord(client, resourcePath('v1', resource, namespace), name, 'superseded,uninstalled')) return true;
+    if (await listsRecord(client, resourcePath('v1', resource, namespace), name, 'notin (superseded,uninstalled)'))
+      return true;
   return false;
 }
 

@@ -34,12 +34,22 @@ export class Targets {
     this.#settings = settings;
   }
 
-  async of({ metadata: { namespace }, spec }: HelmRelease): Promise<Target> {
+  /** The user that helm-controller impersonates for a release. Undefined if it uses the pod's identity. */
+  userOf({ metadata: { namespace }, spec }: HelmRelease): string | undefined {
+    const account = spec.serviceAccountName || this.#settings.defaultServiceAccount;
+    return account ? `system:serviceaccount:${namespace}:${account}` : undefined;
+  }
+
+  async of(release: HelmRelease): Promise<Target> {
+    const {
+      metadata: { namespace },
+      spec,
+    } = release;
     if (this.#settings.unreadable) throw new InputError(this.#settings.unreadable);
     const account = spec.serviceAccountName || this.#settings.defaultServiceAccount;
     if (!/^[a-z\d.-]*$/.test(account))
       throw new InputError(`${JSON.stringify(account)} is not a valid service account name`);
-    const user = account ? `system:serviceaccount:${namespace}:${account}` : undefined;
+    const user = this.userOf(release);
     if (!spec.kubeConfig)
       return { client: this.#local.as(user), cluster: LOCAL_CLUSTER, key: `${LOCAL_CLUSTER} ${user ?? ''}` };
 

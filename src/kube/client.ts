@@ -20,7 +20,7 @@ import { afterFailure, afterSuccess, FIRST_PAGE, maxPageBytes, type PageSize } f
 export type Query = Readonly<Record<string, string | number | undefined>>;
 
 export interface Request {
-  readonly method?: 'GET' | 'POST' | 'PUT' | 'PATCH';
+  readonly method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   readonly query?: Query;
   readonly body?: string;
   readonly contentType?: string;
@@ -59,7 +59,7 @@ const mayPassIfSmaller = (error: unknown): boolean =>
   hasStatus(error, 504) ||
   isConversionFailure(error);
 
-async function readBody(response: http.IncomingMessage, maxBytes = MAX_RESPONSE_BYTES): Promise<string> {
+export async function readBody(response: http.IncomingMessage, maxBytes = MAX_RESPONSE_BYTES): Promise<string> {
   const chunks: Buffer[] = [];
   let bytes = 0;
   try {

@@ -1,3 +1,4 @@
+import type { IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { ApiError, hasStatus, messageOf } from '../errors.ts';
@@ -22,15 +23,32 @@ export interface WatchHandler<T> {
   event(object: T, deleted: boolean): void;
 }
 
-type WatchEvent<T> =
-  | { readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; readonly object: T }
-  | { readonly type: 'ERROR'; readonly object: { readonly code: number; readonly message: string } };
+interface WatchEvent<T> {
+  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
+  readonly object: T;
+}
 
 /** The server ends each watch after this long, so silence for much longer means a dead connection. */
 const WATCH_SECONDS = 60;
 const MAX_BACKOFF_MS = 4000;
 const UNSERVED_RETRY_MS = 30_000;
 const MAX_EVENT_CHARS = 16 * 1024 * 1024;
+
+/** Yields the events of one watch request. The API server reports a failure as an event, which is thrown here. */
+export async function* watchEvents<T>(response: IncomingMessage): AsyncGenerator<WatchEvent<T>> {
+  let partialLine = '';
+  for await (const chunk of response.setEncoding('utf8') as AsyncIterable<string>) {
+    const lines = chunk.split('\n');
+    lines[0] = partialLine + (lines[0] ?? '');
+    partialLine = lines.pop() ?? '';
+    if (partialLine.length > MAX_EVENT_CHARS) throw new Error('a watch event is too large');
+    for (const line of lines) {
+      const event = JSON.parse(line) as WatchEvent<T> | { type: 'ERROR'; object: { code: number; message: string } };
+      if (event.type === 'ERROR') throw new ApiError(event.object.code, event.object.message);
+      yield event;
+    }
+  }
+}
 
 /** Lists and watches until its signal aborts. The client library's informer stops for good on a 429 or a crash. */
 export class Watch<T extends KubeObject> {
@@ -115,19 +133,9 @@ export class Watch<T extends KubeObject> {
       signal,
     });
     this.#connected();
-    let partialLine = '';
-    for await (const chunk of response.setEncoding('utf8') as AsyncIterable<string>) {
-      const lines = chunk.split('\n');
-      lines[0] = partialLine + (lines[0] ?? '');
-      partialLine = lines.pop() ?? '';
-      if (partialLine.length > MAX_EVENT_CHARS) throw new Error('a watch event is too large');
-      for (const line of lines) this.#deliver(JSON.parse(line) as WatchEvent<T>);
+    for await (const { type, object } of watchEvents<T>(response)) {
+      if (type !== 'BOOKMARK') this.#handler.event(object, type === 'DELETED');
+      this.#version = object.metadata.resourceVersion;
     }
-  }
-
-  #deliver({ type, object }: WatchEvent<T>): void {
-    if (type === 'ERROR') throw new ApiError(object.code, object.message);
-    if (type !== 'BOOKMARK') this.#handler.event(object, type === 'DELETED');
-    this.#version = object.metadata.resourceVersion;
   }
 }

@@ -18,15 +18,13 @@ import type { CrdFacts, LiveFacts } from '../plan/facts.ts';
 import { goalOf } from '../plan/goal.ts';
 import { releaseKeyOf, helmWillAct } from '../plan/intent.ts';
 import type { ObserveContext } from './context.ts';
+import { isGuarded } from './guarded.ts';
 
 /** A CRD's facts, with the parsed copies that further facts are read from. */
 export interface ObservedCrd {
   readonly facts: CrdFacts;
-  /**
-   * Absent if the live CRD is known to match the chart's copy. `earlier` is the live spec as it was before someone else
-   * removed fields from it.
-   */
-  readonly parsed?: CrdPair & { readonly earlier?: CrdSpec };
+  /** Absent if the live CRD is known to match the chart's copy. */
+  readonly parsed?: CrdPair;
 }
 
 function unservedOf(live: LiveCrd): LiveFacts['unserved'] {
@@ -108,34 +106,32 @@ export async function readWholeCrd(object: ChartObject, context: ObserveContext)
   const { name, digest } = manifest;
   const { source, intent } = context;
   const live = await source.liveCrd(name);
-  const { earlier, narrowed } = (live && status === 'included' && source.memory?.noteLive(live, intent)) || {};
-  // After the sidecar has put removed fields back, the goal for a templated CRD is the spec that Helm last applied.
-  // Only the fields that objects still use will stay.
-  const fieldsPutBack = templated && intent.templatesLeftToHelm && narrowed !== undefined;
-  const spec = fieldsPutBack ? narrowed : readSpec(manifest.readSpec(), `${file}: CRD ${name}`);
+  const spec = readSpec(manifest.readSpec(), `${file}: CRD ${name}`);
   const shipped = { name, spec, digest, templated };
   const goal = live && !templated && status === 'included' ? await readGoal(shipped, live, context) : undefined;
   const hasOtherGoal = goal !== undefined && goal.spec !== spec;
   const pair = pairOf({ ...shipped, spec: goal?.spec ?? spec }, live, intent);
   const unserved = live && unservedOf(live);
-  const isUpToDate = pair.diffToChart.same && !unserved && !earlier && !fieldsPutBack && !hasOtherGoal;
+  const isUpToDate = pair.diffToChart.same && !unserved && !hasOtherGoal;
   if (live && isUpToDate) source.memory?.noteMatch(digest, live.metadata);
   const liveFacts = live && {
     metadata: live.metadata,
     unserved,
-    narrowedByOthers: earlier !== undefined,
-    fieldsPutBack,
     hasOtherGoal,
     sharerIsUnsettled: goal?.sharerIsUnsettled,
     storedVersions: storedVersionsOf(live),
     storageUnrecorded: isStorageUnrecorded(live),
     bundleBlocksHelm: templated && leavesInjectedBundle(spec, live),
   };
+  // The guard knows a CRD by the labels of its owner, which a hook may lack.
+  const needsGuard =
+    templated && pair.diffToChart.narrows && live !== undefined && originOf(live.metadata) !== undefined;
   const facts = {
+    guarded: needsGuard && (await isGuarded([live.metadata, manifest], context)),
     ...factsOf(object, liveFacts, pair.diffToChart, context),
     placeholderBundle: hasPlaceholderBundle(spec),
   };
-  return { facts, parsed: { ...pair, earlier } };
+  return { facts, parsed: pair };
 }
 
 /** Reads only the metadata of a CRD that is known to match the chart's copy, and reads any other CRD whole. */

@@ -49,11 +49,6 @@ export interface CrdMemory {
   /** Returns the live CRD's metadata, if its spec is known to match the chart's copy with this digest. */
   knownMatch(name: string, digest: string): Promise<CrdMetadata | undefined>;
   noteMatch(digest: string, metadata: CrdMetadata): void;
-  /**
-   * Remembers the live CRD, and tells whether someone else has removed fields from it. While the fields are gone,
-   * `earlier` is the spec that had them. Once the sidecar has put them back, `narrowed` is the spec without them.
-   */
-  noteLive(live: LiveCrd, intent: Intent): { readonly earlier?: CrdSpec; readonly narrowed?: CrdSpec };
   history(
     name: string,
     digest: string,
@@ -78,6 +73,8 @@ export interface FactSource {
 
   /** Whether Helm has stored a release of this name, although the HelmRelease's status shows none. */
   isInHelmStorage(): Promise<boolean>;
+  /** Whether the sidecar's guard sees the release's writes to CRDs, and its deletions of them. */
+  guardWorks(): Promise<boolean>;
   /** Whether helm-controller will find the release in sync, and leave Helm alone. */
   isInSync(): Promise<boolean>;
   /** Whether helm-controller's next action overwrites the CRDs of crds/ by itself. */

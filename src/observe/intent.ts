@@ -11,7 +11,6 @@ import {
   progressOf,
   reinstallCause,
 } from '../flux/release.ts';
-import { conditionOf } from '../flux/types.ts';
 import { intentOf, type Intent } from '../plan/intent.ts';
 import { writePermissionFor, type Position, type Situation, type WritePermission } from '../plan/write-permission.ts';
 import type { CollectedCrds, ReleaseChart } from './collector.ts';
@@ -67,7 +66,6 @@ export async function readIntent(
       migrates: config.migrate === true,
       templatesLeftToHelm,
       servesTemplates: config.templates === 'serve' && !deployed,
-      helmIsBusy: conditionOf(release, 'Ready')?.status === 'Unknown',
       helmIsUninstalling: isUninstalling(release) || mayBeReinstalling,
       fluxAppliesCrds: situation.gated && policy !== 'Skip' && (await source.fluxOverwritesCrds()),
       asOwner,

@@ -3,19 +3,17 @@ import { oldVersionsOf } from '../crd/old-versions.ts';
 import { retiredBy } from '../crd/retirement.ts';
 import { hasWebhook, storageOf, versionIn } from '../crd/versions.ts';
 import { exceedsEtcdLimit } from '../crd/write.ts';
-import { contentOf } from '../plan/crd-pair.ts';
+import { contentOf, type CrdPair } from '../plan/crd-pair.ts';
 import type { CrdFacts, Need, ObjectLosses, OwnObjects } from '../plan/facts.ts';
 import type { ObserveContext } from './context.ts';
 import { readSharers, type ObservedCrd } from './crd-facts.ts';
 import type { LossQuery } from './fact-source.ts';
 import { objectsToBeCreated, ownCheckFor, ownCopiesFor } from './own-objects.ts';
 
-type ParsedCrd = NonNullable<ObservedCrd['parsed']>;
-
 function readLosses(
   own: OwnObjects,
   { excluded }: CrdFacts,
-  parsed: ParsedCrd,
+  parsed: CrdPair,
   context: ObserveContext,
 ): Promise<ObjectLosses> {
   const { source, intent, warningChecks } = context;
@@ -43,7 +41,7 @@ function readLosses(
  * as it was before that.
  */
 async function isSuccessorAdded(
-  { copy, live, diffToChart }: ParsedCrd,
+  { copy, live, diffToChart }: CrdPair,
   { source, intent }: ObserveContext,
 ): Promise<boolean> {
   const successor = diffToChart.retirement?.successor?.version;
@@ -52,14 +50,30 @@ async function isSuccessorAdded(
   return deployed !== undefined && !deployed.serves.map(versionIn).includes(successor);
 }
 
+async function readDryRun(
+  request: Extract<Need, { need: 'dry-run' }>,
+  { content, wideRejected }: CrdFacts,
+  { source, intent }: ObserveContext,
+): Promise<Partial<CrdFacts>> {
+  const isTooLarge = content?.isWidened && !content.same && exceedsEtcdLimit(request.write);
+  const { spec, dryRun } = isTooLarge
+    ? { spec: request.write.spec, dryRun: { rejection: 'with the fields that it keeps, it is too large for etcd' } }
+    : await source.dryRun(request, intent);
+  return {
+    dryRun,
+    wideRejected: wideRejected || (content?.isWidened && dryRun && 'rejection' in dryRun),
+    content: content && { ...content, spec },
+  };
+}
+
 async function readWithSchemas(
   request: Need,
   facts: CrdFacts,
-  parsed: ParsedCrd,
+  parsed: CrdPair,
   context: ObserveContext,
 ): Promise<Partial<CrdFacts>> {
   const { source, intent, warningChecks } = context;
-  const { copy, live, diffToChart, earlier } = parsed;
+  const { copy, live, diffToChart } = parsed;
   const { spec } = live ?? copy;
   switch (request.need) {
     case 'objects':
@@ -96,15 +110,9 @@ async function readWithSchemas(
       return { conversion: await source.conversion(specWithWebhook, request.to, diffToChart.storedVersionsRemoved) };
     }
     case 'content':
-      return { content: contentOf(parsed, request.shape, earlier), dryRun: undefined };
-    case 'dry-run': {
-      const isTooLarge = facts.content?.isWidened && !facts.content.same && exceedsEtcdLimit(request.write);
-      const { spec: accepted, dryRun } = isTooLarge
-        ? { spec: request.write.spec, dryRun: { rejection: 'with the fields that it keeps, it is too large for etcd' } }
-        : await source.dryRun(request, intent);
-      const wideRejected = facts.wideRejected || (facts.content?.isWidened && dryRun && 'rejection' in dryRun);
-      return { dryRun, wideRejected, content: facts.content && { ...facts.content, spec: accepted } };
-    }
+      return { content: contentOf(parsed, request.shape), dryRun: undefined };
+    case 'dry-run':
+      return readDryRun(request, facts, context);
     default:
       throw new Error(`${request.need} is not read from a CRD's schemas`);
   }

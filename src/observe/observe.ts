@@ -84,10 +84,12 @@ export async function observe(
   );
   const crds = factsByCrd.flat();
   const helmMayHaveCrds = mayTemplate || (config.templates !== 'ignore' && owned.some(helmReleaseOf));
-  const isGuarded = intent.policy !== 'Skip' && !intent.asOwner;
+  const mayHold = intent.policy !== 'Skip' && !intent.asOwner;
+  const live = [...owned, ...crds.flatMap((crd) => crd.live?.metadata ?? [])];
   const facts: Facts = {
-    uninstall: helmMayHaveCrds && isGuarded && isInstalled(release) ? await readUninstall(objects, context) : undefined,
-    remediation: await readRemediation(enteringHelmManifest(objects, crds, intent), context),
+    uninstall:
+      helmMayHaveCrds && mayHold && isInstalled(release) ? await readUninstall(objects, live, context) : undefined,
+    remediation: await readRemediation(enteringHelmManifest(objects, crds, intent), live, context),
     crds: [...crds, ...(await observeExcluded(objects, context))],
     leftOut: leftOutOf(objects),
     owned: owned.map((metadata) => ({ metadata, excluded: config.exclusion.match(metadata.name) !== undefined })),

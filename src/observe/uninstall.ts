@@ -2,17 +2,31 @@
 import { CRD_KIND, type ChartObject } from '../chart/collect.ts';
 import type { Manifest } from '../chart/manifests.ts';
 import { isHook } from '../crd/marks.ts';
+import type { CrdMetadata } from '../crd/types.ts';
 import { ApiError, hasStatus, isTransient } from '../errors.ts';
 import { isInstalled, reinstallCause, uninstallsOnFailure } from '../flux/release.ts';
 import type { Deletion, Remediation, Uninstall } from '../plan/facts.ts';
 import { deletedByUninstall } from '../plan/uninstall.ts';
 import type { ObserveContext } from './context.ts';
+import { isGuarded } from './guarded.ts';
 
 /** Returns the CRDs that Helm puts in its manifest, whether or not the sidecar would write them. It leaves out hooks. */
 export function crdsForHelmManifest(objects: readonly Pick<ChartObject, 'manifest' | 'templated'>[]): Manifest[] {
   const rendered = objects.flatMap(({ templated, manifest }) => (templated ? manifest : []));
   const crds = rendered.filter((manifest) => manifest.kind === CRD_KIND && !isHook(manifest));
   return [...new Map(crds.map((crd) => [crd.name, crd])).values()];
+}
+
+/** Leaves out the CRDs whose deletion the guard would refuse. */
+async function withoutGuarded(
+  crds: readonly Manifest[],
+  live: readonly CrdMetadata[],
+  context: ObserveContext,
+): Promise<Manifest[]> {
+  const areGuarded = await Promise.all(
+    crds.map((crd) => isGuarded([crd, ...live.filter(({ name }) => name === crd.name)], context)),
+  );
+  return crds.filter((_crd, i) => !areGuarded[i]);
 }
 
 /** A lasting refusal by the API server becomes a fact. Any other error is thrown, so that the reconcile is retried. */
@@ -32,17 +46,28 @@ async function readDeletion(read: () => Promise<Manifest[]>, { source }: Observe
  * Reads what an uninstall would delete now. The answer only feeds a warning, unless helm-controller is about to
  * reinstall the release and `crds.force` has not accepted the loss.
  */
-export async function readUninstall(objects: readonly ChartObject[], context: ObserveContext): Promise<Uninstall> {
+export async function readUninstall(
+  objects: readonly ChartObject[],
+  live: readonly CrdMetadata[],
+  context: ObserveContext,
+): Promise<Uninstall> {
   const { source, chart, intent, warningChecks } = context;
   const reinstall = reinstallCause(chart.release, chart.identity.name);
   // A warning would ask for the very protection that the upgrade under way brings. A reinstall comes before that.
   const rendered = reinstall || intent.kind === 'narrowing' ? [] : objects.filter(({ templated }) => templated);
   const isAboutToBeKept = (name: string): boolean =>
     rendered.some(({ manifest }) => manifest.name === name && deletedByUninstall([manifest]).length === 0);
-  const readDeletedCrds = async (): Promise<Manifest[]> =>
-    deletedByUninstall(await source.crdsInHelmManifest(), chart.config.exclusion).filter(
-      ({ name }) => !isAboutToBeKept(name),
-    );
+  const readDeletedCrds = async (): Promise<Manifest[]> => {
+    const crds = deletedByUninstall(await source.crdsInHelmManifest(), chart.config.exclusion);
+    // The guard would save the objects in a reinstall too, but Helm would wait for minutes while the operator is gone.
+    return reinstall
+      ? crds
+      : withoutGuarded(
+          crds.filter(({ name }) => !isAboutToBeKept(name)),
+          live,
+          context,
+        );
+  };
   const check = (): Promise<Deletion> => readDeletion(readDeletedCrds, context);
   const unchecked = (message: string): Deletion => ({ unprotected: [], failure: { message, lasting: false } });
   const deletion = await (reinstall && !intent.lossAccepted ? check() : warningChecks.run(check, unchecked));
@@ -68,6 +93,7 @@ async function remediatedAction({
  */
 export async function readRemediation(
   templated: readonly Manifest[],
+  live: readonly CrdMetadata[],
   context: ObserveContext,
 ): Promise<Remediation | undefined> {
   const crds = deletedByUninstall(templated, context.chart.config.exclusion);
@@ -76,5 +102,8 @@ export async function readRemediation(
     // Helm cannot act either if the release's identity may not list its records.
     if (!hasStatus(error, 403)) throw error;
   });
-  return action ? { ...(await readDeletion(() => Promise.resolve(crds), context)), action } : undefined;
+  if (!action) return undefined;
+  const unguarded = await withoutGuarded(crds, live, context);
+  const leftToGuard = crds.filter((crd) => !unguarded.includes(crd)).map(({ name }) => name);
+  return { ...(await readDeletion(() => Promise.resolve(unguarded), context)), action, leftToGuard };
 }

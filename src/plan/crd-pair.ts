@@ -54,30 +54,20 @@ export const differenceOf = ({ inspections, validations, ...rest }: Comparison):
   stricter: validations.length > 0,
 });
 
-function specFor(
-  { copy, live, diffToChart }: CrdPair,
-  shape: WriteShape,
-  earlier: CrdSpec | undefined,
-): { spec: CrdSpec; onlyUnserves?: boolean } {
+function specFor({ copy, live, diffToChart }: CrdPair, shape: WriteShape): { spec: CrdSpec; onlyUnserves?: boolean } {
   if (!live || shape.kind === 'chart') return copy;
   if (shape.kind === 'shared') return { spec: withAdditionsOf(copy.spec, live) };
   if (shape.kind === 'narrow') return narrow(copy.spec, live, shape);
   // Most upgrades take nothing away, and need no second walk through the schema.
-  if (shape.kind === 'wide' && !shape.holdStorage && !diffToChart.narrows && !earlier) return copy;
-  const restored = earlier
-    ? widen(live.spec, { ...live, spec: earlier }, { keep: keepAll, versions: [], holdStorage: false })
-    : live.spec;
-  if (shape.kind === 'put-back') return { spec: restored };
+  if (!shape.holdStorage && !diffToChart.narrows) return copy;
   const widening = { keep: keepAll, versions: allVersionsStaying(live.spec), holdStorage: shape.holdStorage };
-  return { spec: widen(copy.spec, { ...live, spec: restored }, widening) };
+  return { spec: widen(copy.spec, live, widening) };
 }
 
-/**
- * Builds what a write in this shape sends. `earlier` is the live spec from before someone else removed fields from it.
- */
-export function contentOf(pair: CrdPair, shape: WriteShape, earlier?: CrdSpec): WriteContent {
+/** Builds what a write in this shape sends. */
+export function contentOf(pair: CrdPair, shape: WriteShape): WriteContent {
   const { copy, live, diffToChart } = pair;
-  const { spec, onlyUnserves = false } = specFor(pair, shape, earlier);
+  const { spec, onlyUnserves = false } = specFor(pair, shape);
   const { applied, result, dropsWebhook } = fitToLive(spec, live, copy.templated);
   const isWidened = spec !== copy.spec;
   const { same, changes } = live && isWidened ? compare(live, result) : diffToChart;

@@ -49,10 +49,10 @@ function transitionOf(
 }
 
 function digestOf({ copy, content, live }: CrdFacts, transition: Transition): string {
-  if (!content?.isWidened || !live) return copy.digest;
+  if (!content?.isWidened || content.shape.kind === 'shared' || !live) return copy.digest;
   if (transition === 'pending') return stampOf(live.metadata)?.digest ?? copy.digest;
   const suffix = content.retiring.length > 0 ? content.retiring : ['wide'];
-  return transition === 'forward' || live.narrowedByOthers ? [copy.digest, ...suffix].join('+') : copy.digest;
+  return transition === 'forward' ? [copy.digest, ...suffix].join('+') : copy.digest;
 }
 
 /** With `crds.migrate`, a CRD that Flux or an adoption has left behind its chart counts as a forward upgrade. */
@@ -62,33 +62,21 @@ function catchesUp({ live, templated }: CrdFacts, transition: Transition, { migr
   return isBehind && migrates && !templated && kind !== 'going-back';
 }
 
-export function prepareForReview(facts: CrdFacts, owner: Owner, intent: Intent): CrdUnderReview {
+/** The labels and annotations that a write of the CRD carries. A sharer only adds itself to the list of sharers. */
+function marksOf({ content, sharers = [], templated, copy }: CrdFacts, digest: string, intent: Intent): Marks {
   const { release, chart } = intent;
-  // Only the owner of a templated CRD puts back the fields that someone else has removed. While Helm is about to apply
-  // the CRD, the checks of Helm's copy come first.
-  const mayPutFieldsBack = !facts.templated || (owner.kind === 'self' && intent.templatesLeftToHelm);
-  const crd =
-    facts.live && !mayPutFieldsBack
-      ? { ...facts, live: { ...facts.live, narrowedByOthers: false, fieldsPutBack: false } }
-      : facts;
+  if (content?.shape.kind === 'shared')
+    return { annotations: { [SHARERS_ANNOTATION]: [...sharers, releaseKeyOf(intent)].sort().join(',') } };
+  return templated
+    ? helmMarks(copy, release)
+    : ownMarks(copy, release, { chart: chart.name, version: chart.version, digest });
+}
+
+export function prepareForReview(crd: CrdFacts, owner: Owner, intent: Intent): CrdUnderReview {
   const direct = transitionOf(crd, owner, intent);
   const transition = catchesUp(crd, direct, intent) ? 'forward' : direct;
   const digest = digestOf(crd, transition);
-  if (crd.content?.shape.kind === 'shared') {
-    const sharers = [...new Set([...(crd.sharers ?? []), releaseKeyOf(intent)])].sort().join(',');
-    return {
-      ...crd,
-      owner,
-      transition,
-      digest: crd.copy.digest,
-      marks: { annotations: { [SHARERS_ANNOTATION]: sharers } },
-    };
-  }
-  const { labels, annotations } = crd.live?.narrowedByOthers || crd.live?.fieldsPutBack ? crd.live.metadata : crd.copy;
-  const marks = crd.templated
-    ? helmMarks({ labels, annotations }, release)
-    : ownMarks(crd.copy, release, { chart: chart.name, version: chart.version, digest });
-  return { ...crd, owner, transition, digest, marks };
+  return { ...crd, owner, transition, digest, marks: marksOf(crd, digest, intent) };
 }
 
 /**
@@ -116,10 +104,6 @@ export function refusalHolds({ templated, live, transition }: CrdUnderReview, in
   return templated || (intent.newVersion && isNewCopy);
 }
 
-/** Whether the sidecar is putting back, or has put back, fields that someone else removed from a templated CRD. */
-export const isPuttingFieldsBack = ({ templated, live }: CrdUnderReview): boolean =>
-  templated && Boolean(live?.narrowedByOthers || live?.fieldsPutBack);
-
 /** A write that the API server rejects loses no data, so it holds the release only if the release needs the change. */
 export const rejectionHolds = (crd: CrdUnderReview, intent: Intent): boolean =>
-  refusalHolds(crd, intent) && !isPuttingFieldsBack(crd) && (crd.live?.diffToChart.needed ?? true);
+  refusalHolds(crd, intent) && (crd.live?.diffToChart.needed ?? true);

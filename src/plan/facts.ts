@@ -53,6 +53,8 @@ export interface Uninstall extends Deletion {
 /** An uninstall of the release as Helm is about to store it, after this action has failed. */
 export interface Remediation extends Deletion {
   readonly action: 'install' | 'upgrade';
+  /** The CRDs whose deletion the guard would refuse. They do not count among the `unprotected`. */
+  readonly leftToGuard?: readonly string[];
 }
 
 export interface LeftOut extends Pick<ChartObject, 'status' | 'reason' | 'file' | 'templated'> {
@@ -96,6 +98,8 @@ export interface CrdFacts {
   readonly lookedUp?: boolean;
   /** The `caBundle` of the chart's conversion webhook is a placeholder. */
   readonly placeholderBundle?: boolean;
+  /** The guard keeps the fields in use when Helm applies this templated CRD. It is read only if the copy drops one. */
+  readonly guarded?: boolean;
   /** This very copy was seen in the cluster before, so a difference is drift. */
   readonly wasCurrent?: boolean;
   /** The CRD was being deleted when it was last seen. */
@@ -124,7 +128,7 @@ export interface CrdFacts {
   };
   /** The releases that the live CRD notes as its sharers, and that still exist. */
   readonly sharers?: readonly string[];
-  /** For each other kind of owner that the live CRD's marks name, whether that owner is known to be gone. */
+  /** For each other kind of owner that the live CRD's marks name, whether it is gone or Ready without the CRD. */
   readonly ownersGone?: Partial<Record<NamedClaim['kind'], boolean>>;
   readonly objects?: MaybeUnknown & ObjectLosses & { readonly own: OwnObjects };
   readonly usage?: MaybeUnknown & { readonly depth: UsageDepth } & (Usage | { readonly failure: string });
@@ -213,8 +217,6 @@ export type WriteShape =
   | { readonly kind: 'wide'; readonly holdStorage: boolean }
   /** The chart's copy, plus only the live fields and versions that are still in use. */
   | ({ readonly kind: 'narrow' } & Narrowing)
-  /** The live CRD, plus the fields that someone else has removed from it. */
-  | { readonly kind: 'put-back' }
   /** The live CRD of another release, plus what only this chart's copy has. */
   | { readonly kind: 'shared' };
 
@@ -245,12 +247,6 @@ export interface LiveFacts {
   readonly fromLaterChart?: boolean;
   /** The chart version that wrote the CRD is later than the one that Helm has deployed. */
   readonly awaitsSuccess?: boolean;
-  /** Someone else has just removed fields from the CRD. */
-  readonly narrowedByOthers?: boolean;
-  /**
-   * The sidecar has put such fields back into a templated CRD. `diffToChart` then leads to the spec that lacked them.
-   */
-  readonly fieldsPutBack?: boolean;
   /** Set while the CRD is not Established. If it lacks a valid `caBundle`, that lasts until a CA injector runs. */
   readonly unserved?: { readonly expectation: Expectation; readonly lacksBundle: boolean; readonly fault?: string };
   /** Empty if the CRD is known to match the chart's copy, and so was not read whole. */

@@ -24,8 +24,6 @@ export interface Intent {
   readonly templatesLeftToHelm: boolean;
   /** Templated CRDs are applied ahead of Helm. If false, they are only checked. */
   readonly servesTemplates: boolean;
-  /** An install, an upgrade or a rollback is running. */
-  readonly helmIsBusy: boolean;
   /** An uninstall is running, or may be. */
   readonly helmIsUninstalling: boolean;
   /** helm-controller would apply crds/ itself, and the gate can stop it. */

@@ -22,6 +22,7 @@ const SHARED = { ...OTHERS, otherOwner: OWNER, sharers: [] };
 const NOTED = { metadata: { ...OTHERS.metadata, annotations: { 'flux-crds/shared-with': 'shop/app' } } };
 const OUR_SCHEMAS = { managedFields: [{ manager: 'flux-crds', fieldsV1: { 'f:spec': { 'f:versions': {} } } }] };
 const UNINSTALLING = { templatesLeftToHelm: true, helmIsUninstalling: true };
+const GUARDED = { ...TEMPLATED, guarded: true };
 const IN_GIT = { appliedByFlux: true };
 const REJECTED = { dryRun: { rejection: 'denied' } };
 const [CREATE, SKIP, FORCED, HELMS] = [
@@ -194,33 +195,11 @@ const tables = {
     ['a loss', { ...TEMPLATED, ...inUse() }, { servesTemplates: false }, 'refuse loss holds'],
     ['a hook', { ...TEMPLATED, appliedBy: 'hook' }, {}, 'skip checked'],
   ],
-  'a rescue': [
-    ['hidden paths', { ...TEMPLATED, live: { narrowedByOthers: true } }, HELMS, 'upgrade drift'],
-    ['a fight', { ...TEMPLATED, contested: true, live: { narrowedByOthers: true } }, HELMS, 'skip contested'],
-    [
-      'not in place of the checks of the next chart',
-      { ...TEMPLATED, ...inUse(), live: { narrowedByOthers: true } },
-      {},
-      'refuse loss holds',
-    ],
-    ['letting go', { ...TEMPLATED, live: { fieldsPutBack: true } }, HELMS, 'upgrade'],
-    [
-      'not while Helm runs',
-      { ...TEMPLATED, live: { fieldsPutBack: true } },
-      { ...HELMS, helmIsBusy: true },
-      'skip helm',
-    ],
-    [
-      "not of another's CRD",
-      {
-        ownersGone: { Helm: false },
-        ...TEMPLATED,
-        metadata: { annotations: helms('other').annotations },
-        live: { narrowedByOthers: true },
-      },
-      HELMS,
-      'skip helm',
-    ],
+  'the guard': [
+    ['keeps a value that Flux applies', { ...GUARDED, ...inUse(undefined, IN_GIT) }, {}, 'upgrade'],
+    ['keeps a value in a step back', { ...GUARDED, ...inUse() }, BACK, 'upgrade'],
+    ['cannot keep a value from a new operator', { ...GUARDED, ...inUse() }, {}, 'refuse loss holds'],
+    ['cannot keep a type', { ...GUARDED, ...RETYPED }, BACK, 'refuse loss holds'],
   ],
   postRenderer: [
     ['no loss', { ...TEMPLATED, postRendered: true }, {}, 'skip post-renderer'],

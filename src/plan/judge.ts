@@ -26,8 +26,7 @@ import {
   postRenderer,
   uninstalling,
 } from './rules/templated.ts';
-import { isNarrowing } from './shape.ts';
-import { isPuttingFieldsBack, prepareForReview, type Rule, type CrdUnderReview } from './crd-under-review.ts';
+import { prepareForReview, type Rule, type CrdUnderReview } from './crd-under-review.ts';
 import { routineMigrationOf } from './routine-migration.ts';
 import { isSkip, isWrite, type Migration, type Verdict } from './verdict.ts';
 import { clientsOf, versionsGoing } from './version-users.ts';
@@ -74,19 +73,11 @@ const FOR_TEMPLATES: readonly Rule[] = [
   dryRun,
 ];
 
-/**
- * Fields that someone else removed from a templated CRD are put back, and later removed again if no object uses them.
- */
-const FOR_PUTTING_FIELDS_BACK: readonly Rule[] = [terminating, contested, dryRun];
-
 const FOR_EXCLUDED: readonly Rule[] = [terminating, reportOnly, lookedUp, excluded];
 
-function rulesFor(crd: CrdUnderReview, intent: Intent): readonly Rule[] {
-  if (crd.excluded) return FOR_EXCLUDED;
-  if (!crd.templated) return FOR_CRDS_FOLDER;
-  return isPuttingFieldsBack(crd) && (crd.live?.narrowedByOthers || isNarrowing(crd, intent))
-    ? FOR_PUTTING_FIELDS_BACK
-    : FOR_TEMPLATES;
+function rulesFor({ excluded, templated }: CrdUnderReview): readonly Rule[] {
+  if (excluded) return FOR_EXCLUDED;
+  return templated ? FOR_TEMPLATES : FOR_CRDS_FOLDER;
 }
 
 export interface JudgedCrd extends CrdUnderReview {
@@ -98,9 +89,7 @@ function writeVerdict({ live, templated, transition, objects, content, dryRun: a
   const sameSpec = content?.same || (answer && 'changesSpec' in answer && !answer.changesSpec);
   return {
     action: !live ? 'create' : sameSpec ? 'relabel' : 'upgrade',
-    drift: templated
-      ? live?.narrowedByOthers === true
-      : transition === 'drift' || (transition === 'pending' && content?.shape.kind === 'wide'),
+    drift: !templated && (transition === 'drift' || (transition === 'pending' && content?.shape.kind === 'wide')),
     losses: objects && 'losses' in objects ? objects.losses : [],
   };
 }
@@ -111,7 +100,7 @@ function appliesNewCopy(crd: CrdUnderReview, verdict: Verdict, intent: Intent): 
   if (verdict.action === 'migrate') return verdict.first && !crd.migration;
   if (!crd.templated) return isWrite(verdict) && crd.transition !== 'pending' && crd.transition !== 'drift';
   const helmApplies = verdict.action === 'unchanged' || isSkip(verdict, 'checked', 'owner', 'policy', 'bundle');
-  const isStillToApply = !isPuttingFieldsBack(crd) && !intent.templatesLeftToHelm && intent.policy !== 'Skip';
+  const isStillToApply = !intent.templatesLeftToHelm && intent.policy !== 'Skip';
   return (isWrite(verdict) || helmApplies) && isStillToApply;
 }
 
@@ -123,7 +112,7 @@ function needForWarnings(crd: CrdUnderReview, verdict: Verdict, intent: Intent):
 }
 
 function firstAnswer(crd: CrdUnderReview, intent: Intent): Verdict | Need {
-  for (const rule of rulesFor(crd, intent)) {
+  for (const rule of rulesFor(crd)) {
     const answer = rule(crd, intent);
     if (answer) return answer;
   }

@@ -7,11 +7,9 @@ import type { Intent } from './intent.ts';
 import { judge, type JudgedCrd } from './judge.ts';
 import { isNarrowing, narrowingBlockers } from './shape.ts';
 import { stepsOf, type Step } from './steps.ts';
-import { isPuttingFieldsBack } from './crd-under-review.ts';
 import { uninstallHold, type UninstallCause } from './uninstall.ts';
 import { isObjection, type Loss, type Refusal } from './verdict.ts';
 import { leftBehind, usageOf } from './version-users.ts';
-import { keepsDroppedFields } from './rules/data-loss.ts';
 
 export interface PlannedChange extends Omit<Change, 'path'> {
   /** As in `v1.spec.color`. */
@@ -25,8 +23,6 @@ export interface PlannedCrd extends Pick<
   'name' | 'templated' | 'verdict' | 'owner' | 'digest' | 'validity' | 'routineMigration'
 > {
   readonly copyDigest: string;
-  /** The `flux-crds/digest` of the live CRD. */
-  readonly liveDigest: string | undefined;
   readonly exists: boolean;
   /** The sidecar has already written the live CRD from this chart version, which Helm has yet to deploy. */
   readonly isWrittenAhead: boolean;
@@ -59,8 +55,6 @@ export interface PlannedCrd extends Pick<
   readonly keptIsUnknown: boolean;
   /** Set for a refused CRD that `crds.exclude` would leave as it is. */
   readonly excludable: boolean;
-  /** The write puts back fields that someone else removed from a templated CRD, or removes the unused ones again. */
-  readonly putsFieldsBack: boolean;
   /** The write only stops serving the versions that the next write removes. */
   readonly onlyUnserves: boolean;
 }
@@ -117,7 +111,8 @@ function isWrittenAhead({ owner, live }: JudgedCrd, { newVersion, chart }: Inten
 
 function keptForGit(crd: JudgedCrd, intent: Intent): Loss[] {
   const { objects, content, verdict } = crd;
-  const isKept = content?.shape.kind === 'wide' && keepsDroppedFields(crd, content.shape) && !isObjection(verdict);
+  // The guard has a warning of its own for a templated CRD.
+  const isKept = content?.shape.kind === 'wide' && !crd.templated && !isObjection(verdict);
   if (!isKept || intent.lossAccepted || !objects || 'failure' in objects) return [];
   return objects.losses.filter(({ appliedByFlux, exemption }) => appliedByFlux && !exemption);
 }
@@ -133,7 +128,6 @@ function accepted({ objects, verdict, excluded, live }: JudgedCrd, { lossAccepte
 function summarize(crd: JudgedCrd, facts: Facts, intent: Intent): PlannedCrd {
   const { name, templated, verdict, owner, digest, copy, live, content, validity, objects } = crd;
   const { isWidened = false, retiring = [], onlyUnserves = false } = content ?? {};
-  const putsFieldsBack = isPuttingFieldsBack(crd);
   return {
     name,
     templated,
@@ -146,19 +140,17 @@ function summarize(crd: JudgedCrd, facts: Facts, intent: Intent): PlannedCrd {
     keptForGit: keptForGit(crd, intent),
     accepted: accepted(crd, intent),
     onlyUnserves,
-    putsFieldsBack,
     validity,
     removing: live?.diffToChart.retirement?.removed ?? [],
     objectCount: usageOf(crd)?.count,
     leftBehind: leftBehind(crd, intent, isNarrowing(crd, intent)),
     routineMigration: crd.routineMigration,
     copyDigest: copy.digest,
-    pending: (templated ? putsFieldsBack : digest !== copy.digest) && !isNarrowing(crd, intent),
+    pending: !templated && digest !== copy.digest && !isNarrowing(crd, intent),
     kept: narrowingBlockers(crd, intent),
     keptIsUnknown:
       isNarrowing(crd, intent) && live?.diffToChart.mayLoseData === true && (!objects || 'failure' in objects),
     excludable: verdict.action === 'refuse' && isSafeToExclude(crd, facts, intent),
-    liveDigest: live && stampOf(live.metadata)?.digest,
     exists: live !== undefined,
     isWrittenAhead: isWrittenAhead(crd, intent),
     same: live?.diffToChart.same ?? false,

@@ -60,7 +60,7 @@ export function versionsKept(
   crd: CrdUnderReview,
   { lossAccepted, migrates }: Intent,
 ): { versions: StayingVersion[]; kept: Refusal[] } {
-  const retirement = crd.templated ? undefined : crd.live?.diffToChart.retirement;
+  const retirement = crd.live?.diffToChart.retirement;
   const { removed = [], unserved = [] } = retirement ?? {};
   const { usage } = crd;
   const stored = storedAndRemoved(crd);

@@ -11,8 +11,7 @@ import type { Refusal } from './verdict.ts';
 
 /** Whether the CRD is to be narrowed now. No narrowing follows an adoption or a downgrade. */
 export function isNarrowing({ templated, live, transition }: CrdUnderReview, intent: Intent): boolean {
-  if (!live || live.narrowedByOthers || live.sharerIsUnsettled) return false;
-  if (templated) return live.fieldsPutBack === true && !intent.helmIsBusy;
+  if (!live || templated || live.sharerIsUnsettled) return false;
   return intent.kind === 'narrowing' && (transition === 'forward' || transition === 'pending');
 }
 
@@ -31,11 +30,11 @@ export function narrowingBlockers(crd: CrdUnderReview, intent: Intent): Refusal[
 }
 
 function narrowShape(crd: CrdUnderReview, intent: Intent): WriteShape | Need {
-  const { live, objects, conversion, templated } = crd;
+  const { live, objects, conversion } = crd;
   const { mayLoseData, newStorage, retirement } = live?.diffToChart ?? {};
   if (mayLoseData && !objects) return { need: 'objects', own: 'count' };
   if (newStorage && !conversion) return { need: 'conversion', to: newStorage };
-  const usage = retirement && !templated ? needsUsage(crd, 'all') : undefined;
+  const usage = retirement ? needsUsage(crd, 'all') : undefined;
   if (usage) return usage;
   const used = fieldsKept(crd, intent).map((kept) => (kept.kind === 'loss' ? kept.loss.path : 'any field'));
   // Behind a webhook the storage version moves only in a migration, which proves that the webhook loses no value.
@@ -72,7 +71,6 @@ export function shapeOf(crd: CrdUnderReview, intent: Intent): WriteShape | Need 
   const { live, templated, transition } = crd;
   if (!live) return { kind: 'chart' };
   if (isNarrowing(crd, intent)) return narrowShape(crd, intent);
-  if (templated && live.narrowedByOthers) return { kind: 'put-back' };
   const isWideAlready = transition === 'pending' && !templated;
   if ((crd.wideRejected && !isWideAlready) || (templated && live.bundleBlocksHelm)) return { kind: 'chart' };
   // A rollback could not remove a version that has been the storage version.

@@ -10,6 +10,7 @@ import {
   RESOURCE_POLICY,
   STAMP_CHART,
   STAMP_DIGEST,
+  hasMarks,
 } from '../crd/marks.ts';
 import type { CrdMetadata } from '../crd/types.ts';
 import type { CrdWrite } from '../crd/write.ts';
@@ -86,7 +87,7 @@ function stepsFor(crd: JudgedCrd, intent: Intent): Step[] {
   ];
 }
 
-export function stepsOf(crds: readonly JudgedCrd[], { owned, rendered }: Facts, intent: Intent): Step[] {
+export function stepsOf(crds: readonly JudgedCrd[], { owned, rendered, remediation }: Facts, intent: Intent): Step[] {
   if (intent.policy === 'Skip') return [];
   const migrations = crds.flatMap(({ name, verdict, routineMigration }): Step[] => {
     const { migration, first } = verdict.action === 'migrate' ? verdict : { migration: routineMigration, first: false };
@@ -109,6 +110,19 @@ export function stepsOf(crds: readonly JudgedCrd[], { owned, rendered }: Facts, 
   const unrecorded = crds
     .filter(({ live, excluded }) => live?.storageUnrecorded && !live.diffToChart.same && !excluded)
     .map(({ name }): Step => ({ kind: 'mark', name, essential: false, patch: { annotations: {} } }));
+  // The guard knows a CRD by its labels, and an install may fail and be uninstalled before Helm has set them.
+  const labels = originLabels(intent.release);
+  const unlabelled = crds
+    .filter(
+      ({ name, live }) => live && remediation?.leftToGuard?.includes(name) && !hasMarks(live.metadata, { labels }),
+    )
+    .map(({ name }): Step => ({ kind: 'mark', name, essential: true, patch: { labels, annotations: {} } }));
   const toApply = crds.filter(({ appliedBy, verdict }) => !appliedBy && verdict.action !== 'migrate');
-  return [...unshipped, ...unrecorded, ...toApply.flatMap((crd) => stepsFor(crd, intent)), ...migrations];
+  return [
+    ...unshipped,
+    ...unrecorded,
+    ...unlabelled,
+    ...toApply.flatMap((crd) => stepsFor(crd, intent)),
+    ...migrations,
+  ];
 }

@@ -1,5 +1,4 @@
 // The events that say what a plan's writes have changed.
-import * as z from 'zod/mini';
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
 import { isWrite } from '../plan/verdict.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
@@ -15,34 +14,10 @@ import {
   removalsOf,
 } from './wording.ts';
 
-/**
- * What one write changes. Earlier versions of the sidecar stored this in `flux-crds/state`, so the keys must not
- * change.
- */
-const CrdWriteNote = z.object({
-  crd: z.string(),
-  digest: z.string(),
-  /** `deleted` and `edited` say what someone else did to the CRD, which the write undoes. */
-  verb: z.enum(['created', 'adopted', 'upgraded', 'extended', 'deleted', 'edited']),
-  /** The versions that stay served until the upgrade has succeeded. */
-  retiring: z.optional(z.string()),
-  /** Fields or values that the chart drops stay for now. */
-  wide: z.optional(z.boolean()),
-  /** The owner from which the CRD was taken over. */
-  formerOwner: z.optional(z.string()),
-  removals: z.optional(z.string()),
-  risks: z.optional(z.string()),
-});
-type CrdWriteNote = z.infer<typeof CrdWriteNote>;
+/** `deleted` and `edited` say what someone else did to the CRD, which the write undoes. */
+type Verb = 'created' | 'adopted' | 'upgraded' | 'extended' | 'deleted' | 'edited';
 
-export const AppliedChanges = z.object({
-  chart: z.string(),
-  skipped: z.array(z.string()),
-  notes: z.array(CrdWriteNote),
-});
-export type AppliedChanges = z.infer<typeof AppliedChanges>;
-
-function verbOf({ verdict, owner, isShared }: PlannedCrd): CrdWriteNote['verb'] {
+function verbOf({ verdict, owner, isShared }: PlannedCrd): Verb {
   if (isShared) return 'extended';
   const isTakeover = owner.kind === 'other' && owner.isHelmRelease;
   if (isWrite(verdict) && verdict.drift && !isTakeover) return verdict.action === 'create' ? 'deleted' : 'edited';
@@ -63,47 +38,48 @@ function skippedList({ leftOut, crds, intent }: Plan): string[] {
   );
 }
 
-/** Sums up what has changed, now that these CRDs of the plan are written. */
-export function appliedChangesOf(plan: Plan, written: readonly PlannedCrd[]): AppliedChanges {
-  const notes = written
-    .filter(({ putsFieldsBack, onlyUnserves }) => !putsFieldsBack && !onlyUnserves)
-    .filter(({ isShared, verdict }) => !isShared || verdict.action === 'upgrade')
-    .map((crd): CrdWriteNote => ({
-      crd: crd.name,
-      digest: crd.digest,
-      verb: verbOf(crd),
-      retiring: (crd.kept.length === 0 && crd.retiring.join(', ')) || undefined,
-      wide: (crd.pending && crd.retiring.length === 0) || undefined,
-      formerOwner: crd.owner.kind === 'other' && !crd.isShared ? crd.owner.description : undefined,
-      removals: listOf(removalsOf(crd), 3) || undefined,
-      risks: listOf(effectsOf(crd), 3, '; ') || undefined,
-    }));
-  return { chart: chartOf(plan.intent), skipped: skippedList(plan), notes };
+const formerOwnerOf = ({ owner, isShared }: PlannedCrd): string | undefined =>
+  owner.kind === 'other' && !isShared ? owner.description : undefined;
+
+/** Says what stays in a CRD for now, and what the write has removed from it. */
+function notesOn(crd: PlannedCrd): string[] {
+  const { name, retiring, kept, pending } = crd;
+  const removals = listOf(removalsOf(crd), 3);
+  return [
+    ...(retiring.length > 0 && kept.length === 0
+      ? [`${name} serves ${retiring.join(', ')} until the upgrade has succeeded`]
+      : []),
+    ...(pending && retiring.length === 0 ? [`${name} keeps what the chart drops until the upgrade has succeeded`] : []),
+    ...(removals ? [`in ${name}, ${removals}`] : []),
+  ];
 }
 
-export function appliedReports({ chart, skipped, notes }: AppliedChanges): Report[] {
-  const sorted = notes.toSorted((a, b) => a.crd.localeCompare(b.crd));
-  const restored = sorted.filter(({ verb }) => verb === 'deleted' || verb === 'edited');
-  const changed = sorted.filter((note) => !restored.includes(note));
-  const names = (group: CrdWriteNote[]): string[] => group.map(({ crd }) => crd);
+/** Sums up what has changed, now that these CRDs of the plan are written. */
+export function appliedReports(plan: Plan, written: readonly PlannedCrd[]): Report[] {
+  const chart = chartOf(plan.intent);
+  // A write that only prepares the next, or only notes a sharer, is not worth an event.
+  const sorted = written
+    .filter(({ onlyUnserves, isShared, verdict }) => !onlyUnserves && (!isShared || verdict.action === 'upgrade'))
+    .toSorted((a, b) => a.name.localeCompare(b.name));
+  const restored = sorted.filter((crd) => ['deleted', 'edited'].includes(verbOf(crd)));
+  const changed = sorted.filter((crd) => !restored.includes(crd));
+  const names = (group: PlannedCrd[], most: number): string =>
+    listOf(
+      group.map(({ name }) => name),
+      most,
+    );
   const parts = [
-    ...[...Map.groupBy(changed, ({ verb }) => verb)].map(
-      ([verb, group]) => `${verb} ${listOf(names(group), MOST_NAMES)}`,
+    ...[...Map.groupBy(changed, verbOf)].map(([verb, group]) => `${verb} ${names(group, MOST_NAMES)}`),
+    ...[...Map.groupBy(changed, formerOwnerOf)].flatMap(([formerOwner, group]) =>
+      formerOwner ? [`took ${names(group, MOST_CRDS)} over from ${formerOwner}`] : [],
     ),
-    ...[...Map.groupBy(changed, ({ formerOwner }) => formerOwner)].flatMap(([formerOwner, group]) =>
-      formerOwner ? [`took ${listOf(names(group), MOST_CRDS)} over from ${formerOwner}`] : [],
-    ),
-    ...changed.flatMap(({ crd, retiring }) =>
-      retiring ? [`${crd} serves ${retiring} until the upgrade has succeeded`] : [],
-    ),
-    ...changed.flatMap(({ crd, wide }) =>
-      wide ? [`${crd} keeps what the chart drops until the upgrade has succeeded`] : [],
-    ),
-    ...changed.flatMap(({ crd, removals }) => (removals ? [`in ${crd}, ${removals}`] : [])),
-    ...skipped.map((group) => `skipped ${group}`),
+    ...changed.flatMap(notesOn),
+    ...skippedList(plan).map((group) => `skipped ${group}`),
   ];
-  const risky = changed.flatMap(({ crd, risks }) => (risks ? [`${crd}: ${risks}`] : []));
-  const restores = restored.map(({ crd, verb }) => `${crd} (${verb})`);
+  const risky = changed.flatMap((crd) =>
+    effectsOf(crd).length > 0 ? [`${crd.name}: ${listOf(effectsOf(crd), 3, '; ')}`] : [],
+  );
+  const restores = restored.map((crd) => `${crd.name} (${verbOf(crd)})`);
   return [
     ...unlessEmpty(changed, () => report('CRDsApplied', `CRDs of ${chart}: ${parts.join('; ')}.`)),
     ...unlessEmpty(risky, () =>

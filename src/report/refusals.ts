@@ -1,4 +1,5 @@
 // The reports on CRD changes that are refused, with their remedies. e2e/sidecar/remedies.test.ts tries each remedy.
+import { withoutVersion } from '../crd/schema.ts';
 import type { Intent } from '../plan/intent.ts';
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
 import type { Refusal } from '../plan/verdict.ts';
@@ -109,7 +110,7 @@ const stablePartOfKept = (refusal: Refusal): unknown => ('message' in refusal ? 
 
 /** A field is one cause, in however many API versions it is found. */
 const causeOfKept = (refusal: Refusal): unknown =>
-  refusal.kind === 'loss' ? refusal.loss.path.replace(/^[^.]*\./, '') : stablePartOfKept(refusal);
+  refusal.kind === 'loss' ? withoutVersion(refusal.loss.path) : stablePartOfKept(refusal);
 
 function keptFor({ crds, kind }: Plan, isWanted: (refusal: Refusal) => boolean): RefusedCrd[] {
   const keptAhead = ({ keptForGit }: PlannedCrd): Refusal[] =>

@@ -2,8 +2,9 @@ import { apply, type ApplyResult } from '../apply/apply.ts';
 import { releaseLogger } from '../flux/events.ts';
 import type { Plan } from '../plan/plan.ts';
 import { isWrite } from '../plan/verdict.ts';
-import { appliedChangesOf, appliedReports } from '../report/applied.ts';
+import { appliedReports } from '../report/applied.ts';
 import { leftBehindReports } from '../report/left-behind.ts';
+import { acceptedLosses } from '../report/refusals.ts';
 import type { ReconcileParts, Reconcile } from './reconcile.ts';
 
 /** Records the writes in the metrics, the drift history and the observer's caches. */
@@ -22,13 +23,11 @@ function recordWrites(
     const restores = isWrite(verdict) && verdict.drift;
     metrics.writes.inc({ action: restores ? 'restore' : verdict.action });
     drift[restores ? 'noteRestore' : 'noteCurrent'](name, copyDigest);
-    observer.crds.rememberWrite(target, crd, written, step.write.spec);
-    if (result.error === undefined && !crd.isWidened && !crd.putsFieldsBack)
-      observer.crds.rememberMatch(target, copyDigest, written);
+    if (result.error === undefined && !crd.isWidened) observer.crds.rememberMatch(target, copyDigest, written);
   }
   for (const crd of result.marked) {
     metrics.writes.inc({ action: 'protect' });
-    releaseLogger(parts.log, release.metadata).info({ crd }, 'marked CRD so that Helm keeps it');
+    releaseLogger(parts.log, release.metadata).info({ crd }, 'marked CRD so that its objects are kept');
   }
 }
 
@@ -36,8 +35,8 @@ function recordWrites(
 export async function applyPlan(parts: ReconcileParts, reconcile: Reconcile, plan: Plan): Promise<ApplyResult> {
   const { reporter, servedMarginMs } = parts;
   const { release, target, artifact } = reconcile.inputs;
-  // These warnings go out before the steps, which may stop serving the version or clear the managedFields that show it.
-  const reports = plan.kind === 'steps' ? leftBehindReports(plan) : [];
+  // These warnings go out before the steps, which may remove the very fields, versions or managedFields that show their cause.
+  const reports = plan.kind === 'steps' ? [...leftBehindReports(plan), ...acceptedLosses(plan)] : [];
   if (reports.length > 0)
     await reporter.publish(
       release,
@@ -53,13 +52,7 @@ export async function applyPlan(parts: ReconcileParts, reconcile: Reconcile, pla
     ({ name, copyDigest }) => result.written.has(name) && !reconcile.tracked.drift.isFoughtOver(name, copyDigest),
   );
   const lastWrite = [...result.written.values()].at(-1);
-  if (lastWrite)
-    reporter.send(
-      release,
-      appliedReports(appliedChangesOf(plan, written)),
-      lastWrite.resourceVersion,
-      artifact.revision,
-    );
+  if (lastWrite) reporter.send(release, appliedReports(plan, written), lastWrite.resourceVersion, artifact.revision);
   recordWrites(parts, reconcile, plan, result);
   if (result.error !== undefined) throw result.error as Error;
   return result;

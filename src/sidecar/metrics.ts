@@ -9,6 +9,7 @@ export interface Readings {
   readonly releases: TrackedReleases;
   readonly queueDepth: number;
   readonly busy: number;
+  readonly isGuardUp: boolean;
   readonly watches: readonly { name: string; state: string; resourceVersion: string | undefined }[];
 }
 
@@ -28,6 +29,12 @@ export class Metrics {
     labelNames: ['code'],
     registers: [this.registry],
   });
+  readonly guardKept = new Counter({
+    name: 'flux_crds_guard_kept_total',
+    help: 'How often the guard has kept fields or a CRD.',
+    labelNames: ['what'],
+    registers: [this.registry],
+  });
   readonly gateDuration = new Histogram({
     name: 'flux_crds_gate_duration_seconds',
     help: 'Time that the gate took to answer.',
@@ -36,7 +43,7 @@ export class Metrics {
     registers: [this.registry],
   });
 
-  constructor(read: () => Readings | undefined) {
+  constructor(read: () => Readings | undefined, hasGuard: boolean) {
     const gauge = (
       name: string,
       help: string,
@@ -80,6 +87,10 @@ export class Metrics {
       release,
       perRelease(({ held }) => [[], Number(held)]),
     );
+    // The first increase of a counter shows only if its series has been scraped before.
+    for (const what of ['field', 'crd']) this.guardKept.inc({ what }, 0);
+    if (hasGuard)
+      single('flux_crds_guard_up', 'Whether the API server reaches the guard.', ({ isGuardUp }) => Number(isGuardUp));
     single('flux_crds_queue_depth', 'Releases that wait for a reconcile.', ({ queueDepth }) => queueDepth);
     single('flux_crds_work_in_flight', 'Reconciles and events that are queued or under way.', ({ busy }) => busy);
     gauge('flux_crds_watch_up', 'Whether the watch on a kind works.', ['kind'], ({ watches }) =>

@@ -23,6 +23,7 @@ import { ReleaseIndex } from './watch/release-index.ts';
 import { fixedLeadership, followLease } from './watch/leadership.ts';
 import { Scheduler } from './watch/scheduler.ts';
 import { Watches } from './watch/watches.ts';
+import { type GuardOptions, Guard } from './guard/guard.ts';
 
 export interface RuntimeOptions {
   readonly client: KubeClient;
@@ -30,6 +31,7 @@ export interface RuntimeOptions {
   /** The namespace of helm-controller's Lease, and the hostname under which this pod's helm-controller holds it. */
   readonly pod?: { readonly namespace: string; readonly hostname: string };
   readonly gated: boolean;
+  readonly guard: Pick<GuardOptions, 'address' | 'namespace' | 'podName'> | undefined;
   readonly concurrent: number;
   readonly servedMarginMs: number;
   readonly storageWaitMs: number;
@@ -62,7 +64,8 @@ export function startRuntime(options: RuntimeOptions): Runtime {
   const api = new FluxApi(client);
   const releases = new TrackedReleases();
   const annotationWriter = new AnnotationWriter(api, log);
-  const reporter = new Reporter(annotationWriter, new EventRecorder(client, settings.eventsAddr, log));
+  const events = new EventRecorder(client, settings.eventsAddr, log);
+  const reporter = new Reporter(annotationWriter, events);
   const scheduler = new Scheduler(options.concurrent, (key) => reconciler.fromWatch(key), log);
   const holdPolls = new Scheduler(options.concurrent, (key) => reconciler.pollHold(key), log);
   const releaseIndex = new ReleaseIndex((target, released) =>
@@ -88,6 +91,26 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     namespace: settings.watchNamespace,
   };
   const observer = new Observer(api, settings, new Artifacts(), options);
+  // Without helm-controller's flags the guard could not tell Helm's identity, nor which namespaces are its concern.
+  const guard =
+    options.guard && !settings.unreadable
+      ? new Guard({
+          ...options.guard,
+          watchNamespace: settings.watchNamespace,
+          api,
+          targets: observer.targets,
+          events,
+          metrics: options.metrics,
+          hasLeftRelease: (crd) => observer.hasLeftRelease(crd),
+          onChange: () => {
+            for (const release of releases.values()) release.outcomeCache.invalidate();
+            watches.queueAll();
+          },
+          log,
+          signal,
+        })
+      : undefined;
+  observer.guardCovers = async () => (await guard?.works()) ?? false;
   const migrations = new Migrations({ ...shared, observer, reporter, signal });
   const reconciler: Reconciler = new Reconciler({
     ...shared,
@@ -118,7 +141,15 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     readings: () => ({
       releases,
       queueDepth: scheduler.depth,
-      busy: scheduler.busy + holdPolls.busy + reporter.busy + migrations.busy + sweep.busy + retries.busy,
+      busy:
+        scheduler.busy +
+        holdPolls.busy +
+        reporter.busy +
+        migrations.busy +
+        sweep.busy +
+        retries.busy +
+        (guard?.busy ?? 0),
+      isGuardUp: guard?.isUp ?? false,
       watches: watches.all,
     }),
     stop: async () => {

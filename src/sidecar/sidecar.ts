@@ -12,15 +12,11 @@ import { gateServer } from './gate/server.ts';
 import { Metrics } from './metrics.ts';
 import { probeServer } from './probes.ts';
 import { startRuntime, type Runtime, type RuntimeOptions } from './runtime.ts';
-
-export interface Address {
-  readonly host: string | undefined;
-  readonly port: number;
-}
+import type { Address } from './guard/guard.ts';
 
 export interface SidecarOptions extends Pick<
   RuntimeOptions,
-  'client' | 'concurrent' | 'servedMarginMs' | 'storageWaitMs' | 'helmBinary' | 'kustomizeBinary' | 'log'
+  'client' | 'guard' | 'concurrent' | 'servedMarginMs' | 'storageWaitMs' | 'helmBinary' | 'kustomizeBinary' | 'log'
 > {
   readonly gateAddr: Address | undefined;
   readonly httpAddr: Address | undefined;
@@ -60,7 +56,7 @@ export async function runSidecar(options: SidecarOptions, signal: AbortSignal): 
   let runtime: Runtime | undefined;
   let ready = false;
 
-  const metrics = new Metrics(() => runtime?.readings());
+  const metrics = new Metrics(() => runtime?.readings(), options.guard !== undefined);
   const gate = gateServer(async (path) => (runtime ?? (await firstRuntime.promise)).gate.answer(path), metrics, log);
   const probes = probeServer(metrics, () => ready);
   // The gate listens before the probes do, because the startup probe lets helm-controller start.

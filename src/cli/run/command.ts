@@ -7,13 +7,15 @@ import { KubeClient } from '../../kube/client.ts';
 import { connect, isInCluster } from '../../kube/connection.ts';
 import { isLoopback } from '../../proxy.ts';
 import { parseSelector } from '../../kube/selector.ts';
-import { runSidecar, type Address, type SidecarOptions } from '../../sidecar/sidecar.ts';
+import type { Address } from '../../sidecar/guard/guard.ts';
+import { runSidecar, type SidecarOptions } from '../../sidecar/sidecar.ts';
 import { settingsFromFlags, type ClusterFlags } from '../cluster-flags.ts';
 import { exitOncePrinted } from '../exit.ts';
 import { keepHeapSmall } from '../heap.ts';
 
 export interface RunFlags extends ClusterFlags {
   readonly gateAddr: string;
+  readonly guardAddr?: string;
   readonly httpAddr: string;
   readonly eventsAddr?: string;
   readonly watchLabelSelector?: string;
@@ -47,6 +49,14 @@ function podOf({ kubeconfig }: RunFlags): SidecarOptions['pod'] {
   };
 }
 
+function guardOf({ guardAddr }: RunFlags, pod: SidecarOptions['pod']): SidecarOptions['guard'] {
+  const address = parseAddress(guardAddr ?? (pod ? ':9443' : ''), '--guard-addr');
+  if (address && !pod && [undefined, '0.0.0.0', '::'].includes(address.host))
+    throw new InputError('outside a pod, --guard-addr needs the host at which the API server reaches this process');
+  const namespace = pod?.namespace ?? (process.env.RUNTIME_NAMESPACE || 'flux-system');
+  return address && { address, namespace, podName: pod?.name };
+}
+
 export async function run(flags: RunFlags): Promise<void> {
   const { eventsAddr = '', watchLabelSelector = '', watchAllNamespaces } = flags;
   const watchNamespace = watchAllNamespaces ? undefined : process.env.RUNTIME_NAMESPACE;
@@ -65,12 +75,14 @@ export async function run(flags: RunFlags): Promise<void> {
     timestamp: () => `,"ts":"${new Date().toISOString()}"`,
     formatters: { level: (level) => ({ level }) },
   });
+  const pod = podOf(flags);
   const options: SidecarOptions = {
     ...flags,
     gateAddr: parseAddress(flags.gateAddr, '--gate-addr'),
     httpAddr: parseAddress(flags.httpAddr, '--http-addr'),
     settings: { ...settingsFromFlags(flags), eventsAddr, watchLabelSelector, watchNamespace },
-    pod: podOf(flags),
+    pod,
+    guard: guardOf(flags, pod),
     client: new KubeClient(connect(flags)),
     log,
   };

@@ -7,6 +7,7 @@ export function defineRun(program: Command): void {
     program.command('run').description("run beside helm-controller. In a pod, the manager container's flags win"),
   )
     .option('--gate-addr <address>', 'the loopback address of the gate; empty switches the gate off', '127.0.0.1:9441')
+    .option('--guard-addr <address>', 'the address of the guard, which is :9443 in a pod; empty switches the guard off')
     .option('--http-addr <address>', 'the address of /healthz, /readyz and /metrics; empty switches them off', ':9442')
     .option('--events-addr <url>', "the address of notification-controller; in a pod, the manager's if not given")
     .option('--watch-label-selector <selector>', 'serve only the HelmReleases with these labels')

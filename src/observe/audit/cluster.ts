@@ -17,11 +17,12 @@ import { unprotectedCrdsOf } from '../../audit/release-rules.ts';
 import { gapOf, type Gap } from '../../inventory/gaps.ts';
 import type { ChartReaders } from '../cluster/deployed.ts';
 import { ObjectValidator } from '../cluster/validity.ts';
-import { releaseAsDeployer, withRemainingOwner } from './owners.ts';
+import { isGuardedByOwner, releaseAsDeployer, withRemainingOwner } from './owners.ts';
 import { ReleaseReader } from './releases.ts';
 import { rootSchema } from '../../crd/schema.ts';
 import { versionOf } from '../../crd/versions.ts';
 import { readObjects } from '../../inventory/objects.ts';
+import { readGuardedNamespaces } from '../../flux/guard.ts';
 
 export interface AuditOptions {
   /**
@@ -67,14 +68,18 @@ export class ClusterReader {
   async read(): Promise<AuditedCluster> {
     const { depth, namespace, isWanted = () => true } = this.#options;
     const gaps: Gap[] = [];
-    const [flux, localCrds] = await Promise.all([this.#listFluxObjects(), this.#listCrds(gaps)]);
+    const [flux, localCrds, covers] = await Promise.all([
+      this.#listFluxObjects(),
+      this.#listCrds(gaps),
+      readGuardedNamespaces(this.#api.client),
+    ]);
     const unsupported = flux.appliers
       .filter(([, { metadata }]) => this.#isReported({ metadata }))
       .flatMap(gapsOfApplier);
     const { releases, deployers, entries } = await this.#readInventory(flux, localCrds);
 
     const wanted = entries.filter((entry) => this.#isInNamespace(entry) && isWanted(entry.crd));
-    const crds = await this.#each('CRDs', wanted, (entry) => this.#readCrd(entry, flux, deployers));
+    const crds = await this.#each('CRDs', wanted, (entry) => this.#readCrd(entry, flux, deployers, covers));
     const reported = releases.filter(({ helmRelease }) => this.#isReported(helmRelease));
     return {
       releases: depth === 'overview' ? reported : await this.#withKeepValues(reported, crds),
@@ -176,7 +181,12 @@ export class ClusterReader {
     return { releases, ...join() };
   }
 
-  async #readCrd(listed: InventoryEntry, flux: FluxObjects, deployers: readonly Deployer[]): Promise<AuditedCrd> {
+  async #readCrd(
+    listed: InventoryEntry,
+    flux: FluxObjects,
+    deployers: readonly Deployer[],
+    guardCovers: (namespace: string) => boolean,
+  ): Promise<AuditedCrd> {
     const entry = await withRemainingOwner(listed, flux.releases);
     const { crd, owner } = entry;
     let validator: ObjectValidator | undefined;
@@ -196,6 +206,7 @@ export class ClusterReader {
       ...entry,
       objects,
       unreadable,
+      isGuarded: isLocal && isGuardedByOwner(entry, flux, guardCovers),
       // The API server evaluated each rule when it stored the object, so a rule that we cannot evaluate is no evidence.
       violations: validator?.tally.findings.filter(({ kind }) => kind !== 'unchecked') ?? [],
       gaps: [...gaps, ...ofOwner].map((gap) => ({ ...gap, crd: crd.name })),

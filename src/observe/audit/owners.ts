@@ -1,13 +1,15 @@
 // Tells the inventory what a HelmRelease ships, and checks an owner's loss of a CRD before the CRD counts as orphaned.
 import { helmReleaseOf, isAppliedByHelm } from '../../crd/marks.ts';
 import { hasStatus } from '../../errors.ts';
-import { readConfig } from '../../flux/annotations.ts';
+import { isGuardOff, readConfig } from '../../flux/annotations.ts';
 import { hasHelmRecord } from '../../flux/helm-storage.ts';
 import { helmNamesOf, releaseKey } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import type { Deployer, InventoryEntry } from '../../inventory/inventory.ts';
-import { keyOf } from '../../kube/objects.ts';
+import { keyOf, type KubeObject } from '../../kube/objects.ts';
 import type { AuditedRelease } from '../../audit/audited.ts';
+import { GUARDED_OWNER_KINDS, forcesLastAttempt } from '../../flux/guard.ts';
+import type { FluxObjects } from '../../inventory/flux-objects.ts';
 
 export function releaseAsDeployer({ helmRelease, chart, usersOf }: AuditedRelease): Deployer {
   const { namespace, name } = helmRelease.metadata;
@@ -21,6 +23,21 @@ export function releaseAsDeployer({ helmRelease, chart, usersOf }: AuditedReleas
     // The objects of a release with a kubeconfig are in another cluster.
     usersOf: (crd) => (helmRelease.spec.kubeConfig ? [] : (usersOf?.(crd) ?? [])),
   };
+}
+
+/** Whether the guard covers the CRD's owner, and neither the owner nor the CRD has switched it off. */
+export function isGuardedByOwner(
+  { crd, owner }: InventoryEntry,
+  { releases, appliers }: FluxObjects,
+  guardCovers: (namespace: string) => boolean,
+): boolean {
+  if (!owner || owner.kind === 'other' || !GUARDED_OWNER_KINDS.includes(owner.kind)) return false;
+  const isOwner = (kind: string, { metadata }: KubeObject): boolean =>
+    kind === owner.kind && keyOf(metadata) === keyOf(owner);
+  const release = releases.find((candidate) => isOwner('HelmRelease', candidate));
+  const object = release ?? appliers.find(([kind, applier]) => isOwner(kind, applier))?.[1];
+  if (!object || (release && forcesLastAttempt(release))) return false;
+  return guardCovers(owner.namespace) && ![object.metadata, crd.metadata].some(isGuardOff);
 }
 
 /** The audit does not look at the CRDs that these annotations name, so it cannot tell whether the release ships them. */

@@ -65,6 +65,11 @@ export class CheckoutSource implements FactSource {
     return Promise.resolve(isInstalled(this.#chart.release));
   }
 
+  /** The guard is a net and no plan, so a check of a commit does not count on it. */
+  guardWorks(): Promise<boolean> {
+    return Promise.resolve(false);
+  }
+
   /** Only a release that has changed is compared. */
   isInSync(): Promise<boolean> {
     return Promise.resolve(false);

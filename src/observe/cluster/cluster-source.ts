@@ -12,7 +12,7 @@ import { hasStatus } from '../../errors.ts';
 import type { FluxApi } from '../../flux/api.ts';
 import { isInStorage, isInSync, overwritesCrds, readHelmRecord } from '../../flux/helm-storage.ts';
 import type { ManagerSettings } from '../../flux/manager-settings.ts';
-import type { Targets } from '../../flux/targets.ts';
+import { LOCAL_CLUSTER, type Targets } from '../../flux/targets.ts';
 import type { NamedClaim } from '../../inventory/claims.ts';
 import { METADATA, type KubeClient } from '../../kube/client.ts';
 import { discover, type ServedResource } from '../../kube/discovery.ts';
@@ -52,6 +52,7 @@ export interface ClusterReaders {
   readonly inputs: InputReader;
   readonly charts: ChartReader;
   readonly crds: LiveCrds;
+  readonly guardCovers: (namespace: string) => Promise<boolean>;
   readonly pendingRevisions: PendingRevisions;
 }
 
@@ -108,12 +109,16 @@ export class ClusterSource implements FactSource {
       history,
       knownMatch: (name, digest) => readers.crds.knownMatch(target, { name, digest }, () => this.#metadataOf(name)),
       noteMatch: (digest, metadata) => readers.crds.rememberMatch(target, digest, metadata),
-      noteLive: (live, intent) => readers.crds.noteLive(target, live, intent),
     };
   }
 
   isInHelmStorage(): Promise<boolean> {
     return isInStorage(this.#client, this.#chart.release);
+  }
+
+  async guardWorks(): Promise<boolean> {
+    const { target, release } = this.#chart;
+    return target.cluster === LOCAL_CLUSTER && this.#readers.guardCovers(release.metadata.namespace);
   }
 
   isInSync(): Promise<boolean> {

@@ -1,7 +1,7 @@
 // Reads what helm-controller reads before it downloads a release's chart: the dependencies, the source and the values.
 // The checks run in helm-controller's order, and stop where it would.
 import { InputError } from '../../errors.ts';
-import { crdsAnnotations, isGuarded, readConfig, type ReleaseConfig } from '../../flux/annotations.ts';
+import { crdsAnnotations, asksForChecks, readConfig, type ReleaseConfig } from '../../flux/annotations.ts';
 import type { FluxApi } from '../../flux/api.ts';
 import { blockingDependency } from '../../flux/depends-on.ts';
 import type { ManagerSettings } from '../../flux/manager-settings.ts';
@@ -86,7 +86,7 @@ export class InputReader {
       return { waiting: release.metadata.deletionTimestamp ? 'it is being deleted' : 'it is suspended' };
     const { unsupported } = release;
     if (unsupported) {
-      const waiting = isGuarded(release)
+      const waiting = asksForChecks(release)
         ? describeUnsupported(unsupported)
         : `it cannot be read: ${unsupported.reason}`;
       return { waiting, fault: true };

@@ -5,9 +5,6 @@ import type { CrdMetadata, LiveCrd } from '../../crd/types.ts';
 import type { Target } from '../../flux/targets.ts';
 import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
 import { crdPath, type KubeList } from '../../kube/objects.ts';
-import type { Intent } from '../../plan/intent.ts';
-import type { PlannedCrd } from '../../plan/plan.ts';
-import { SchemaHistory } from './schema-history.ts';
 
 /**
  * Lists the CRDs that carry the release's origin labels. The API server answers from its cache, because a list by label
@@ -29,11 +26,6 @@ export const revisionOf = ({ uid, generation }: CrdMetadata): string => `${uid} 
 export class LiveCrds {
   /** For each identity, CRD and digest of a chart's copy, the uid and generation at which the live spec matched. */
   readonly #matches = new LRUCache<string, string>({ max: 10_000 });
-  readonly #schemas = new SchemaHistory();
-
-  rememberWrite(target: Target, crd: PlannedCrd, written: CrdMetadata, spec: string): void {
-    this.#schemas.noteWrite(`${target.key} ${crd.name}`, written, spec, crd.putsFieldsBack && crd.isWidened);
-  }
 
   /** The caller must know that the API server serves this revision. */
   rememberMatch(target: Target, digest: string, metadata: CrdMetadata): void {
@@ -52,16 +44,5 @@ export class LiveCrds {
     const match = this.#matches.get(`${target.key} ${name} ${digest}`);
     const live = match === undefined ? undefined : await readMetadata();
     return live && revisionOf(live) === match ? live : undefined;
-  }
-
-  /**
-   * The sidecar puts back fields that someone else removed only under CreateReplace, and only until `crds.force` is
-   * set.
-   */
-  noteLive(target: Target, live: LiveCrd, { policy, lossAccepted }: Intent): ReturnType<SchemaHistory['noteLive']> {
-    const key = `${target.key} ${live.metadata.name}`;
-    if (policy !== 'CreateReplace') return {};
-    if (lossAccepted) this.#schemas.forget(key);
-    return this.#schemas.noteLive(key, live);
   }
 }

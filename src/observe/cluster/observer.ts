@@ -1,8 +1,10 @@
 import type { Programs } from '../../chart/render/render.ts';
+import type { CrdMetadata } from '../../crd/types.ts';
 import type { FluxApi } from '../../flux/api.ts';
 import type { Artifacts } from '../../flux/artifacts.ts';
+import { readGuardedNamespaces } from '../../flux/guard.ts';
 import type { ManagerSettings } from '../../flux/manager-settings.ts';
-import { Targets } from '../../flux/targets.ts';
+import { LOCAL_CLUSTER, Targets } from '../../flux/targets.ts';
 import type { Plan } from '../../plan/plan.ts';
 import { isWrite } from '../../plan/verdict.ts';
 import type { CollectedCrds } from '../collector.ts';
@@ -12,6 +14,7 @@ import { ChartReader, type ClusterChart } from './charts.ts';
 import { ClusterSource, type ClusterOptions, type ClusterReaders } from './cluster-source.ts';
 import { InputReader } from './inputs.ts';
 import { LiveCrds } from './live-crds.ts';
+import { OtherOwners } from './other-owners.ts';
 import { cacheValidatorsOf, liveCrdsOf, type CacheValidators, type CrdsByName } from './outcome-cache.ts';
 import { PendingRevisions } from './pending-revisions.ts';
 
@@ -40,6 +43,10 @@ export class Observer implements ClusterReaders {
   readonly charts: ChartReader;
   readonly pendingRevisions: PendingRevisions;
   readonly crds = new LiveCrds();
+  #guarded: ReturnType<typeof readGuardedNamespaces> | undefined;
+  /** A command reads this from the cluster, once. The sidecar puts its own knowledge in its place. */
+  guardCovers = async (namespace: string): Promise<boolean> =>
+    (await (this.#guarded ??= readGuardedNamespaces(this.api.client)))(namespace);
 
   constructor(api: FluxApi, settings: ManagerSettings, artifacts: Artifacts, programs: Programs) {
     this.api = api;
@@ -48,6 +55,13 @@ export class Observer implements ClusterReaders {
     this.inputs = new InputReader(api, settings, this.targets);
     this.charts = new ChartReader(artifacts, settings, programs);
     this.pendingRevisions = new PendingRevisions(api, artifacts);
+  }
+
+  /** Whether the HelmRelease in a local CRD's labels is known to have stopped shipping it. */
+  async hasLeftRelease(crd: CrdMetadata): Promise<boolean> {
+    const { api, settings, charts, targets } = this;
+    const target = { client: api.client, cluster: LOCAL_CLUSTER, key: LOCAL_CLUSTER };
+    return (await new OtherOwners({ api, settings, charts, targets, target }).of(crd, true))?.ships === false;
   }
 
   /** Reads the release's facts from the cluster and makes its plan. Nothing is written. */

@@ -4,9 +4,12 @@ import type { WriteShape } from '../facts.ts';
 import { ownObjectsFor, shapeOf } from '../shape.ts';
 import type { Refusal } from '../verdict.ts';
 
-/** Whether the CRD goes on having the fields that the chart drops. Helm overwrites a templated CRD with the chart's copy. */
-export const keepsDroppedFields = ({ templated }: CrdUnderReview, { kind }: WriteShape): boolean =>
-  !templated && kind !== 'chart';
+/**
+ * Whether the CRD goes on having the fields in use that the chart drops. Helm overwrites a templated CRD with the chart's
+ * copy, so there only the guard can keep them.
+ */
+const keepsDroppedFields = ({ templated, guarded }: CrdUnderReview, { kind }: WriteShape): boolean =>
+  kind !== 'chart' && (!templated || guarded === true);
 
 interface Protection {
   readonly crdKeepsTheField: boolean;
@@ -33,8 +36,9 @@ export const dataLoss: Rule = (crd, intent) => {
   if ('need' in shape) return shape;
 
   const holds = refusalHolds(crd, intent);
-  const protection = { crdKeepsTheField: keepsDroppedFields(crd, shape), newOperatorIsComing: holds };
-  const isSafeWhateverIsStored = protection.crdKeepsTheField && !holds && !retypes && !leavesNoneServed;
+  const crdKeepsTheField = keepsDroppedFields(crd, shape);
+  const newOperatorIsComing = crd.templated ? intent.newVersion : holds;
+  const isSafeWhateverIsStored = crdKeepsTheField && !newOperatorIsComing && !retypes && !leavesNoneServed;
   if (isSafeWhateverIsStored) return undefined;
 
   // The objects are read even under `crds.force`, so that the event can name the loss.
@@ -46,7 +50,7 @@ export const dataLoss: Rule = (crd, intent) => {
   const refusals: Refusal[] = [
     ...(leavesNoneServed && objects.exist ? [{ kind: 'none-served' } as const] : []),
     ...objects.losses
-      .filter((loss) => isReasonToRefuse(loss, protection))
+      .filter((loss) => isReasonToRefuse(loss, { crdKeepsTheField, newOperatorIsComing }))
       .map((loss) => ({ kind: 'loss', loss }) as const),
   ];
   return refusals.length > 0 ? { action: 'refuse', holds, refusals } : undefined;

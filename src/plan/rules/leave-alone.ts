@@ -16,7 +16,7 @@ export const reportOnly: Rule = (_crd, { policy }) => (policy === 'Skip' ? skip(
 export const createOnly: Rule = ({ live }, { policy }) => (live && policy === 'Create' ? skip('policy') : undefined);
 
 export const unchanged: Rule = (crd, intent) =>
-  crd.live?.diffToChart.same && !crd.live.narrowedByOthers && isMarked(crd, intent) ? UNCHANGED : undefined;
+  crd.live?.diffToChart.same && isMarked(crd, intent) ? UNCHANGED : undefined;
 
 /** `spec.versions` is an atomic list, so any edit of a schema takes the whole list from the sidecar's field manager. */
 const hasOurSchemas = ({ managedFields = [] }: CrdMetadata): boolean =>
@@ -31,7 +31,7 @@ const hasOurSchemas = ({ managedFields = [] }: CrdMetadata): boolean =>
  */
 export const olderCopy: Rule = ({ live, transition }, { lossAccepted }) => {
   const mayRemove = transition === 'forward' || transition === 'pending' || lossAccepted;
-  if (!live?.diffToChart.older || live.narrowedByOthers || mayRemove) return undefined;
+  if (!live?.diffToChart.older || mayRemove) return undefined;
   return transition === 'drift' && hasOurSchemas(live.metadata) ? UNCHANGED : skip('older');
 };
 

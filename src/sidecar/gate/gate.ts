@@ -2,7 +2,7 @@
 // the release's CRDs are served, and until then turns helm-controller away.
 import type { Logger } from 'pino';
 import { messageOf } from '../../errors.ts';
-import { isGuarded } from '../../flux/annotations.ts';
+import { asksForChecks } from '../../flux/annotations.ts';
 import { describeUnsupported } from '../../flux/parse-release.ts';
 import { isSuspendedOrDeleted, sourceKey } from '../../flux/release.ts';
 import { readyArtifact } from '../../flux/sources.ts';
@@ -53,7 +53,7 @@ export class Gate {
       };
     }
     const redirect: Answer = first.url ? { status: 307, url: first.url } : notYet("this is not the source's artifact");
-    const guarded = matches.flatMap(({ consumers }) => consumers.filter(isGuarded));
+    const guarded = matches.flatMap(({ consumers }) => consumers.filter(asksForChecks));
     if (guarded.length === 0) return redirect;
 
     const turnAway = (): void => guarded.forEach((release) => this.#reconciler.turnAway(release));
@@ -95,7 +95,7 @@ export class Gate {
   async #reconcileConsumers(matches: readonly Match[], deadline: AbortSignal): Promise<Answer | undefined> {
     const isCaller = matches.flatMap(({ consumers }) => consumers).length === 1;
     const guarded = matches.flatMap(({ source, consumers }) =>
-      consumers.filter(isGuarded).map((release) => ({ release, readOptions: { source, isCaller } })),
+      consumers.filter(asksForChecks).map((release) => ({ release, readOptions: { source, isCaller } })),
     );
     const results = await reconcileDeployable(this.#reconciler, guarded, deadline);
 

@@ -1,6 +1,6 @@
 // The watches keep these summaries in place of whole objects, which is enough to tell when a release needs a reconcile.
 import { unescape } from 'node:querystring';
-import { crdsAnnotations, isGuarded } from '../../flux/annotations.ts';
+import { crdsAnnotations, asksForChecks } from '../../flux/annotations.ts';
 import { dependenciesOf } from '../../flux/depends-on.ts';
 import { missingApisOf } from '../../flux/missing-apis.ts';
 import {
@@ -14,7 +14,7 @@ import {
 } from '../../flux/release.ts';
 import { conditionOf, type HelmRelease, type Source } from '../../flux/types.ts';
 import { digestOf } from '../../json.ts';
-import { STATE_ANNOTATION } from '../../flux/state-annotation.ts';
+import { annotationStateOf, STATE_ANNOTATION } from '../../flux/state-annotation.ts';
 
 export interface ReleaseSummary {
   readonly uid: string;
@@ -50,7 +50,7 @@ export interface ReleaseSummary {
 function retryStateOf(release: HelmRelease): string {
   const missing = missingApisOf(release);
   if (missing.length > 0) return digestOf([missing, release.metadata.generation, crdsAnnotations(release)]);
-  const wasRetried = release.metadata.annotations?.[STATE_ANNOTATION]?.includes('"retriedWith"');
+  const wasRetried = annotationStateOf(release).retriedWith.length > 0;
   return wasRetried && isReady(release) ? 'succeeded' : '';
 }
 
@@ -62,7 +62,7 @@ export function summarizeRelease(release: HelmRelease, inScope: boolean): Releas
   const possibleSources = (inScope && release.unsupported?.possibleSources) || [];
   const summary = {
     sources: source ? [source] : possibleSources,
-    awaitsChecks: inScope && isGuarded(release) && !isSuspendedOrDeleted(release),
+    awaitsChecks: inScope && asksForChecks(release) && !isSuspendedOrDeleted(release),
     isSourceUncertain: possibleSources.length > 0 || isReconcilingEarlierSpec(release),
     uid: metadata.uid,
     generation: metadata.generation,
