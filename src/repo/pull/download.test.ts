@@ -39,6 +39,7 @@ test.for([
   [status(503, { 'Retry-After': 3600 }), InputError, 'the server answers 503 Service Unavailable'],
   [status(401), UnknowableError, 'without a login (401 Unauthorized)'],
   [status(302, { Location: 'file:///absent' }), UnknowableError, 'cannot be reached'],
+  [status(302, { Location: '/again' }), UnknowableError, 'cannot be reached'],
   [(res) => res.end(Buffer.alloc(MiB + 1)), InputError, 'over the limit of 1 MiB'],
   [
     (res) => res.writeHead(200, { 'Content-Encoding': 'gzip' }).end(gzipSync(Buffer.alloc(2 * MiB))),
@@ -51,6 +52,14 @@ test.for([
   const [thrown, message] = await failureOf(`${url}/a?token=hunter2`, { timeoutSeconds: 1 });
   expect([thrown, message]).toEqual([kind, expect.stringContaining(cause)]);
   expect(message).not.toContain('hunter2');
+});
+
+test('a login stays with its origin when a request is redirected', async () => {
+  const echo = (res, req) => res.end(req.headers.authorization ?? 'none');
+  const headers = { Authorization: 'Bearer token' };
+  const redirectedTo = async (Location) => get(await answering(status(307, { Location }), echo), { headers });
+  expect(await redirectedTo('/blob')).toBe('Bearer token');
+  expect(await redirectedTo(await answering(echo))).toBe('none');
 });
 
 test('a server that is down cannot be known, and only HTTP(S) is fetched', async () => {

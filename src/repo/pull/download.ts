@@ -2,7 +2,7 @@ import { STATUS_CODES, type Agent } from 'node:http';
 import { unescape } from 'node:querystring';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createSecureContext, getCACertificates, type SecureContext } from 'node:tls';
-import fetch, { FetchError, type Headers } from 'node-fetch';
+import fetch, { FetchError, isRedirect, type Headers } from 'node-fetch';
 import { mebibytes } from '../../chart/limits.ts';
 import { InputError } from '../../errors.ts';
 import { agentFor } from '../../proxy.ts';
@@ -13,6 +13,7 @@ import { UnknowableError } from '../unknown.ts';
 
 const TIMEOUT_SECONDS = 120;
 const RETRIES = 3;
+const MAX_REDIRECTS = 10;
 const FIRST_PAUSE_MS = 250;
 const MAX_PAUSE_MS = 30_000;
 const RETRIED_STATUSES = new Set([408, 429, 500, 502, 503, 504]);
@@ -62,7 +63,8 @@ function agentWith(url: URL, tls: TlsSettings): Agent {
   return agentFor(url, { keepAlive: false, ...trust });
 }
 
-async function attempt(address: string, options: RequestOptions, signal: AbortSignal): Promise<Answer> {
+/** Follows redirects itself, because node-fetch would take a login along to another port or to a subdomain. */
+async function attempt(address: string, options: RequestOptions, signal: AbortSignal, redirects = 0): Promise<Answer> {
   const { maxBytes, form, raw, tls = {} } = options;
   const url = new URL(address);
   const headers: Record<string, string> = { 'User-Agent': 'flux-crds', ...options.headers };
@@ -76,9 +78,25 @@ async function attempt(address: string, options: RequestOptions, signal: AbortSi
     compress: !raw,
     size: maxBytes,
     signal,
-    agent: (target) => agentWith(target, tls),
+    agent: agentWith(url, tls),
+    redirect: 'manual',
   });
-  return { status: response.status, headers: response.headers, body: Buffer.from(await response.arrayBuffer()) };
+  const answer = {
+    status: response.status,
+    headers: response.headers,
+    body: Buffer.from(await response.arrayBuffer()),
+  };
+  const location = isRedirect(answer.status) ? answer.headers.get('location') : null;
+  if (location === null) return answer;
+
+  const target = new URL(location, url);
+  if (!/^https?:$/.test(target.protocol) || redirects === MAX_REDIRECTS)
+    throw new FetchError('the redirect cannot be followed', 'invalid-redirect');
+  const isSameOrigin = target.origin === url.origin;
+  if (!isSameOrigin) delete headers.Authorization;
+  // Only 307 and 308 repeat a POST. The form holds a token too.
+  const repeatedForm = isSameOrigin && answer.status >= 307 ? form : undefined;
+  return attempt(target.href, { ...options, headers, form: repeatedForm }, signal, redirects + 1);
 }
 
 /** Returns the server's answer, whatever its status. Throws an UnknowableError if the server cannot be reached. */
