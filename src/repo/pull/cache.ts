@@ -1,10 +1,13 @@
 import { createHash, randomUUID } from 'node:crypto';
-import { mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { readdirSync, rmSync, statSync } from 'node:fs';
+import { mkdir, readFile, rename, rm, utimes, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, isAbsolute, join } from 'node:path';
 
-// Keeps downloads on disk between runs. Each file is named by the digest of its content, so no file can be stale.
+// Keeps downloads, and what has been learned from them, on disk between runs. A download is named by the digest of its
+// content, so it cannot be stale.
 
+const MAX_CACHE_BYTES = 1024 * 1024 * 1024;
 const DIGEST = /^(sha256:[\da-f]{64}|sha512:[\da-f]{128})$/;
 
 /** Returns the folder of all that flux-crds caches. The folder may not exist yet, and the user may delete it. */
@@ -20,19 +23,40 @@ export function hasDigest(data: Buffer, digest: string): boolean {
   return isDigest(digest) && createHash(algorithm).update(data).digest('hex') === hex;
 }
 
-const fileOf = (digest: string): string => join(cacheFolder(), 'blobs', digest.replace(':', '-'));
-
-/** Returns undefined if the cache lacks the content, or if its copy is damaged. */
-export async function readCached(digest: string): Promise<Buffer | undefined> {
-  if (!isDigest(digest)) return undefined;
-  const data = await readFile(fileOf(digest)).catch(() => undefined);
-  return data && hasDigest(data, digest) ? data : undefined;
+/** Deletes the files that have gone unused for longest, until the others fit into the limit. */
+function trimCache(): void {
+  try {
+    const files = readdirSync(cacheFolder(), { recursive: true, withFileTypes: true })
+      .filter((entry) => entry.isFile())
+      .map(({ parentPath, name }) => join(parentPath, name))
+      .map((path) => ({ path, stats: statSync(path) }));
+    let bytes = 0;
+    for (const { path, stats } of files.sort((a, b) => b.stats.mtimeMs - a.stats.mtimeMs)) {
+      if (bytes + stats.size > MAX_CACHE_BYTES) rmSync(path, { force: true });
+      else bytes += stats.size;
+    }
+  } catch {
+    // Another run is changing the cache, and trims it when it ends.
+  }
 }
 
-/** Stores the data if it has that digest. A cache that cannot be written only makes the next run slower. */
-export async function writeCached(digest: string, data: Buffer): Promise<void> {
-  if (!hasDigest(data, digest)) return;
-  const file = fileOf(digest);
+/** A run that adds to the cache trims it once, as it ends. Until then it may still read any file. */
+export const trimCacheOnExit = (): void => void process.off('exit', trimCache).on('exit', trimCache);
+
+export const markAsUsed = (file: string): Promise<void> => utimes(file, new Date(), new Date()).catch(() => undefined);
+
+/** Returns undefined if the cache has no file at this path. */
+export async function readCacheFile(path: string): Promise<Buffer | undefined> {
+  const file = join(cacheFolder(), path);
+  const data = await readFile(file).catch(() => undefined);
+  if (data) await markAsUsed(file);
+  return data;
+}
+
+/** A cache that cannot be written only makes the next run slower. */
+export async function writeCacheFile(path: string, data: Buffer | string): Promise<void> {
+  const file = join(cacheFolder(), path);
+  trimCacheOnExit();
   // The rename keeps another run from reading half a file.
   const partial = `${file}.${randomUUID()}`;
   try {
@@ -42,4 +66,18 @@ export async function writeCached(digest: string, data: Buffer): Promise<void> {
   } catch {
     await rm(partial, { force: true }).catch(() => undefined);
   }
+}
+
+const pathOfBlob = (digest: string): string => join('blobs', digest.replace(':', '-'));
+
+/** Returns undefined if the cache lacks the content, or if its copy is damaged. */
+export async function readCached(digest: string): Promise<Buffer | undefined> {
+  if (!isDigest(digest)) return undefined;
+  const data = await readCacheFile(pathOfBlob(digest));
+  return data && hasDigest(data, digest) ? data : undefined;
+}
+
+/** Stores the data if it has that digest. */
+export async function writeCached(digest: string, data: Buffer): Promise<void> {
+  if (hasDigest(data, digest)) await writeCacheFile(pathOfBlob(digest), data);
 }

@@ -8,6 +8,7 @@ import { mebibytes } from '../../chart/limits.ts';
 import { InputError } from '../../errors.ts';
 import { digestOf } from '../../json.ts';
 import { MAX_CHECKOUT_FILES, MAX_MANIFEST_BYTES, MAX_SOURCE_BYTES } from '../limits.ts';
+import { markAsUsed, trimCacheOnExit } from '../pull/cache.ts';
 import { SYMLINK_REASON, tooLarge, Tree, type TreeFile } from '../sources/tree.ts';
 
 export interface SnapshotIndex {
@@ -35,6 +36,7 @@ async function readSnapshot(name: string): Promise<Snapshot | undefined> {
   try {
     const index = JSON.parse(await readFile(`${name}.json`, 'utf8')) as Omit<Snapshot, 'dataFile'>;
     const dataFile = `${name}.data`;
+    await Promise.all([`${name}.json`, dataFile].map(markAsUsed));
     return (await stat(dataFile)).size === index.bytes ? { ...index, dataFile } : undefined;
   } catch {
     return undefined;
@@ -53,6 +55,7 @@ export async function cachedSnapshot(
   const name = join(folder, digestOf([FORMAT, key]));
   const cached = await readSnapshot(name);
   if (cached) return cached;
+  trimCacheOnExit();
   const draft = `${name}.${randomUUID()}.tmp`;
   const data = await open(draft, 'wx', 0o600);
   try {
