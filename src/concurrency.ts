@@ -57,7 +57,7 @@ export async function withTimeout<T>(ms: number, work: Promise<T>): Promise<T | 
 }
 
 /** Returns the result of an earlier read with this key, or else reads. */
-export function once<T>(reads: Map<string, T>, key: string, read: () => T): T {
+export function once<Key, T>(reads: Map<Key, T>, key: Key, read: () => T): T {
   const result = reads.get(key) ?? read();
   reads.set(key, result);
   return result;

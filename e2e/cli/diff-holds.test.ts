@@ -21,6 +21,8 @@ const widgets = (fields = COLOURED, more?) => crd('Widget', 'shop.example.com', 
 const templated = (more?) => chart('app', '1.0.0', { templates: [widgets(COLOURED, more)] });
 const painted = widget('painted', { colour: 'red' });
 
+const LEFT_BEHIND = { code: 1, deleted: [], objects: [{ object: 'shop/painted', withoutCrd: true }] };
+
 const home = scratch();
 afterAll(() => rmSync(home, { recursive: true }));
 
@@ -141,7 +143,7 @@ describe.concurrent('the templated CRD of a removed release', () => {
   });
 
   test('stays if the release is suspended', async () => {
-    expect(await diff(repo(templated(), { suspend: true }), repo())).toMatchObject({ code: 0, deleted: [] });
+    expect(await diff(repo(templated(), { suspend: true }), repo())).toMatchObject(LEFT_BEHIND);
   });
 });
 
@@ -171,10 +173,7 @@ describe.concurrent('a templated CRD is deleted, although NEW has it too,', () =
     const guarded = withMetadata({ annotations: { 'crds.policy': 'CreateReplace' } });
     const without = chart('app', '2.0.0', { templates: [] });
     expect((await diff(applied('apps'), applied('apps', release, undefined, without))).code).toBe(3);
-    expect(await diff(applied('apps'), applied('apps', guarded, undefined, without))).toMatchObject({
-      code: 0,
-      deleted: [],
-    });
+    expect(await diff(applied('apps'), applied('apps', guarded, undefined, without))).toMatchObject(LEFT_BEHIND);
   });
 });
 

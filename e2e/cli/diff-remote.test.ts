@@ -15,7 +15,7 @@ import {
   WIDGETS,
   withKustomizationFile,
 } from '../../testing/remote-repos.ts';
-import { chartAt, CHECKOUT, core, flux, helmRelease, kustomization } from '../../testing/repos.ts';
+import { chartAt, CHECKOUT, core, flux, helmRelease, kustomization, widget } from '../../testing/repos.ts';
 import { startFileServer } from '../../testing/servers.ts';
 import { FULL, testVariants } from '../../testing/variants.ts';
 
@@ -330,7 +330,7 @@ describe.concurrent('a URL in a kustomization.yaml', () => {
   test('that cannot be reached hides no deletion beside it', FULL, async () => {
     const repo = (...local) =>
       withKustomizationFile({ resources: [`${NOWHERE}.yaml`, ...local] }, { 'crds/widgets.yaml': COLOURED_CRD });
-    expect(await diff(repo('widgets.yaml'), repo())).toMatchObject(DELETES);
+    expect(await diff(repo('widgets.yaml'), repo())).toMatchObject({ ...DELETES, complete: false });
   });
 
   test('is fetched, although it is unchanged, if Kustomizations cannot be found without it', FULL, async () => {
@@ -363,22 +363,55 @@ test('--source NAME=FOLDER makes a folder of the checkout the root of that sourc
   });
 });
 
-test('a change that removes a field names the unchanged remotes whose objects it has not checked', async () => {
-  const source = { url: publish('users').url, ref: { tag: 'v1.0.0' } };
+describe('an unchanged GitRepository', () => {
   const sourceRef = { kind: 'GitRepository', name: 'theirs', namespace: 'flux-system' };
-  const repoWith = (definition) => ({
-    'clusters/prod/all.yaml': [definition, ...fromSource(source), helmRelease('user', 'chart', '*', {}, { sourceRef })],
+  const users = (name) => {
+    git.commit(name, ['refs/heads/master'], {
+      'crds/applied.yaml': widget('applied', { colour: 'red' }),
+      ...chartAt('chart', chart('user', '1.0.0', { templates: [widget('rendered', { colour: 'red' })] })),
+    });
+    return `${git.url}/${name}`;
+  };
+  const repoWith = (address, ...objects) => ({
+    'clusters/prod/all.yaml': [
+      ...objects,
+      ...fromSource({ url: address }),
+      helmRelease('user', 'chart', '*', {}, { sourceRef }),
+    ],
   });
-  const pair = [COLOURED_CRD, PLAIN_CRD].map(repoWith);
-  const { code, stdout } = await diff(...pair);
-  expect({ code, ...JSON.parse(stdout) }).toMatchObject({
-    code: 1,
-    notRead: ['Kustomization flux-system/crds'],
-    notRendered: [{ release: 'shop/user', message: expect.stringContaining('is a remote source') }],
-    notFollowed: [{ error: false }, { error: false }],
+  const BOTH = [{ object: 'shop/applied' }, { object: 'shop/rendered' }];
+
+  test('is read only if a CRD is tightened or deleted', async () => {
+    const address = users('users');
+    const [coloured, plain] = [COLOURED_CRD, PLAIN_CRD].map((definition) => repoWith(address, definition));
+    expect(await diff(plain, coloured)).toMatchObject({ code: 1, complete: true });
+    expect(git.requestsTo('users')).toEqual([]);
+    expect(await diff(coloured, plain)).toMatchObject({ code: 3, complete: true, kustomizations: [{ objects: BOTH }] });
+    expect(await diff(coloured, repoWith(address))).toMatchObject({ code: 3, kustomizations: [{ objects: BOTH }] });
   });
-  expect(git.requestsTo('users')).toEqual([]);
-  expect(JSON.parse((await diff(...pair.toReversed())).stdout)).toMatchObject({ notRead: [], notRendered: [] });
+
+  test.for([NOWHERE, `${git.url}/absent`])(
+    'that cannot be read leaves the result incomplete (%#)',
+    FULL,
+    async (address) => {
+      const { code, stdout } = await diff(repoWith(address, COLOURED_CRD), repoWith(address, PLAIN_CRD));
+      expect({ code, ...JSON.parse(stdout) }).toMatchObject({
+        code: 1,
+        complete: false,
+        notRead: ['Kustomization flux-system/crds'],
+        notRendered: [{ release: 'shop/user' }],
+      });
+    },
+  );
+
+  test('is read for the CRD of an edited object', FULL, async () => {
+    const withWidget = (source, spec) => ({
+      'clusters/prod/all.yaml': [...fromSource(source), widget('edited', spec)],
+    });
+    const edit = (source) => diff(withWidget(source, {}), withWidget(source, { colur: 'red' }));
+    expect(await edit(V1)).toMatchObject({ code: 3, kustomizations: [{ objects: [{ object: 'shop/edited' }] }] });
+    expect(await edit({ url: NOWHERE })).toMatchObject({ code: 1, complete: false });
+  });
 });
 
 test('a remote base that needs a symlink is not compared', FULL, async () => {

@@ -183,11 +183,14 @@ describe('two checkouts', () => {
 
     const table = await cli(['diff', ...pair], { env });
     expect(table.stdout).toBe(`\
-Refused: 2 objects would not fit the CRD.
+Refused: 2 objects would not fit the CRD, and 1 object could not be applied.
 
 Correct these objects
   shared/big.yaml: Widget shop/big: v1.spec.size would be rejected (maximum 10)
   apps/deep/er/widgets.yml: Widget shop/red: v1.spec.color is not in the schema
+
+Flux could not apply these objects
+  apps/moved.yaml: Widget shop/moved: it needs the CRD that HelmRelease shop/app upgrades, so the dry run fails and Flux never applies that release. Move the object to a Kustomization whose dependsOn names Kustomization flux-system/apps
 
 CRD changes
   HelmRelease shop/app: app 1.0.0 to 2.0.0
@@ -201,7 +204,7 @@ CRD changes
     const markdown = await cli(['diff', ...pair, '-o', 'markdown'], { env });
     expect([markdown.code, markdown.stdout.split('\n')[0]]).toEqual([
       3,
-      '### Refused: 2 objects would not fit the CRD.',
+      '### Refused: 2 objects would not fit the CRD, and 1 object could not be applied.',
     ]);
     files.downloads.length = 0;
     expect(await diff([pair[1], pair[1]])).toMatchObject({ code: 0, releases: [], unchanged: 2 });
@@ -477,7 +480,7 @@ CRD changes
     expect((await diff([first, none])).releases[0].notes).toEqual([
       `widgets.${GROUP} is no longer installed, and stays in the cluster`,
     ]);
-    expect(await diff([folder(), first])).toMatchObject({ code: 1, releases: [{ crds: [{ action: 'create' }] }] });
+    expect(await diff([folder(), first])).toMatchObject({ code: 3, releases: [{ crds: [{ action: 'create' }] }] });
     expect((await diff([second, first])).releases).toMatchObject([
       { crds: [{ added: ['v1.spec.color'] }], objects: [] },
     ]);

@@ -11,6 +11,14 @@ import type { DiffView } from './types.ts';
 
 const FLUX_CLUSTER = '';
 
+/** Kustomizations apply nothing to the cluster of a release with `spec.kubeConfig`. */
+const NOTHING_APPLIED = {
+  kustomizations: [],
+  objectIndex: new ObjectIndex(),
+  oldObjectIndex: new ObjectIndex(),
+  unread: [],
+};
+
 /** Names the cluster of the release `NAMESPACE/NAME` after the Secret or ConfigMap that leads to it. */
 function clusterOf(key: string, kubeConfig: unknown): string {
   if (!kubeConfig) return FLUX_CLUSTER;
@@ -27,21 +35,23 @@ function changesByCluster(changes: Changes): ClusterChanges[] {
   const changed = Map.groupBy(changes.releases, clusterOfChanged);
   const unchanged = Map.groupBy(changes.unchanged, ([key, { object }]) => clusterOf(key, object.spec.kubeConfig));
   return [...new Set([FLUX_CLUSTER, ...changed.keys()])].map((cluster) => ({
-    ...(cluster === FLUX_CLUSTER ? changes : { kustomizations: [], objectIndex: new ObjectIndex(), unread: [] }),
+    ...changes,
+    ...(cluster !== FLUX_CLUSTER && NOTHING_APPLIED),
     releases: changed.get(cluster) ?? [],
     unchanged: new Map(unchanged.get(cluster)),
   }));
 }
 
-export async function compareCheckouts(
-  changes: Changes,
-  options: RenderOptions,
-  startProgress: ClusterContext['startProgress'],
-): Promise<DiffView> {
-  const context = { loader: new SideLoader(options), options, startProgress };
+async function compareClusters(changes: Changes, context: ClusterContext): Promise<DiffView> {
   const clusters = [];
-  for (const cluster of changesByCluster(changes)) clusters.push(await compareCluster(cluster, context));
+  for (const cluster of changesByCluster(changes)) {
+    const compared = await compareCluster(cluster, context);
+    if (compared) clusters.push(compared);
+    else if (changes.withUnchangedSources) return compareClusters(await changes.withUnchangedSources(), context);
+  }
   return diffView({
+    objectsChecked: clusters.reduce((sum, { objectsChecked }) => sum + objectsChecked, 0),
+    notChecked: clusters.flatMap(({ notChecked }) => notChecked),
     releases: withObjects(clusters.flatMap(({ releases }) => releases)),
     kustomizations: withObjects(clusters.flatMap(({ kustomizations }) => kustomizations)),
     notRendered: clusters.flatMap(({ notRendered }) => notRendered),
@@ -54,3 +64,9 @@ export async function compareCheckouts(
     })),
   });
 }
+
+export const compareCheckouts = (
+  changes: Changes,
+  options: RenderOptions,
+  startProgress: ClusterContext['startProgress'],
+): Promise<DiffView> => compareClusters(changes, { loader: new SideLoader(options), options, startProgress });

@@ -2,6 +2,7 @@
 import type { ChartObject } from '../chart/collect.ts';
 import type { ApiKind } from '../chart/manifests.ts';
 import { mapConcurrently } from '../concurrency.ts';
+import { worstResult } from '../plan/result.ts';
 import type { ChangedRelease, Changes } from '../repo/changes/changes.ts';
 import { readProblemOf, type ReadProblem } from '../repo/checkout.ts';
 import { isCrd, isSkippedByFlux } from '../repo/objects.ts';
@@ -9,16 +10,17 @@ import type { ReleaseInputs } from '../repo/releases/releases.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import { ObjectChecker } from './checker.ts';
 import type { Compared, Inventories } from './comparison.ts';
+import { type EditFindings, checkEdits } from './edits.ts';
 import { copyOfManifest, Inventory } from './inventory.ts';
 import { compareKustomization } from './kustomizations.ts';
 import { isOldUninstalled, type ReleaseChange } from './release-change.ts';
 import { compareRelease } from './release.ts';
 import { ObjectRenderer, type ReleaseToRender } from './rendered-objects.ts';
-import { crdsOf, type ConfiguredChart, type RenderOptions, type Side, type SideLoader } from './sides.ts';
-import type { DiffView, KustomizationView, ReleaseView } from './types.ts';
+import { crdsOf, withTemplates, type RenderOptions, type Side, type SideLoader } from './sides.ts';
+import type { DiffView, KustomizationView, ObjectView, ReleaseView, ShipperView } from './types.ts';
 
 /** The part of the changes that is deployed to one cluster. */
-export type ClusterChanges = Pick<Changes, 'releases' | 'kustomizations' | 'unchanged' | 'objectIndex' | 'unread'>;
+export type ClusterChanges = Omit<Changes, 'problems'>;
 
 export interface ClusterContext {
   readonly loader: SideLoader;
@@ -40,20 +42,29 @@ interface LoadedRelease extends ReleaseChange {
   readonly problem?: ReadProblem;
 }
 
-/** What cannot be known may change CRDs, so the result is never `unchanged`. */
-const notCompared = (key: string, { message, isError }: ReadProblem): Compared<ReleaseView> => ({
-  release: key,
+const NO_CHANGE: Omit<Compared<ReleaseView>, 'release'> = {
   from: null,
   to: null,
-  compared: false,
-  result: isError ? 'error' : 'changes',
+  compared: true,
+  result: 'unchanged',
   crds: [],
   checks: [],
   deleted: [],
-  notes: [restoreVariables(message)],
+  notes: [],
   held: null,
   unknown: [],
+};
+
+/** What cannot be known may change CRDs, so the result is never `unchanged`. */
+const notCompared = (key: string, { message, isError }: ReadProblem): Compared<ReleaseView> => ({
+  release: key,
+  ...NO_CHANGE,
+  compared: false,
+  result: isError ? 'error' : 'changes',
+  notes: [restoreVariables(message)],
 });
+
+const nameOfApplier = (label: string): string => restoreVariables(label.replace(/^Kustomization /, ''));
 
 const isReadProblem = (side: object | undefined): side is ReadProblem => side !== undefined && 'subject' in side;
 const inOld = (problem: ReadProblem): ReadProblem => ({ ...problem, message: `in OLD: ${problem.message}` });
@@ -71,17 +82,16 @@ function appliedCrds({ objectIndex, kustomizations }: ClusterChanges): Record<'b
   return { before: before.map(copyOfManifest), after: after.map(copyOfManifest) };
 }
 
-/** An uninstall deletes the templated CRDs even if `crds.templates` tells the sidecar to ignore them. */
-const withTemplates = (chart: ConfiguredChart): ConfiguredChart =>
-  chart.config.templates === 'ignore' ? { ...chart, config: { ...chart.config, templates: 'check' } } : chart;
-
 async function loadRelease(
   { before, after, prunedWith, ...release }: ChangedRelease,
   apis: Record<'before' | 'after', readonly ApiKind[]>,
   loader: SideLoader,
 ): Promise<LoadedRelease> {
   const key = restoreVariables(release.key);
-  if (isReadProblem(after)) return { key, problem: after };
+  if (isReadProblem(after)) {
+    const isOldFault = isReadProblem(before) && before.message === after.message && !after.isOfRemote;
+    return { key, problem: isOldFault ? { ...after, isError: false } : after };
+  }
   // A pull request may well repair what OLD has broken.
   if (isReadProblem(before)) return { key, problem: { ...inOld(before), isError: false } };
   const problemOf = (error: unknown): ReadProblem => readProblemOf(key, error);
@@ -123,8 +133,8 @@ function releasesToRender(
   { unchanged }: ClusterChanges,
   { earlier, later }: Pick<Inventories, 'earlier' | 'later'>,
 ): ReleaseToRender[] {
-  const oldApis = [...earlier.servedApis().values()].flat();
-  const newApis = [...new Map([...earlier.servedApis(), ...later.servedApis()]).values()].flat();
+  const oldApis = earlier.apis();
+  const newApis = earlier.apis(later);
   const changed = loaded.flatMap((release) => {
     const { key, inputs, before, after } = release;
     if (!inputs) return [];
@@ -137,10 +147,70 @@ function releasesToRender(
   return [...changed, ...others];
 }
 
+type Unchecked = Pick<DiffView, 'notRendered' | 'notRead'>;
+export type ComparedCluster = ComparedShippers & Unchecked & Pick<DiffView, 'notChecked' | 'objectsChecked'>;
+
+/** Lists each object that an edit has made unfit under what applies it, unless the change of a CRD names it already. */
+function withEdits(compared: ComparedShippers & Unchecked, edits: EditFindings): ComparedCluster {
+  const idOf = ({ kind, object, release }: ObjectView): string => JSON.stringify([kind, object, release]);
+  const checks = new Set([...compared.releases, ...compared.kustomizations].flatMap((shipper) => shipper.checks));
+  const alreadyNamed = new Set([...checks].flatMap(({ objects }) => objects.map(idOf)));
+  const named = edits.named.filter(({ view }) => !alreadyNamed.has(idOf(view)));
+  const byShipper = Map.groupBy(named, ({ applier, view }) => view.release ?? `applied by ${nameOfApplier(applier)}`);
+  const withNamed = <View extends Compared<ShipperView>>(shipper: View, name: string): View => {
+    const objects = byShipper.get(name)?.map(({ view }) => view);
+    if (!objects) return shipper;
+    const result = worstResult([shipper.result, objects.every(({ withoutCrd }) => withoutCrd) ? 'changes' : 'refused']);
+    return { ...shipper, result, checks: [...shipper.checks, { crd: '', checked: 0, objects }] };
+  };
+  const appliers = new Set(named.flatMap(({ applier, view }) => (view.release ? [] : nameOfApplier(applier))));
+  const unlisted = appliers.difference(new Set(compared.kustomizations.map(({ kustomization }) => kustomization)));
+  const kustomizations = [
+    ...compared.kustomizations,
+    ...[...unlisted].map((kustomization) => ({ kustomization, ...NO_CHANGE })),
+  ];
+  const countedCrds = new Set([...checks].map(({ crd }) => crd));
+  const notRendered = [...compared.notRendered, ...edits.notRendered];
+  return {
+    releases: compared.releases.map((view) => withNamed(view, view.release ?? '')),
+    kustomizations: kustomizations.map((view) => withNamed(view, `applied by ${view.kustomization}`)),
+    objectsChecked: edits.checked.filter((crd) => !countedCrds.has(crd)).length,
+    notChecked: edits.notChecked,
+    notRendered: [...new Map(notRendered.map((failure) => [failure.release, failure])).values()],
+    notRead: [...new Set([...compared.notRead, ...edits.notRead])],
+  };
+}
+
+/** Returns undefined if objects are at risk while unchanged sources, which may have some, have yet to be read. */
+async function compareCrds(
+  loaded: readonly LoadedRelease[],
+  changes: ClusterChanges,
+  { earlier, later }: Pick<Inventories, 'earlier' | 'later'>,
+  { loader, options, startProgress }: ClusterContext,
+): Promise<(ComparedShippers & Unchecked) | undefined> {
+  const checker = new ObjectChecker(later, options.kubeVersion);
+  const compared = await compareShippers(loaded, changes, { earlier, later, checker });
+  const kindsAtRisk = checker.kindsAtRisk();
+  if (kindsAtRisk.length === 0) return { ...compared, notRendered: [], notRead: [] };
+  if (changes.withUnchangedSources) return undefined;
+
+  // Only the comparison shows whether the objects of charts are worth the time. If there are some, it is made again.
+  const releases = releasesToRender(loaded, changes, { earlier, later });
+  const renderer = new ObjectRenderer(loader, options, kindsAtRisk);
+  const { objects, notRendered } = await renderer.renderAll(releases, startProgress(releases.length));
+  const unchecked = { notRendered, notRead: changes.unread.map(restoreVariables) };
+  if (objects.length === 0) return { ...compared, ...unchecked };
+  later.addRenderedObjects(objects);
+  const withRendered = { earlier, later, checker: new ObjectChecker(later, options.kubeVersion) };
+  return { ...(await compareShippers(loaded, changes, withRendered)), ...unchecked };
+}
+
+/** Returns undefined if the verdict needs the unchanged sources, which `changes.withUnchangedSources` reads. */
 export async function compareCluster(
   changes: ClusterChanges,
-  { loader, options, startProgress }: ClusterContext,
-): Promise<ComparedShippers & Pick<DiffView, 'notRendered' | 'notRead'>> {
+  context: ClusterContext,
+): Promise<ComparedCluster | undefined> {
+  const { loader, startProgress } = context;
   const applied = appliedCrds(changes);
   const apis = { before: apisOf(applied.before), after: apisOf(applied.after) };
   const onRelease = startProgress(changes.releases.length);
@@ -157,18 +227,8 @@ export async function compareCluster(
   earlier.addCrds(applied.before);
   later.addCrds(applied.after);
 
-  const checker = new ObjectChecker(later, options.kubeVersion);
-  const compared = await compareShippers(loaded, changes, { earlier, later, checker });
-  const kindsAtRisk = checker.kindsAtRisk();
-  if (kindsAtRisk.length === 0) return { ...compared, notRendered: [], notRead: [] };
-
-  // Only the comparison shows whether the objects of charts are worth the time. If there are some, it is made again.
-  const releases = releasesToRender(loaded, changes, { earlier, later });
-  const renderer = new ObjectRenderer(loader, options, kindsAtRisk);
-  const { objects, notRendered } = await renderer.renderAll(releases, startProgress(releases.length));
-  const unchecked = { notRendered, notRead: changes.unread.map(restoreVariables) };
-  if (objects.length === 0) return { ...compared, ...unchecked };
-  later.addRenderedObjects(objects);
-  const withRendered = { earlier, later, checker: new ObjectChecker(later, options.kubeVersion) };
-  return { ...(await compareShippers(loaded, changes, withRendered)), ...unchecked };
+  const compared = await compareCrds(loaded, changes, { earlier, later }, context);
+  if (!compared) return undefined;
+  const edits = await checkEdits(loaded, changes, { earlier, later }, context);
+  return edits.needsOtherSources && changes.withUnchangedSources ? undefined : withEdits(compared, edits);
 }

@@ -4,10 +4,20 @@ import { CRD_KIND, type ChartObject } from '../chart/collect.ts';
 import { withoutDescriptions } from '../crd/descriptions.ts';
 import type { CrdSpec } from '../crd/types.ts';
 import { asString, type JsonObject } from '../json.ts';
-import { apisServedBy, type ApiKind } from '../chart/manifests.ts';
+import { apisServedBy, groupOf, type ApiKind } from '../chart/manifests.ts';
 import { isSkippedByFlux, ObjectIndex, type RepoObject } from '../repo/objects.ts';
+import { once } from '../concurrency.ts';
 
 export type GroupKind = Pick<RepoObject, 'group' | 'kind'>;
+
+/** Names a kind as kubectl does, as in `Widget.shop.example.com`. */
+export const kindNameOf = ({ group, kind }: GroupKind): string => `${kind}.${group}`;
+
+/** One shipper's copy of a CRD. A Kustomization applies it, unless it has a `release`. */
+export interface ShippedCrd {
+  readonly copy: ChartObject;
+  readonly release?: string;
+}
 
 /** An object of a CRD's kind. A Kustomization applies it, unless it has a `release`. */
 export interface CustomResource extends RepoObject {
@@ -30,6 +40,8 @@ export function copyOfManifest({ name, body, spec, file }: RepoObject): ChartObj
 export class Inventory {
   /** For each CRD, the copy that was added last. */
   readonly #copies = new Map<string, ChartObject>();
+  /** For each kind, all copies of its CRD. */
+  readonly #byKind = new Map<string, ShippedCrd[]>();
   /** For each CRD, the HelmReleases that ship it. */
   readonly #releases = new Map<string, Set<string>>();
   readonly #manifests: ObjectIndex;
@@ -43,8 +55,12 @@ export class Inventory {
   /** Adds CRDs that a HelmRelease ships, or without `release` CRDs that Kustomizations apply. */
   addCrds(copies: Iterable<ChartObject>, release?: string): this {
     for (const copy of copies) {
-      const { name } = copy.manifest;
+      const {
+        name,
+        serves: [api],
+      } = copy.manifest;
       this.#copies.set(name, copy);
+      if (api) once(this.#byKind, kindNameOf({ ...api, group: groupOf(api) }), () => []).push({ copy, release });
       if (release !== undefined) this.#releases.set(name, (this.#releases.get(name) ?? new Set<string>()).add(release));
     }
     return this;
@@ -59,13 +75,17 @@ export class Inventory {
     return this.#copies.get(crd);
   }
 
+  crdsOfKind(kind: GroupKind): readonly ShippedCrd[] {
+    return this.#byKind.get(kindNameOf(kind)) ?? [];
+  }
+
   isShippedBy(crd: string, release: string): boolean {
     return this.#releases.get(crd)?.has(release) ?? false;
   }
 
-  /** The APIs that each CRD serves, by the CRD's name. */
-  servedApis(): Map<string, readonly ApiKind[]> {
-    return new Map([...this.#copies].map(([name, { manifest }]) => [name, manifest.serves]));
+  /** The APIs that the CRDs serve, once those of `later` have been applied over them. */
+  apis(later: Inventory = this): ApiKind[] {
+    return [...new Map([...this.#copies, ...later.#copies]).values()].flatMap(({ manifest }) => manifest.serves);
   }
 
   objectsOf({ group, names: { kind } }: CrdSpec): CustomResource[] {

@@ -1,10 +1,13 @@
 // Finds the objects that a change of their CRD would prune, reject or delete, and says why.
+import { once } from '../concurrency.ts';
+import type { Inspection } from '../crd/compare.ts';
 import type { CrdSpec } from '../crd/types.ts';
 import { versionIn } from '../crd/versions.ts';
 import { asObject, type JsonObject } from '../json.ts';
 import { keyOf } from '../kube/objects.ts';
 import type { CrdPair } from '../plan/crd-pair.ts';
-import { restoreVariables, unknownPaths } from '../repo/unknown.ts';
+import type { RepoObject } from '../repo/objects.ts';
+import { isUnknown, restoreVariables, unknownPaths } from '../repo/unknown.ts';
 import { listOf } from '../report/wording.ts';
 import { newManifestProblems, type ManifestProblem } from '../validate/manifest-problems.ts';
 import type { CustomResource } from './inventory.ts';
@@ -13,10 +16,10 @@ import type { ObjectView } from './types.ts';
 const MAX_CAUSES = 10;
 
 /** kustomize gives a namespace to every kind that it does not know. */
-const namespaceOf = ({ namespace }: CustomResource, { scope }: CrdSpec): string =>
-  scope === 'Cluster' ? '' : namespace;
+const namespaceOf = ({ namespace }: CustomResource, crd: CrdSpec | undefined): string =>
+  crd?.scope === 'Cluster' ? '' : namespace;
 
-function viewOf(object: CustomResource, crd: CrdSpec, message: string): ObjectView {
+export function viewOf(object: CustomResource, crd: CrdSpec | undefined, message: string): ObjectView {
   const { name, kind, file, release } = object;
   const key = restoreVariables(keyOf({ namespace: namespaceOf(object, crd), name }));
   return { object: key, kind, file, release, message: restoreVariables(message) };
@@ -68,14 +71,40 @@ const misfitOf = (crd: string, problems: readonly ManifestProblem[]): ObjectView
   violations: problems.flatMap((problem) => (problem.kind === 'pruned' ? [] : restoreVariables(describe(problem)))),
 });
 
-/** A broken rule proves nothing if it cannot be evaluated, or if a variable that is not known lies under its path. */
-function whyUnchecked(problem: ManifestProblem, version: string, object: CustomResource): string | undefined {
+export const misfitView = (
+  object: CustomResource,
+  crd: string,
+  spec: CrdSpec,
+  problems: readonly ManifestProblem[],
+): ObjectView => ({
+  ...viewOf(object, spec, listOf(problems.map(describe), MAX_CAUSES, '; ')),
+  misfit: misfitOf(crd, problems),
+});
+
+/** A problem proves nothing if its rule cannot be evaluated, or if something that is not known lies on or under its path. */
+export function whyUnchecked(problem: ManifestProblem, object: CustomResource): string | undefined {
+  if (isUnknown(problem.path)) return `${problem.path} is not checked, as its name is not known`;
   if (!('rule' in problem)) return undefined;
   const note = `${problem.path} (${problem.rule}) is not checked, as`;
   if (problem.kind === 'unchecked') return `${note} the rule cannot be evaluated here`;
-  const schemaPath = problem.path.slice(version.length);
+  const schemaPath = problem.path.slice(versionIn(object.body).length);
   const hasUnknownValue = unknownPaths(object.body).some((path) => leadsTo(schemaPath, path));
   return hasUnknownValue ? `${note} a value there is not known` : undefined;
+}
+
+export type FindProblems = (object: RepoObject) => ManifestProblem[];
+
+/** Finds the problems that a change of a CRD brings for an object in any version. Without an earlier spec, all count. */
+export function problemFinder(
+  specs: readonly [CrdSpec | undefined, CrdSpec],
+  inspections: readonly Inspection[],
+  kubeVersion: string | undefined,
+): FindProblems {
+  const byVersion = new Map<string, ReturnType<typeof newManifestProblems>>();
+  return ({ body }) => {
+    const version = versionIn(body);
+    return once(byVersion, version, () => newManifestProblems(version, specs, inspections, kubeVersion))(body);
+  };
 }
 
 /** Returns the objects that a changed CRD would prune or reject, and in `notes` what could not be checked. */
@@ -86,19 +115,15 @@ export function affectedObjects(
 ): { objects: ObjectView[]; notes: string[] } {
   const objects: ObjectView[] = [];
   const unchecked: ObjectView[] = [];
-  for (const [version, objectsInVersion] of Map.groupBy(candidates, ({ body }) => versionIn(body))) {
-    const problemsOf = newManifestProblems(version, [live?.spec, spec], diffToChart.inspections, kubeVersion);
-    for (const object of objectsInVersion) {
-      const causes: ManifestProblem[] = [];
-      for (const problem of problemsOf(object.body)) {
-        const note = whyUnchecked(problem, version, object);
-        if (note === undefined) causes.push(problem);
-        else unchecked.push(viewOf(object, spec, note));
-      }
-      if (causes.length === 0) continue;
-      const message = listOf(causes.map(describe), MAX_CAUSES, '; ');
-      objects.push({ ...viewOf(object, spec, message), misfit: misfitOf(crd, causes) });
+  const problemsOf = problemFinder([live?.spec, spec], diffToChart.inspections, kubeVersion);
+  for (const object of candidates) {
+    const causes: ManifestProblem[] = [];
+    for (const problem of problemsOf(object)) {
+      const note = whyUnchecked(problem, object);
+      if (note === undefined) causes.push(problem);
+      else unchecked.push(viewOf(object, spec, note));
     }
+    if (causes.length > 0) objects.push(misfitView(object, crd, spec, causes));
   }
   const notes = [...Map.groupBy(unchecked, ({ message }) => message)].map(([note, group]) => {
     const names = group.map(({ object }) => object);

@@ -12,7 +12,7 @@ import { observe, planFrom } from '../observe/observe.ts';
 import type { CrdPair } from '../plan/crd-pair.ts';
 import type { ObjectLosses } from '../plan/facts.ts';
 import type { Plan } from '../plan/plan.ts';
-import { diffResultOf, worstResult } from '../plan/result.ts';
+import { diffResultOf, resultOfActions, worstResult } from '../plan/result.ts';
 import { isSkip } from '../plan/verdict.ts';
 import { NEXT_UPGRADE } from '../plan/write-permission.ts';
 import { failureOutcome, invalidOutcome, planOutcome, type Outcome } from '../report/outcome.ts';
@@ -78,11 +78,15 @@ function helmFailureNotes({ live, copy }: CrdPair): string[] {
   return rejection ? [`${copy.name}: Helm will fail, because the API server rejects it: ${rejection}`] : [];
 }
 
-/** Every release counts as under CreateReplace. One without a policy also counts as if `kustomize/releases` had built it. */
+/**
+ * Plans every release as under CreateReplace and native Skip. The sidecar passes a release without `crds.policy`, so
+ * nothing holds that release, and its chart's CRDs replace the live ones even if they are older.
+ */
 async function planChange({ key, before }: ReleaseChange, after: Side, cluster: Inventories): Promise<Planned> {
   const { earlier, checker } = cluster;
   const given = after.config.policy === 'CreateReplace' ? after.release : withNativeSkip(after.release);
-  const release = { ...given, status: before && statusAfter(before, after, key === undefined) };
+  const hasPolicy = after.config.policy !== undefined;
+  const release = { ...given, status: before && statusAfter(before, after, key === undefined || !hasPolicy) };
   const chart = { ...after, release };
   const own = crdsOf(before);
   const source = new SharingSource(
@@ -108,10 +112,9 @@ async function planChange({ key, before }: ReleaseChange, after: Side, cluster: 
     return { ...crd, risks: refused ? risksOf(refused) : crd.risks, ...details };
   });
   return {
-    result,
+    result: hasPolicy ? result : resultOfActions(crds.map(({ action }) => action)),
     crds: views,
-    // The gate passes a release without `crds.policy`, whatever its chart would lose.
-    held: after.config.policy === undefined ? null : held,
+    held: hasPolicy ? held : null,
     unknown,
     checks: [...new Set(applied.flatMap((pair) => checker.checkChange(pair) ?? []))],
     renderFailures: plan.renderFailures,

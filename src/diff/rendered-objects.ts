@@ -1,14 +1,15 @@
-// Renders the releases of NEW, to find the objects that their charts make of the kinds that a change puts at risk.
+// Renders releases, to find the custom resources that their charts make.
 import { groupOf, type ApiKind } from '../chart/manifests.ts';
 import { hookEventsIn, isInstallOrUpgrade } from '../chart/render/hooks.ts';
 import type { RenderInput } from '../chart/render/render.ts';
-import { mentions, objectsOfKind, rendersNothing, templateOf } from '../chart/render/rendered.ts';
+import { chartsOf, mentions, rendersNothing, templateOf } from '../chart/render/rendered.ts';
+import { parseYamlMap } from '../chart/yaml.ts';
 import { mapConcurrently } from '../concurrency.ts';
 import { helmNamesOf } from '../flux/release.ts';
-import { asObject, digestOf, type JsonObject } from '../json.ts';
+import { asObject, digestOf, isObject, type JsonObject } from '../json.ts';
 import { assumedCapabilities } from '../observe/collector.ts';
 import { readProblemOf, type ReadProblem } from '../repo/checkout.ts';
-import { repoObject } from '../repo/objects.ts';
+import { isCustomGroup, repoObject } from '../repo/objects.ts';
 import type { ReleaseInputs } from '../repo/releases/releases.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import type { CustomResource, GroupKind } from './inventory.ts';
@@ -44,14 +45,27 @@ function isDeployed({ metadata }: JsonObject): boolean {
   return events.length === 0 || events.some(isInstallOrUpgrade);
 }
 
+const API_VERSION = /(?<![\w.-])([\w-]+\.[\w.-]+)\/v\d/g;
+
+/** Lists the API groups of custom resources that a chart's templates, its defaults or the release's values name. */
+function customGroupsIn({ chart, values }: ConfiguredChart): string[] {
+  const texts = [...chartsOf(chart)].flatMap((part) => [
+    ...part.templates.map(({ data }) => data.toString()),
+    JSON.stringify(part.values),
+  ]);
+  const matches = [...texts, JSON.stringify(values)].flatMap((text) => [...text.matchAll(API_VERSION)]);
+  return [...new Set(matches.map(([, group = '']) => group))].filter(isCustomGroup);
+}
+
 export class ObjectRenderer {
   readonly #loader: SideLoader;
   readonly #options: RenderOptions;
-  readonly #kinds: readonly GroupKind[];
+  readonly #kinds: readonly GroupKind[] | undefined;
   /** The first rendering of each chart and values that name none of the kinds. */
   readonly #unrelated = new Map<string, Promise<Rendering>>();
 
-  constructor(loader: SideLoader, options: RenderOptions, kinds: readonly GroupKind[]) {
+  /** Without `kinds`, every custom resource is wanted. */
+  constructor(loader: SideLoader, options: RenderOptions, kinds?: readonly GroupKind[]) {
     this.#loader = loader;
     this.#options = options;
     this.#kinds = kinds;
@@ -88,6 +102,22 @@ export class ObjectRenderer {
     };
   }
 
+  /** Renders one release, unless its chart and its values name no custom resource. */
+  async objectsOf(release: Omit<ReleaseToRender, 'inputs'>, chart: ConfiguredChart): Promise<Rendering> {
+    if (customGroupsIn(chart).length === 0) return NOTHING;
+    return this.#runHelm(release, chart).catch((error: unknown) => ({
+      ...NOTHING,
+      failure: readProblemOf(release.key, error).message,
+    }));
+  }
+
+  #isWanted(object: GroupKind): boolean {
+    return (
+      this.#kinds?.some(({ group, kind }) => group === object.group && kind === object.kind) ??
+      isCustomGroup(object.group)
+    );
+  }
+
   async #render(release: ReleaseToRender): Promise<Rendering> {
     const { key, inputs, apis, preserved } = release;
     if ('subject' in inputs) return { ...NOTHING, failure: inputs.message };
@@ -95,7 +125,7 @@ export class ObjectRenderer {
     try {
       const chart = await this.#loader.fetch(inputs);
       asksForApis = mentions({ chart: chart.chart }, ['APIVersions']);
-      const words = this.#kinds.flatMap(({ group, kind }) => [group, kind]);
+      const words = this.#kinds?.flatMap(({ group, kind }) => [group, kind]) ?? [];
       if (mentions(chart, words)) return { ...(await this.#runHelm(release, chart)), asksForApis };
 
       // Many releases may differ only in name. If one renders no object and names no kind, it speaks for the others.
@@ -111,7 +141,7 @@ export class ObjectRenderer {
   }
 
   async #runHelm(
-    { key, apis, preserved, isInstalledAnew }: ReleaseToRender,
+    { key, apis, preserved, isInstalledAnew }: Omit<ReleaseToRender, 'inputs'>,
     configured: ConfiguredChart,
   ): Promise<Rendering> {
     const { release, chart, values } = configured;
@@ -122,12 +152,15 @@ export class ObjectRenderer {
     const capabilities = assumedCapabilities(this.#options, [...apis, ...ownApis]);
     // On an upgrade, many charts fail unless they can look their passwords up in the cluster.
     const { crds, documents } = await this.#loader.render(configured, { isUpgrade: false, capabilities, ...preserved });
-    const rendered = documents.flatMap((document) =>
-      this.#kinds
-        .flatMap(({ group, kind }) => objectsOfKind([document], group, kind))
-        .filter(isDeployed)
-        .map((body) => repoObject(body, templateOf(document), [])),
-    );
+    const groups = this.#kinds?.map(({ group }) => group) ?? customGroupsIn(configured);
+    const rendered = documents
+      .filter(({ data }) => groups.some((group) => data.includes(`${group}/`)))
+      .flatMap((document) => {
+        const body = parseYamlMap(document);
+        const bodies = Array.isArray(body.items) ? body.items.filter(isObject) : [body];
+        return bodies.map((item) => repoObject(item, templateOf(document), []));
+      })
+      .filter((object) => this.#isWanted(object) && isDeployed(object.body));
     const objects = (await postRender(rendered, release, this.#loader.renderer)).map((object) => ({
       ...object,
       namespace: object.namespace || helmNamesOf(release).helmNamespace,

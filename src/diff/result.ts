@@ -2,23 +2,27 @@
 import { byWorstResult, worstResult } from '../plan/result.ts';
 import type { DiffView, ShipperView } from './types.ts';
 
+/** `objectsChecked` counts only the edited objects that no release or Kustomization has counted. */
 type Findings = Omit<DiffView, 'result' | 'complete' | 'objectsChecked' | 'notChecked'> &
-  Partial<Pick<DiffView, 'notChecked'>>;
+  Partial<Pick<DiffView, 'objectsChecked' | 'notChecked'>>;
 
 /** The releases and Kustomizations of a diff, the worst first. */
 export const shippersOf = ({ releases, kustomizations }: Findings): ShipperView[] =>
   [...releases, ...kustomizations].sort(byWorstResult);
 
-export function diffView(findings: Findings): DiffView {
+export function diffView({ objectsChecked = 0, notChecked = [], ...findings }: Findings): DiffView {
   const shippers = shippersOf(findings);
   const hasError = findings.notFollowed.some(({ error }) => error);
   // Several releases may ship one CRD, whose objects count once.
   const checked = new Map(shippers.flatMap((shipper) => Object.entries(shipper.checked)));
+  const hasReadAll = findings.notRendered.length + findings.notRead.length === 0;
+  const complete = !hasError && hasReadAll && shippers.every(({ compared }) => compared);
+  const results = shippers.map(({ result }) => result);
   return {
-    result: worstResult([...shippers.map(({ result }) => result), hasError ? 'error' : 'unchanged']),
-    complete: !hasError && findings.notRendered.length === 0 && shippers.every(({ compared }) => compared),
-    objectsChecked: [...checked.values()].reduce((sum, count) => sum + count, 0),
-    notChecked: [],
+    result: worstResult([...results, hasError ? 'error' : 'unchanged', complete ? 'unchanged' : 'changes']),
+    complete,
+    objectsChecked: [...checked.values()].reduce((sum, count) => sum + count, objectsChecked),
+    notChecked,
     ...findings,
   };
 }

@@ -34,6 +34,15 @@ export interface RenderOptions extends Programs, AssumedCluster {}
 
 export const chartKeyOf = (source: ChartSource): string => ('local' in source ? source.local.digest : digestOf(source));
 
+/** Helm applies templated CRDs, and deletes them on an uninstall, even if `crds.templates` tells the sidecar to ignore them. */
+export const withTemplates = (chart: ConfiguredChart): ConfiguredChart =>
+  chart.config.templates === 'ignore' ? { ...chart, config: { ...chart.config, templates: 'check' } } : chart;
+
+/** Without `crds.policy`, only helm-controller writes crds/, and `Skip` tells it not to. */
+function skipsCrdsFolder({ config, release }: ConfiguredChart, ...actions: ('install' | 'upgrade')[]): boolean {
+  return config.policy === undefined && actions.every((action) => release.spec[action]?.crds === 'Skip');
+}
+
 /** Fetches charts and collects their CRDs. Releases that share a chart or a CRD also share its parsed form. */
 export class SideLoader extends Collector {
   readonly #options: RenderOptions;
@@ -50,16 +59,26 @@ export class SideLoader extends Collector {
     return { ...inputs, origin, chart, identity: plainIdentity(chart.metadata), config: readConfig(inputs.release) };
   }
 
+  digestOfChart(source: ChartSource): Promise<string> {
+    return this.#fetcher.digestOf(source);
+  }
+
   /** `apis` are those of the checkout's other CRDs. `deployed` is the side that Helm upgrades from. */
   async collect(chart: ConfiguredChart, apis: readonly ApiKind[], deployed?: Promise<Side>): Promise<Side> {
     // The caller reports a failure of the deployed side.
-    const earlier = chart.release.spec.upgrade?.preserveValues ? await deployed?.catch(() => undefined) : undefined;
+    const deployedSide = deployed?.catch(() => undefined);
+    const earlier = chart.release.spec.upgrade?.preserveValues ? await deployedSide : undefined;
     const preserved = earlier && reuseValues(chart.values, earlier.values, earlier.chart.values);
     const collected = await this.collectCrds(chart, (addedApis) => {
       const capabilities = assumedCapabilities(this.#options, [...apis, ...addedApis]);
       return Promise.resolve({ isUpgrade: deployed !== undefined, capabilities, ...preserved });
     });
-    return { ...chart, ...collected, preserved, objects: collected.objects.map((crd) => this.#undescribed(crd)) };
+    const side = { ...chart, ...collected, preserved, objects: collected.objects.map((crd) => this.#undescribed(crd)) };
+    if (!(deployed ? skipsCrdsFolder(chart, 'upgrade') : skipsCrdsFolder(chart, 'install', 'upgrade'))) return side;
+    // Nothing writes this chart's crds/, so the cluster keeps what OLD has put there.
+    const templated = side.objects.filter((crd) => crd.templated);
+    const left = (await deployedSide)?.objects.filter((crd) => !crd.templated) ?? [];
+    return { ...side, objects: [...left, ...templated] };
   }
 
   /** A change of wording is no change for `diff`. */

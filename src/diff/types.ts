@@ -29,7 +29,7 @@ export interface NotCheckedView {
   /** The kind with its API group, as in `Widget.shop.example.com`. */
   readonly kind: string;
   readonly objects: number;
-  /** Either nothing that was read ships the kind's CRD, or a rule fails on a value that is not known. */
+  /** Either nothing that was read ships the kind's CRD, or a rule cannot be decided, as for a value that is not known. */
   readonly cause: 'no-crd' | 'unknown-value';
 }
 

@@ -1,4 +1,4 @@
-import type { JsonObject } from '../json.ts';
+import { isObject, type Json, type JsonObject } from '../json.ts';
 import type { Inspection } from '../crd/compare.ts';
 import { versionOf } from '../crd/versions.ts';
 import type { Violation } from '../crd/violation-counts.ts';
@@ -15,6 +15,13 @@ export type ManifestProblem =
   | { readonly kind: 'pruned'; readonly path: string }
   /** `path` is the API version. */
   | { readonly kind: 'unserved'; readonly path: string };
+
+function withoutNulls(value: Json): Json {
+  if (Array.isArray(value)) return value.filter((item) => item !== null).map(withoutNulls);
+  if (!isObject(value)) return value;
+  const entries = Object.entries(value).filter(([, child]) => child !== null);
+  return Object.fromEntries(entries.map(([key, child]) => [key, withoutNulls(child)]));
+}
 
 /**
  * Returns a function that lists the problems of one manifest in this API version. Only problems that the change brings
@@ -41,7 +48,8 @@ export function newManifestProblems(
   const allInspections = [ownInspection, ...inspections.filter((inspection) => inspection.version === version)];
   return (manifest) => {
     const tally = new LossTally(() => false);
-    tally.add(manifest as unknown as StoredObject, allInspections);
+    // A key without a value means nothing, unless an earlier schema has stored the null.
+    tally.add((oldSchema ? manifest : withoutNulls(manifest)) as unknown as StoredObject, allInspections);
     // A field counts even if it holds its old default, because an apply that names an unknown field fails.
     const pruned = tally.losses.filter(({ cause, exemption }) => cause === 'removed' && exemption !== 'status');
     return [

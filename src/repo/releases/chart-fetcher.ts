@@ -8,7 +8,7 @@ import { loadArchive, type Chart } from '../../chart/load.ts';
 import { mergeValues, parseValuesFile } from '../../chart/values.ts';
 import { InputError } from '../../errors.ts';
 import type { RemoteChart, SourceLocation } from '../../flux/chart-address.ts';
-import { digestOf } from '../../json.ts';
+import { digestOf, sha256 } from '../../json.ts';
 import { isOci, withoutCredentials } from '../../urls.ts';
 import { asYaml } from '../kustomize/copies.ts';
 import { HelmRepository } from '../pull/helm-repository.ts';
@@ -42,6 +42,9 @@ function withValuesFiles(files: Files, valuesFiles: readonly (readonly [name: st
   return files.set('values.yaml', asYaml(values));
 }
 
+export const labelOfChart = (source: ChartSource): string =>
+  'local' in source ? source.local.path || '.' : withoutCredentials(source.chart?.name ?? source.location.url);
+
 /** Fetches charts. Each address is pulled once, and each index is read once. */
 export class ChartFetcher {
   readonly #queue = new PQueue({ concurrency: PULLS_AT_ONCE });
@@ -50,13 +53,18 @@ export class ChartFetcher {
 
   /** `origin` is the chart's archive. */
   async fetch(source: ChartSource): Promise<{ origin: Buffer; chart: Chart }> {
-    const label =
-      'local' in source ? source.local.path || '.' : withoutCredentials(source.chart?.name ?? source.location.url);
-    const origin = await ('local' in source ? this.#package(source.local) : this.#archiveOf(source, label));
-    return { origin, chart: await loadArchive(origin, label) };
+    const origin = await ('local' in source ? this.#package(source.local) : this.#archiveOf(source));
+    return { origin, chart: await loadArchive(origin, labelOfChart(source)) };
   }
 
-  async #archiveOf({ location, chart }: RemoteChart, label: string): Promise<Buffer> {
+  /** Returns a digest of the chart's content, without loading the chart. */
+  async digestOf(source: ChartSource): Promise<string> {
+    return 'local' in source ? source.local.digest : sha256(await this.#archiveOf(source));
+  }
+
+  async #archiveOf(source: RemoteChart): Promise<Buffer> {
+    const { location, chart } = source;
+    const label = labelOfChart(source);
     if (!chart) return this.#once(location, 'the chart', () => pullOciRepository(location));
     const { valuesFiles, ignoreMissing } = chart;
     const archive = await this.#pull(location, chart.name, chart.version);

@@ -1,4 +1,5 @@
 import { posix } from 'node:path';
+import { constants, gunzipSync } from 'node:zlib';
 import { SizeBudget } from '../../chart/files.ts';
 import { parseHelmignore } from '../../chart/helmignore.ts';
 import { MAX_SUBCHART_DEPTH } from '../../chart/limits.ts';
@@ -48,6 +49,18 @@ function chartFiles(tree: Tree, folder: string): Map<string, TreeFile> {
   });
 }
 
+/** Helm goes by the name inside an archive, whatever the file is called. `helm package` gives the first folder that name. */
+function namesOfArchive(fileName: string, { read }: TreeFile): string[] {
+  const ofFile = fileName.replace(/(-v?\d+\.\d.*)?\.tgz$/, '');
+  try {
+    const start = gunzipSync(read().subarray(0, 1024), { finishFlush: constants.Z_SYNC_FLUSH });
+    return [ofFile, start.toString('utf8', 0, 100).replace(/\/.*/s, '')];
+  } catch {
+    // Loading the chart reports an archive that is broken.
+    return [ofFile];
+  }
+}
+
 /** Lists the dependencies that charts/ lacks. If the chart has a lock file, the versions come from there. */
 function missingDependencies(files: ReadonlyMap<string, TreeFile>): JsonObject[] {
   const read = (name: string): JsonObject => {
@@ -57,11 +70,10 @@ function missingDependencies(files: ReadonlyMap<string, TreeFile>): JsonObject[]
   const lists = ['Chart.lock', 'requirements.lock', 'requirements.yaml', 'Chart.yaml'].map(
     (name) => read(name).dependencies,
   );
-  const present = [...files.keys()].flatMap((path) =>
-    /^charts\/[^/]+\/Chart\.yaml$/.test(path)
-      ? asString(read(path).name)
-      : (/^charts\/([^/]+?)-v?\d+\.\d[^/]*\.tgz$/.exec(path)?.[1] ?? []),
-  );
+  const present = [...files].flatMap(([path, file]) => {
+    if (/^charts\/[^/]+\/Chart\.yaml$/.test(path)) return asString(read(path).name);
+    return /^charts\/[^/]+\.tgz$/.test(path) ? namesOfArchive(posix.basename(path), file) : [];
+  });
   const listed = asArray(lists.find(Boolean)).map(asObject);
   // Several aliases of one dependency share one copy.
   const distinct = new Map(listed.map((dependency) => [digestOf([dependency.name, dependency.version]), dependency]));
@@ -115,13 +127,20 @@ function gatherChart(tree: Tree, path: string, valuesPaths: readonly string[]): 
   };
 }
 
+/** A chart in the checkout cannot be packaged. The digest of its files still tells whether a commit changes it. */
+export class BrokenChartError extends InputError {
+  filesDigest?: string;
+}
+
 export function readLocalChart(tree: Tree, path: string, valuesPaths: readonly string[]): LocalChart {
   try {
     return gatherChart(tree, path, valuesPaths);
   } catch (error) {
-    if (!(error instanceof GapError)) throw error;
-    // A change to the files that are at hand is a reason to fetch the others.
+    if (!(error instanceof InputError)) throw error;
     const digests = [path, ...valuesPaths].map((other) => [other, tree.digestAt(other)]);
+    if (!(error instanceof GapError))
+      throw Object.assign(new BrokenChartError(error.message), { filesDigest: digestOf(digests) });
+    // A change to the files that are at hand is a reason to fetch the others.
     throw new GapError(error.gaps.map((gap) => dependingOn(gap, digests)));
   }
 }

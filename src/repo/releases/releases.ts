@@ -18,6 +18,7 @@ import {
 } from '../unknown.ts';
 import { needsOf, type Needs } from '../unread-parts.ts';
 import { chartSourceOf, type ChartSource } from './chart-source.ts';
+import { BrokenChartError } from './local-chart.ts';
 
 // Reads each HelmRelease of a checkout into the chart and the values that decide its CRDs.
 
@@ -157,7 +158,8 @@ async function readRelease(object: RepoObject, checkout: Checkout): Promise<Repo
     // For a chart in a remote source, the gaps tell all that matters, and a new interval is no reason to fetch it.
     const cause = gaps.length > 0 ? gaps.map((gap) => gap.digest) : [chart, chartRef, source?.spec, error.message];
     const referred = configDataOf(object, valuesFrom, checkout.objectIndex).map(({ entries }) => entries);
-    const digest = digestOf([settings, values, valuesFrom, referred, cause, files, variables]);
+    const brokenFiles = error instanceof BrokenChartError && error.filesDigest;
+    const digest = digestOf([settings, values, valuesFrom, referred, cause, files, brokenFiles, variables]);
     return { object, digest, inputs: readProblemOf(labelOf(object), error), needs: needsOf(error, gaps) };
   }
 }
