@@ -25,7 +25,13 @@ test.for(['${HIDDEN}', '${HIDDEN:=1.0}', '${HIDDEN^^}', '${NONE:=${HIDDEN}}'])('
   expect(restoreVariables(substitute(text, variables))).toBe('${HIDDEN}');
 });
 
-const faultsOf = (text) => afterBuild({ text: `key: x${text}`, body: {}, file: 'a.yaml' }, variables, {}).faults;
+const built = (text, isStrict) =>
+  afterBuild({ text: `key: x${text}`, body: {}, file: 'a.yaml' }, variables, {}, isStrict);
+const faultsOf = (text) => built(text, true).faults;
+
+test('without strict substitution, a variable that is not set is empty', () => {
+  expect(built('${NONE}y', false)).toMatchObject({ body: { key: 'xy' }, faults: [] });
+});
 
 test.for(['${NONE}', '${#NONE}', '${NONE^^}', '${NONE:1}', '${NONE/a/b}', '${NONE%x}', '${V:=${NONE}}'])(
   '%s is refused, because the variable is not set',
