@@ -6,6 +6,25 @@ import { setUp } from '../../testing/fixture.ts';
 const widgets = (world, number, fields?) =>
   chart('widgets', number, { crds: [world.crd('Widget', fields)], templates: [NOTE] });
 
+test('the annotation alone installs and upgrades without a warning, and a hold has only its own', async () => {
+  const world = await setUp({ flux: true });
+  const defaults = { install: { crds: undefined }, upgrade: { crds: undefined } };
+  const wide = { size: integer, color: text };
+  for (const [number, fields] of [
+    ['1.0.0', { ...wide, unused: text }],
+    ['2.0.0', { ...wide, shape: text }],
+  ]) {
+    await world.release('app', widgets(world, number, fields), defaults);
+    await world.ready('app', number);
+  }
+  await world.store('Widget', 'painted', { color: 'red' });
+  await world.release('app', widgets(world, '3.0.0'), defaults);
+  await world.notReady('app', /v1.spec.color would be dropped/);
+  await world.settle();
+  const reasons = (await world.events('app')).map(({ reason }) => reason);
+  expect(reasons).toEqual(['CRDsApplied', 'CRDsApplied', 'CRDChangeRefused']);
+});
+
 test("Flux's own Create is no reason to hold when it applies client-side", async () => {
   const world = await setUp({ flux: true });
   const native = {
@@ -37,15 +56,18 @@ test('the image of Flux 2.3 lets spec.values beat a targetPath, and its Create n
   await world.configMap('switch', { 'values.yaml': 'false' });
   const app = chart('app', '1.0.0', {
     crds: [world.crd('Gadget')],
-    dependencies: [{ name: 'widgets', version: '1.0.0', condition: 'widgets.enabled' }],
-    subcharts: [widgets(world, '1.0.0')],
+    dependencies: ['widgets', 'off'].map((name) => ({ name, version: '1.0.0', condition: `${name}.enabled` })),
+    subcharts: [widgets(world, '1.0.0'), chart('off', '1.0.0', { crds: [world.crd('Lamp')] })],
   });
   await world.release('app', app, {
     annotations: { 'crds.exclude': 'gadgets.*' },
     install: { crds: 'Create' },
-    values: { widgets: { enabled: true } },
+    values: { widgets: { enabled: true }, off: { enabled: false } },
     valuesFrom: [{ kind: 'ConfigMap', name: 'switch', targetPath: 'widgets.enabled' }],
   });
   expect((await world.ask('app')).status).toBe(307);
   expect(await world.live('Widget')).toBeDefined();
+  // That Flux creates the excluded CRD all the same, and the one of the disabled subchart.
+  const warning = await world.event('app', 'CRDConfigInvalid');
+  expect(warning.match(/\w+(?=\.\w+\.example\.com)/g).sort()).toEqual(['gadgets', 'lamps']);
 });

@@ -133,15 +133,16 @@ test('an unknown policy, or a CRD that cannot be written: held until that is men
   expect(await world.live('Widget')).toBeDefined();
 });
 
-test('a native policy: held if it would overwrite what is withheld, and otherwise only reported', async () => {
+test('a native policy: held if it would overwrite what is withheld, and otherwise quiet', async () => {
   const world = await setUp({ flux: true });
   const native = { policy: 'Create', upgrade: { crds: undefined } };
   await world.release('app', widgets(world, '1.0.0'), native);
   await world.ready('app');
-  await world.event('app', 'CRDConfigInvalid', /^Set spec.upgrade.crds to Skip/);
+  await world.settle();
+  expect(await world.events('app', 'CRDConfigInvalid')).toEqual([]);
   const next = chart('widgets', '1.1.0', { crds: [world.crd('Widget', COLORED), world.crd('Gadget')] });
   await world.release('app', next, native);
-  await world.notReady('app', /would overwrite what flux-crds withholds \(widgets/);
+  await world.notReady('app', /Set spec.upgrade.crds to Skip.*would overwrite what flux-crds withholds \(widgets/);
   expect([fieldsOf(await world.live('Widget')), await world.live('Gadget')]).toEqual([['size'], undefined]);
   await world.release('app', next, { policy: 'Create' });
   await world.ready('app', '1.1.0');

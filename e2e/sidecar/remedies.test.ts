@@ -273,7 +273,11 @@ const WARNINGS = {
   },
   "helm-controller's own CRD handling is on": {
     reason: 'CRDConfigInvalid',
-    arrange: (app) => painted(app, app.inCrds('1.0.0', COLOURED), { upgrade: { crds: 'CreateReplace' } }),
+    async arrange(app) {
+      await painted(app, app.inCrds('1.0.0', COLOURED));
+      const annotations = { 'crds.exclude': '*' };
+      await app.release(app.inCrds('2.0.0', PLAIN), { annotations, upgrade: { crds: 'CreateReplace' } });
+    },
     remedies: {
       component,
       setting: {

@@ -20,6 +20,8 @@ export interface ManagerSettings {
   readonly clientSideApply?: 'always' | 'by-default';
   /** From v1.6.5 on, the policy `Create` leaves an existing CRD alone even under server-side apply. */
   readonly createKeepsCrds?: boolean;
+  /** Before v1.2, which is Flux 2.5, helm-controller applies the crds/ of disabled subcharts too. */
+  readonly appliesDisabledSubcharts?: boolean;
   /**
    * Post-renderers see no hooks unless a release asks for it. This holds in most versions before v1.6, and under the
    * feature gate UseHelm3Defaults.
@@ -165,6 +167,7 @@ export function settingsFromPod(pod: Pod): ManagerSettings {
     ...(minorVersionOf(manager) < 5 && { clientSideApply: 'always' }),
     // v1.5.0 to v1.5.3 send every hook to the post-renderers, whatever the gates say.
     ...(minorVersionOf(manager) < 6 && { hooksSkipPostRenderers: !/:v?1\.5\.[0-3]\b/.test(manager.image ?? '') }),
+    ...(minorVersionOf(manager) < 2 && { appliesDisabledSubcharts: true }),
     createKeepsCrds: createKeepsCrds(manager),
     inlineValuesWin: minorVersionOf(manager) < 1,
     eventsAddr: valuesOf('events-addr').at(-1) ?? '',

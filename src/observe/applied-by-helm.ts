@@ -1,7 +1,8 @@
 // Selects the copies of CRDs that Helm, its hooks or helm-controller are about to apply, whatever the sidecar writes.
-import type { ChartObject } from '../chart/collect.ts';
+import { CRD_KIND, type ChartObject } from '../chart/collect.ts';
 import type { Manifest } from '../chart/manifests.ts';
 import { hookEventsIn } from '../chart/render/hooks.ts';
+import { mapConcurrently } from '../concurrency.ts';
 import { isHook } from '../crd/marks.ts';
 import { isInstalled } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
@@ -57,4 +58,24 @@ export function isAppliedByOthers(
   return templated
     ? status === 'conflicting' || status === 'duplicate'
     : status === 'conflicting' && intent.fluxAppliesCrds;
+}
+
+/** Names the CRDs of crds/ that helm-controller's own CRD handling would create or overwrite in its next action. */
+export async function writtenByFlux(
+  objects: readonly ChartObject[],
+  crds: readonly CrdFacts[],
+  { source, chart, intent }: ObserveContext,
+): Promise<string[]> {
+  const isApplied = ({ status, templated, manifest }: ChartObject): boolean =>
+    !templated && manifest.kind === CRD_KIND && (status !== 'disabled' || source.fluxAppliesDisabledSubcharts === true);
+  const names = [...new Set(objects.filter(isApplied).map(({ manifest }) => manifest.name))];
+  if (names.length === 0 || (await source.fluxOverwritesCrds())) return names;
+  if (chart.release.spec[intent.kind === 'install' ? 'install' : 'upgrade']?.crds === 'Skip') return [];
+  const missing = await mapConcurrently(names, async (name) => {
+    const observed = crds.find((crd) => crd.name === name);
+    // The release may lack the right to read a CRD that the sidecar leaves out, and its error must not hold the release.
+    const live = observed ? observed.live : await source.liveCrd(name).catch(() => undefined);
+    return live ? [] : [name];
+  });
+  return missing.flat();
 }

@@ -79,6 +79,8 @@ export interface FactSource {
   isInSync(): Promise<boolean>;
   /** Whether helm-controller's next action overwrites the CRDs of crds/ by itself. */
   fluxOverwritesCrds(): Promise<boolean>;
+  /** helm-controller's own CRD handling covers disabled subcharts too. */
+  readonly fluxAppliesDisabledSubcharts?: boolean;
   /** The objects of the revision that Helm has deployed. Undefined if they cannot be read. */
   deployedObjects(): Promise<readonly YamlDocument[] | undefined>;
   /** The CRDs in the manifest of Helm's latest revision, which is the manifest that an uninstall deletes. */

@@ -9,7 +9,7 @@ import type { CrdFacts, Facts, Failure } from '../plan/facts.ts';
 import type { Intent } from '../plan/intent.ts';
 import { judge } from '../plan/judge.ts';
 import { plan, type Plan } from '../plan/plan.ts';
-import { appliedDespiteExclusion, enteringHelmManifest, isAppliedByOthers } from './applied-by-helm.ts';
+import { appliedDespiteExclusion, enteringHelmManifest, isAppliedByOthers, writtenByFlux } from './applied-by-helm.ts';
 import { leftOutOf, type CollectedCrds, type ReleaseChart } from './collector.ts';
 import type { ObserveContext, ObserveOptions } from './context.ts';
 import { readCrd, readWholeCrd } from './crd-facts.ts';
@@ -92,6 +92,7 @@ export async function observe(
     remediation: await readRemediation(enteringHelmManifest(objects, crds, intent), live, context),
     crds: [...crds, ...(await observeExcluded(objects, context))],
     leftOut: leftOutOf(objects),
+    writtenByFlux: await writtenByFlux(objects, crds, context),
     owned: owned.map((metadata) => ({ metadata, excluded: config.exclusion.match(metadata.name) !== undefined })),
     rendered: config.templates !== 'ignore' && renderFailures.length === 0,
     renderFailures,

@@ -21,6 +21,8 @@ export interface Facts {
   readonly crds: readonly CrdFacts[];
   /** The chart's objects that are not applied, each with the reason. */
   readonly leftOut: readonly LeftOut[];
+  /** The CRDs of crds/ that helm-controller would create or overwrite, because the release lacks native Skip. */
+  readonly writtenByFlux?: readonly string[];
   /** The live CRDs that carry the release's origin labels, shipped or not. */
   readonly owned: readonly { readonly metadata: CrdMetadata; readonly excluded: boolean }[];
   /** Whether `crds` includes every CRD that the chart's templates render. */

@@ -15,6 +15,27 @@ const NATIVE = { fluxAppliesCrds: true };
 const owning = (metadata, excluded = false) => ({ owned: [{ metadata: { name: 'z', ...metadata }, excluded }] });
 const unserved = (lacksBundle) => ({ ...IN_PLACE, live: { unserved: { lacksBundle, expectation: {} } } });
 
+const BY_FLUX = { writtenByFlux: ['a'] };
+const dropping = (loss = {}) =>
+  a({ ...inUse(undefined, loss), differs: { mayLoseData: true, narrows: true }, rendered: { versions: [] } });
+const EXCLUDED = { ...BY_FLUX, leftOut: [{ name: 'a', status: 'excluded' }] };
+
+test.for([
+  ['an upgrade', [a()], NATIVE, BY_FLUX, false],
+  ['a new CRD', [a({ metadata: null })], NATIVE, BY_FLUX, false],
+  ['a new CRD under Create', [a({ metadata: null })], { policy: 'Create' }, BY_FLUX, false],
+  ['a new CRD under Skip', [a({ metadata: null })], { policy: 'Skip' }, BY_FLUX, true],
+  ['an upgrade under Create', [a()], { ...NATIVE, policy: 'Create' }, BY_FLUX, true],
+  ['an upgrade under Create that Flux leaves alone', [a()], { policy: 'Create' }, {}, false],
+  ['an upgrade under Skip', [a()], { policy: 'Skip' }, BY_FLUX, true],
+  ['the same CRD under Skip', [a(IN_PLACE)], { policy: 'Skip' }, BY_FLUX, false],
+  ['an excluded CRD', [], {}, EXCLUDED, true],
+  ['a field that the wide form would keep for Git', [dropping({ appliedByFlux: true })], NATIVE, BY_FLUX, true],
+  ['a field that holds the release in any case', [dropping()], NATIVE, BY_FLUX, false],
+])('whether native Skip is asked for with %s', ([, crds, intent, facts, isAskedFor]) => {
+  expect(planFor(crds, intent, facts).needingNativeSkip).toEqual(isAskedFor ? ['a'] : []);
+});
+
 // A step that ends in ! holds the release if the cluster refuses it.
 test.for([
   ['nothing to do', [a(IN_PLACE)], {}, {}, []],
@@ -82,7 +103,11 @@ test.for([
   [{ version: 'deployed', hasHistory: true, deployed: true }, 'repair', false],
   [{ version: 'deployed', hasHistory: true, deployed: true, atRest: true }, 'narrowing', false],
 ])('%j is the intent %s', ([progress, kind, newVersion]) =>
-  expect(intentOf({ ...progress, latestRevision: 4 }, {})).toEqual({ kind, newVersion, revision: progress.deployed ? 4 : 5 }),
+  expect(intentOf({ ...progress, latestRevision: 4 }, {})).toEqual({
+    kind,
+    newVersion,
+    revision: progress.deployed ? 4 : 5,
+  }),
 );
 
 test.for([

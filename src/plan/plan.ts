@@ -5,6 +5,7 @@ import { excludedLosses, isSafeToExclude, type ExcludedLoss } from './exclusion.
 import type { Facts, LeftBehind, Need } from './facts.ts';
 import type { Intent } from './intent.ts';
 import { judge, type JudgedCrd } from './judge.ts';
+import { needingNativeSkip, overwrittenByFluxOf } from './native-skip.ts';
 import { isNarrowing, narrowingBlockers } from './shape.ts';
 import { stepsOf, type Step } from './steps.ts';
 import { uninstallHold, type UninstallCause } from './uninstall.ts';
@@ -64,6 +65,8 @@ export type Plan = Pick<Facts, 'leftOut' | 'renderFailures' | 'uninstall' | 'rem
   readonly intent: Intent;
   readonly crds: readonly PlannedCrd[];
   readonly excludedLosses: readonly ExcludedLoss[];
+  /** The CRDs that would fare differently if helm-controller's own CRD handling were off. */
+  readonly needingNativeSkip: readonly string[];
   /** What the rules asked for, and the source of the facts could not tell. */
   readonly unknown: readonly string[];
 } & (
@@ -82,24 +85,6 @@ export type Plan = Pick<Facts, 'leftOut' | 'renderFailures' | 'uninstall' | 'rem
 export interface Needs {
   readonly kind: 'needs';
   readonly needs: readonly (Need & { readonly crd: string })[];
-}
-
-/** Whether the plan deliberately leaves the live CRD different from its copy in crds/. */
-function isWithheld({ templated, live, verdict, content }: JudgedCrd): boolean {
-  if (templated || live?.diffToChart.same !== false || live.metadata.deletionTimestamp) return false;
-  const staysWide = verdict.action === 'unchanged' && live.diffToChart.older;
-  const isNotWritten = staysWide || verdict.action === 'skip' || isObjection(verdict);
-  return content?.isWidened === true || isNotWritten;
-}
-
-function overwrittenByFluxOf(
-  crds: readonly JudgedCrd[],
-  { leftOut }: Facts,
-  { fluxAppliesCrds, policy }: Intent,
-): string[] {
-  if (!fluxAppliesCrds || policy === 'Skip') return [];
-  const excluded = leftOut.filter(({ status, templated }) => status === 'excluded' && !templated);
-  return [...new Set([...excluded, ...crds.filter(isWithheld)].map(({ name }) => name))];
 }
 
 export const withPaths = (changes: readonly Change[] = []): PlannedChange[] =>
@@ -200,6 +185,7 @@ export function plan(intent: Intent, facts: Facts): Plan | Needs {
     intent,
     crds: listed.map((crd) => summarize(crd, facts, intent)),
     excludedLosses: excludedLosses(crds),
+    needingNativeSkip: needingNativeSkip(crds, facts, intent),
     unknown: unknownIn(facts, crds),
     leftOut,
     renderFailures,

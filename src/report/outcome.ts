@@ -82,7 +82,7 @@ export function planOutcome(
     ...(servingFault ? [report('CRDApplyFailed', servingFault, { holds: true })] : []),
     ...uninstallReports(plan),
     ...lastingReports(plan),
-    ...fluxCrdPolicyReport(fluxCrdPolicyFields(release), overwrittenByFlux),
+    ...fluxCrdPolicyReport(fluxCrdPolicyFields(release), plan.needingNativeSkip, overwrittenByFlux),
     ...configReports(config),
     ...refusedStepsReport(refused),
     ...foughtOverReport(foughtOver),

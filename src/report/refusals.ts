@@ -7,6 +7,7 @@ import { report, unlessEmpty, type Report } from './report.ts';
 import {
   brief,
   chartOf,
+  counted,
   describeLoss,
   describeRefusal,
   forceFor,
@@ -37,8 +38,8 @@ function needsFlux(refusal: Refusal): boolean {
 const kustomizationsIn = (crds: readonly RefusedCrd[]): unknown[] =>
   crds.flatMap(({ name, refusals }) => refusals.flatMap(kustomizationCauses).map((cause) => [name, cause]));
 
-/** What the user can do about these refusals, short of giving up the chart's CRD. */
-function remedies(crds: readonly RefusedCrd[], intent: Intent, holds = false): string[] {
+/** What the user can do about a refusal, short of giving up the chart's CRD. */
+function remediesFor(refusal: Refusal, intent: Intent): string[] {
   const force = `${forceFor(intent)} ${IN_GIT}`;
   const byHand = 'run flux-crds migrate with the name of the CRD';
   const migrate = intent.migrates
@@ -53,18 +54,32 @@ function remedies(crds: readonly RefusedCrd[], intent: Intent, holds = false): s
     'no-route': ['first deploy a chart version that has both API versions'],
     conversion: ['make the conversion webhook answer'],
   };
-  const remediesFor = (refusal: Refusal): string[] => {
-    if (refusal.kind === 'version-in-git') return [`change their apiVersion to ${refusal.to ?? 'another'} ${IN_GIT}`];
-    if (refusal.kind !== 'loss') return byKind[refusal.kind] ?? [];
-    return [`move that data elsewhere${refusal.loss.appliedByFlux ? ` ${IN_GIT}` : ''}`, `lose it with ${force}`];
-  };
-  const all = crds.flatMap(({ refusals }) => refusals);
-  return [...(holds && all.some(needsFlux) ? [REVERT_FIRST] : []), ...new Set(all.flatMap(remediesFor))];
+  if (refusal.kind === 'version-in-git') return [`change their apiVersion to ${refusal.to ?? 'another'} ${IN_GIT}`];
+  if (refusal.kind !== 'loss') return byKind[refusal.kind] ?? [];
+  return [`move that data elsewhere${refusal.loss.appliedByFlux ? ` ${IN_GIT}` : ''}`, `lose it with ${force}`];
 }
 
-function describeAll(crds: readonly RefusedCrd[], most: number): string {
-  const causes = crds.map(({ name, refusals }) => `${name}: ${listOf(refusals.map(describeRefusal), most, '; ')}`);
-  return listOf(causes, most, '. ');
+function remedies(crds: readonly RefusedCrd[], intent: Intent, holds = false): string[] {
+  const all = crds.flatMap(({ refusals }) => refusals);
+  const ways = new Set(all.flatMap((refusal) => remediesFor(refusal, intent)));
+  return [...(holds && all.some(needsFlux) ? [REVERT_FIRST] : []), ...ways];
+}
+
+/** Describes the first `most` CRDs and refusals, and beyond those the first refusal that each remedy refers to. */
+function describeAll(crds: readonly RefusedCrd[], intent: Intent, most: number): string {
+  const explained = new Set<string>();
+  const described = crds.flatMap(({ name, refusals }, crdIndex) => {
+    const shown = refusals.filter((refusal, index) => {
+      const remedy = remediesFor(refusal, intent).join();
+      const isNewRemedy = remedy !== '' && !explained.has(remedy);
+      explained.add(remedy);
+      return isNewRemedy || (crdIndex < most && index < most);
+    });
+    const more = refusals.length > shown.length ? [`and ${refusals.length - shown.length} more`] : [];
+    return shown.length > 0 ? [`${name}: ${[...shown.map(describeRefusal), ...more].join('; ')}`] : [];
+  });
+  const others = crds.length - described.length;
+  return [...described, ...(others > 0 ? [`And ${counted(others, 'more CRD')}`] : [])].join('. ');
 }
 
 /** A large set is written without a dry run, so the API server may reject one CRD after it has accepted others. */
@@ -100,7 +115,7 @@ function refusedChanges({ crds, intent }: Plan): Report[] {
   return unlessEmpty(found, () =>
     report(
       'CRDChangeRefused',
-      brief((most) => `${describeAll(found, most)}. ${rest}`),
+      brief((most) => `${describeAll(found, intent, most)}. ${rest}`),
       { holds, state: causes.length > 1 ? causes : state, causes },
     ),
   );
@@ -135,7 +150,7 @@ function keptByNarrowing(plan: Plan): Report[] {
     return unlessEmpty(found, () =>
       report(
         'CRDChangeRefused',
-        brief((most) => `${describeAll(found, most)}. ${rest}`),
+        brief((most) => `${describeAll(found, plan.intent, most)}. ${rest}`),
         {
           state: stateOfAll(found),
           causes: [
@@ -159,7 +174,7 @@ function excludedButApplied({ excludedLosses, intent }: Plan): Report[] {
   return unlessEmpty(found, () =>
     report(
       'CRDChangeRisky',
-      brief((most) => `${describeAll(found, most)}. ${rest}`),
+      brief((most) => `${describeAll(found, intent, most)}. ${rest}`),
       {
         state: [intent.chart, found.map(({ name, refusals }) => [name, refusals.map(stablePartOf)])],
       },

@@ -66,7 +66,8 @@ test.for([
   ['left behind by a client', all({ leftBehind: { users: [], clients: [CLIENT], to: 'v1' } })],
   ['left behind by Git', all({ leftBehind: { users: [inGit('shop/a')], clients: [], to: 'v1' } })],
   ['contested', foughtOverReport(NAMES)],
-  ['overwritten', fluxCrdPolicyReport(['spec.install.crds', 'spec.upgrade.crds'], NAMES)],
+  ['overwritten', fluxCrdPolicyReport(['spec.install.crds', 'spec.upgrade.crds'], NAMES, NAMES)],
+  ['written anyway', fluxCrdPolicyReport(['spec.install.crds', 'spec.upgrade.crds'], NAMES, [])],
   ['not written', refusedStepsReport(NAMES.map((name) => ({ name, message: 'the policy forbids this' })))],
 ])('21 CRDs that are %s get one warning, with at most three names and a count', ([, reports]) => {
   expect(reports).toHaveLength(1);
@@ -111,6 +112,24 @@ test.for([
 ])('how often a warning is said while %s', ([, plans, pattern, times]) =>
   expect(saidOf(plans).filter((message) => pattern.test(message))).toHaveLength(times),
 );
+
+test.for([
+  [[], 'it applies crds/ too, without these checks'],
+  [[NAME, 'other'], `it would overwrite what flux-crds withholds (${NAME}, other)`],
+])('native Skip is not asked for again after an earlier version has, with %j overwritten', ([overwritten, effect]) => {
+  const former = `Set spec.upgrade.crds to Skip, as the component kustomize/releases does. helm-controller's own CRD handling is on, and ${effect}.`;
+  const stored = digestOf(['CRDConfigInvalid', former, overwritten.length > 0]).slice(0, 8);
+  const [found] = fluxCrdPolicyReport(['spec.upgrade.crds'], [NAME], overwritten);
+  expect([isUnreported(found, []), isUnreported(found, [stored])]).toEqual([true, false]);
+});
+
+test('a hold names a cause for each way out that it offers', () => {
+  const ofRelease = { kind: 'version-in-use', version: 'v1beta1', releases: ['shop/other'] };
+  const refused = (refusals, name) => crd({ verdict: { action: 'refuse', holds: true, refusals } }, name);
+  const crds = NAMES.map((name, i) => refused([inGit('shop/configs'), ...(i === 7 ? [ofRelease] : [])], name));
+  const [{ message }] = reportsOf(planOf({ crds }));
+  expect(message).toMatch(/shop\/configs.*widget7s.*HelmRelease shop\/other.*19 more CRDs.*upgrade those releases/);
+});
 
 // The states are those from which released versions of the sidecar made their ids.
 test.for([

@@ -171,15 +171,26 @@ function chartProblems({ leftOut }: Plan): Report[] {
   ];
 }
 
-export function fluxCrdPolicyReport(fields: readonly string[], overwrittenByFlux: readonly string[]): Report[] {
+/** Asks for native Skip in `fields`, for the sake of `crds`. The release is held if anything is `overwrittenByFlux`. */
+export function fluxCrdPolicyReport(
+  fields: readonly string[],
+  crds: readonly string[],
+  overwrittenByFlux: readonly string[],
+): Report[] {
+  const say = (effect: string): string =>
+    `Set ${fields.join(' and ')} to Skip, as the component kustomize/releases does. helm-controller's own CRD handling is on, and ${effect}.`;
+  const overwriting = (names: readonly string[], most: number): string =>
+    say(`it would overwrite what flux-crds withholds (${listOf(names, most)})`);
   const holds = overwrittenByFlux.length > 0;
-  const write = (most: number): string => {
-    const effect = holds
-      ? `it would overwrite what flux-crds withholds (${listOf(overwrittenByFlux, most)})`
-      : 'it applies crds/ too, without these checks';
-    return `Set ${fields.join(' and ')} to Skip, as the component kustomize/releases does. helm-controller's own CRD handling is on, and ${effect}.`;
-  };
-  return unlessEmpty(fields, () => report('CRDConfigInvalid', brief(write), { holds, state: write(ID_ITEMS) }));
+  const message = brief((most) =>
+    holds
+      ? overwriting(crds, most)
+      : say(`it writes the chart's copy of ${listOf(crds, most)}, which flux-crds would not`),
+  );
+  const options = holds
+    ? { holds, state: overwriting(overwrittenByFlux, ID_ITEMS) }
+    : { state: crds, causes: crds, formerState: say('it applies crds/ too, without these checks') };
+  return unlessEmpty(crds, () => report('CRDConfigInvalid', message, options));
 }
 
 /** The warnings that follow from a plan. Each is sent once, however many reconciles find it. */

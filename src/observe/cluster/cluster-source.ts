@@ -91,6 +91,7 @@ export class ClusterSource implements FactSource {
   readonly #kustomizationUsers: KustomizationUsers;
   readonly #ownerLookup: OwnerLookup;
   #served: Promise<ServedResource[]> | undefined;
+  #overwritesCrds: Promise<boolean> | undefined;
   #deployed: Promise<YamlDocument[] | undefined> | undefined;
 
   constructor(readers: ClusterReaders, chart: ClusterChart, objects: readonly ChartObject[], options: ClusterOptions) {
@@ -127,7 +128,12 @@ export class ClusterSource implements FactSource {
   }
 
   fluxOverwritesCrds(): Promise<boolean> {
-    return overwritesCrds(this.#client, this.#chart.release, this.#chart.identity.name, this.settings);
+    const { release, identity } = this.#chart;
+    return (this.#overwritesCrds ??= overwritesCrds(this.#client, release, identity.name, this.settings));
+  }
+
+  get fluxAppliesDisabledSubcharts(): boolean | undefined {
+    return this.settings.appliesDisabledSubcharts;
   }
 
   deployedObjects(): Promise<YamlDocument[] | undefined> {
