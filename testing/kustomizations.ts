@@ -122,6 +122,22 @@ export function kustomizationsOf(world) {
       await untilStatus(name, 'to wait', ({ conditions }) => conditions.some((found) => found.reason === reason));
     },
 
+    /** Like `apply`, but with one object that the cluster cannot take. */
+    async fail(name, object) {
+      const reason = 'ReconciliationFailed';
+      await push(name, [object], { retryInterval: '1h' });
+      if (!FLUX_BIN_DIR) {
+        const { kind, apiVersion } = object;
+        const error = await kube.apply(object, 'kustomize-controller').catch(({ message }) => message);
+        const cause = /failed to create typed patch.*in schema/.exec(error)?.[0];
+        const message = `dry-run failed: ${cause ?? `no matches for kind "${kind}" in version "${apiVersion}"`}`;
+        await kube.patch(`${path(name)}/status`, {
+          status: { conditions: [{ ...condition('False', reason), message }] },
+        });
+      }
+      await untilStatus(name, 'to fail', ({ conditions }) => conditions.some((found) => found.reason === reason));
+    },
+
     /** Deletes a Kustomization, and with it what it prunes. */
     async delete(name) {
       const { spec } = await kube.get(path(name));

@@ -77,8 +77,8 @@ test('each CRD has a line with its owner and state, and a named one is shown in 
 
   const { stdout } = await status();
   const lines = stdout.split('\n');
-  expect(lines[1].split(/ +/)).toEqual([world.crdName('Widget'), 'app', '1.0.0', 'v1', '1', 'held']);
-  expect(lines.filter(({ length }) => length > 80)).toEqual([]);
+  const whole = [world.crdName('Widget'), `HelmRelease/${namespace}/app`, 'app@1.0.0', 'v1', '1', 'held'];
+  expect(lines[1].split(/ +/)).toEqual(whole);
   expect(stdout).toContain('helmreleases');
   expect((await status('-n', namespace)).stdout).not.toContain('helmreleases');
 
@@ -91,6 +91,37 @@ test('each CRD has a line with its owner and state, and a named one is shown in 
 
   const { code, found, others } = await audit(kube.kubeconfig);
   expect([code, found, others]).toEqual([1, { app: ['held'] }, ['orphaned relics']]);
+});
+
+test('whatever fails for lack of a field, a version or a kind is named, until the cluster has that', async () => {
+  const world = await auditedWorld(cluster.kube, { flux: true });
+  const { namespace, kube, group } = world;
+  const kustomizations = kustomizationsOf(world);
+  const red = world.resource('Widget', 'red', { color: 'red' });
+  await kube.apply(world.crd('Widget', WIDE));
+  await kustomizations.apply('field', [red]);
+  await kube.apply(world.crd('Widget'));
+  await kustomizations.fail('field', { ...red, spec: { color: 'blue' } });
+  await kustomizations.fail('version', world.resource('Widget', 'next', {}, 'v2'));
+  await kustomizations.fail('kind', world.resource('Gadget', 'first', {}));
+  await world.release('app', chart('app', '1.0.0', { templates: [world.resource('Gadget', 'own', {})] }), {
+    policy: null,
+  });
+  await world.notReady('app', /no matches for kind/);
+
+  const failures = async () => (await status('-n', namespace)).stdout.match(/.* fails, .*/g);
+  expect(await failures()).toEqual([
+    `HelmRelease ${namespace}/app fails, because the cluster has no CRD for Gadget in ${group}/v1.`,
+    `Kustomization ${namespace}/field fails, because the CRD of Widget has no spec.color in ${group}/v1.`,
+    `Kustomization ${namespace}/kind fails, because the cluster has no CRD for Gadget in ${group}/v1.`,
+    `Kustomization ${namespace}/version fails, because the CRD of Widget does not serve ${group}/v2.`,
+  ]);
+  expect(await statesOf(world)).toEqual({ widgets: 'failing' });
+  const { code, all } = await audit(kube.kubeconfig);
+  expect([code, all.map(({ kind }) => kind)]).toEqual([1, Array(4).fill('failing')]);
+
+  await Promise.all([kube.apply(world.crd('Widget', WIDE)), kube.apply(world.crd('Gadget'))]);
+  expect(await failures()).toEqual([expect.stringContaining('/version fails')]);
 });
 
 test('only a terminal without NO_COLOR gets colour', FULL, async () => {

@@ -2,6 +2,7 @@
 import type { ViolationCount } from '../crd/violation-counts.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { ClusterCrd } from '../inventory/cluster-crds.ts';
+import type { FailedApply } from '../inventory/failed-applies.ts';
 import type { Gap } from '../inventory/gaps.ts';
 import type { Hold } from '../inventory/holds.ts';
 import type { InventoryEntry, Shipment } from '../inventory/inventory.ts';
@@ -83,6 +84,8 @@ export interface AuditedCluster {
   readonly otherReleases: readonly AuditedRelease[];
   /** The CRDs to report on. Those of other clusters are among them if a release ships them. */
   readonly crds: readonly AuditedCrd[];
+  /** The failures of the HelmReleases and appliers to report on, and those that the CRDs to report on cause. */
+  readonly failedApplies: readonly FailedApply[];
   /** What could not be read of the cluster as a whole. */
   readonly gaps: readonly Gap[];
   /** False if the user may list HelmReleases only in the namespace to report on. */

@@ -2,6 +2,7 @@
 import type { ViolationCount } from '../crd/violation-counts.ts';
 import type { NamedClaim } from '../inventory/claims.ts';
 import type { ClusterCrd } from '../inventory/cluster-crds.ts';
+import type { FailedApply } from '../inventory/failed-applies.ts';
 import type { Gap } from '../inventory/gaps.ts';
 import type { Hold } from '../inventory/holds.ts';
 import type { User } from '../inventory/users.ts';
@@ -13,10 +14,10 @@ export type CatchUp =
   | { readonly by: 'install' | 'helm' | 'flux' | 'sidecar' | 'nobody' }
   | { readonly by: 'other-owner'; readonly owner: string };
 
-/** How a release's templated CRDs can be kept. `components` has the kustomize components that the release lacks. */
+/** How a release's templated CRDs can be kept. The component acts only on a release that has `crds.policy`. */
 export type Protection =
   | { readonly by: 'value'; readonly value: string }
-  | { readonly by: 'components'; readonly components: readonly string[]; readonly needsPolicy: boolean }
+  | { readonly by: 'component'; readonly needsPolicy: boolean }
   | { readonly by: 'annotation'; readonly applier: NamedClaim };
 
 export interface Orphan {
@@ -36,12 +37,19 @@ export type AuditFinding = { readonly crd: string | null } & (
   | { readonly kind: 'unreadable'; readonly cause: string; readonly webhook: ClusterCrd['webhook'] }
   | { readonly kind: 'locked'; readonly unserved: UnservedKind }
   | { readonly kind: 'terminating'; readonly objectWithFinalizer: string | undefined }
+  | { readonly kind: 'failing'; readonly failure: FailedApply }
   | { readonly kind: 'unprotected'; readonly object: string; readonly protection: Protection }
   | { readonly kind: 'outdated'; readonly lacks: readonly PlannedChange[]; readonly catchUp: CatchUp }
   | { readonly kind: 'missing'; readonly catchUp: CatchUp }
   | { readonly kind: 'invalid'; readonly violations: readonly ViolationCount[] }
   | { readonly kind: 'not-rendered'; readonly objects: UnrenderedObjects }
-  | { readonly kind: 'shared'; readonly others: readonly string[]; readonly templated: boolean }
+  /** `templatedBy` has the releases whose copy is a template, and `hasCopyInCrds` tells whether any other is in crds/. */
+  | {
+      readonly kind: 'shared';
+      readonly others: readonly string[];
+      readonly templatedBy: readonly string[];
+      readonly hasCopyInCrds: boolean;
+    }
   | { readonly kind: 'orphaned'; readonly orphan: Orphan }
   | { readonly kind: 'old-version'; readonly old: readonly string[]; readonly storage: string }
   | { readonly kind: 'unused-force'; readonly version: string; readonly isDeployed: boolean }

@@ -1,7 +1,7 @@
 // The rules that look at one HelmRelease, and at its copy of each CRD.
 import { stampOf } from '../crd/marks.ts';
 import { baseVersion, readConfig } from '../flux/annotations.ts';
-import { fluxCrdPolicyFields, helmNamesOf, historyOf, isReady } from '../flux/release.ts';
+import { helmNamesOf, historyOf, isReady } from '../flux/release.ts';
 import { describeClaim } from '../inventory/claims.ts';
 import { keyOf } from '../kube/objects.ts';
 import type { AuditedChart, AuditedCrd, AuditedRelease, ShippedCrd } from './audited.ts';
@@ -36,11 +36,7 @@ function helmReleaseIn({ helmRelease }: AuditedRelease): string {
 
 function protectionFor({ helmRelease, keepValue }: AuditedRelease): Protection {
   if (keepValue !== undefined) return { by: 'value', value: keepValue };
-  // A release with a policy and without kustomize/releases would get the warning CRDConfigInvalid.
-  const lacksReleases = fluxCrdPolicyFields(helmRelease).length > 0;
-  const needsPolicy = readConfig(helmRelease).policy === undefined;
-  const components = [...(lacksReleases || needsPolicy ? ['kustomize/releases'] : []), 'kustomize/keep-crds'];
-  return { by: 'components', components, needsPolicy };
+  return { by: 'component', needsPolicy: readConfig(helmRelease).policy === undefined };
 }
 
 /** Lists the CRDs that an uninstall would delete along with objects that the release would not create again. */
@@ -89,8 +85,9 @@ function shared({ audited, shipped, live }: Copy, copies: readonly Copy[]): Audi
   const owner = live?.owner?.kind === 'HelmRelease' ? [keyOf(live.owner)] : [];
   const releases = new Set([...copies.map((copy) => copy.audited.release), ...owner]);
   const others = [...releases].filter((release) => release !== audited.release);
-  const templated = copies.some((copy) => copy.shipped.via === 'template');
-  return others.length > 0 ? { kind: 'shared', crd: shipped.name, others, templated } : undefined;
+  const templatedBy = copies.filter((copy) => copy.shipped.via === 'template').map((copy) => copy.audited.release);
+  const hasCopyInCrds = templatedBy.length < copies.length;
+  return others.length > 0 ? { kind: 'shared', crd: shipped.name, others, templatedBy, hasCopyInCrds } : undefined;
 }
 
 /** Without Helm's record, the managedFields of the release's objects can still show that it may be locked. */

@@ -10,7 +10,6 @@ const COLOR = { lacks: [{ kind: 'added', path: 'v1.spec.color', depth: 2 }] };
 const ABSENT = { live: null };
 const TEMPLATED = { via: 'template', deletes: true };
 const GUARDED = { annotations: { 'crds.policy': 'CreateReplace' } };
-const SKIPS = { spec: { install: { crds: 'Skip' }, upgrade: { crds: 'Skip' } } };
 const labelsOf = (name, group = 'helm') => ({
   [`${group}.toolkit.fluxcd.io/name`]: name,
   [`${group}.toolkit.fluxcd.io/namespace`]: 'apps',
@@ -21,7 +20,7 @@ const objectsFrom = (...creators) => ({
 const denial = (what) => ({ forbidden: true, message: `User "o'neil" cannot ${what}` });
 
 /** A cluster with one live CRD, and releases that each ship it. Everything is sound unless told otherwise. */
-function clusterOf(given, { labels, annotations, live = {}, appliers = [], ...ofCrd } = {}) {
+function clusterOf(given, { labels, annotations, live = {}, appliers = [], failedApplies = [], ...ofCrd } = {}) {
   const metadata = { uid: '1', labels, annotations };
   const crd = { name: NAME, group: 'example.com', metadata, served: ['v1'], storage: 'v1', stored: ['v1'], ...live };
   const releases = given.map(({ name = 'a', annotations, spec = {}, chart = {}, copy = {}, ...more }) => ({
@@ -39,7 +38,7 @@ function clusterOf(given, { labels, annotations, live = {}, appliers = [], ...of
   const deployers = { all: [...releases.map(releaseAsDeployer), ...appliers], wouldList: () => true };
   const sound = { objects: { count: 0, groups: [] }, violations: [], gaps: [], users: () => [] };
   const crds = inventoryOf(exists ? [crd] : [], deployers).map((entry) => ({ ...entry, ...sound, ...ofCrd }));
-  return { releases, otherReleases: [], crds, gaps: [] };
+  return { releases, otherReleases: [], crds, failedApplies, gaps: [] };
 }
 
 const summaryOf = ({ release, finding }) => `${release?.release.replace('apps/', '') ?? '-'} ${finding.kind}`;
@@ -48,6 +47,18 @@ const applier = (deletes) => ({
   shipments: new Map([['1', { via: 'manifest', deletes }]]),
 });
 const PRUNED = { appliers: [applier(true)], labels: labelsOf('crds', 'kustomize') };
+const failed = (kind, more = {}) => ({
+  failedApplies: [
+    {
+      deployer: { kind, namespace: 'apps', name: 'a' },
+      crd: NAME,
+      apiVersion: 'example.com/v2',
+      kind: 'Widget',
+      field: '',
+      ...more,
+    },
+  ],
+});
 const OLD = { live: { stored: ['v0', 'v1'] } };
 const UNREAD = { chart: null, gaps: [{ cause: 'no-chart' }] };
 const REMOTE = { chart: { cluster: 'https://remote' }, spec: { kubeConfig: {} } };
@@ -64,6 +75,9 @@ test.for([
     { labels: labelsOf('gone'), live: { isStuckInDeletion: true } },
     ['- terminating'],
   ],
+  ['a release that fails', [{}], failed('HelmRelease'), ['a failing']],
+  ['a Kustomization that fails', [{}], failed('Kustomization'), ['- failing']],
+  ['a release that fails for its record', [{ unserved: [{ kind: 'Widget' }] }], failed('HelmRelease'), ['a locked']],
   ['no live CRD', [{ copy: ABSENT }], {}, ['a missing']],
   ['a template and an object', [{ copy: TEMPLATED }], objectsFrom(), ['a unprotected']],
   ["a template and the release's own object", [{ copy: TEMPLATED }], objectsFrom('Helm release apps/a'), []],
@@ -113,14 +127,14 @@ test.for([
   [[{ copy: { ...COLOR, via: 'template' }, spec: { suspend: true } }], {}, /flux resume helmrelease a -n apps && flux/],
   [[{ copy: COLOR }], PRUNED, /through Kustomization apps\/crds/],
   [[{ copy: ABSENT, chart: { deployed: false } }], {}, /Chart app 1.1.0 has this CRD.*not installed/],
-  [[{}, { name: 'b' }], {}, /also shipped by HelmRelease apps\/b.*crds.exclude/],
-  [[{}, { name: 'b', copy: TEMPLATED }], {}, /keep-crds, or Helm deletes the CRD.*values$/],
-  [
-    [{ copy: TEMPLATED }],
-    objectsFrom(),
-    /such as shop\/first.*crds.policy.*kustomize\/releases and kustomize\/keep-crds$/,
-  ],
-  [[{ copy: TEMPLATED, ...GUARDED, ...SKIPS }], objectsFrom(), /\. Add the component kustomize\/keep-crds$/],
+  [[{}, { name: 'b' }], {}, /^(?!.*values).*also shipped by HelmRelease apps\/b.*crds.exclude$/],
+  [[{}, { name: 'b', copy: TEMPLATED }], {}, /^(?!.*values).*Leave it to apps\/b.*crds.exclude$/],
+  [[{ copy: TEMPLATED }, { name: 'b', copy: TEMPLATED }], {}, /keep-crds, or Helm deletes the CRD.*values$/],
+  [[], failed('Kustomization'), /^Kustomization apps\/a fails, .* does not serve example.com\/v2/],
+  [[], failed('Kustomization', { crd: null }), /has no CRD for Widget in example.com\/v2. Deploy the CRD/],
+  [[{ copy: null }], { ...ORPHAN, labels: labelsOf('a') }, /apps\/a still exists.*has dropped that kind$/],
+  [[{ copy: TEMPLATED }], objectsFrom(), /such as shop\/first.*crds.policy.*the component kustomize\/keep-crds$/],
+  [[{ copy: TEMPLATED, ...GUARDED }], objectsFrom(), /\. Add the component kustomize\/keep-crds$/],
   [[{ copy: TEMPLATED, keepValue: 'crds.keep: true' }], objectsFrom(), /\. Set the chart's value crds.keep: true$/],
   [[GUARDED], OLD, /lists v0 beside.*crds.migrate: "true".*flux-crds migrate widgets.example.com$/],
   [[REMOTE], OLD, /in the cluster at https:\/\/remote: flux-crds migrate widgets/],
@@ -135,7 +149,7 @@ test.for([
   [
     [],
     { ...ORPHAN, users: () => [user] },
-    /apps\/gone installed this CRD and is gone.*out of Kustomization apps\/shop/,
+    /apps\/gone installed this CRD and is gone.*out of Kustomization apps\/shop$/,
   ],
   [[UNREAD], ORPHAN, /unless HelmRelease apps\/a does, which was not read/],
   [gap('timeout', { seconds: 5 }), {}, /within 5 s.*--timeout/],

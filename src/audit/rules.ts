@@ -25,7 +25,7 @@ function releasesOf({ shippers, owner }: AuditedCrd): string[] {
 const isAboutApplier = (finding: AuditFinding): boolean =>
   finding.kind === 'unprotected' || (finding.kind === 'not-compared' && finding.gap.cause === 'owner');
 
-export function findingsOf({ releases, otherReleases, crds, gaps }: AuditedCluster): FiledFinding[] {
+export function findingsOf({ releases, otherReleases, crds, failedApplies, gaps }: AuditedCluster): FiledFinding[] {
   const all = [...releases, ...otherReleases];
   const findingsOfRelease = releaseRules(all, new Map(crds.map((audited) => [audited.crd.metadata.uid, audited])));
   const reported = new Map(releases.map((release) => [release.release, release]));
@@ -39,9 +39,16 @@ export function findingsOf({ releases, otherReleases, crds, gaps }: AuditedClust
         : belongsTo.map((release) => ({ finding, release, crd })),
     );
   });
+  const ofFailures = failedApplies.flatMap((failure): FiledFinding[] => {
+    const release = failure.deployer.kind === 'HelmRelease' ? reported.get(keyOf(failure.deployer)) : undefined;
+    // The finding `locked` says the same, and has the only remedy that works.
+    const isLocked = release?.unserved?.some(({ kind }) => kind === failure.kind);
+    return isLocked ? [] : [{ finding: { kind: 'failing', crd: failure.crd, failure }, release }];
+  });
   const filed = [
     ...releases.flatMap((release) => findingsOfRelease(release).map((finding) => ({ finding, release }))),
     ...ofCrds,
+    ...ofFailures,
     ...gaps.map((gap) => ({ finding: notCompared(gap) })),
   ];
   const rankOf = ({ finding }: FiledFinding): number => Number(finding.kind === 'not-compared');

@@ -15,9 +15,9 @@ export type CrdState = FindingKind | 'migrating' | 'narrowing' | 'ok';
 
 /** The states, the worst first. A migration comes before `old-version`, which it is about to end. */
 export const CRD_STATES: readonly CrdState[] = [
-  ...(['held', 'unreadable', 'locked', 'terminating', 'migrating', 'narrowing', 'unprotected', 'outdated'] as const),
-  ...(['missing', 'invalid', 'not-rendered', 'shared', 'orphaned', 'old-version', 'unused-force'] as const),
-  ...(['not-compared', 'ok'] as const),
+  ...(['held', 'unreadable', 'locked', 'terminating', 'failing', 'migrating', 'narrowing', 'unprotected'] as const),
+  ...(['outdated', 'missing', 'invalid', 'not-rendered', 'shared', 'orphaned', 'old-version'] as const),
+  ...(['unused-force', 'not-compared', 'ok'] as const),
 ];
 
 /** What the sidecar, its guard or `flux-crds migrate` has begun with a CRD, and not yet finished. */
@@ -59,6 +59,7 @@ const ownerKeyOf = ({ owner }: AuditedCrd): string | undefined =>
 /** Lists the CRDs whose state a finding bears on. `ofRelease` has the CRDs of the release that it is filed under. */
 function crdsAffectedBy({ finding }: FiledFinding, ofRelease: readonly string[] = []): readonly string[] {
   if (finding.crd !== null) return [finding.crd];
+  if (finding.kind === 'failing') return [];
   return finding.kind === 'held' ? crdsHeldBy(finding.hold, ofRelease) : ofRelease;
 }
 

@@ -3,6 +3,8 @@ import type { AuditedRelease, UnservedKind } from '../audit/audited.ts';
 import type { AuditFinding, CatchUp, FindingKind, Orphan, Protection } from '../audit/findings.ts';
 import type { FiledFinding } from '../audit/rules.ts';
 import { readConfig } from '../flux/annotations.ts';
+import { describeClaim } from '../inventory/claims.ts';
+import type { FailedApply } from '../inventory/failed-applies.ts';
 import {
   dropWebhookCommands,
   inContext,
@@ -21,7 +23,8 @@ export const FINDING_KINDS: Readonly<Record<FindingKind, string>> = {
   unreadable: 'the objects cannot be listed, which can block namespace deletion',
   locked: 'Helm cannot upgrade a release whose API versions are not served',
   terminating: 'the CRD is being deleted, and takes no new objects',
-  unprotected: 'an uninstall would delete the CRD with all its objects',
+  failing: 'Flux cannot apply objects, for lack of their kind, version or field',
+  unprotected: 'an uninstall or a prune would delete the CRD with its objects',
   outdated: 'the CRD lacks fields or versions that the deployed chart has',
   missing: 'the chart has the CRD, and the cluster does not',
   invalid: 'stored objects break the schema of their CRD',
@@ -82,7 +85,7 @@ function describeCatchUp(catchUp: CatchUp, release: AuditedRelease | undefined):
     case 'sidecar':
       return showPlan('See what the sidecar would do, and why', release);
     case 'nobody':
-      return { remedy: 'Install flux-crds with kustomize/releases, and set the annotation crds.policy: CreateReplace' };
+      return { remedy: `Install the sidecar, and set the annotation crds.policy: CreateReplace ${IN_GIT}` };
   }
 }
 
@@ -94,19 +97,41 @@ function describeUnprotected(object: string, protection: Protection): Descriptio
     const applier = `${kind} ${namespace}/${name}`;
     const remedy =
       kind === 'Kustomization'
-        ? `Add the component kustomize/keep-crds to the kustomization.yaml that builds the CRD, or annotate the CRD ${IN_GIT} with kustomize.toolkit.fluxcd.io/prune: disabled`
+        ? `Annotate the CRD with kustomize.toolkit.fluxcd.io/prune: disabled, through the Kustomization's spec.patches. If its source is a repository of yours, the component kustomize/keep-crds does that too`
         : `Annotate the CRD in its ${kind} with fluxcd.controlplane.io/prune: disabled`;
     return { problem: `${applier} would prune this CRD ${loss}`, brief: `pruned by ${applier}, ${brief}`, remedy };
   }
   const problem = `An uninstall would delete this templated CRD ${loss}`;
   if (protection.by === 'value') return { problem, brief, remedy: `Set the chart's value ${protection.value}` };
-  const { components, needsPolicy } = protection;
-  const start = needsPolicy ? `Set the annotation crds.policy: CreateReplace ${IN_GIT}, and add` : 'Add';
-  return {
-    problem,
-    brief,
-    remedy: `${start} the component${components.length > 1 ? 's' : ''} ${components.join(' and ')}`,
-  };
+  const start = protection.needsPolicy ? `Set the annotation crds.policy: CreateReplace ${IN_GIT}, and add` : 'Add';
+  return { problem, brief, remedy: `${start} the component kustomize/keep-crds` };
+}
+
+export function describeFailure({ deployer, apiVersion, kind, field, crd }: FailedApply): string {
+  const lack = field === '' ? `does not serve ${apiVersion}` : `has no ${field.slice(1)} in ${apiVersion}`;
+  const cause = crd === null ? `the cluster has no CRD for ${kind} in ${apiVersion}` : `the CRD of ${kind} ${lack}`;
+  return `${describeClaim(deployer)} fails, because ${cause}`;
+}
+
+function describeFailing(failure: FailedApply): Description {
+  const problem = describeFailure(failure);
+  if (failure.crd === null) return { problem, brief: problem, remedy: 'Deploy the CRD first, or correct the kind' };
+  const remedy = failure.field
+    ? 'Deploy a CRD that has the field, or take the field out of the manifests or values'
+    : 'Deploy a CRD that serves the version, or move the objects to a version that is served';
+  return { problem, brief: problem, remedy };
+}
+
+/** Values can switch off a template and not a file in crds/, and `crds.exclude` does the reverse. */
+function remedyForShared({ templatedBy, hasCopyInCrds }: AuditFinding & { kind: 'shared' }): string {
+  const [onlyTemplater = 'one release'] = templatedBy.length === 1 ? templatedBy : [];
+  const forTemplates =
+    "First deploy each release that templates it with crds.policy: CreateReplace and kustomize/keep-crds, or Helm deletes the CRD. Then switch it off in the others' values";
+  const forCrds =
+    'Give the others that have it in crds/ the annotation crds.policy: CreateReplace and the component kustomize/releases, and name the CRD in their crds.exclude';
+  const hasTemplateToDrop = templatedBy.length > 1 || !hasCopyInCrds;
+  const steps = [...(hasTemplateToDrop ? [forTemplates] : []), ...(hasCopyInCrds ? [forCrds] : [])];
+  return [`Leave it to ${onlyTemplater}`, ...steps].join('. ');
 }
 
 function describeHeld({ hold }: AuditFinding & { kind: 'held' }, release: AuditedRelease | undefined): Description {
@@ -181,14 +206,17 @@ function describeOrphan(orphan: Orphan): Description {
   const problem = `${installer} installed this CRD${formerOwner.exists ? '' : ' and is gone'}, and nothing ships it any more${doubt}. It has ${objects}`;
   const brief = `from ${installer}; ${objects}${doubt && '; some charts were not read'}`;
   const userNames = [...new Set(users.map(({ kind, namespace, name }) => `${kind} ${namespace}/${name}`))];
-  // A release whose objects have lost their CRD can no longer be upgraded.
-  const condition =
-    userNames.length > 0
-      ? `Ship the CRD again, or first take its objects out of ${listOf(userNames, 3)}. Then`
-      : 'If no operator needs the CRD,';
+  // No deletion is offered while anything may need the CRD. A release whose objects have lost theirs cannot be upgraded.
+  if (userNames.length > 0)
+    return { problem, brief, remedy: `Ship the CRD again, or take its objects out of ${listOf(userNames, 3)}` };
+  if (formerOwner.exists) {
+    const remedy = `${installer} still exists, and its operator may need the CRD. Ship the CRD again, from there or from a Kustomization. Delete it only if the operator has dropped that kind`;
+    return { problem, brief, remedy };
+  }
   const finalizers = hasFinalizers ? ', remove the finalizers that no operator will,' : ',';
   const steps = count === 0 ? 'delete it' : `save its objects${finalizers} and delete it along with them`;
-  return { problem, brief, remedy: `${condition} ${steps}`, commands: saveAndDeleteCommands(hasFinalizers) };
+  const remedy = `If no operator needs the CRD, ${steps}`;
+  return { problem, brief, remedy, commands: saveAndDeleteCommands(hasFinalizers) };
 }
 
 function describeOldVersion(
@@ -226,6 +254,8 @@ function describe({ finding, release }: FiledFinding, isWholeCluster: boolean): 
       return describeLocked(finding.unserved);
     case 'terminating':
       return describeTerminating(finding.objectWithFinalizer);
+    case 'failing':
+      return describeFailing(finding.failure);
     case 'unprotected':
       return describeUnprotected(finding.object, finding.protection);
     case 'outdated': {
@@ -262,9 +292,7 @@ function describe({ finding, release }: FiledFinding, isWholeCluster: boolean): 
       return {
         problem: `The CRD is also shipped by HelmRelease ${listOf(finding.others, MOST_CRDS)}`,
         brief: `shipped by ${listOf([release?.release ?? '', ...finding.others].sort(), 4)}`,
-        remedy: finding.templated
-          ? "Leave it to one release. First deploy each with crds.policy: CreateReplace, kustomize/releases and kustomize/keep-crds, or Helm deletes the CRD. Then switch it off in the others' values"
-          : "Leave it to one release: switch it off in the others' values, or name it in their crds.exclude",
+        remedy: remedyForShared(finding),
       };
     case 'orphaned':
       return describeOrphan(finding.orphan);

@@ -22,7 +22,7 @@ function warningReports(deletion: Deletion): Report[] {
     // The CRD that is in use is the first of the names.
     const named = most > 1 ? listOf(others, most - 1) : `${others.length} more`;
     const also = others.length > 0 ? ` Nor would it keep ${named}.` : '';
-    return `An uninstall of this release would ${lossOf(inUse)}.${also} To prevent that, ${PROTECT}, or set the chart's own value that keeps CRDs.`;
+    return `An uninstall of this release would ${lossOf(inUse)}.${also} To prevent that, set the chart's own value that keeps CRDs, or ${PROTECT}.`;
   });
   return [unprotectedReport(message, deletion)];
 }

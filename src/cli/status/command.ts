@@ -2,13 +2,15 @@
 import { statusesOf } from '../../audit/states.ts';
 import { InputError } from '../../errors.ts';
 import { describeGap } from '../../report/audit-gaps.ts';
+import { describeFailure } from '../../report/audit.ts';
 import { namespaceFromFlags, readCluster, type AuditFlags } from '../audit/read-cluster.ts';
 import { exitOncePrinted } from '../exit.ts';
+import { keepHeapSmall } from '../heap.ts';
 import { namesFromArguments } from '../migrate/crd-names.ts';
-import { COLUMNS, print, warn } from '../terminal.ts';
+import { print, warn } from '../terminal.ts';
 import { detailLines } from './details.ts';
 import { ELLIPSIS, statusTable } from './table.ts';
-import { crdView } from './view.ts';
+import { crdView, referenceTo } from './view.ts';
 
 /** An argument is a CRD's name, its plural, or its name as the table has shortened it. */
 export function matchesArgument(name: string, argument: string): boolean {
@@ -17,6 +19,7 @@ export function matchesArgument(name: string, argument: string): boolean {
 }
 
 export async function status(crds: readonly string[], flags: AuditFlags): Promise<void> {
+  keepHeapSmall();
   const wanted = namesFromArguments(crds);
   const isWanted = ({ name }: { name: string }): boolean =>
     wanted.length === 0 || wanted.some((argument) => matchesArgument(name, argument));
@@ -34,9 +37,17 @@ export async function status(crds: readonly string[], flags: AuditFlags): Promis
 
   const scope = { isWholeCluster: false, context: flags.context };
   const views = statuses.map((crd) => crdView(crd, scope));
-  if (flags.output === 'json') print(JSON.stringify({ crds: views }, null, 2).split('\n'));
+  // A kind without a CRD has no row, so the failures are listed apart.
+  const failing = cluster.failedApplies
+    .filter(({ crd }) => isWanted({ name: crd ?? '' }))
+    .map((failure) => ({ ...referenceTo(failure.deployer), crd: failure.crd, message: describeFailure(failure) }));
+  if (flags.output === 'json') print(JSON.stringify({ crds: views, failing }, null, 2).split('\n'));
   else if (wanted.length > 0) print(statuses.flatMap((crd) => ['', ...detailLines(crd, scope)]).slice(1));
-  else if (statuses.length === 0) warn(`there is no CRD ${where}`);
-  else print(statusTable(views, process.stdout.columns || COLUMNS));
+  else {
+    if (statuses.length === 0) warn(`there is no CRD ${where}`);
+    // A pipe has no width, and gets every cell whole.
+    else print(statusTable(views, process.stdout.columns || Infinity));
+    print(failing.map(({ message }) => `${message}.`));
+  }
   exitOncePrinted(0);
 }

@@ -29,14 +29,14 @@ export interface CrdView {
   readonly message: string;
 }
 
-const STATES_IN_RED: readonly CrdState[] = ['held', 'unreadable', 'locked', 'terminating'];
+const STATES_IN_RED: readonly CrdState[] = ['held', 'unreadable', 'locked', 'terminating', 'failing'];
 
 export function colorOf(state: CrdState): ColoredLine['color'] {
   if (state === 'ok') return 'green';
   return STATES_IN_RED.includes(state) ? 'red' : 'yellow';
 }
 
-const referenceTo = (claim: Claim): Reference => ({
+export const referenceTo = (claim: Claim): Reference => ({
   kind: claim.kind,
   name: claim.kind === 'other' ? claim.description : keyOf(claim),
 });

@@ -8,10 +8,11 @@ import { releaseKey } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { applierAsDeployer } from '../../inventory/appliers.ts';
 import type { ClusterCrd } from '../../inventory/cluster-crds.ts';
+import { findFailedApplies } from '../../inventory/failed-applies.ts';
 import { listFluxObjects, type FluxObjects } from '../../inventory/flux-objects.ts';
 import { readHold } from '../../inventory/holds.ts';
 import { inventoryOf, type Deployer, type InventoryEntry } from '../../inventory/inventory.ts';
-import { keyOf, type KubeObject } from '../../kube/objects.ts';
+import { keyOf } from '../../kube/objects.ts';
 import type { AuditedCluster, AuditedCrd, AuditedRelease } from '../../audit/audited.ts';
 import { unprotectedCrdsOf } from '../../audit/release-rules.ts';
 import { gapOf, type Gap } from '../../inventory/gaps.ts';
@@ -81,16 +82,21 @@ export class ClusterReader {
     const wanted = entries.filter((entry) => this.#isInNamespace(entry) && isWanted(entry.crd));
     const crds = await this.#each('CRDs', wanted, (entry) => this.#readCrd(entry, flux, deployers, covers));
     const reported = releases.filter(({ helmRelease }) => this.#isReported(helmRelease));
+    const failedApplies = await findFailedApplies(flux, localCrds, () => this.#releases.localCrds.servedResources());
     return {
       releases: depth === 'overview' ? reported : await this.#withKeepValues(reported, crds),
       otherReleases: releases.filter(({ helmRelease }) => !this.#isReported(helmRelease)),
       crds,
+      failedApplies: failedApplies.filter(
+        ({ deployer, crd }) =>
+          this.#isReported({ metadata: deployer }) || wanted.some((entry) => entry.crd.name === crd),
+      ),
       gaps: [...gaps, ...unsupported],
       listsAllNamespaces: namespace === undefined || !flux.refusalFor({ kind: 'HelmRelease', namespace: '' }),
     };
   }
 
-  #isReported({ metadata }: KubeObject): boolean {
+  #isReported({ metadata }: { readonly metadata: { readonly namespace?: string } }): boolean {
     return metadata.namespace === (this.#options.namespace ?? metadata.namespace);
   }
 
