@@ -6,6 +6,7 @@ import {
   inCrds,
   inFile,
   NAME,
+  painted,
   PAINTED,
   release,
   templated,
@@ -81,7 +82,8 @@ describe.concurrent("the release's namespace", () => {
     ['is kept', templated(COLOURED, KEPT)],
     ['is in crds/', inCrds()],
   ])('leaves a CRD that %s', async ([, shipped]) => {
-    expect(await diff([shipped, PAINTED, IN_ROOT], [shipped, PAINTED])).toMatchObject({ code: 0, objects: [] });
+    const elsewhere = { 'apps/painted.yaml': { ...painted, metadata: { name: 'painted', namespace: 'other' } } };
+    expect(await diff([shipped, elsewhere, IN_ROOT], [shipped, elsewhere])).toMatchObject({ code: 0, objects: [] });
   });
 });
 
@@ -136,30 +138,42 @@ describe.concurrent('a chart that renders Flux objects', () => {
   const fromValues = (object) =>
     release('umbrella', { templates: ['{{ toYaml .Values.extra }}'] }, { values: { extra: object } });
   const source = (tag) => flux('GitRepository', 'crds', { url: 'http://127.0.0.1:1/crds', ref: { tag } });
+  const reader = {
+    'apps/crds.yaml': kustomization('crds', '.', { sourceRef: { kind: 'GitRepository', name: 'crds' } }),
+  };
   const FAILING = `{{ fail "no cluster" }}\n${yaml(inner('2.0.0'))}`;
 
+  /** The chart `operator` is in the repo, and only the umbrella has its HelmRelease. */
+  const nested = (fields) => {
+    const { 'apps/operator.yaml': object, ...files } = templated(fields);
+    return [files, umbrella(object), PAINTED];
+  };
+
   testVariants([
-    ['bumps a HelmRelease', [umbrella(inner('1.0.0'))], [umbrella(inner('2.0.0'))], 'HelmRelease shop/inner'],
+    ['a chart that loses a field', nested(COLOURED), nested(PLAIN), 3],
+    ['a release that is uninstalled', nested(COLOURED), [PAINTED], 3],
+    ['a release that stays as it is', nested(COLOURED), nested(COLOURED), 0],
+  ])('is followed to %s', async ([, before, after, code]) => {
+    expect(await diff(before, after)).toMatchObject({ code, complete: true });
+  });
+
+  testVariants([
     [
-      'drops a Kustomization',
-      [umbrella(kustomization('crds', 'crds'))],
-      [umbrella(NOTE)],
-      'Kustomization flux-system/crds',
+      'bumps a HelmRelease whose source is unknown',
+      [umbrella(inner('1.0.0'))],
+      [umbrella(inner('2.0.0'))],
+      'charts is not',
     ],
     [
-      'moves a tag in its values',
-      [fromValues(source('v1'))],
-      [fromValues(source('v2'))],
-      'GitRepository flux-system/crds',
+      'moves the tag of an unreachable source',
+      [fromValues(source('v1')), reader],
+      [fromValues(source('v2')), reader],
+      'crds',
     ],
-    ['is removed', [umbrella(inner('1.0.0'))], [], 'HelmRelease shop/inner'],
     ['cannot be rendered', [umbrella(inner('1.0.0'))], [umbrella(FAILING)], 'cannot be rendered'],
   ])('is not compared if it %s', async ([, before, after, named]) => {
-    expect(await diff(before, after)).toMatchObject({
-      code: 1,
-      complete: false,
-      notes: [expect.stringContaining(named)],
-    });
+    const { code, complete, notes } = await diff(before, after);
+    expect([code, complete, notes.join()]).toEqual([1, false, expect.stringContaining(named)]);
   });
 
   const labelled = { ...inner('1.0.0'), metadata: { ...inner('1.0.0').metadata, labels: { chart: 'next' } } };

@@ -127,10 +127,10 @@ describe.concurrent('an object that a chart renders', () => {
   test.for([
     ['is deleted with a file', [inFile(), user()], [user()], 3],
     ["is deleted with another release's CRD", [templated(), user()], [user()], 3],
-    ['goes away with its release', [templated(), user()], [], 1],
-    ['goes away with its release and the CRD', [own(widgets())], [], 1],
-    ['moves with its release and the CRD', [own(widgets())], [own(widgets(), painted, {}, 'tools')], 1],
-    ['is reinstalled with the CRD', [own(widgets())], [own(widgets(), painted, { releaseName: 'b' })], 1],
+    ['goes away with its release', [templated(), user()], [], 1, 1],
+    ['goes away with its release and the CRD', [own(widgets())], [], 1, 1],
+    ['moves with its release and the CRD', [own(widgets())], [own(widgets(), painted, {}, 'tools')], 3],
+    ['is reinstalled with the CRD', [own(widgets())], [own(widgets(), painted, { releaseName: 'b' })], 3],
     ['stays while its release drops the CRD', [own(widgets())], [own(NOTE)], 3],
     ['keeps a field that its own release removes', [own(widgets())], [own(widgets(PLAIN))], 3],
     ['loses the field in the same chart', [own(widgets())], [own(widgets(PLAIN), widget('painted', {}))], 1],
@@ -144,9 +144,9 @@ describe.concurrent('an object that a chart renders', () => {
       3,
     ],
     ['shares another cluster with the CRD', onRemote(COLOURED), onRemote(PLAIN), 3],
-  ])('that %s', FULL, async ([, before, after, expected]) => {
+  ])('that %s', FULL, async ([, before, after, expected, listed = expected === 3 ? 1 : 0]) => {
     const { code, complete, objects } = await diff(before, after);
-    expect([code, complete, objects.length]).toEqual([expected, true, expected === 3 ? 1 : 0]);
+    expect([code, complete, objects.length]).toEqual([expected, true, listed]);
   });
 });
 

@@ -12,6 +12,7 @@ const NAME = 'widgets.shop.example.com';
 const NOWHERE = 'http://127.0.0.1:1';
 const widgets = (fields = COLOURED, more?) => crd('Widget', 'shop.example.com', fields, more);
 const painted = widget('painted', { colour: 'red' });
+const paintedInV2 = widget('painted', { colour: 'red' }, 'shop.example.com/v2');
 const annotated = (object, name, value) => ({
   ...object,
   metadata: { ...object.metadata, annotations: { [`kustomize.toolkit.fluxcd.io/${name}`]: value } },
@@ -64,9 +65,17 @@ describe.concurrent('a CRD that is a plain file', () => {
     ['is deleted, and protected', repo([annotated(widgets(), 'prune', 'disabled')]), repo([]), 1],
     [
       'is deleted from a Kustomization that does not prune',
-      repo([widgets()]),
+      repo([widgets()], [painted], { prune: false }),
       repo([], [painted], { prune: false }),
       1,
+    ],
+    ['is deleted as pruning is switched off', repo([widgets()]), repo([], [painted], { prune: false }), 3],
+    ['is deleted, and skipped by Flux', repo([annotated(widgets(), 'reconcile', 'disabled')]), repo([]), 3],
+    [
+      'drops an old version under force',
+      repo([twoVersions(false)], [paintedInV2], { force: true }),
+      repo([widgets({}, { versions: [version('v2', COLOURED)] })], [paintedInV2], { force: true }),
+      3,
     ],
     ['has its Kustomization renamed', repo([widgets()]), repo([widgets()], [painted], {}, 'renamed'), 3],
     ['is malformed', repo([widgets()]), repo([widgets({}, { versions: 'v1' })]), 2],

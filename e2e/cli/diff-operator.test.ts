@@ -2,7 +2,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
-import { chart, crd, yaml } from '../../testing/charts.ts';
+import { chart, crd, version, yaml } from '../../testing/charts.ts';
 import { cli, scratch } from '../../testing/process.ts';
 import { core, flux, helmRelease, helmRepository, kustomization, widget, writeRepo } from '../../testing/repos.ts';
 import { startFileServer } from '../../testing/servers.ts';
@@ -34,6 +34,11 @@ describe('a ResourceSet', () => {
   const tags = (semver) => provided({ type: 'OCIArtifactTag', filter: { semver } });
   const applying = (...resources) => repo(flux('ResourceSet', 'crds', { resources }));
   const unpruned = (group) => widgets(COLOURED, { metadata: { annotations: { [`${group}/prune`]: 'disabled' } } });
+  const forcing = (names) => {
+    const versions = names.map((name) => version(name, COLOURED, { storage: name === 'v1' }));
+    const set = flux('ResourceSet', 'crds', { resources: [widgets({}, { versions })] });
+    return repo({ ...set, metadata: { ...set.metadata, annotations: { 'fluxcd.controlplane.io/force': 'enabled' } } });
+  };
   const folder = (fields) => ({ ...applying(kustomization('crds', 'crds')), 'crds/all.yaml': widgets(fields) });
 
   testVariants([
@@ -50,6 +55,13 @@ describe('a ResourceSet', () => {
       applying(),
       3,
       'shop/painted',
+    ],
+    [
+      'drops an old version of a CRD under its own force',
+      forcing(['v0', 'v1']),
+      forcing(['v1']),
+      3,
+      'Switch force off',
     ],
     ['applies a Kustomization whose CRD changes', folder(COLOURED), folder(PLAIN), 3, 'shop/painted'],
     ['loses an input', repo(at('1.0.0')), repo(apps({ inputs: [{ verson: '1.0.0' }] })), 2, 'the input version'],

@@ -5,6 +5,8 @@ import { ObjectIndex } from '../repo/objects.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import { compareCluster, type ClusterChanges, type ClusterContext } from './cluster.ts';
 import { withObjects } from './comparison.ts';
+import { withDeletedObjects } from './deleted-objects.ts';
+import { renderOwnedObjects } from './owned-objects.ts';
 import { diffView } from './result.ts';
 import { SideLoader, type RenderOptions } from './sides.ts';
 import type { DiffView } from './types.ts';
@@ -49,7 +51,7 @@ async function compareClusters(changes: Changes, context: ClusterContext): Promi
     if (compared) clusters.push(compared);
     else if (changes.withUnchangedSources) return compareClusters(await changes.withUnchangedSources(), context);
   }
-  return diffView({
+  const findings = {
     objectsChecked: clusters.reduce((sum, { objectsChecked }) => sum + objectsChecked, 0),
     notChecked: clusters.flatMap(({ notChecked }) => notChecked),
     releases: withObjects(clusters.flatMap(({ releases }) => releases)),
@@ -62,11 +64,16 @@ async function compareClusters(changes: Changes, context: ClusterContext): Promi
       message: restoreVariables(message),
       error: isError,
     })),
-  });
+  };
+  return diffView(withDeletedObjects(findings, changes));
 }
 
-export const compareCheckouts = (
+export async function compareCheckouts(
   changes: Changes,
   options: RenderOptions,
   startProgress: ClusterContext['startProgress'],
-): Promise<DiffView> => compareClusters(changes, { loader: new SideLoader(options), options, startProgress });
+): Promise<DiffView> {
+  const loader = new SideLoader(options);
+  const withRendered = await changes.withRenderedObjects?.((release) => renderOwnedObjects(release, loader));
+  return compareClusters(withRendered ?? changes, { loader, options, startProgress });
+}

@@ -13,7 +13,7 @@ import type { Compared, Inventories } from './comparison.ts';
 import { type EditFindings, checkEdits } from './edits.ts';
 import { copyOfManifest, Inventory } from './inventory.ts';
 import { compareKustomization } from './kustomizations.ts';
-import { isOldUninstalled, type ReleaseChange } from './release-change.ts';
+import { isOldUninstalled, mixedPairsOf, type ReleaseChange } from './release-change.ts';
 import { compareRelease } from './release.ts';
 import { ObjectRenderer, type ReleaseToRender } from './rendered-objects.ts';
 import { crdsOf, withTemplates, type RenderOptions, type Side, type SideLoader } from './sides.ts';
@@ -108,7 +108,10 @@ async function loadRelease(
   ]);
   if (isReadProblem(later)) return { key, problem: later };
   if (isReadProblem(earlier)) return { key, problem: earlier };
-  return { key, prunedWith, before: earlier, after: later, inputs: after };
+  const middleStates = await mapConcurrently(mixedPairsOf(earlier, later), (pair) =>
+    loader.collect(pair, apis.after, deployed),
+  );
+  return { key, prunedWith, before: earlier, after: later, middleStates, inputs: after };
 }
 
 async function compareShippers(

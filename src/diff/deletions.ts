@@ -1,19 +1,17 @@
 // Finds the CRDs that Helm deletes, with all their objects, between a release in OLD and the same release in NEW.
 import type { ChartObject } from '../chart/collect.ts';
 import type { Manifest } from '../chart/manifests.ts';
-import { labelOf } from '../flux/references.ts';
 import { uninstallsOnFailure } from '../flux/release.ts';
 import { crdsForHelmManifest } from '../observe/uninstall.ts';
 import { deletedByUninstall, protectionOf } from '../plan/uninstall.ts';
-import { isCrd, type RepoObject } from '../repo/objects.ts';
+import { nameInMessage, HELM_PROTECTION } from '../repo/changes/pruning.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import { listOf } from '../report/wording.ts';
 import type { Inventory } from './inventory.ts';
 import { isOldUninstalled, type ReleaseChange } from './release-change.ts';
 import { crdsOf, type Side } from './sides.ts';
 
-/** The annotation that keeps Helm from deleting a CRD. */
-export const HELM_PROTECTION = 'helm.sh/resource-policy: keep';
+const MIXED_PAIR = 'not rendered if the new chart and the new values arrive one after the other, so Helm';
 
 /** Writes one note on all the CRDs that are deleted for one cause. The note ends with the protection to deploy first. */
 export function deletionNotes(crds: readonly string[], cause: string, protection: string, hint = ''): string[] {
@@ -23,11 +21,10 @@ export function deletionNotes(crds: readonly string[], cause: string, protection
   return [`${listOf(crds, 3)}: ${cause} deletes ${it} with all ${its} objects. ${remedy}`];
 }
 
-/** Names each Kustomization, ResourceSet or Namespace whose pruning takes a release or a CRD with it. */
-export function prunedWithNotes(causes: readonly (RepoObject | undefined)[]): string[] {
-  const containers = causes.flatMap((cause) => (cause && !isCrd(cause) && cause.kind !== 'HelmRelease' ? cause : []));
-  const labels = containers.map((cause) => (cause.kind === 'Namespace' ? `Namespace ${cause.name}` : labelOf(cause)));
-  return [...new Set(labels)].map((label) => `The cause is that Flux prunes ${restoreVariables(label)}`);
+/** Names the Kustomization, ResourceSet or Namespace whose deletion takes a release with it. */
+function prunedWithNotes({ prunedWith }: ReleaseChange): string[] {
+  if (!prunedWith || prunedWith.kind === 'HelmRelease') return [];
+  return [`The cause is that Flux prunes ${restoreVariables(nameInMessage(prunedWith))}`];
 }
 
 const templatedOf = (side: Side | undefined): Manifest[] => crdsForHelmManifest(side?.objects ?? []);
@@ -62,8 +59,13 @@ export function deletionsOf(
   const deployed = templatedOf(before).filter(({ name }) => key !== undefined || !after?.config.exclusion.match(name));
   const isUninstalled = isOldUninstalled(change);
   const uninstalled = isUninstalled ? deletedByUninstall(deployed) : [];
-  const dropped = after && !isUninstalled && comparesTemplates ? droppedByUpgrade(deployed, after) : [];
-  const deleted = [...uninstalled, ...dropped];
+  const droppedBy = (side: Side | undefined): Manifest[] =>
+    side && !side.renderFailure && !isUninstalled && comparesTemplates ? droppedByUpgrade(deployed, side) : [];
+  const dropped = droppedBy(after);
+  const droppedMeanwhile = [...new Set(change.middleStates?.flatMap(droppedBy))].filter(
+    (crd) => !dropped.includes(crd),
+  );
+  const deleted = [...uninstalled, ...dropped, ...droppedMeanwhile];
 
   const isLeftBehind = ({ manifest: { name }, templated }: ChartObject): boolean =>
     !later.copyOf(name) &&
@@ -76,8 +78,9 @@ export function deletionsOf(
   const orGuard = `${component}. The sidecar does so too under Create or CreateReplace, unless crds.exclude names the CRD`;
   const notes = [
     ...deletionNotes(namesOf(uninstalled), 'the release is uninstalled, so Helm', HELM_PROTECTION, component),
-    ...(uninstalled.length > 0 ? prunedWithNotes([change.prunedWith]) : []),
+    ...(uninstalled.length > 0 ? prunedWithNotes(change) : []),
     ...deletionNotes(namesOf(dropped), 'no longer rendered, so Helm', HELM_PROTECTION, orGuard),
+    ...deletionNotes(namesOf(droppedMeanwhile), MIXED_PAIR, HELM_PROTECTION, orGuard),
     ...leftBehind.map(({ manifest: { name } }) => `${name} is no longer installed, and stays in the cluster`),
   ];
   return { deleted, notes };

@@ -19,9 +19,9 @@ function compare({ before = widgets(COLOURED), after, objects = [PAINTED], isPru
   const index = new ObjectIndex();
   for (const object of objects) index.add(applied(object));
   const later = new Inventory(index);
-  const prunedWith = isPruned ? applied(before) : undefined;
+  const deletion = isPruned ? { pruned: applied(before), when: 'new' } : undefined;
   const crds = [
-    { name: 'widgets.shop.example.com', before: applied(before), after: applied(after), prunedWith, isForced },
+    { name: 'widgets.shop.example.com', before: applied(before), after: applied(after), deletion, isForced },
   ];
   const cluster = { earlier: new Inventory(), later, checker: new ObjectChecker(later) };
   return withObjects([compareKustomization({ label, crds, notCompared }, cluster)])[0];

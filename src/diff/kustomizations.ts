@@ -9,7 +9,7 @@ import { plainActionOf } from '../plan/plain-crd.ts';
 import { withPaths } from '../plan/plan.ts';
 import { diffResultOf, resultOfActions, worstResult } from '../plan/result.ts';
 import type { ChangedCrd, ChangedKustomization } from '../repo/changes/kustomization-changes.ts';
-import { applierKindOf, metadataOf, ownerLabelOf } from '../repo/objects.ts';
+import { applierKindOf, isCrd, metadataOf, ownerLabelOf } from '../repo/objects.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import { plainCrdView } from '../report/plain-crd.ts';
 import { describeChanges } from '../report/wording.ts';
@@ -17,14 +17,16 @@ import { withoutCredentials } from '../urls.ts';
 import type { ObjectCheck } from './checker.ts';
 import { countAffected, type Compared, type Inventories } from './comparison.ts';
 import { detailsOf } from './details.ts';
-import { deletionNotes, prunedWithNotes } from './deletions.ts';
+import { deletionNotes } from './deletions.ts';
 import { copyOfManifest } from './inventory.ts';
 import type { CrdChangeView, KustomizationView } from './types.ts';
+import { causeOf } from '../repo/changes/deleted-objects.ts';
+import { settingThatFreezes } from '../repo/changes/pruning.ts';
 
 const UNKNOWN = [OTHER_OBJECTS, ACCEPTANCE];
 
 const RECREATION =
-  'under force, Flux answers that rejection by deleting the CRD with all its objects. Switch force off first';
+  'under force, the CRD is deleted with all its objects if the API server rejects the change, as it does when a version goes that was ever stored. Switch force off first';
 
 /** What becomes of one CRD. */
 interface CrdComparison {
@@ -40,11 +42,11 @@ interface CrdComparison {
   readonly fault?: string;
 }
 
-function compareCrd({ name, before, after, prunedWith, isForced }: ChangedCrd, cluster: Inventories): CrdComparison {
+function compareCrd({ name, before, after, deletion, isForced }: ChangedCrd, cluster: Inventories): CrdComparison {
   const { earlier, later, checker } = cluster;
   // A CRD that is new to the Kustomizations may come from a chart.
   const earlierCopy = before ? copyOfManifest(before) : earlier.copyOf(name);
-  if (earlierCopy && prunedWith) return { pruned: name, check: checker.checkDeletion(name, specOf(earlierCopy)) };
+  if (earlierCopy && deletion) return { pruned: name, check: checker.checkDeletion(name, specOf(earlierCopy)) };
   if (!after) return later.copyOf(name) ? {} : { leftBehind: name };
   if (earlierCopy && settingThatSkips(applierKindOf(ownerLabelOf(after)), metadataOf(after), {})) return {};
 
@@ -63,10 +65,23 @@ function compareCrd({ name, before, after, prunedWith, isForced }: ChangedCrd, c
     risks: describeChanges(withPaths(comparison.changes)),
     ...detailsOf(pair),
   });
-  if (live && isForced && plainActionOf(facts) === 'refused')
+  // Git does not show `status.storedVersions`, which may list any version that the CRD has had.
+  const mayBeRejected = plainActionOf(facts) === 'refused' || Boolean(comparison.retirement?.removed.length);
+  if (live && isForced && mayBeRejected)
     return { view: viewWith(), recreated: name, check: checker.checkDeletion(name, live.spec) };
   const check = checker.checkChange(pair);
   return { view: viewWith(check?.objects.length), check };
+}
+
+/** Explains the pruning of a CRD, where its removal from its Kustomization does not. */
+function causeNotes({ before, deletion }: ChangedCrd): string[] {
+  if (!before || !deletion) return [];
+  const frozenBy = settingThatFreezes(before);
+  const isPlainRemoval = isCrd(deletion.pruned) && deletion.when === 'new';
+  return [
+    ...(isPlainRemoval ? [] : [`The cause is that ${causeOf(deletion, before)}`]),
+    ...(frozenBy ? [`Under ${frozenBy}, no annotation in Git reaches the live CRD, so take that setting off too`] : []),
+  ];
 }
 
 export function compareKustomization(
@@ -106,7 +121,7 @@ export function compareKustomization(
       ...notCompared.map(withoutCredentials),
       ...all('fault'),
       ...deletionNotes(all('pruned'), 'pruning', pruneProtectionOf(applierKindOf(label))),
-      ...prunedWithNotes(crds.map(({ prunedWith }) => prunedWith)),
+      ...new Set(crds.flatMap(causeNotes)),
       ...all('recreated').map((name) => `${name}: ${RECREATION}`),
       ...all('leftBehind').map((name) => `${name} is no longer applied, and stays in the cluster`),
       ...checks.flatMap(({ notes }) => notes),

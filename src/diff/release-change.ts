@@ -1,24 +1,51 @@
 // One release in OLD and in NEW, and how helm-controller gets from the one to the other.
 import { helmNamesOf, reinstallCause } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
+import { sameJson } from '../json.ts';
 import type { RepoObject } from '../repo/objects.ts';
-import type { Side } from './sides.ts';
+import type { ConfiguredChart, Side } from './sides.ts';
 
-export interface ReleaseChange {
+export interface ReleaseChange<Chart extends ConfiguredChart = Side> {
   /** `NAMESPACE/NAME`. Undefined for two charts, of which NEW then counts as the next version. */
   readonly key?: string;
-  readonly before?: Side;
-  readonly after?: Side;
+  readonly before?: Chart;
+  readonly after?: Chart;
+  /** The pairs of `mixedPairsOf`, which Helm may deploy on the way. */
+  readonly middleStates?: readonly Chart[];
   /** The object whose pruning deletes the HelmRelease, so that Helm uninstalls OLD. It may be the HelmRelease itself. */
   readonly prunedWith?: RepoObject;
 }
 
 /** A chart in the repo may change without a new version in its Chart.yaml, so the contents are compared. */
-export const isSameChart = (a: Side, b: Side): boolean =>
+export const isSameChart = (a: ConfiguredChart, b: ConfiguredChart): boolean =>
   a.origin === b.origin || Buffer.from(a.origin).equals(Buffer.from(b.origin));
 
+/**
+ * Returns the new chart with the old values, and the reverse. A chart and its values change together only if the
+ * HelmRelease itself names the new chart. Otherwise the source and the HelmRelease each wake helm-controller.
+ */
+export function mixedPairsOf(
+  before: ConfiguredChart | undefined,
+  after: ConfiguredChart | undefined,
+): ConfiguredChart[] {
+  if (!before || !after || isSameChart(before, after) || sameJson(before.values, after.values)) return [];
+  const chartNamedBy = ({ release: { spec } }: ConfiguredChart): unknown[] => [spec.chart, spec.chartRef];
+  if (!sameJson(chartNamedBy(before), chartNamedBy(after)) || after.release.spec.upgrade?.preserveValues) return [];
+  const withChartOf = (release: ConfiguredChart, { origin, chart, identity }: ConfiguredChart): ConfiguredChart => ({
+    ...release,
+    origin,
+    chart,
+    identity,
+  });
+  return [withChartOf(before, after), withChartOf(after, before)];
+}
+
 /** The status that the HelmRelease has once Helm has deployed OLD. */
-export function statusAfter(before: Side, after: Side, isNextVersion: boolean): HelmRelease['status'] {
+export function statusAfter(
+  before: ConfiguredChart,
+  after: ConfiguredChart,
+  isNextVersion: boolean,
+): HelmRelease['status'] {
   const { release, identity } = before;
   const { helmName: name, helmNamespace: namespace } = helmNamesOf(release);
   const isEdited = identity.version === after.identity.version && !isSameChart(before, after);
@@ -30,7 +57,7 @@ export function statusAfter(before: Side, after: Side, isNextVersion: boolean): 
 }
 
 /** Tells whether Helm uninstalls OLD, either with its HelmRelease or to install it again under a changed name. */
-export function isOldUninstalled({ before, after, prunedWith }: ReleaseChange): boolean {
+export function isOldUninstalled({ before, after, prunedWith }: ReleaseChange<ConfiguredChart>): boolean {
   if (!before || !after || prunedWith) return prunedWith !== undefined;
   const release = { ...after.release, status: statusAfter(before, after, false) };
   return reinstallCause(release, after.identity.name) !== undefined;

@@ -22,7 +22,6 @@ import type { ObjectCheck, ObjectChecker } from './checker.ts';
 import { countAffected, type Compared, type Inventories } from './comparison.ts';
 import { detailsOf } from './details.ts';
 import { deletionsOf, unknownOfRemediation } from './deletions.ts';
-import { unfollowedFluxObjects } from './flux-objects.ts';
 import { statusAfter, type ReleaseChange } from './release-change.ts';
 import { crdsOf, type Side } from './sides.ts';
 import type { CrdChangeView, ReleaseView } from './types.ts';
@@ -144,8 +143,7 @@ export async function compareRelease(change: ReleaseChange, cluster: Inventories
   ];
   const putsObjectsAtRisk = checks.some((check) => check.putsObjectsAtRisk);
   const unknownValues = effectOfUnknownValues(change);
-  const unfollowed = await unfollowedFluxObjects(change);
-  const mayHideChange = unknownValues.mayHideChange || unfollowed.length > 0;
+  const { mayHideChange } = unknownValues;
   const unknown = [...planned.unknown, ...(putsObjectsAtRisk ? [OTHER_OBJECTS] : []), ...unknownOfRemediation(change)];
   const failedSide = after?.renderFailure ? 'NEW' : 'OLD';
   return {
@@ -167,7 +165,6 @@ export async function compareRelease(change: ReleaseChange, cluster: Inventories
     notes: [
       ...unread.map(({ message }) => message),
       ...(renderFailure ? [`Templated CRDs are not compared. In ${failedSide}, ${renderFailure.message}`] : []),
-      ...unfollowed,
       ...unknownValues.notes,
       ...deletions.notes,
       ...planned.notes,

@@ -1,4 +1,5 @@
 import { isAbsolute, join, relative } from 'node:path';
+import { mapConcurrently } from '../../concurrency.ts';
 import { InputError, messageOf } from '../../errors.ts';
 import { labelOf } from '../../flux/references.ts';
 import { readCheckout, readProblemOf, type Checkout, type ReadOptions, type ReadProblem } from '../checkout.ts';
@@ -12,10 +13,12 @@ import { Remotes } from '../remote/remotes.ts';
 import { defaultPath, pathBeforeMove } from '../root.ts';
 import { checkSourceFolders, Sources } from '../sources/sources.ts';
 import { fromFolder, listCheckout, Tree } from '../sources/tree.ts';
-import { changedUnreadParts, neededRemotes, withPartlyRead } from './changed-parts.ts';
+import { changedUnreadParts, neededRemotes } from './changed-parts.ts';
 import { changedKustomizations, type ChangedKustomization } from './kustomization-changes.ts';
-import { pruningBetween } from './pruning.ts';
 import { faultKeyOf } from '../problems.ts';
+import { deletedObjects, type DeletedObject } from './deleted-objects.ts';
+import { releasesToFollow, type ReleaseToFollow } from './followed-releases.ts';
+import { transitionBetween, type Rendering, type Renderings } from './transition.ts';
 
 // Finds the HelmReleases and Kustomizations whose CRDs may differ between two checkouts, which are called OLD and NEW.
 
@@ -38,6 +41,12 @@ export interface Changes {
   readonly kustomizations: readonly ChangedKustomization[];
   /** The releases that did not change, by `NAMESPACE/NAME`. */
   readonly unchanged: ReadonlyMap<string, RepoRelease>;
+  /** The custom resources and PersistentVolumeClaims that Flux or Helm deletes, other than with their CRD. */
+  readonly deletedObjects: readonly DeletedObject[];
+  /** Why it is not known what Helm deletes of a release, by the release's `NAMESPACE/NAME`. */
+  readonly renderFailures: ReadonlyMap<string, string>;
+  /** Finds the changes again, with the objects that charts render. This is absent once that has been done. */
+  readonly withRenderedObjects?: (render: (release: ReleaseToFollow) => Promise<Rendering>) => Promise<Changes>;
   /** The objects of NEW. */
   readonly objectIndex: ObjectIndex;
   /** The objects of OLD. */
@@ -99,18 +108,27 @@ function otherProblems(before: Checkout, after: Checkout, unchanged: readonly Re
   ];
 }
 
-/** Compares two checkouts as far as they have been read, and lists the remotes that would tell more of the change. */
-async function compare(oldCheckout: Checkout, newCheckout: Checkout): Promise<{ changes: Changes; needed: Remote[] }> {
-  const before = withPartlyRead(oldCheckout, newCheckout);
-  const after = withPartlyRead(newCheckout, oldCheckout);
+interface Comparison {
+  readonly changes: Changes;
+  /** The remotes and the charts that would tell more of the change. */
+  readonly needed: readonly Remote[];
+  readonly toFollow: readonly ReleaseToFollow[];
+}
+
+/** Compares two checkouts as far as they have been read and rendered. */
+async function compare(
+  checkouts: [Checkout, Checkout],
+  renderings: Renderings,
+  options: ReadOptions,
+): Promise<Comparison> {
+  const { before, after, pruning } = await transitionBetween(checkouts, renderings, options);
   const oldReleases = await releasesOf(before);
   const newReleases = await releasesOf(after);
 
-  const pruning = pruningBetween(before.objectIndex, after.objectIndex, after.unread);
   // helm-controller leaves a suspended release installed when its HelmRelease is deleted.
   const uninstalledWith = (key: string): RepoObject | undefined => {
     const object = oldReleases.get(key)?.object;
-    return object && object.spec.suspend !== true ? pruning(object) : undefined;
+    return object && object.spec.suspend !== true ? pruning.deletionOf(object)?.pruned : undefined;
   };
   const unchanged = new Map(
     [...newReleases].filter(([key, { digest }]) => oldReleases.get(key)?.digest === digest && !uninstalledWith(key)),
@@ -136,9 +154,25 @@ async function compare(oldCheckout: Checkout, newCheckout: Checkout): Promise<{ 
     ...unchanged.values().map(({ object, needs }) => ({ subject: labelOf(object), needs })),
   ].flatMap(({ subject, needs }) => needs?.remotes.map((remote) => ({ subject, remote })) ?? []);
   const indexes = { objectIndex: after.objectIndex, oldObjectIndex: before.objectIndex };
+  const found = { releases, unchanged, deletedObjects: deletedObjects(pruning) };
+  const toFollow = releasesToFollow(found, { before, after }, pruning);
+  // An unchanged release that cannot be rendered matters only if it loses its Namespace.
+  const failures = toFollow.flatMap(({ key, needsAllObjects }) => {
+    const failure = (needsAllObjects || changedKeys.has(key)) && renderings.get(key)?.failure;
+    return failure ? [[key, failure] as const] : [];
+  });
   return {
-    changes: { releases, kustomizations, unchanged, ...indexes, unread, problems, missingRemotes },
+    changes: {
+      ...found,
+      kustomizations,
+      ...indexes,
+      unread,
+      problems,
+      missingRemotes,
+      renderFailures: new Map(failures),
+    },
     needed: neededRemotes(before, after, changed),
+    toFollow,
   };
 }
 
@@ -186,22 +220,44 @@ export async function changesBetween(
         throw new InputError(`${join(newRoot, path)}: ${messageOf(error)}${error instanceof InputError ? hint : ''}`);
       }),
     ]);
-  const [before, after] = await readBoth();
+  let checkouts = await readBoth();
   const isOfInterest = (object: RepoObject): boolean =>
     isFluxObject(object) || (givenPath === undefined && isCrd(object));
-  if (
-    [before, after].every(({ objectIndex, problems }) => problems.length === 0 && !objectIndex.all().some(isOfInterest))
-  )
+  if (checkouts.every(({ objectIndex, problems }) => problems.length === 0 && !objectIndex.all().some(isOfInterest)))
     throw new InputError(`${join(newRoot, path)} has nothing of Flux's. Name the cluster's folder with --path`);
-  let { changes, needed } = await compare(before, after);
-  // What has been fetched may name further remotes.
-  while (!settings.offline && (await remotes.fetch(needed)))
-    ({ changes, needed } = await compare(...(await readBoth())));
+  const renderings = new Map<string, Rendering>();
+
+  async function compareWithRemotes(): Promise<Comparison> {
+    const comparison = await compare(checkouts, renderings, options);
+    if (settings.offline || !(await remotes.fetch(comparison.needed))) return comparison;
+    // What has been fetched may name further remotes.
+    checkouts = await readBoth();
+    return compareWithRemotes();
+  }
+  let { changes, toFollow } = await compareWithRemotes();
+
+  // What a chart renders may be a further HelmRelease, or may delete a Namespace that further releases are in.
+  async function withRenderedObjects(render: (release: ReleaseToFollow) => Promise<Rendering>): Promise<Changes> {
+    const asked = new Map<string, boolean>();
+    const isPending = ({ key, needsAllObjects }: ReleaseToFollow): boolean =>
+      !asked.has(key) || (needsAllObjects && !asked.get(key));
+    for (let pending = toFollow; pending.length > 0; pending = toFollow.filter(isPending)) {
+      const results = await mapConcurrently(pending, async (release) => {
+        const rendering = await render(release);
+        asked.set(release.key, release.needsAllObjects);
+        renderings.set(release.key, rendering);
+        return rendering;
+      });
+      if (results.some(({ before, after, failure }) => before.length > 0 || after?.length || failure))
+        ({ changes, toFollow } = await compareWithRemotes());
+    }
+    return withWayToUnchangedSources();
+  }
 
   async function withUnchangedSources(): Promise<Changes> {
     let wider = changes;
     while (await remotes.fetch(wider.missingRemotes.map(({ remote }) => remote)))
-      wider = (await compare(...(await readBoth()))).changes;
+      wider = (await compare(await readBoth(), renderings, options)).changes;
     // What goes wrong in an unchanged source is not the fault of NEW.
     const broken = new Set(changes.problems.flatMap(({ subject, isError }) => (isError ? subject : [])));
     const problems = wider.problems.map((problem) =>
@@ -209,6 +265,10 @@ export async function changesBetween(
     );
     return { ...wider, problems };
   }
-  const canFetchMore = !settings.offline && changes.missingRemotes.some(({ remote }) => !remotes.hasTried(remote));
-  return canFetchMore ? { ...changes, withUnchangedSources } : changes;
+
+  function withWayToUnchangedSources(): Changes {
+    const canFetchMore = !settings.offline && changes.missingRemotes.some(({ remote }) => !remotes.hasTried(remote));
+    return canFetchMore ? { ...changes, withUnchangedSources } : changes;
+  }
+  return { ...withWayToUnchangedSources(), withRenderedObjects };
 }

@@ -1,29 +1,21 @@
 // Finds the Kustomizations whose own CRDs differ between two checkouts, or may differ where they could not be read.
-import { findSetting } from '../../flux/apply-settings.ts';
 import { labelOf, readReference } from '../../flux/references.ts';
 import { asObject, asString, sameJson } from '../../json.ts';
 import type { Checkout } from '../checkout.ts';
-import {
-  applierKindOf,
-  isCrd,
-  isSkippedByFlux,
-  metadataOf,
-  ownerLabelOf,
-  type ObjectIndex,
-  type RepoObject,
-} from '../objects.ts';
+import { isCrd, isSkippedByFlux, ownerLabelOf, type ObjectIndex, type RepoObject } from '../objects.ts';
 import { normalizedUrl } from '../sources/sources.ts';
 import { fromRoot } from '../sources/tree.ts';
 import { changedUnreadParts } from './changed-parts.ts';
-import { hasSameOwner, type Pruning } from './pruning.ts';
+import { allCopiesIn } from './further-builds.ts';
+import { hasSameOwner, type Deletion, type Pruning } from './pruning.ts';
 
 /** A CRD that a Kustomization applies. An added one has no `before`, and a removed one has no `after`. */
 export interface ChangedCrd {
   readonly name: string;
   readonly before?: RepoObject;
   readonly after?: RepoObject;
-  /** The object whose pruning deletes the CRD, which may be the CRD itself. Another Kustomization may create it again. */
-  readonly prunedWith?: RepoObject;
+  /** Set if Flux prunes the CRD. Another Kustomization may create it again. */
+  readonly deletion?: Deletion;
   /** If the API server rejects the change, Flux deletes the CRD and creates it again. */
   readonly isForced?: boolean;
 }
@@ -38,45 +30,36 @@ export interface ChangedKustomization {
 
 type Found<T> = readonly [owner: string, item: T];
 
-/** The copies of each CRD that Flux applies, by name alone. The API server ignores a namespace that kustomize adds. */
-function crdsOf({ objectIndex }: Checkout): Map<string, RepoObject[]> {
-  const copies = objectIndex
-    .all()
-    .flatMap((object) => (isCrd(object) ? objectIndex.copiesOf(object, object.group) : []));
-  return Map.groupBy(
-    copies.filter((copy) => !isSkippedByFlux(copy)),
-    ({ name }) => name,
-  );
-}
+/** The copies of each CRD, by name alone. The API server ignores a namespace that kustomize adds. */
+const crdsOf = ({ objectIndex }: Checkout): Map<string, RepoObject[]> =>
+  Map.groupBy(allCopiesIn(objectIndex).filter(isCrd), ({ name }) => name);
 
-/** Flux reads the setting from the manifest and from the live object (fluxcd/pkg: ssa/manager_apply.go). */
-const hasForceSetting = (crd: RepoObject): boolean =>
-  findSetting(applierKindOf(ownerLabelOf(crd)), metadataOf(crd), 'force', 'enabled') !== undefined;
+const isApplied = (crd: RepoObject): boolean => !isSkippedByFlux(crd);
 
 /** The `apiVersion` is compared too, because the API server accepts a CRD in only one of them. */
 const contentOf = (crd: RepoObject | undefined): unknown[] => [crd?.body.apiVersion, crd?.spec];
 
 function changedCrds(before: Checkout, after: Checkout, pruning: Pruning): Found<ChangedCrd>[] {
-  const forcing = after.objectIndex.ofKind('Kustomization').filter(({ spec }) => spec.force === true);
-  const forcingOwners = new Set(forcing.map(labelOf));
   const oldCrds = crdsOf(before);
   const newCrds = crdsOf(after);
 
   function changesOf(name: string): Found<ChangedCrd>[] {
-    const oldCopies = oldCrds.get(name) ?? [];
-    const newCopies = newCrds.get(name) ?? [];
+    const oldCopies = oldCrds.get(name)?.filter(isApplied) ?? [];
+    const newCopies = newCrds.get(name)?.filter(isApplied) ?? [];
     const oldCrd = oldCopies.at(-1);
     const newCrd = newCopies.at(-1);
-    const prunedWith = oldCopies.map(pruning).find(Boolean);
+    // A CRD that Flux skips stays in the inventory, and is pruned like any other.
+    const deployed = oldCrd ?? oldCrds.get(name)?.at(-1);
+    const deletion = deployed && pruning.deletionOf(deployed);
     // A CRD only seems to be gone if a Kustomization that leads to it could not be read.
-    const isGone = !newCrd && !oldCrd?.appliedThrough.some((label) => after.unread.has(label));
-    if (oldCrd && (prunedWith || isGone))
-      return [[ownerLabelOf(newCrd ?? oldCrd), { name, before: oldCrd, after: newCrd, prunedWith }]];
+    const isGone = oldCrd && !newCrd && !oldCrd.appliedThrough.some((label) => after.unread.has(label));
+    if (deployed && (deletion || isGone))
+      return [[ownerLabelOf(newCrd ?? deployed), { name, before: deployed, after: newCrd, deletion }]];
 
     return newCopies.flatMap((newCopy): Found<ChangedCrd>[] => {
       const oldCopy = oldCopies.find((copy) => hasSameOwner(copy, newCopy)) ?? oldCrd;
       if (sameJson(contentOf(oldCopy), contentOf(newCopy))) return [];
-      const isForced = forcingOwners.has(ownerLabelOf(newCopy)) || [...oldCopies, newCopy].some(hasForceSetting);
+      const isForced = pruning.isForced(newCopy);
       return [[ownerLabelOf(newCopy), { name, before: oldCopy, after: newCopy, isForced }]];
     });
   }
@@ -96,14 +79,15 @@ function changedRoot({ objectIndex: before, root }: Checkout, { objectIndex: aft
 }
 
 /** The Flux Operator installs Flux's own CRDs from a distribution that is not fetched, and may be told to sync another repo. */
-function changedFluxInstances(before: Checkout, after: Checkout): Found<string>[] {
+function changedFluxInstances(before: Checkout, after: Checkout, pruning: Pruning): Found<string>[] {
   const settingsOf = ({ spec }: RepoObject): unknown[] => {
     const { url, ref } = asObject(spec.sync);
     return [asObject(spec.distribution).version, spec.components, url, ref];
   };
   return before.objectIndex.ofKind('FluxInstance').flatMap((instance): Found<string>[] => {
     const successor = after.objectIndex.find(instance);
-    if (successor && sameJson(settingsOf(instance), settingsOf(successor))) return [];
+    // A FluxInstance that is deleted is among the deleted objects.
+    if (successor ? sameJson(settingsOf(instance), settingsOf(successor)) : pruning.deletionOf(instance)) return [];
     return [[ownerLabelOf(instance), `${labelOf(instance)} changes Flux's own CRDs or the source that it syncs`]];
   });
 }
@@ -113,7 +97,7 @@ export function changedKustomizations(before: Checkout, after: Checkout, pruning
   const causes = [
     ...changedUnreadParts(before, after).map(({ problem }) => [problem.subject, problem.message] as const),
     ...changedRoot(before, after),
-    ...changedFluxInstances(before, after),
+    ...changedFluxInstances(before, after, pruning),
   ];
   const unread = Map.groupBy(causes, ([owner]) => owner);
   return [...new Set([...crds.keys(), ...unread.keys()])].sort().map((label) => ({

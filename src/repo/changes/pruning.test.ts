@@ -1,7 +1,24 @@
 import { expect, test } from 'vitest';
 import { flux, helmRelease, kustomization } from '../../../testing/repos.ts';
+import { labelOf } from '../../flux/references.ts';
 import { ObjectIndex, repoObject } from '../objects.ts';
-import { pruningBetween } from './pruning.ts';
+import { allCopiesIn } from './further-builds.ts';
+import { Pruning } from './pruning.ts';
+
+/** The files stay where they are, so in its middle state each Kustomization of NEW applies what it applies in NEW. */
+function pruningBetween(before, after, unread) {
+  const appliedBy = (owner) => allCopiesIn(after).filter(({ appliedThrough }) => appliedThrough.at(-1) === owner);
+  const owners = after.ofKind('Kustomization').map(labelOf);
+  const pruning = new Pruning({
+    before: allCopiesIn(before),
+    after: allCopiesIn(after),
+    unread,
+    middleStates: new Map(owners.filter((owner) => !unread.has(owner)).map((owner) => [owner, [appliedBy(owner)]])),
+    reinstalled: new Set(),
+    dropsRoot: false,
+  });
+  return (object) => pruning.deletionOf(object)?.pruned;
+}
 
 const label = (name) => `Kustomization flux-system/${name}`;
 const release = (metadata = {}) => {
@@ -24,12 +41,22 @@ function cluster(chain, object?) {
 const APPS = [['apps']];
 const withApps = (spec) => cluster([['apps', spec]], release());
 const DISABLED = { 'kustomize.toolkit.fluxcd.io/prune': 'Disabled' };
+const SKIPPED = { 'kustomize.toolkit.fluxcd.io/reconcile': 'disabled' };
+const ONCE = { ...DISABLED, 'kustomize.toolkit.fluxcd.io/ssa': 'IfNotPresent' };
 
 test.for([
   ['stays where it is', cluster(APPS, release()), cluster(APPS, release()), false],
   ['is removed', cluster(APPS, release()), cluster(APPS), true],
   ['is removed from the root', cluster([], release()), cluster([]), true],
-  ['is removed while pruning is switched off', cluster(APPS, release()), cluster([['apps', { prune: false }]]), false],
+  ['is removed while pruning is switched off', cluster(APPS, release()), cluster([['apps', { prune: false }]]), true],
+  [
+    'is removed after pruning was switched off',
+    withApps({ prune: false }),
+    cluster([['apps', { prune: false }]]),
+    false,
+  ],
+  ['is removed, and skipped by Flux', cluster(APPS, release({ annotations: SKIPPED })), cluster(APPS), true],
+  ['is removed, and annotated under IfNotPresent', cluster(APPS, release({ annotations: ONCE })), cluster(APPS), true],
   ['is removed while pruning is switched on', withApps({ prune: false }), cluster(APPS), true],
   ['is removed, and annotated', cluster(APPS, release({ annotations: DISABLED })), cluster(APPS), false],
   ['is removed, and labelled', cluster(APPS, release({ labels: DISABLED })), cluster(APPS), false],
@@ -124,7 +151,7 @@ test.for([
     'comes from a Kustomization whose own namespace is pruned',
     { [ROOT]: [namespace('team'), tenant, release()], [TENANT]: [namespace('shop')] },
     { [ROOT]: [tenant, release()], [TENANT]: [namespace('shop')] },
-    'shop',
+    'team',
   ],
   [
     'holds the Kustomization that applies it',
