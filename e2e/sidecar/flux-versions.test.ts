@@ -25,6 +25,27 @@ test('the annotation alone installs and upgrades without a warning, and a hold h
   expect(reasons).toEqual(['CRDsApplied', 'CRDsApplied', 'CRDChangeRefused']);
 });
 
+test('with the annotation alone, a revert asks for native Skip only if a field must stay', async () => {
+  const world = await setUp({ flux: true });
+  const native = { install: { crds: 'CreateReplace' }, upgrade: { crds: 'CreateReplace' } };
+  const [first, second] = [widgets(world, '1.0.0'), widgets(world, '2.0.0', { size: integer, color: text })];
+  for (const source of [first, second, first]) {
+    await world.release('app', source, native);
+    await world.ready('app', source.version);
+  }
+  expect(fieldsOf(await world.live('Widget'))).toEqual(['size']);
+  expect(await world.events('app', 'CRDConfigInvalid')).toEqual([]);
+
+  await world.release('app', second, native);
+  await world.ready('app', '2.0.0');
+  await world.store('Widget', 'painted', { color: 'red' });
+  await world.release('app', first, native);
+  await world.notReady('app', /to Skip.*\(widgets/);
+  await world.release('app', first);
+  await world.ready('app', '1.0.0');
+  expect((await world.stored('Widget', 'painted')).spec).toEqual({ color: 'red' });
+});
+
 test("Flux's own Create is no reason to hold when it applies client-side", async () => {
   const world = await setUp({ flux: true });
   const native = {

@@ -96,6 +96,14 @@ export function writeOf(crd: CrdUnderReview, content: NonNullable<CrdFacts['cont
   return { name, manager, marks, live: live?.metadata, spec, dropsWebhook, isShared };
 }
 
+/**
+ * Whether helm-controller is about to put an earlier chart's copy back. No wide form would outlast that, so the copy is
+ * checked like an upgrade's. That does not go for a copy that drops an API version, which no downgrade migrates.
+ */
+export function isRevertedByFlux({ live, transition }: CrdUnderReview, intent: Intent): boolean {
+  return transition === 'back' && intent.fluxAppliesCrds && helmWillAct(intent) && !live?.diffToChart.retirement;
+}
+
 /** Whether refusing the chart's copy holds the release. The release is not held if Helm can go on with the live CRD. */
 export function refusalHolds({ templated, live, transition }: CrdUnderReview, intent: Intent): boolean {
   if (!live) return helmWillAct(intent);

@@ -6,7 +6,7 @@ import { sameJson } from '../json.ts';
 import type { Need, OwnObjects, WriteShape } from './facts.ts';
 import { helmWillAct, type Intent } from './intent.ts';
 import { needsUsage, versionsKept } from './retiring.ts';
-import type { CrdUnderReview } from './crd-under-review.ts';
+import { isRevertedByFlux, type CrdUnderReview } from './crd-under-review.ts';
 import type { Refusal } from './verdict.ts';
 
 /** Whether the CRD is to be narrowed now. No narrowing follows an adoption or a downgrade. */
@@ -78,7 +78,7 @@ export function shapeOf(crd: CrdUnderReview, intent: Intent): WriteShape | Need 
     return { kind: 'wide', holdStorage: intent.kind !== 'install' && helmReleaseOf(live.metadata) !== undefined };
   if (transition === 'forward' || transition === 'pending') return upgradeShape(crd, intent);
   // No narrowing follows an adoption or a downgrade, so under `crds.force` the chart's copy is written at once.
-  if (intent.lossAccepted) return { kind: 'chart' };
+  if (intent.lossAccepted || isRevertedByFlux(crd, intent)) return { kind: 'chart' };
   // An earlier chart's webhook may not know the live storage version, so a downgrade moves it at once.
   return transition === 'back' ? { kind: 'wide', holdStorage: false } : wideShape(crd, intent);
 }

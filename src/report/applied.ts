@@ -12,6 +12,7 @@ import {
   MOST_CRDS,
   MOST_NAMES,
   removalsOf,
+  sentencesOn,
 } from './wording.ts';
 
 /** `deleted` and `edited` say what someone else did to the CRD, which the write undoes. */
@@ -85,7 +86,7 @@ export function appliedReports(plan: Plan, written: readonly PlannedCrd[]): Repo
     ...unlessEmpty(risky, () =>
       report(
         'CRDChangeRisky',
-        brief((most) => `Applied from ${chart}, but worth a look. ${listOf(risky, most, '. ')}. ${CORRECT_THEM}.`),
+        brief((most) => `Applied from ${chart}, but worth a look. ${sentencesOn(risky, most)}. ${CORRECT_THEM}.`),
       ),
     ),
     ...unlessEmpty(restores, () =>

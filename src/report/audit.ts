@@ -85,7 +85,7 @@ function describeCatchUp(catchUp: CatchUp, release: AuditedRelease | undefined):
     case 'sidecar':
       return showPlan('See what the sidecar would do, and why', release);
     case 'nobody':
-      return { remedy: `Install the sidecar, and set the annotation crds.policy: CreateReplace ${IN_GIT}` };
+      return { remedy: `With the sidecar installed, set the annotation crds.policy: CreateReplace ${IN_GIT}` };
   }
 }
 

@@ -1,7 +1,7 @@
 // The warnings for those who still use an API version that is about to go, and whom the release does not wait for.
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
 import { report, unlessEmpty, type Report } from './report.ts';
-import { brief, causesOf, chartOf, describeObjects, describeRefusal, listOf } from './wording.ts';
+import { brief, causesOf, chartOf, describeObjects, describeRefusal, listOf, sentencesOn } from './wording.ts';
 
 function targetOf(crds: readonly PlannedCrd[]): string {
   const versions = new Set(crds.map(({ leftBehind }) => leftBehind.to));
@@ -17,7 +17,7 @@ function users({ crds, intent }: Plan): Report[] {
     const uses = found.map(
       ({ name, leftBehind }) => `${name}: ${listOf(leftBehind.users.map(describeRefusal), most, '; ')}`,
     );
-    return `${listOf(uses, most, '. ')}. That does not hold ${chartOf(intent)}, because ${why}. Change the apiVersion of those objects to ${targetOf(found)}${inRecord}.`;
+    return `${sentencesOn(uses, most)}. That does not hold ${chartOf(intent)}, because ${why}. Change the apiVersion of those objects to ${targetOf(found)}${inRecord}.`;
   };
   const causes = found.flatMap(({ name, leftBehind }) =>
     leftBehind.users.flatMap(causesOf).map((cause) => [name, cause]),
@@ -34,7 +34,7 @@ function clients({ crds, intent }: Plan): Report[] {
       );
       return `${name}: ${listOf(each, most, '; ')}`;
     });
-    return `These clients will fail, because ${chartOf(intent)} stops serving their API version. ${listOf(uses, most, '. ')}. Have them use ${targetOf(found)}.`;
+    return `These clients will fail, because ${chartOf(intent)} stops serving their API version. ${sentencesOn(uses, most)}. Have them use ${targetOf(found)}.`;
   };
   const causes = found.flatMap(({ name, leftBehind }) =>
     leftBehind.clients.map(({ version, manager }) => [name, version, manager]),

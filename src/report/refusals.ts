@@ -7,7 +7,6 @@ import { report, unlessEmpty, type Report } from './report.ts';
 import {
   brief,
   chartOf,
-  counted,
   describeLoss,
   describeRefusal,
   forceFor,
@@ -16,6 +15,7 @@ import {
   listOf,
   missingGrant,
   MOST_CRDS,
+  sentencesOn,
   stablePartOf,
 } from './wording.ts';
 
@@ -78,8 +78,7 @@ function describeAll(crds: readonly RefusedCrd[], intent: Intent, most: number):
     const more = refusals.length > shown.length ? [`and ${refusals.length - shown.length} more`] : [];
     return shown.length > 0 ? [`${name}: ${[...shown.map(describeRefusal), ...more].join('; ')}`] : [];
   });
-  const others = crds.length - described.length;
-  return [...described, ...(others > 0 ? [`And ${counted(others, 'more CRD')}`] : [])].join('. ');
+  return sentencesOn(described, Infinity, crds.length);
 }
 
 /** A large set is written without a dry run, so the API server may reject one CRD after it has accepted others. */
@@ -146,7 +145,7 @@ function keptByNarrowing(plan: Plan): Report[] {
   const others = keptFor(plan, ({ kind }) => kind !== 'loss');
   return [fields, others].flatMap((found) => {
     const waysOut = remedies(found, plan.intent).join('; ');
-    const rest = `The CRD stays as it is there until that ends, and the release goes on. What to do: ${waysOut}.`;
+    const rest = `The CRD keeps what is still needed, and the release goes on. What to do: ${waysOut}.`;
     return unlessEmpty(found, () =>
       report(
         'CRDChangeRefused',
@@ -195,7 +194,7 @@ export function acceptedLosses({ kind, crds, intent }: Plan): Report[] {
   );
   const write = (most: number): string => {
     const losses = found.map(({ name, accepted }) => `${name}: ${listOf(accepted.map(describeAccepted), most, '; ')}`);
-    return `Objects lose data with ${chartOf(intent)}. ${listOf(losses, most, '. ')}. Remove crds.force ${IN_GIT} once the upgrade is done.`;
+    return `Objects lose data with ${chartOf(intent)}. ${sentencesOn(losses, most)}. Remove crds.force ${IN_GIT} once the upgrade is done.`;
   };
   return unlessEmpty(found, () => report('CRDChangeRisky', write(MOST_CRDS), { state: causes, causes }));
 }
@@ -207,7 +206,7 @@ function unchecked({ crds, intent }: Plan): Report[] {
   return unlessEmpty(found, () =>
     report(
       'CRDNotCompared',
-      brief((most) => `${listOf(causes, most, '. ')}. ${consequence(holds, crds)}`),
+      brief((most) => `${sentencesOn(causes, most)}. ${consequence(holds, crds)}`),
       {
         holds,
         state: [intent.chart, found.map(({ name }) => name)],

@@ -15,6 +15,7 @@ import {
   lackingOf,
   listOf,
   missingGrant,
+  sentencesOn,
 } from './wording.ts';
 
 // The id of a warning is a hash of its lists, cut to these lengths, and often of its text too. HelmReleases have those
@@ -83,7 +84,7 @@ function stricter({ kind, crds, intent }: Plan): Report[] {
   );
   const write = (most: number): string => {
     const effects = found.map(({ name, validity }) => `${name}: ${listOf(describeValidity(validity), most, '; ')}`);
-    return `Helm applies CRDs from ${chartOf(intent)}, and they are worth a look. ${listOf(effects, most, '. ')}. ${CORRECT_THEM}.`;
+    return `Helm applies CRDs from ${chartOf(intent)}, and they are worth a look. ${sentencesOn(effects, most)}. ${CORRECT_THEM}.`;
   };
   return unlessEmpty(found, () =>
     report('CRDChangeRisky', brief(write), { state: found.map(({ copyDigest }) => copyDigest) }),

@@ -24,6 +24,12 @@ export function listOf(items: readonly string[], most: number, separator = ', ')
   );
 }
 
+/** Joins the sentences on the first `most` CRDs, and counts the other CRDs. */
+export function sentencesOn(sentences: readonly string[], most: number, total = sentences.length): string {
+  const shown = sentences.slice(0, most);
+  return [...shown, ...(total > shown.length ? [`And ${counted(total - shown.length, 'more CRD')}`] : [])].join('. ');
+}
+
 const BRIEF_CHARS = 400;
 
 /** Writes a warning with three items in each list, or with fewer if that brings it under 400 characters. */
