@@ -3,7 +3,6 @@ import type { AuditedRelease, UnservedKind } from '../audit/audited.ts';
 import type { AuditFinding, CatchUp, FindingKind, Orphan, Protection } from '../audit/findings.ts';
 import type { FiledFinding } from '../audit/rules.ts';
 import { readConfig } from '../flux/annotations.ts';
-import { describeClaim } from '../inventory/claims.ts';
 import type { FailedApply } from '../inventory/failed-applies.ts';
 import {
   dropWebhookCommands,
@@ -110,7 +109,7 @@ function describeUnprotected(object: string, protection: Protection): Descriptio
 export function describeFailure({ deployer, apiVersion, kind, field, crd }: FailedApply): string {
   const lack = field === '' ? `does not serve ${apiVersion}` : `has no ${field.slice(1)} in ${apiVersion}`;
   const cause = crd === null ? `the cluster has no CRD for ${kind} in ${apiVersion}` : `the CRD of ${kind} ${lack}`;
-  return `${describeClaim(deployer)} fails, because ${cause}`;
+  return `${deployer.kind} ${deployer.namespace}/${deployer.name} fails, because ${cause}`;
 }
 
 function describeFailing(failure: FailedApply): Description {
