@@ -101,8 +101,10 @@ export async function runConfined({
   home,
   task = RENDERING,
 }: ProgramCall): Promise<Buffer> {
+  // By default, Go spends a quarter of a short run on collecting garbage.
+  const collector = { GOGC: '400', GOMEMLIMIT: String(task.memoryBytes / 2) };
   const { status, exceeded, stdout, stderr } = await runProcess(binary, args, {
-    env: { PATH: process.env.PATH, HOME: home, KUBECONFIG: '/dev/null', GOMEMLIMIT: String(task.memoryBytes / 2) },
+    env: { PATH: process.env.PATH, HOME: home, KUBECONFIG: '/dev/null', ...collector },
     stdin,
     signal: AbortSignal.timeout(task.seconds * 1000),
     maxOutputBytes: task.outputBytes,

@@ -1,6 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import PQueue from 'p-queue';
 import { CutShortError, runConfined, type Task } from '../../chart/render/process.ts';
 import { parseYamlMap, splitDocuments } from '../../chart/yaml.ts';
@@ -9,6 +10,8 @@ import { asObject, asString, type JsonObject } from '../../json.ts';
 import { withoutCredentials } from '../../urls.ts';
 import { MAX_BUILD_BYTES, MAX_READING_SECONDS } from '../limits.ts';
 import { withoutSchema, type StagedFolder } from './staging.ts';
+import { once } from '../../concurrency.ts';
+import { withBases, batchesOf, parentOf } from './batches.ts';
 
 // Runs `kustomize build` on the staged copy of a folder, and traces each object and error back to the checkout's file.
 
@@ -50,12 +53,17 @@ export function buildFolder(
   return runConfined({ program: 'kustomize', binary, args: ['build', ...args], home, task });
 }
 
+/** `folder` is the staged name of the folder that has the object's file or generator. */
+type TracedObject = BuiltObject & { readonly folder?: string };
+
 /** Builds staged folders, once for each distinct input. */
 export class KustomizeBuilder {
   readonly #binary: string;
   readonly #scratch: string;
   readonly #queue = new PQueue({ concurrency: Math.min(availableParallelism(), 8) });
   readonly #results = new Map<string, Promise<BuiltObject[]>>();
+  /** The folders that have been asked for in this turn of the event loop, and the objects of those that share a run. */
+  #turn?: { folders: StagedFolder[]; runs: Promise<Map<StagedFolder, Promise<TracedObject[] | undefined>>> };
   /** Maps each staged name that has been written to disk to its path in the checkout. */
   readonly #origins = new Map<string, string>();
   readonly #deadline = Date.now() + MAX_READING_SECONDS * 1000;
@@ -71,9 +79,32 @@ export class KustomizeBuilder {
   }
 
   build(staged: StagedFolder): Promise<BuiltObject[]> {
-    const result = this.#results.get(staged.name) ?? this.#queue.add(() => this.#runWithFallback(staged));
-    this.#results.set(staged.name, result);
-    return result;
+    return once(this.#results, staged.name, async () => {
+      this.#turn ??= { folders: [], runs: setImmediate().then(() => this.#startBatches()) };
+      this.#turn.folders.push(staged);
+      const ofBatch = await (await this.#turn.runs).get(staged);
+      if (!ofBatch) return this.#queue.add(() => this.#runWithFallback(staged));
+      const names = new Set(withBases(staged).map(({ name }) => name));
+      return ofBatch.filter(({ folder = '' }) => names.has(folder));
+    });
+  }
+
+  /** A batch that fails, or has an object of unknown origin, yields nothing, and its folders are then built one by one. */
+  #startBatches(): Map<StagedFolder, Promise<TracedObject[] | undefined>> {
+    const batches = batchesOf(this.#turn?.folders ?? []).filter((batch) => batch.length > 1);
+    this.#turn = undefined;
+    return new Map(
+      batches.flatMap((batch) => {
+        const names = new Set(batch.flatMap(withBases).map(({ name }) => name));
+        const run = this.#queue
+          .add(() => this.#run(withoutSchema(parentOf(batch))))
+          .then(
+            (objects) => (objects.every(({ folder = '' }) => names.has(folder)) ? objects : undefined),
+            () => undefined,
+          );
+        return batch.map((staged) => [staged, run] as const);
+      }),
+    );
   }
 
   /** Tries the faster build first. That build fails if a patch relies on a list that only the schema merges. */
@@ -85,7 +116,7 @@ export class KustomizeBuilder {
     });
   }
 
-  async #run(staged: StagedFolder): Promise<BuiltObject[]> {
+  async #run(staged: StagedFolder): Promise<TracedObject[]> {
     this.checkDeadline();
     this.#write(staged);
     const describe = (stderr: string): string => `kustomize build failed: ${this.#failureMessage(stderr)}`;
@@ -96,7 +127,8 @@ export class KustomizeBuilder {
         const text = data.toString();
         const { body, origin } = parseBuiltObject(text, staged.origin);
         const [name = ''] = origin.match(/\b[fk][\da-f]{32}/g)?.slice(-1) ?? [];
-        return { text, body, file: this.#origins.get(name) ?? staged.origin };
+        const folder = origin.match(/\bk[\da-f]{32}/g)?.at(-1);
+        return { text, body, file: this.#origins.get(name) ?? staged.origin, folder };
       });
   }
 
