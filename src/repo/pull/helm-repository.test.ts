@@ -55,6 +55,19 @@ test('the index is read once, and a cached archive is not downloaded again', asy
   expect(await pull()).toEqual(files.chart('app', '2.0.0'));
 });
 
+const entryAt = (version, indent) => `${indent}- version: ${version}\n${indent}  urls: [app-${version}.tgz]\n`;
+const AS_HELM_WRITES = `  app:\n${entryAt('1.0.0', '  ')}${entryAt('2.0.0', '  ')}  other:\n${entryAt('3.0.0', '  ')}`;
+
+test.for([
+  ['as Helm writes it', AS_HELM_WRITES],
+  ['with CRLF', AS_HELM_WRITES.replaceAll('\n', '\r\n')],
+  ['with indented lists and a comment', `  app:\n${entryAt('1.0.0', '    ')}# Next\n${entryAt('2.0.0', '    ')}`],
+  ['with an anchor', `  other:\n  - urls: &urls [app-2.0.0.tgz]\n  app:\n  - {version: 2.0.0, urls: *urls}\n`],
+])('an index %s is read', async ([, entries]) => {
+  files.put('/index.yaml', `apiVersion: v1\nentries:\n${entries}generated: today\n`);
+  expect(await pull()).toEqual(files.chart('app', '2.0.0'));
+});
+
 test.for([undefined, digestOf('other').slice(7), '../x'])(
   'an archive with the digest %s is not cached',
   async (digest) => {

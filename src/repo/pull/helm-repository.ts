@@ -64,11 +64,31 @@ function parseIndex(data: Buffer, name: string): JsonObject {
   throw new InputError(`${name} is not the index of a Helm repository`);
 }
 
+/**
+ * Parses only one chart's part of an index that is laid out as Helm writes it, because a large index takes seconds.
+ * Returns undefined if the chart is not found in that way.
+ */
+function cutFromIndex(data: Buffer, chart: string): Json[] | undefined {
+  const start = data.lastIndexOf(`\n  ${chart}:\n`) + 1;
+  if (start === 0 || data.toString('utf8', 0, 11) !== 'apiVersion:') return undefined;
+  const text = data.toString('utf8', start);
+  const end = text.search(/\n {0,2}[^\s#-]/);
+  try {
+    const part = load(end < 0 ? text : text.slice(0, end), { schema: FAILSAFE_SCHEMA, json: true }) as Json;
+    const entries = own(asObject(part), chart);
+    return Array.isArray(entries) ? entries : undefined;
+  } catch {
+    // The part may refer to an anchor outside it.
+    return undefined;
+  }
+}
+
 /** Reads the index once, however many charts are pulled. */
 export class HelmRepository {
   readonly #url: string;
   #login?: Promise<RepositoryLogin>;
-  #index?: Promise<JsonObject>;
+  #index?: Promise<Buffer>;
+  #allEntries?: JsonObject;
 
   constructor(url: string) {
     // A piece of a URL that cannot be parsed may be a password, so the message quotes none.
@@ -89,7 +109,7 @@ export class HelmRepository {
 
   async #find(chart: string, version: string): Promise<IndexEntry> {
     const name = withoutCredentials(this.#url);
-    const entries = asArray(own(await (this.#index ??= this.#readIndex()), chart)).map(readEntry);
+    const entries = (await this.#entriesOf(chart)).map(readEntry);
     if (entries.length === 0) throw new InputError(`${name} has no such chart`);
     const entry = entryFor(entries, version);
     if (!entry?.url) throw new InputError(`the version ${version} is not found in ${name}`);
@@ -100,9 +120,11 @@ export class HelmRepository {
     return entry;
   }
 
-  async #readIndex(): Promise<JsonObject> {
+  async #entriesOf(chart: string): Promise<Json[]> {
     const url = resolveUrl(this.#url, 'index.yaml');
-    return parseIndex(await this.#download(url, { maxBytes: MAX_INDEX_BYTES }), withoutCredentials(url));
+    const index = await (this.#index ??= this.#download(url, { maxBytes: MAX_INDEX_BYTES }));
+    const parseAll = (): JsonObject => (this.#allEntries ??= parseIndex(index, withoutCredentials(url)));
+    return cutFromIndex(index, chart) ?? asArray(own(parseAll(), chart));
   }
 
   async #download(url: string, options: RequestOptions): Promise<Buffer> {
