@@ -1,9 +1,10 @@
-// `flux-crds diff` on a pull request that bumps one release among many, and on one that bumps thousands at once.
+// `flux-crds diff` on a pull request that changes one release or object among many, and on one that bumps thousands at once.
 import assert from 'node:assert/strict';
-import { rmSync } from 'node:fs';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { bulk, chart, crd, hasRealCharts, NOTE, realChart, text, yaml } from '../testing/charts.ts';
-import { scratch, startCli } from '../testing/process.ts';
-import { helmRelease, helmRepository, kustomization, widget, writeBump } from '../testing/repos.ts';
+import { must, scratch, startCli } from '../testing/process.ts';
+import { flux, GIT_ENV, helmRelease, helmRepository, kustomization, widget, writeBump } from '../testing/repos.ts';
 import { startFileServer } from '../testing/servers.ts';
 import { median, memoryOf, milliseconds, ROUNDS, row, seconds } from './measure.ts';
 
@@ -138,6 +139,70 @@ async function sharedCrd(files, count) {
       row(`${count.toLocaleString('en')} bumps of one CRD, as ${output}`, `${figureOf(result)}, ${size}`);
     }
   });
+}
+
+const WITHOUT_SHAPE = operator('1.2.0', FIELDS);
+
+/** Returns the time of `flux-local diff helmrelease`, with `home` as its empty home. */
+function timeOfFluxLocal(pair, home) {
+  const [before, after] = pair.map((checkout) => join(checkout, 'clusters/prod'));
+  const args = ['diff', 'helmrelease', '--all-namespaces', '--no-skip-crds', '--path', after, '--path-orig', before];
+  const env = { HOME: home, XDG_CACHE_HOME: home, KUBECONFIG: '/dev/null' };
+  return milliseconds(() => must(process.env.FLUX_LOCAL, args, { env, cwd: pair[1] }));
+}
+
+/** Measures one pull request among 100 releases with a Kustomization each, with a cold cache as in CI. */
+async function pullRequest(files, work, { charts, color = 'red', code, objectsChecked, ratio, warmMs = Infinity }) {
+  const names = namesUpTo(100);
+  // The Widgets' shipper comes last, and only the name of its chart suggests that it has CRDs.
+  const repoAt = (side) => ({
+    'clusters/prod/all.yaml': [
+      flux('GitRepository', 'flux-system', { url: `${files.url}/fleet` }),
+      kustomization('flux-system', './clusters/prod'),
+      helmRepository(files.url),
+      ...kustomizationEach(names),
+    ],
+    ...Object.fromEntries(apps(names.toReversed(), charts[side])),
+    'apps/app50/widget.yaml': widget('app50', { color: side === 0 ? 'red' : color }),
+  });
+  const folder = scratch();
+  const emptyFolder = () => mkdtempSync(join(folder, 'cache-'));
+  try {
+    const pair = writeBump(folder, (at) => repoAt(at === '1.0.0' ? 0 : 1));
+    for (const checkout of pair) await must('git', ['init', '--quiet', checkout], { env: GIT_ENV });
+    const times = { cold: [], warm: [], theirs: [] };
+    for (let i = 0; i < ROUNDS; i++) {
+      const cache = emptyFolder();
+      for (const runs of [times.cold, times.warm]) {
+        const result = await timed([...pair, '-o', 'json'], cache);
+        const view = JSON.parse(result.stdout);
+        assert.deepEqual([result.code, view.complete, view.objectsChecked], [code, true, objectsChecked]);
+        runs.push(result.ms);
+      }
+      if (process.env.FLUX_LOCAL) times.theirs.push(await timeOfFluxLocal(pair, emptyFolder()));
+    }
+    const [cold, warm, theirs] = Object.values(times).map(median);
+    const beside = theirs ? `: ${(cold / theirs).toFixed(2)} of flux-local's ${seconds(theirs)}` : '';
+    row(`${work}, cold cache`, seconds(cold) + beside, `${ratio}`, theirs && cold / theirs <= ratio);
+    if (warmMs < Infinity) row(`${work}, warm cache`, seconds(warm), seconds(warmMs), warm <= warmMs);
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
+
+/** `FLUX_LOCAL` names the program flux-local. Without it, no ratio is measured. */
+export async function pullRequests() {
+  const files = await startFileServer();
+  try {
+    for (const made of [...namesUpTo(100).map(userChart), ...HARMLESS, WITHOUT_SHAPE]) await files.publish(made);
+    await pullRequest(files, 'A routine bump', { charts: HARMLESS, code: 1, objectsChecked: 100, ratio: 0.1 });
+    const dropping = [HARMLESS[1], WITHOUT_SHAPE];
+    await pullRequest(files, 'A dropped field', { charts: dropping, code: 1, objectsChecked: 199, ratio: 0.25 });
+    const edit = { charts: [DEPLOYED, DEPLOYED], color: 'blue', code: 0, objectsChecked: 1 };
+    await pullRequest(files, 'An edit of one object', { ...edit, ratio: 0.25, warmMs: 1500 });
+  } finally {
+    files.stop();
+  }
 }
 
 export async function diff() {

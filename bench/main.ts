@@ -2,7 +2,7 @@
 import { availableParallelism, cpus } from 'node:os';
 import { hasRealCharts, NO_REAL_CHARTS } from '../testing/charts.ts';
 import { audit } from './audit.ts';
-import { diff } from './diff.ts';
+import { diff, pullRequests } from './diff.ts';
 import { fleet } from './fleet.ts';
 import { guard } from './guard.ts';
 import { largeObjects } from './large-objects.ts';
@@ -25,6 +25,7 @@ const parts = {
   status,
   audit,
   diff,
+  'pull-requests': pullRequests,
   limits,
 };
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts);
