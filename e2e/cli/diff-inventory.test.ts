@@ -153,12 +153,14 @@ describe.concurrent('an object that a chart renders', () => {
 test('other charts are fetched only for a change that can hurt, and one that fails is named', async () => {
   const files = await startFileServer();
   try {
-    await files.publish(chart('fails', '1.0.0', { templates: ['{{ fail "no cluster" }}'] }));
+    await files.publish(chart('fails', '1.0.0', { templates: ['kind: Widget {{ fail "no cluster" }}'] }));
+    await files.publish(chart('unrelated', '1.0.0', { templates: ['{{ fail "no" }}'] }));
     const others = {
       'apps/others.yaml': [
         helmRepository(files.url),
         helmRelease('absent', 'absent', '1.0.0'),
         helmRelease('fails', 'fails', '1.0.0'),
+        helmRelease('unrelated', 'unrelated', '1.0.0'),
       ],
     };
     const harmless = inCrds({ ...COLOURED, size: { ...text, default: 'large' }, shape: text });

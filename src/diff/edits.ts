@@ -2,13 +2,15 @@
 import type { ApiKind } from '../chart/manifests.ts';
 import { mapConcurrently } from '../concurrency.ts';
 import { labelOf } from '../flux/references.ts';
-import { isCustomGroup, isSkippedByFlux, ownerLabelOf, type ObjectIndex, type RepoObject } from '../repo/objects.ts';
+import { sameJson } from '../json.ts';
+import { isCustomResource, isSkippedByFlux, ownerLabelOf, type ObjectIndex, type RepoObject } from '../repo/objects.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import type { ClusterChanges, ClusterContext } from './cluster.ts';
 import type { Inventories } from './comparison.ts';
 import { EditChecker, editsBetween, type Edit, type Fit, type ReleaseFacts } from './edit-checker.ts';
 import { kindNameOf, type CustomResource } from './inventory.ts';
 import { viewOf } from './objects.ts';
+import { digestOfInputs } from './owned-objects.ts';
 import type { ReleaseChange } from './release-change.ts';
 import { ObjectRenderer } from './rendered-objects.ts';
 import { searchForShippers } from './shipper-search.ts';
@@ -27,7 +29,7 @@ export interface EditFindings extends Pick<DiffView, 'notChecked' | 'notRendered
 }
 
 const appliedIn = (index: ObjectIndex): RepoObject[] =>
-  index.all().filter((object) => isCustomGroup(object.group) && !isSkippedByFlux(object));
+  index.all().filter((object) => isCustomResource(object) && !isSkippedByFlux(object));
 
 function factsOf({ after }: ChangedRelease, { objectIndex }: ClusterChanges): ReleaseFacts {
   const object = after && objectIndex.find({ ...after.release.metadata, kind: 'HelmRelease' });
@@ -42,7 +44,7 @@ interface Rendered extends Pick<DiffView, 'notRendered'> {
   readonly after: readonly CustomResource[];
 }
 
-/** OLD is rendered only if NEW has objects to compare with it. */
+/** NEW is rendered only if its objects may differ, and OLD only if NEW has some. */
 async function renderBoth(
   { key, before, after }: ChangedRelease,
   renderer: ObjectRenderer,
@@ -51,6 +53,9 @@ async function renderBoth(
   const nothing = { before: [], after: [], notRendered: [] };
   // The comparison of the release has reported a failure to render its templated CRDs.
   if (!after || after.renderFailure || before?.renderFailure) return nothing;
+  const digest = digestOfInputs(after);
+  const hasSameCrds = before && sameJson([...crdsOf(before).keys()], [...crdsOf(after).keys()]);
+  if (digest === undefined || (hasSameCrds && digest === digestOfInputs(before))) return nothing;
   const later = await renderer.objectsOf({ key, apis: apis.after, preserved: after.preserved }, after);
   const earlier =
     before && later.objects.length > 0 ? await renderer.objectsOf({ key, apis: apis.before }, before) : undefined;

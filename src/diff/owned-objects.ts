@@ -1,19 +1,17 @@
 // Renders a release in OLD, in NEW and in its middle states, to find the objects that Helm would delete, and the Flux
 // objects and Namespaces that would take others with them. Helm runs only where the chart's text leaves that open.
-import { CRD_KIND } from '../chart/collect.ts';
 import { hookEventsIn } from '../chart/render/hooks.ts';
-import { chartsOf, mentions, templateOf } from '../chart/render/rendered.ts';
-import { parseYamlMap } from '../chart/yaml.ts';
+import { chartsOf, mentions } from '../chart/render/rendered.ts';
 import { helmNamesOf } from '../flux/release.ts';
-import { digestOf, isObject, sameJson, type Json, type JsonObject } from '../json.ts';
+import { digestOf, sameJson, type Json, type JsonObject } from '../json.ts';
 import { FLUX_API_VERSIONS, type ReleaseToFollow } from '../repo/changes/followed-releases.ts';
-import { holdsData, isCustomGroup } from '../repo/changes/deleted-objects.ts';
+import { holdsData } from '../repo/changes/deleted-objects.ts';
 import { isNamespace, type OwnedObject } from '../repo/changes/pruning.ts';
 import type { Rendering } from '../repo/changes/transition.ts';
 import { readProblemOf } from '../repo/checkout.ts';
 import { withCommonMetadata } from '../repo/kustomize/after-build.ts';
-import { isFluxObject, metadataOf, repoObject } from '../repo/objects.ts';
-import { postRender } from './post-render.ts';
+import { isCustomGroup, isFluxObject, metadataOf } from '../repo/objects.ts';
+import { objectsIn, postRender } from './post-render.ts';
 import { isOldUninstalled, mixedPairsOf } from './release-change.ts';
 import type { ConfiguredChart, Side, SideLoader } from './sides.ts';
 
@@ -22,7 +20,6 @@ const NOTHING: Rendering = { before: [], after: [], middleStates: [], isReinstal
 /** Captures the API group before `/v1` or the like. The lookbehind comes last, which keeps the search linear. */
 const API_GROUP = /\/v\d(?<=([a-z\d.-]{1,253})\/v\d)/g;
 const BUILT_IN_KIND = /kind"?: *["']?(PersistentVolumeClaim|Namespace)\b/;
-const IS_CRD = new RegExp(`^kind: *["']?${CRD_KIND}`, 'm');
 
 const namesFollowedKind = (text: string): boolean =>
   BUILT_IN_KIND.test(text) || text.matchAll(API_GROUP).some(([, group = '']) => isCustomGroup(group));
@@ -34,7 +31,7 @@ const withoutImages = (values: JsonObject): string =>
   );
 
 /** Returns a digest of all that decides which followed objects a chart renders, or undefined if it can render none. */
-function digestOfInputs({ chart, values, release: { spec } }: ConfiguredChart): string | undefined {
+export function digestOfInputs({ chart, values, release: { spec } }: ConfiguredChart): string | undefined {
   const charts = [...chartsOf(chart)];
   const templates = charts.flatMap((each) => each.templates).map(({ name, data }) => ({ name, text: data.toString() }));
   const allValues = [values, ...charts.map((each) => each.values)].map(withoutImages);
@@ -53,16 +50,11 @@ function digestOfInputs({ chart, values, release: { spec } }: ConfiguredChart): 
 async function objectsOf(side: Side, loader: SideLoader): Promise<OwnedObject[] | undefined> {
   if (digestOfInputs(side) === undefined) return [];
   const { release } = side;
-  const rendered = (await side.render())?.documents
-    .filter(({ data }) => !IS_CRD.test(data.toString()))
-    .flatMap((document) => {
-      const body = parseYamlMap(document);
-      const bodies = Array.isArray(body.items) ? body.items.filter(isObject) : [body];
-      return bodies.map((item) => repoObject(item, templateOf(document), []));
-    })
+  const documents = (await side.render())?.documents;
+  if (!documents) return undefined;
+  const rendered = objectsIn(documents)
     .filter((object) => holdsData(object) || isFluxObject(object) || isNamespace(object))
     .filter((object) => hookEventsIn(metadataOf(object).annotations).length === 0);
-  if (!rendered) return undefined;
   return (await postRender(rendered, release, loader.renderer)).map((object) => ({
     ...object,
     body: withCommonMetadata(object.body, release.spec.commonMetadata),

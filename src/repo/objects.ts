@@ -47,14 +47,15 @@ export const isFluxKind = (object: RepoObject, kind: string): boolean =>
   object.kind === kind && object.group === own(FLUX_GROUPS, kind);
 
 /** Tells whether an object is for Flux or for the Flux Operator. */
-export const isFluxObject = ({ group }: Pick<RepoObject, 'group'>): boolean =>
-  /\.fluxcd\.io$|^fluxcd\.controlplane\.io$/.test(group);
+export const isFluxObject = ({ group }: RepoObject): boolean => /\.fluxcd\.io$|^fluxcd\.controlplane\.io$/.test(group);
 
 const BUILT_IN_GROUPS = new Set(builtInApis().map(groupOf));
 
-/** Tells whether an API group needs a CRD, and is not Flux's own. The group of a CRD always has a dot. */
-export const isCustomGroup = (group: string): boolean =>
-  group.includes('.') && !BUILT_IN_GROUPS.has(group) && !isFluxObject({ group });
+/** The API group of a CRD must have a dot. */
+export const isCustomGroup = (group: string): boolean => group.includes('.') && !BUILT_IN_GROUPS.has(group);
+
+/** Flux's own objects do not count as custom resources for `diff`. */
+export const isCustomResource = (object: RepoObject): boolean => isCustomGroup(object.group) && !isFluxObject(object);
 
 export const isCrd = ({ group, kind }: RepoObject): boolean =>
   group === 'apiextensions.k8s.io' && kind === 'CustomResourceDefinition';

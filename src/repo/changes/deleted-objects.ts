@@ -1,7 +1,6 @@
 // Lists the deleted objects that hold data, which are the custom resources and the PersistentVolumeClaims, with the causes.
-import { builtInApis } from '../../chart/render/built-in-apis.ts';
 import { sameJson } from '../../json.ts';
-import { isFluxKind, isFluxObject, ownerLabelOf, type RepoObject } from '../objects.ts';
+import { isCustomResource, isFluxKind, ownerLabelOf, type RepoObject } from '../objects.ts';
 import { unknownVariablesIn } from '../unknown.ts';
 import {
   deletesItsObjects,
@@ -21,15 +20,9 @@ export interface DeletedObject extends Pick<Deletion, 'owner' | 'protection'> {
   readonly isRemoved: boolean;
 }
 
-const BUILT_IN_GROUPS = new Set(builtInApis().map(({ apiVersion }) => apiVersion.split('/')[0]));
-
-/** The API group of a CRD must have a dot. */
-export const isCustomGroup = (group: string): boolean => group.includes('.') && !BUILT_IN_GROUPS.has(group);
-
 const isClaim = ({ group, kind }: RepoObject): boolean => group === '' && kind === 'PersistentVolumeClaim';
 
-export const holdsData = (object: RepoObject): boolean =>
-  isClaim(object) || (isCustomGroup(object.group) && !isFluxObject(object));
+export const holdsData = (object: RepoObject): boolean => isClaim(object) || isCustomResource(object);
 
 /** Says why `object` is deleted, in a clause that calls it "it". */
 export function causeOf({ pruned, when }: Deletion, object: RepoObject): string {
