@@ -25,7 +25,9 @@ const renamed = (objects, spec?) => [[folder('db', objects, spec)], [folder('dat
 /** Each row has OLD, NEW and the exit code. A row that deletes has the protection, or `removed`, and part of the cause. */
 async function expectDeletion([, before, after, code, protection, cause = '']) {
   const found = await diff(before, after);
-  const outcomes = found.objects.map((object) => [object.removed ? 'removed' : object.protection, object.message]);
+  const outcomes = found.objects
+    .filter(({ deleted }) => deleted)
+    .map((object) => [object.removed ? 'removed' : object.protection, object.message]);
   expect({ code: found.code, complete: found.complete, outcomes }).toEqual({
     code,
     complete: true,
@@ -53,6 +55,13 @@ describe.concurrent('an object of a Kustomization', () => {
     ['that is renamed, and orphans only in NEW', [db()], [folder('data', [painted], ORPHAN, 'db')], 3, ORPHAN_DB],
     ['that is renamed, if it is a claim', ...renamed([claim()]), 3, ORPHAN_DB],
     ['that is renamed, if it is for Flux', ...renamed([flux('HelmRepository', 'charts', {})]), 0],
+    [
+      'that is renamed, as the protection goes',
+      [db([annotated(painted, UNPRUNED)])],
+      [folder('data', [painted], {}, 'db')],
+      3,
+      ORPHAN_DB,
+    ],
     ['that is removed', [db()], [], 1, 'removed'],
     ['is removed', [db()], [db([])], 1, 'removed', 'Kustomization flux-system/db no longer applies it'],
     ['is removed, and protected', [db([annotated(painted, UNPRUNED)])], [db([])], 0],
@@ -110,6 +119,7 @@ describe.concurrent('an object of a chart', () => {
     ...(object.kind === 'Widget' && inFile()),
   });
   const kept = annotated(painted, KEEP);
+  const issuer = { apiVersion: 'cert-manager.io/v1', kind: 'ClusterIssuer', metadata: { name: 'acme' } };
   const switchedBy = (key, object = painted) =>
     release('app', { templates: [`{{ if .Values.${key} }}\n${yaml(object)}{{ end }}`] }, { values: { [key]: true } });
   const elsewhere = release('app', { templates: [painted] }, { targetNamespace: 'shop' }, 'flux-system');
@@ -135,6 +145,13 @@ describe.concurrent('an object of a chart', () => {
     ['is a hook', [app(annotated(painted, { 'helm.sh/hook': 'post-install' }))], [inFile()], 0],
     ['is edited', [app()], [app(widget('painted', { colour: 'blue' }))], 0],
     ['moves to a Kustomization', [app()], [app(NOTE), inFile(), PAINTED], 3, KEEP_IT],
+    [
+      'is cluster-scoped, and moves to a Kustomization',
+      [app(issuer)],
+      [app(NOTE), { 'apps/issuer.yaml': issuer }],
+      3,
+      KEEP_IT,
+    ],
     ['loses its Namespace', [elsewhere, inRoot(SHOP)], [elsewhere], 3, `${PRUNE_DISABLED} Namespace shop`],
     ['is switched on by a renamed value', [switchedBy('a')], [switchedBy('b')], 3, KEEP_IT, 'one after the other'],
     ['is kept, and switched on by a renamed value', [switchedBy('a', kept)], [switchedBy('b', kept)], 0],

@@ -11,7 +11,15 @@ import {
 } from '../../flux/apply-settings.ts';
 import { labelOf, namespacedName, readReference } from '../../flux/references.ts';
 import { asArray, asObject, asString } from '../../json.ts';
-import { applierKindOf, isCrd, isFluxKind, metadataOf, ownerLabelOf, type RepoObject } from '../objects.ts';
+import {
+  applierKindOf,
+  isCrd,
+  isFluxKind,
+  isFluxObject,
+  metadataOf,
+  ownerLabelOf,
+  type RepoObject,
+} from '../objects.ts';
 
 /** An object that a Kustomization or a ResourceSet applies, or that a chart renders. */
 export interface OwnedObject extends RepoObject {
@@ -114,6 +122,20 @@ function awaitedBy(kustomization: RepoObject, owners: ReadonlyMap<string, RepoOb
   return new Set([...awaited].slice(1).map(labelOf));
 }
 
+const groupKindOf = ({ group, kind }: RepoObject): string => `${group}/${kind}`;
+
+/** Without its CRD, a kind is known to be cluster-scoped if a Kustomization applies it without a namespace. */
+function clusterScopedKinds(objects: readonly RepoObject[]): Set<string> {
+  const kindsWithScope = (scope: string): string[] =>
+    objects
+      .filter((object) => isCrd(object) && object.spec.scope === scope)
+      .map(({ spec }) => `${asString(spec.group)}/${asString(asObject(spec.names).kind)}`);
+  const withoutNamespace = objects.filter((object) => !object.namespace && object.group && !isFluxObject(object));
+  const known = new Set([...kindsWithScope('Cluster'), ...withoutNamespace.map(groupKindOf)]);
+  return known.difference(new Set(kindsWithScope('Namespaced')));
+}
+
+/** Answers for each object of OLD whether it is deleted, and why. */
 export class Pruning {
   readonly #transition: Transition;
   readonly #clusterScoped: ReadonlySet<string>;
@@ -121,23 +143,20 @@ export class Pruning {
   readonly #newCopies: ReadonlyMap<string, OwnedObject[]>;
   readonly #oldOwners: ReadonlyMap<string, RepoObject>;
   readonly #newOwners: ReadonlyMap<string, RepoObject>;
-  readonly #middleStates: ReadonlyMap<string, ReadonlySet<string>[]>;
+  readonly #middleStates: ReadonlyMap<string, ReadonlyMap<string, OwnedObject[]>[]>;
   readonly #deletedNamespaces = new Map<string, Deletion>();
 
   constructor(transition: Transition) {
     const { before, after, middleStates } = transition;
     const idOf = (object: OwnedObject): string => this.#idOf(object);
-    const crds = [...before, ...after].filter((object) => isCrd(object) && object.spec.scope === 'Cluster');
     this.#transition = transition;
-    this.#clusterScoped = new Set(
-      crds.map(({ spec }) => `${asString(spec.group)}/${asString(asObject(spec.names).kind)}`),
-    );
+    this.#clusterScoped = clusterScopedKinds([...before, ...after]);
     this.#oldCopies = Map.groupBy(before, idOf);
     this.#newCopies = Map.groupBy(after, idOf);
     this.#oldOwners = ownersIn(before);
     this.#newOwners = ownersIn(after);
     this.#middleStates = new Map(
-      [...middleStates].map(([owner, states]) => [owner, states.map((objects) => new Set(objects.map(idOf)))]),
+      [...middleStates].map(([owner, states]) => [owner, states.map((objects) => Map.groupBy(objects, idOf))]),
     );
     this.#findDeletedNamespaces(
       before.filter((object) => isNamespace(object) && !IMMORTAL_NAMESPACES.includes(object.name)),
@@ -188,13 +207,13 @@ export class Pruning {
 
   /** kustomize and Helm give a namespace to kinds that have none, and the API server ignores it. */
   namespaceOf(object: RepoObject): string {
-    const hasNone = isCrd(object) || isNamespace(object) || this.#clusterScoped.has(`${object.group}/${object.kind}`);
+    const hasNone = isCrd(object) || isNamespace(object) || this.#clusterScoped.has(groupKindOf(object));
     return hasNone ? '' : object.namespace;
   }
 
   #idOf(object: OwnedObject): string {
-    const { cluster = '', group, kind, name } = object;
-    return `${cluster} ${group}/${kind} ${namespacedName({ kind, namespace: this.namespaceOf(object), name })}`;
+    const { cluster = '', kind, name } = object;
+    return `${cluster} ${groupKindOf(object)} ${namespacedName({ kind, namespace: this.namespaceOf(object), name })}`;
   }
 
   /** A deleted Namespace may hold a Kustomization that has applied further Namespaces. */
@@ -218,13 +237,13 @@ export class Pruning {
     // No Kustomization applies the root that a FluxInstance makes.
     if (copy.appliedThrough.length === 0)
       return dropsRoot ? { pruned: copy, when: 'new', owner: name, protection: orphaning(name) } : undefined;
-    if (isProtected(copy)) return undefined;
+    if (this.#liveVersionsOf(copy).every(isProtected)) return undefined;
     const owner = ownerLabelOf(copy);
     const oldOwner = copy.appliedThrough.length > 1 || dropsRoot ? this.#oldOwners.get(owner) : undefined;
     const ownerCopy = oldOwner && { ...oldOwner, appliedThrough: copy.appliedThrough.slice(0, -1) };
     const ofOwner = ownerCopy && (this.#deletionOfNamespace(ownerCopy) ?? this.#deletionByOwner(ownerCopy, owner));
     const deletion = { pruned: copy, owner, protection: protectionOf(copy, name) };
-    if (ownerCopy && ofOwner && deletesItsObjects(ownerCopy)) {
+    if (ownerCopy && ofOwner && this.#liveVersionsOf(ownerCopy).some(deletesItsObjects)) {
       // An owner that is renamed has to go, so it is the objects that need the protection.
       const isOwnerGone = ofOwner.pruned === ownerCopy && !this.#newOwners.has(owner);
       const protection = ownerCopy.kind === 'Kustomization' ? orphaning(owner) : deletion.protection;
@@ -236,6 +255,20 @@ export class Pruning {
     const reachesNew = !ofOwner && (!oldOwner || this.#newOwners.has(owner));
     if (reachesNew && this.#isDroppedInNew(copy)) return { ...deletion, when: 'new' };
     return this.#isDroppedInMiddleState(copy) ? { ...deletion, when: 'middle state' } : undefined;
+  }
+
+  /**
+   * Returns what the cluster may hold of an object at the moment of its deletion. Its owner may first apply the commit's
+   * edit, and so take a protection off. So may a renamed HelmRelease, which can upgrade the same release.
+   */
+  #liveVersionsOf(copy: OwnedObject): OwnedObject[] {
+    const id = this.#idOf(copy);
+    const inMiddleStates =
+      this.#middleStates.get(ownerLabelOf(copy))?.flatMap((objects) => objects.get(id) ?? []) ?? [];
+    const inNew =
+      this.#newCopies.get(id)?.filter((next) => (isRendered(copy) ? isRendered(next) : hasSameOwner(copy, next))) ?? [];
+    const edits = [...inMiddleStates, ...inNew].map((edit) => ({ ...edit, appliedThrough: copy.appliedThrough }));
+    return [copy, ...edits.filter((edit) => !settingThatFreezes(edit))];
   }
 
   #isDroppedInNew(copy: OwnedObject): boolean {
@@ -252,7 +285,7 @@ export class Pruning {
     const label = ownerLabelOf(copy);
     const owner = this.#oldOwners.get(label);
     if (!owner || owner.spec.suspend === true || !prunes(owner.spec)) return false;
-    const isDropped = this.#middleStates.get(label)?.some((ids) => !ids.has(this.#idOf(copy))) ?? false;
+    const isDropped = this.#middleStates.get(label)?.some((objects) => !objects.has(this.#idOf(copy))) ?? false;
     return isDropped && !this.#waitsForSpec(owner);
   }
 
@@ -272,7 +305,7 @@ export class Pruning {
     const adopters = this.#newCopies.get(id)?.filter((next) => !hasSameOwner(copy, next) && relabels(next)) ?? [];
     return adopters
       .map(ownerLabelOf)
-      .filter((label) => this.#middleStates.get(label)?.every((ids) => ids.has(id)) ?? true)
+      .filter((label) => this.#middleStates.get(label)?.every((objects) => objects.has(id)) ?? true)
       .some((label) => isAwaited(label, this.#oldOwners) && isAwaited(label, this.#newOwners));
   }
 }
