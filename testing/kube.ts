@@ -7,6 +7,7 @@ import { must, until } from './process.ts';
 const PLURALS = {
   NetworkPolicy: 'networkpolicies',
   Prometheus: 'prometheuses',
+  GitRepository: 'gitrepositories',
   OCIRepository: 'ocirepositories',
   HelmRepository: 'helmrepositories',
 };

@@ -10,7 +10,7 @@ import { condition, setArtifact } from './stand-in-sources.ts';
 
 const GROUP = 'kustomize.toolkit.fluxcd.io';
 
-async function startKustomizeController({ kube, namespace, folder, own }) {
+export async function startKustomizeController({ kube, namespace, folder, own }) {
   const health = `127.0.0.1:${await freePort()}`;
   const args = [
     '--metrics-addr=0',
