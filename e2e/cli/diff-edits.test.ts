@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, mkdtempSync, truncateSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { archiveOf, chart, crd, NOTE, text, version, yaml } from '../../testing/charts.ts';
+import { archiveOf, chart, crd, NOTE, text, yaml } from '../../testing/charts.ts';
 import {
   diffsInScratch,
   inCrds,
@@ -14,7 +14,7 @@ import {
   widgets,
 } from '../../testing/checkout-parts.ts';
 import { cli } from '../../testing/process.ts';
-import { core, helmRelease, helmRepository, kustomization, widget, writeRepo } from '../../testing/repos.ts';
+import { helmRelease, helmRepository, kustomization, widget, writeRepo } from '../../testing/repos.ts';
 import { startFileServer } from '../../testing/servers.ts';
 import { COLOURED, PLAIN } from '../../testing/shared-world.ts';
 import { FULL, testVariants } from '../../testing/variants.ts';
@@ -45,6 +45,12 @@ testVariants([
 describe.concurrent('an edited object', () => {
   const SHORT = { colour: { ...text, maxLength: 4 } };
   const inBeta = { ...painted, apiVersion: 'shop.example.com/v1beta1' };
+  const requiring = inFile();
+  requiring['apps/crd.yaml'].spec.versions[0].schema.openAPIV3Schema.properties.spec.required = ['colour'];
+  const merged = {
+    ...widget('painted', {}),
+    metadata: { ...painted.metadata, annotations: { 'kustomize.toolkit.fluxcd.io/ssa': 'merge' } },
+  };
   const variables = {
     'clusters/prod/apps.yaml': kustomization('apps', 'apps', {
       postBuild: { substituteFrom: [{ kind: 'Secret', name: 'settings' }] },
@@ -79,6 +85,8 @@ describe.concurrent('an edited object', () => {
     ],
     ['with a key without a value', [inFile()], painted, widget('painted', { colour: null }), PASSES],
     ["that fits one of two shippers' copies", [inFile(PLAIN), inCrds()], widget('painted', {}), blue, PASSES],
+    ['that lacks a required field', [requiring], painted, widget('painted', {}), refused('required')],
+    ['that lacks it, and is merged into a live one', [requiring], painted, merged, notChecked('unknown-value')],
     ['of a kind that nothing ships', [user(NOTE)], painted, misspelt, notChecked('no-crd')],
     ['whose CRD is only in a crds/ that Helm skips', [skipped], widget('painted', {}), blue, notChecked('no-crd')],
     [

@@ -3,7 +3,7 @@ import type { ChartObject } from '../chart/collect.ts';
 import { once } from '../concurrency.ts';
 import type { CrdSpec } from '../crd/types.ts';
 import { InputError } from '../errors.ts';
-import { settingThatSkips } from '../flux/apply-settings.ts';
+import { findSetting, settingThatSkips } from '../flux/apply-settings.ts';
 import { namespacedName } from '../flux/references.ts';
 import { sameJson } from '../json.ts';
 import { specOf } from '../observe/checkout/checkout-source.ts';
@@ -32,6 +32,10 @@ const isSameContent = (a: RepoObject, b: RepoObject): boolean =>
 
 const isOnlyCreated = (object: RepoObject): boolean =>
   settingThatSkips(applierKindOf(ownerLabelOf(object)), metadataOf(object), {}) !== undefined;
+
+/** Such a manifest may hold only a few fields of an object that something else has created. */
+const isMergedIntoLive = (object: RepoObject): boolean =>
+  findSetting(applierKindOf(ownerLabelOf(object)), metadataOf(object), 'ssa', 'Merge') !== undefined;
 
 /** Returns the objects that are new or edited, and all objects of the kinds for which `hasLostCrd` holds. */
 export function editsBetween(
@@ -111,7 +115,9 @@ export class EditChecker {
     crd.oldFaults.set(predecessors, oldFaults);
     const faults = problems.filter((problem) => !oldFaults.has(faultOf(problem)));
     const lacksValues = this.#changedReleases.get(object.release ?? '')?.lacksValues;
-    const certain = faults.filter((fault) => !whyUnchecked(fault, object) && !(lacksValues && 'rule' in fault));
+    const mayPassInCluster = (fault: ManifestProblem): boolean =>
+      'rule' in fault && (lacksValues === true || (fault.rule === 'required' && isMergedIntoLive(object)));
+    const certain = faults.filter((fault) => !whyUnchecked(fault, object) && !mayPassInCluster(fault));
     if (certain.length > 0) return { kind: 'misfit', view: misfitView(object, crd.name, crd.spec, certain) };
     return { kind: faults.length > 0 ? 'unknown-value' : 'fits' };
   }

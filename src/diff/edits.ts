@@ -31,12 +31,14 @@ export interface EditFindings extends Pick<DiffView, 'notChecked' | 'notRendered
 const appliedIn = (index: ObjectIndex): RepoObject[] =>
   index.all().filter((object) => isCustomResource(object) && !isSkippedByFlux(object));
 
-function factsOf({ after }: ChangedRelease, { objectIndex }: ClusterChanges): ReleaseFacts {
+function factsOf({ before, after }: ChangedRelease, { objectIndex }: ClusterChanges): ReleaseFacts {
   const object = after && objectIndex.find({ ...after.release.metadata, kind: 'HelmRelease' });
   const appliedBy = object && ownerLabelOf(object);
   // A ResourceSet may apply its objects in steps.
   const hasSteps = objectIndex.ofKind('ResourceSet').some((set) => set.spec.steps && labelOf(set) === appliedBy);
-  return { appliedBy: hasSteps ? undefined : appliedBy, lacksValues: Boolean(after?.unknownValues?.length) };
+  // If OLD cannot be rendered, the release may have had its templated CRDs all along.
+  const isOrderKnown = !hasSteps && !before?.renderFailure;
+  return { appliedBy: isOrderKnown ? appliedBy : undefined, lacksValues: Boolean(after?.unknownValues?.length) };
 }
 
 interface Rendered extends Pick<DiffView, 'notRendered'> {
