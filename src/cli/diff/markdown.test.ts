@@ -76,7 +76,7 @@ test('a comment is within the limit, closes what it opens, and has their text on
 });
 
 test('a small report is whole, and a large one keeps each section and says what it leaves out', () => {
-  expect(diffMarkdown(viewOf('a', 2, 2, 3)).join('\n')).not.toContain('more (-o json');
+  expect(diffMarkdown(viewOf('a', 1, 2, 2)).join('\n')).not.toContain('more (-o json');
   const large = diffMarkdown(viewOf('a'.repeat(80), 30, 30, 30)).join('\n');
   expect(large).toMatch(/Not compared[^]*<summary>CRD changes[^]*and \d+ more \(-o json has all\)\n```\n\n<\/details>/);
 });

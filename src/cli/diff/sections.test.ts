@@ -41,7 +41,7 @@ test('deleted objects share their cause and their protection, and come before th
   ];
   expect(reportOf({ kustomizations: [shipper({ kustomization: 'a/b', result: 'refused', objects })] })).toEqual([
     'Refused: 2 objects would be deleted.',
-    '# Would be deleted',
+    '# Deletions',
     'Flux prunes it. To prevent that, first deploy prune: false:',
     '  apps/all.yaml: Widget shop/a',
     '  apps/all.yaml: Widget shop/b',

@@ -19,6 +19,9 @@ type Statement = readonly [subject: string, message: string];
 
 /** Two charts come with no objects, so their fields are all that a report can show. */
 const MOST_FIELDS = { checkouts: 3, charts: 25 };
+const MOST_LINES = 40;
+/** One outage makes many sources unreachable, and the first few show that. The errors come first. */
+const MOST_NOT_COMPARED = 6;
 
 /** Says each message once. Several subjects go below the message that they share. */
 function statementLines(statements: readonly Statement[]): string[] {
@@ -134,7 +137,7 @@ export function sectionsOf(view: DiffView): Section[] {
     shippers.flatMap((shipper) => shipper.objects),
     fateOf,
   );
-  const linesOf = (statements: readonly Statement[]): readonly string[] => capped(statementLines(statements), 40);
+  const linesOf = (statements: readonly Statement[]): readonly string[] => capped(statementLines(statements), MOST_LINES);
   const objectLines = (fate: Fate): readonly string[] => linesOf(objects[fate]?.map(objectStatement) ?? []);
   // The notes on a deleted CRD have the protection, so they go with the deleted objects.
   const { deleting = [], others = [] } = Object.groupBy(shippers, ({ deleted }) =>
@@ -142,13 +145,13 @@ export function sectionsOf(view: DiffView): Section[] {
   );
   const mostFields = view.unchanged === null ? MOST_FIELDS.charts : MOST_FIELDS.checkouts;
   return [
-    { title: 'Would be deleted', lines: [...objectLines('deleted'), ...linesOf(deleting.flatMap(remainingNotesOf))] },
+    { title: 'Deletions', lines: [...objectLines('deleted'), ...linesOf(deleting.flatMap(remainingNotesOf))] },
     { title: 'Correct these objects', lines: objectLines('misfit') },
     { title: 'Flux could not apply these objects', lines: objectLines('unapplied') },
     { title: 'Held by the sidecar', lines: linesOf(shippers.flatMap(holdOf)) },
     { title: 'Removed, and so deleted from the cluster', lines: objectLines('removed') },
     { title: 'Without a CRD in the repo', lines: objectLines('withoutCrd') },
-    { title: 'Not compared', lines: linesOf(notComparedOf(view)) },
+    { title: 'Not compared', lines: capped(statementLines(notComparedOf(view)), MOST_NOT_COMPARED) },
     { title: 'CRD changes', lines: crdChangeLines(shippers, mostFields), isDetail: true },
     { title: 'Notes', lines: [...linesOf(others.flatMap(remainingNotesOf)), ...unknownOf(view, shippers)] },
   ].filter(({ lines }) => lines.length > 0);
