@@ -15,8 +15,12 @@ const painted = widget('painted', { colour: 'red' });
 const paintedInV2 = widget('painted', { colour: 'red' }, 'shop.example.com/v2');
 const annotated = (object, name, value) => ({
   ...object,
-  metadata: { ...object.metadata, annotations: { [`kustomize.toolkit.fluxcd.io/${name}`]: value } },
+  metadata: {
+    ...object.metadata,
+    annotations: { ...object.metadata.annotations, [`kustomize.toolkit.fluxcd.io/${name}`]: value },
+  },
 });
+const UNPRUNED = annotated(widgets(), 'prune', 'disabled');
 
 const home = scratch();
 afterAll(() => rmSync(home, { recursive: true }));
@@ -62,7 +66,7 @@ describe.concurrent('a CRD that is a plain file', () => {
       3,
     ],
     ['is deleted with its objects', repo([widgets()]), repo([], []), 1],
-    ['is deleted, and protected', repo([annotated(widgets(), 'prune', 'disabled')]), repo([]), 1],
+    ['is deleted, and protected', repo([UNPRUNED]), repo([]), 1],
     [
       'is deleted from a Kustomization that does not prune',
       repo([widgets()], [painted], { prune: false }),
@@ -70,6 +74,7 @@ describe.concurrent('a CRD that is a plain file', () => {
       1,
     ],
     ['is deleted as pruning is switched off', repo([widgets()]), repo([], [painted], { prune: false }), 3],
+    ['is deleted, and protected under IfNotPresent', repo([annotated(UNPRUNED, 'ssa', 'IfNotPresent')]), repo([]), 3],
     ['is deleted, and skipped by Flux', repo([annotated(widgets(), 'reconcile', 'disabled')]), repo([]), 3],
     [
       'drops an old version under force',
