@@ -16,8 +16,8 @@ export function acknowledgedValues() {
 
   return {
     /**
-     * Notes what the API server has returned for a field. docs/safety.md allows a loss if "a field gets its first value
-     * between the check and the write that removes it". So a first value is at risk while `mayBeRemoved` is set.
+     * Notes what the API server has returned for a field. docs/safety.md allows a loss if a field gets its first value
+     * between the check and the write that removes it. So a first value is at risk while `mayBeRemoved` is set.
      */
     written(name, field, returned, { mayBeRemoved }) {
       if (returned === undefined) return;
@@ -32,14 +32,9 @@ export function acknowledgedValues() {
       entries = entries.filter((entry) => entry.name !== name || entry.field !== field);
     },
 
-    /** docs/safety.md allows that "a reinstall deletes the chart's own objects, with what others have set there". */
+    /** docs/safety.md allows that "Flux deletes the objects themselves, as in a reinstall of the chart that has them". */
     reinstalled(name) {
       entries = entries.filter((entry) => entry.name !== name);
-    },
-
-    /** docs/safety.md allows a loss if "Helm rolls a templated CRD back to a revision that lacks a field". */
-    rolledBackWithout(fields) {
-      entries = entries.map((entry) => (fields.includes(entry.field) ? { ...entry, isAtRisk: true } : entry));
     },
 
     /**

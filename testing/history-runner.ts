@@ -65,15 +65,12 @@ export async function runHistory(world, folder, { migrates, hasBusyOperator, fir
   let releaseName = 'app';
   let requests = 0;
   let generationAtRest;
-  /** The chart to which Helm may yet roll the CRD back, which it does only if the CRD is templated. */
-  let rollbackTarget;
 
   const releases = () => Promise.all([...wanted.keys()].map((name) => world.getRelease(name)));
 
   async function push(name, chartSpec, rollsBack = false) {
     wanted.set(name, chartSpec);
     pushed.push(chartSpec);
-    if (rollsBack && folder === 'templates') rollbackTarget = deployed.get(name);
     await world.release(name, buildChart(world, folder, chartSpec), {
       annotations: {
         // The request lets `hasEnded` tell a hold of this push from a hold of the one before.
@@ -195,8 +192,6 @@ export async function runHistory(world, folder, { migrates, hasBusyOperator, fir
   async function faultsAtRest() {
     for (const release of await rest())
       log(`  ${release.metadata.name}: ${readyOf(release).reason} ${readyOf(release).message.slice(0, 300)}`);
-    if (rollbackTarget) model.rolledBackWithout(rollbackTarget.reduced);
-    if (!isHeld(await world.getRelease('app'))) rollbackTarget = undefined;
     const specs = await storedSpecs(world);
     const generation = (await world.live('Widget'))?.metadata.generation;
     model.checksEnded(specs, { crdWasWritten: generation !== generationAtRest });

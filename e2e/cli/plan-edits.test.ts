@@ -142,8 +142,9 @@ test('--chart-version is an error for a source without versions, and beside a ch
 });
 
 /** A release whose value `installCRDs` renders Widgets, of which one is stored, Gadgets, and Cogs with `keep`. */
+/** `plan` says what Helm does, and does not count on the guard to refuse it. */
 async function withTemplatedCrds(options) {
-  const world = await setUp({ flux: true });
+  const world = await setUp({ flux: true, guard: false });
   const kept = world.crd('Cog', undefined, { metadata: { annotations: { 'helm.sh/resource-policy': 'keep' } } });
   const crds = [world.crd('Widget'), world.crd('Gadget'), kept].map((crd) => onlyIf('installCRDs', crd));
   const app = chart('app', '1.0.0', { templates: [NOTE, ...crds] });

@@ -120,7 +120,7 @@ testVariants([
     { install: { crds: 'CreateReplace' }, upgrade: { crds: 'CreateReplace' } },
   ],
 ])('the bump of %s keeps the value', async ([, make, options], { skip }) => {
-  skip(options.upgrade && !FLUX_BIN_DIR, `${NO_REAL_FLUX}, and the stand-in never upgrades crds/`);
+  skip(Boolean(options.upgrade) && !FLUX_BIN_DIR, `${NO_REAL_FLUX}, and the stand-in never upgrades crds/`);
   const world = await setUp({ flux: true });
   await deploy(world, make(world, '1.0.0', COLOURED), { ...UNANNOTATED, ...options });
   await world.store('Widget', 'painted', RED);

@@ -1,7 +1,7 @@
 // What the rules in rules/ get to see of one CRD, and the questions that several of them ask about it.
 import { FIELD_MANAGER, HELM_FIELD_MANAGER, MARKS_FIELD_MANAGER } from '../crd/field-owners.ts';
 import { hasMarks, helmMarks, ownMarks, stampOf } from '../crd/marks.ts';
-import { SHARERS_ANNOTATION } from '../crd/sharing.ts';
+import { SHARERS_ANNOTATION, sharersOf } from '../crd/sharing.ts';
 import type { Marks } from '../crd/types.ts';
 import type { CrdWrite } from '../crd/write.ts';
 import type { CrdFacts, Need } from './facts.ts';
@@ -35,13 +35,12 @@ export interface CrdUnderReview extends CrdFacts {
 /** A rule returns a verdict, a fact that it needs first, or undefined to leave the CRD to the next rule. */
 export type Rule = (crd: CrdUnderReview, intent: Intent) => Verdict | Need | undefined;
 
-function transitionOf(
-  { copy, wasCurrent, live }: CrdFacts,
-  owner: Owner,
-  { chart, kind, asOwner }: Intent,
-): Transition {
+function transitionOf({ copy, wasCurrent, live }: CrdFacts, owner: Owner, intent: Intent): Transition {
+  const { chart, kind, asOwner } = intent;
   const stamp = live && owner.kind === 'self' ? stampOf(live.metadata) : undefined;
-  const hasLostItsStamp = wasCurrent && !(live && stampOf(live.metadata));
+  // A sharer has put no stamp on the CRD, so it has none to lose.
+  const hasOnlyShared = owner.kind === 'nobody' && live && sharersOf(live.metadata).includes(releaseKeyOf(intent));
+  const hasLostItsStamp = wasCurrent && !hasOnlyShared && !(live && stampOf(live.metadata));
   if (stamp?.digest === copy.digest || hasLostItsStamp) return 'drift';
   if (stamp?.digest.startsWith(`${copy.digest}+`)) return 'pending';
   if (stamp?.chart !== chart.name) return asOwner && kind !== 'going-back' ? 'forward' : 'adoption';
