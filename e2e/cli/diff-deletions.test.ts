@@ -118,6 +118,7 @@ describe.concurrent('an object of a chart', () => {
     ...release(name, { templates: [NOTE, object] }, spec),
     ...(object.kind === 'Widget' && inFile()),
   });
+  const inDefault = (object) => release('app', { templates: [object] }, {}, 'default');
   const kept = annotated(painted, KEEP);
   const issuer = { apiVersion: 'cert-manager.io/v1', kind: 'ClusterIssuer', metadata: { name: 'acme' } };
   const switchedBy = (key, object = painted) =>
@@ -133,6 +134,14 @@ describe.concurrent('an object of a chart', () => {
     ['whose HelmRelease is renamed, if it is kept', [app(kept)], [app(kept, {}, 'next')], 0],
     ['whose suspended HelmRelease is renamed', [app(painted, { suspend: true })], [app(painted, {}, 'next')], 0],
     ['whose release gets another name', [app()], [app(painted, { releaseName: 'next' })], 3, KEEP_IT, 'uninstalled'],
+    ['whose HelmRelease is renamed, if it is a claim', [app(claim())], [app(claim(), {}, 'next')], 3, KEEP_IT],
+    [
+      'is a Namespace that is no longer rendered',
+      [inDefault(SHOP), PAINTED],
+      [inDefault(NOTE), PAINTED],
+      3,
+      'helm.sh/resource-policy: keep on Namespace shop',
+    ],
     ['whose HelmRelease is removed', [app()], [inFile()], 1, 'removed'],
     [
       'is no longer rendered',

@@ -11,6 +11,7 @@ import { parseYamlMap, splitDocuments, type YamlDocument } from '../yaml.ts';
 const kindIs = (kinds: string): RegExp => new RegExp(`(^|[{,] *)["']?kind["']?: *["']?(${kinds})\\b`, 'm');
 const KIND_THAT_ACTS = kindIs('Job|Pod|ClusterRole');
 const SECRET_OR_CONFIG_MAP = kindIs('Secret|ConfigMap');
+const CLAIM_OR_NAMESPACE = kindIs('PersistentVolumeClaim|Namespace');
 const API_VERSION_WITH_DOMAIN = /apiVersion["']?:\s*["']?[\w-]+\.[\w.-]+\//;
 
 /** Splits a manifest that Helm has stored. */
@@ -53,8 +54,9 @@ function isSecretOrConfigMap(document: YamlDocument, text: string): boolean {
 /** Tells whether a rendered document is worth keeping. A Secret is not. */
 export function bearsOnCrds(document: YamlDocument): boolean {
   const text = document.data.toString();
-  const mayBeCustomResource = API_VERSION_WITH_DOMAIN.test(text) && !isSecretOrConfigMap(document, text);
-  return text.includes(CRD_KIND) || mayBeCustomResource || (KIND_THAT_ACTS.test(text) && isHookThatMentionsCrds(text));
+  const mayHoldData =
+    (API_VERSION_WITH_DOMAIN.test(text) || CLAIM_OR_NAMESPACE.test(text)) && !isSecretOrConfigMap(document, text);
+  return text.includes(CRD_KIND) || mayHoldData || (KIND_THAT_ACTS.test(text) && isHookThatMentionsCrds(text));
 }
 
 /** Names the template that a document was rendered from, as in `app/subchart/templates/widget.yaml`. */
