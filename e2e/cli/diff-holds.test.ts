@@ -21,7 +21,11 @@ const widgets = (fields = COLOURED, more?) => crd('Widget', 'shop.example.com', 
 const templated = (more?) => chart('app', '1.0.0', { templates: [widgets(COLOURED, more)] });
 const painted = widget('painted', { colour: 'red' });
 
-const LEFT_BEHIND = { code: 1, deleted: [], objects: [{ object: 'shop/painted', withoutCrd: true }] };
+const LEFT_BEHIND = {
+  code: 1,
+  deleted: [],
+  kustomizations: [{ objects: [{ object: 'shop/painted', withoutCrd: true }] }],
+};
 
 const home = scratch();
 afterAll(() => rmSync(home, { recursive: true }));
@@ -45,7 +49,8 @@ async function diff(before, after, output = 'json') {
   const folder = mkdtempSync(join(home, 'case-'));
   const checkouts = [writeRepo(join(folder, 'old'), before), writeRepo(join(folder, 'new'), after)];
   const { code, stdout } = await cli(['diff', ...checkouts, '-o', output]);
-  return { code, stdout, ...(output === 'json' && JSON.parse(stdout).releases[0]) };
+  const { releases = [], kustomizations } = output === 'json' ? JSON.parse(stdout) : {};
+  return { code, stdout, kustomizations, ...releases[0] };
 }
 
 test('a field that only another served version loses is refused, unless the CRD can keep it', async () => {

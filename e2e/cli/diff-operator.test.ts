@@ -48,7 +48,7 @@ describe('a ResourceSet', () => {
     ['is renamed', repo(at('1.0.0')), repo(at('1.0.0', 'other')), 3, 'shop/painted'],
     ['changes a CRD', applying(widgets(COLOURED)), applying(widgets(PLAIN)), 3, 'shop/painted'],
     ['drops a CRD', applying(widgets(COLOURED)), applying(), 3, 'fluxcd.controlplane.io/prune: disabled'],
-    ['drops a protected CRD', applying(unpruned('fluxcd.controlplane.io')), applying(), 0, 'stays'],
+    ['drops a protected CRD', applying(unpruned('fluxcd.controlplane.io')), applying(), 1, 'stays'],
     [
       "drops a CRD with a Kustomization's protection",
       applying(unpruned('kustomize.toolkit.fluxcd.io')),
