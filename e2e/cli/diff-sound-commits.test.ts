@@ -1,30 +1,62 @@
 // `diff` neither fails nor nags on a commit that Flux would deploy, and it gives the cause where Flux would fail.
 import { describe, expect, test } from 'vitest';
 import { yaml } from '../../testing/charts.ts';
-import { diffsInScratch, inCrds, release, widgets } from '../../testing/checkout-parts.ts';
+import { diffsInScratch, inCrds, PAINTED, release, widgets } from '../../testing/checkout-parts.ts';
 import { core, kustomization } from '../../testing/repos.ts';
+import { PLAIN } from '../../testing/shared-world.ts';
 
 const { run } = diffsInScratch();
 const ONE_LINE = { code: 0, stdout: 'No CRD changes, and no object is affected.\n' };
 const apps = (spec) => ({ 'clusters/prod/apps.yaml': kustomization('apps', 'apps', { prune: true, ...spec }) });
 
+const controller = (name, tag) => ({
+  'clusters/prod/flux-system/components.yaml': {
+    apiVersion: 'apps/v1',
+    kind: 'Deployment',
+    metadata: { name, namespace: 'flux-system' },
+    spec: { template: { spec: { containers: [{ name: 'manager', image: `fluxcd/${name}:${tag}` }] } } },
+  },
+});
+
+function withPolicy(files, spec = {}) {
+  const object = files['apps/operator.yaml'];
+  const metadata = { ...object.metadata, annotations: { 'crds.policy': 'CreateReplace' } };
+  return { ...files, 'apps/operator.yaml': { ...object, metadata, spec: { ...object.spec, ...spec } } };
+}
+
+test.concurrent.for([
+  ['v1.6.4', 3],
+  ['v1.6.5', 0],
+])(
+  'under native Create and helm-controller %s, a chart that drops a field in use exits with %i',
+  async ([tag, code]) => {
+    const [before, after] = [inCrds(), inCrds(PLAIN)].map((chart) => [
+      controller('helm-controller', tag),
+      chart,
+      PAINTED,
+    ]);
+    expect((await run(before, after)).code).toBe(code);
+  },
+);
+
+test.concurrent('a field that the sidecar keeps is not said to be pruned', async () => {
+  const skip = { install: { crds: 'Skip' }, upgrade: { crds: 'Skip' } };
+  const [before, after] = [inCrds(), inCrds(PLAIN)].map((chart) => [withPolicy(chart, skip), PAINTED]);
+  const { code, stdout } = await run(before, after);
+  expect([code, stdout]).toEqual([3, expect.not.stringMatching(/pruned|held/)]);
+  expect(stdout).toMatch(
+    /shop\/painted: v1.spec.colour is not in the schema[^]*the sidecar keeps v1.spec.colour until/,
+  );
+});
+
 describe.concurrent('a variable that is not set', () => {
   const substituting = apps({ postBuild: { substitute: { A: 'b' } } });
   const dashboard = core('ConfigMap', 'dashboard', { data: { json: 'uid ${datasource}' } });
-  const controller = (tag) => ({
-    'clusters/prod/flux-system/components.yaml': {
-      apiVersion: 'apps/v1',
-      kind: 'Deployment',
-      metadata: { name: 'kustomize-controller', namespace: 'flux-system' },
-      spec: { template: { spec: { containers: [{ name: 'manager', image: `fluxcd/kustomize-controller:${tag}` }] } } },
-    },
-  });
-
   test.for([
     ['v1.8.3', 0],
     ['v1.9.1', 2],
   ])('in a new file, under kustomize-controller %s, exits with %i', async ([tag, code]) => {
-    const before = [substituting, controller(tag)];
+    const before = [substituting, controller('kustomize-controller', tag)];
     expect((await run(before, [...before, { 'apps/dashboard.yaml': dashboard }])).code).toBe(code);
   });
 
@@ -44,10 +76,7 @@ test.concurrent('the URLs of an untouched Kustomization are not mentioned', asyn
 });
 
 test.concurrent('a commit that removes crds.policy gets a note', async () => {
-  const plain = inCrds();
-  const object = plain['apps/operator.yaml'];
-  const metadata = { ...object.metadata, annotations: { 'crds.policy': 'CreateReplace' } };
-  const { code, stdout } = await run([plain, { 'apps/operator.yaml': { ...object, metadata } }], [plain]);
+  const { code, stdout } = await run([withPolicy(inCrds())], [inCrds()]);
   expect([code, stdout]).toEqual([0, expect.stringContaining('HelmRelease shop/operator: crds.policy is removed')]);
 });
 

@@ -194,7 +194,7 @@ Flux could not apply these objects
 
 CRD changes
   HelmRelease shop/app: app 1.0.0 to 2.0.0
-    upgrade: the sidecar keeps v1.spec.color until no object in Git sets it
+    upgrade
       widgets.shop.example.com
         - v1.spec.color
         ~ v1.spec.size has tighter validation (maximum)

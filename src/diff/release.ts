@@ -108,7 +108,9 @@ async function planChange({ key, before }: ReleaseChange, after: Side, cluster: 
     // A plan lists no risks for a change that it refuses, and a reviewer wants to see all of them.
     const refused = crd.action === 'refused' && plan.crds.find(({ name }) => name === crd.name);
     const details = detailsOf(applied.find(({ copy }) => copy.name === crd.name));
-    return { ...crd, risks: refused ? risksOf(refused) : crd.risks, ...details };
+    // The reason for an upgrade says what the sidecar keeps meanwhile, and it keeps nothing without `crds.policy`.
+    const reason = hasPolicy || (crd.action !== 'upgrade' && crd.action !== 'create') ? crd.reason : '';
+    return { ...crd, reason, risks: refused ? risksOf(refused) : crd.risks, ...details };
   });
   return {
     result: hasPolicy ? result : resultOfActions(crds.map(({ action }) => action)),

@@ -43,6 +43,10 @@ function skipsCrdsFolder({ config, release }: ConfiguredChart, ...actions: ('ins
   return config.policy === undefined && actions.every((action) => release.spec[action]?.crds === 'Skip');
 }
 
+/** From helm-controller v1.6.5, native `Create` leaves an existing CRD alone. */
+const onlyCreatesCrds = ({ config, release, createKeepsCrds }: ConfiguredChart): boolean =>
+  createKeepsCrds === true && config.policy === undefined && release.spec.upgrade?.crds !== 'CreateReplace';
+
 /** Fetches charts and collects their CRDs. Releases that share a chart or a CRD also share its parsed form. */
 export class SideLoader extends Collector {
   readonly #options: RenderOptions;
@@ -74,11 +78,13 @@ export class SideLoader extends Collector {
       return Promise.resolve({ isUpgrade: deployed !== undefined, capabilities, ...preserved });
     });
     const side = { ...chart, ...collected, preserved, objects: collected.objects.map((crd) => this.#undescribed(crd)) };
-    if (!(deployed ? skipsCrdsFolder(chart, 'upgrade') : skipsCrdsFolder(chart, 'install', 'upgrade'))) return side;
-    // Nothing writes this chart's crds/, so the cluster keeps what OLD has put there.
-    const templated = side.objects.filter((crd) => crd.templated);
+    const isSkipped = deployed ? skipsCrdsFolder(chart, 'upgrade') : skipsCrdsFolder(chart, 'install', 'upgrade');
+    if (!isSkipped && !onlyCreatesCrds(chart)) return side;
+    // Nothing overwrites a CRD from this chart's crds/, so the cluster keeps what OLD has put there.
     const left = (await deployedSide)?.objects.filter((crd) => !crd.templated) ?? [];
-    return { ...side, objects: [...left, ...templated] };
+    const isNew = ({ manifest }: ChartObject): boolean => !left.some((crd) => crd.manifest.name === manifest.name);
+    const written = side.objects.filter((crd) => crd.templated || (!isSkipped && isNew(crd)));
+    return { ...side, objects: [...left, ...written] };
   }
 
   /** A change of wording is no change for `diff`. */
