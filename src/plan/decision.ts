@@ -75,7 +75,7 @@ export function decide(plan: Plan, execution: Execution = {}): Decision {
       dependsOnUnwatched ||
       uninstallCause !== undefined ||
       plan.crds.some(({ verdict, kept }) => isObjection(verdict) || kept.length > 0),
-    partial: plan.crds.some(({ pending }) => pending),
+    partial: plan.crds.some(({ pending, awaitsStorageMove }) => pending || awaitsStorageMove),
     inconclusive: plan.uninstall?.failure?.lasting === false || plan.crds.some(({ keptIsUnknown }) => keptIsUnknown),
     stopsUninstall: uninstallCause !== undefined,
   };

@@ -6,6 +6,7 @@ import type { Facts, LeftBehind, Need } from './facts.ts';
 import type { Intent } from './intent.ts';
 import { judge, type JudgedCrd } from './judge.ts';
 import { needingNativeSkip, overwrittenByFluxOf } from './native-skip.ts';
+import { awaitsStorageMove } from './rules/prove-move.ts';
 import { isNarrowing, narrowingBlockers } from './shape.ts';
 import { stepsOf, type Step } from './steps.ts';
 import { uninstallHold, type UninstallCause } from './uninstall.ts';
@@ -37,6 +38,8 @@ export interface PlannedCrd extends Pick<
   readonly isWidened: boolean;
   /** The CRD is to be narrowed to the chart's copy once Helm has succeeded. */
   readonly pending: boolean;
+  /** The chart's storage version is to be proved, and then taken, once Helm has succeeded. */
+  readonly awaitsStorageMove: boolean;
   /** The versions that the chart no longer serves, and that stay served until Helm has succeeded. */
   readonly retiring: readonly string[];
   /** The live versions that the chart does not list. */
@@ -132,6 +135,7 @@ function summarize(crd: JudgedCrd, facts: Facts, intent: Intent): PlannedCrd {
     routineMigration: crd.routineMigration,
     copyDigest: copy.digest,
     pending: !templated && digest !== copy.digest && !isNarrowing(crd, intent),
+    awaitsStorageMove: awaitsStorageMove(crd, intent),
     kept: narrowingBlockers(crd, intent),
     keptIsUnknown:
       isNarrowing(crd, intent) && live?.diffToChart.mayLoseData === true && (!objects || 'failure' in objects),

@@ -1,5 +1,10 @@
-import { isMarked, managerOf, type Rule } from '../crd-under-review.ts';
+import { isMarked, managerOf, type CrdUnderReview, type Rule } from '../crd-under-review.ts';
+import type { Intent } from '../intent.ts';
 import { isNarrowing, needsContent, shapeOf } from '../shape.ts';
+
+/** Whether the CRD's form holds the storage version back, for `proveMove` to move it once the release is Ready. */
+export const awaitsStorageMove = ({ templated, content }: CrdUnderReview, { kind }: Intent): boolean =>
+  !templated && kind !== 'narrowing' && content?.shape.kind === 'wide' && content.shape.holdStorage;
 
 /**
  * Moves the storage version where a conversion webhook stands between it and the chart's. No schema tells what a webhook
