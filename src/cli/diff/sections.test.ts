@@ -37,14 +37,14 @@ test('deleted objects share their cause and their protection, and come before th
   const objects = [
     widget('c', { deleted: true, removed: true, message: 'it leaves Git' }),
     widget('a', lost),
-    widget('b', lost),
+    widget('b', { ...lost, kind: 'PersistentVolumeClaim' }),
   ];
   expect(reportOf({ kustomizations: [shipper({ kustomization: 'a/b', result: 'refused', objects })] })).toEqual([
     'Refused: 2 objects would be deleted.',
     '# Deletions',
     'Flux prunes it. To prevent that, first deploy prune: false:',
+    '  apps/all.yaml: PersistentVolumeClaim shop/b',
     '  apps/all.yaml: Widget shop/a',
-    '  apps/all.yaml: Widget shop/b',
     '# Removed, and so deleted from the cluster',
     'apps/all.yaml: Widget shop/c: it leaves Git',
   ]);

@@ -131,13 +131,15 @@ function unknownOf({ result }: DiffView, shippers: readonly ShipperView[]): stri
     : [];
 }
 
+/** A long list is cut off, and must not hide a volume's data. */
+const claimsFirst = (a: ObjectView, b: ObjectView): number =>
+  Number(b.kind === 'PersistentVolumeClaim') - Number(a.kind === 'PersistentVolumeClaim');
+
 export function sectionsOf(view: DiffView): Section[] {
   const shippers = shippersOf(view);
-  const objects = Object.groupBy(
-    shippers.flatMap((shipper) => shipper.objects),
-    fateOf,
-  );
-  const linesOf = (statements: readonly Statement[]): readonly string[] => capped(statementLines(statements), MOST_LINES);
+  const objects = Object.groupBy(shippers.flatMap((shipper) => shipper.objects).sort(claimsFirst), fateOf);
+  const linesOf = (statements: readonly Statement[]): readonly string[] =>
+    capped(statementLines(statements), MOST_LINES);
   const objectLines = (fate: Fate): readonly string[] => linesOf(objects[fate]?.map(objectStatement) ?? []);
   // The notes on a deleted CRD have the protection, so they go with the deleted objects.
   const { deleting = [], others = [] } = Object.groupBy(shippers, ({ deleted }) =>
