@@ -143,6 +143,10 @@ test('the objects of a CRD that a chart drops from crds/ are named, unless anoth
 
 describe.concurrent('an object that arrives with the HelmRelease of its CRD', () => {
   const TOO_EARLY = { code: 3, objects: [{ object: 'shop/painted', message: expect.stringContaining('dependsOn') }] };
+  const gadgets = crd('Gadget', 'shop.example.com', PLAIN);
+  const onlyGadgets = release('operator', { crds: [gadgets] });
+  const withGadgets = release('operator', { crds: [gadgets, widgets()] });
+  const GADGET = { 'apps/gadget.yaml': { ...widget('plain', {}), kind: 'Gadget' } };
   const apart = {
     'clusters/prod/configs.yaml': kustomization('configs', 'configs', { dependsOn: [{ name: 'apps' }] }),
     'configs/painted.yaml': painted,
@@ -158,6 +162,13 @@ describe.concurrent('an object that arrives with the HelmRelease of its CRD', ()
     ],
     ['in another Kustomization passes', [], [inCrds(), apart], { code: 1, objects: [] }],
     ['passes if a file has the CRD too', [], [inCrds(), inFile(), PAINTED], { code: 1, objects: [] }],
+    [
+      'passes if OLD has an object of its other CRD',
+      [GADGET],
+      [withGadgets, GADGET, PAINTED],
+      { code: 1, objects: [] },
+    ],
+    ['is refused if OLD ships that other CRD', [onlyGadgets, GADGET], [withGadgets, GADGET, PAINTED], TOO_EARLY],
     ['passes if OLD has an object of the kind', [PAINTED], [inCrds(), inGit(blue)], { code: 1, objects: [] }],
   ])('%s', async ([, before, after, expected]) => {
     expect(await diff(before, after)).toMatchObject(expected);

@@ -20,6 +20,8 @@ export interface Edit {
   readonly predecessors: readonly RepoObject[];
   /** OLD has no object of this kind, so nothing suggests that the cluster has the CRD. */
   readonly isFirstOfKind: boolean;
+  /** One object of each kind that OLD has. */
+  readonly oldKinds: readonly RepoObject[];
 }
 
 export type Fit =
@@ -44,6 +46,7 @@ export function editsBetween(
   hasLostCrd: (object: RepoObject) => boolean,
 ): Edit[] {
   const earlierByKind = Map.groupBy(before, kindNameOf);
+  const oldKinds = [...earlierByKind.values()].flatMap((objects) => objects.slice(0, 1));
   return [...Map.groupBy(after, kindNameOf)].flatMap(([kind, objects]) => {
     const earlier = Map.groupBy(earlierByKind.get(kind) ?? [], namespacedName);
     const names = new Set(objects.map(namespacedName));
@@ -52,7 +55,7 @@ export function editsBetween(
       const copies = earlier.get(namespacedName(object));
       const staysAsItIs = copies?.some((copy) => isSameContent(copy, object) || isOnlyCreated(object));
       if (staysAsItIs && !hasLostCrd(object)) return [];
-      return { object, predecessors: copies ?? lost, isFirstOfKind: earlier.size === 0 };
+      return { object, predecessors: copies ?? lost, isFirstOfKind: earlier.size === 0, oldKinds };
     });
   });
 }
@@ -131,11 +134,19 @@ export class EditChecker {
     if (this.#changedReleases.get(release)?.appliedBy !== applier) return undefined;
     const live = this.#cluster.earlier.copyOf(copy.manifest.name);
     const before = live && this.#fitUnder(live, edit);
-    if (before ? before.kind !== 'misfit' : !edit.isFirstOfKind) return undefined;
+    if (before ? before.kind !== 'misfit' : this.#wasInstalledOtherwise(release, edit)) return undefined;
     const message =
       `it needs the CRD that HelmRelease ${release} ${live ? 'upgrades' : 'brings'}, so the dry run fails and Flux never ` +
       `applies that release. Move the object to a Kustomization whose dependsOn names ${applier}`;
     return { kind: 'too-early', view: viewOf(edit.object, specOf(copy), message) };
+  }
+
+  /** If OLD has objects of a CRD that the release only now brings, something else has installed that release's CRDs. */
+  #wasInstalledOtherwise(release: string, { oldKinds }: Edit): boolean {
+    const { earlier, later } = this.#cluster;
+    return oldKinds
+      .flatMap((object) => later.crdsOfKind(object))
+      .some((crd) => crd.release === release && !earlier.copyOf(crd.copy.manifest.name));
   }
 
   /** Returns nothing for a malformed CRD, which the comparison of its shipper reports if it is new. */
