@@ -20,7 +20,8 @@ test('diff says what plan says of a cluster that has the same CRDs and objects',
   const before = Object.keys(kinds).map((kind) => world.crd(kind, colored));
   const after = [...Object.entries(kinds).map(([kind, fields]) => world.crd(kind, fields)), world.crd('Fresh')];
   for (const crd of before) await world.kube.apply(crd);
-  await world.store('Used', 'red', { color: 'red' });
+  await world.kube.established(world.crdName('Used'));
+  await world.kube.apply(world.resource('Used', 'red', { color: 'red' }), 'kustomize-controller');
   const metadata = { name: 'red', namespace: world.namespace };
   const pair = writeBump(folder, (at) => ({
     ...chartAt('chart', chart('app', at, { crds: at === '1.0.0' ? before : after })),
@@ -37,7 +38,8 @@ test('diff says what plan says of a cluster that has the same CRDs and objects',
     const diffed = await cli(['diff', ...(exclusion ? charts : pair), ...flags]);
     const verdicts = (crds) =>
       crds.map(({ name, action, added, removed, atRisk }) => [name, action, added, removed, atRisk]);
-    expect([planned.code, diffed.code]).toEqual(exclusion ? [1, 1] : [3, 3]);
+    // The sidecar keeps a field for a value from Git and holds nothing, but `diff` refuses the commit that leaves it there.
+    expect([planned.code, diffed.code]).toEqual(exclusion ? [1, 1] : [1, 3]);
     expect(verdicts(JSON.parse(diffed.stdout).releases[0].crds)).toEqual(verdicts(JSON.parse(planned.stdout).crds));
   }
 });
