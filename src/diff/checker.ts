@@ -5,7 +5,7 @@ import { helmReleaseOf } from '../crd/marks.ts';
 import type { CrdSpec, Marks } from '../crd/types.ts';
 import { sha256, type JsonObject } from '../json.ts';
 import type { LossQuery } from '../observe/fact-source.ts';
-import type { CrdPair } from '../plan/crd-pair.ts';
+import type { CrdPair } from '../plan/form/crd-pair.ts';
 import type { ObjectLosses } from '../plan/facts.ts';
 import type { GroupKind, Inventory } from './inventory.ts';
 import { affectedObjects, asStored, deletedObject } from './objects.ts';

@@ -3,7 +3,7 @@ import type { ChartObject } from '../chart/collect.ts';
 import type { Manifest } from '../chart/manifests.ts';
 import { uninstallsOnFailure } from '../flux/release.ts';
 import { crdsForHelmManifest } from '../observe/uninstall.ts';
-import { deletedByUninstall, protectionOf } from '../plan/uninstall.ts';
+import { deletedByUninstall, protectionOf } from '../plan/deletion/uninstall.ts';
 import { nameInMessage, HELM_PROTECTION } from '../repo/changes/pruning.ts';
 import { restoreVariables } from '../repo/unknown.ts';
 import { listOf } from '../report/wording.ts';

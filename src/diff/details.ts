@@ -5,7 +5,7 @@ import { childOf, ITEMS, itemsOf, otherKeysOf, rootSchema, VALUES } from '../crd
 import type { CrdSpec, Schema } from '../crd/types.ts';
 import { versionOf } from '../crd/versions.ts';
 import type { Json } from '../json.ts';
-import type { CrdPair } from '../plan/crd-pair.ts';
+import type { CrdPair } from '../plan/form/crd-pair.ts';
 import { withPaths } from '../plan/plan.ts';
 import { describeChanges } from '../report/wording.ts';
 import type { CrdChangeView } from './types.ts';

@@ -5,7 +5,7 @@ import type { CrdSpec } from '../crd/types.ts';
 import { versionIn } from '../crd/versions.ts';
 import { asObject, type JsonObject } from '../json.ts';
 import { keyOf } from '../kube/objects.ts';
-import type { CrdPair } from '../plan/crd-pair.ts';
+import type { CrdPair } from '../plan/form/crd-pair.ts';
 import type { RepoObject } from '../repo/objects.ts';
 import { isUnknown, restoreVariables, unknownPaths } from '../repo/unknown.ts';
 import { listOf } from '../report/wording.ts';

@@ -15,7 +15,7 @@ const MigrationRecord = z.object({
 export type MigrationRecord = z.infer<typeof MigrationRecord>;
 
 const HoldCause = z.object({
-  /** The kind of a `Refusal`, or of another cause in src/plan/hold-causes.ts. */
+  /** The kind of a `Refusal`, or of another cause in src/plan/release/hold-causes.ts. */
   kind: z.string(),
   /** The API version that the cause is about, if it is about one. */
   version: z.optional(z.string()),

@@ -12,7 +12,7 @@ import { annotationStateOf, type HoldCause } from '../flux/state-annotation.ts';
 import { crdPath, keyOf } from '../kube/objects.ts';
 import { summarizeObjects } from '../observe/cluster/object-summary.ts';
 import { describeListFailure } from '../observe/cluster/stored-objects.ts';
-import { requestedMigration } from '../plan/requested-migration.ts';
+import { requestedMigration } from '../plan/migration/requested-migration.ts';
 import type { Migration, Refusal } from '../plan/verdict.ts';
 import { Migrator, type MigrationState } from './migrator.ts';
 import { MoveBack } from './move-back.ts';

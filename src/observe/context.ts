@@ -1,7 +1,7 @@
 // The options of `observe`, and the values that its parts share while they read one release.
-import type { CrdPair } from '../plan/crd-pair.ts';
+import type { CrdPair } from '../plan/form/crd-pair.ts';
 import type { Intent, Policy } from '../plan/intent.ts';
-import type { Situation } from '../plan/write-permission.ts';
+import type { Situation } from '../plan/release/write-permission.ts';
 import type { CollectedCrds, ReleaseChart } from './collector.ts';
 import type { FactSource } from './fact-source.ts';
 import type { WarningChecks } from './warning-checks.ts';

@@ -13,9 +13,9 @@ import { readSpec, type CrdMetadata, type CrdSpec, type LiveCrd } from '../crd/t
 import { storedVersionsOf, isStorageUnrecorded } from '../crd/versions.ts';
 import { lastDeployed } from '../flux/release.ts';
 import { keyOf } from '../kube/objects.ts';
-import { differenceOf, pairOf, type ChartCrd, type CrdPair } from '../plan/crd-pair.ts';
+import { differenceOf, pairOf, type ChartCrd, type CrdPair } from '../plan/form/crd-pair.ts';
 import type { CrdFacts, LiveFacts } from '../plan/facts.ts';
-import { goalOf } from '../plan/goal.ts';
+import { goalOf } from '../plan/form/goal.ts';
 import { releaseKeyOf, helmWillAct } from '../plan/intent.ts';
 import type { ObserveContext } from './context.ts';
 import { isGuarded } from './guarded.ts';

@@ -12,7 +12,12 @@ import {
   reinstallCause,
 } from '../flux/release.ts';
 import { intentOf, type Intent } from '../plan/intent.ts';
-import { writePermissionFor, type Position, type Situation, type WritePermission } from '../plan/write-permission.ts';
+import {
+  writePermissionFor,
+  type Position,
+  type Situation,
+  type WritePermission,
+} from '../plan/release/write-permission.ts';
 import type { CollectedCrds, ReleaseChart } from './collector.ts';
 import type { ObserveOptions } from './context.ts';
 import type { FactSource } from './fact-source.ts';

@@ -3,7 +3,7 @@ import { oldVersionsOf } from '../crd/old-versions.ts';
 import { retiredBy } from '../crd/retirement.ts';
 import { hasWebhook, storageOf, versionIn } from '../crd/versions.ts';
 import { exceedsEtcdLimit } from '../crd/write.ts';
-import { contentOf, type CrdPair } from '../plan/crd-pair.ts';
+import { contentOf, type CrdPair } from '../plan/form/crd-pair.ts';
 import type { CrdFacts, Need, ObjectLosses, OwnObjects } from '../plan/facts.ts';
 import type { ObserveContext } from './context.ts';
 import { readSharers, type ObservedCrd } from './crd-facts.ts';

@@ -5,7 +5,7 @@ import type { YamlDocument } from '../chart/yaml.ts';
 import { belongsTo, pathsLost, type OwnCheck, type StoredObject } from '../crd/losses.ts';
 import type { CrdSpec } from '../crd/types.ts';
 import { isObject, type JsonObject } from '../json.ts';
-import type { CrdPair } from '../plan/crd-pair.ts';
+import type { CrdPair } from '../plan/form/crd-pair.ts';
 import type { OwnObjects } from '../plan/facts.ts';
 import { helmWillAct } from '../plan/intent.ts';
 import type { ObserveContext } from './context.ts';

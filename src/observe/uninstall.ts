@@ -6,7 +6,7 @@ import type { CrdMetadata } from '../crd/types.ts';
 import { ApiError, hasStatus, isTransient } from '../errors.ts';
 import { isInstalled, reinstallCause, uninstallsOnFailure } from '../flux/release.ts';
 import type { Deletion, Remediation, Uninstall } from '../plan/facts.ts';
-import { deletedByUninstall } from '../plan/uninstall.ts';
+import { deletedByUninstall } from '../plan/deletion/uninstall.ts';
 import type { ObserveContext } from './context.ts';
 import { isGuarded } from './guarded.ts';
 

@@ -27,9 +27,9 @@ import {
   uninstalling,
 } from './rules/templated.ts';
 import { prepareForReview, type Rule, type CrdUnderReview } from './crd-under-review.ts';
-import { routineMigrationOf } from './routine-migration.ts';
+import { routineMigrationOf } from './migration/routine-migration.ts';
 import { isSkip, isWrite, type Migration, type Verdict } from './verdict.ts';
-import { clientsOf, versionsGoing } from './version-users.ts';
+import { clientsOf, versionsGoing } from './migration/version-users.ts';
 import { otherOwner } from './rules/other-owner.ts';
 import { proveMove } from './rules/prove-move.ts';
 

@@ -7,11 +7,11 @@ import type { Intent } from './intent.ts';
 import { judge, type JudgedCrd } from './judge.ts';
 import { needingNativeSkip, overwrittenByFluxOf } from './native-skip.ts';
 import { awaitsStorageMove } from './rules/prove-move.ts';
-import { isNarrowing, narrowingBlockers } from './shape.ts';
+import { isNarrowing, narrowingBlockers } from './form/shape.ts';
 import { stepsOf, type Step } from './steps.ts';
-import { uninstallHold, type UninstallCause } from './uninstall.ts';
+import { uninstallHold, type UninstallCause } from './deletion/uninstall.ts';
 import { isObjection, type Loss, type Refusal } from './verdict.ts';
-import { leftBehind, usageOf } from './version-users.ts';
+import { leftBehind, usageOf } from './migration/version-users.ts';
 
 export interface PlannedChange extends Omit<Change, 'path'> {
   /** As in `v1.spec.color`. */

@@ -1,5 +1,5 @@
 // Sums a plan up as the result of a CLI command, from which the exit code follows.
-import type { Decision } from './decision.ts';
+import type { Decision } from './release/decision.ts';
 import type { Failure } from './facts.ts';
 import type { Plan, PlannedCrd } from './plan.ts';
 

@@ -1,5 +1,5 @@
 // Adds the CRDs that leave a release to the plan that `flux-crds plan` shows.
-import { leavingResultOf, type LeavingCrd } from '../plan/leaving.ts';
+import { leavingResultOf, type LeavingCrd } from '../plan/deletion/leaving.ts';
 import { worstResult } from '../plan/result.ts';
 import { skippedCrdView, type CrdView, type PlanView } from './plan-view.ts';
 import { counted } from './wording.ts';

@@ -3,7 +3,7 @@
 import { baseVersion, readConfig } from '../flux/annotations.ts';
 import type { MigrationRecord } from '../flux/state-annotation.ts';
 import type { HelmRelease } from '../flux/types.ts';
-import type { RunningMigration } from '../plan/migration-progress.ts';
+import type { RunningMigration } from '../plan/migration/migration-progress.ts';
 import type { Migration, Refusal } from '../plan/verdict.ts';
 import { report, type Report } from './report.ts';
 import { counted, describeRefusal, listOf, stablePartOf } from './wording.ts';

@@ -12,7 +12,7 @@ import { MoveBack } from '../migrate/move-back.ts';
 import { ObjectWriter, type ConversionDigests } from '../migrate/object-writer.ts';
 import { retryMigration, type FinalState } from '../migrate/retry.ts';
 import type { Migration, Refusal } from '../plan/verdict.ts';
-import type { RunningMigration } from '../plan/migration-progress.ts';
+import type { RunningMigration } from '../plan/migration/migration-progress.ts';
 import { backoffMs } from './pacing.ts';
 
 /** What the background work on one CRD needs from the sidecar. */

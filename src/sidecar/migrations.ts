@@ -9,7 +9,7 @@ import type { MigrationRecord } from '../flux/state-annotation.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { crdPath } from '../kube/objects.ts';
 import type { CrdFacts, LeftBehind } from '../plan/facts.ts';
-import { afterMigration, isStillRemoving, type MigratedCrd } from '../plan/migration-progress.ts';
+import { afterMigration, isStillRemoving, type MigratedCrd } from '../plan/migration/migration-progress.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Migration } from '../plan/verdict.ts';
 import { acceptedLossReport, routineMigrationReport } from '../report/migrated.ts';

@@ -6,7 +6,7 @@ import type { ClusterChart } from '../observe/cluster/charts.ts';
 import { validatorsAfterApply } from '../observe/cluster/outcome-cache.ts';
 import { positionOf } from '../observe/intent.ts';
 import { helmWillAct, type Policy } from '../plan/intent.ts';
-import { writePermissionFor, type Position } from '../plan/write-permission.ts';
+import { writePermissionFor, type Position } from '../plan/release/write-permission.ts';
 import { failureOutcome, invalidOutcome, waitingOutcome, type Outcome } from '../report/outcome.ts';
 import { planAndApply, type PlanRequest, type PlanResult } from './plan-and-apply.ts';
 import type { ReconcileParts, Reconcile } from './reconcile.ts';

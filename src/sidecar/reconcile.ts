@@ -3,7 +3,7 @@ import type { KeyedLock } from '../concurrency.ts';
 import type { ReleaseInputs } from '../observe/cluster/inputs.ts';
 import type { Observer } from '../observe/cluster/observer.ts';
 import type { Reporter } from './events/reporter.ts';
-import type { Trigger } from '../plan/write-permission.ts';
+import type { Trigger } from '../plan/release/write-permission.ts';
 import type { Metrics } from './metrics.ts';
 import type { Migrations } from './migrations.ts';
 import type { TrackedRelease } from './state/tracked-release.ts';

@@ -9,7 +9,7 @@ import { MissingKubeconfig } from '../flux/targets.ts';
 import { conditionOf, type HelmRelease } from '../flux/types.ts';
 import type { ReleaseInputs, ReadOptions } from '../observe/cluster/inputs.ts';
 import type { AnnotationWriter } from './events/annotation-writer.ts';
-import { isComplete } from '../plan/decision.ts';
+import { isComplete } from '../plan/release/decision.ts';
 import { configReports, failureOutcome, holdOf, waitingOutcome, type Outcome } from '../report/outcome.ts';
 import { reconcileCrds } from './reconcile-crds.ts';
 import type { ReconcileParts } from './reconcile.ts';

@@ -9,7 +9,7 @@ import { missingApisOf, type MissingApi } from '../flux/missing-apis.ts';
 import { isReady, isSuspendedOrDeleted } from '../flux/release.ts';
 import type { Targets } from '../flux/targets.ts';
 import type { HelmRelease } from '../flux/types.ts';
-import { schemasToRetryWith, type NeededApi } from '../plan/retry.ts';
+import { schemasToRetryWith, type NeededApi } from '../plan/release/retry.ts';
 import { retriedReport } from '../report/retried.ts';
 import type { Reporter } from './events/reporter.ts';
 import { backoffMs } from './pacing.ts';

@@ -2,7 +2,7 @@
 import type { LiveCrd } from '../../crd/types.ts';
 import { hasWebhook, storageOf } from '../../crd/versions.ts';
 import type { ManualMigrationResult } from '../../migrate/manual-migration.ts';
-import { newestServed } from '../../plan/requested-migration.ts';
+import { newestServed } from '../../plan/migration/requested-migration.ts';
 import type { Migration, Refusal } from '../../plan/verdict.ts';
 import { describeStorage, describeWork } from '../../report/migrated.ts';
 import { counted, describeRefusal } from '../../report/wording.ts';

@@ -4,7 +4,7 @@ import { releaseKey, withNativeSkip } from '../../flux/release.ts';
 import { LOCAL_CLUSTER } from '../../flux/targets.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import type { ClusterChart } from '../../observe/cluster/charts.ts';
-import { NEXT_UPGRADE } from '../../plan/write-permission.ts';
+import { NEXT_UPGRADE } from '../../plan/release/write-permission.ts';
 import { hasDeletion } from '../../report/leaving.ts';
 import { invalidOutcome } from '../../report/outcome.ts';
 import { planView, type PlanView } from '../../report/plan-view.ts';

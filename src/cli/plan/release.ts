@@ -8,7 +8,7 @@ import { readValues } from '../../flux/values.ts';
 import { keyOf } from '../../kube/objects.ts';
 import type { ClusterChart } from '../../observe/cluster/charts.ts';
 import type { LoadedChart } from '../../observe/collector.ts';
-import { NEXT_UPGRADE, type Situation } from '../../plan/write-permission.ts';
+import { NEXT_UPGRADE, type Situation } from '../../plan/release/write-permission.ts';
 import { hasDeletion } from '../../report/leaving.ts';
 import { failureOutcome, invalidOutcome, waitingOutcome } from '../../report/outcome.ts';
 import { planView, type PlanView } from '../../report/plan-view.ts';

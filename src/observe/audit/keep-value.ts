@@ -7,7 +7,7 @@ import type { Chart } from '../../chart/load.ts';
 import type { RenderedChart } from '../../chart/render/render.ts';
 import { RESOURCE_POLICY } from '../../crd/marks.ts';
 import { isObject, mergeDeep, valueAt, type Json, type JsonObject } from '../../json.ts';
-import { deletedByUninstall } from '../../plan/uninstall.ts';
+import { deletedByUninstall } from '../../plan/deletion/uninstall.ts';
 
 interface Candidate {
   readonly path: readonly string[];

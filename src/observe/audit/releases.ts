@@ -11,7 +11,7 @@ import { LOCAL_CLUSTER, Targets, type Target } from '../../flux/targets.ts';
 import type { HelmRelease, Snapshot } from '../../flux/types.ts';
 import { ClusterCrds } from '../../inventory/cluster-crds.ts';
 import { gapOf, type Gap } from '../../inventory/gaps.ts';
-import { deletedByUninstall } from '../../plan/uninstall.ts';
+import { deletedByUninstall } from '../../plan/deletion/uninstall.ts';
 import { crdsInManifest, hasSourceMoved, readDeployedCrds, readSourceChart } from '../cluster/deployed.ts';
 import type { ChartReaders, DeployedCrds } from '../cluster/deployed.ts';
 import { findUnserved, objectsInInventory, objectsInManifest, type DeployedObjects } from './deployed-objects.ts';

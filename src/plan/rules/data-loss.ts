@@ -1,7 +1,7 @@
 import type { Loss } from '../../crd/losses.ts';
 import { refusalHolds, type CrdUnderReview, type Rule } from '../crd-under-review.ts';
 import type { WriteShape } from '../facts.ts';
-import { ownObjectsFor, shapeOf } from '../shape.ts';
+import { ownObjectsFor, shapeOf } from '../form/shape.ts';
 import type { Refusal } from '../verdict.ts';
 
 /**

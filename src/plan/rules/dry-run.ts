@@ -1,6 +1,6 @@
 import type { WriteContent } from '../facts.ts';
 import type { Intent } from '../intent.ts';
-import { needsContent, shapeOf } from '../shape.ts';
+import { needsContent, shapeOf } from '../form/shape.ts';
 import { isMarked, rejectionHolds, writeOf, type CrdUnderReview, type Rule } from '../crd-under-review.ts';
 import { UNCHANGED } from '../verdict.ts';
 

@@ -2,11 +2,11 @@
 import { convertsByWebhook, type Retirement } from '../../crd/retirement.ts';
 import type { Need, WriteShape } from '../facts.ts';
 import type { Intent } from '../intent.ts';
-import { mayMigrate, migrationOf, needsUsage, managedFieldsNaming, storedAndRemoved } from '../retiring.ts';
-import { isNarrowing, needsContent, shapeOf } from '../shape.ts';
+import { mayMigrate, migrationOf, needsUsage, managedFieldsNaming, storedAndRemoved } from '../migration/retiring.ts';
+import { isNarrowing, needsContent, shapeOf } from '../form/shape.ts';
 import { refusalHolds, type Rule, type CrdUnderReview } from '../crd-under-review.ts';
 import type { Migration, Refusal, Verdict } from '../verdict.ts';
-import { usageOf, usersCanMove, usersOf } from '../version-users.ts';
+import { usageOf, usersCanMove, usersOf } from '../migration/version-users.ts';
 
 type LeavingVersions = Pick<Retirement, 'removed' | 'unserved'>;
 

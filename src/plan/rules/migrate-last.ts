@@ -1,7 +1,7 @@
-import { migrationOf, needsUsage, managedFieldsNaming, storedAndRemoved } from '../retiring.ts';
-import { isNarrowing } from '../shape.ts';
+import { migrationOf, needsUsage, managedFieldsNaming, storedAndRemoved } from '../migration/retiring.ts';
+import { isNarrowing } from '../form/shape.ts';
 import type { Rule } from '../crd-under-review.ts';
-import { usageOf } from '../version-users.ts';
+import { usageOf } from '../migration/version-users.ts';
 
 /** Once Helm has succeeded, objects leave the versions that narrowing is to remove. */
 export const migrateLast: Rule = (crd, intent) => {

@@ -5,7 +5,7 @@ import { notedMove } from '../../crd/storage-move.ts';
 import { writeOf, type CrdUnderReview, type Rule } from '../crd-under-review.ts';
 import type { LiveFacts } from '../facts.ts';
 import { helmWillAct, releaseKeyOf, type Intent } from '../intent.ts';
-import { needsContent } from '../shape.ts';
+import { needsContent } from '../form/shape.ts';
 import { skip } from '../verdict.ts';
 
 /** The owner reads each sharer's chart before it removes a field. Past this many, only those that add something are noted. */

@@ -1,6 +1,6 @@
 import { isMarked, managerOf, type CrdUnderReview, type Rule } from '../crd-under-review.ts';
 import type { Intent } from '../intent.ts';
-import { isNarrowing, needsContent, shapeOf } from '../shape.ts';
+import { isNarrowing, needsContent, shapeOf } from '../form/shape.ts';
 
 /** Whether the CRD's form holds the storage version back, for `proveMove` to move it once the release is Ready. */
 export const awaitsStorageMove = ({ templated, content }: CrdUnderReview, { kind }: Intent): boolean =>

@@ -1,7 +1,7 @@
-import { mayMigrate, needsUsage, storedAndRemoved } from '../retiring.ts';
-import { isNarrowing } from '../shape.ts';
+import { mayMigrate, needsUsage, storedAndRemoved } from '../migration/retiring.ts';
+import { isNarrowing } from '../form/shape.ts';
 import { refusalHolds, type Rule } from '../crd-under-review.ts';
-import { usageOf } from '../version-users.ts';
+import { usageOf } from '../migration/version-users.ts';
 
 /**
  * Refuses to remove a version that is in `status.storedVersions`, unless a migration is allowed or there are no

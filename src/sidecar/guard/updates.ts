@@ -20,7 +20,7 @@ import { crdPath } from '../../kube/objects.ts';
 import { stillBlocks } from '../../observe/cluster/blocking-object.ts';
 import { inspectObjects } from '../../observe/cluster/stored-objects.ts';
 import type { ObjectLosses } from '../../plan/facts.ts';
-import { fieldsToKeep, formsThatKeep, lossesIn } from '../../plan/keeping.ts';
+import { fieldsToKeep, formsThatKeep, lossesIn } from '../../plan/form/keeping.ts';
 import { forcedLossReport, keptFieldsReport } from '../../report/guard.ts';
 import { Checks, type Finding } from './checks.ts';
 import { OBJECTS_DEADLINE_MS, TOO_SLOW, type GuardContext } from './context.ts';

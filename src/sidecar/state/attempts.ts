@@ -3,7 +3,7 @@
 // without Go's YAML encoder, so the sidecar remembers its own digest of them.
 import { attemptOf, hasAttempted, type ChartIdentity } from '../../flux/release.ts';
 import type { ReleaseInputs } from '../../observe/cluster/inputs.ts';
-import type { AttemptStatus } from '../../plan/write-permission.ts';
+import type { AttemptStatus } from '../../plan/release/write-permission.ts';
 
 export interface Attempts {
   /** The last attempt that the status has shown, as `attemptOf` spells it. */

@@ -5,7 +5,7 @@ import { conditionOf } from '../../flux/types.ts';
 import { digestOf } from '../../json.ts';
 import type { ReleaseInputs } from '../../observe/cluster/inputs.ts';
 import { stillStands, type CacheValidators, type Subject } from '../../observe/cluster/outcome-cache.ts';
-import type { Trigger } from '../../plan/write-permission.ts';
+import type { Trigger } from '../../plan/release/write-permission.ts';
 import type { Outcome } from '../../report/outcome.ts';
 
 /**

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { writePermissionFor } from '../../plan/write-permission.ts';
+import { writePermissionFor } from '../../plan/release/write-permission.ts';
 import { recheckDelayMs, wakeAfter } from '../pacing.ts';
 import { nextState, INITIAL_STATE } from './tracking-state.ts';
 

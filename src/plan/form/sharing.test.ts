@@ -1,15 +1,15 @@
 // Releases that ship the same CRD are bumped in a random order, and reconciled against one simulated CRD by the real rules.
 import { expect, test } from 'vitest';
-import { object, text, version } from '../../testing/charts.ts';
-import { intent, liveOf, NAME, specOf } from '../../testing/facts.ts';
-import { compare } from '../crd/compare.ts';
-import { originOf } from '../crd/marks.ts';
-import { sharersOf } from '../crd/sharing.ts';
-import { digestOf } from '../json.ts';
+import { object, text, version } from '../../../testing/charts.ts';
+import { intent, liveOf, NAME, specOf } from '../../../testing/facts.ts';
+import { compare } from '../../crd/compare.ts';
+import { originOf } from '../../crd/marks.ts';
+import { sharersOf } from '../../crd/sharing.ts';
+import { digestOf } from '../../json.ts';
 import { contentOf, differenceOf, pairOf } from './crd-pair.ts';
 import { goalOf } from './goal.ts';
-import { judge } from './judge.ts';
-import { isWrite } from './verdict.ts';
+import { judge } from '../judge.ts';
+import { isWrite } from '../verdict.ts';
 
 const SEED = Number(process.env.SEED ?? 1);
 const RUNS = Number(process.env.RUNS ?? 100);
@@ -106,11 +106,18 @@ test.for([[['ingress', 'crds']], [['ingress', 'crds', 'mesh']]])(
         expect(lacking(cluster, release), `${context}: Helm runs`).toEqual([]);
         reconcile(cluster, release, 'narrowing');
         // A takeover under crds.force comes before the former owner has noted itself as a sharer.
-        if (!isAnyForced) expect(others.flatMap((other) => lacking(cluster, other)), context).toEqual([]);
+        if (!isAnyForced)
+          expect(
+            others.flatMap((other) => lacking(cluster, other)),
+            context,
+          ).toEqual([]);
 
         for (let rounds = 0; all.map((each) => reconcile(cluster, each, 'narrowing')).includes(true); rounds++)
           expect(rounds, `${context}: the releases come to rest`).toBeLessThan(3);
-        expect(all.flatMap((each) => lacking(cluster, each)), context).toEqual([]);
+        expect(
+          all.flatMap((each) => lacking(cluster, each)),
+          context,
+        ).toEqual([]);
       }
     }
   },

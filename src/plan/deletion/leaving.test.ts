@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { parseExclusion } from '../chart/exclusion.ts';
+import { parseExclusion } from '../../chart/exclusion.ts';
 import { leavingResultOf } from './leaving.ts';
 import { protectionOf } from './uninstall.ts';
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { answered, BACK, helms, intent, inUse, REPAIR, stamped } from '../../testing/facts.ts';
-import { judge } from './judge.ts';
+import { answered, BACK, helms, intent, inUse, REPAIR, stamped } from '../../../testing/facts.ts';
+import { judge } from '../judge.ts';
 
 const NARROWING = { kind: 'narrowing', newVersion: false };
 const rendered = (more = {}) => ({ rendered: { hookMayWriteCrds: false, versions: [], ...more } });

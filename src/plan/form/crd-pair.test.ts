@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { integer, text, version } from '../../testing/charts.ts';
-import { intent, liveOf, REPAIR, specOf, stamped } from '../../testing/facts.ts';
-import { servedVersions } from '../crd/versions.ts';
+import { integer, text, version } from '../../../testing/charts.ts';
+import { intent, liveOf, REPAIR, specOf, stamped } from '../../../testing/facts.ts';
+import { servedVersions } from '../../crd/versions.ts';
 import { contentOf, pairOf } from './crd-pair.ts';
 
 const NONE = { strategy: 'None' };

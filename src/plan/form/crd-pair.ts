@@ -1,15 +1,15 @@
 // Pairs the chart's copy of a CRD with the live CRD, and builds the spec that a write sends.
-import { compare, SAME, type Comparison } from '../crd/compare.ts';
-import { hasWebhook, servedVersions } from '../crd/versions.ts';
-import { expectationFor } from '../crd/expectation.ts';
-import { hasRunTimeConversion } from '../crd/field-owners.ts';
-import { baseDigest, stampOf } from '../crd/marks.ts';
-import { fitToLive } from '../crd/target-spec.ts';
-import type { CrdSpec, LiveCrd } from '../crd/types.ts';
-import { allVersionsStaying, keepAll, narrow, widen } from '../crd/widen.ts';
-import type { WriteContent, Difference, WriteShape } from './facts.ts';
-import { helmWillAct, type Intent } from './intent.ts';
-import { withAdditionsOf } from '../crd/sharing.ts';
+import { compare, SAME, type Comparison } from '../../crd/compare.ts';
+import { hasWebhook, servedVersions } from '../../crd/versions.ts';
+import { expectationFor } from '../../crd/expectation.ts';
+import { hasRunTimeConversion } from '../../crd/field-owners.ts';
+import { baseDigest, stampOf } from '../../crd/marks.ts';
+import { fitToLive } from '../../crd/target-spec.ts';
+import type { CrdSpec, LiveCrd } from '../../crd/types.ts';
+import { allVersionsStaying, keepAll, narrow, widen } from '../../crd/widen.ts';
+import type { WriteContent, Difference, WriteShape } from '../facts.ts';
+import { helmWillAct, type Intent } from '../intent.ts';
+import { withAdditionsOf } from '../../crd/sharing.ts';
 
 export interface ChartCrd {
   readonly name: string;

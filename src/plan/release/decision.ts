@@ -1,9 +1,9 @@
 // The last decision on a release: whether helm-controller may go on, and what could change that answer.
-import { DigestMismatch, hasStatus, InputError, isTransient } from '../errors.ts';
-import type { ReleaseConfig } from '../flux/annotations.ts';
-import type { RunningMigration } from './migration-progress.ts';
-import type { Plan } from './plan.ts';
-import { isObjection, isSkip, type Refusal } from './verdict.ts';
+import { DigestMismatch, hasStatus, InputError, isTransient } from '../../errors.ts';
+import type { ReleaseConfig } from '../../flux/annotations.ts';
+import type { RunningMigration } from '../migration/migration-progress.ts';
+import type { Plan } from '../plan.ts';
+import { isObjection, isSkip, type Refusal } from '../verdict.ts';
 
 export interface Decision {
   /**

@@ -1,8 +1,8 @@
 // Decides whether helm-controller should try a release again that has failed for lack of a kind or a field.
-import { declaresField } from '../crd/declared-fields.ts';
-import type { Schema } from '../crd/types.ts';
-import type { MissingApi } from '../flux/missing-apis.ts';
-import { digestOf } from '../json.ts';
+import { declaresField } from '../../crd/declared-fields.ts';
+import type { Schema } from '../../crd/types.ts';
+import type { MissingApi } from '../../flux/missing-apis.ts';
+import { digestOf } from '../../json.ts';
 
 export interface NeededApi extends MissingApi {
   /** The schema that the cluster now serves for the kind. Undefined if it serves none. */

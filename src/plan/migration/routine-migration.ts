@@ -1,12 +1,12 @@
 // Plans the routine migration, with which `crds.migrate` keeps a CRD's objects in its storage version although the
 // chart removes no version. A routine migration leaves the CRD's spec alone, so it goes with the verdict and is not one
 // itself.
-import type { OldVersions } from '../crd/old-versions.ts';
-import { managerOf, type CrdUnderReview } from './crd-under-review.ts';
-import type { ManagedFields, Need } from './facts.ts';
-import type { Intent } from './intent.ts';
+import type { OldVersions } from '../../crd/old-versions.ts';
+import { managerOf, type CrdUnderReview } from '../crd-under-review.ts';
+import type { ManagedFields, Need } from '../facts.ts';
+import type { Intent } from '../intent.ts';
 import { storedAndRemoved } from './retiring.ts';
-import { isSkip, type Migration, type Verdict } from './verdict.ts';
+import { isSkip, type Migration, type Verdict } from '../verdict.ts';
 
 /** Whether the release is Ready and owns the CRD, and nothing is about to change the CRD or its storage version. */
 function isSettled(crd: CrdUnderReview, verdict: Verdict, intent: Intent): boolean {

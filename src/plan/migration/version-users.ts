@@ -1,9 +1,9 @@
 // Decides what becomes of those who still use an API version that the chart stops serving. HelmReleases and
 // Kustomizations are waited for if they can move to another version. Everyone else is named in a warning.
-import type { CrdUnderReview } from './crd-under-review.ts';
-import type { ClientUse, LeftBehind, Usage, VersionUser } from './facts.ts';
-import type { Intent } from './intent.ts';
-import type { Refusal } from './verdict.ts';
+import type { CrdUnderReview } from '../crd-under-review.ts';
+import type { ClientUse, LeftBehind, Usage, VersionUser } from '../facts.ts';
+import type { Intent } from '../intent.ts';
+import type { Refusal } from '../verdict.ts';
 
 export const usageOf = ({ usage }: CrdUnderReview): Usage | undefined =>
   usage && 'count' in usage ? usage : undefined;

@@ -1,15 +1,15 @@
 // A CRD from crds/ is to end up as the chart's copy, with a few exceptions that protect the work of others. This file
 // builds that goal, with which the live CRD is then compared.
-import { diffSchemas, mayLoseData } from '../crd/diff.ts';
-import { baseDigest, stampOf } from '../crd/marks.ts';
-import { rootSchema } from '../crd/schema.ts';
-import { withSharedParts } from '../crd/sharing.ts';
-import { storingIn } from '../crd/storage-move.ts';
-import type { CrdSpec, LiveCrd } from '../crd/types.ts';
-import { compareVersionAge, hasWebhook, storageOf, storedVersionsOf, versionOf } from '../crd/versions.ts';
-import { withStoredFields } from '../crd/widen.ts';
+import { diffSchemas, mayLoseData } from '../../crd/diff.ts';
+import { baseDigest, stampOf } from '../../crd/marks.ts';
+import { rootSchema } from '../../crd/schema.ts';
+import { withSharedParts } from '../../crd/sharing.ts';
+import { storingIn } from '../../crd/storage-move.ts';
+import type { CrdSpec, LiveCrd } from '../../crd/types.ts';
+import { compareVersionAge, hasWebhook, storageOf, storedVersionsOf, versionOf } from '../../crd/versions.ts';
+import { withStoredFields } from '../../crd/widen.ts';
 import type { ChartCrd } from './crd-pair.ts';
-import type { Intent } from './intent.ts';
+import type { Intent } from '../intent.ts';
 
 /**
  * Whether the live storage version stays, because someone has moved it ahead of the chart's, as a project's own

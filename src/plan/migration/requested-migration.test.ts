@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { version } from '../../testing/charts.ts';
-import { liveOf, NAME, specOf } from '../../testing/facts.ts';
+import { version } from '../../../testing/charts.ts';
+import { liveOf, NAME, specOf } from '../../../testing/facts.ts';
 import { requestedMigration } from './requested-migration.ts';
 
 const versions = ['v1', 'v2', 'v3', 'v4alpha1'].map((name) => version(name, {}, { storage: name === 'v2' }));

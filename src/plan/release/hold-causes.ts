@@ -1,8 +1,8 @@
 // Says as data why a release is held. The sidecar stores this on the HelmRelease, where `status` and `migrate` read it.
-import type { HoldCause } from '../flux/state-annotation.ts';
-import type { RunningMigration } from './migration-progress.ts';
-import type { Plan, PlannedCrd } from './plan.ts';
-import { isObjection } from './verdict.ts';
+import type { HoldCause } from '../../flux/state-annotation.ts';
+import type { RunningMigration } from '../migration/migration-progress.ts';
+import type { Plan, PlannedCrd } from '../plan.ts';
+import { isObjection } from '../verdict.ts';
 
 function causesOfCrd({ name, verdict }: PlannedCrd): HoldCause[] {
   if (!isObjection(verdict) || !verdict.holds) return [];

@@ -1,8 +1,8 @@
 // The rules storedVersion, migrating, migrateFirst and migrateLast, and what narrowing leaves of a retired version.
 import { describe, expect, test } from 'vitest';
-import { answered, BACK, helms, intent, inUse, stamped } from '../../testing/facts.ts';
-import { judge } from './judge.ts';
-import { narrowingBlockers } from './shape.ts';
+import { answered, BACK, helms, intent, inUse, stamped } from '../../../testing/facts.ts';
+import { judge } from '../judge.ts';
+import { narrowingBlockers } from '../form/shape.ts';
 
 function inShort(facts, why) {
   const judged = judge(intent(why), answered(facts, why));

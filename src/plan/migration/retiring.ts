@@ -1,10 +1,10 @@
 // Finds what keeps an API version in a CRD after the chart has dropped it, and builds the migration that frees it.
-import { retiredBy } from '../crd/retirement.ts';
-import type { StayingVersion } from '../crd/widen.ts';
-import type { UsageDepth, Need } from './facts.ts';
-import type { Intent } from './intent.ts';
-import { managerOf, type CrdUnderReview } from './crd-under-review.ts';
-import type { Migration, Refusal } from './verdict.ts';
+import { retiredBy } from '../../crd/retirement.ts';
+import type { StayingVersion } from '../../crd/widen.ts';
+import type { UsageDepth, Need } from '../facts.ts';
+import type { Intent } from '../intent.ts';
+import { managerOf, type CrdUnderReview } from '../crd-under-review.ts';
+import type { Migration, Refusal } from '../verdict.ts';
 import { usageOf, usersCanMove, usersOf } from './version-users.ts';
 
 /** The versions that the chart removes while `status.storedVersions` still lists them. */

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { integer, text, version } from '../../testing/charts.ts';
-import { answered, helms, intent, liveOf, origin, specOf, stamped } from '../../testing/facts.ts';
-import { oldVersionsOf } from '../crd/old-versions.ts';
-import { digestOfVersions } from '../crd/storage-move.ts';
-import { judge } from './judge.ts';
+import { integer, text, version } from '../../../testing/charts.ts';
+import { answered, helms, intent, liveOf, origin, specOf, stamped } from '../../../testing/facts.ts';
+import { oldVersionsOf } from '../../crd/old-versions.ts';
+import { digestOfVersions } from '../../crd/storage-move.ts';
+import { judge } from '../judge.ts';
 
 const SIZE = { size: integer };
 const MORE = { size: integer, color: { ...text, default: 'red' } };
@@ -53,7 +53,12 @@ test.for([
   ['those of a release that is not Ready', OLD, { kind: 'repair' }, ''],
   ['those of a CRD that is about to be written', { ...OLD, differs: {} }, {}, ''],
   ['those whose migration is running', { ...OLD, migration: { running: { routine: true } } }, {}, ''],
-  ["those of another's CRD", { ...OLD, metadata: { labels: origin('other') }, otherOwner: { exists: true }, sharers: [] }, {}, ''],
+  [
+    "those of another's CRD",
+    { ...OLD, metadata: { labels: origin('other') }, otherOwner: { exists: true }, sharers: [] },
+    {},
+    '',
+  ],
   ['an unread CRD', { ...OLD, oldVersions: undefined }, {}, 'need old-versions'],
   ['unread objects', { ...OLD, managedFields: undefined }, {}, 'need managed-fields'],
   ['entries of a version with the same schema', crdWith({ named: ['v1beta1'] }), {}, ''],

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { inUse, planFor } from '../../testing/facts.ts';
-import { InputError, TransientError } from '../errors.ts';
+import { inUse, planFor } from '../../../testing/facts.ts';
+import { InputError, TransientError } from '../../errors.ts';
 import { decide, decideOnError, isComplete } from './decision.ts';
-import { diffResultOf, resultOf } from './result.ts';
+import { diffResultOf, resultOf } from '../result.ts';
 
 const grows = () => planFor([{}]);
 const loses = () => planFor([inUse()]);

@@ -1,16 +1,16 @@
 // Decides what the guard makes of an update to a CRD that would prune stored values: the writer's spec, with the fields
 // that are in use put back in.
-import type { Comparison } from '../crd/compare.ts';
-import { formatChangePath, mayLoseData } from '../crd/diff.ts';
-import type { Loss } from '../crd/losses.ts';
-import { KEEP_EVERYTHING, withoutVersion } from '../crd/schema.ts';
-import type { CrdSpec, CrdVersion, LiveCrd } from '../crd/types.ts';
-import { withUntypedFields } from '../crd/untype.ts';
-import { isStorageUnrecorded, storageOf, versionOf } from '../crd/versions.ts';
-import { widenSchema } from '../crd/widen-schema.ts';
-import { keepAll, keepUsed, widen } from '../crd/widen.ts';
-import { sameJson } from '../json.ts';
-import type { ObjectLosses } from './facts.ts';
+import type { Comparison } from '../../crd/compare.ts';
+import { formatChangePath, mayLoseData } from '../../crd/diff.ts';
+import type { Loss } from '../../crd/losses.ts';
+import { KEEP_EVERYTHING, withoutVersion } from '../../crd/schema.ts';
+import type { CrdSpec, CrdVersion, LiveCrd } from '../../crd/types.ts';
+import { withUntypedFields } from '../../crd/untype.ts';
+import { isStorageUnrecorded, storageOf, versionOf } from '../../crd/versions.ts';
+import { widenSchema } from '../../crd/widen-schema.ts';
+import { keepAll, keepUsed, widen } from '../../crd/widen.ts';
+import { sameJson } from '../../json.ts';
+import type { ObjectLosses } from '../facts.ts';
 
 const SHAREABLE = ['schema', 'subresources', 'additionalPrinterColumns', 'selectableFields'] as const;
 

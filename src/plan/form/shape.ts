@@ -1,13 +1,13 @@
 // Chooses the form in which a CRD is written. Before Helm runs, the CRD is widened: it gets the chart's additions, and
 // keeps what the chart drops. Once Helm has succeeded, the CRD is narrowed to the chart's copy and what is still in
 // use.
-import { helmReleaseOf } from '../crd/marks.ts';
-import { sameJson } from '../json.ts';
-import type { Need, OwnObjects, WriteShape } from './facts.ts';
-import { helmWillAct, type Intent } from './intent.ts';
-import { needsUsage, versionsKept } from './retiring.ts';
-import { isRevertedByFlux, type CrdUnderReview } from './crd-under-review.ts';
-import type { Refusal } from './verdict.ts';
+import { helmReleaseOf } from '../../crd/marks.ts';
+import { sameJson } from '../../json.ts';
+import type { Need, OwnObjects, WriteShape } from '../facts.ts';
+import { helmWillAct, type Intent } from '../intent.ts';
+import { needsUsage, versionsKept } from '../migration/retiring.ts';
+import { isRevertedByFlux, type CrdUnderReview } from '../crd-under-review.ts';
+import type { Refusal } from '../verdict.ts';
 
 /** Whether the CRD is to be narrowed now. No narrowing follows an adoption or a downgrade. */
 export function isNarrowing({ templated, live, transition }: CrdUnderReview, intent: Intent): boolean {

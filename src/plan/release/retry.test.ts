@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { object, text } from '../../testing/charts.ts';
+import { object, text } from '../../../testing/charts.ts';
 import { schemasToRetryWith } from './retry.ts';
 
 const SCHEMA = object({

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { NAME } from '../../testing/facts.ts';
-import { readConfig } from '../flux/annotations.ts';
+import { NAME } from '../../../testing/facts.ts';
+import { readConfig } from '../../flux/annotations.ts';
 import { deletedByUninstall } from './uninstall.ts';
 
 test.for([

@@ -1,10 +1,10 @@
 // Decides whether Helm deletes a CRD, and whether a release is held to prevent an uninstall that would.
-import type { Exclusion } from '../chart/exclusion.ts';
-import { hasKeepPolicy, isHook, RESOURCE_POLICY } from '../crd/marks.ts';
-import type { Marks } from '../crd/types.ts';
-import type { ReleaseConfig } from '../flux/annotations.ts';
-import type { Deletion, Facts } from './facts.ts';
-import type { Intent } from './intent.ts';
+import type { Exclusion } from '../../chart/exclusion.ts';
+import { hasKeepPolicy, isHook, RESOURCE_POLICY } from '../../crd/marks.ts';
+import type { Marks } from '../../crd/types.ts';
+import type { ReleaseConfig } from '../../flux/annotations.ts';
+import type { Deletion, Facts } from '../facts.ts';
+import type { Intent } from '../intent.ts';
 
 type NamedCrd = Marks & { readonly name: string };
 

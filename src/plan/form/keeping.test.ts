@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { crd, integer, text, version } from '../../testing/charts.ts';
+import { crd, integer, text, version } from '../../../testing/charts.ts';
 import { formsThatKeep } from './keeping.ts';
 
 const [PLAIN, COLOURED] = [{ size: integer }, { size: integer, colour: text }];

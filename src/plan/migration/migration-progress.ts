@@ -1,7 +1,7 @@
 // A migration outlives the plan that starts it. These functions decide what a later plan means for it.
-import type { Intent } from './intent.ts';
-import type { Plan } from './plan.ts';
-import type { Migration, Refusal } from './verdict.ts';
+import type { Intent } from '../intent.ts';
+import type { Plan } from '../plan.ts';
+import type { Migration, Refusal } from '../verdict.ts';
 
 export interface RunningMigration {
   readonly migration: Migration;

@@ -1,5 +1,5 @@
 // A CRD leaves a release if Helm has deployed it from a template, and the next revision no longer renders it.
-import type { CommandResult } from './result.ts';
+import type { CommandResult } from '../result.ts';
 import type { Protection } from './uninstall.ts';
 
 export interface LeavingCrd {

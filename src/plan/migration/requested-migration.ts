@@ -1,13 +1,13 @@
 // Plans the migration for `flux-crds migrate`. That command has no chart to go by, so the live CRD must tell which
 // versions are the old ones.
-import { FIELD_MANAGER } from '../crd/field-owners.ts';
-import { isOldVersion } from '../crd/old-versions.ts';
-import type { LiveCrd } from '../crd/types.ts';
-import { compareVersionAge, servedVersions, storageOf, storedVersionsOf, versionOf } from '../crd/versions.ts';
-import { InputError } from '../errors.ts';
-import type { HoldCause } from '../flux/state-annotation.ts';
-import type { ManagedFields } from './facts.ts';
-import type { Migration } from './verdict.ts';
+import { FIELD_MANAGER } from '../../crd/field-owners.ts';
+import { isOldVersion } from '../../crd/old-versions.ts';
+import type { LiveCrd } from '../../crd/types.ts';
+import { compareVersionAge, servedVersions, storageOf, storedVersionsOf, versionOf } from '../../crd/versions.ts';
+import { InputError } from '../../errors.ts';
+import type { HoldCause } from '../../flux/state-annotation.ts';
+import type { ManagedFields } from '../facts.ts';
+import type { Migration } from '../verdict.ts';
 
 interface MigrationRequest {
   /** The version that the user has named, if any. */
