@@ -7,7 +7,16 @@ import { kustomizationsOf } from '../../testing/kustomizations.ts';
 import { until } from '../../testing/process.ts';
 import { COLOURED, KEPT, patchOfCrds, PLAIN } from '../../testing/shared-world.ts';
 import { FULL, testVariants } from '../../testing/variants.ts';
-import { app, served, stored, storedVersions, unserved, untilVersions, versionsOf, warnings } from '../../testing/versions.ts';
+import {
+  app,
+  served,
+  stored,
+  storedVersions,
+  unserved,
+  untilVersions,
+  versionsOf,
+  warnings,
+} from '../../testing/versions.ts';
 import { conversionWebhook } from '../../testing/webhook.ts';
 
 const inCrds = (world, number, fields, more?) => chart('app', number, { crds: [world.crd('Widget', fields, more)] });
@@ -49,7 +58,9 @@ testVariants([
 ])('a version that stays served after the chart %s erases no new field', async ([, rest]) => {
   const world = await setUp({ flux: true });
   const isListed = rest.length > 0;
-  const first = isListed ? [stored('v1beta1', PLAIN), served('v1', PLAIN)] : [served('v1beta1', PLAIN), stored('v1', PLAIN)];
+  const first = isListed
+    ? [stored('v1beta1', PLAIN), served('v1', PLAIN)]
+    : [served('v1beta1', PLAIN), stored('v1', PLAIN)];
   await deploy(world, app(world, '1.0.0', first));
   const kustomizations = kustomizationsOf(world);
   await kustomizations.apply('apps', [world.resource('Widget', 'old', { size: 'big' }, 'v1beta1')]);
@@ -93,18 +104,21 @@ test("a move of the storage version by the project's own tool is no drift", asyn
   expect([await specAfterWrite(world), await warnings(world)]).toEqual([{ size: 'big' }, []]);
 });
 
-testVariants([false, true])('the storage version counts as stored whatever the status says (templated: %s)', async (isTemplated) => {
-  const world = await setUp({ flux: true });
-  const next = (number, versions) => app(world, number, versions, { templated: isTemplated });
-  await deploy(world, next('1.0.0', [stored('v1beta1'), served('v1')]));
-  await world.store('Widget', 'painted', { size: 1 });
-  await world.settle();
-  await world.kube.patch(`${world.crdPath('Widget')}/status`, { status: { storedVersions: ['v1'] } });
-  await world.release('app', next('2.0.0', [stored('v1')]));
-  await world.notReady('app', /409.*version v1beta1 is removed/);
-  await deploy(world, next('1.1.0', [served('v1beta1'), stored('v1')]));
-  expect(await storedVersions(world)).toContain('v1beta1');
-});
+testVariants([false, true])(
+  'the storage version counts as stored whatever the status says (templated: %s)',
+  async (isTemplated) => {
+    const world = await setUp({ flux: true });
+    const next = (number, versions) => app(world, number, versions, { templated: isTemplated });
+    await deploy(world, next('1.0.0', [stored('v1beta1'), served('v1')]));
+    await world.store('Widget', 'painted', { size: 1 });
+    await world.settle();
+    await world.kube.patch(`${world.crdPath('Widget')}/status`, { status: { storedVersions: ['v1'] } });
+    await world.release('app', next('2.0.0', [stored('v1')]));
+    await world.notReady('app', /409.*version v1beta1 is removed/);
+    await deploy(world, next('1.1.0', [served('v1beta1'), stored('v1')]));
+    expect(await storedVersions(world)).toContain('v1beta1');
+  },
+);
 
 test('a CRD whose wide form is too large for etcd is upgraded without it, and can go back', FULL, async () => {
   const world = await setUp({ flux: true });

@@ -37,7 +37,9 @@ testVariants(['CreateReplace', 'Create'])(
     await deploy(world, 'ingress', { size: { ...integer, description: 'Reworded.' } }, '2.0.0', { policy });
     expect(await ownerAndFields(world)).toEqual(['ingress', 'color', 'size']);
     const labels = { written: 'yes' };
-    expect((await world.kube.patch(pathOf(world.resource('Widget', 'painted')), { metadata: { labels } })).spec).toEqual({
+    expect(
+      (await world.kube.patch(pathOf(world.resource('Widget', 'painted')), { metadata: { labels } })).spec,
+    ).toEqual({
       color: 'red',
     });
     expect([await warnings(world, 'ingress'), await warnings(world, 'crds')]).toEqual([[], []]);
