@@ -42,7 +42,7 @@ export function detailsOf(pair: CrdPair | undefined): Pick<CrdChangeView, 'defau
       from: defaultAt(live.spec, change),
       to: defaultAt(copy.spec, change),
     })),
-    retired: removals.filter(({ path }) => path.length === 0).map(({ version }) => version),
+    retired: [...new Set(removals.filter(({ path }) => path.length === 0).map(({ version }) => version))],
     stricter: describeChanges(withPaths(others)),
   };
 }

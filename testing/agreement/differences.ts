@@ -34,6 +34,8 @@ function excusesFor(cause, { before, scene }) {
 }
 
 function planDiffers(cause, answers) {
+  // The test has suspended the release while the gate was at work, so there is no request left to answer.
+  if (answers.every(({ planned }) => planned.waiting === 'it is suspended')) return false;
   // Of several releases on one source, the gate passes over those whose turn it is not.
   const held = answers.filter(({ planned }) => planned.held);
   // `plan` writes nothing, so it can only say that the release depends on a migration.
@@ -44,10 +46,18 @@ function planDiffers(cause, answers) {
   return hasFailed || !agrees;
 }
 
+/** Whether `plan`, which reads the live `storedVersions`, finds nothing to migrate in the CRDs that `diff` refuses. */
+const isTrimmed = ({ crds }, planned) =>
+  crds
+    .filter(({ action }) => action === 'refused')
+    .every(({ name }) => planned.crds.some((crd) => crd.name === name && !/migrat|stored/.test(crd.reason)));
+
 function diffDiffers(cause, answer) {
   if (!answer.diffed.result) return true;
   const [release] = answer.diffed.releases;
-  if (cause === undefined) return Boolean(release?.held);
+  // A checkout takes OLD's storage version to hold objects, and cannot show that another tool has migrated them.
+  const assumesStored = release?.held?.includes('status.storedVersions') && release.unknown.includes(VERSIONS);
+  if (cause === undefined) return Boolean(release?.held) && !(assumesStored && isTrimmed(release, answer.planned));
   if (release?.result === 'refused') return false;
   if (release?.result === 'error') return !release.notes.some((note) => cause.includes(note.slice(0, 40)));
   return !excusesFor(cause, answer).some((unknown) => release?.unknown.includes(unknown));
