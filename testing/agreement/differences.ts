@@ -60,6 +60,9 @@ function diffDiffers(cause, answer) {
   if (cause === undefined) return Boolean(release?.held) && !(assumesStored && isTrimmed(release, answer.planned));
   if (release?.result === 'refused') return false;
   if (release?.result === 'error') return !release.notes.some((note) => cause.includes(note.slice(0, 40)));
+  // Flux applies every value of a checkout, and the gate holds for none of those. `diff` must still name the field.
+  const isNamed = ({ atRisk }) => atRisk.some(({ path }) => cause.includes(`${path} would be dropped`));
+  if (cause.includes('set by field manager') && release?.crds.some(isNamed)) return !release.unknown.includes(OBJECTS);
   return !excusesFor(cause, answer).some((unknown) => release?.unknown.includes(unknown));
 }
 
