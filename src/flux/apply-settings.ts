@@ -40,8 +40,10 @@ export function settingThatSkips(applier: ApplierKind, manifest: Metadata, live?
   );
 }
 
+export const pruneKeyOf = (applier: ApplierKind): string => keyOf(applier, 'prune');
+
 /** The annotation that is meant for keeping an applier from pruning an object. */
-export const pruneProtectionOf = (applier: ApplierKind): string => `${keyOf(applier, 'prune')}: disabled`;
+export const pruneProtectionOf = (applier: ApplierKind): string => `${pruneKeyOf(applier)}: disabled`;
 
 /** Flux goes by the live object, so protection that comes with the object's removal is too late. */
 export const isProtectedFromPruning = (applier: ApplierKind, live: Metadata): boolean =>

@@ -8,6 +8,7 @@ import { helmReleaseOf, originOf } from '../../crd/marks.ts';
 import { ObjectTally } from '../../crd/object-tally.ts';
 import type { CrdMetadata, LiveCrd } from '../../crd/types.ts';
 import { nearestServed } from '../../crd/versions.ts';
+import { pruneKeyOf } from '../../flux/apply-settings.ts';
 import { isBeingUninstalled } from '../../flux/helm-storage.ts';
 import { REQUESTED_AT } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
@@ -25,8 +26,8 @@ type IsDoomed = (object: StoredObject) => boolean;
 
 /** The annotation with which each kind of owner is told to leave an object in the cluster. */
 const PRUNE_SETTINGS: Partial<Record<GuardOwner['kind'], string>> = {
-  Kustomization: 'kustomize.toolkit.fluxcd.io/prune',
-  ResourceSet: 'fluxcd.controlplane.io/prune',
+  Kustomization: pruneKeyOf('Kustomization'),
+  ResourceSet: pruneKeyOf('ResourceSet'),
 };
 /** One object settles the answer, so after this long the rest of a list is only counted, and no longer read. */
 const COUNTING_MS = 1000;
