@@ -8,7 +8,7 @@ import type { ReadOptions } from '../../observe/cluster/inputs.ts';
 import { waitingOutcome, type Outcome } from '../../report/outcome.ts';
 import type { Reconciler } from '../reconciler.ts';
 
-/** A guarded release that uses the requested source. */
+/** A release that asks for our checks, and uses the requested source. */
 export interface Consumer {
   readonly release: HelmRelease;
   readonly readOptions: ReadOptions;

@@ -53,11 +53,11 @@ export class Gate {
       };
     }
     const redirect: Answer = first.url ? { status: 307, url: first.url } : notYet("this is not the source's artifact");
-    const guarded = matches.flatMap(({ consumers }) => consumers.filter(asksForChecks));
-    if (guarded.length === 0) return redirect;
+    const toCheck = matches.flatMap(({ consumers }) => consumers.filter(asksForChecks));
+    if (toCheck.length === 0) return redirect;
 
-    const turnAway = (): void => guarded.forEach((release) => this.#reconciler.turnAway(release));
-    const unchecked = guarded.find((release) => release.unsupported && !isSuspendedOrDeleted(release));
+    const turnAway = (): void => toCheck.forEach((release) => this.#reconciler.turnAway(release));
+    const unchecked = toCheck.find((release) => release.unsupported && !isSuspendedOrDeleted(release));
     if (unchecked?.unsupported) {
       turnAway();
       return { status: 409, cause: `${keyOf(unchecked.metadata)}: ${describeUnsupported(unchecked.unsupported)}` };
@@ -89,15 +89,15 @@ export class Gate {
   }
 
   /**
-   * Reconciles every guarded release that helm-controller could be acting on, since a request names only the source.
+   * Reconciles every release that asks for our checks and may be the caller, since a request names only the source.
    * Returns the answer that turns helm-controller away, or undefined if the download may go ahead.
    */
   async #reconcileConsumers(matches: readonly Match[], deadline: AbortSignal): Promise<Answer | undefined> {
     const isCaller = matches.flatMap(({ consumers }) => consumers).length === 1;
-    const guarded = matches.flatMap(({ source, consumers }) =>
+    const toCheck = matches.flatMap(({ source, consumers }) =>
       consumers.filter(asksForChecks).map((release) => ({ release, readOptions: { source, isCaller } })),
     );
-    const results = await reconcileDeployable(this.#reconciler, guarded, deadline);
+    const results = await reconcileDeployable(this.#reconciler, toCheck, deadline);
 
     const held = results.find(({ outcome }) => outcome.kind === 'hold');
     if (held) {

@@ -57,8 +57,8 @@ export class SourceLookup {
   }
 
   /**
-   * Returns a guarded release that could be asking for a source which no release is known to use. That is one whose
-   * source is uncertain, or one whose source does not exist and differs from this one only in kind or namespace.
+   * Returns a release that awaits our checks, and could be asking for a source which no release is known to use. Its own
+   * source is either uncertain, or does not exist and differs from the requested one only in kind or namespace.
    */
   possibleCaller(requested: AnySourceRef): string | undefined {
     const { releases, sources } = this.#parts.watches;

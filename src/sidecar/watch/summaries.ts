@@ -23,7 +23,7 @@ export interface ReleaseSummary {
   readonly source: string | undefined;
   /** The topics under which `ReleaseIndex.sources` lists the release. */
   readonly sources: readonly string[];
-  /** The release is guarded, and helm-controller acts on it. */
+  /** The release asks for our checks, and helm-controller acts on it. */
   readonly awaitsChecks: boolean;
   /** helm-controller may ask for the release's chart from a source that we cannot name. */
   readonly isSourceUncertain: boolean;
