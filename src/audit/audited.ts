@@ -5,7 +5,7 @@ import type { ClusterCrd } from '../inventory/cluster-crds.ts';
 import type { FailedApply } from '../inventory/failed-applies.ts';
 import type { Gap } from '../inventory/gaps.ts';
 import type { Hold } from '../inventory/holds.ts';
-import type { InventoryEntry, Shipment } from '../inventory/inventory.ts';
+import type { InventoryEntry, Shipment } from '../inventory/deployers.ts';
 import type { CrdObjects } from '../inventory/objects.ts';
 import type { GroupKind, User } from '../inventory/users.ts';
 import type { JsonObject } from '../json.ts';

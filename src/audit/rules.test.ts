@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { inventoryOf } from '../inventory/inventory.ts';
+import { inventoryOf } from '../inventory/deployers.ts';
 import { describeFinding, FINDING_KINDS, messageOfFinding } from '../report/audit.ts';
 import { releaseAsDeployer } from '../observe/audit/owners.ts';
 import { findingsOf } from './rules.ts';

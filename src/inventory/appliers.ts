@@ -6,7 +6,7 @@ import { appliedObjectsOf, type Kustomization } from '../flux/kustomizations.ts'
 import { conditionOf } from '../flux/types.ts';
 import { claimsOn, describeClaim } from './claims.ts';
 import type { ClusterCrd } from './cluster-crds.ts';
-import type { Deployer, Shipment } from './inventory.ts';
+import type { Deployer, Shipment } from './deployers.ts';
 import { usersAmongKustomizations } from './users.ts';
 
 export { APPLIER_KINDS, type ApplierKind } from '../flux/apply-settings.ts';

@@ -2,7 +2,7 @@
 import type { CrdStatus } from '../../audit/states.ts';
 import { describeClaim } from '../../inventory/claims.ts';
 import type { ClusterCrd } from '../../inventory/cluster-crds.ts';
-import type { Shipper } from '../../inventory/inventory.ts';
+import type { Shipper } from '../../inventory/deployers.ts';
 import type { User } from '../../inventory/users.ts';
 import { describeFinding, type ReportScope } from '../../report/audit.ts';
 import { describeTransition } from '../../report/status.ts';

@@ -11,7 +11,7 @@ import type { ClusterCrd } from '../../inventory/cluster-crds.ts';
 import { findFailedApplies } from '../../inventory/failed-applies.ts';
 import { listFluxObjects, type FluxObjects } from '../../inventory/flux-objects.ts';
 import { readHold } from '../../inventory/holds.ts';
-import { inventoryOf, type Deployer, type InventoryEntry } from '../../inventory/inventory.ts';
+import { inventoryOf, type Deployer, type InventoryEntry } from '../../inventory/deployers.ts';
 import { keyOf } from '../../kube/objects.ts';
 import type { AuditedCluster, AuditedCrd, AuditedRelease } from '../../audit/audited.ts';
 import { unprotectedCrdsOf } from '../../audit/release-rules.ts';

@@ -5,7 +5,7 @@ import { isGuardOff, readConfig } from '../../flux/annotations.ts';
 import { hasHelmRecord } from '../../flux/helm-storage.ts';
 import { helmNamesOf, releaseKey } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
-import type { Deployer, InventoryEntry } from '../../inventory/inventory.ts';
+import type { Deployer, InventoryEntry } from '../../inventory/deployers.ts';
 import { keyOf, type KubeObject } from '../../kube/objects.ts';
 import type { AuditedRelease } from '../../audit/audited.ts';
 import { GUARDED_OWNER_KINDS, forcesLastAttempt } from '../../flux/guard.ts';

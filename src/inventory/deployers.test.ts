@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { applierAsDeployer } from './appliers.ts';
 import { describeClaim } from './claims.ts';
-import { inventoryOf } from './inventory.ts';
+import { inventoryOf } from './deployers.ts';
 
 const labelsOf = (group, name) => ({ [`${group}/name`]: name, [`${group}/namespace`]: 'ns' });
 const ORIGIN = labelsOf('helm.toolkit.fluxcd.io', 'app');
