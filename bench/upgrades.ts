@@ -17,8 +17,9 @@ const STEPS = [
 /** helm-controller takes this further step with `crds: Skip`. No sidecar could make the same CRDs faster than that. */
 const FLOOR = ['88.5.3', '88.5.5'];
 const LAYOUTS = [
-  { label: 'CRDs in crds/', templated: false, targets: [0.95, 0.85, 0.38] },
-  { label: 'half in templates/', templated: true, targets: [1.1, 1.1, 1.05] },
+  { label: 'CRDs in crds/', layout: 'crds', targets: [0.97, 0.9, 0.38] },
+  { label: 'templates/ alone', layout: 'templates', targets: [1.08, 1.12, 1.05] },
+  { label: 'half in templates/', layout: 'both', targets: [1.1, 1.1, 1.05] },
 ];
 const CONTENDERS = {
   sidecar: { world: { flux: true }, crds: 'Skip', policy: 'CreateReplace' },
@@ -51,9 +52,9 @@ function round({ world: options, crds, policy }, charts) {
 
 export async function upgrades() {
   if (!FLUX_BIN_DIR) return console.log('  FLUX_BIN_DIR is not set, so there is no helm-controller to compare with.');
-  for (const { label, templated, targets } of LAYOUTS) {
-    const charts = await Promise.all(STEPS.map(([, from, version]) => wholeChart(from, version, templated)));
-    const floor = await wholeChart(...FLOOR, templated);
+  for (const { label, layout, targets } of LAYOUTS) {
+    const charts = await Promise.all(STEPS.map(([, from, version]) => wholeChart(from, version, layout)));
+    const floor = await wholeChart(...FLOOR, layout);
     const times = { sidecar: [], native: [] };
     for (let i = 0; i < ROUNDS; i++)
       for (const name of i % 2 === 0 ? ['sidecar', 'native'] : ['native', 'sidecar'])

@@ -53,11 +53,15 @@ function componentFiles(i) {
   ];
 }
 
-/** Returns the chart of `publicVersion` as `version`. With `templated`, every other CRD moves to `templates/`. */
-export async function wholeChart(publicVersion, version, templated) {
+/**
+ * Returns the chart of `publicVersion` as `version`. The layout `crds` leaves the CRDs in `crds/` of their subchart,
+ * `both` moves every other one to `templates/`, and `templates` has only those that `both` moves.
+ */
+export async function wholeChart(publicVersion, version, layout) {
   const entries = (await entriesOf(realChart(NAME, publicVersion).archive)).toSorted(([a], [b]) => a.localeCompare(b));
   const crds = entries.filter(([path]) => path.includes('/charts/crds/crds/'));
-  const moved = templated ? crds.filter((_, i) => i % 2 === 0) : [];
+  const moved = layout === 'crds' ? [] : crds.filter((_, i) => i % 2 === 0);
+  const removed = layout === 'templates' ? crds : moved;
   const own = [
     ['templates/_helpers.tpl', HELPERS],
     ...Array.from({ length: COMPONENTS }, (_, i) => componentFiles(i)).flat(),
@@ -67,7 +71,7 @@ export async function wholeChart(publicVersion, version, templated) {
     ]),
   ];
   const kept = entries
-    .filter((entry) => !moved.includes(entry))
+    .filter((entry) => !removed.includes(entry))
     .map(([path, data]) => [
       path,
       path === `${NAME}/Chart.yaml` ? data.toString().replace(/^version: .*/m, `version: ${version}`) : data,
