@@ -37,12 +37,14 @@ export async function appliedDespiteExclusion(
   objects: readonly ChartObject[],
   { chart, intent, render }: ObserveContext,
 ): Promise<ChartObject[]> {
-  if (intent.policy === 'Skip' || (intent.templatesLeftToHelm && !intent.newVersion)) return [];
   const excluded = objects.filter(({ status }) => status === 'excluded');
+  const fluxOverwrites = intent.fluxAppliesCrds && helmWillAct(intent);
+  if (intent.policy === 'Skip' || (intent.templatesLeftToHelm && !intent.newVersion))
+    return excluded.filter(({ templated }) => !templated && fluxOverwrites);
   const hookMayWriteCrds =
     helmWillAct(intent) && excluded.some(({ templated }) => !templated) && (await render(true))?.hookMayWriteCrds;
   return excluded.filter(({ templated, manifest }) => {
-    if (!templated) return hookMayWriteCrds;
+    if (!templated) return fluxOverwrites || hookMayWriteCrds;
     return !isHook(manifest) || (helmWillAct(intent) && runsAsHook(manifest, chart.release));
   });
 }

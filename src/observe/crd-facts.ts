@@ -124,8 +124,8 @@ export async function readWholeCrd(object: ChartObject, context: ObserveContext)
     bundleBlocksHelm: templated && leavesInjectedBundle(spec, live),
   };
   // The guard knows a CRD by the labels of its owner, which a hook may lack.
-  const needsGuard =
-    templated && pair.diffToChart.narrows && live !== undefined && originOf(live.metadata) !== undefined;
+  const isSeenByGuard = templated ? live && originOf(live.metadata) !== undefined : intent.fluxAppliesCrds;
+  const needsGuard = live !== undefined && pair.diffToChart.narrows && isSeenByGuard;
   const facts = {
     guarded: needsGuard && (await isGuarded([live.metadata, manifest], context)),
     ...factsOf(object, liveFacts, pair.diffToChart, context),

@@ -11,7 +11,7 @@ import { parseYamlMap, splitDocuments, type YamlDocument } from '../yaml.ts';
 const kindIs = (kinds: string): RegExp => new RegExp(`(^|[{,] *)["']?kind["']?: *["']?(${kinds})\\b`, 'm');
 const KIND_THAT_ACTS = kindIs('Job|Pod|ClusterRole');
 const SECRET_OR_CONFIG_MAP = kindIs('Secret|ConfigMap');
-const CLAIM_OR_NAMESPACE = kindIs('PersistentVolumeClaim|Namespace');
+const CLAIM_OR_NAMESPACE = kindIs('PersistentVolumeClaim|StatefulSet|Namespace');
 const API_VERSION_WITH_DOMAIN = /apiVersion["']?:\s*["']?[\w-]+\.[\w.-]+\//;
 
 /** Splits a manifest that Helm has stored. */
