@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import PQueue from 'p-queue';
 
 /** Three CRDs at a time keep the API server busy, while few parsed CRDs are in memory at once. */
@@ -55,6 +56,10 @@ export async function withTimeout<T>(ms: number, work: Promise<T>): Promise<T | 
     clearTimeout(timer);
   }
 }
+
+/** Waits for this long, or until one of the signals aborts. */
+export const pause = (ms: number, ...signals: AbortSignal[]): Promise<void> =>
+  sleep(ms, undefined, { signal: AbortSignal.any(signals) }).catch(() => undefined);
 
 /** Returns the result of an earlier read with this key, or else reads. */
 export function once<Key, T>(reads: Map<Key, T>, key: Key, read: () => T): T {

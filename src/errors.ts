@@ -18,9 +18,7 @@ export class TooLargeError extends Error {}
 export class ApiError extends Error {
   readonly status: number;
   readonly retryAfterSeconds: number;
-  /**
-   * A 410 for an expired list may carry this token, with which the list continues among the objects as they are now.
-   */
+  /** A 410 for an expired list may carry this token, with which the list continues among the objects as they are now. */
   continuation?: string;
 
   constructor(status: number, message: string, retryAfterSeconds = 0) {
@@ -32,6 +30,11 @@ export class ApiError extends Error {
 
 export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
   return error instanceof ApiError && statuses.includes(error.status);
+}
+
+/** Turns a 403 into undefined. This is the `catch` handler for a read that the caller can do without. */
+export function unlessForbidden(error: unknown): undefined {
+  if (!hasStatus(error, 403)) throw error;
 }
 
 /**

@@ -110,10 +110,7 @@ export class EventRecorder {
     };
     const event = {
       ...shared,
-      metadata: {
-        name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${id}`,
-        annotations,
-      },
+      metadata: { name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${id}`, annotations },
       type,
       count: 1,
       firstTimestamp: timestamp,
@@ -149,14 +146,9 @@ export class EventRecorder {
   }
 
   async #create(namespace: string, event: object): Promise<void> {
-    try {
-      await this.#client.request(resourcePath('v1', 'events', namespace), {
-        method: 'POST',
-        body: JSON.stringify(event),
-      });
-    } catch (error) {
+    await this.#client.create(resourcePath('v1', 'events', namespace), event).catch((error: unknown) => {
       if (!hasStatus(error, 409)) throw error;
-    }
+    });
   }
 
   async #post(notification: object): Promise<void> {

@@ -5,7 +5,7 @@ import { MAX_CRD_BYTES } from '../chart/limits.ts';
 import { isTransient } from '../errors.ts';
 import { parseJson, sameJson, type JsonObject } from '../json.ts';
 import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
-import { resourcePath, type KubeList, type KubeObject } from '../kube/objects.ts';
+import { resourcePath } from '../kube/objects.ts';
 import type { ManagerSettings } from './manager-settings.ts';
 import { hasSamePostRenderers } from './post-renderers.ts';
 import {
@@ -67,9 +67,7 @@ export async function readHelmRecord(
 /** Tells whether the list at `path` has a record of the Helm release whose status fulfils this part of a selector. */
 async function listsRecord(client: KubeClient, path: string, name: string, status: string): Promise<boolean> {
   const labelSelector = `owner=helm,name=${name},status ${status}`;
-  const request = { accept: METADATA_LIST, query: { labelSelector } };
-  const { items } = await client.request<KubeList<KubeObject>>(path, request);
-  return (items ?? []).length > 0;
+  return (await client.list(path, { accept: METADATA_LIST, query: { labelSelector } })).length > 0;
 }
 
 /** Tells whether Helm's storage has a release of this name, which helm-controller upgrades, whoever installed it. */

@@ -35,12 +35,6 @@ export interface ListRequest extends Pick<Request, 'query' | 'accept' | 'signal'
   readonly continuesIfExpired?: boolean;
 }
 
-interface ReadOptions {
-  readonly maxBytes?: number;
-  /** Picks the errors that are not retried here, because the caller answers them with a different request. */
-  readonly isHandled?: (error: unknown) => boolean;
-}
-
 export const METADATA = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1';
 export const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
 
@@ -149,7 +143,7 @@ export class KubeClient {
   }
 
   async request<T>(path: string, request: Request = {}): Promise<T> {
-    return parseJson(await this.#readWithRetries(path, request)) as T;
+    return parseJson(await this.#withRetries(path, request, readBody)) as T;
   }
 
   /** Reads the API server's clock, in milliseconds. NaN if a proxy has dropped the Date header. */
@@ -157,16 +151,15 @@ export class KubeClient {
     return this.#withRetries('/version', {}, (response) => Date.parse(response.resume().headers.date ?? ''));
   }
 
-  #readWithRetries(path: string, request: Request, { maxBytes, isHandled }: ReadOptions = {}): Promise<string> {
-    return this.#withRetries(path, request, (response) => readBody(response, maxBytes), isHandled);
-  }
-
-  /** Retries transient faults. That is safe for writes too: each of ours is idempotent or tied to a resourceVersion. */
+  /**
+   * Retries transient faults. That is safe for writes too: each of ours is idempotent or tied to a resourceVersion.
+   * `isHandled` picks the errors that are not retried, because the caller answers them with a different request.
+   */
   #withRetries<T>(
     path: string,
     request: Request,
     read: (response: http.IncomingMessage) => T | Promise<T>,
-    isHandled?: ReadOptions['isHandled'],
+    isHandled?: (error: unknown) => boolean,
   ): Promise<T> {
     let mayHaveLanded = false;
     const attempt = async (): Promise<T> => {
@@ -206,6 +199,21 @@ export class KubeClient {
       if (hasStatus(error, 404)) return undefined;
       throw error;
     }
+  }
+
+  /** Reads a list that is known to be short, in one request. */
+  async list<T>(path: string, request?: Request): Promise<readonly T[]> {
+    return (await this.request<KubeList<T>>(path, request)).items ?? [];
+  }
+
+  /** Returns the present resourceVersion of a list. An object that is written from now on gets a later one. */
+  async resourceVersionOf(path: string, signal?: AbortSignal): Promise<string> {
+    const request = { accept: METADATA_LIST, query: { limit: 1 }, signal };
+    return (await this.request<KubeList<unknown>>(path, request)).metadata.resourceVersion;
+  }
+
+  create<T>(path: string, object: object): Promise<T> {
+    return this.request(path, { method: 'POST', body: JSON.stringify(object) });
   }
 
   /** Returns the patched object's metadata, unless `accept` asks for more. */
@@ -254,20 +262,19 @@ export class KubeClient {
     size: PageSize,
   ): Promise<{ page: KubeList<T>; nextSize: PageSize }> {
     const canShrink = size.limit > 1;
+    const isHandled = (error: unknown): boolean => canShrink && mayPassIfSmaller(error);
     const maxBytes = maxPageBytes(listsInProgress);
     const query = { ...request.query, limit: size.limit, continue: token };
     const start = performance.now();
     try {
-      const text = await this.#readWithRetries(
-        path,
-        { ...request, query },
-        canShrink ? { maxBytes, isHandled: mayPassIfSmaller } : {},
-      );
+      const read = (response: http.IncomingMessage): Promise<string> =>
+        readBody(response, canShrink ? maxBytes : undefined);
+      const text = await this.#withRetries(path, { ...request, query }, read, isHandled);
       const page = parseJson(text) as KubeList<T>;
       const cost = { objects: page.items?.length ?? 0, bytes: text.length, tookMs: performance.now() - start };
       return { page, nextSize: afterSuccess(size, cost, maxBytes) };
     } catch (error) {
-      if (!canShrink || !mayPassIfSmaller(error)) throw error;
+      if (!isHandled(error)) throw error;
       return this.#page(path, request, token, afterFailure(size));
     }
   }

@@ -46,6 +46,13 @@ export function resourcePath(apiVersion: string, resource: string, namespace?: s
   return `/${apiVersion.includes('/') ? 'apis' : 'api'}/${parts.map(segment).join('/')}`;
 }
 
+/** Returns the path of a CRD's objects in one version, or of one object. */
+export const customResourcePath = (
+  { group, names }: { readonly group: string; readonly names: { readonly plural: string } },
+  version: string,
+  { namespace, name }: Partial<ObjectMeta> = {},
+): string => resourcePath(`${group}/${version}`, names.plural, namespace, name);
+
 export const crdPath = (name?: string): string => resourcePath(CRDS, 'customresourcedefinitions', undefined, name);
 
 /** Compares two resourceVersions, which are ordered within one resource type. */

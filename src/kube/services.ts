@@ -1,6 +1,8 @@
+import type { V1Pod } from '@kubernetes/client-node/dist/gen/models/V1Pod.js';
+import type { V1Service } from '@kubernetes/client-node/dist/gen/models/V1Service.js';
 import { hasStatus } from '../errors.ts';
 import type { KubeClient } from './client.ts';
-import { resourcePath, type KubeList, type KubeObject } from './objects.ts';
+import { resourcePath, type KubeObject } from './objects.ts';
 
 // Resolves the host name of a Service to the pod and port behind it, for forwarding a port from outside the cluster.
 
@@ -17,20 +19,8 @@ export interface PodPort {
   readonly port: number;
 }
 
-interface Service {
-  readonly spec: {
-    readonly selector?: Readonly<Record<string, string>>;
-    readonly clusterIP?: string;
-    readonly ports?: readonly { port: number; protocol?: string; targetPort?: number | string }[];
-  };
-}
-
-interface Pod extends KubeObject {
-  readonly spec: Partial<
-    Record<'containers' | 'initContainers', readonly { ports?: readonly { name?: string; containerPort: number }[] }[]>
-  >;
-  readonly status?: { readonly conditions?: readonly { type: string; status: string }[] };
-}
+type Service = Required<Pick<V1Service, 'spec'>>;
+type Pod = KubeObject & Pick<V1Pod, 'spec' | 'status'>;
 
 /** Returns the Service that a pod's resolver would take this host for. */
 export function serviceNamed(host: string): ServiceName | undefined {
@@ -50,7 +40,7 @@ export function choosePod({ spec }: Service, pods: readonly Pod[], port: number)
       status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True'),
   );
   for (const { metadata, spec: pod } of ready) {
-    const ports = [...(pod.containers ?? []), ...(pod.initContainers ?? [])].flatMap(({ ports = [] }) => ports);
+    const ports = [...(pod?.containers ?? []), ...(pod?.initContainers ?? [])].flatMap(({ ports = [] }) => ports);
     const number = typeof target === 'number' ? target : ports.find(({ name }) => name === target)?.containerPort;
     if (number !== undefined) return { pod: metadata.name, port: number };
   }
@@ -72,6 +62,6 @@ export async function podBehind(
   const labels = Object.entries(service.spec.selector ?? {});
   if (labels.length === 0) throw new Error('it selects no pods');
   const query = { labelSelector: labels.map((label) => label.join('=')).join(',') };
-  const { items } = await client.request<KubeList<Pod>>(resourcePath('v1', 'pods', namespace), { query });
-  return { namespace, ...choosePod(service, items ?? [], port) };
+  const pods = await client.list<Pod>(resourcePath('v1', 'pods', namespace), { query });
+  return { namespace, ...choosePod(service, pods, port) };
 }

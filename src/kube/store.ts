@@ -1,5 +1,5 @@
 import { messageOf } from '../errors.ts';
-import { METADATA_LIST } from './client.ts';
+import { METADATA_LIST, type ListRequest } from './client.ts';
 import { isNewer, keyOf, type KubeObject } from './objects.ts';
 import { Watch, type WatchTarget } from './watch.ts';
 
@@ -62,18 +62,10 @@ export class Store<T extends KubeObject, Summary> {
 
   /** Catches up without the watch: lists metadata, and fetches only what differs. */
   async refresh(path: string, fetch: (name: ObjectName) => Promise<T | undefined>): Promise<void> {
-    const listed = new Set<string>();
     const stale: ObjectName[] = [];
-    let version = '0';
-    for await (const page of this.#target.client.pages<KubeObject>(path, { accept: METADATA_LIST })) {
-      version = page.metadata.resourceVersion;
-      for (const { metadata } of page.items ?? []) {
-        listed.add(keyOf(metadata));
-        if (this.#entries.get(keyOf(metadata))?.version !== metadata.resourceVersion)
-          stale.push({ namespace: metadata.namespace, name: metadata.name });
-      }
-    }
-    this.#removeUnlisted(listed, version);
+    await this.#compareWithList(path, { accept: METADATA_LIST }, ({ metadata: { namespace, name } }) => {
+      stale.push({ namespace, name });
+    });
     if (stale.length > MAX_SINGLE_FETCHES) {
       for await (const page of this.#target.client.pages<T>(path)) page.items?.forEach((object) => this.offer(object));
     } else {
@@ -84,33 +76,36 @@ export class Store<T extends KubeObject, Summary> {
   /** Lists the objects for the watch to go on from. The list therefore replaces even an entry that looks newer. */
   async #list(path: string): Promise<string> {
     const { client, query, metadataOnly, signal } = this.#target;
-    const missing = new Set(this.#entries.keys());
-    const listed = new Set<string>();
-    let version = '0';
-    for await (const page of client.pages<T>(path, {
-      query,
-      signal,
-      accept: metadataOnly ? METADATA_LIST : undefined,
-    })) {
-      version = page.metadata.resourceVersion;
-      for (const object of page.items ?? []) {
-        const key = keyOf(object.metadata);
-        missing.delete(key);
-        listed.add(key);
-        if (this.#entries.get(key)?.version !== object.metadata.resourceVersion) this.#set(key, object);
-      }
-    }
-    for (const key of missing) this.#set(key, undefined);
-    // A live read may have added an object meanwhile that was deleted before the list began.
-    this.#removeUnlisted(listed, version);
-    this.#watchedUpTo = version;
-    return version;
+    const request = { query, signal, accept: metadataOnly ? METADATA_LIST : undefined };
+    const replace = (object: T): void => this.#set(keyOf(object.metadata), object);
+    this.#watchedUpTo = await this.#compareWithList(path, request, replace, new Set(this.#entries.keys()));
+    return this.#watchedUpTo;
   }
 
-  /** An object that is newer than the list stays, because it was created after the list began. */
-  #removeUnlisted(listed: ReadonlySet<string>, listVersion: string): void {
+  /**
+   * Passes on each listed object that differs from its entry, removes the entries that are not listed, and returns the
+   * list's resourceVersion. An entry that is newer than the list was created after the list began, so that entry stays
+   * unless it is `outdated`.
+   */
+  async #compareWithList(
+    path: string,
+    request: ListRequest,
+    onDifferent: (object: T) => void,
+    outdated = new Set<string>(),
+  ): Promise<string> {
+    const listed = new Set<string>();
+    let listVersion = '0';
+    for await (const page of this.#target.client.pages<T>(path, request)) {
+      listVersion = page.metadata.resourceVersion;
+      for (const object of page.items ?? []) {
+        const key = keyOf(object.metadata);
+        listed.add(key);
+        if (this.#entries.get(key)?.version !== object.metadata.resourceVersion) onDifferent(object);
+      }
+    }
     for (const [key, { version }] of this.#entries)
-      if (!listed.has(key) && !isNewer(version, listVersion)) this.#set(key, undefined);
+      if (!listed.has(key) && (outdated.has(key) || !isNewer(version, listVersion))) this.#set(key, undefined);
+    return listVersion;
   }
 
   #update(object: T, deleted: boolean): void {
@@ -134,10 +129,7 @@ export class Store<T extends KubeObject, Summary> {
   #set(key: string, object: T | undefined): void {
     const before = this.get(key);
     if (object)
-      this.#entries.set(key, {
-        version: object.metadata.resourceVersion,
-        summary: this.#summarize(object, before),
-      });
+      this.#entries.set(key, { version: object.metadata.resourceVersion, summary: this.#summarize(object, before) });
     else if (!this.#entries.delete(key)) return;
     this.#options.onChange(key, before, this.get(key));
   }

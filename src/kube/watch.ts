@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
+import { pause } from '../concurrency.ts';
 import { ApiError, hasStatus, messageOf } from '../errors.ts';
 import { METADATA, type KubeClient, type Query } from './client.ts';
 import type { KubeObject } from './objects.ts';
@@ -74,13 +74,13 @@ export class Watch<T extends KubeObject> {
   async #run(): Promise<void> {
     const { signal } = this.#target;
     for (let failures = 0; !signal.aborted;) {
-      let pause = 50;
+      let pauseMs = 50;
       try {
         const path = await this.#target.path();
         if (path === undefined) {
           this.state = 'unserved';
           this.#firstAttempt.resolve(undefined);
-          pause = Math.min(100 * 2 ** failures++, UNSERVED_RETRY_MS);
+          pauseMs = Math.min(100 * 2 ** failures++, UNSERVED_RETRY_MS);
         } else {
           await this.#follow(path);
           failures = 0;
@@ -88,9 +88,9 @@ export class Watch<T extends KubeObject> {
       } catch (error) {
         if (this.state === 'up') failures = 0;
         this.#failed(error);
-        pause = Math.min(100 * 2 ** failures++, MAX_BACKOFF_MS);
+        pauseMs = Math.min(100 * 2 ** failures++, MAX_BACKOFF_MS);
       }
-      await sleep(pause, undefined, { signal }).catch(() => undefined);
+      await pause(pauseMs, signal);
     }
   }
 

@@ -6,7 +6,7 @@ import { originOf } from '../crd/marks.ts';
 import { reversibleMove } from '../crd/storage-move.ts';
 import type { LiveCrd } from '../crd/types.ts';
 import { nearestServed, storageOf } from '../crd/versions.ts';
-import { ApiError, hasStatus, InputError } from '../errors.ts';
+import { ApiError, InputError, unlessForbidden } from '../errors.ts';
 import type { FluxApi } from '../flux/api.ts';
 import { annotationStateOf, type HoldCause } from '../flux/state-annotation.ts';
 import { crdPath, keyOf } from '../kube/objects.ts';
@@ -51,9 +51,7 @@ const RETRY_PAUSE_MS = 1000;
 async function readHoldCauses(api: FluxApi, { metadata }: LiveCrd): Promise<HoldCause[]> {
   const owner = originOf(metadata);
   if (!owner || !(await api.path('HelmRelease'))) return [];
-  const release = await api.release(keyOf(owner)).catch((error: unknown) => {
-    if (!hasStatus(error, 403)) throw error;
-  });
+  const release = await api.release(keyOf(owner)).catch(unlessForbidden);
   return release ? annotationStateOf(release).holdCauses : [];
 }
 

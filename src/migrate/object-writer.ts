@@ -7,7 +7,7 @@ import { hasWebhook, servedVersions } from '../crd/versions.ts';
 import { ApiError, hasStatus } from '../errors.ts';
 import { digestOf, type JsonObject } from '../json.ts';
 import { METADATA, type KubeClient } from '../kube/client.ts';
-import { resourcePath, type ObjectMeta } from '../kube/objects.ts';
+import { customResourcePath, type ObjectMeta } from '../kube/objects.ts';
 import { CONFLICT, obstacleIn, type Obstacle } from './obstacle.ts';
 
 export interface CustomResource {
@@ -46,8 +46,8 @@ export class ObjectWriter {
     this.#spec = spec;
   }
 
-  path(version: string, { namespace, name }: Partial<ObjectMeta> = {}): string {
-    return resourcePath(`${this.#spec.group}/${version}`, this.#spec.names.plural, namespace, name);
+  path(version: string, object?: ObjectMeta): string {
+    return customResourcePath(this.#spec, version, object);
   }
 
   /**

@@ -22,8 +22,8 @@ import {
 import { withStorage } from '../crd/widen.ts';
 import { TransientError } from '../errors.ts';
 import { parseJson, sameJson } from '../json.ts';
-import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
-import { crdPath, resourcePath, type KubeList } from '../kube/objects.ts';
+import { type KubeClient } from '../kube/client.ts';
+import { crdPath, customResourcePath } from '../kube/objects.ts';
 import type { Migration } from '../plan/verdict.ts';
 
 /** Where a migration moves the storage version to, and who does it. */
@@ -58,12 +58,6 @@ export async function noteManagedFieldsPass(client: KubeClient, { metadata, spec
   await client.mergePatch(crdPath(metadata.name), patch, { fieldManager: MARKS_FIELD_MANAGER });
 }
 
-async function currentResourceVersion(client: KubeClient, { spec }: LiveCrd): Promise<string> {
-  const path = resourcePath(`${spec.group}/${nearestServed(spec) ?? ''}`, spec.names.plural);
-  const list = await client.request<KubeList<unknown>>(path, { accept: METADATA_LIST, query: { limit: 1 } });
-  return list.metadata.resourceVersion;
-}
-
 /**
  * Makes `storage.to` the storage version, notes the move, and returns the CRD as it then is. `earlier` is an unfinished
  * move to the same version, which still knows how the CRD was first found.
@@ -84,13 +78,14 @@ export async function moveStorage(
   const { spec: moved } = await patchCrd(client, live, { manager, versions, dryRun: 'All' });
   const recorded = isStorageUnrecorded(live) ? await patchCrd(client, live, { manager }) : live;
   const found = earlier ? { ...live.spec, versions: versionsBefore(live.spec, earlier) } : live.spec;
+  const objects = customResourcePath(live.spec, nearestServed(live.spec) ?? '');
   const move: StorageMove = {
     by,
     writesObjects,
     from: earlier?.from ?? from,
     to,
     storedVersions: earlier?.storedVersions ?? storedVersionsOf(live),
-    since: earlier?.since ?? (await currentResourceVersion(client, live)),
+    since: earlier?.since ?? (await client.resourceVersionOf(objects)),
     restore: restorePatch(found, moved, to),
     digest: digestOfVersions(moved),
   };
