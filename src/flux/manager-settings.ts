@@ -1,3 +1,6 @@
+import type { V1Container } from '@kubernetes/client-node/dist/gen/models/V1Container.js';
+import type { V1Pod } from '@kubernetes/client-node/dist/gen/models/V1Pod.js';
+import { compareVersions } from '../chart/versions.ts';
 import { InputError } from '../errors.ts';
 import { own, sha256 } from '../json.ts';
 import { parseSelector } from '../kube/selector.ts';
@@ -22,6 +25,8 @@ export interface ManagerSettings {
   readonly createKeepsCrds?: boolean;
   /** Before v1.2, which is Flux 2.5, helm-controller applies the crds/ of disabled subcharts too. */
   readonly appliesDisabledSubcharts?: boolean;
+  /** Before v1.5.5, helm-controller also applies the objects in crds/ that are not CRDs. */
+  readonly appliesOtherKinds?: boolean;
   /**
    * Post-renderers see no hooks unless a release asks for it. This holds in most versions before v1.6, and under the
    * feature gate UseHelm3Defaults.
@@ -38,27 +43,7 @@ export interface ManagerSettings {
   readonly unreadable?: string;
 }
 
-interface Container {
-  readonly name: string;
-  readonly image?: string;
-  readonly command?: readonly string[];
-  readonly args?: readonly string[];
-  readonly env?: readonly { name: string; value?: string; valueFrom?: { fieldRef?: { fieldPath: string } } }[];
-}
-
-export interface Pod {
-  readonly metadata: {
-    name?: string;
-    namespace?: string;
-    labels?: Record<string, string>;
-    annotations?: Record<string, string>;
-  };
-  readonly spec: {
-    readonly containers: readonly Container[];
-    readonly hostname?: string;
-    readonly hostNetwork?: boolean;
-  };
-}
+export type Pod = Required<Pick<V1Pod, 'metadata' | 'spec'>>;
 
 /** Mirrors Go's strconv.ParseBool. */
 export function parseBoolean(text: string): boolean {
@@ -90,15 +75,14 @@ export function settingsFromGates(
   };
 }
 
-/** An image whose tag is not a version of helm-controller counts as the latest. */
-const minorVersionOf = ({ image = '' }: Container): number =>
-  Number(/:v?1\.(\d+)\.\d[^/]*$/.exec(image)?.[1] ?? Infinity);
+/** Tells whether the image's tag is an earlier version of helm-controller. Undefined if the tag is no such version. */
+function isBefore({ image = '' }: Pick<V1Container, 'image'>, version: string): boolean | undefined {
+  const tag = /:v?(1\.\d+\.\d+)[^/]*$/.exec(image)?.[1];
+  return tag === undefined ? undefined : (compareVersions(tag, version) ?? 0) < 0;
+}
 
 /** An image with no version counts as one whose `Create` overwrites, because the opposite guess could lose data. */
-export function createKeepsCrds({ image = '' }: Pick<Container, 'image'>): boolean {
-  const [, minor = 0, patch = 0] = (/:v?1\.(\d+)\.(\d+)[^/]*$/.exec(image) ?? []).map(Number);
-  return minor > 6 || (minor === 6 && patch >= 5);
-}
+export const createKeepsCrds = (manager: Pick<V1Container, 'image'>): boolean => isBefore(manager, '1.6.5') === false;
 
 /** Resolves a `fieldRef` of the downward API. */
 function fieldOf({ metadata }: Pod, path: string): string | undefined {
@@ -116,7 +100,7 @@ function expand(text: string, variables: ReadonlyMap<string, string | undefined>
 }
 
 /** A variable from a ConfigMap or Secret stays unknown: the object may have changed since the manager started. */
-function variablesOf(pod: Pod, container: Container): Map<string, string | undefined> {
+function variablesOf(pod: Pod, container: V1Container): Map<string, string | undefined> {
   const variables = new Map<string, string | undefined>();
   for (const { name, value = '', valueFrom } of container.env ?? []) {
     variables.set(name, valueFrom ? fieldOf(pod, valueFrom.fieldRef?.fieldPath ?? '') : expand(value, variables));
@@ -164,12 +148,15 @@ export function settingsFromPod(pod: Pod): ManagerSettings {
     insecureKubeconfigTls: booleanFlag('insecure-kubeconfig-tls'),
     externalArtifacts: featureGate(gates, 'ExternalArtifact') ?? false,
     ...settingsFromGates(gates),
-    ...(minorVersionOf(manager) < 5 && { clientSideApply: 'always' }),
+    ...(isBefore(manager, '1.5.0') && { clientSideApply: 'always' }),
     // v1.5.0 to v1.5.3 send every hook to the post-renderers, whatever the gates say.
-    ...(minorVersionOf(manager) < 6 && { hooksSkipPostRenderers: !/:v?1\.5\.[0-3]\b/.test(manager.image ?? '') }),
-    ...(minorVersionOf(manager) < 2 && { appliesDisabledSubcharts: true }),
+    ...(isBefore(manager, '1.6.0') && {
+      hooksSkipPostRenderers: isBefore(manager, '1.5.0') || !isBefore(manager, '1.5.4'),
+    }),
+    ...(isBefore(manager, '1.2.0') && { appliesDisabledSubcharts: true }),
+    ...(isBefore(manager, '1.5.5') && { appliesOtherKinds: true }),
     createKeepsCrds: createKeepsCrds(manager),
-    inlineValuesWin: minorVersionOf(manager) < 1,
+    inlineValuesWin: isBefore(manager, '1.1.0') ?? false,
     eventsAddr: valuesOf('events-addr').at(-1) ?? '',
     lease: booleanFlag('enable-leader-election')
       ? `helm-controller-leader-election${selector && `-${sha256(selector).slice(0, 8)}`}`
