@@ -4,7 +4,8 @@ import type { KubeClient } from '../kube/client.ts';
 import { discover } from '../kube/discovery.ts';
 import { resourcePath, type KubeObject } from '../kube/objects.ts';
 import { parseHelmRelease } from './parse-release.ts';
-import type { AnySourceRef, HelmRelease, Source, SourceKind } from './types.ts';
+import type { ObjectReference } from './references.ts';
+import type { HelmRelease, Source, SourceKind } from './types.ts';
 
 export type FluxKind =
   'HelmRelease' | 'Kustomization' | 'FluxInstance' | 'ResourceSet' | 'GitRepository' | 'Bucket' | SourceKind;
@@ -75,7 +76,7 @@ export class FluxApi {
     return metadata.resourceVersion;
   }
 
-  async source({ kind, namespace, name }: AnySourceRef): Promise<Source | undefined> {
+  async source({ kind, namespace, name }: ObjectReference): Promise<Source | undefined> {
     const path = await this.path(kind, namespace, name);
     return path === undefined ? undefined : this.client.find(path);
   }

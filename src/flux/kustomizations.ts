@@ -1,46 +1,33 @@
 // Reads what a Flux Kustomization or a ResourceSet has applied, from its `status.inventory`.
 import * as z from 'zod/mini';
 import type { KubeObject } from '../kube/objects.ts';
-import type { FluxKind } from './api.ts';
-import { Conditions, flag, listOfMaps, parseKnownFields, text } from './parse-object.ts';
-import type { Condition } from './types.ts';
+import { flag, listOf, mapOf, optionalMap, parseKnownFields, text, unchecked } from './parse-object.ts';
+import { Condition } from './types.ts';
 
 /** The labels that kustomize-controller puts on each object that it applies. */
 export const KUSTOMIZATION_NAME = 'kustomize.toolkit.fluxcd.io/name';
 export const KUSTOMIZATION_NAMESPACE = 'kustomize.toolkit.fluxcd.io/namespace';
 
-export interface Kustomization extends KubeObject {
-  readonly spec: {
-    readonly prune?: boolean;
-    readonly deletionPolicy?: string;
-    readonly suspend?: boolean;
-    readonly dependsOn?: readonly object[];
-    readonly sourceRef?: { readonly kind: FluxKind; readonly namespace?: string; readonly name: string };
+const KnownFields = mapOf({
+  spec: mapOf({
+    prune: flag,
+    deletionPolicy: text,
+    suspend: unchecked<boolean>(),
+    dependsOn: listOf(mapOf({})),
+    sourceRef: optionalMap({ kind: z.string(), name: z.string(), namespace: text }),
     /** If this is set, the inventory lists objects of another cluster. */
-    readonly kubeConfig?: object;
-  };
-  readonly status?: {
-    readonly conditions?: readonly Condition[];
-    readonly inventory?: { readonly entries?: readonly { readonly id: string; readonly v: string }[] };
-  };
+    kubeConfig: unchecked<object>(),
+  }),
+  status: optionalMap({
+    conditions: listOf(Condition),
+    inventory: optionalMap({ entries: listOf(mapOf({ id: z.string(), v: z.string() })) }),
+  }),
+});
+
+export interface Kustomization extends KubeObject, z.infer<typeof KnownFields> {
   /** Names a field that is missing or has a shape that flux-crds does not know. Such a field is left out. */
   readonly unsupported?: string;
 }
-
-const KnownFields = z.looseObject({
-  spec: z.looseObject({
-    prune: flag,
-    deletionPolicy: text,
-    dependsOn: listOfMaps({}),
-    sourceRef: z.optional(z.looseObject({ kind: z.string(), name: z.string(), namespace: text })),
-  }),
-  status: z.optional(
-    z.looseObject({
-      conditions: Conditions,
-      inventory: z.optional(z.looseObject({ entries: listOfMaps({ id: z.string(), v: z.string() }) })),
-    }),
-  ),
-});
 
 /** Reads a Kustomization that the API server has accepted, or another of Flux's objects that has an inventory. */
 export function parseKustomization(object: object): Kustomization {

@@ -5,10 +5,22 @@ import { asObject, isObject, type Json, type JsonObject } from '../json.ts';
 
 export const text = z.optional(z.string());
 export const flag = z.optional(z.boolean());
-export const listOfMaps = (shape: z.core.$ZodShape): z.ZodMiniOptional => z.optional(z.array(z.looseObject(shape)));
+export const count = z.optional(z.number());
+/** A field that is read without a check, because a value of another type does no harm, and must not stop a release. */
+export const unchecked = <T = string>(): z.ZodMiniOptional<z.ZodMiniType<T>> => z.optional(z.custom<T>());
+
+type MapOf<Shape extends z.core.$ZodShape> = Readonly<z.infer<z.ZodMiniObject<Shape>>>;
+/** A map keeps the fields that its shape does not name, but its type has only the named ones. */
+export const mapOf = <Shape extends z.core.$ZodShape>(shape: Shape): z.ZodMiniType<MapOf<Shape>> =>
+  z.looseObject(shape) as z.ZodMiniType<MapOf<Shape>>;
+export const optionalMap = <Shape extends z.core.$ZodShape>(
+  shape: Shape,
+): z.ZodMiniOptional<z.ZodMiniType<MapOf<Shape>>> => z.optional(mapOf(shape));
+export const listOf = <T>(item: z.ZodMiniType<T>): z.ZodMiniOptional<z.ZodMiniType<readonly T[]>> =>
+  z.optional(z.array(item));
+
 /** kustomize quotes a label or an annotation that is typed as a number or a boolean. */
 export const StringMap = z.optional(z.record(z.string(), z.coerce.string()));
-export const Conditions = listOfMaps({ type: z.string(), reason: text, message: text });
 
 function demandOf(issue: z.core.$ZodIssue): string {
   if (issue.code === 'invalid_value') return `must be ${issue.values.join(' or ')}`;

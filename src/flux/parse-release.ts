@@ -2,102 +2,32 @@
 import * as z from 'zod/mini';
 import { InputError } from '../errors.ts';
 import { asObject, isObject, type Json, type JsonObject } from '../json.ts';
-import {
-  Conditions,
-  flag,
-  listOfMaps,
-  parseKnownFields,
-  parseObject,
-  StringMap,
-  text,
-  withoutNulls,
-} from './parse-object.ts';
+import { mapOf, parseKnownFields, parseObject, StringMap, withoutNulls } from './parse-object.ts';
 import { sourceRefOf } from './release.ts';
-import type { HelmRelease, Unsupported } from './types.ts';
+import {
+  LiveSpec,
+  ReleaseStatus,
+  SPEC_FIELDS,
+  VALUES_REFERENCE_FIELDS,
+  type HelmRelease,
+  type Unsupported,
+} from './types.ts';
 
-const map = z.record(z.string(), z.unknown());
-
-const ValuesReference = z.looseObject({
-  kind: z.enum(['ConfigMap', 'Secret']),
-  name: z.string(),
-  valuesKey: text,
-  targetPath: text,
-  literal: flag,
-  optional: flag,
-});
-
-/** A patch keeps only these two fields, because a `path` would make kustomize read a file or a URL. */
-const Patch = z.object({ patch: text, target: StringMap });
-const HelmAction = z.optional(z.looseObject({ crds: text, disableHooks: flag, remediation: z.optional(map) }));
-
-const SourceSpec = z.looseObject({
-  chart: text,
-  url: text,
-  sourceRef: z.optional(z.looseObject({ namespace: text })),
-  valuesFiles: z.optional(z.array(z.string())),
-});
-
-/** The fields that bear on CRDs. The schema must take whatever Flux's own does, or a sound release would be held. */
-const Spec = z.looseObject({
-  chart: z.optional(z.looseObject({ kind: text, spec: SourceSpec })),
-  chartRef: z.optional(z.looseObject({ kind: z.string(), name: z.string(), namespace: text })),
-  releaseName: text,
-  targetNamespace: text,
-  storageNamespace: text,
-  serviceAccountName: text,
-  install: HelmAction,
-  upgrade: HelmAction,
-  // The API server takes anything here, and helm-controller ignores what is not a map.
-  values: z.optional(
-    z.pipe(
-      z.unknown(),
-      z.transform((values) => (isObject(values) ? values : undefined)),
-    ),
-  ),
-  valuesFrom: z.optional(z.array(ValuesReference)),
-  commonMetadata: z.optional(z.looseObject({ labels: StringMap, annotations: StringMap })),
-  postRenderers: z.optional(
-    z.array(z.looseObject({ kustomize: z.optional(z.looseObject({ patches: z.optional(z.array(Patch)) })) })),
-  ),
-});
-
-/** A manifest has no uid yet, and may leave its namespace to a kustomization. The API server accepts a missing spec. */
-const Release = z.looseObject({
-  apiVersion: z._default(z.string(), ''),
-  metadata: z.looseObject({
+const textOrEmpty = z._default(z.string(), '');
+/** A manifest has no uid yet, and may leave its namespace to a kustomization. */
+const HEAD_FIELDS = {
+  apiVersion: textOrEmpty,
+  metadata: mapOf({
     name: z.string(),
-    namespace: z._default(z.string(), ''),
-    uid: z._default(z.string(), ''),
-    resourceVersion: z._default(z.string(), ''),
+    namespace: textOrEmpty,
+    uid: textOrEmpty,
+    resourceVersion: textOrEmpty,
     annotations: StringMap,
   }),
-  spec: z._default(Spec, {}),
-});
-
-const count = z.optional(z.number());
-
-/** A release in a cluster has further fields that flux-crds reads. */
-const LiveRelease = z.extend(Release, {
-  spec: z._default(
-    z.extend(Spec, {
-      suspend: flag,
-      kubeConfig: z.optional(z.looseObject({ secretRef: z.optional(z.looseObject({ name: z.string(), key: text })) })),
-      dependsOn: listOfMaps({ name: z.string(), namespace: text, readyExpr: text }),
-      driftDetection: z.optional(
-        z.looseObject({ ignore: listOfMaps({ paths: z.array(z.string()), target: StringMap }) }),
-      ),
-    }),
-    {},
-  ),
-  status: z.optional(
-    z.looseObject({
-      conditions: Conditions,
-      history: listOfMaps({ name: text, namespace: text, version: count, chartName: text, chartVersion: text }),
-      storageNamespace: text,
-      lastAttemptedRevision: text,
-    }),
-  ),
-});
+};
+const Manifest = mapOf({ ...HEAD_FIELDS, spec: mapOf(SPEC_FIELDS) });
+/** The API server accepts a missing spec. */
+const LiveRelease = mapOf({ ...HEAD_FIELDS, spec: z._default(LiveSpec, {}), status: z.optional(ReleaseStatus) });
 
 /** Lists the texts anywhere in `node` that are the value of a field with this name. */
 function textsAt(field: string, node: Json | undefined): string[] {
@@ -143,13 +73,13 @@ export const describeUnsupported = ({ reason }: Unsupported): string =>
 
 /** The slips of someone who types a HelmRelease. Each would otherwise pass for a field that is not set. */
 function slipIn(given: JsonObject, { spec }: HelmRelease): string | undefined {
-  const fields = Object.keys(Spec.shape);
+  const fields = Object.keys(SPEC_FIELDS);
   for (const key of Object.keys(spec).filter((name) => !fields.includes(name))) {
     const meant = fields.find((field) => field.toLowerCase() === key.trim().toLowerCase());
     if (meant) return `spec.${key} must be spelled ${meant}`;
   }
   for (const [index, reference] of (spec.valuesFrom ?? []).entries()) {
-    const unknown = Object.keys(reference).filter((key) => !Object.hasOwn(ValuesReference.shape, key));
+    const unknown = Object.keys(reference).filter((key) => !Object.hasOwn(VALUES_REFERENCE_FIELDS, key));
     if (unknown.length > 0) return `spec.valuesFrom.${index} has the unknown field ${unknown.join(', ')}`;
   }
   const hasValues = isObject(given.spec) && given.spec.values !== undefined;
@@ -160,8 +90,7 @@ function slipIn(given: JsonObject, { spec }: HelmRelease): string | undefined {
 export function parseHelmReleaseManifest(manifest: JsonObject, file: string): HelmRelease {
   const given = withoutNulls(manifest) as JsonObject;
   const subject = `${file}: the HelmRelease`;
-  if (given.spec === undefined) throw new InputError(`${subject}'s spec must be a map`);
-  const release = parseObject(Release, given, subject) as HelmRelease;
+  const release = parseObject(Manifest, given, subject);
   const slip = slipIn(given, release);
   if (slip) throw new InputError(`${subject}'s ${slip}`);
   const { name, namespace, annotations } = release.metadata;

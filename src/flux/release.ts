@@ -2,14 +2,8 @@ import { CRD_KIND } from '../chart/collect.ts';
 import { compareVersions } from '../chart/versions.ts';
 import { sha256 } from '../json.ts';
 import type { ManagerSettings } from './manager-settings.ts';
-import {
-  conditionOf,
-  SOURCE_KINDS,
-  type AnySourceRef,
-  type HelmRelease,
-  type Snapshot,
-  type SourceRef,
-} from './types.ts';
+import type { ObjectReference } from './references.ts';
+import { conditionOf, SOURCE_KINDS, type HelmRelease, type Snapshot, type SourceRef } from './types.ts';
 
 // Reads from a HelmRelease's spec and status what helm-controller has done with it, and what it will do next.
 
@@ -30,7 +24,7 @@ export function sourceRefOf({ metadata, spec: { chart, chartRef } }: HelmRelease
 
 export const releaseKey = ({ metadata }: HelmRelease): string => `${metadata.namespace}/${metadata.name}`;
 
-export const sourceKey = ({ kind, namespace, name }: AnySourceRef): string => `${kind}/${namespace}/${name}`;
+export const sourceKey = ({ kind, namespace, name }: ObjectReference): string => `${kind}/${namespace}/${name}`;
 
 export function sourceKeyOf(release: HelmRelease): string {
   const ref = sourceRefOf(release);

@@ -51,14 +51,8 @@ export function annotationStateOf({ metadata }: HelmRelease): AnnotationState {
 
 /** Returns the value of the annotation. Without anything to note, that is null, which removes the annotation. */
 export function encodeState(state: AnnotationState): string | null {
-  const { said, held, holdCauses, bypassed, migrating, retriedWith } = state;
-  const text = JSON.stringify({
-    said: said.length > 0 ? [...new Set(said)].sort() : undefined,
-    held: held || undefined,
-    holdCauses: holdCauses.length > 0 ? holdCauses : undefined,
-    bypassed: bypassed || undefined,
-    migrating: migrating.length > 0 ? migrating : undefined,
-    retriedWith: retriedWith.length > 0 ? retriedWith : undefined,
-  });
-  return text === '{}' ? null : text;
+  // Parsing puts the keys in the schema's order, so that equal states have the same text.
+  const sorted = AnnotationState.parse({ ...state, said: [...new Set(state.said)].sort() });
+  const noted = Object.entries(sorted).filter(([, value]) => (Array.isArray(value) ? value.length > 0 : value));
+  return noted.length > 0 ? JSON.stringify(Object.fromEntries(noted)) : null;
 }

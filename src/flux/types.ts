@@ -1,67 +1,129 @@
-// The parts of Flux's HelmRelease and source APIs that flux-crds reads. The names are Flux's own.
-import type { JsonObject } from '../json.ts';
+// The parts of Flux's HelmRelease and source APIs that flux-crds reads. The names are Flux's own. A schema here must take
+// whatever Flux's own does, or a sound release would be held.
+import * as z from 'zod/mini';
+import { isObject, type JsonObject } from '../json.ts';
 import type { KubeObject } from '../kube/objects.ts';
+import { count, flag, listOf, mapOf, optionalMap, StringMap, text, unchecked } from './parse-object.ts';
+import type { ObjectReference } from './references.ts';
 
-export interface Condition {
-  readonly type: string;
-  readonly status: string;
-  readonly reason?: string;
-  readonly message?: string;
-  readonly observedGeneration?: number;
-}
+export const Condition = mapOf({
+  type: z.string(),
+  status: unchecked(),
+  reason: text,
+  message: text,
+  observedGeneration: unchecked<number>(),
+});
+export type Condition = z.infer<typeof Condition>;
 
-export interface ValuesReference {
-  readonly kind: 'ConfigMap' | 'Secret';
-  readonly name: string;
-  readonly valuesKey?: string;
-  readonly targetPath?: string;
-  readonly literal?: boolean;
-  readonly optional?: boolean;
-}
-
-export interface ChartSpec {
-  readonly chart: string;
-  readonly version?: string;
-  readonly sourceRef: { readonly kind: string; readonly name: string; readonly namespace?: string };
-  readonly reconcileStrategy?: string;
-  readonly valuesFiles?: readonly string[];
-  readonly ignoreMissingValuesFiles?: boolean;
-  readonly verify?: { readonly provider?: string; readonly secretRef?: { readonly name: string } };
-}
+export const VALUES_REFERENCE_FIELDS = {
+  kind: z.enum(['ConfigMap', 'Secret']),
+  name: z.string(),
+  valuesKey: text,
+  targetPath: text,
+  literal: flag,
+  optional: flag,
+};
+const ValuesReference = mapOf(VALUES_REFERENCE_FIELDS);
+export type ValuesReference = z.infer<typeof ValuesReference>;
 
 /** The spec of a HelmChart, or of an OCIRepository, which has `url` and `ref`. */
-export interface SourceSpec extends Partial<ChartSpec> {
-  readonly url?: string;
-  readonly ref?: JsonObject;
-}
+const SourceSpec = mapOf({
+  chart: text,
+  version: unchecked(),
+  sourceRef: optionalMap({ kind: unchecked(), name: unchecked(), namespace: text }),
+  reconcileStrategy: unchecked(),
+  valuesFiles: listOf(z.string()),
+  ignoreMissingValuesFiles: unchecked<boolean>(),
+  verify: unchecked<{ provider?: string; secretRef?: { name: string } }>(),
+  url: text,
+  ref: unchecked<JsonObject>(),
+});
+export type SourceSpec = z.infer<typeof SourceSpec>;
 
-export interface KustomizePatch {
-  readonly patch?: string;
-  readonly target?: { readonly group?: string; readonly kind?: string; readonly name?: string };
-}
-
-/** One revision of the Helm release, from the HelmRelease's `status.history`. */
-export interface Snapshot {
-  readonly name?: string;
-  readonly namespace?: string;
-  readonly version?: number;
-  readonly status?: string;
-  readonly chartName?: string;
-  readonly chartVersion?: string;
-  readonly configDigest?: string;
-}
+/** A patch keeps only these two fields, because a `path` would make kustomize read a file or a URL. */
+const KustomizePatch = z.object({ patch: text, target: StringMap });
+export type KustomizePatch = z.infer<typeof KustomizePatch>;
 
 /** What `spec.install` and `spec.upgrade` have in common. */
-interface HelmAction {
-  readonly crds?: string;
-  readonly disableHooks?: boolean;
-  readonly strategy?: { readonly name?: string };
-  readonly remediation?: {
-    readonly retries?: number;
-    readonly remediateLastFailure?: boolean;
-    readonly strategy?: string;
-  };
-}
+const ACTION_FIELDS = {
+  crds: text,
+  disableHooks: flag,
+  strategy: unchecked<{ name?: string }>(),
+  remediation: optionalMap({
+    retries: unchecked<number>(),
+    remediateLastFailure: unchecked<boolean>(),
+    strategy: unchecked(),
+  }),
+};
+
+/** The API server takes anything as `spec.values`, and helm-controller ignores what is not a map. */
+const Values = z.transform((values) => (isObject(values) ? values : undefined));
+
+/** The fields that bear on CRDs, in a checkout as in a cluster. */
+export const SPEC_FIELDS = {
+  /** From Flux 2.10 on, `kind` may be OCIRepository, and `spec` is then that of an OCIRepository. */
+  chart: optionalMap({ kind: text, spec: SourceSpec }),
+  chartRef: optionalMap({ kind: z.string(), name: z.string(), namespace: text }),
+  releaseName: text,
+  targetNamespace: text,
+  storageNamespace: text,
+  serviceAccountName: text,
+  install: optionalMap({ ...ACTION_FIELDS, serverSideApply: unchecked<boolean>() }),
+  upgrade: optionalMap({
+    ...ACTION_FIELDS,
+    serverSideApply: unchecked(),
+    preserveValues: unchecked<boolean>(),
+    chartNameChangeStrategy: unchecked(),
+  }),
+  values: z.optional(z.pipe(z.unknown(), Values)),
+  valuesFrom: listOf(ValuesReference),
+  commonMetadata: optionalMap({ labels: StringMap, annotations: StringMap }),
+  postRenderStrategy: unchecked(),
+  postRenderers: listOf(mapOf({ kustomize: optionalMap({ patches: listOf(KustomizePatch) }) })),
+};
+
+/** A release in a cluster has further fields that flux-crds reads. */
+export const LiveSpec = mapOf({
+  ...SPEC_FIELDS,
+  suspend: flag,
+  kubeConfig: optionalMap({
+    secretRef: optionalMap({ name: z.string(), key: text }),
+    configMapRef: unchecked<object>(),
+  }),
+  dependsOn: listOf(mapOf({ name: z.string(), namespace: text, readyExpr: text })),
+  driftDetection: optionalMap({
+    mode: unchecked(),
+    ignore: listOf(mapOf({ paths: z.array(z.string()), target: StringMap })),
+  }),
+});
+
+/** One revision of the Helm release, from the HelmRelease's `status.history`. */
+const Snapshot = mapOf({
+  name: text,
+  namespace: text,
+  version: count,
+  status: unchecked(),
+  chartName: text,
+  chartVersion: text,
+  configDigest: unchecked(),
+});
+export type Snapshot = z.infer<typeof Snapshot>;
+
+export const ReleaseStatus = mapOf({
+  observedGeneration: unchecked<number>(),
+  conditions: listOf(Condition),
+  history: listOf(Snapshot),
+  storageNamespace: text,
+  lastAttemptedGeneration: unchecked<number>(),
+  lastAttemptedRevision: text,
+  lastAttemptedRevisionDigest: unchecked(),
+  lastAttemptedConfigDigest: unchecked(),
+  lastHandledReconcileAt: unchecked(),
+  lastHandledForceAt: unchecked(),
+  lastHandledResetAt: unchecked(),
+  observedPostRenderersDigest: unchecked(),
+  observedCommonMetadataDigest: unchecked(),
+});
 
 export interface Unsupported {
   /** Names the field, as in `spec.valuesFrom.0.kind must be ConfigMap or Secret`. */
@@ -73,54 +135,8 @@ export interface Unsupported {
 export interface HelmRelease extends KubeObject {
   readonly apiVersion: string;
   readonly metadata: KubeObject['metadata'] & { readonly namespace: string };
-  readonly spec: {
-    /** From Flux 2.10 on, `kind` may be OCIRepository, and `spec` is then that of an OCIRepository. */
-    readonly chart?: { readonly kind?: string; readonly spec: SourceSpec };
-    readonly chartRef?: { readonly kind: string; readonly name: string; readonly namespace?: string };
-    readonly suspend?: boolean;
-    readonly releaseName?: string;
-    readonly targetNamespace?: string;
-    readonly storageNamespace?: string;
-    readonly serviceAccountName?: string;
-    readonly kubeConfig?: {
-      readonly secretRef?: { readonly name: string; readonly key?: string };
-      readonly configMapRef?: object;
-    };
-    readonly dependsOn?: readonly { readonly name: string; readonly namespace?: string; readonly readyExpr?: string }[];
-    readonly driftDetection?: {
-      readonly mode?: string;
-      readonly ignore?: readonly { readonly paths: readonly string[]; readonly target?: KustomizePatch['target'] }[];
-    };
-    readonly install?: HelmAction & { readonly serverSideApply?: boolean };
-    readonly upgrade?: HelmAction & {
-      readonly serverSideApply?: string;
-      readonly preserveValues?: boolean;
-      readonly chartNameChangeStrategy?: string;
-    };
-    readonly values?: JsonObject;
-    readonly valuesFrom?: readonly ValuesReference[];
-    readonly commonMetadata?: {
-      readonly labels?: Record<string, string>;
-      readonly annotations?: Record<string, string>;
-    };
-    readonly postRenderStrategy?: string;
-    readonly postRenderers?: readonly { readonly kustomize?: { readonly patches?: readonly KustomizePatch[] } }[];
-  };
-  readonly status?: {
-    readonly observedGeneration?: number;
-    readonly conditions?: readonly Condition[];
-    readonly lastAttemptedGeneration?: number;
-    readonly lastAttemptedRevision?: string;
-    readonly lastAttemptedRevisionDigest?: string;
-    readonly lastAttemptedConfigDigest?: string;
-    readonly storageNamespace?: string;
-    readonly lastHandledReconcileAt?: string;
-    readonly lastHandledForceAt?: string;
-    readonly lastHandledResetAt?: string;
-    readonly observedPostRenderersDigest?: string;
-    readonly observedCommonMetadataDigest?: string;
-    readonly history?: readonly Snapshot[];
-  };
+  readonly spec: z.infer<typeof LiveSpec>;
+  readonly status?: z.infer<typeof ReleaseStatus>;
   /** Set by `parseHelmRelease` if the release has a kind or a shape that flux-crds does not know. */
   readonly unsupported?: Unsupported;
 }
@@ -135,13 +151,9 @@ export const SOURCE_KINDS = ['HelmChart', 'OCIRepository', 'ExternalArtifact'] a
 export type SourceKind = (typeof SOURCE_KINDS)[number];
 
 /** Names a source of any kind, including one that a later Flux adds. */
-export interface AnySourceRef {
-  readonly kind: string;
-  readonly namespace: string;
-  readonly name: string;
-}
+export type AnySourceRef = ObjectReference;
 
-export interface SourceRef extends AnySourceRef {
+export interface SourceRef extends ObjectReference {
   readonly kind: SourceKind;
 }
 
