@@ -19,8 +19,6 @@ import { checkId, keywordChecks, type Check } from './keywords.ts';
 import { numberRangeChecks } from './number-ranges.ts';
 import { celChecks } from './rules.ts';
 
-// Walks a value along its schema, and collects the checks that fail. Unchanged parts of the schema are skipped.
-
 export interface Failure {
   readonly check: Check;
   readonly path: Path;

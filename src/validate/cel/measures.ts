@@ -5,14 +5,13 @@ import type { Library } from './cel.ts';
 
 // Kubernetes' CEL functions for resource quantities, such as `500Mi`, and for semantic versions.
 
-/** A quantity is held in billionths. */
+/** The value of a quantity is held in billionths. */
 const NANOS_PER_UNIT = 10n ** 9n;
 
 const MAX_INT64 = 2n ** 63n - 1n;
 const fitsInt64 = (value: bigint): boolean => BigInt.asIntN(64, value) === value;
 
-class Quantity extends Opaque {
-  readonly nanos: bigint;
+class Quantity extends Opaque<bigint> {
   /**
    * Go holds a quantity as a 64-bit integer times this power of ten. The scale is undefined if Go uses a big decimal
    * instead, which never counts as an integer.
@@ -20,34 +19,18 @@ class Quantity extends Opaque {
   readonly scale: number | undefined;
 
   constructor(nanos: bigint, scale: number | undefined) {
-    super();
-    this.nanos = nanos;
+    super(nanos);
     const fits = scale !== undefined && scale >= -9 && fitsInt64(nanos / 10n ** BigInt(scale + 9));
     this.scale = fits ? scale : undefined;
   }
 
   /** Go decides this by how the quantity was written, so neither `1000m` nor `100Ti` is an integer. */
   get isInteger(): boolean {
-    return this.scale !== undefined && this.scale >= 0 && fitsInt64(this.nanos / NANOS_PER_UNIT);
-  }
-
-  get identity(): string {
-    return String(this.nanos);
+    return this.scale !== undefined && this.scale >= 0 && fitsInt64(this.value / NANOS_PER_UNIT);
   }
 }
 
-class Version extends Opaque {
-  readonly parsed: SemVer;
-
-  constructor(parsed: SemVer) {
-    super();
-    this.parsed = parsed;
-  }
-
-  get identity(): string {
-    return this.parsed.version;
-  }
-}
+class Version extends Opaque<SemVer> {}
 
 const QUANTITY = /^(?=.)([-+]?)(\d*)(?:\.(\d*))?(?:([KMGTPE])i|([numkMGTPE])|[eE]([-+]?\d+))?$/;
 
@@ -73,13 +56,13 @@ function readQuantity(text: string): Quantity | undefined {
 /** A sum has the finer of the two scales, but the scale of a zero does not count. */
 function scaleOfSum(a: Quantity, b: Quantity): number | undefined {
   if (a.scale === undefined || b.scale === undefined) return undefined;
-  if (b.nanos === 0n) return a.scale;
-  return a.nanos === 0n ? b.scale : Math.min(a.scale, b.scale);
+  if (b.value === 0n) return a.scale;
+  return a.value === 0n ? b.scale : Math.min(a.scale, b.scale);
 }
 
 function add(a: Quantity, b: Quantity | bigint, sign = 1n): Quantity {
   const other = typeof b === 'bigint' ? new Quantity(b * NANOS_PER_UNIT, 0) : b;
-  return new Quantity(a.nanos + sign * other.nanos, scaleOfSum(a, other));
+  return new Quantity(a.value + sign * other.value, scaleOfSum(a, other));
 }
 const subtract = (a: Quantity, b: Quantity | bigint): Quantity => add(a, b, -1n);
 
@@ -109,24 +92,24 @@ export const MEASURES: Library = {
   functions: {
     'quantity(string)': (text: string) => readQuantity(text) ?? fail('not a quantity'),
     'isQuantity(string)': (text: string) => readQuantity(text) !== undefined,
-    'sign(Quantity)': ({ nanos }: Quantity) => BigInt(Math.sign(Number(nanos))),
+    'sign(Quantity)': ({ value }: Quantity) => BigInt(Math.sign(Number(value))),
     'Quantity.isInteger()': ({ isInteger }: Quantity) => isInteger,
-    'Quantity.asInteger()': ({ nanos, isInteger }: Quantity) =>
-      isInteger ? nanos / NANOS_PER_UNIT : fail('not an integer'),
-    'Quantity.asApproximateFloat()': ({ nanos }: Quantity) => Number(nanos) / 1e9,
+    'Quantity.asInteger()': ({ value, isInteger }: Quantity) =>
+      isInteger ? value / NANOS_PER_UNIT : fail('not an integer'),
+    'Quantity.asApproximateFloat()': ({ value }: Quantity) => Number(value) / 1e9,
     'Quantity.add(Quantity)': add,
     'Quantity.add(int)': add,
     'Quantity.sub(Quantity)': subtract,
     'Quantity.sub(int)': subtract,
-    ...comparisonsFor('Quantity', (a: Quantity, b: Quantity) => Math.sign(Number(a.nanos - b.nanos))),
+    ...comparisonsFor('Quantity', (a: Quantity, b: Quantity) => Math.sign(Number(a.value - b.value))),
 
     'semver(string)': version,
     'semver(string, bool)': version,
     'isSemver(string)': isVersion,
     'isSemver(string, bool)': isVersion,
-    'Semver.major()': ({ parsed }: Version) => BigInt(parsed.major),
-    'Semver.minor()': ({ parsed }: Version) => BigInt(parsed.minor),
-    'Semver.patch()': ({ parsed }: Version) => BigInt(parsed.patch),
-    ...comparisonsFor('Semver', (a: Version, b: Version) => a.parsed.compare(b.parsed)),
+    'Semver.major()': ({ value }: Version) => BigInt(value.major),
+    'Semver.minor()': ({ value }: Version) => BigInt(value.minor),
+    'Semver.patch()': ({ value }: Version) => BigInt(value.patch),
+    ...comparisonsFor('Semver', (a: Version, b: Version) => a.value.compare(b.value)),
   },
 };

@@ -4,63 +4,50 @@ import { formatAddress, parseAddress, parseUrl, type Address, type UrlParts } fr
 
 // Kubernetes' CEL functions for IP addresses, CIDRs and URLs.
 
-/** An address with a prefix length. A single IP address is a range whose prefix is the whole address. */
-class AddressRange extends Opaque {
-  readonly address: Address;
+/** An address with a prefix length. The prefix of a single IP address is the whole address. */
+interface Prefix extends Address {
   readonly length: number;
-
-  constructor(address: Address, length: number = address.bits) {
-    super();
-    this.address = address;
-    this.length = length;
-  }
-
-  get identity(): string {
-    return formatAddress(this.address);
-  }
-
-  mask({ bits, value }: Address): Address {
-    const rest = BigInt(bits - this.length);
-    return { bits, value: (value >> rest) << rest };
-  }
-
-  contains({ address, length }: AddressRange): boolean {
-    const isNarrower = address.bits === this.address.bits && length >= this.length;
-    return isNarrower && this.mask(address).value === this.mask(this.address).value;
-  }
 }
 
-class Ip extends AddressRange {}
-
-class Cidr extends AddressRange {
+class Ip extends Opaque<Prefix> {
   override get identity(): string {
-    return `${super.identity}/${this.length}`;
+    return formatAddress(this.value);
   }
 }
 
-class Url extends Opaque {
-  readonly parts: UrlParts;
-
-  constructor(parts: UrlParts) {
-    super();
-    this.parts = parts;
+class Cidr extends Opaque<Prefix> {
+  override get identity(): string {
+    return `${formatAddress(this.value)}/${this.value.length}`;
   }
+}
 
-  get identity(): string {
-    return JSON.stringify(this.parts);
+class Url extends Opaque<UrlParts> {
+  override get identity(): string {
+    return JSON.stringify(this.value);
   }
+}
+
+/** Clears the bits that follow the prefix. */
+function masked({ bits, value, length }: Prefix): Prefix {
+  const rest = BigInt(bits - length);
+  return { bits, value: (value >> rest) << rest, length };
+}
+
+function contains({ value: outer }: Cidr, { value: inner }: Ip | Cidr): boolean {
+  const isNarrower = inner.bits === outer.bits && inner.length >= outer.length;
+  return isNarrower && masked({ ...inner, length: outer.length }).value === masked(outer).value;
 }
 
 /** Kubernetes refuses an IPv4 address in IPv6's notation, such as `::ffff:1.2.3.4`. */
 function readIp(text: string): Ip | undefined {
   const address = parseAddress(text);
-  return address && address.value >> 32n !== 0xffffn ? new Ip(address) : undefined;
+  return address && address.value >> 32n !== 0xffffn ? new Ip({ ...address, length: address.bits }) : undefined;
 }
 
 function readCidr(text: string): Cidr | undefined {
   const [, start = '', length] = /^([^/]*)\/(0|[1-9]\d*)$/.exec(text) ?? [];
-  const address = readIp(start)?.address;
-  return address && Number(length) <= address.bits ? new Cidr(address, Number(length)) : undefined;
+  const address = readIp(start)?.value;
+  return address && Number(length) <= address.bits ? new Cidr({ ...address, length: Number(length) }) : undefined;
 }
 
 const ip = (text: string): Ip => readIp(text) ?? fail('not an IP address');
@@ -74,7 +61,7 @@ function url(text: string): Url {
 
 function inAnyOf(...texts: string[]): (address: Ip) => boolean {
   const ranges = texts.map(cidr);
-  return (address) => ranges.some((range) => range.contains(address));
+  return (address) => ranges.some((range) => contains(range, address));
 }
 
 const UNSPECIFIED = ['0.0.0.0/32', '::/128'];
@@ -83,8 +70,8 @@ const LINK_LOCAL = ['169.254.0.0/16', 'fe80::/10'];
 const isSpecial = inAnyOf(...UNSPECIFIED, ...LOOPBACK, ...LINK_LOCAL, '224.0.0.0/4', 'ff00::/8', '255.255.255.255/32');
 const MULTICAST_ON_LINK = Array.from({ length: 16 }, (_, flags) => `ff${flags.toString(16)}2::/16`);
 
-function queryOf({ parts }: Url): Map<string, string[]> {
-  const groups = Map.groupBy(new URLSearchParams(parts.query), ([key]) => key);
+function queryOf({ value }: Url): Map<string, string[]> {
+  const groups = Map.groupBy(new URLSearchParams(value.query), ([key]) => key);
   return new Map([...groups].map(([key, pairs]) => [key, pairs.map(([, value]) => value)]));
 }
 
@@ -94,7 +81,7 @@ export const NETWORK: Library = {
     'ip(string)': ip,
     'isIP(string)': (text: string) => readIp(text) !== undefined,
     '@ip.isCanonical(string)': (text: string) => ip(text).identity === text,
-    'IP.family()': ({ address }: Ip) => (address.bits === 32 ? 4n : 6n),
+    'IP.family()': ({ value }: Ip) => (value.bits === 32 ? 4n : 6n),
     'IP.isUnspecified()': inAnyOf(...UNSPECIFIED),
     'IP.isLoopback()': inAnyOf(...LOOPBACK),
     'IP.isLinkLocalUnicast()': inAnyOf(...LINK_LOCAL),
@@ -103,21 +90,21 @@ export const NETWORK: Library = {
 
     'cidr(string)': cidr,
     'isCIDR(string)': (text: string) => readCidr(text) !== undefined,
-    'CIDR.containsIP(IP)': (range: Cidr, address: Ip) => range.contains(address),
-    'CIDR.containsIP(string)': (range: Cidr, text: string) => range.contains(ip(text)),
-    'CIDR.containsCIDR(CIDR)': (range: Cidr, other: Cidr) => range.contains(other),
-    'CIDR.containsCIDR(string)': (range: Cidr, text: string) => range.contains(cidr(text)),
-    'CIDR.ip()': ({ address }: Cidr) => new Ip(address),
-    'CIDR.masked()': (range: Cidr) => new Cidr(range.mask(range.address), range.length),
-    'CIDR.prefixLength()': ({ length }: Cidr) => BigInt(length),
+    'CIDR.containsIP(IP)': contains,
+    'CIDR.containsIP(string)': (range: Cidr, text: string) => contains(range, ip(text)),
+    'CIDR.containsCIDR(CIDR)': contains,
+    'CIDR.containsCIDR(string)': (range: Cidr, text: string) => contains(range, cidr(text)),
+    'CIDR.ip()': ({ value }: Cidr) => new Ip({ ...value, length: value.bits }),
+    'CIDR.masked()': ({ value }: Cidr) => new Cidr(masked(value)),
+    'CIDR.prefixLength()': ({ value }: Cidr) => BigInt(value.length),
 
     'url(string)': url,
     'isURL(string)': (text: string) => parseUrl(text) !== undefined,
-    'URL.getScheme()': ({ parts }: Url) => parts.scheme,
-    'URL.getHost()': ({ parts }: Url) => parts.host,
-    'URL.getHostname()': ({ parts }: Url) => parts.host.replace(/:\d*$/, '').replace(/^\[(.*)\]$/, '$1'),
-    'URL.getPort()': ({ parts }: Url) => /:(\d*)$/.exec(parts.host)?.[1] ?? '',
-    'URL.getEscapedPath()': ({ parts }: Url) => parts.path.replace(/[^\w.~!$&'()*+,;=:@/[\]%-]/gu, encodeURIComponent),
+    'URL.getScheme()': ({ value }: Url) => value.scheme,
+    'URL.getHost()': ({ value }: Url) => value.host,
+    'URL.getHostname()': ({ value }: Url) => value.host.replace(/:\d*$/, '').replace(/^\[(.*)\]$/, '$1'),
+    'URL.getPort()': ({ value }: Url) => /:(\d*)$/.exec(value.host)?.[1] ?? '',
+    'URL.getEscapedPath()': ({ value }: Url) => value.path.replace(/[^\w.~!$&'()*+,;=:@/[\]%-]/gu, encodeURIComponent),
     'URL.getQuery()': queryOf,
   },
 };

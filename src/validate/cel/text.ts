@@ -37,14 +37,7 @@ const NAMED_FORMATS: Readonly<Record<string, Format>> = {
   datetime: FORMATS.datetime,
 };
 
-class NamedFormat extends Opaque {
-  readonly identity: string;
-
-  constructor(name: string) {
-    super();
-    this.identity = name;
-  }
-}
+class NamedFormat extends Opaque<string> {}
 
 function findAll(text: string, pattern: string, limit = -1n): string[] {
   const matcher = regexFor(pattern, text).matcher(text);

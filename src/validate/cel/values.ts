@@ -13,8 +13,16 @@ export function fail(reason: string): never {
 }
 
 /** A value of a type that a library adds, such as an IP address. Two values with the same `identity` are equal. */
-export abstract class Opaque {
-  abstract get identity(): string;
+export abstract class Opaque<T = unknown> {
+  readonly value: T;
+
+  constructor(value: T) {
+    this.value = value;
+  }
+
+  get identity(): string {
+    return String(this.value);
+  }
 }
 
 /** Holds the lists whose order does not count (list types `set` and `map`), each with a function for an item's key. */
