@@ -1,6 +1,6 @@
 // Routes on which a value is lost past the gate. The guard stands where they all end: at an update or a deletion of a CRD.
 import { expect, test } from 'vitest';
-import { bulk, chart, NOTE, object, text, version, yaml } from '../../testing/charts.ts';
+import { bulk, chart, fieldsOf, NOTE, object, text, version, yaml } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { liveFields, ownedByKustomization, paintedAfterWrite } from '../../testing/guard.ts';
 import { kubeClient, pathOf } from '../../testing/kube.ts';
@@ -142,6 +142,17 @@ test('an operator that replaces the CRD by an older copy in a loop loses nothing
   };
   const first = await replace();
   expect([await replace(), await replace(), await paintedAfterWrite(world)]).toEqual([first, first, RED]);
+});
+
+test("a dry run under Helm's name reaches the guard only once a field has been kept", async () => {
+  const { world, crd } = await owned();
+  const narrow = async (query) => {
+    const path = `${world.crdPath('Widget')}?fieldManager=helm-controller&force=true${query}`;
+    return fieldsOf(await world.kube.call('PATCH', path, crd(PLAIN), 'application/apply-patch+yaml'));
+  };
+  expect(await narrow('&dryRun=All')).toEqual(['size']);
+  expect(await narrow('')).toEqual(['colour', 'size']);
+  expect(await narrow('&dryRun=All')).toEqual(['colour', 'size']);
 });
 
 test('a dry run shows what would be kept, and leaves no trace', async () => {

@@ -1,10 +1,12 @@
-// Tells a command whether the sidecar's guard protects the CRDs of a namespace's Flux objects.
+// Answers which CRDs the sidecar's guard covers, and tells a command whether that guard is running.
 import { once } from 'node:events';
 import { connect } from 'node:net';
+import type { V1EndpointSlice } from '@kubernetes/client-node/dist/gen/models/V1EndpointSlice.js';
+import type { V1MutatingWebhook } from '@kubernetes/client-node/dist/gen/models/V1MutatingWebhook.js';
 import { isTransient } from '../errors.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { resourcePath, type KubeList, type KubeObject } from '../kube/objects.ts';
-import { readConfig, baseVersion } from './annotations.ts';
+import { resourcePath, type KubeObject, type ObjectMeta } from '../kube/objects.ts';
+import { baseVersion, isGuardOff, readConfig } from './annotations.ts';
 import type { HelmRelease } from './types.ts';
 
 /** The name of the guard's Secret, Service, NetworkPolicy and webhook configuration. */
@@ -13,32 +15,44 @@ export const GUARD_NAME = 'flux-crds';
 /** The guard covers a CRD whose labels name an owner of one of these kinds. */
 export const GUARDED_OWNER_KINDS: readonly string[] = ['HelmRelease', 'Kustomization', 'ResourceSet'];
 
+/** An object that a CRD's labels name as its owner. */
+export interface CrdOwner {
+  readonly kind: string;
+  /** Undefined if the API server did not say in time whether the owner exists. The CRD is then covered. */
+  readonly object: (KubeObject & Pick<HelmRelease, 'status'>) | undefined;
+}
+
+/** `forced` means that the owner's `crds.force` accepts a loss, so that the guard only records it. */
+export type GuardCoverage<Owner> =
+  { readonly kind: 'uncovered' } | { readonly kind: 'covered' | 'forced'; readonly owner: Owner };
+
 /** Whether `crds.force` names the chart version that helm-controller is deploying, or has deployed last. */
-export function forcesLastAttempt(release: HelmRelease): boolean {
+export function forcesLastAttempt(release: NonNullable<CrdOwner['object']>): boolean {
   const version = release.status?.lastAttemptedRevision;
   return version !== undefined && readConfig(release).force === baseVersion(version);
+}
+
+/**
+ * Decides what a running guard does for a CRD. `copies` are the metadata of the live CRD and of the one that is to replace
+ * it, and `owners` are those that exist, the strongest first. A caller that knows the next chart version passes `forces`.
+ */
+export function guardCoverageOf<Owner extends CrdOwner>(
+  copies: readonly Pick<ObjectMeta, 'annotations'>[],
+  owners: readonly Owner[],
+  forces = forcesLastAttempt,
+): GuardCoverage<Owner> {
+  const guarded = owners.filter(({ kind }) => GUARDED_OWNER_KINDS.includes(kind));
+  const isSwitchedOff = [...copies, ...guarded.flatMap(({ object }) => object?.metadata ?? [])].some(isGuardOff);
+  if (!guarded[0] || isSwitchedOff) return { kind: 'uncovered' };
+  const forcing = guarded.find(({ kind, object }) => kind === 'HelmRelease' && object && forces(object));
+  return forcing ? { kind: 'forced', owner: forcing } : { kind: 'covered', owner: guarded[0] };
 }
 
 export const guardConfigurationPath = (name?: string): string =>
   resourcePath('admissionregistration.k8s.io/v1', 'mutatingwebhookconfigurations', undefined, name);
 
-export interface GuardWebhook {
-  readonly name: string;
-  readonly clientConfig: {
-    readonly url?: string;
-    readonly service?: {
-      readonly namespace: string;
-      readonly name: string;
-      readonly path: string;
-      readonly port: number;
-    };
-    readonly caBundle: string;
-  };
-  readonly matchConditions?: readonly { readonly name: string; readonly expression: string }[];
-}
-
 export interface GuardConfiguration extends KubeObject {
-  readonly webhooks?: readonly GuardWebhook[];
+  readonly webhooks?: readonly V1MutatingWebhook[];
 }
 
 /** Each installation of Flux has a webhook of its own in the one configuration. Most clusters have a single one. */
@@ -48,16 +62,16 @@ export const webhookNameOf = (namespace: string, isConfined: boolean): string =>
 /** The last part of the webhook's path. While it is `probe`, the webhook gets no request but the sidecar's own dry run. */
 export type Stage = 'probe' | 'admit';
 
-export const pathOf = ({ clientConfig: { url, service } }: GuardWebhook): string => url ?? service?.path ?? '';
+export const isAdmitting = ({ clientConfig: { url, service } }: V1MutatingWebhook): boolean =>
+  (url ?? service?.path ?? '').endsWith('/admit');
 
 /** A sidecar that has been removed leaves its webhook behind, so a webhook counts only if something stands behind it. */
-async function hasBackend(client: KubeClient, { clientConfig: { url, service } }: GuardWebhook): Promise<boolean> {
+async function hasBackend(client: KubeClient, { clientConfig: { url, service } }: V1MutatingWebhook): Promise<boolean> {
   if (service) {
-    const { items } = await client.request<KubeList<{ endpoints?: { conditions?: { ready?: boolean } }[] | null }>>(
-      resourcePath('discovery.k8s.io/v1', 'endpointslices', service.namespace),
-      { query: { labelSelector: `kubernetes.io/service-name=${service.name}` } },
-    );
-    return (items ?? []).some(({ endpoints }) => endpoints?.some(({ conditions }) => conditions?.ready));
+    const path = resourcePath('discovery.k8s.io/v1', 'endpointslices', service.namespace);
+    const query = { labelSelector: `kubernetes.io/service-name=${service.name}` };
+    const slices = await client.list<Partial<V1EndpointSlice>>(path, { query });
+    return slices.some(({ endpoints }) => endpoints?.some(({ conditions }) => conditions?.ready));
   }
   const { hostname, port } = new URL(url ?? '');
   const socket = connect(Number(port), hostname.replace(/[[\]]/g, ''));
@@ -72,7 +86,7 @@ export async function readGuardedNamespaces(client: KubeClient): Promise<(namesp
     .catch((error: unknown) => {
       if (isTransient(error)) throw error;
     });
-  const admitting = configuration?.webhooks?.filter((webhook) => pathOf(webhook).endsWith('/admit')) ?? [];
+  const admitting = configuration?.webhooks?.filter(isAdmitting) ?? [];
   const backends = await Promise.all(admitting.map((webhook) => hasBackend(client, webhook).catch(() => false)));
   const names = admitting.filter((_webhook, i) => backends[i]).map(({ name }) => name);
   return (namespace) =>

@@ -2,7 +2,6 @@ import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { getHeapStatistics } from 'node:v8';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { TrackedReleases } from './state/tracked-release.ts';
-import type { LastReconcile } from './state/tracking-state.ts';
 
 /** The gauges read these values at each scrape, so the series of a deleted release disappear with it. */
 export interface Readings {
@@ -14,6 +13,13 @@ export interface Readings {
 }
 
 const LAG_SAMPLE_MS = 50;
+
+/** Lists what the last reconcile of each release has found. `labels` are the release's namespace and name. */
+const statesOf = ({ releases }: Readings): { labels: string[]; state: string; held: boolean }[] =>
+  [...releases].flatMap(([key, tracked]) => {
+    const { state, held = false } = tracked.state.remembered.lastReconcile ?? {};
+    return state ? { labels: key.split('/'), state, held } : [];
+  });
 
 export class Metrics {
   readonly registry = new Registry();
@@ -62,30 +68,16 @@ export class Metrics {
         },
       });
     };
-    const perRelease =
-      (series: (lastReconcile: LastReconcile) => [string[], number]) =>
-      ({ releases }: Readings) =>
-        [...releases].flatMap(([key, tracked]): [string[], number][] => {
-          const { lastReconcile } = tracked.state.remembered;
-          const [labels, value] = lastReconcile?.state ? series(lastReconcile) : [];
-          return labels ? [[[...key.split('/'), ...labels], value ?? 0]] : [];
-        });
     const single = (name: string, help: string, value: (readings: Readings) => number): void =>
       gauge(name, help, [], (readings) => [[[], value(readings)]]);
 
     // Prometheus sets `namespace` to the pod's, so the release's has the name that Flux's own monitoring uses.
     const release = ['exported_namespace', 'name'];
-    gauge(
-      'flux_crds_release_state',
-      "The state of a release's CRDs.",
-      [...release, 'state'],
-      perRelease(({ state = '' }) => [[state], 1]),
+    gauge('flux_crds_release_state', "The state of a release's CRDs.", [...release, 'state'], (readings) =>
+      statesOf(readings).map(({ labels, state }) => [[...labels, state], 1]),
     );
-    gauge(
-      'flux_crds_release_held',
-      'Whether the release is held.',
-      release,
-      perRelease(({ held }) => [[], Number(held)]),
+    gauge('flux_crds_release_held', 'Whether the release is held.', release, (readings) =>
+      statesOf(readings).map(({ labels, held }) => [labels, Number(held)]),
     );
     // The first increase of a counter shows only if its series has been scraped before.
     for (const what of ['field', 'crd']) this.guardKept.inc({ what }, 0);

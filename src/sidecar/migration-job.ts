@@ -1,6 +1,7 @@
 // The background work on one CRD: a migration of its objects, and moving the storage version back if that fails.
-import { setTimeout as sleep } from 'node:timers/promises';
+import type PQueue from 'p-queue';
 import type { Logger } from 'pino';
+import { pause } from '../concurrency.ts';
 import type { LiveCrd } from '../crd/types.ts';
 import { servedVersions } from '../crd/versions.ts';
 import { messageOf } from '../errors.ts';
@@ -24,8 +25,8 @@ export interface JobContext {
   readonly stopping: AbortSignal;
   /** Aborts when later work on the same CRD takes over. That work is then responsible for the storage version. */
   readonly superseded: AbortSignal;
-  /** Counts the work in `flux_crds_work_in_flight` until it settles. */
-  readonly inFlight: <T>(work: Promise<T>) => Promise<T>;
+  /** The work in this queue counts in `flux_crds_work_in_flight`. */
+  readonly inFlight: PQueue;
 }
 
 export interface JobOptions extends Pick<RunningMigration, 'migration' | 'first'> {
@@ -47,17 +48,12 @@ const MOST_PAUSE_AFTER_REFUSAL_MS = 600_000;
 
 const hasEnded = ({ stopping, superseded }: JobContext): boolean => stopping.aborted || superseded.aborted;
 
-async function pause(context: JobContext, ms: number): Promise<void> {
-  const signal = AbortSignal.any([context.stopping, context.superseded]);
-  await sleep(ms, undefined, { signal, ref: false }).catch(() => undefined);
-}
-
 /**
  * Moves the storage version and the objects back after a migration by the sidecar. If the sidecar is stopping, only the
  * storage version moves back.
  */
 export async function moveBack(context: JobContext, crd: string, mayWriteObjects = true): Promise<void> {
-  const { client, storageWaitMs, log, superseded, inFlight } = context;
+  const { client, storageWaitMs, log, stopping, superseded, inFlight } = context;
   const isWanted = (): boolean => !hasEnded(context);
   const work = new MoveBack(client, { crd, by: 'sidecar', storageWaitMs, mayWriteObjects, isWanted });
   for (let failures = 0; !superseded.aborted;) {
@@ -66,14 +62,14 @@ export async function moveBack(context: JobContext, crd: string, mayWriteObjects
         await work.moveStorage();
         return;
       }
-      const state = await inFlight(work.advance());
+      const state = await inFlight.add(() => work.advance());
       if (state.kind === 'left') log.info({ crd }, 'the storage version is back, and some objects stay in the other');
       if (state.kind !== 'waiting') return;
-      await inFlight(pause(context, state.until - Date.now()));
+      await inFlight.add(() => pause(state.until - Date.now(), stopping, superseded));
     } catch (error) {
       if (hasEnded(context)) return;
       log.error({ crd, error: messageOf(error) }, 'cannot take the migration back, retrying');
-      await pause(context, backoffMs(failures++, MOST_PAUSE_AFTER_REFUSAL_MS));
+      await pause(backoffMs(failures++, MOST_PAUSE_AFTER_REFUSAL_MS), stopping, superseded);
     }
   }
 }
@@ -133,7 +129,7 @@ export class MigrationJob implements RunningMigration {
   async #pauseWhileWanted(ms: number): Promise<boolean> {
     const until = Date.now() + ms;
     do {
-      await pause(this.#context, Math.min(until - Date.now(), POLL_MS));
+      await pause(Math.min(until - Date.now(), POLL_MS), this.#context.stopping, this.#context.superseded);
       if (!(await this.#isWanted().catch(() => true))) return false;
     } while (Date.now() < until);
     return true;
@@ -147,11 +143,11 @@ export class MigrationJob implements RunningMigration {
       isWanted: this.#isWanted,
       onAcceptedLosses,
     });
-    return retryMigration(() => inFlight(migrator.attempt()), {
+    return retryMigration(() => inFlight.add(() => migrator.attempt()), {
       maxFailures: Infinity,
       awaitWrites: (until) => {
         if (this.refused) this.#setObstacles([], undefined);
-        return inFlight(this.#pauseWhileWanted(until - Date.now()));
+        return inFlight.add(() => this.#pauseWhileWanted(until - Date.now()));
       },
       awaitRetry: (pauseMs, { passing, refusals }, failures) => {
         if (!passing || failures > UNREPORTED_FAILURES) this.#setObstacles(refusals, undefined);
@@ -170,7 +166,7 @@ export class MigrationJob implements RunningMigration {
     const read = blockingObject && this.#conversionReader(blockingObject);
     const beforeMoveBack = await read?.();
     // What a dry run returns depends on the storage version, so it is read once that has moved back.
-    if (!(await this.#context.inFlight(this.#pauseWhileWanted(POLL_MS)))) return;
+    if (!(await this.#context.inFlight.add(() => this.#pauseWhileWanted(POLL_MS)))) return;
     const afterMoveBack = await read?.();
     let refusedWith = beforeMoveBack &&
       afterMoveBack && { reads: beforeMoveBack.reads, dryRuns: afterMoveBack.dryRuns };

@@ -1,3 +1,4 @@
+import type PQueue from 'p-queue';
 import type { Logger } from 'pino';
 import { KeyedLock } from '../concurrency.ts';
 import { notedMove } from '../crd/storage-move.ts';
@@ -20,6 +21,7 @@ import type { Scheduler } from './watch/scheduler.ts';
 
 type Parts = Pick<ReconcileParts, 'observer' | 'reporter' | 'leadership' | 'log'> & {
   readonly scheduler: Scheduler;
+  readonly inFlight: PQueue;
   readonly storageWaitMs: number;
   readonly signal: AbortSignal;
 };
@@ -46,8 +48,6 @@ export class Migrations {
   /** For each CRD's uid, the controller that aborts the work on it. Later work waits until the earlier has stopped. */
   readonly #running = new Map<string, AbortController>();
   readonly #crdLocks = new KeyedLock();
-  /** How many pieces of work are in flight. */
-  busy = 0;
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -184,14 +184,10 @@ export class Migrations {
 
   /** Ends the earlier work on a CRD, and returns the context for the work that follows it. */
   #takeOver(uid: string, client: KubeClient, log: Logger): JobContext {
-    const { storageWaitMs, signal: stopping } = this.#parts;
+    const { storageWaitMs, inFlight, signal: stopping } = this.#parts;
     const controller = new AbortController();
     this.#running.get(uid)?.abort();
     this.#running.set(uid, controller);
-    const inFlight = <T>(work: Promise<T>): Promise<T> => {
-      this.busy++;
-      return work.finally(() => this.busy--);
-    };
     return { client, storageWaitMs, log, stopping, superseded: controller.signal, inFlight };
   }
 

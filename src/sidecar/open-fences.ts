@@ -6,7 +6,6 @@ import { fenceWriter, isMarkedByUs, manifestWithVersions, withoutFences } from '
 import { readSpec, type CrdSpec, type LiveCrd } from '../crd/types.ts';
 import { isRefusal, TransientError } from '../errors.ts';
 import { readConfig } from '../flux/annotations.ts';
-import type { FluxApi } from '../flux/api.ts';
 import { historyOf, lastDeployed } from '../flux/release.ts';
 import { readStoredRevision } from '../flux/stored-revision.ts';
 import type { HelmRelease } from '../flux/types.ts';
@@ -15,10 +14,10 @@ import { crdPath } from '../kube/objects.ts';
 import type { ChartReader } from '../observe/cluster/charts.ts';
 import { readSourceChart } from '../observe/cluster/deployed.ts';
 import type { Leadership } from './watch/leadership.ts';
+import type { Observer } from '../observe/cluster/observer.ts';
 
 export interface FenceParts {
-  readonly api: FluxApi;
-  readonly charts: ChartReader;
+  readonly observer: Observer;
   readonly leadership: Leadership;
   readonly log: Logger;
 }
@@ -37,7 +36,7 @@ async function crdsInHelmStorage(charts: ChartReader, client: KubeClient, releas
 
 /** Helm's storage lacks the crds/ of subcharts, so the chart in the release's source is read too. */
 async function chartCopies(
-  { api, charts }: FenceParts,
+  { api, charts }: Observer,
   client: KubeClient,
   release: HelmRelease,
   name: string,
@@ -55,19 +54,18 @@ async function chartCopies(
 
 /** Opens the fences of one of the release's CRDs. `client` has the release's identity. */
 export async function openFences(
-  parts: FenceParts,
+  { observer, leadership, log }: FenceParts,
   client: KubeClient,
   release: HelmRelease,
   name: string,
 ): Promise<void> {
-  const { leadership, log } = parts;
   const live = await client.find<LiveCrd>(crdPath(name));
   const writer = live && fenceWriter(live.metadata);
   if (!writer || withoutFences(live.spec).paths.length === 0) return;
   const hasOptedIn = readConfig(release).policy !== undefined || isMarkedByUs(live.metadata);
   if (!hasOptedIn) return;
 
-  const copies = await chartCopies(parts, client, release, name);
+  const copies = await chartCopies(observer, client, release, name);
   const { versions, paths } = withoutFences(live.spec, copies);
   if (copies.length === 0 || paths.length === 0) return;
   if (!(await leadership.confirm())) throw new TransientError("this pod does not hold helm-controller's lease");

@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import PQueue from 'p-queue';
 import type { Logger } from 'pino';
 import { FluxApi } from '../flux/api.ts';
 import { Artifacts } from '../flux/artifacts.ts';
@@ -13,6 +14,8 @@ import { AnnotationWriter } from './events/annotation-writer.ts';
 import { Reporter } from './events/reporter.ts';
 import { Gate } from './gate/gate.ts';
 import { SourceLookup } from './gate/source-lookup.ts';
+import type { GuardOptions } from './guard/context.ts';
+import { Guard } from './guard/guard.ts';
 import type { Metrics, Readings } from './metrics.ts';
 import { Migrations } from './migrations.ts';
 import { Reconciler } from './reconciler.ts';
@@ -23,7 +26,6 @@ import { ReleaseIndex } from './watch/release-index.ts';
 import { fixedLeadership, followLease } from './watch/leadership.ts';
 import { Scheduler } from './watch/scheduler.ts';
 import { Watches } from './watch/watches.ts';
-import { type GuardOptions, Guard } from './guard/guard.ts';
 
 export interface RuntimeOptions {
   readonly client: KubeClient;
@@ -71,69 +73,58 @@ export function startRuntime(options: RuntimeOptions): Runtime {
   const releaseIndex = new ReleaseIndex((target, released) =>
     watches.watchCrds(target, AbortSignal.any([signal, released])),
   );
+  const inFlight = new PQueue();
+  let sweep: Sweep | undefined;
+  const restartSweep = (): void => {
+    sweep?.stop();
+    sweep = leadership.isLeader ? new Sweep({ ...shared, watches, migrations }) : undefined;
+  };
   const onChange = (): void => {
     watches.queueAll();
-    sweep.restart();
+    restartSweep();
   };
   const leadership =
     pod && settings.lease
       ? followLease({ ...pod, name: settings.lease, client, onChange, log, signal })
       : fixedLeadership(!settings.unreadable);
 
+  const guardWorks = async (): Promise<boolean> => (await guard?.works()) ?? false;
+  const observer = new Observer(api, settings, new Artifacts(), options, guardWorks);
   const shared = {
     ...options,
     api,
+    observer,
+    reporter,
     releases,
     releaseIndex,
     leadership,
     scheduler,
+    inFlight,
     isInScope,
     namespace: settings.watchNamespace,
+    signal,
   };
-  const observer = new Observer(api, settings, new Artifacts(), options);
+  const onGuardChange = (): void => {
+    for (const release of releases.values()) release.outcomeCache.invalidate();
+    watches.queueAll();
+  };
   // Without helm-controller's flags the guard could not tell Helm's identity, nor which namespaces are its concern.
-  const guard =
+  const guard: Guard | undefined =
     options.guard && !settings.unreadable
-      ? new Guard({
-          ...options.guard,
-          watchNamespace: settings.watchNamespace,
-          api,
-          targets: observer.targets,
-          events,
-          metrics: options.metrics,
-          hasLeftRelease: (crd) => observer.hasLeftRelease(crd),
-          onChange: () => {
-            for (const release of releases.values()) release.outcomeCache.invalidate();
-            watches.queueAll();
-          },
-          log,
-          signal,
-        })
+      ? new Guard({ ...shared, ...options.guard, events, onChange: onGuardChange })
       : undefined;
-  observer.guardCovers = async () => (await guard?.works()) ?? false;
-  const migrations = new Migrations({ ...shared, observer, reporter, signal });
+  const migrations = new Migrations(shared);
   const reconciler: Reconciler = new Reconciler({
     ...shared,
-    observer,
     annotationWriter,
-    reporter,
     migrations,
     holdPolls,
     crdLocks: new KeyedLock(),
     isStale: (release) => watches.releases.isAheadOf(release),
   });
-  const retries = new Retries({ ...shared, targets: observer.targets, reporter });
-  const watches: Watches = new Watches({ ...shared, retries, signal });
-  const sweep: Sweep = new Sweep({
-    ...shared,
-    watches,
-    targets: observer.targets,
-    charts: observer.charts,
-    onAbandonedMigration: (crd, identity, release) =>
-      migrations.moveBackAbandoned(crd, identity, release !== undefined),
-    signal,
-  });
-  sweep.restart();
+  const retries = new Retries({ ...shared, targets: observer.targets });
+  const watches: Watches = new Watches({ ...shared, retries });
+  restartSweep();
 
   return {
     gate: new Gate(new SourceLookup({ ...shared, watches }), reconciler, log),
@@ -141,14 +132,7 @@ export function startRuntime(options: RuntimeOptions): Runtime {
     readings: () => ({
       releases,
       queueDepth: scheduler.depth,
-      busy:
-        scheduler.busy +
-        holdPolls.busy +
-        reporter.busy +
-        migrations.busy +
-        sweep.busy +
-        retries.busy +
-        (guard?.busy ?? 0),
+      busy: scheduler.busy + holdPolls.busy + reporter.busy + retries.busy + inFlight.pending,
       isGuardUp: guard?.isUp ?? false,
       watches: watches.all,
     }),

@@ -34,6 +34,12 @@ export interface ClusterPlan {
   readonly dependsOnUnwatched: boolean;
 }
 
+/** A command asks the cluster once which namespaces the guard covers, and only if a plan needs to know. */
+function guardInCluster({ client }: FluxApi): ClusterReaders['guardCovers'] {
+  let read: ReturnType<typeof readGuardedNamespaces> | undefined;
+  return async (namespace) => (await (read ??= readGuardedNamespaces(client)))(namespace);
+}
+
 /** Plans the releases of one cluster, and holds the readers and caches that those plans share. */
 export class Observer implements ClusterReaders {
   readonly api: FluxApi;
@@ -43,13 +49,17 @@ export class Observer implements ClusterReaders {
   readonly charts: ChartReader;
   readonly pendingRevisions: PendingRevisions;
   readonly crds = new LiveCrds();
-  #guarded: ReturnType<typeof readGuardedNamespaces> | undefined;
-  /** A command reads this from the cluster, once. The sidecar puts its own knowledge in its place. */
-  guardCovers = async (namespace: string): Promise<boolean> =>
-    (await (this.#guarded ??= readGuardedNamespaces(this.api.client)))(namespace);
+  readonly guardCovers: ClusterReaders['guardCovers'];
 
-  constructor(api: FluxApi, settings: ManagerSettings, artifacts: Artifacts, programs: Programs) {
+  constructor(
+    api: FluxApi,
+    settings: ManagerSettings,
+    artifacts: Artifacts,
+    programs: Programs,
+    guardCovers = guardInCluster(api),
+  ) {
     this.api = api;
+    this.guardCovers = guardCovers;
     this.settings = settings;
     this.targets = new Targets(api.client, settings);
     this.inputs = new InputReader(api, settings, this.targets);

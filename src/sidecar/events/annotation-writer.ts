@@ -7,6 +7,8 @@ import { releaseLogger } from '../../flux/events.ts';
 import { dropsRequests, unhandledRequests, releaseKey, REQUESTED_AT, RESET_AT } from '../../flux/release.ts';
 import { annotationStateOf, encodeState, STATE_ANNOTATION, type AnnotationState } from '../../flux/state-annotation.ts';
 import type { HelmRelease } from '../../flux/types.ts';
+import { isNewer } from '../../kube/objects.ts';
+import { backoffMs } from '../pacing.ts';
 
 const CONFLICT_RETRIES = 5;
 const MAX_RETRY_MS = 600_000;
@@ -153,7 +155,7 @@ export class AnnotationWriter {
     const { uid, resourceVersion, annotations } = release.metadata;
     const entry = this.#cache.get(releaseKey(release));
     const sameRelease = entry?.uid === uid ? entry : undefined;
-    if (sameRelease && BigInt(sameRelease.resourceVersion) >= BigInt(resourceVersion)) return sameRelease;
+    if (sameRelease && !isNewer(resourceVersion, sameRelease.resourceVersion)) return sameRelease;
     const stored = annotations?.[STATE_ANNOTATION] ?? null;
     const failures = sameRelease?.failures ?? 0;
     const state = sameRelease && failures > 0 ? sameRelease.state : annotationStateOf(release);
@@ -167,6 +169,6 @@ export class AnnotationWriter {
     this.forget(key);
     this.#cache.set(key, { ...cached, failures: cached.failures + 1 });
     const retry = (): void => void this.update(release, (state) => state);
-    this.#retries.set(key, setTimeout(retry, Math.min(500 * 2 ** cached.failures, MAX_RETRY_MS)).unref());
+    this.#retries.set(key, setTimeout(retry, backoffMs(cached.failures, MAX_RETRY_MS)).unref());
   }
 }

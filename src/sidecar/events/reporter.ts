@@ -1,5 +1,6 @@
+import PQueue from 'p-queue';
 import { withTimeout } from '../../concurrency.ts';
-import type { EventRecorder } from '../../flux/events.ts';
+import type { EventRecorder, ReleaseEvent } from '../../flux/events.ts';
 import type { AnnotationState } from '../../flux/state-annotation.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { digestOf } from '../../json.ts';
@@ -29,7 +30,8 @@ interface Update {
 export class Reporter {
   readonly #annotationWriter: AnnotationWriter;
   readonly #events: EventRecorder;
-  readonly #unfinished = new Set<Promise<unknown>>();
+  /** The writes and the events that are under way. */
+  readonly #inFlight = new PQueue();
 
   constructor(annotationWriter: AnnotationWriter, events: EventRecorder) {
     this.#annotationWriter = annotationWriter;
@@ -37,7 +39,7 @@ export class Reporter {
   }
 
   get busy(): number {
-    return this.#unfinished.size;
+    return this.#inFlight.pending;
   }
 
   annotationStateOf(release: HelmRelease): AnnotationState {
@@ -52,7 +54,7 @@ export class Reporter {
     for (const [i, { id: state, reason, message }] of reports.entries()) {
       const order = resourceVersion.padStart(12, '0') + i.toString(16).padStart(2, '0');
       const id = order + digestOf([release.metadata.uid, state]).slice(0, 8);
-      void this.#track(this.#events.record(release, { id, reason, message, revision }));
+      void this.#record(release, { id, reason, message, revision });
     }
   }
 
@@ -62,7 +64,7 @@ export class Reporter {
    */
   async sendOnce(release: HelmRelease, { id: state, reason, message }: Report, revision: string): Promise<void> {
     const id = digestOf([release.metadata.uid, release.metadata.generation, state]).slice(0, 16);
-    await withTimeout(EVENT_WAIT_MS, this.#track(this.#events.record(release, { id, reason, message, revision })));
+    await withTimeout(EVENT_WAIT_MS, this.#record(release, { id, reason, message, revision }));
   }
 
   /** Sends the reports that have not been sent yet. The promise rejects only if helm-controller could not be woken. */
@@ -111,19 +113,18 @@ export class Reporter {
   }
 
   async flush(): Promise<void> {
-    while (this.#unfinished.size > 0) await Promise.allSettled(this.#unfinished);
+    await this.#inFlight.onIdle();
     await this.#events.flush();
   }
 
-  #track(work: Promise<void>): Promise<void> {
-    this.#unfinished.add(work);
-    return work.finally(() => this.#unfinished.delete(work));
+  #record(release: HelmRelease, event: ReleaseEvent): Promise<void> {
+    return this.#inFlight.add(() => this.#events.record(release, event));
   }
 
   #write(release: HelmRelease, { change, reports, revision, wake }: Update): Promise<void> {
     const onChanged = (before: AnnotationState, resourceVersion: string): void =>
       this.send(release, reports?.(before) ?? [], resourceVersion, revision);
-    return this.#track(this.#annotationWriter.update(release, change, { wake, onChanged }));
+    return this.#inFlight.add(() => this.#annotationWriter.update(release, change, { wake, onChanged }));
   }
 
   /** Like `#write`, but a slow write that wakes nobody goes on in the background. */

@@ -3,17 +3,17 @@
 import { LRUCache } from 'lru-cache';
 import type { StoredObject } from '../../crd/losses.ts';
 import type { CrdSpec } from '../../crd/types.ts';
-import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
-import { resourcePath, type KubeList } from '../../kube/objects.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { customResourcePath } from '../../kube/objects.ts';
 import { watchEvents } from '../../kube/watch.ts';
 import { blockingObject, EXISTS, type BlockingObject } from '../../observe/cluster/blocking-object.ts';
+import { describeUnchecked } from '../../observe/warning-checks.ts';
 
 export interface Finding<T> {
-  readonly result: T;
+  /** If the objects could not be read, the next request tries again. */
+  readonly result: T | { readonly failure: string };
   /** For each thing that is in use, one object that uses it. */
   readonly blockingObjects: readonly BlockingObject[];
-  /** The objects could not be read, which the next request should try again. */
-  readonly hasFailed: boolean;
 }
 
 export interface Check<T> {
@@ -28,6 +28,7 @@ export interface Check<T> {
 }
 
 interface Finished<T> extends Finding<T> {
+  readonly result: T;
   /** The objects' resourceVersion when the check began. */
   readonly since: string;
 }
@@ -35,7 +36,7 @@ interface Finished<T> extends Finding<T> {
 /** A watch replays the writes since a check within this time. A check that is quicker than that is simply made again. */
 const REPLAY_SECONDS = 1;
 
-export class Checks<T> {
+export class Checks<T extends object> {
   readonly #client: KubeClient;
   readonly #running = new Map<string, Promise<Finding<T>>>();
   readonly #finished = new LRUCache<string, Finished<T>>({ max: 20, ttl: 3_600_000, ttlAutopurge: true });
@@ -46,7 +47,7 @@ export class Checks<T> {
 
   /** A check that is under way may have passed an object that was written since, so its result is confirmed too. */
   async run(check: Check<T>): Promise<Finding<T>> {
-    await this.#running.get(check.key)?.catch(() => undefined);
+    await this.#running.get(check.key);
     const earlier = this.#finished.get(check.key);
     if (earlier && (await this.#stillStands(earlier, check).catch(() => false))) return earlier;
     const work = this.#running.get(check.key) ?? this.#read(check).finally(() => this.#running.delete(check.key));
@@ -56,17 +57,16 @@ export class Checks<T> {
 
   async #read({ key, spec, versions: [version], read }: Check<T>): Promise<Finding<T>> {
     const start = Date.now();
-    const request = { accept: METADATA_LIST, query: { limit: 1 } };
-    const list = this.#client.request<KubeList<unknown>>(pathOf(spec, version), request);
-    const since = await list.then(
-      ({ metadata }) => metadata.resourceVersion,
-      () => undefined,
-    );
-    const finding = await read();
+    const since =
+      version && (await this.#client.resourceVersionOf(customResourcePath(spec, version)).catch(() => undefined));
+    const { result, blockingObjects } = await read().catch((error: unknown): Finding<T> => ({
+      result: { failure: describeUnchecked(error) },
+      blockingObjects: [],
+    }));
     const wasSlow = Date.now() - start > REPLAY_SECONDS * 1000;
-    if (since && wasSlow && !finding.hasFailed) this.#finished.set(key, { ...finding, since });
+    if (since && wasSlow && !('failure' in result)) this.#finished.set(key, { result, blockingObjects, since });
     else this.#finished.delete(key);
-    return finding;
+    return { result, blockingObjects };
   }
 
   async #stillStands(
@@ -75,7 +75,7 @@ export class Checks<T> {
   ): Promise<boolean> {
     const isUntouched = async (version: string): Promise<boolean> => {
       const query = { watch: 'true', resourceVersion: since, timeoutSeconds: REPLAY_SECONDS };
-      const events = watchEvents<StoredObject>(await this.#client.open(pathOf(spec, version), { query }));
+      const events = watchEvents<StoredObject>(await this.#client.open(customResourcePath(spec, version), { query }));
       for await (const { type, object } of events) {
         const { path } = blockingObject(spec, version, object, EXISTS);
         const blocked = blockingObjects.filter((blocking) => blocking.path === path);
@@ -87,6 +87,3 @@ export class Checks<T> {
     return (await Promise.all(versions.map(isUntouched))).every(Boolean);
   }
 }
-
-const pathOf = ({ group, names }: CrdSpec, version = 'none'): string =>
-  resourcePath(`${group}/${version}`, names.plural);

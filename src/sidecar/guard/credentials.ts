@@ -23,22 +23,19 @@ const DAY_MS = 24 * 3600 * 1000;
 const LIFETIME_MS = 365 * DAY_MS;
 const RENEW_BEFORE_MS = 30 * DAY_MS;
 
-/** Lists the names and addresses for which a certificate is valid. It has none if it is broken, or does not fit its key. */
-function readCertificate({
-  cert,
-  key,
-}: Credentials): { hosts: string[]; expires: number; isFor: (host: string) => boolean } | undefined {
+/** Returns undefined if the certificate is broken, or does not fit its key. */
+function readCertificate({ cert, key }: Credentials): X509Certificate | undefined {
   try {
     const certificate = new X509Certificate(cert);
-    if (!certificate.checkPrivateKey(createPrivateKey(key))) return undefined;
-    return {
-      hosts: certificate.subjectAltName?.split(', ').map((name) => name.replace(/^[^:]*:/, '')) ?? [],
-      expires: certificate.validToDate.getTime(),
-      isFor: (host) => (isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host)) !== undefined,
-    };
+    return certificate.checkPrivateKey(createPrivateKey(key)) ? certificate : undefined;
   } catch {
     return undefined;
   }
+}
+
+function staysValidFor(certificate: X509Certificate, host: string): boolean {
+  const match = isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host);
+  return match !== undefined && certificate.validToDate.getTime() > Date.now() + RENEW_BEFORE_MS;
 }
 
 async function makeCertificate(hosts: readonly string[]): Promise<Pick<Credentials, 'cert' | 'key'>> {
@@ -61,10 +58,11 @@ export async function ensureCredentials(client: KubeClient, namespace: string, h
   const stored = { cert: read('tls.crt'), key: read('tls.key'), token: read('token') };
   const certificate = readCertificate(stored);
   const hasToken = /^[\da-f]{64}$/.test(stored.token);
-  if (hasToken && certificate?.isFor(host) && certificate.expires > Date.now() + RENEW_BEFORE_MS) return stored;
+  if (hasToken && certificate && staysValidFor(certificate, host)) return stored;
 
   // The earlier hosts stay, so that two sidecars with different addresses do not renew the certificate in turns.
-  const { cert, key } = await makeCertificate([...new Set([...(certificate?.hosts ?? []), host])]);
+  const earlierHosts = certificate?.subjectAltName?.split(', ').map((name) => name.replace(/^[^:]*:/, '')) ?? [];
+  const { cert, key } = await makeCertificate([...new Set([...earlierHosts, host])]);
   const token = hasToken ? stored.token : randomBytes(32).toString('hex');
   const entries = Object.entries({ 'tls.crt': cert, 'tls.key': key, token });
   const manifest = {

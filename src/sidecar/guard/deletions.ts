@@ -9,28 +9,29 @@ import { ObjectTally } from '../../crd/object-tally.ts';
 import type { CrdMetadata, LiveCrd } from '../../crd/types.ts';
 import { nearestServed } from '../../crd/versions.ts';
 import { pruneKeyOf } from '../../flux/apply-settings.ts';
+import { guardCoverageOf } from '../../flux/guard.ts';
 import { isBeingUninstalled } from '../../flux/helm-storage.ts';
 import { REQUESTED_AT } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
-import { METADATA_LIST } from '../../kube/client.ts';
-import { crdPath, resourcePath, type KubeList } from '../../kube/objects.ts';
+import { KubeClient, METADATA_LIST } from '../../kube/client.ts';
+import { crdPath, customResourcePath, resourcePath } from '../../kube/objects.ts';
 import { blockingObject, EXISTS, type BlockingObject } from '../../observe/cluster/blocking-object.ts';
-import { describeUnchecked } from '../../observe/warning-checks.ts';
 import { deletionRefusal, forcedLossReport, keptCrdReport, type Doomed } from '../../report/guard.ts';
 import { Checks, type Finding } from './checks.ts';
 import { OBJECTS_DEADLINE_MS, TOO_SLOW, type GuardContext } from './context.ts';
-import { acceptsLoss, listsInInventory, type GuardOwner } from './owner.ts';
+import { isOrphaned, listsInInventory, readOwners, type GuardOwner } from './owner.ts';
 import { ALLOW, type Admission, type AdmissionRequest } from './server.ts';
 
 type IsDoomed = (object: StoredObject) => boolean;
 
-/** The annotation with which each kind of owner is told to leave an object in the cluster. */
-const PRUNE_SETTINGS: Partial<Record<GuardOwner['kind'], string>> = {
-  Kustomization: pruneKeyOf('Kustomization'),
-  ResourceSet: pruneKeyOf('ResourceSet'),
-};
 /** One object settles the answer, so after this long the rest of a list is only counted, and no longer read. */
 const COUNTING_MS = 1000;
+
+async function readOwnUser(client: KubeClient): Promise<string> {
+  const path = resourcePath('authentication.k8s.io/v1', 'selfsubjectreviews');
+  const { status } = await client.create<{ status: { userInfo: { username: string } } }>(path, {});
+  return status.userInfo.username;
+}
 
 export class Deletions {
   readonly #context: GuardContext;
@@ -39,28 +40,29 @@ export class Deletions {
 
   constructor(context: GuardContext) {
     this.#context = context;
-    this.#checks = new Checks(context.parts.api.client);
+    this.#checks = new Checks(context.options.api.client);
   }
 
   async admit({ live, user, isDryRun }: AdmissionRequest): Promise<Admission> {
     const start = Date.now();
     const context = this.#context;
+    const { options } = context;
     const { name, uid, deletionTimestamp } = live.metadata;
-    const owners = deletionTimestamp ? [] : await context.ownersOf(live.metadata);
-    const [owner] = owners;
-    if (!owner) return ALLOW;
+    const owners = deletionTimestamp ? [] : await readOwners(options.api, [live.metadata]);
+    const coverage = guardCoverageOf([live.metadata], owners);
+    if (coverage.kind === 'uncovered') return ALLOW;
     const isHelm =
       (helmReleaseOf(live.metadata) ?? originOf(live.metadata)) !== undefined &&
       (await withTimeout(1000, this.#isHelmsIdentity(user)).catch(() => undefined));
     const finding = this.#check(live, owners, isHelm === true);
     const doomed =
       (await withTimeout(start + OBJECTS_DEADLINE_MS - Date.now(), finding).catch(() => undefined))?.result ?? TOO_SLOW;
-    if (('count' in doomed && doomed.count === 0) || (await context.isOrphaned(live.metadata, owners))) return ALLOW;
+    if (('count' in doomed && doomed.count === 0) || (await isOrphaned(options, live.metadata, owners))) return ALLOW;
 
+    const { owner } = coverage;
     const crd = { name, owner };
-    const forcing = owners.find(acceptsLoss);
-    if (forcing) {
-      if (!isDryRun) context.warn(forcing, uid, forcedLossReport(crd, doomed));
+    if (coverage.kind === 'forced') {
+      if (!isDryRun) context.warn(owner, uid, forcedLossReport(crd, doomed));
       return ALLOW;
     }
     const rejection = context.rejections.get(uid);
@@ -69,7 +71,7 @@ export class Deletions {
     if (!isDryRun && isFinal) {
       if (rejection === undefined)
         await withTimeout(1500, this.#stopPruning(live.metadata, owners)).catch(() => undefined);
-      if (context.warn(owner, uid, keptCrdReport(crd, doomed))) context.parts.metrics.guardKept.inc({ what: 'crd' });
+      if (context.warn(owner, uid, keptCrdReport(crd, doomed))) options.metrics.guardKept.inc({ what: 'crd' });
     }
     // Helm tries for ever after a 403, and goes on after a 404 as if the CRD were gone.
     const answer = isHelm ? { code: 404, reason: 'NotFound' } : { code: 403, reason: 'Forbidden' };
@@ -78,21 +80,16 @@ export class Deletions {
 
   /** The CRD's labels may already name the release that adopts it, so any release's identity counts. */
   async #isHelmsIdentity(user: string): Promise<boolean> {
-    const { api, targets } = this.#context.parts;
-    const apiVersion = 'authentication.k8s.io/v1';
-    const review = { method: 'POST', body: JSON.stringify({ apiVersion, kind: 'SelfSubjectReview' }) } as const;
-    type Answer = { status: { userInfo: { username: string } } };
-    this.#ownUser ??= (
-      await api.client.request<Answer>(resourcePath(apiVersion, 'selfsubjectreviews'), review)
-    ).status.userInfo.username;
+    const { api, observer } = this.#context.options;
+    this.#ownUser ??= await readOwnUser(api.client);
     const [, namespace] = /^system:serviceaccount:([^:]+):/.exec(user) ?? [];
     if (user === this.#ownUser || !namespace) return user === this.#ownUser;
-    const { items } = await api.client.request<KubeList<HelmRelease>>(await api.releasePath(namespace));
-    return (items ?? []).some((release) => targets.userOf(release) === user);
+    const releases = await api.client.list<HelmRelease>(await api.releasePath(namespace));
+    return releases.some((release) => observer.targets.userOf(release) === user);
   }
 
   async #check(live: LiveCrd, owners: readonly GuardOwner[], isHelm: boolean): Promise<Finding<Doomed>> {
-    const { client } = this.#context.parts.api;
+    const { client } = this.#context.options.api;
     const { name: helmName = '', namespace: helmNamespace = '' } = helmReleaseOf(live.metadata) ?? {};
     const release = owners.find(({ kind }) => kind === 'HelmRelease')?.object;
     // An uninstall deletes the CRD before the release's own objects, which would go a moment later.
@@ -105,26 +102,19 @@ export class Deletions {
       spec: live.spec,
       versions: version === undefined ? [] : [version],
       overtakes: (object, _version, result) => 'count' in result && result.count === 0 && isDoomed(object),
-      read: () =>
-        this.#read(live, version, isDoomed).catch((error: unknown) => ({
-          result: { failure: describeUnchecked(error) },
-          blockingObjects: [],
-          hasFailed: true,
-        })),
+      read: () => this.#read(live, version, isDoomed),
     });
   }
 
   async #read({ spec }: LiveCrd, version: string | undefined, isDoomed: IsDoomed): Promise<Finding<Doomed>> {
-    if (version === undefined)
-      return { result: { failure: 'no version is served to list them' }, blockingObjects: [], hasFailed: true };
+    if (version === undefined) return { result: { failure: 'no version is served to list them' }, blockingObjects: [] };
+    const { client } = this.#context.options.api;
     const start = Date.now();
     const tally = new ObjectTally<object>(() => '');
     const blockingObjects: BlockingObject[] = [];
     let unread = 0;
-    const path = resourcePath(`${spec.group}/${version}`, spec.names.plural);
-    for await (const { items, metadata } of this.#context.parts.api.client.pages<StoredObject>(path, {
-      accept: METADATA_LIST,
-    })) {
+    const pages = client.pages<StoredObject>(customResourcePath(spec, version), { accept: METADATA_LIST });
+    for await (const { items, metadata } of pages) {
       for (const object of (items ?? []).filter(isDoomed))
         if (tally.add({}, object.metadata).count === 1)
           blockingObjects.push(blockingObject(spec, version, object, { ...EXISTS, appliesTo: isDoomed }));
@@ -132,16 +122,17 @@ export class Deletions {
       if (tally.size > 0 && Date.now() - start > COUNTING_MS) break;
     }
     const [{ count, objects } = { count: 0, objects: [] }] = tally.groups;
-    return { result: { count: count + unread, objects }, blockingObjects, hasFailed: false };
+    return { result: { count: count + unread, objects }, blockingObjects };
   }
 
   /** A Kustomization fails for as long as a deletion is refused. With this setting its next attempt passes the CRD over. */
   async #stopPruning(crd: CrdMetadata, owners: readonly GuardOwner[]): Promise<void> {
-    const { api } = this.#context.parts;
-    const owner = owners.find(({ kind, object }) => PRUNE_SETTINGS[kind] && object && listsInInventory(object, crd));
-    const setting = owner && PRUNE_SETTINGS[owner.kind];
-    const ownerPath = owner && (await api.path(owner.kind, owner.namespace, owner.name));
-    if (!setting || !ownerPath || crd.annotations?.[setting] === 'disabled') return;
+    const { api } = this.#context.options;
+    const owner = owners.find(({ object }) => object && listsInInventory(object, crd));
+    if (owner?.kind !== 'Kustomization' && owner?.kind !== 'ResourceSet') return;
+    const setting = pruneKeyOf(owner.kind);
+    const ownerPath = await api.path(owner.kind, owner.namespace, owner.name);
+    if (!ownerPath || crd.annotations?.[setting] === 'disabled') return;
     const annotate = (path: string, annotations: object, fieldManager: string): Promise<unknown> =>
       api.client.mergePatch(path, { metadata: { annotations } }, { fieldManager });
     await annotate(crdPath(crd.name), { [setting]: 'disabled', [KEPT_BY]: setting }, MARKS_FIELD_MANAGER);

@@ -1,14 +1,13 @@
 // The guard is a mutating admission webhook that sees each update and each deletion of a CRD which Flux manages, whoever
-// asks for it, and makes the CRD keep what its objects need. This file starts it.
-import { once } from 'node:events';
-import type { AddressInfo } from 'node:net';
-import { messageOf } from '../../errors.ts';
-import { GuardContext, type GuardParts } from './context.ts';
-import type { Credentials } from './credentials.ts';
+// asks for it, and makes the CRD keep what its objects need. This file starts the guard, and keeps it registered.
+import { pause } from '../../concurrency.ts';
+import { hasStatus, InputError, messageOf } from '../../errors.ts';
+import { backoffMs } from '../pacing.ts';
+import { GuardContext, type GuardOptions } from './context.ts';
 import { Deletions } from './deletions.ts';
 import { PROBE_ANNOTATION } from './manifests.ts';
-import { Registration } from './registration.ts';
-import { guardServer, type Admission, type AdmissionRequest } from './server.ts';
+import { RECHECK_MS, Registration } from './registration.ts';
+import { startServer, type Admit } from './server.ts';
 import { Updates } from './updates.ts';
 
 export interface Address {
@@ -16,80 +15,74 @@ export interface Address {
   readonly port: number;
 }
 
-export interface GuardOptions extends GuardParts {
-  readonly address: Address;
-  /** The namespace of the guard's Secret and Service. */
-  readonly namespace: string;
-  /** The only namespace that helm-controller watches, if there is one. */
-  readonly watchNamespace: string | undefined;
-  readonly podName: string | undefined;
-  readonly onChange: () => void;
-  readonly signal: AbortSignal;
+/** A Service leads to a pod only once the pod is ready, so a guard that cannot be reached is not reported sooner. */
+const STARTUP_MS = 30_000;
+
+/** Tells deletions, updates and the sidecar's own probe apart. */
+function admitWith(context: GuardContext): Admit {
+  const updates = new Updates(context);
+  const deletions = new Deletions(context);
+  return async (request, stage) => {
+    const { desired, isDryRun } = request;
+    if (!desired) return deletions.admit(request);
+    const isProbe = isDryRun && desired.metadata.annotations?.[PROBE_ANNOTATION] !== undefined;
+    if (!isProbe) return updates.admit({ ...request, desired });
+    const value = { [PROBE_ANNOTATION]: stage };
+    return { allowed: true, patch: [{ op: 'add', path: '/metadata/annotations', value }] };
+  };
 }
 
 export class Guard {
-  readonly #context: GuardContext;
-  readonly #registration: Promise<Registration | undefined>;
-  #started: Registration | undefined;
+  isUp = false;
+  readonly #options: GuardOptions;
+  /** Settles once the guard is up, or has been reported as off. */
+  readonly #started = Promise.withResolvers<undefined>();
 
   constructor(options: GuardOptions) {
-    this.#context = new GuardContext(options);
+    this.#options = options;
     // The gate must work without the guard, as when another process on the node has the port.
-    this.#registration = this.#start(options).catch((error: unknown) => {
-      options.log.error({ error: messageOf(error) }, 'the guard is off');
-      return undefined;
-    });
-  }
-
-  get isUp(): boolean {
-    return this.#started?.isUp ?? false;
-  }
-
-  get busy(): number {
-    return this.#context.busy;
+    void startServer(options, admitWith(new GuardContext(options)))
+      .then((server) => this.#keepRegistered(new Registration(options, server)))
+      .catch((error: unknown) => options.log.error({ error: messageOf(error) }, 'the guard is off'))
+      .finally(() => this.#started.resolve(undefined));
   }
 
   /** Like `isUp`, but waits for the end of the guard's start. */
   async works(): Promise<boolean> {
-    await (
-      await this.#registration
-    )?.settled;
+    await this.#started.promise;
     return this.isUp;
   }
 
-  async #start(options: GuardOptions): Promise<Registration> {
-    const { address, namespace, watchNamespace, podName, api, log, signal } = options;
-    const updates = new Updates(this.#context);
-    const deletions = new Deletions(this.#context);
-    const admit = async (request: AdmissionRequest, stage: string): Promise<Admission> => {
-      const { desired, isDryRun } = request;
-      if (!desired) return deletions.admit(request);
-      if (!isDryRun || desired.metadata.annotations?.[PROBE_ANNOTATION] === undefined)
-        return updates.admit({ ...request, desired });
-      return {
-        allowed: true,
-        patch: [{ op: 'add', path: '/metadata/annotations', value: { [PROBE_ANNOTATION]: stage } }],
-      };
-    };
+  async #keepRegistered(registration: Registration): Promise<void> {
+    const { podName, log, signal } = this.#options;
+    const start = Date.now();
+    let reported: string | undefined;
+    for (let failures = 0; !signal.aborted;) {
+      try {
+        const pauseMs = await registration.renew();
+        if (!this.isUp) log.info('the guard is up');
+        [failures, reported] = [0, undefined];
+        this.#setUp(true);
+        await pause(pauseMs, signal, registration.changed.signal);
+      } catch (error) {
+        const lacksGrant = error instanceof InputError || hasStatus(error, 403);
+        const awaitsService = podName && !this.isUp && !lacksGrant && Date.now() - start <= STARTUP_MS;
+        // Of two pods that write the Secret at once, one gets a 409 and only has to read it again.
+        if (!awaitsService && !hasStatus(error, 409)) {
+          const cause = messageOf(error) + (lacksGrant ? '. config/rbac/sidecar.yaml has the grants' : '');
+          if (cause !== reported) log.error({ error: cause }, 'the guard is off');
+          reported = cause;
+          this.#setUp(false);
+        }
+        await pause(backoffMs(failures++, RECHECK_MS), signal);
+      }
+    }
+  }
 
-    let credentials: Credentials | undefined;
-    const server = guardServer({ secret: () => credentials?.token, admit, log });
-    await once(server.listen({ ...address, signal }), 'listening');
-    const { port } = server.address() as AddressInfo;
-    log.info({ guardPort: port }, 'the guard is listening');
-    return (this.#started = new Registration({
-      ...options,
-      client: api.client,
-      endpoint: {
-        namespace: watchNamespace ?? namespace,
-        isConfined: watchNamespace !== undefined,
-        port,
-        host: podName ? undefined : address.host,
-      },
-      onCredentials: (next) => {
-        if (next.cert !== credentials?.cert) server.setSecureContext(next);
-        credentials = next;
-      },
-    }));
+  #setUp(isUp: boolean): void {
+    const hasChanged = isUp !== this.isUp;
+    this.isUp = isUp;
+    this.#started.resolve(undefined);
+    if (hasChanged) this.#options.onChange();
   }
 }

@@ -1,24 +1,22 @@
-// Keeps the guard registered with the API server for as long as a dry run shows that the API server reaches it.
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { Logger } from 'pino';
+// Registers the guard with the API server, if a dry run shows that the API server reaches it.
+import type { V1MutatingWebhook } from '@kubernetes/client-node/dist/gen/models/V1MutatingWebhook.js';
+import type { V1NetworkPolicy } from '@kubernetes/client-node/dist/gen/models/V1NetworkPolicy.js';
 import { poll } from '../../apply/served.ts';
 import { FIELD_MANAGER } from '../../crd/field-owners.ts';
-import { hasStatus, InputError, messageOf } from '../../errors.ts';
+import { InputError } from '../../errors.ts';
 import {
   GUARD_NAME,
   guardConfigurationPath,
-  pathOf,
+  isAdmitting,
   webhookNameOf,
   type GuardConfiguration,
-  type GuardWebhook,
   type Stage,
 } from '../../flux/guard.ts';
 import { sameJson } from '../../json.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { crdPath, resourcePath, type KubeList, type KubeObject } from '../../kube/objects.ts';
+import { crdPath, resourcePath, type KubeObject } from '../../kube/objects.ts';
 import { Store } from '../../kube/store.ts';
-import { backoffMs } from '../pacing.ts';
-import { ensureCredentials, type Credentials } from './credentials.ts';
+import { ensureCredentials } from './credentials.ts';
 import {
   configurationOf,
   hostOf,
@@ -27,117 +25,73 @@ import {
   serviceOf,
   webhookOf,
   type Endpoint,
-  type NetworkPolicy,
 } from './manifests.ts';
-
-export interface RegistrationOptions {
-  readonly client: KubeClient;
-  readonly endpoint: Endpoint;
-  /** The name of the pod, if the sidecar runs in one. */
-  readonly podName: string | undefined;
-  readonly onCredentials: (credentials: Credentials) => void;
-  /** Called when the guard has begun or ceased to work. */
-  readonly onChange: () => void;
-  readonly log: Logger;
-  readonly signal: AbortSignal;
-}
+import type { GuardServer } from './server.ts';
+import type { GuardOptions } from './context.ts';
 
 /** The dry run patches this CRD, which every cluster with helm-controller has. */
 const PROBED_CRD = 'helmreleases.helm.toolkit.fluxcd.io';
 /** The API server takes a moment to learn of a changed webhook. */
 const PROBE_MS = 2000;
-const RECHECK_MS = 300_000;
+export const RECHECK_MS = 300_000;
 /** Another sidecar's URL is in the webhook, and nothing would show when that sidecar ends. */
 const RECHECK_OTHER_URL_MS = 5000;
-/** A Service leads to a pod only once the pod is ready, so a guard that cannot be reached is not reported sooner. */
-const STARTUP_MS = 30_000;
 
 /** The guard lists the objects of any CRD. Without that grant it could only keep everything, for ever. */
 async function assertMayListObjects(client: KubeClient): Promise<void> {
-  const apiVersion = 'authorization.k8s.io/v1';
+  const path = resourcePath('authorization.k8s.io/v1', 'selfsubjectaccessreviews');
   const spec = { resourceAttributes: { group: '*', resource: '*', verb: 'list' } };
-  const { status } = await client.request<{ status: { allowed: boolean } }>(
-    resourcePath(apiVersion, 'selfsubjectaccessreviews'),
-    {
-      method: 'POST',
-      body: JSON.stringify({ apiVersion, kind: 'SelfSubjectAccessReview', spec }),
-    },
-  );
+  const { status } = await client.create<{ status: { allowed: boolean } }>(path, { spec });
   if (!status.allowed) throw new InputError("the sidecar may not list every kind's objects");
 }
 
 export class Registration {
-  isUp = false;
-  /** Settles once the guard is up, or has been reported as off. */
-  readonly settled: Promise<unknown>;
-  readonly #options: RegistrationOptions;
+  readonly #options: GuardOptions;
+  readonly #client: KubeClient;
+  readonly #server: GuardServer;
+  readonly #endpoint: Endpoint;
   readonly #name: string;
-  readonly #settled = Promise.withResolvers<undefined>();
-  /** Aborts when the Secret or the webhook changes, which ends the pause before the next check. */
-  #changed = new AbortController();
+  /** Aborts when the Secret, the Service or the webhook has changed since `renew` began. */
+  changed = new AbortController();
   #isWatching = false;
   /** The webhook has been compared with what this build wants. After that a differing one is a newer pod's, and stays. */
   #hasCompared = false;
 
-  constructor(options: RegistrationOptions) {
+  constructor(options: GuardOptions, server: GuardServer) {
+    const {
+      api,
+      address,
+      podName,
+      namespace,
+      settings: { watchNamespace },
+    } = options;
     this.#options = options;
-    this.#name = webhookNameOf(options.endpoint.namespace, options.endpoint.isConfined);
-    this.settled = this.#settled.promise;
-    void this.#run();
-  }
-
-  async #run(): Promise<void> {
-    const { log, signal } = this.#options;
-    const start = Date.now();
-    let reported: string | undefined;
-    for (let failures = 0; !signal.aborted;) {
-      this.#changed = new AbortController();
-      try {
-        const pauseMs = await this.#register();
-        if (!this.isUp) log.info('the guard is up');
-        [failures, reported] = [0, undefined];
-        this.#setUp(true);
-        await sleep(pauseMs, undefined, { signal: AbortSignal.any([signal, this.#changed.signal]) }).catch(
-          () => undefined,
-        );
-      } catch (error) {
-        const lacksGrant = error instanceof InputError || hasStatus(error, 403);
-        if (lacksGrant || this.isUp || !this.#options.podName || Date.now() - start > STARTUP_MS) {
-          const remedy = lacksGrant ? '. config/rbac/sidecar.yaml has the grants' : '';
-          // Of two pods that write the Secret at once, one gets a 409 and only has to read it again.
-          if (reported !== messageOf(error) && !hasStatus(error, 409))
-            log.error({ error: messageOf(error) + remedy }, 'the guard is off');
-          reported = messageOf(error);
-          if (!hasStatus(error, 409)) this.#setUp(false);
-        }
-        await sleep(backoffMs(failures++, RECHECK_MS), undefined, { signal }).catch(() => undefined);
-      }
-    }
-    this.#settled.resolve(undefined);
-  }
-
-  #setUp(isUp: boolean): void {
-    const hasChanged = isUp !== this.isUp;
-    this.isUp = isUp;
-    this.#settled.resolve(undefined);
-    if (hasChanged) this.#options.onChange();
+    this.#client = api.client;
+    this.#server = server;
+    const host = podName ? undefined : address.host;
+    const isConfined = watchNamespace !== undefined;
+    this.#endpoint = { namespace: watchNamespace ?? namespace, isConfined, port: server.port, host };
+    this.#name = webhookNameOf(this.#endpoint.namespace, isConfined);
   }
 
   /** Brings the guard's objects in line, and proves the way to it. Returns the time until the next check. */
-  async #register(): Promise<number> {
-    const { client, endpoint, podName, onCredentials } = this.#options;
+  async renew(): Promise<number> {
+    const client = this.#client;
+    const endpoint = this.#endpoint;
+    const { podName } = this.#options;
+    this.changed = new AbortController();
     const pod = podName && (await client.find<KubeObject>(resourcePath('v1', 'pods', endpoint.namespace, podName)));
     // A pod on its way out still answers, but must not put back what someone is clearing away.
     if (pod && pod.metadata.deletionTimestamp) return RECHECK_MS;
     await assertMayListObjects(client);
     const credentials = await ensureCredentials(client, endpoint.namespace, hostOf(endpoint));
-    onCredentials(credentials);
+    this.#server.useCredentials(credentials);
     if (pod) await this.#applyRoute(pod);
 
     const wanted = webhookOf(endpoint, credentials, 'admit');
     const found = this.#ownWebhookIn(await client.find<GuardConfiguration>(guardConfigurationPath(GUARD_NAME)));
     this.#watch();
-    if (found && pathOf(found).endsWith('/admit')) {
+    if (found && isAdmitting(found)) {
       const isRenewed = found.clientConfig.caBundle !== wanted.clientConfig.caBundle;
       const isOutdated = !this.#hasCompared && !sameJson(found.matchConditions, wanted.matchConditions);
       if (isRenewed || isOutdated) await this.#apply([wanted]);
@@ -156,38 +110,32 @@ export class Registration {
     return RECHECK_MS;
   }
 
-  #ownWebhookIn(configuration: GuardConfiguration | undefined): GuardWebhook | undefined {
+  #ownWebhookIn(configuration: GuardConfiguration | undefined): V1MutatingWebhook | undefined {
     return configuration?.webhooks?.find(({ name }) => name === this.#name);
   }
 
   async #applyRoute({ metadata: { labels = {} } }: KubeObject): Promise<void> {
-    const { client, endpoint } = this.#options;
-    const policies = (name?: string): string =>
-      resourcePath('networking.k8s.io/v1', 'networkpolicies', endpoint.namespace, name);
-    const { items } = await client.request<KubeList<NetworkPolicy>>(policies());
-    const query = { fieldManager: FIELD_MANAGER };
-    await client.apply(policies(GUARD_NAME), JSON.stringify(networkPolicyOf(endpoint, items ?? [], labels)), query);
-    await client.apply(
-      resourcePath('v1', 'services', endpoint.namespace, GUARD_NAME),
-      JSON.stringify(serviceOf(endpoint)),
-      query,
-    );
+    const { namespace } = this.#endpoint;
+    const policies = resourcePath('networking.k8s.io/v1', 'networkpolicies', namespace);
+    const apply = (list: string, manifest: object): Promise<unknown> =>
+      this.#client.apply(`${list}/${GUARD_NAME}`, JSON.stringify(manifest), { fieldManager: FIELD_MANAGER });
+    await apply(policies, networkPolicyOf(this.#endpoint, await this.#client.list<V1NetworkPolicy>(policies), labels));
+    await apply(resourcePath('v1', 'services', namespace), serviceOf(this.#endpoint));
   }
 
   /** Each installation applies its webhook under a field manager of its own, and so leaves the others' alone. */
-  async #apply(webhooks: readonly GuardWebhook[]): Promise<void> {
+  async #apply(webhooks: readonly V1MutatingWebhook[]): Promise<void> {
     const manifest = JSON.stringify(configurationOf(webhooks));
-    await this.#options.client.apply(guardConfigurationPath(GUARD_NAME), manifest, { fieldManager: this.#name });
+    await this.#client.apply(guardConfigurationPath(GUARD_NAME), manifest, { fieldManager: this.#name });
   }
 
   async #withdraw(): Promise<void> {
-    const { client } = this.#options;
     const path = guardConfigurationPath(GUARD_NAME);
     await this.#apply([]);
-    const left = await client.find<GuardConfiguration>(path);
+    const left = await this.#client.find<GuardConfiguration>(path);
     if (!left || left.webhooks?.length) return;
     const body = JSON.stringify({ preconditions: { resourceVersion: left.metadata.resourceVersion } });
-    await client.find(path, { method: 'DELETE', body });
+    await this.#client.find(path, { method: 'DELETE', body });
   }
 
   #reaches(stage: Stage): Promise<boolean> {
@@ -196,7 +144,7 @@ export class Registration {
     // A slow first try may have begun before the API server knew the webhook, so there are always three.
     const isAnswered = async (): Promise<boolean> => {
       const query = { dryRun: 'All', fieldManager: FIELD_MANAGER };
-      const { metadata } = await this.#options.client.mergePatch<KubeObject>(crdPath(PROBED_CRD), patch, query);
+      const { metadata } = await this.#client.mergePatch<KubeObject>(crdPath(PROBED_CRD), patch, query);
       tries++;
       return metadata.annotations?.[PROBE_ANNOTATION] === stage;
     };
@@ -207,18 +155,17 @@ export class Registration {
   #watch(): void {
     if (this.#isWatching) return;
     this.#isWatching = true;
-    const { client, endpoint, log, signal } = this.#options;
+    const { log, signal } = this.#options;
+    const { namespace, host } = this.#endpoint;
+    const target = { client: this.#client, query: { fieldSelector: `metadata.name=${GUARD_NAME}` }, log, signal };
     const onChange = (_key: string, before: unknown, after: unknown): void => {
-      if (before !== undefined && !sameJson(before, after)) this.#changed.abort();
+      if (before !== undefined && !sameJson(before, after)) this.changed.abort();
     };
     const follow = (name: string, path: string, summarize: (object: GuardConfiguration) => unknown): unknown =>
-      new Store<GuardConfiguration, unknown>(
-        { name, client, path: () => path, query: { fieldSelector: `metadata.name=${GUARD_NAME}` }, log, signal },
-        { summarize, onChange },
-      );
+      new Store({ ...target, name, path: () => path }, { summarize, onChange });
     const versionOf = ({ metadata }: KubeObject): string => metadata.resourceVersion;
-    follow("the guard's Secret", resourcePath('v1', 'secrets', endpoint.namespace), versionOf);
+    follow("the guard's Secret", resourcePath('v1', 'secrets', namespace), versionOf);
     follow("the guard's webhook", guardConfigurationPath(), (found) => this.#ownWebhookIn(found));
-    if (!endpoint.host) follow("the guard's Service", resourcePath('v1', 'services', endpoint.namespace), versionOf);
+    if (!host) follow("the guard's Service", resourcePath('v1', 'services', namespace), versionOf);
   }
 }

@@ -1,16 +1,24 @@
 // The HTTPS server to which the API server sends its admission requests on CRDs.
 import { timingSafeEqual } from 'node:crypto';
+import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
-import { createServer, type Server } from 'node:https';
-import type { Logger } from 'pino';
+import { createServer } from 'node:https';
+import type { AddressInfo } from 'node:net';
 import * as z from 'zod/mini';
 import { readSpec, type LiveCrd } from '../../crd/types.ts';
 import { messageOf } from '../../errors.ts';
 import { parseJson, sha256 } from '../../json.ts';
 import { readBody } from '../../kube/client.ts';
+import type { GuardOptions } from './context.ts';
+import type { Credentials } from './credentials.ts';
 
 /** A request holds the CRD twice, and the API server takes no CRD over 3 MiB. */
-export const MAX_REQUEST_BYTES = 8 * 1024 * 1024;
+const MAX_REQUEST_BYTES = 8 * 1024 * 1024;
+/**
+ * The API server keeps an idle connection for 90 s. If the guard closed it sooner, the next request would wait for a
+ * handshake, and one that crossed the close would fail and so pass unchecked.
+ */
+const KEEP_ALIVE_MS = 120_000;
 
 const Texts = z.optional(z.record(z.string(), z.string()));
 const Crd = z.looseObject({ metadata: z.looseObject({ name: z.string(), labels: Texts, annotations: Texts }) });
@@ -46,12 +54,13 @@ export type Admission =
 
 export const ALLOW: Admission = { allowed: true };
 
-export interface GuardServerOptions {
-  /** The first part of the webhook's path. Undefined until the Secret has been read. */
-  readonly secret: () => string | undefined;
-  /** `stage` is the rest of the path. */
-  readonly admit: (request: AdmissionRequest, stage: string) => Promise<Admission>;
-  readonly log: Logger;
+/** `stage` is the part of the webhook's path that follows the secret. */
+export type Admit = (request: AdmissionRequest, stage: string) => Promise<Admission>;
+
+export interface GuardServer {
+  readonly port: number;
+  /** The server has no certificate, and refuses every request, until this is called. */
+  readonly useCredentials: (credentials: Credentials) => void;
 }
 
 function parseReview(body: string): { uid: string; request: AdmissionRequest } {
@@ -72,12 +81,12 @@ function reviewOf(uid: string, admission: Admission): string {
 
 const isSame = (a: string, b: string): boolean => timingSafeEqual(Buffer.from(sha256(a)), Buffer.from(sha256(b)));
 
-/** The server has no certificate until `setSecureContext` gives it one. Any answer but 200 lets the write through. */
-export function guardServer({ secret, admit, log }: GuardServerOptions): Server {
+/** Starts the server. Any answer but 200 lets the write through. */
+export async function startServer({ address, log, signal }: GuardOptions, admit: Admit): Promise<GuardServer> {
+  let credentials: Credentials | undefined;
   async function answer(message: IncomingMessage): Promise<{ status: number; body?: string }> {
-    const [, given = '', stage = ''] = (message.url ?? '').split(/[/?]/);
-    const expected = secret();
-    if (message.method !== 'POST' || expected === undefined || !isSame(given, expected)) return { status: 404 };
+    const [, token = '', stage = ''] = (message.url ?? '').split(/[/?]/);
+    if (message.method !== 'POST' || !credentials || !isSame(token, credentials.token)) return { status: 404 };
     if (Number(message.headers['content-length']) > MAX_REQUEST_BYTES) return { status: 413 };
     const review = await readBody(message, MAX_REQUEST_BYTES)
       .then(parseReview)
@@ -86,19 +95,25 @@ export function guardServer({ secret, admit, log }: GuardServerOptions): Server 
     try {
       return { status: 200, body: reviewOf(review.uid, await admit(review.request, stage)) };
     } catch (error) {
-      log.error(
-        { crd: review.request.live.metadata.name, error: messageOf(error) },
-        'the guard has let a write through unchecked',
-      );
+      const crd = review.request.live.metadata.name;
+      log.error({ crd, error: messageOf(error) }, 'the guard has let a write through unchecked');
       return { status: 500 };
     }
   }
 
-  return createServer((message, response) => {
+  const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (message, response) => {
     void answer(message).then(({ status, body }) => {
       // Closing the connection spares reading the rest of a request that was refused.
       const headers = body ? { 'Content-Type': 'application/json' } : { Connection: 'close' };
       response.writeHead(status, headers).end(body);
     });
   });
+  await once(server.listen({ ...address, signal }), 'listening');
+  const { port } = server.address() as AddressInfo;
+  log.info({ guardPort: port }, 'the guard is listening');
+  const useCredentials = (next: Credentials): void => {
+    if (next.cert !== credentials?.cert) server.setSecureContext(next);
+    credentials = next;
+  };
+  return { port, useCredentials };
 }

@@ -13,6 +13,7 @@ import { storageOf } from '../../crd/versions.ts';
 import { exceedsEtcdLimit } from '../../crd/write.ts';
 import { hasStatus } from '../../errors.ts';
 import { asksForChecks } from '../../flux/annotations.ts';
+import { guardCoverageOf } from '../../flux/guard.ts';
 import { conditionOf } from '../../flux/types.ts';
 import { digestOf, sameJson } from '../../json.ts';
 import { METADATA } from '../../kube/client.ts';
@@ -24,7 +25,7 @@ import { fieldsToKeep, formsThatKeep, lossesIn } from '../../plan/form/keeping.t
 import { forcedLossReport, keptFieldsReport } from '../../report/guard.ts';
 import { Checks, type Finding } from './checks.ts';
 import { OBJECTS_DEADLINE_MS, TOO_SLOW, type GuardContext } from './context.ts';
-import { acceptsLoss, ownerClaimsOn, readOwner, type GuardOwner } from './owner.ts';
+import { isOrphaned, ownerClaimsOn, readOwner, readOwners, type GuardOwner } from './owner.ts';
 import { ALLOW, type Admission, type AdmissionRequest, type PatchOperation } from './server.ts';
 
 export type UpdateRequest = AdmissionRequest & { readonly desired: LiveCrd };
@@ -108,7 +109,7 @@ export class Updates {
 
   constructor(context: GuardContext) {
     this.#context = context;
-    this.#checks = new Checks(context.parts.api.client);
+    this.#checks = new Checks(context.options.api.client);
   }
 
   async admit(request: UpdateRequest): Promise<Admission> {
@@ -125,45 +126,43 @@ export class Updates {
     if (rejection !== undefined) return void context.rejections.set(live.metadata.uid, rejection);
     const comparison = compare(live, desired.spec);
     if (comparison.inspections.length === 0) return undefined;
-    const owners = await context.ownersOf(desired.metadata, live.metadata);
-    const [owner] = owners;
-    if (!owner) return undefined;
+    const copies = [desired.metadata, live.metadata];
+    const owners = await readOwners(context.options.api, copies);
+    const coverage = guardCoverageOf(copies, owners);
+    if (coverage.kind === 'uncovered') return undefined;
 
-    const check = (): Promise<Finding<ObjectLosses>> => this.#check(live, desired.spec, comparison);
-    const finding = check();
+    const { owner } = coverage;
+    const finding = this.#check(live, desired.spec, comparison);
     const objects = (await withTimeout(start + OBJECTS_DEADLINE_MS - Date.now(), finding))?.result;
     const losses = lossesIn(objects);
-    const forcing = owners.find(acceptsLoss);
-    if (forcing) {
+    if (coverage.kind === 'forced') {
+      const { name, uid, generation } = live.metadata;
       // The gate has recorded the loss of a release that has a policy.
-      const isUnrecorded = !isDryRun && losses?.length && forcing.object && !asksForChecks(forcing.object);
-      const crd = { name: live.metadata.name, owner: forcing };
-      if (isUnrecorded)
-        context.warn(forcing, [live.metadata.uid, live.metadata.generation], forcedLossReport(crd, losses));
+      const isUnrecorded = !isDryRun && losses?.length && owner.object && !asksForChecks(owner.object);
+      if (isUnrecorded) context.warn(owner, [uid, generation], forcedLossReport({ name, owner }, losses));
       return undefined;
     }
     const forms = formsThatKeep(desired.spec, live, losses);
     const [closest] = forms;
-    if (!closest || (!FLUX_APPLIERS.has(fieldManager) && (await context.isOrphaned(live.metadata, owners))))
+    if (!closest) return undefined;
+    if (!FLUX_APPLIERS.has(fieldManager) && (await isOrphaned(context.options, live.metadata, owners)))
       return undefined;
 
     const spec =
       (await withTimeout(start + DRY_RUNS_DEADLINE_MS - Date.now(), this.#firstAccepted(forms, request))) ?? closest;
     const fields = fieldsToKeep(comparison, losses);
     const isNew = fields.slice(0, MOST_NOTED_FIELDS).some((field) => !keptFieldsOf(live.metadata).includes(field));
-    if (isNew && !isDryRun) context.inBackground(this.#warn(live.metadata, owner, finding));
+    if (isNew && !isDryRun) context.inBackground(() => this.#warn(live.metadata, owner, finding));
     return { spec, fields };
   }
 
   #check(live: LiveCrd, desired: CrdSpec, comparison: Comparison): Promise<Finding<ObjectLosses>> {
-    const { client } = this.#context.parts.api;
+    const { client } = this.#context.options.api;
     const { inspections } = comparison;
     const overtakes = (object: StoredObject, version: string, result: ObjectLosses): boolean => {
       const tally = new LossTally(() => false);
-      tally.add(
-        object,
-        inspections.filter(({ via }) => via === version),
-      );
+      const ofVersion = inspections.filter(({ via }) => via === version);
+      tally.add(object, ofVersion);
       const known = lossesIn(result)?.map(({ path }) => path) ?? [];
       return tally.losses.some(({ path, exemption }) => !exemption && !known.includes(path));
     };
@@ -174,29 +173,23 @@ export class Updates {
       versions: [...new Set(inspections.flatMap(({ via }) => via ?? []))],
       overtakes,
       read: async () => {
-        const { objects, blockingObjects } = await inspectObjects(
-          client,
-          live.spec,
-          { ...comparison, leavesNoneServed: false },
-          () => false,
-        ).catch(() => ({ objects: TOO_SLOW, blockingObjects: [] }));
-        return { result: objects, blockingObjects, hasFailed: 'failure' in objects };
+        const onlyFields = { ...comparison, leavesNoneServed: false };
+        const { objects, blockingObjects } = await inspectObjects(client, live.spec, onlyFields, () => false);
+        return { result: objects, blockingObjects };
       },
     });
   }
 
   /** Only the API server can tell whether it accepts a form. It has accepted the live spec, so that needs no dry run. */
   async #firstAccepted(forms: readonly CrdSpec[], { live, desired }: UpdateRequest): Promise<CrdSpec | undefined> {
-    const { client } = this.#context.parts.api;
+    const { client } = this.#context.options.api;
     for (const spec of forms) {
       if (compare(live, spec).same) return spec;
       if (exceedsEtcdLimit({ spec: JSON.stringify(spec), marks: desired.metadata, live: undefined })) continue;
-      const request = {
-        body: JSON.stringify({ ...desired, spec }),
-        query: { dryRun: 'All', fieldManager: FIELD_MANAGER },
-      };
+      const body = JSON.stringify({ ...desired, spec });
+      const query = { dryRun: 'All', fieldManager: FIELD_MANAGER };
       const answer = await client
-        .request(crdPath(live.metadata.name), { ...request, method: 'PUT', accept: METADATA })
+        .request(crdPath(live.metadata.name), { method: 'PUT', body, query, accept: METADATA })
         .catch((error: unknown) => error);
       if (!hasStatus(answer, 400, 413, 422)) return spec;
     }
@@ -209,7 +202,7 @@ export class Updates {
     owner: GuardOwner,
     finding: Promise<Finding<ObjectLosses>>,
   ): Promise<void> {
-    const { api, metrics } = this.#context.parts;
+    const { api, metrics } = this.#context.options;
     const readMarks = async (): Promise<CrdMetadata | undefined> =>
       (await api.client.find<LiveCrd>(crdPath(name), { accept: METADATA }))?.metadata;
     if (!(await poll(250, WRITE_LANDS_MS, async () => keptFieldsOf((await readMarks()) ?? {}).length > 0))) return;
