@@ -91,6 +91,14 @@ test.for([404, 503, 401])('a registry that answers %i for the new tag is an erro
   expect([code, output]).toEqual([2, expect.stringMatching(`app:stabel cannot be read.*${status}`)]);
 });
 
+test('a chart whose registry does not answer is not compared', async () => {
+  const { url, stop } = await serve(() => undefined);
+  stop();
+  const moved = { ...first, url: `oci://${new URL(url).host}/app` };
+  const { code, output } = await diff(fromOci('app', first), fromOci('app', moved));
+  expect([code, JSON.parse(output).complete, output]).toEqual([1, false, expect.stringContaining('cannot be reached')]);
+});
+
 test('a registry is reached through the proxy', FULL, async () => {
   await pushChart(files, 'app', withoutColour('3.0.0'));
   const proxy = await serve((req, res) => res.end(files.get(new URL(req.url).pathname)));

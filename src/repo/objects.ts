@@ -46,6 +46,9 @@ export const FLUX_GROUPS: Readonly<Record<string, string>> = {
 export const isFluxKind = (object: RepoObject, kind: string): boolean =>
   object.kind === kind && object.group === own(FLUX_GROUPS, kind);
 
+/** Tells without parsing whether a manifest may have a Flux Kustomization. */
+export const mentionsFluxKustomization = (data: Buffer): boolean => data.includes('kustomize.toolkit.fluxcd.io/v');
+
 /** Tells whether an object is for Flux or for the Flux Operator. */
 export const isFluxObject = ({ group }: RepoObject): boolean => /\.fluxcd\.io$|^fluxcd\.controlplane\.io$/.test(group);
 

@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import { InputError } from '../errors.ts';
 import { readReference } from '../flux/references.ts';
 import { asObject, asString } from '../json.ts';
-import type { ObjectIndex, RepoObject } from './objects.ts';
+import { mentionsFluxKustomization, type ObjectIndex, type RepoObject } from './objects.ts';
 import type { Sync } from './operator/flux-instance.ts';
 import type { Sources } from './sources/sources.ts';
 import { fromRoot, type Tree } from './sources/tree.ts';
@@ -26,7 +26,7 @@ function clustersAt(tree: Tree, folder: string): string[] {
   const hasBootstrapped = [...tree.below(folder).keys()].some((path) => /^([^/]+\/){1,2}flux-system\//.test(path));
   const names = children
     .flatMap((child) => tree.list(child))
-    .filter((path) => isManifest(path) && tree.files.get(path)?.read().includes('kustomize.toolkit.fluxcd.io/v'))
+    .filter((path) => isManifest(path) && tree.files.has(path) && mentionsFluxKustomization(tree.get(path).read()))
     .map((path) => posix.basename(path));
   const groupsClusters = hasBootstrapped || new Set(names).size < names.length;
   return groupsClusters ? children.flatMap((child) => clustersAt(tree, child)) : [folder];

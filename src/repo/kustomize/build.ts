@@ -5,13 +5,14 @@ import { setImmediate } from 'node:timers/promises';
 import PQueue from 'p-queue';
 import { CutShortError, runConfined, type Task } from '../../chart/render/process.ts';
 import { parseYamlMap, splitDocuments } from '../../chart/yaml.ts';
+import { once } from '../../concurrency.ts';
 import { InputError } from '../../errors.ts';
 import { asObject, asString, type JsonObject } from '../../json.ts';
 import { withoutCredentials } from '../../urls.ts';
 import { MAX_BUILD_BYTES, MAX_READING_SECONDS } from '../limits.ts';
-import { withoutSchema, type StagedFolder } from './staging.ts';
-import { once } from '../../concurrency.ts';
-import { withBases, batchesOf, parentOf } from './batches.ts';
+import { canShareRun, fitsInto, withBases } from './batches.ts';
+import { asYaml, stagedName } from './copies.ts';
+import type { StagedFolder } from './staging.ts';
 
 // Runs `kustomize build` on the staged copy of a folder, and traces each object and error back to the checkout's file.
 
@@ -54,7 +55,21 @@ export function buildFolder(
 }
 
 /** `folder` is the staged name of the folder that has the object's file or generator. */
-type TracedObject = BuiltObject & { readonly folder?: string };
+type TracedObject = BuiltObject & { readonly folder: string };
+
+/** What is written to disk of a folder. */
+type FolderContent = Pick<StagedFolder, 'origin' | 'fields' | 'files' | 'bases'>;
+
+/**
+ * For one strategic-merge patch, kustomize spends nine tenths of its time on loading the schemas of built-in kinds.
+ * The schemas only decide how lists merge in a Deployment and the like, which has no bearing on CRDs.
+ */
+const withoutSchema = ({ origin, fields, files, bases }: FolderContent): FolderContent => ({
+  origin,
+  fields: { ...fields, openapi: { path: 'schema.json' } },
+  files: new Map(files).set('schema.json', { origin, data: Buffer.from('{"definitions":{}}') }),
+  bases,
+});
 
 /** Builds staged folders, once for each distinct input. */
 export class KustomizeBuilder {
@@ -62,8 +77,8 @@ export class KustomizeBuilder {
   readonly #scratch: string;
   readonly #queue = new PQueue({ concurrency: Math.min(availableParallelism(), 8) });
   readonly #results = new Map<string, Promise<BuiltObject[]>>();
-  /** The folders that have been asked for in this turn of the event loop, and the objects of those that share a run. */
-  #turn?: { folders: StagedFolder[]; runs: Promise<Map<StagedFolder, Promise<TracedObject[] | undefined>>> };
+  /** The batches that take further folders until this turn of the event loop ends, each with its future objects. */
+  readonly #openBatches = new Map<StagedFolder[], Promise<TracedObject[] | undefined>>();
   /** Maps each staged name that has been written to disk to its path in the checkout. */
   readonly #origins = new Map<string, string>();
   readonly #deadline = Date.now() + MAX_READING_SECONDS * 1000;
@@ -80,35 +95,33 @@ export class KustomizeBuilder {
 
   build(staged: StagedFolder): Promise<BuiltObject[]> {
     return once(this.#results, staged.name, async () => {
-      this.#turn ??= { folders: [], runs: setImmediate().then(() => this.#startBatches()) };
-      this.#turn.folders.push(staged);
-      const ofBatch = await (await this.#turn.runs).get(staged);
-      if (!ofBatch) return this.#queue.add(() => this.#runWithFallback(staged));
-      const names = new Set(withBases(staged).map(({ name }) => name));
-      return ofBatch.filter(({ folder = '' }) => names.has(folder));
+      const objects = canShareRun(staged) ? await this.#buildInBatch(staged) : undefined;
+      return objects ?? this.#queue.add(() => this.#buildAlone(staged));
     });
   }
 
-  /** A batch that fails, or has an object of unknown origin, yields nothing, and its folders are then built one by one. */
-  #startBatches(): Map<StagedFolder, Promise<TracedObject[] | undefined>> {
-    const batches = batchesOf(this.#turn?.folders ?? []).filter((batch) => batch.length > 1);
-    this.#turn = undefined;
-    return new Map(
-      batches.flatMap((batch) => {
-        const names = new Set(batch.flatMap(withBases).map(({ name }) => name));
-        const run = this.#queue
-          .add(() => this.#run(withoutSchema(parentOf(batch))))
-          .then(
-            (objects) => (objects.every(({ folder = '' }) => names.has(folder)) ? objects : undefined),
-            () => undefined,
-          );
-        return batch.map((staged) => [staged, run] as const);
-      }),
-    );
+  async #buildInBatch(staged: StagedFolder): Promise<BuiltObject[] | undefined> {
+    const batch = this.#openBatches.keys().find((folders) => fitsInto(folders, staged)) ?? [];
+    batch.push(staged);
+    const objects = await once(this.#openBatches, batch, () => this.#runBatch(batch));
+    const names = new Set(withBases(staged).map(({ name }) => name));
+    return objects?.filter(({ folder }) => names.has(folder));
+  }
+
+  /** Returns undefined if the batch has only one folder, fails, or has an object of unknown origin. */
+  async #runBatch(bases: StagedFolder[]): Promise<TracedObject[] | undefined> {
+    await setImmediate();
+    this.#openBatches.delete(bases);
+    if (bases.length === 1) return undefined;
+    const fields = { resources: bases.map(({ name }) => `../${name}`), buildMetadata: ['originAnnotations'] };
+    const parent = withoutSchema({ origin: 'several folders', fields, files: new Map(), bases });
+    const objects = await this.#queue.add(() => this.#run(parent)).catch(() => undefined);
+    const names = new Set(bases.flatMap(withBases).map(({ name }) => name));
+    return objects?.every(({ folder }) => names.has(folder)) ? objects : undefined;
   }
 
   /** Tries the faster build first. That build fails if a patch relies on a list that only the schema merges. */
-  async #runWithFallback(staged: StagedFolder): Promise<BuiltObject[]> {
+  async #buildAlone(staged: StagedFolder): Promise<BuiltObject[]> {
     if (staged.needsSchema) return this.#run(staged);
     return this.#run(withoutSchema(staged)).catch((error: unknown) => {
       if (!(error instanceof InputError)) throw error;
@@ -116,31 +129,36 @@ export class KustomizeBuilder {
     });
   }
 
-  async #run(staged: StagedFolder): Promise<TracedObject[]> {
+  async #run(content: FolderContent): Promise<TracedObject[]> {
     this.checkDeadline();
-    this.#write(staged);
     const describe = (stderr: string): string => `kustomize build failed: ${this.#failureMessage(stderr)}`;
-    const output = await buildFolder(this.#binary, [join(this.#scratch, staged.name)], this.#scratch, describe);
-    return splitDocuments(output, staged.origin)
+    const output = await buildFolder(this.#binary, [this.#write(content)], this.#scratch, describe);
+    return splitDocuments(output, content.origin)
       .filter(({ data }) => data.length > 0)
       .map(({ data }) => {
         const text = data.toString();
-        const { body, origin } = parseBuiltObject(text, staged.origin);
-        const [name = ''] = origin.match(/\b[fk][\da-f]{32}/g)?.slice(-1) ?? [];
-        const folder = origin.match(/\bk[\da-f]{32}/g)?.at(-1);
-        return { text, body, file: this.#origins.get(name) ?? staged.origin, folder };
+        const { body, origin } = parseBuiltObject(text, content.origin);
+        const names = origin.match(/\b[fk][\da-f]{32}/g) ?? [];
+        const file = this.#origins.get(names.at(-1) ?? '') ?? content.origin;
+        return { text, body, file, folder: names.findLast((name) => name.startsWith('k')) ?? '' };
       });
   }
 
-  #write({ name, origin, files, bases }: StagedFolder): void {
-    if (this.#origins.has(name)) return;
+  /** Writes a folder and its bases, and returns the folder's path. */
+  #write({ origin, fields, files, bases }: FolderContent): string {
+    const kustomization = asYaml(fields);
+    const name = stagedName('k', origin, kustomization);
+    const path = join(this.#scratch, name);
+    if (this.#origins.has(name)) return path;
     this.#origins.set(name, origin);
-    mkdirSync(join(this.#scratch, name));
+    mkdirSync(path);
+    writeFileSync(join(path, 'kustomization.yaml'), kustomization);
     for (const [file, copy] of files) {
       this.#origins.set(file.replace('.yaml', ''), copy.origin);
-      writeFileSync(join(this.#scratch, name, file), copy.data);
+      writeFileSync(join(path, file), copy.data);
     }
     for (const base of bases) this.#write(base);
+    return path;
   }
 
   /** Finds the innermost cause in kustomize's error, and puts the checkout's paths in place of the staged ones. */

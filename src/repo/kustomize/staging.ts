@@ -1,20 +1,14 @@
 import { posix } from 'node:path';
+import { once } from '../../concurrency.ts';
 import { InputError } from '../../errors.ts';
-import { asArray, asObject, asString, digestOf, parseJson, type Json, type JsonObject } from '../../json.ts';
+import { asArray, asObject, asString, digestOf, type Json, type JsonObject } from '../../json.ts';
 import { MAX_NESTING } from '../limits.ts';
+import { mentionsFluxKustomization } from '../objects.ts';
 import type { Remotes } from '../remote/remotes.ts';
 import { locateRemoteBase, locateRemoteResource, type Location } from '../remote/resources.ts';
 import { fromFolder, fromRoot, GapError, type Gap, type Tree } from '../sources/tree.ts';
 import { asYaml, FILE_OVERHEAD, FileCopies, isInline, stagedName } from './copies.ts';
-import {
-  FIELDS_WITH_PATHS,
-  findKustomizationFile,
-  listIn,
-  PLAIN_FIELDS,
-  PLUGIN_FIELDS,
-  readKustomization,
-  withUsualSpelling,
-} from './kustomization-file.ts';
+import { findKustomizationFile, listIn, readKustomization, withUsualSpelling } from './kustomization-file.ts';
 
 // Stages a folder of the checkout for kustomize. kustomize would read any path and fetch any URL that a file names, so
 // it never sees the checkout itself, only copies in which every such name points to another copy. The copies are named
@@ -34,6 +28,8 @@ export interface StagedFolder {
   readonly name: string;
   /** The path in the checkout of the folder's kustomization file, or of the folder if it has no such file. */
   readonly origin: string;
+  /** The content of the staged kustomization.yaml. */
+  readonly fields: JsonObject;
   readonly files: ReadonlyMap<string, { readonly origin: string; readonly data: Buffer }>;
   readonly bases: readonly StagedFolder[];
   /** The bases that are left out of this folder and of the folders below it. */
@@ -74,32 +70,15 @@ function withSpec(fields: JsonObject, spec: JsonObject, exists: (path: string) =
   } as JsonObject;
 }
 
-/**
- * For one strategic-merge patch, kustomize spends nine tenths of its time on loading the schemas of built-in kinds.
- * The schemas only decide how lists merge in a Deployment and the like, which has no bearing on CRDs.
- */
-export function withoutSchema(staged: StagedFolder): StagedFolder {
-  const { origin, files } = staged;
-  const fields = parseJson(files.get('kustomization.yaml')?.data.toString() ?? '') as JsonObject;
-  const data = asYaml({ ...fields, openapi: { path: 'schema.json' } });
-  const schema = { origin, data: Buffer.from('{"definitions":{}}') };
-  const changed = new Map(files).set('kustomization.yaml', { origin, data }).set('schema.json', schema);
-  return { ...staged, name: stagedName('k', origin, data), files: changed };
-}
-
 /** Tells whether a folder or one of its bases has a Flux Kustomization, or an object that may make one. */
-export const mayApplyKustomizations = ({ files, bases }: StagedFolder): boolean =>
-  [...files.values()].some(({ data }) => data.includes('kustomize.toolkit.fluxcd.io/v')) ||
+export const mayApplyKustomizations = ({ fields, files, bases }: StagedFolder): boolean =>
+  [asYaml(fields), ...files.values().map(({ data }) => data)].some(mentionsFluxKustomization) ||
   bases.some(mayApplyKustomizations);
 
 /** The errors whose message already names a kustomization file. Only the innermost file is named. */
 const errorsWithPath = new WeakSet<Error>();
 
-const isSet = (value: Json | undefined): boolean => value != null && !(Array.isArray(value) && value.length === 0);
-
-/** Replaces each item of the lists under `keys`, and returns the new lists with their keys. */
-const mapLists = (fields: JsonObject, keys: string[], replace: (entry: Json) => string | string[]): [string, Json][] =>
-  keys.map((key) => [key, listIn(fields, key).flatMap(replace)]);
+const isSet = (value: unknown): boolean => value != null && !(Array.isArray(value) && value.length === 0);
 
 /** A patch may be meant for an object of a remote base, which is left out. With a target, that patch does not fail. */
 function withTargetedPatches(fields: JsonObject, copies: FileCopies): JsonObject {
@@ -122,7 +101,7 @@ function transformationsIn(fields: JsonObject): JsonObject {
 export class Stager {
   readonly #remotes: Remotes;
   /** What has been staged of each source. Many folders share a base, and every walk asks for the same folders again. */
-  readonly #staged = new Map<Tree, Map<string, StagedFolder>>();
+  readonly #staged = new Map<string, StagedFolder>();
 
   constructor(remotes: Remotes) {
     this.#remotes = remotes;
@@ -130,19 +109,11 @@ export class Stager {
 
   /** Stages what kustomize-controller would build for a Kustomization with this `spec`. */
   stage(tree: Tree, spec: JsonObject): StagedFolder {
-    return this.#once(tree, [spec], () => this.#top(tree, fromRoot(asString(spec.path)), spec));
+    return once(this.#staged, JSON.stringify([tree, spec]), () => this.#top(tree, spec));
   }
 
-  #once(tree: Tree, inputs: Json, stage: () => StagedFolder): StagedFolder {
-    const ofTree = this.#staged.get(tree) ?? new Map<string, StagedFolder>();
-    this.#staged.set(tree, ofTree);
-    const key = JSON.stringify(inputs);
-    const staged = ofTree.get(key) ?? stage();
-    ofTree.set(key, staged);
-    return staged;
-  }
-
-  #top(tree: Tree, folder: string, spec: JsonObject): StagedFolder {
+  #top(tree: Tree, spec: JsonObject): StagedFolder {
+    const folder = fromRoot(asString(spec.path));
     const gaps = tree.gapsAt(folder);
     if (gaps.length > 0) throw new GapError(gaps);
     const gapFolders = new Set(tree.gapsBelow(folder).map((gap) => gap.folder));
@@ -167,7 +138,8 @@ export class Stager {
     if (ancestors.length > MAX_NESTING) throw new InputError(`its bases nest deeper than ${MAX_NESTING} levels`);
     const file = findKustomizationFile(tree, path);
     if (!file) throw tree.missing(posix.join(path, 'kustomization.yaml'));
-    return this.#once(tree, path, () => this.#stage(folder, file, readKustomization(tree, file), ancestors));
+    const stage = (): StagedFolder => this.#stage(folder, file, readKustomization(tree, file), ancestors);
+    return once(this.#staged, JSON.stringify(folder), stage);
   }
 
   #stage(folder: Location, file: string | undefined, fields: JsonObject, ancestors: readonly Location[]): StagedFolder {
@@ -187,11 +159,12 @@ export class Stager {
   #rewrite(folder: Location, origin: string, given: JsonObject, ancestors: readonly Location[]): StagedFolder {
     if (listIn(given, 'helmCharts').length > 0)
       throw new InputError('helmCharts would run a program, which Flux does not allow');
-    const copies = new FileCopies(folder.tree, folder.path, this.#remotes);
+    const copies = new FileCopies(folder, this.#remotes);
     const bases: StagedFolder[] = [];
     const missingBases: MissingBase[] = [];
     const withOrigin = (gap: Gap): Gap => ({ ...gap, reason: `${origin}: ${gap.reason}` });
-    const stageResource = (entry: Json, isComponent: boolean): string[] => {
+    const stageResource = (entry: Json, key: string): string[] => {
+      const isComponent = key === 'components';
       const location = copies.locate(entry, isComponent ? locateRemoteBase : locateRemoteResource);
       const gaps = location.tree.gapsAt(location.path);
       missingBases.push(...gaps.map((gap) => ({ gap: withOrigin(gap), transformations: '', isComponent })));
@@ -203,28 +176,19 @@ export class Stager {
       missingBases.push(...base.missingBases);
       return [`../${base.name}`];
     };
-    const resources = [
-      ...mapLists(given, ['resources', 'bases'], (entry) => stageResource(entry, false)),
-      ...mapLists(given, ['components'], (entry) => stageResource(entry, true)),
-    ];
-    const fields = missingBases.length > 0 ? withTargetedPatches(given, copies) : given;
-    const entries: [string, Json | undefined][] = [
-      ...PLAIN_FIELDS.map((key): [string, Json | undefined] => [key, fields[key]]),
-      ...FIELDS_WITH_PATHS.map((key): [string, Json] => [key, copies.copyNamedFiles(fields[key] ?? null)]),
-      ...resources,
-      ...mapLists(fields, ['crds', 'configurations'], (entry) => copies.copy(entry)),
-      ...mapLists(fields, ['patchesStrategicMerge'], (entry) => copies.copyOrInline(entry)),
-      ...mapLists(fields, PLUGIN_FIELDS, (entry) => copies.copyPluginConfigs(entry)),
-      ['buildMetadata', ['originAnnotations']],
-    ];
-    const staged = Object.fromEntries(entries.filter(([, value]) => isSet(value))) as JsonObject;
-    const data = asYaml(staged);
+    const resources = ['resources', 'bases', 'components'].map(
+      (key) => [key, listIn(given, key).flatMap((entry) => stageResource(entry, key))] as const,
+    );
+    const others = copies.copyFields(missingBases.length > 0 ? withTargetedPatches(given, copies) : given);
+    const entries = [...resources, ...others, ['buildMetadata', ['originAnnotations']] as const];
+    const fields = Object.fromEntries(entries.filter(([, value]) => isSet(value))) as JsonObject;
+    const data = asYaml(fields);
     copies.countBytes(data.length + missingBases.length * FILE_OVERHEAD);
     const name = stagedName('k', origin, data);
     const needsSchema =
-      ['openapi', 'replacements', 'vars', 'transformers'].some((key) => isSet(fields[key])) ||
+      ['openapi', 'replacements', 'vars', 'transformers'].some((key) => key in fields) ||
       bases.some((base) => base.needsSchema);
-    const transformations = missingBases.length > 0 ? digestOf(transformationsIn(staged)) : '';
+    const transformations = missingBases.length > 0 ? digestOf(transformationsIn(fields)) : '';
     const transformed = (base: MissingBase): MissingBase => ({
       ...base,
       // A replacement may copy a value from any other object into the base.
@@ -233,7 +197,8 @@ export class Stager {
     return {
       name,
       origin,
-      files: copies.files.set('kustomization.yaml', { origin, data }),
+      fields,
+      files: copies.files,
       bases,
       missingBases: missingBases.map(transformed),
       missingFiles: [...copies.gaps.map(withOrigin), ...bases.flatMap((base) => base.missingFiles)],

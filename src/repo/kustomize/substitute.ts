@@ -16,6 +16,9 @@ const DEFAULT_OPERATOR = /^:?[-=?+]$/;
 /** Matches what follows `${`: an optional `#` that asks for the length, the variable's name, and the operator. */
 const EXPRESSION_HEAD = /(#?)([\p{L}\p{Nd}_]+)(:[-=?+]|[=:]|[,^]{1,2}|\/[/#%]?|##?|%%?|(?=\}))/uy;
 
+/** Matches text that has no meaning anywhere in an expression. A string that grows by single characters takes 32 bytes for each. */
+const PLAIN_TEXT = /[^$\\/:}]+/y;
+
 /** Translates a wildcard, a character class or a character of a glob. Here a star also matches a slash. */
 function globPartToRegex(part: string): string {
   if (part === '*') return '.*';
@@ -93,8 +96,10 @@ export function substitute(text: string, variables: Variables): string {
         position += 2;
         result += readExpression(depth + 1);
       } else {
-        position += 1;
-        result += char;
+        PLAIN_TEXT.lastIndex = position;
+        const [plain = char] = PLAIN_TEXT.exec(text) ?? [];
+        position += plain.length;
+        result += plain;
       }
       if (result.length > MAX_MANIFEST_BYTES)
         throw new InputError(`its variables take an object over the limit of ${mebibytes(MAX_MANIFEST_BYTES)}`);

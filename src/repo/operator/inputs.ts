@@ -23,11 +23,14 @@ function matchesSelector({ body }: RepoObject, selector: Json | undefined): bool
   );
 }
 
+/** `reference` is an item of `spec.inputsFrom`. */
+const selects = ({ name, selector }: JsonObject, provider: RepoObject): boolean =>
+  name ? name === provider.name : matchesSelector(provider, selector);
+
 /** The providers in the checkout that `spec.inputsFrom` selects, sorted by name. */
 export function providersOf({ namespace, spec }: RepoObject, objectIndex: ObjectIndex): RepoObject[] {
   const references = asArray(spec.inputsFrom).map(asObject);
-  const isSelected = (provider: RepoObject): boolean =>
-    references.some(({ name, selector }) => (name ? name === provider.name : matchesSelector(provider, selector)));
+  const isSelected = (provider: RepoObject): boolean => references.some((reference) => selects(reference, provider));
   return objectIndex
     .ofKind(PROVIDER)
     .filter((provider) => provider.namespace === namespace && isSelected(provider))
@@ -78,14 +81,12 @@ export function inputSetsOf(resourceSet: RepoObject, objectIndex: ObjectIndex): 
   const { spec, namespace } = resourceSet;
   const providers = providersOf(resourceSet, objectIndex);
   const references = asArray(spec.inputsFrom).map(asObject);
-  for (const { name, selector } of references) {
-    if (providers.some((provider) => (name ? name === provider.name : matchesSelector(provider, selector)))) continue;
+  const unmatched = references.find((reference) => !providers.some((provider) => selects(reference, provider)));
+  if (unmatched?.name)
     throw new UnknowableError(
-      name
-        ? `${labelOf({ kind: PROVIDER, namespace, name: asString(name) })} is not in the checkout`
-        : `the checkout has no ${PROVIDER} that its selector matches`,
+      `${labelOf({ kind: PROVIDER, namespace, name: asString(unmatched.name) })} is not in the checkout`,
     );
-  }
+  if (unmatched) throw new UnknowableError(`the checkout has no ${PROVIDER} that its selector matches`);
   const ownInputs = asArray(spec.inputs).map(asObject);
   // Only the ResourceSet's own list can be longer than one, so this bounds the permutations too.
   if (ownInputs.length > MAX_INPUT_SETS) throw new InputError(`it has more than ${MAX_INPUT_SETS} sets of inputs`);

@@ -10,6 +10,7 @@ import { asArray, asString, digestOf, type JsonObject } from '../../json.ts';
 import { MAX_MANIFEST_BYTES } from '../limits.ts';
 import { UnknowableError } from '../unknown.ts';
 import { goLiteral, missingInputIn, SLUGIFY, toHelmTemplate } from './go-template.ts';
+import { once } from '../../concurrency.ts';
 
 const EXPANDING: Task = {
   name: 'expanding a ResourceSet',
@@ -46,10 +47,9 @@ export class TemplateEvaluator {
 
   /** Returns, for each template, its text for each set of inputs. */
   evaluate(templates: readonly string[], inputs: readonly JsonObject[]): Promise<string[][]> {
-    const key = digestOf([templates, inputs]);
-    const result = this.#results.get(key) ?? this.#queue.add(() => this.#run(templates, inputs));
-    this.#results.set(key, result);
-    return result;
+    return once(this.#results, digestOf([templates, inputs]), () =>
+      this.#queue.add(() => this.#run(templates, inputs)),
+    );
   }
 
   async #run(templates: readonly string[], inputs: readonly JsonObject[]): Promise<string[][]> {

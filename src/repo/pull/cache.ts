@@ -68,16 +68,12 @@ export async function writeCacheFile(path: string, data: Buffer | string): Promi
   }
 }
 
-const pathOfBlob = (digest: string): string => join('blobs', digest.replace(':', '-'));
-
-/** Returns undefined if the cache lacks the content, or if its copy is damaged. */
-export async function readCached(digest: string): Promise<Buffer | undefined> {
-  if (!isDigest(digest)) return undefined;
-  const data = await readCacheFile(pathOfBlob(digest));
-  return data && hasDigest(data, digest) ? data : undefined;
-}
-
-/** Stores the data if it has that digest. */
-export async function writeCached(digest: string, data: Buffer): Promise<void> {
-  if (hasDigest(data, digest)) await writeCacheFile(pathOfBlob(digest), data);
+/** Returns the content with this digest from the cache, or else downloads it. A download with another digest is not kept. */
+export async function cachedBlob(digest: string, download: () => Promise<Buffer>): Promise<Buffer> {
+  const path = join('blobs', digest.replace(':', '-'));
+  const cached = isDigest(digest) ? await readCacheFile(path) : undefined;
+  if (cached && hasDigest(cached, digest)) return cached;
+  const data = await download();
+  if (hasDigest(data, digest)) await writeCacheFile(path, data);
+  return data;
 }

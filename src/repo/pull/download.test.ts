@@ -9,7 +9,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test,
 import { listen, must, scratch } from '../../../testing/process.ts';
 import { serve } from '../../../testing/servers.ts';
 import { InputError } from '../../errors.ts';
-import { download } from './download.ts';
+import { download, UnreachableError } from './download.ts';
 import { UnknowableError } from '../unknown.ts';
 
 const MiB = 1024 * 1024;
@@ -38,15 +38,15 @@ test.for([
   [status(404), InputError, 'the server answers 404 Not Found'],
   [status(503, { 'Retry-After': 3600 }), InputError, 'the server answers 503 Service Unavailable'],
   [status(401), UnknowableError, 'without a login (401 Unauthorized)'],
-  [status(302, { Location: 'file:///absent' }), UnknowableError, 'cannot be reached'],
-  [status(302, { Location: '/again' }), UnknowableError, 'cannot be reached'],
+  [status(302, { Location: 'file:///absent' }), UnreachableError, 'cannot be reached'],
+  [status(302, { Location: '/again' }), UnreachableError, 'cannot be reached'],
   [(res) => res.end(Buffer.alloc(MiB + 1)), InputError, 'over the limit of 1 MiB'],
   [
     (res) => res.writeHead(200, { 'Content-Encoding': 'gzip' }).end(gzipSync(Buffer.alloc(2 * MiB))),
     InputError,
     'over the limit of 1 MiB',
   ],
-  [(res) => res.write('o'), UnknowableError, 'takes longer than 1 s'],
+  [(res) => res.write('o'), UnreachableError, 'takes longer than 1 s'],
 ])('a failure has its kind and cause, and no credential (%#)', async ([handler, kind, cause]) => {
   const url = (await answering(handler)).replace('//', '//me:hunter2@');
   const [thrown, message] = await failureOf(`${url}/a?token=hunter2`, { timeoutSeconds: 1 });
@@ -65,7 +65,7 @@ test('a login stays with its origin when a request is redirected', async () => {
 test('a server that is down cannot be known, and only HTTP(S) is fetched', async () => {
   const { url, stop } = await serve(ok);
   stop();
-  expect(await failureOf(url)).toEqual([UnknowableError, `${url} cannot be reached (ECONNREFUSED)`]);
+  expect(await failureOf(url)).toEqual([UnreachableError, `${url} cannot be reached (ECONNREFUSED)`]);
   expect(await failureOf('data:,text')).toEqual([InputError, 'an address is no valid HTTP(S) URL']);
 });
 
@@ -115,7 +115,7 @@ describe('a server with TLS', async () => {
 
   test('must have a trusted certificate, unless that is waived', async () => {
     const direct = `https://127.0.0.1:${port}`;
-    expect(await failureOf(direct)).toEqual([UnknowableError, expect.stringContaining('SELF_SIGNED_CERT')]);
+    expect(await failureOf(direct)).toEqual([UnreachableError, expect.stringContaining('SELF_SIGNED_CERT')]);
     expect(await get(direct, { tls: { skipVerify: true } })).toBe('ok');
   });
 });

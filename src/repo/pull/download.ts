@@ -19,6 +19,9 @@ const MAX_PAUSE_MS = 30_000;
 const RETRIED_STATUSES = new Set([408, 429, 500, 502, 503, 504]);
 const RETRIED_CODES = new Set(['ECONNRESET', 'EPIPE', 'EAI_AGAIN', 'ERR_STREAM_PREMATURE_CLOSE']);
 
+/** The server has not answered at all, not even to ask for a login. */
+export class UnreachableError extends UnknowableError {}
+
 export interface TlsSettings {
   readonly ca?: Buffer;
   readonly cert?: Buffer;
@@ -99,7 +102,7 @@ async function attempt(address: string, options: RequestOptions, signal: AbortSi
   return attempt(target.href, { ...options, headers, form: repeatedForm }, signal, redirects + 1);
 }
 
-/** Returns the server's answer, whatever its status. Throws an UnknowableError if the server cannot be reached. */
+/** Returns the server's answer, whatever its status. Throws an UnreachableError if there is none. */
 export async function request(url: string, options: RequestOptions): Promise<Answer> {
   // A piece of a URL that cannot be parsed may be a password, so the message quotes none.
   if (!/^https?:\/\/\S+$/i.test(url) || !URL.canParse(url)) throw new InputError('an address is no valid HTTP(S) URL');
@@ -114,13 +117,13 @@ export async function request(url: string, options: RequestOptions): Promise<Ans
       if (pauseMs > MAX_PAUSE_MS) return answer;
     } catch (error) {
       const name = withoutCredentials(url);
-      if (signal.aborted) throw new UnknowableError(`${name} takes longer than ${timeoutSeconds} s`);
+      if (signal.aborted) throw new UnreachableError(`${name} takes longer than ${timeoutSeconds} s`);
       if (error instanceof FetchError && error.type === 'max-size')
         throw new InputError(`${name} is over the limit of ${mebibytes(maxBytes)}`);
       // The error's own message may quote the proxy's URL, with its password.
       const { code, type } = error as Partial<FetchError>;
       if (retries === RETRIES || !RETRIED_CODES.has(code ?? ''))
-        throw new UnknowableError(`${name} cannot be reached (${code ?? type ?? 'no answer'})`, { cause: error });
+        throw new UnreachableError(`${name} cannot be reached (${code ?? type ?? 'no answer'})`, { cause: error });
     }
     await sleep(pauseMs);
   }

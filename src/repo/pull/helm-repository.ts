@@ -4,9 +4,9 @@ import { highestInRange } from '../../chart/versions.ts';
 import { InputError } from '../../errors.ts';
 import { asArray, asObject, asString, own, type Json, type JsonObject } from '../../json.ts';
 import { isOci, withoutCredentials } from '../../urls.ts';
-import { readCached, writeCached } from './cache.ts';
 import { download, type RequestOptions } from './download.ts';
 import { repositoryLogin, type RepositoryLogin } from './logins.ts';
+import { cachedBlob } from './cache.ts';
 
 // Pulls charts from a Helm repository that is served over HTTP(S), as source-controller does.
 
@@ -53,34 +53,26 @@ function resolveUrl(repository: string, reference: string): string {
   return url.href;
 }
 
-/** Reads every scalar as a string, so that the version 1.10 keeps its zero. */
-function parseIndex(data: Buffer, name: string): JsonObject {
+/** Reads every scalar as a string, so that the version 1.10 keeps its zero. Invalid YAML is read as empty. */
+function parseMap(text: string): JsonObject {
   try {
-    const index = asObject(load(data.toString(), { schema: FAILSAFE_SCHEMA, json: true }) as Json);
-    if (index.apiVersion) return asObject(index.entries);
+    return asObject(load(text, { schema: FAILSAFE_SCHEMA, json: true }) as Json);
   } catch {
-    // The error below covers invalid YAML too.
+    return {};
   }
-  throw new InputError(`${name} is not the index of a Helm repository`);
 }
 
 /**
  * Parses only one chart's part of an index that is laid out as Helm writes it, because a large index takes seconds.
- * Returns undefined if the chart is not found in that way.
+ * Returns undefined if the chart is not found in that way, or if its part refers to an anchor outside it.
  */
 function cutFromIndex(data: Buffer, chart: string): Json[] | undefined {
   const start = data.lastIndexOf(`\n  ${chart}:\n`) + 1;
   if (start === 0 || data.toString('utf8', 0, 11) !== 'apiVersion:') return undefined;
   const text = data.toString('utf8', start);
   const end = text.search(/\n {0,2}[^\s#-]/);
-  try {
-    const part = load(end < 0 ? text : text.slice(0, end), { schema: FAILSAFE_SCHEMA, json: true }) as Json;
-    const entries = own(asObject(part), chart);
-    return Array.isArray(entries) ? entries : undefined;
-  } catch {
-    // The part may refer to an anchor outside it.
-    return undefined;
-  }
+  const entries = own(parseMap(end < 0 ? text : text.slice(0, end)), chart);
+  return Array.isArray(entries) ? entries : undefined;
 }
 
 /** Reads the index once, however many charts are pulled. */
@@ -88,7 +80,7 @@ export class HelmRepository {
   readonly #url: string;
   #login?: Promise<RepositoryLogin>;
   #index?: Promise<Buffer>;
-  #allEntries?: JsonObject;
+  #parsedIndex?: JsonObject;
 
   constructor(url: string) {
     // A piece of a URL that cannot be parsed may be a password, so the message quotes none.
@@ -98,16 +90,6 @@ export class HelmRepository {
 
   /** `version` may be a range. */
   async pull(chart: string, version: string): Promise<Buffer> {
-    const { url, digest } = await this.#find(chart, version);
-    const cached = await readCached(digest);
-    if (cached) return cached;
-    const archive = await this.#download(resolveUrl(this.#url, url), { maxBytes: MAX_CHART_BYTES, raw: true });
-    // source-controller does not verify the index's digest. So an archive that differs from it is used, but not cached.
-    await writeCached(digest, archive);
-    return archive;
-  }
-
-  async #find(chart: string, version: string): Promise<IndexEntry> {
     const name = withoutCredentials(this.#url);
     const entries = (await this.#entriesOf(chart)).map(readEntry);
     if (entries.length === 0) throw new InputError(`${name} has no such chart`);
@@ -117,14 +99,21 @@ export class HelmRepository {
       throw new InputError(
         `${name} has moved it to ${withoutCredentials(entry.url)}, for which Flux needs an OCI source`,
       );
-    return entry;
+    // source-controller does not verify the index's digest, so an archive that differs from it is used too.
+    return cachedBlob(entry.digest, () =>
+      this.#download(resolveUrl(this.#url, entry.url), { maxBytes: MAX_CHART_BYTES, raw: true }),
+    );
   }
 
   async #entriesOf(chart: string): Promise<Json[]> {
     const url = resolveUrl(this.#url, 'index.yaml');
     const index = await (this.#index ??= this.#download(url, { maxBytes: MAX_INDEX_BYTES }));
-    const parseAll = (): JsonObject => (this.#allEntries ??= parseIndex(index, withoutCredentials(url)));
-    return cutFromIndex(index, chart) ?? asArray(own(parseAll(), chart));
+    const entries = cutFromIndex(index, chart);
+    if (entries) return entries;
+    this.#parsedIndex ??= parseMap(index.toString());
+    if (!this.#parsedIndex.apiVersion)
+      throw new InputError(`${withoutCredentials(url)} is not the index of a Helm repository`);
+    return asArray(own(asObject(this.#parsedIndex.entries), chart));
   }
 
   async #download(url: string, options: RequestOptions): Promise<Buffer> {

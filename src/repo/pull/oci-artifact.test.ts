@@ -8,13 +8,13 @@ import { CHART_LAYER, FLUX_LAYER, pushArtifact } from '../../../testing/registry
 import { digestOf, startFileServer } from '../../../testing/servers.ts';
 import { InputError } from '../../errors.ts';
 import { cacheFolder } from './cache.ts';
-import { pullOciChart, pullOciLayer, pullOciRepository, resolveOciDigest } from './oci-artifact.ts';
+import { findOciArtifact, pullOciChart } from './oci-artifact.ts';
 import { UnknowableError } from '../unknown.ts';
 
 let home, files, url;
 const push = (tag, layers = [[CHART_LAYER, tag]]) => pushArtifact(files, 'org/app', tag, layers);
 const digestOfTag = (tag) => digestOf(files.get(`/v2/org/app/manifests/${tag}`));
-const pull = async (spec) => String(await pullOciRepository({ url, ...spec }));
+const pull = async (spec) => String(await (await findOciArtifact({ url, ...spec })).pullLayer(1000));
 const failureOf = (spec) => pull(spec).catch((error) => [error instanceof UnknowableError, error.message]);
 
 beforeEach(async () => {
@@ -37,7 +37,7 @@ test.for([
   [{ semver: '>=1.0.0', tag: 'latest' }, 'v2.1.0'],
   [{ semver: '*', semverFilter: '^1' }, '1.0.0'],
 ])('the ref %j selects %s', async ([ref, tag]) => {
-  expect([await resolveOciDigest({ url, ref }), await pull({ ref })]).toEqual([digestOfTag(tag), tag]);
+  expect([(await findOciArtifact({ url, ref })).digest, await pull({ ref })]).toEqual([digestOfTag(tag), tag]);
 });
 
 test('a digest wins over a tag and a range', async () => {
@@ -91,7 +91,7 @@ test.for([
 });
 
 test('a layer must match its digest, and stay within the limit', async () => {
-  await expect(pullOciLayer({ url }, digestOfTag('latest'), 3)).rejects.toThrow('over the limit');
+  await expect((await findOciArtifact({ url })).pullLayer(3)).rejects.toThrow('over the limit');
   files.put(`/v2/org/app/blobs/${digestOf('latest')}`, 'forged');
   await expect(pull({})).rejects.toThrow(InputError);
   await expect(pull({})).rejects.toThrow('does not match its digest');

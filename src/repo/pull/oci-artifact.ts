@@ -1,9 +1,9 @@
-import { MAX_CHART_BYTES, mebibytes } from '../../chart/limits.ts';
+import { MAX_CHART_BYTES } from '../../chart/limits.ts';
 import { isFullVersion } from '../../chart/versions.ts';
 import { InputError } from '../../errors.ts';
 import { tagOfChartVersion, type SourceLocation } from '../../flux/chart-address.ts';
 import { asVersion } from '../../flux/references.ts';
-import { asArray, asObject, asString, type JsonObject } from '../../json.ts';
+import { asObject, asString } from '../../json.ts';
 import { RegistryClient } from './registry.ts';
 import { CHART_LAYER, chartTagInRange, tagBySemver } from './tags.ts';
 
@@ -12,14 +12,13 @@ import { CHART_LAYER, chartTagInRange, tagBySemver } from './tags.ts';
 
 const LEGACY_CHART_LAYER = 'application/tar+gzip';
 
-const clientOf = ({ url, insecure = false }: SourceLocation): RegistryClient => new RegistryClient(url, insecure);
 const mediaTypeOf = (spec: SourceLocation): string => asString(asObject(spec.layerSelector).mediaType);
 
 /**
  * Returns the digest of the manifest that an OCIRepository's `spec` selects. `ref.digest` wins over `ref.semver`, which
  * wins over `ref.tag`, whose default is `latest`.
  */
-export async function resolveOciDigest(spec: SourceLocation, client = clientOf(spec)): Promise<string> {
+async function resolveDigest(client: RegistryClient, spec: SourceLocation): Promise<string> {
   const ref = asObject(spec.ref);
   if (ref.digest) return asString(ref.digest);
   const semver = asVersion(ref.semver);
@@ -33,69 +32,47 @@ export async function resolveOciDigest(spec: SourceLocation, client = clientOf(s
   return pinned ?? client.digestOfTag(tag || 'latest');
 }
 
-/** Of an index, source-controller takes the first manifest that is for linux/amd64 or for no platform. */
-async function layersOf(client: RegistryClient, digest: string): Promise<JsonObject[]> {
-  const manifest = await client.manifest(digest);
-  const child = asArray(manifest.manifests)
-    .map(asObject)
-    .find(({ platform }) => {
-      const { os = 'linux', architecture = 'amd64' } = asObject(platform);
-      return os === 'linux' && architecture === 'amd64';
-    });
-  return asArray((child ? await client.manifest(asString(child.digest)) : manifest).layers).map(asObject);
+/** The manifest that an OCIRepository selects now. */
+export interface OciArtifact {
+  readonly digest: string;
+  /** Pulls the first layer with the media type of `layerSelector`, or else the very first. */
+  pullLayer(maxBytes: number): Promise<Buffer>;
 }
 
-async function pullLayer(client: RegistryClient, layer: JsonObject, url: string, maxBytes: number): Promise<Buffer> {
-  if (Number(layer.size) > maxBytes)
-    throw new InputError(`the layer of ${url} is over the limit of ${mebibytes(maxBytes)}`);
-  return client.blob(asString(layer.digest), maxBytes);
-}
-
-/**
- * Returns the bytes of the layer that an OCIRepository's `spec` selects in the manifest with that digest: the first with
- * the media type of `layerSelector`, or else the very first. The layer is verified, and cached on disk.
- */
-export async function pullOciLayer(
-  spec: SourceLocation,
-  digest: string,
-  maxBytes = MAX_CHART_BYTES,
-  client = clientOf(spec),
-): Promise<Buffer> {
-  const url = spec.url;
+export async function findOciArtifact(spec: SourceLocation): Promise<OciArtifact> {
+  const client = new RegistryClient(spec);
+  const digest = await resolveDigest(client, spec);
   const wanted = mediaTypeOf(spec);
-  const layer = (await layersOf(client, digest)).find(({ mediaType }) => !wanted || mediaType === wanted);
-  if (!layer) throw new InputError(`${url}@${digest} has no layer${wanted && ` of the media type ${wanted}`}`);
-  return pullLayer(client, layer, url, maxBytes);
+  async function pullLayer(maxBytes: number): Promise<Buffer> {
+    const layer = (await client.layersOf(digest)).find(({ mediaType }) => !wanted || mediaType === wanted);
+    if (!layer) throw new InputError(`${spec.url}@${digest} has no layer${wanted && ` of the media type ${wanted}`}`);
+    return client.pullLayer(layer, maxBytes);
+  }
+  return { digest, pullLayer };
 }
 
-/** Resolves an OCIRepository's `spec` and pulls its layer, with one token for both. */
-export async function pullOciRepository(spec: SourceLocation): Promise<Buffer> {
-  const client = clientOf(spec);
-  return pullOciLayer(spec, await resolveOciDigest(spec, client), MAX_CHART_BYTES, client);
-}
-
-async function pullChartLayer(client: RegistryClient, url: string, digest: string): Promise<Buffer> {
-  const layers = await layersOf(client, digest);
+async function pullChartLayer(client: RegistryClient, digest: string): Promise<Buffer> {
+  const layers = await client.layersOf(digest);
   const layer = layers.findLast(({ mediaType }) => mediaType === CHART_LAYER || mediaType === LEGACY_CHART_LAYER);
-  if (!layer) throw new InputError(`${url}@${digest} has no layer of the media type ${CHART_LAYER}`);
-  return pullLayer(client, layer, url, MAX_CHART_BYTES);
+  if (!layer) throw new InputError(`${client.url}@${digest} has no layer of the media type ${CHART_LAYER}`);
+  return client.pullLayer(layer, MAX_CHART_BYTES);
 }
 
 /** Pulls a chart of a HelmRepository of type `oci` (source-controller: oci_chart_repository.go). */
 export async function pullOciChart(url: string, version: string, insecure: boolean): Promise<Buffer> {
-  const client = new RegistryClient(url, insecure);
+  const client = new RegistryClient({ url, insecure });
   const tag = isFullVersion(version) ? tagOfChartVersion(version) : chartTagInRange(await client.tags(), version);
   if (tag === undefined) throw new InputError(`${url} has no tag in the range ${version}`);
-  return pullChartLayer(client, url, await client.digestOfTag(tag));
+  return pullChartLayer(client, await client.digestOfTag(tag));
 }
 
 /** Pulls what `helm pull` would for `oci://HOST/CHART[:TAG][@DIGEST]`, with its `--version` and `--plain-http`. */
 export async function pullOciReference(reference: string, version?: string, insecure = false): Promise<Buffer> {
   const [, url = '', tag, digest] = /^(.*?)(?::([\w.-]+))?(?:@(sha\d+:\w+))?$/s.exec(reference) ?? [];
-  const client = new RegistryClient(url, insecure);
+  const client = new RegistryClient({ url, insecure });
   if (version && tag && tagOfChartVersion(version) !== tag)
     throw new InputError(`--version is ${version}, and the reference has the tag ${tag}`);
-  if (digest) return pullChartLayer(client, url, digest);
-  if (tag) return pullChartLayer(client, url, await client.digestOfTag(tag));
+  if (digest) return pullChartLayer(client, digest);
+  if (tag) return pullChartLayer(client, await client.digestOfTag(tag));
   return pullOciChart(url, version || '*', insecure);
 }

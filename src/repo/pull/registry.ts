@@ -1,8 +1,10 @@
+import { mebibytes } from '../../chart/limits.ts';
 import { DigestMismatch, InputError } from '../../errors.ts';
+import type { SourceLocation } from '../../flux/chart-address.ts';
 import { asArray, asObject, asString, sha256, type Json, type JsonObject } from '../../json.ts';
 import { isLoopback } from '../../proxy.ts';
 import { withoutCredentials } from '../../urls.ts';
-import { hasDigest, isDigest, readCached, writeCached } from './cache.ts';
+import { cachedBlob, hasDigest, isDigest } from './cache.ts';
 import { bodyOf, request, type Answer } from './download.ts';
 import { registryLogin, type RegistryLogin } from './logins.ts';
 
@@ -40,7 +42,7 @@ async function originOf(host: string, insecure: boolean): Promise<string> {
 }
 
 export class RegistryClient {
-  readonly #url: string;
+  readonly url: string;
   readonly #host: string;
   readonly #path: string;
   readonly #insecure: boolean;
@@ -48,21 +50,21 @@ export class RegistryClient {
   #authorization?: string;
 
   /** `url` is `oci://HOST/REPOSITORY`, and `insecure` allows plain HTTP and certificates that cannot be verified. */
-  constructor(url: string, insecure: boolean) {
+  constructor({ url, insecure = false }: SourceLocation) {
     const [, host, path] = REPOSITORY_URL.exec(url) ?? [];
     if (host === undefined || path === undefined) {
       const shown = /\s/.test(url) ? 'a URL with a space' : withoutCredentials(url) || 'an empty URL';
       throw new InputError(`${shown} is not of the form oci://HOST/REPOSITORY, without a login or a tag`);
     }
     const isDockerHub = /^(index\.|registry-1\.)?docker\.io$/i.test(host);
-    this.#url = `oci://${host}${path}`;
+    this.url = `oci://${host}${path}`;
     this.#host = isDockerHub ? 'registry-1.docker.io' : host.toLowerCase();
     this.#path = isDockerHub && path.lastIndexOf('/') === 0 ? `library${path}` : path.slice(1);
     this.#insecure = insecure;
   }
 
   async tags(): Promise<string[]> {
-    const name = `the tag list of ${this.#url}`;
+    const name = `the tag list of ${this.url}`;
     const tags: string[] = [];
     let query: string | undefined = '?n=1000';
     for (let page = 0; query !== undefined; page++) {
@@ -75,32 +77,44 @@ export class RegistryClient {
     return tags;
   }
 
-  /** A tag can move, so the registry is always asked. The manifest that it sends is cached for `manifest`. */
+  /** A tag can move, so the registry is always asked. The manifest that it sends is cached for `layersOf`. */
   async digestOfTag(tag: string): Promise<string> {
-    if (!/^\w[\w.-]{0,127}$/.test(tag)) throw new InputError(`${JSON.stringify(tag)} is no valid tag of ${this.#url}`);
+    if (!/^\w[\w.-]{0,127}$/.test(tag)) throw new InputError(`${JSON.stringify(tag)} is no valid tag of ${this.url}`);
     const answer = await this.#get(`manifests/${tag}`, MAX_JSON_BYTES);
-    const manifest = bodyOf(answer, `${this.#url}:${tag}`);
+    const manifest = bodyOf(answer, `${this.url}:${tag}`);
     const digest = `sha256:${sha256(manifest)}`;
-    await writeCached(digest, manifest);
+    await cachedBlob(digest, () => Promise.resolve(manifest));
     return digest;
   }
 
-  async manifest(digest: string): Promise<JsonObject> {
-    return parseObject(await this.#content('manifests', digest, MAX_JSON_BYTES), `${this.#url}@${digest}`);
+  /** Of an index, source-controller takes the first manifest that is for linux/amd64 or for no platform. */
+  async layersOf(digest: string): Promise<JsonObject[]> {
+    const manifest = await this.#manifest(digest);
+    const child = asArray(manifest.manifests)
+      .map(asObject)
+      .find(({ platform }) => {
+        const { os = 'linux', architecture = 'amd64' } = asObject(platform);
+        return os === 'linux' && architecture === 'amd64';
+      });
+    return asArray((child ? await this.#manifest(asString(child.digest)) : manifest).layers).map(asObject);
   }
 
-  blob(digest: string, maxBytes: number): Promise<Buffer> {
-    return this.#content('blobs', digest, maxBytes);
+  async pullLayer({ digest, size }: JsonObject, maxBytes: number): Promise<Buffer> {
+    if (Number(size) > maxBytes)
+      throw new InputError(`the layer of ${this.url} is over the limit of ${mebibytes(maxBytes)}`);
+    return this.#content('blobs', asString(digest), maxBytes);
+  }
+
+  async #manifest(digest: string): Promise<JsonObject> {
+    return parseObject(await this.#content('manifests', digest, MAX_JSON_BYTES), `${this.url}@${digest}`);
   }
 
   async #content(endpoint: 'manifests' | 'blobs', digest: string, maxBytes: number): Promise<Buffer> {
-    if (!isDigest(digest)) throw new InputError(`${JSON.stringify(digest)} is no valid digest of ${this.#url}`);
-    const cached = await readCached(digest);
-    if (cached && cached.length <= maxBytes) return cached;
-    const name = `${this.#url}@${digest}`;
-    const data = bodyOf(await this.#get(`${endpoint}/${digest}`, maxBytes), name);
+    if (!isDigest(digest)) throw new InputError(`${JSON.stringify(digest)} is no valid digest of ${this.url}`);
+    const name = `${this.url}@${digest}`;
+    const data = await cachedBlob(digest, async () => bodyOf(await this.#get(`${endpoint}/${digest}`, maxBytes), name));
     if (!hasDigest(data, digest)) throw new DigestMismatch(`${name} does not match its digest`);
-    await writeCached(digest, data);
+    if (data.length > maxBytes) throw new InputError(`${name} is over the limit of ${mebibytes(maxBytes)}`);
     return data;
   }
 
@@ -131,7 +145,7 @@ export class RegistryClient {
     const field = (key: string): string => new RegExp(`\\b${key}="([^"]*)"`, 'i').exec(challenge)?.[1] ?? '';
     const realm = URL.parse(field('realm'));
     if (!realm || (origin.startsWith('https:') && realm.protocol !== 'https:' && !this.#insecure))
-      throw new InputError(`${this.#url} cannot be read: its token service has no HTTPS address`);
+      throw new InputError(`${this.url} cannot be read: its token service has no HTTPS address`);
     const access = { service: field('service'), scope: `repository:${this.#path}:pull` };
     const options = { maxBytes: MAX_JSON_BYTES, tls: { skipVerify: this.#insecure } };
     let answer: Answer;
@@ -142,7 +156,7 @@ export class RegistryClient {
       for (const [key, value] of Object.entries(access)) realm.searchParams.set(key, value);
       answer = await request(realm.href, { ...options, headers: login && { Authorization: login.authorization } });
     }
-    const { token, access_token } = parseObject(bodyOf(answer, this.#url), this.#url);
+    const { token, access_token } = parseObject(bodyOf(answer, this.url), this.url);
     return asString(token) || asString(access_token);
   }
 }

@@ -5,17 +5,19 @@ import { pack } from 'tar-stream';
 import { archiveEntries, pathInChart } from '../../chart/archive.ts';
 import { SizeBudget } from '../../chart/files.ts';
 import { loadArchive, type Chart } from '../../chart/load.ts';
-import { mergeValues, parseValuesFile } from '../../chart/values.ts';
 import { InputError } from '../../errors.ts';
 import type { RemoteChart, SourceLocation } from '../../flux/chart-address.ts';
 import { digestOf, sha256 } from '../../json.ts';
 import { isOci, withoutCredentials } from '../../urls.ts';
-import { asYaml } from '../kustomize/copies.ts';
 import { HelmRepository } from '../pull/helm-repository.ts';
-import { pullOciChart, pullOciRepository } from '../pull/oci-artifact.ts';
-import { fromRoot } from '../sources/tree.ts';
+import { findOciArtifact, pullOciChart } from '../pull/oci-artifact.ts';
+import { fromRoot, type TreeFile } from '../sources/tree.ts';
 import type { ChartSource } from './chart-source.ts';
 import type { LocalChart } from './local-chart.ts';
+import { MAX_CHART_BYTES } from '../../chart/limits.ts';
+import { once } from '../../concurrency.ts';
+import { mergeValuesFiles } from '../sources/artifact-generator.ts';
+import { UnreachableError } from '../pull/download.ts';
 
 // Pulls or packages a release's chart, to get the archive that source-controller would serve for it.
 
@@ -23,7 +25,9 @@ const PULLS_AT_ONCE = 4;
 
 type Files = Map<string, Buffer>;
 
-async function archiveOf(files: Files): Promise<Buffer> {
+/** Packs a chart as source-controller does, which merges the `valuesFiles` into a new values.yaml. */
+async function archiveOf(files: Files, valuesFiles: readonly TreeFile[]): Promise<Buffer> {
+  if (valuesFiles.length > 0) files.set('values.yaml', mergeValuesFiles(valuesFiles));
   const tar = pack();
   for (const [name, data] of files) tar.entry({ name: `chart/${name}`, mtime: new Date(0) }, data);
   tar.finalize();
@@ -33,13 +37,6 @@ async function archiveOf(files: Files): Promise<Buffer> {
 async function unpack(archive: Buffer, label: string): Promise<Files> {
   const entries = await Array.fromAsync(archiveEntries(archive, label, new SizeBudget(), pathInChart));
   return new Map(entries.map(({ path, data }) => [path, data]));
-}
-
-/** source-controller merges `valuesFiles` into a new values.yaml. */
-function withValuesFiles(files: Files, valuesFiles: readonly (readonly [name: string, data: Buffer])[]): Files {
-  if (valuesFiles.length === 0) return files;
-  const values = valuesFiles.map(([name, data]) => parseValuesFile(data, name)).reduce(mergeValues);
-  return files.set('values.yaml', asYaml(values));
 }
 
 export const labelOfChart = (source: ChartSource): string =>
@@ -65,17 +62,20 @@ export class ChartFetcher {
   async #archiveOf(source: RemoteChart): Promise<Buffer> {
     const { location, chart } = source;
     const label = labelOfChart(source);
-    if (!chart) return this.#once(location, 'the chart', () => pullOciRepository(location));
+    if (!chart)
+      return this.#once(location, 'the chart', async () =>
+        (await findOciArtifact(location)).pullLayer(MAX_CHART_BYTES),
+      );
     const { valuesFiles, ignoreMissing } = chart;
     const archive = await this.#pull(location, chart.name, chart.version);
     if (valuesFiles.length === 0) return archive;
     const files = await unpack(archive, label);
-    const valuesData = valuesFiles.flatMap((name) => {
-      const data = files.get(fromRoot(name));
-      if (!data && !ignoreMissing) throw new InputError(`valuesFiles: the chart ${label} has no ${name}`);
-      return data ? [[name, data] as const] : [];
+    const found = valuesFiles.flatMap((file) => {
+      const data = files.get(fromRoot(file));
+      if (!data && !ignoreMissing) throw new InputError(`valuesFiles: the chart ${label} has no ${file}`);
+      return data ? [{ file, read: () => data }] : [];
     });
-    return archiveOf(withValuesFiles(files, valuesData));
+    return archiveOf(files, found);
   }
 
   async #package({ path, content, remoteDependencies, valuesFiles }: LocalChart): Promise<Buffer> {
@@ -85,8 +85,7 @@ export class ChartFetcher {
         : await unpack(content.read(), path);
     for (const [i, { folder, name, version, repository }] of remoteDependencies.entries())
       files.set(`${folder}/remote-${i}.tgz`, await this.#pull({ url: repository }, name, version || '*'));
-    const valuesData = valuesFiles.map(({ file, read }) => [file, read()] as const);
-    return archiveOf(withValuesFiles(files, valuesData));
+    return archiveOf(files, valuesFiles);
   }
 
   /** Allows only the schemes that Flux knows, and no name that could lead elsewhere in a registry. */
@@ -100,21 +99,17 @@ export class ChartFetcher {
       throw new InputError(`${JSON.stringify(chart)} is not a chart's name`);
     return this.#once([url, insecure, chart, version], chart, async () => {
       if (isOci(url)) return pullOciChart(`${url}/${chart}`, version, insecure);
-      const repository = this.#repositories.get(url) ?? new HelmRepository(url);
-      this.#repositories.set(url, repository);
-      return repository.pull(chart, version);
+      return once(this.#repositories, url, () => new HelmRepository(url)).pull(chart, version);
     });
   }
 
-  /** A chart that cannot be pulled is an error whatever the cause, so that a missing login cannot pass a pull request. */
+  /** Any answer other than the chart is an error, so that a missing login cannot pass a pull request. */
   #once(address: object, label: string, pull: () => Promise<Buffer>): Promise<Buffer> {
-    const key = digestOf(address);
-    const pulled =
-      this.#pulls.get(key) ??
+    return once(this.#pulls, digestOf(address), () =>
       this.#queue.add(pull).catch((error: unknown) => {
-        throw error instanceof InputError ? new InputError(`cannot pull ${label}: ${error.message}`) : error;
-      });
-    this.#pulls.set(key, pulled);
-    return pulled;
+        const Failure = error instanceof UnreachableError ? UnreachableError : InputError;
+        throw error instanceof InputError ? new Failure(`cannot pull ${label}: ${error.message}`) : error;
+      }),
+    );
   }
 }

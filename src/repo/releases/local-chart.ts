@@ -34,7 +34,7 @@ export interface LocalChart {
 
 /** Lists a chart's files, without those that its .helmignore names. */
 function chartFiles(tree: Tree, folder: string): Map<string, TreeFile> {
-  const gaps = [...tree.gapsAt(folder), ...tree.gapsBelow(folder)];
+  const gaps = tree.gapsTouching(folder);
   if (gaps.length > 0) throw new GapError(gaps);
   const chartYaml = posix.join(folder, 'Chart.yaml');
   if (!tree.files.has(chartYaml)) throw tree.missing(chartYaml);

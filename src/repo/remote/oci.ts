@@ -6,9 +6,9 @@ import { tarEntries } from '../../chart/archive.ts';
 import { InputError } from '../../errors.ts';
 import type { SourceLocation } from '../../flux/chart-address.ts';
 import { MAX_DOWNLOAD_BYTES, MAX_MANIFEST_BYTES } from '../limits.ts';
-import { pullOciLayer, resolveOciDigest } from '../pull/oci-artifact.ts';
 import { isPlainPath } from '../sources/tree.ts';
 import { cachedSnapshot, checkSourceSize, type Snapshot, type SnapshotIndex } from './snapshots.ts';
+import { findOciArtifact } from '../pull/oci-artifact.ts';
 
 /** Unpacks a layer as source-controller does, which skips symlinks and refuses a path that leads out of the artifact. */
 async function writeLayer(layer: Buffer, data: FileHandle): Promise<SnapshotIndex> {
@@ -34,9 +34,9 @@ async function writeLayer(layer: Buffer, data: FileHandle): Promise<SnapshotInde
 
 /** Asks the registry what the `spec` selects now, and pulls that artifact unless `cacheFolder` has it. */
 export async function fetchOciRepository(spec: SourceLocation, cacheFolder: string): Promise<Snapshot> {
-  const digest = await resolveOciDigest(spec);
-  return cachedSnapshot(cacheFolder, [spec.url, digest, spec.layerSelector], async (data) => {
-    const layer = await pullOciLayer(spec, digest, MAX_DOWNLOAD_BYTES);
+  const artifact = await findOciArtifact(spec);
+  return cachedSnapshot(cacheFolder, [spec.url, artifact.digest, spec.layerSelector], async (data) => {
+    const layer = await artifact.pullLayer(MAX_DOWNLOAD_BYTES);
     return writeLayer(layer, data).catch((error: unknown) => {
       const isOurs = error instanceof InputError || (error as NodeJS.ErrnoException).syscall !== undefined;
       throw isOurs ? error : new InputError('its layer is not a gzipped tar archive', { cause: error });

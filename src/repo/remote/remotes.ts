@@ -16,7 +16,7 @@ import {
 } from '../limits.ts';
 import { cacheFolder } from '../pull/cache.ts';
 import { download } from '../pull/download.ts';
-import { Tree, type Gap } from '../sources/tree.ts';
+import { Tree, treeOfGaps, type Gap } from '../sources/tree.ts';
 import { UnknowableError, unknownVariablesIn } from '../unknown.ts';
 import { shownUrl, type Remote } from './addresses.ts';
 import { fetchGitRepository } from './git.ts';
@@ -28,22 +28,24 @@ export const DOWNLOADED_FILE = 'download';
 
 const FETCHES_AT_ONCE = 4;
 
-const submoduleGaps = ({ submodules }: Snapshot, url: string): Gap[] =>
-  submodules.map(([folder, commit]) => ({
-    folder,
-    digest: commit,
-    reason: `${url}//${folder} is a submodule, and is not fetched`,
-    isError: false,
-  }));
-
 /** kustomize follows a symlink within a remote base, whereas a snapshot does not have the link's target. */
-const symlinkGaps = ({ symlinks, dataFile }: Snapshot, url: string): Gap[] =>
-  symlinks.map((folder) => ({
+function gapsIn({ submodules, symlinks, dataFile }: Snapshot, remote: Remote): Gap[] {
+  if (remote.kind !== 'git') return [];
+  const gap = (folder: string, digest: string, reason: string): Gap => ({
     folder,
-    digest: digestOf([dataFile, folder]),
-    reason: `${url}//${folder} is a symlink, and is not followed`,
+    digest,
+    reason: `${shownUrl(remote.url)}//${folder} ${reason}`,
     isError: false,
-  }));
+  });
+  return [
+    ...(remote.hasSubmodules ? submodules : []).map(([path, commit]) =>
+      gap(path, commit, 'is a submodule, and is not fetched'),
+    ),
+    ...(remote.isRemoteBase ? symlinks : []).map((path) =>
+      gap(path, digestOf([dataFile, path]), 'is a symlink, and is not followed'),
+    ),
+  ];
+}
 
 /** Names the URL, unless the error does so already. */
 function describeFailure(url: string, { message }: Error): string {
@@ -90,7 +92,7 @@ export class Remotes {
     const notFetched = source ? `${source} is a remote source (${url})` : `${url} is remote, and is not fetched`;
     const reason = result ? `${source ? `${source}: ` : ''}${describeFailure(url, result)}` : notFetched;
     const isError = result !== undefined && !(result instanceof UnknowableError);
-    return new Tree(new Map(), new Map(), [{ folder: '', digest, reason, isError, remote }]);
+    return treeOfGaps([{ folder: '', digest, reason, isError, remote }]);
   }
 
   /** Fetches the remotes that have not been tried yet, and tells whether there were any. */
@@ -128,11 +130,6 @@ export class Remotes {
       ? fetchGitRepository(remote.url, remote.ref, folder)
       : fetchOciRepository(remote, folder));
     this.#bytes += snapshot.bytes;
-    const { files, leftOut } = treeOfSnapshot(snapshot, url);
-    if (remote.kind === 'oci') return new Tree(files, leftOut);
-    return new Tree(files, leftOut, [
-      ...(remote.hasSubmodules ? submoduleGaps(snapshot, url) : []),
-      ...(remote.isRemoteBase ? symlinkGaps(snapshot, url) : []),
-    ]);
+    return treeOfSnapshot(snapshot, url, gapsIn(snapshot, remote));
   }
 }

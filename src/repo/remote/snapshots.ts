@@ -9,7 +9,7 @@ import { InputError } from '../../errors.ts';
 import { digestOf } from '../../json.ts';
 import { MAX_CHECKOUT_FILES, MAX_MANIFEST_BYTES, MAX_SOURCE_BYTES } from '../limits.ts';
 import { markAsUsed, trimCacheOnExit } from '../pull/cache.ts';
-import { SYMLINK_REASON, tooLarge, Tree, type TreeFile } from '../sources/tree.ts';
+import { SYMLINK_REASON, tooLarge, Tree, type Gap, type TreeFile } from '../sources/tree.ts';
 
 export interface SnapshotIndex {
   /** A file that is over the limit for one file is listed, and its content is not stored. */
@@ -82,7 +82,7 @@ function readRange(file: string, offset: number, size: number): Buffer {
 }
 
 /** Messages name each file of the tree as `URL//PATH`. */
-export function treeOfSnapshot({ files, symlinks, dataFile }: Snapshot, url: string): Tree {
+export function treeOfSnapshot({ files, symlinks, dataFile }: Snapshot, url: string, gaps: readonly Gap[] = []): Tree {
   const entries = files.map(([path, offset, size]): [string, TreeFile] => {
     const file = `${url}//${path}`;
     const read = (): Buffer => {
@@ -91,5 +91,5 @@ export function treeOfSnapshot({ files, symlinks, dataFile }: Snapshot, url: str
     };
     return [path, { file, read }];
   });
-  return new Tree(new Map(entries), new Map(symlinks.map((path) => [path, SYMLINK_REASON])));
+  return new Tree(new Map(entries), new Map(symlinks.map((path) => [path, SYMLINK_REASON])), gaps);
 }

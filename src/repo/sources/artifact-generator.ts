@@ -64,10 +64,9 @@ function selectFiles(source: Tree, from: string, to: string, toIsFolder: boolean
   return [...source.files.keys()].filter((path) => matches(path)).map((path) => [path, posix.join(to, path)]);
 }
 
-function mergeValuesFiles(base: TreeFile, top: TreeFile): TreeFile {
-  const data = asYaml(mergeValues(parseValuesFile(base.read(), base.file), parseValuesFile(top.read(), top.file)));
-  return { file: top.file, read: () => data };
-}
+/** Merges Helm's values files in order, for the strategy `Merge` and for a HelmChart's `valuesFiles`. */
+export const mergeValuesFiles = (files: readonly TreeFile[]): Buffer =>
+  asYaml(files.map(({ file, read }) => parseValuesFile(read(), file)).reduce(mergeValues));
 
 /** `artifact` is one item of the generator's `spec.artifacts`. */
 export function generateArtifact(artifact: JsonObject, sourceOf: (alias: string) => Tree): Tree {
@@ -85,7 +84,7 @@ export function generateArtifact(artifact: JsonObject, sourceOf: (alias: string)
       const toIsFolder =
         asString(operation.to).endsWith('/') || [...files.keys()].some((path) => path.startsWith(`${to}/`));
       const folder = fixedFolderOf(from);
-      const missing = [...source.gapsAt(folder), ...source.gapsBelow(folder)];
+      const missing = source.gapsTouching(folder);
       gaps.push(...missing.map((gap) => ({ ...dependingOn(gap, operation), folder: to })));
       if (operation.strategy === 'Extract') {
         const digest = digestOf([operation, source.digestAt(folder)]);
@@ -96,7 +95,9 @@ export function generateArtifact(artifact: JsonObject, sourceOf: (alias: string)
       const isExcluded = exclusionOf(asArray(operation.exclude).map(asString).filter(Boolean), from, source);
       for (const [path, target] of selectFiles(source, from, to, toIsFolder).filter(([name]) => !isExcluded(name))) {
         const earlier = operation.strategy === 'Merge' && files.get(target);
-        files.set(target, earlier ? mergeValuesFiles(earlier, source.get(path)) : source.get(path));
+        const file = source.get(path);
+        const merged = earlier && mergeValuesFiles([earlier, file]);
+        files.set(target, merged ? { ...file, read: () => merged } : file);
       }
       if (files.size > MAX_CHECKOUT_FILES)
         throw new InputError(`its artifact has more than ${MAX_CHECKOUT_FILES} files`);

@@ -2,23 +2,24 @@
 import { InputError } from '../../errors.ts';
 import { asString, type Json } from '../../json.ts';
 import { MAX_CHECKOUT_FILES } from '../limits.ts';
-import { dependingOn, Tree } from './tree.ts';
+import { Tree } from './tree.ts';
 
 /** Keeps the paths that begin with one of the entries. go-git compares plain text, so `app` also keeps `apps/`. */
 export function sparselyCheckedOut(repository: Tree, entries: readonly Json[]): Tree {
   if (entries.length === 0) return repository;
   const prefixes = entries.map((entry) => asString(entry).replace(/^\.\//, ''));
-  const isKept = (path: string): boolean => prefixes.some((prefix) => path.startsWith(prefix));
-  const dropped = [...repository.files.keys()].filter((path) => !isKept(path));
-  return new Tree(
-    new Map([...repository.files].filter(([path]) => isKept(path))),
-    new Map([...repository.leftOut, ...dropped.map((path) => [path, 'is not in sparseCheckout'] as const)]),
-    repository.gaps.map((gap) => dependingOn(gap, prefixes)),
-  );
+  const isLeftOut = (path: string): boolean => !prefixes.some((prefix) => path.startsWith(prefix));
+  return repository.without(isLeftOut, 'is not in sparseCheckout', prefixes);
 }
 
-/** Puts the file or folder `fromPath` of another GitRepository's artifact at `toPath`. */
-export function withIncluded(repository: Tree, artifact: Tree, fromPath: string, toPath: string): Tree {
+/** An item of `spec.include`, which puts the file or folder `fromPath` of another artifact at `toPath`. */
+export interface Include {
+  readonly artifact: Tree;
+  readonly fromPath: string;
+  readonly toPath: string;
+}
+
+export function withIncluded(repository: Tree, { artifact, fromPath, toPath }: Include): Tree {
   const included = artifact.moved(fromPath, toPath);
   if (included.files.size + included.gaps.length === 0)
     throw new InputError(`include: ${artifact.missing(fromPath).message}`);

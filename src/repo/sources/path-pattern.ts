@@ -5,6 +5,7 @@ import { InputError } from '../../errors.ts';
 import { asArray, asObject, asString, digestOf, type JsonObject } from '../../json.ts';
 import { fixedFolderOf, splitAlias } from './artifact-generator.ts';
 import { dependingOn, type Gap, type Tree } from './tree.ts';
+import { once } from '../../concurrency.ts';
 
 const CAPTURE = /\{([A-Za-z_]\w*)\}/g;
 const LABEL_VALUE = /^[a-z\d]([\w.-]{0,61}[a-z\d])?$/i;
@@ -84,11 +85,9 @@ export function findArtifact(
   const { alias, path } = splitAlias(asString(spec.pathPattern));
   const source = sourceOf(alias);
   const bySpec = expansions.get(source) ?? new Map<string, JsonObject[]>();
-  const key = digestOf(spec);
-  const artifacts = bySpec.get(key) ?? expandPathPattern(path, templates, source);
-  expansions.set(source, bySpec.set(key, artifacts));
-  const folder = fixedFolderOf(path, /\{/);
-  const gaps = [...source.gapsAt(folder), ...source.gapsBelow(folder)];
+  expansions.set(source, bySpec);
+  const artifacts = once(bySpec, digestOf(spec), () => expandPathPattern(path, templates, source));
+  const gaps = source.gapsTouching(fixedFolderOf(path, /\{/));
   return {
     artifact: artifacts.find((artifact) => artifact.name === name),
     gaps: gaps.map((gap) => ({ ...dependingOn(gap, [spec.pathPattern, templates]), folder: '' })),

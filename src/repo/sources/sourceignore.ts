@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import { goGlob } from '../../chart/helmignore.ts';
 import { withGlobTimeout } from '../limits.ts';
-import { dependingOn, Tree } from './tree.ts';
+import { Tree } from './tree.ts';
 
 // Applies `.sourceignore` files and a source's `spec.ignore`, as fluxcd/pkg does in its package sourceignore.
 
@@ -26,7 +26,10 @@ function patternsOf(text: string, folder: string): Pattern[] {
     const glob = name.includes('/') ? name.replace(/^\//, '') : `**/${name}`;
     if (line.startsWith('#') || name === '' || glob === '') return [];
     const test = goGlob(`${glob}/**/*`, ...(line.endsWith('/') ? [] : [glob]));
-    const matches = (path: string): boolean => path.startsWith(folder) && test(path.slice(folder.length));
+    // A search for the plain text at the glob's end rules out most of a large repository faster than the glob.
+    const [plainEnd = ''] = /[\w.-]*$/.exec(glob) ?? [];
+    const matches = (path: string): boolean =>
+      path.includes(plainEnd) && path.startsWith(folder) && test(path.slice(folder.length));
     return [{ isNegated: line.startsWith('!'), matches }];
   });
 }
@@ -36,18 +39,12 @@ type PatternFile = readonly [text: string, folder: string];
 
 /** The last pattern that matches a file decides. Unlike in Git, a pattern can bring back a file in an ignored folder. */
 function withoutMatches(source: Tree, patternFiles: readonly PatternFile[]): Tree {
-  const ignored = withGlobTimeout('.sourceignore', () => {
+  return withGlobTimeout('.sourceignore', () => {
     const own = patternFiles.flatMap(([text, folder]) => patternsOf(text, folder));
     const patterns = [...patternsOf(GIT_PATTERNS, ''), ...(own.length > 0 ? own : patternsOf(DEFAULT_PATTERNS, ''))];
-    return new Set(
-      [...source.files.keys()].filter((path) => patterns.findLast(({ matches }) => matches(path))?.isNegated === false),
-    );
+    const isIgnored = (path: string): boolean => patterns.findLast(({ matches }) => matches(path))?.isNegated === false;
+    return source.without(isIgnored, 'is ignored by its source', patternFiles);
   });
-  return new Tree(
-    new Map([...source.files].filter(([path]) => !ignored.has(path))),
-    new Map([...source.leftOut, ...[...ignored].map((path) => [path, 'is ignored by its source'] as const)]),
-    source.gaps.map((gap) => dependingOn(gap, patternFiles)),
-  );
 }
 
 /** Returns the files that source-controller puts into the artifact of a GitRepository or an OCIRepository. */

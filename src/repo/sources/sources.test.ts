@@ -26,7 +26,7 @@ test.for([
 });
 
 test('a pattern that would backtrack for hours is refused', () => {
-  const tree = treeOf({ '.sourceignore': `${'*a'.repeat(30)}b`, ['a'.repeat(200)]: '' });
+  const tree = treeOf({ '.sourceignore': `${'*a'.repeat(30)}b`, [`ab${'a'.repeat(200)}`]: '' });
   expect(() => withoutIgnored(tree)).toThrow('its patterns take longer than');
 });
 

@@ -1,3 +1,4 @@
+import { once } from '../../concurrency.ts';
 import { InputError } from '../../errors.ts';
 import { locationIn } from '../../flux/chart-address.ts';
 import { labelOf, namespacedName, readReference, type ObjectReference } from '../../flux/references.ts';
@@ -10,10 +11,10 @@ import { refOfGitRepository } from '../remote/git-refs.ts';
 import type { Remotes } from '../remote/remotes.ts';
 import { UndefinedSourceError, UnknowableError } from '../unknown.ts';
 import { generateArtifact, splitAlias } from './artifact-generator.ts';
-import { sparselyCheckedOut, withIncluded } from './git-repository.ts';
+import { sparselyCheckedOut, withIncluded, type Include } from './git-repository.ts';
 import { findArtifact } from './path-pattern.ts';
 import { withoutIgnored } from './sourceignore.ts';
-import { fromFolder, fromRoot, Tree, type Gap } from './tree.ts';
+import { fromFolder, fromRoot, Tree, treeOfGaps, type Gap } from './tree.ts';
 
 const BOOTSTRAP_SOURCE: ObjectReference = { kind: 'GitRepository', namespace: 'flux-system', name: 'flux-system' };
 
@@ -41,13 +42,6 @@ function remoteOf({ kind, spec }: RepoObject): Remote | undefined {
   return { kind: 'git', url: asString(spec.url), ref: refOfGitRepository(spec.ref), hasSubmodules };
 }
 
-/** An item of a GitRepository's `spec.include`. */
-interface Include {
-  readonly artifact: Tree;
-  readonly fromPath: string;
-  readonly toPath: string;
-}
-
 /** Returns the files of another source that one is made from. */
 type TreeOf = (reference: ObjectReference) => Tree;
 
@@ -58,11 +52,9 @@ export class Sources {
   readonly #remotes: Remotes;
   /** The sources that are known to be the checkout, as `NAME` or `NAMESPACE/NAME`, each with its folder there. */
   readonly #folders: Map<string, string>;
-  /** Each tree that was made, or the error from making it, by a digest of its inputs. */
+  /** Each tree that was made, or the error from making it, by its inputs. */
   readonly #trees = new Map<string, Tree | InputError>();
-  readonly #inputDigests = new WeakMap<Tree, string>();
   readonly #folderDigests = new Map<string, string>();
-
   #rootSource = BOOTSTRAP_SOURCE;
 
   /** `flags` holds the values of `--source`. */
@@ -86,7 +78,7 @@ export class Sources {
 
   /** Returns the files that a GitRepository without settings would take from the checkout. */
   checkout(): Tree {
-    return this.#artifactOf('', {}, []);
+    return this.#artifactOf(this.#checkout, {}, []);
   }
 
   /**
@@ -94,11 +86,9 @@ export class Sources {
    * `path`, with the bases and components that kustomize would read from other folders.
    */
   digestIfCheckout(path: string, components: Json = []): string {
-    const key = JSON.stringify([path, components]);
-    const digest =
-      this.#folderDigests.get(key) ?? digestOf([this.checkout().digestAt(path), this.#stagedName(path, components)]);
-    this.#folderDigests.set(key, digest);
-    return digest;
+    return once(this.#folderDigests, JSON.stringify([path, components]), () =>
+      digestOf([this.checkout().digestAt(path), this.#stagedName(path, components)]),
+    );
   }
 
   /** Returns undefined if kustomize could not build this folder of the checkout. */
@@ -119,27 +109,17 @@ export class Sources {
       const label = labelOf(source);
       if (ancestors.includes(label) || ancestors.length > MAX_NESTING)
         throw new InputError(`${label} is made from itself`);
-      const tree = found.get(label) ?? this.#read(source, objectIndex, (other) => visit(other, [...ancestors, label]));
-      found.set(label, tree);
-      return tree;
+      return once(found, label, () => this.#read(source, objectIndex, (other) => visit(other, [...ancestors, label])));
     };
     return visit(reference, []);
   }
 
   #read(reference: ObjectReference, objectIndex: ObjectIndex, treeOf: TreeOf): Tree {
-    const label = labelOf(reference);
     const generated = reference.kind === 'ExternalArtifact' && this.#generated(reference, objectIndex, treeOf);
     if (generated) return generated;
 
-    const source = objectIndex.find(reference);
-    const origin = this.#checkoutFolderOf(reference, objectIndex) ?? (source && remoteOf(source));
-    if (origin === undefined)
-      throw source
-        ? new UnknowableError(`${label} is a remote source`)
-        : new UndefinedSourceError(
-            `${label} is not in the checkout. If it is this repo, pass --source ${reference.name}`,
-          );
-    const spec = source?.spec ?? {};
+    const files = this.#filesOf(reference, objectIndex);
+    const spec = objectIndex.find(reference)?.spec ?? {};
     const includes = asArray(spec.include)
       .map(asObject)
       .map(({ repository, fromPath, toPath }): Include => {
@@ -149,28 +129,30 @@ export class Sources {
         const artifact = isDefined ? treeOf(included) : this.#undefinedSource(labelOf(included));
         return { artifact, fromPath: fromRoot(asString(fromPath)), toPath: fromRoot(asString(toPath) || name) };
       });
-    return this.#artifactOf(typeof origin === 'string' ? origin : { remote: origin, label }, spec, includes);
+    return this.#artifactOf(files, spec, includes);
   }
 
-  /** Makes the artifact of a source. `origin` is a folder of the checkout, or a remote with the label of its source. */
-  #artifactOf(
-    origin: string | { remote: Remote; label: string },
-    spec: JsonObject,
-    includes: readonly Include[],
-  ): Tree {
+  /** Returns the folder of the checkout, or the remote, that a source makes its artifact of. */
+  #filesOf(reference: ObjectReference, objectIndex: ObjectIndex): Tree {
+    const folder = this.#checkoutFolderOf(reference, objectIndex);
+    if (folder !== undefined) return this.#cached(folder, () => this.#checkout.moved(folder, ''));
+    const label = labelOf(reference);
+    const source = objectIndex.find(reference);
+    if (!source)
+      throw new UndefinedSourceError(
+        `${label} is not in the checkout. If it is this repo, pass --source ${reference.name}`,
+      );
+    const remote = remoteOf(source);
+    if (!remote) throw new UnknowableError(`${label} is a remote source`);
+    return this.#cached({ remote, label }, () => this.#remotes.treeOf(remote, label));
+  }
+
+  #artifactOf(files: Tree, spec: JsonObject, includes: readonly Include[]): Tree {
     const ignore = asString(spec.ignore);
     const sparseCheckout = asArray(spec.sparseCheckout);
     const isCopied = asObject(spec.layerSelector).operation === 'copy';
-    const included = includes.map(({ artifact, ...paths }) => [this.#inputDigests.get(artifact), paths]);
-    return this.#cached([origin, ignore, sparseCheckout, isCopied, included], () => {
-      const files =
-        typeof origin === 'string'
-          ? this.#checkout.moved(origin, '')
-          : this.#remotes.treeOf(origin.remote, origin.label);
-      const complete = includes.reduce(
-        (tree, { artifact, fromPath, toPath }) => withIncluded(tree, artifact, fromPath, toPath),
-        sparselyCheckedOut(files, sparseCheckout),
-      );
+    return this.#cached([files, ignore, sparseCheckout, isCopied, includes], () => {
+      const complete = includes.reduce(withIncluded, sparselyCheckedOut(files, sparseCheckout));
       // source-controller serves a layer that it copies as it is.
       return isCopied ? complete : withoutIgnored(complete, ignore);
     });
@@ -179,7 +161,7 @@ export class Sources {
   /** An included source that nothing defines is a gap, so that the rest of the source that includes it is still read. */
   #undefinedSource(label: string): Tree {
     const gap = { folder: '', digest: label, reason: `${label} is not in the checkout`, isError: false };
-    return this.#cached(gap, () => new Tree(new Map(), new Map(), [gap]));
+    return this.#cached(gap, () => treeOfGaps([gap]));
   }
 
   /** Returns undefined for a source that is not the checkout. */
@@ -212,25 +194,22 @@ export class Sources {
       const { artifact } = found;
       if (!artifact) continue;
       const aliases = new Set(asArray(artifact.copy).map((copy) => splitAlias(asString(asObject(copy).from)).alias));
-      const inputs = [...aliases].map((alias) => this.#inputDigests.get(sourceOf(alias)));
-      return this.#cached([artifact, inputs], () => generateArtifact(artifact, sourceOf));
+      return this.#cached([artifact, [...aliases].map(sourceOf)], () => generateArtifact(artifact, sourceOf));
     }
     // The folder that a pathPattern would make this artifact from may lie in a gap.
-    return gaps.length > 0 ? this.#cached(gaps, () => new Tree(new Map(), new Map(), gaps)) : undefined;
+    return gaps.length > 0 ? this.#cached(gaps, () => treeOfGaps(gaps)) : undefined;
   }
 
   #cached(inputs: unknown, make: () => Tree): Tree {
-    const key = digestOf(inputs);
-    let tree = this.#trees.get(key);
-    try {
-      tree ??= make();
-    } catch (error) {
-      if (!(error instanceof InputError)) throw error;
-      tree = error;
-    }
-    this.#trees.set(key, tree);
+    const tree = once(this.#trees, JSON.stringify(inputs), () => {
+      try {
+        return make();
+      } catch (error) {
+        if (error instanceof InputError) return error;
+        throw error;
+      }
+    });
     if (tree instanceof InputError) throw tree;
-    this.#inputDigests.set(tree, key);
     return tree;
   }
 }

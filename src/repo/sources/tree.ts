@@ -1,6 +1,8 @@
+import { randomUUID } from 'node:crypto';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { mebibytes } from '../../chart/limits.ts';
+import { once } from '../../concurrency.ts';
 import { InputError } from '../../errors.ts';
 import { digestOf, sha256 } from '../../json.ts';
 import { MAX_CHECKOUT_FILES, MAX_MANIFEST_BYTES } from '../limits.ts';
@@ -76,6 +78,7 @@ export class Tree {
   /** Paths that the checkout has and the source lacks, with the reason. */
   readonly leftOut: ReadonlyMap<string, string>;
   readonly gaps: readonly Gap[];
+  readonly #id = randomUUID();
   /** The paths that lie directly in each folder. */
   readonly #folders = new Map<string, Set<string>>([['', new Set()]]);
 
@@ -90,15 +93,16 @@ export class Tree {
     for (const file of files.keys()) this.#addToParent(file);
   }
 
+  /** A tree never changes, so its ID stands for it in the key of a cache. */
+  toJSON(): string {
+    return this.#id;
+  }
+
   #addToParent(file: string): void {
-    for (let path = file; ;) {
+    for (let path = file, isNew = true; isNew;) {
       const parent = path.slice(0, Math.max(path.lastIndexOf('/'), 0));
-      const siblings = this.#folders.get(parent);
-      if (siblings) {
-        siblings.add(path);
-        return;
-      }
-      this.#folders.set(parent, new Set([path]));
+      isNew = !this.#folders.has(parent);
+      once(this.#folders, parent, () => new Set<string>()).add(path);
       path = parent;
     }
   }
@@ -135,6 +139,21 @@ export class Tree {
     return this.gaps.filter((gap) => gap.folder !== folder && isWithin(gap.folder, folder));
   }
 
+  /** Returns the gaps that may hold a folder, or any file in it. */
+  gapsTouching(folder: string): Gap[] {
+    return [...this.gapsAt(folder), ...this.gapsBelow(folder)];
+  }
+
+  /** Returns a tree without some files. `settings` are what has picked them, and would also pick among the gaps' files. */
+  without(isLeftOut: (path: string) => boolean, reason: string, settings: unknown): Tree {
+    const dropped = new Map([...this.files.keys().filter(isLeftOut)].map((path) => [path, reason]));
+    return new Tree(
+      new Map(this.files.entries().filter(([path]) => !dropped.has(path))),
+      new Map([...this.leftOut, ...dropped]),
+      this.gaps.map((gap) => dependingOn(gap, settings)),
+    );
+  }
+
   /** Returns a tree that has only the file or folder `from`, under the path `to`. */
   moved(from: string, to: string): Tree {
     if (from === '' && to === '') return this;
@@ -162,6 +181,8 @@ export class Tree {
     return new InputError(`${path || '.'} ${this.isFolder(path) ? 'is a folder' : 'does not exist'}`);
   }
 }
+
+export const treeOfGaps = (gaps: readonly Gap[]): Tree => new Tree(new Map(), new Map(), gaps);
 
 function onDisk(root: string, file: string): TreeFile {
   const read = (): Buffer => {
