@@ -61,6 +61,12 @@ export async function withTimeout<T>(ms: number, work: Promise<T>): Promise<T | 
 export const pause = (ms: number, ...signals: AbortSignal[]): Promise<void> =>
   sleep(ms, undefined, { signal: AbortSignal.any(signals) }).catch(() => undefined);
 
+/** Returns a function that calls `read` the first time, and gives the same result from then on. */
+export function lazy<T extends object>(read: () => T): () => T {
+  let result: T | undefined;
+  return () => (result ??= read());
+}
+
 /** Returns the result of an earlier read with this key, or else reads. */
 export function once<Key, T>(reads: Map<Key, T>, key: Key, read: () => T): T {
   const result = reads.get(key) ?? read();

@@ -1,4 +1,5 @@
 import type { Programs } from '../../chart/render/render.ts';
+import { lazy } from '../../concurrency.ts';
 import type { CrdMetadata } from '../../crd/types.ts';
 import type { FluxApi } from '../../flux/api.ts';
 import type { Artifacts } from '../../flux/artifacts.ts';
@@ -36,8 +37,8 @@ export interface ClusterPlan {
 
 /** A command asks the cluster once which namespaces the guard covers, and only if a plan needs to know. */
 function guardInCluster({ client }: FluxApi): ClusterReaders['guardCovers'] {
-  let read: ReturnType<typeof readGuardedNamespaces> | undefined;
-  return async (namespace) => (await (read ??= readGuardedNamespaces(client)))(namespace);
+  const read = lazy(() => readGuardedNamespaces(client));
+  return async (namespace) => (await read())(namespace);
 }
 
 /** Plans the releases of one cluster, and holds the readers and caches that those plans share. */
