@@ -3,6 +3,7 @@ import type { Agent } from 'node:http';
 import { LRUCache } from 'lru-cache';
 import fetch from 'node-fetch';
 import { MAX_CHART_BYTES, mebibytes } from '../chart/limits.ts';
+import { once } from '../concurrency.ts';
 import { DigestMismatch, InputError, messageOf, TransientError } from '../errors.ts';
 import type { Connection } from '../kube/connection.ts';
 import { serviceNamed } from '../kube/services.ts';
@@ -54,11 +55,9 @@ export class Artifacts {
     const agents = new Map<string, Promise<Agent | undefined>>();
     const forward: Forward = async (url) => {
       const service = serviceNamed(url.hostname);
-      if (service && !agents.has(url.origin)) {
-        const agent = import('../kube/port-forward.ts').then(({ forwardTo }) => forwardTo(connection, service, url));
-        agents.set(url.origin, agent);
-      }
-      return agents.get(url.origin);
+      if (!service) return undefined;
+      const { forwardTo } = await import('../kube/port-forward.ts');
+      return once(agents, url.origin, () => forwardTo(connection, service, url));
     };
     return new Artifacts(undefined, forward);
   }

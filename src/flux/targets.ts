@@ -41,10 +41,8 @@ export class Targets {
   }
 
   async of(release: HelmRelease): Promise<Target> {
-    const {
-      metadata: { namespace },
-      spec,
-    } = release;
+    const { spec } = release;
+    const { namespace } = release.metadata;
     if (this.#settings.unreadable) throw new InputError(this.#settings.unreadable);
     const account = spec.serviceAccountName || this.#settings.defaultServiceAccount;
     if (!/^[a-z\d.-]*$/.test(account))

@@ -16,6 +16,7 @@ import { sameJson } from '../../json.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { crdPath, resourcePath, type KubeObject } from '../../kube/objects.ts';
 import { Store } from '../../kube/store.ts';
+import type { GuardOptions } from './context.ts';
 import { ensureCredentials } from './credentials.ts';
 import {
   configurationOf,
@@ -27,7 +28,6 @@ import {
   type Endpoint,
 } from './manifests.ts';
 import type { GuardServer } from './server.ts';
-import type { GuardOptions } from './context.ts';
 
 /** The dry run patches this CRD, which every cluster with helm-controller has. */
 const PROBED_CRD = 'helmreleases.helm.toolkit.fluxcd.io';
@@ -58,19 +58,13 @@ export class Registration {
   #hasCompared = false;
 
   constructor(options: GuardOptions, server: GuardServer) {
-    const {
-      api,
-      address,
-      podName,
-      namespace,
-      settings: { watchNamespace },
-    } = options;
+    const { api, address, podName, namespace, settings } = options;
     this.#options = options;
     this.#client = api.client;
     this.#server = server;
     const host = podName ? undefined : address.host;
-    const isConfined = watchNamespace !== undefined;
-    this.#endpoint = { namespace: watchNamespace ?? namespace, isConfined, port: server.port, host };
+    const isConfined = settings.watchNamespace !== undefined;
+    this.#endpoint = { namespace: settings.watchNamespace ?? namespace, isConfined, port: server.port, host };
     this.#name = webhookNameOf(this.#endpoint.namespace, isConfined);
   }
 
