@@ -77,13 +77,15 @@ export function compareValidation(before: Schema, after: Schema): { keyword: str
   return changed;
 }
 
+/** Lists the values that one enum has and the other lacks. The list is empty unless both schemas have an enum. */
+export function valuesOnlyIn(schema: Schema, other: Schema): Json[] {
+  const others = asArray(other.enum);
+  return others.length > 0 ? asArray(schema.enum).filter((value) => hasExtra([value], others)) : [];
+}
+
 /** Tells how the values of two enums differ. `other` means that some values go and others come. */
 export function compareEnums(before: Schema, after: Schema): 'fewer' | 'more' | 'other' | undefined {
-  const oldValues = asArray(before.enum);
-  const newValues = asArray(after.enum);
-  if (oldValues.length === 0 || newValues.length === 0) return undefined;
-  const losesValues = hasExtra(oldValues, newValues);
-  const gainsValues = hasExtra(newValues, oldValues);
-  if (losesValues) return gainsValues ? 'other' : 'fewer';
+  const gainsValues = valuesOnlyIn(after, before).length > 0;
+  if (valuesOnlyIn(before, after).length > 0) return gainsValues ? 'other' : 'fewer';
   return gainsValues ? 'more' : undefined;
 }

@@ -1,5 +1,5 @@
 import { isObject, own, sameJson } from '../json.ts';
-import { diffSchemas, mayLoseData, mayInvalidate, type Change, type ChangeKind } from './diff.ts';
+import { diffSchemas, mayLoseData, mayPrune, mayInvalidate, type Change, type ChangeKind } from './diff.ts';
 import { convertsByWebhook, retirementOf, type Retirement } from './retirement.ts';
 import { rootSchema } from './schema.ts';
 import type { CrdSpec, CrdVersion, LiveCrd, Schema } from './types.ts';
@@ -94,24 +94,18 @@ const declaredSchema = (spec: CrdSpec, version: CrdVersion): Schema =>
   rootSchema({ ...spec, preserveUnknownFields: false }, version);
 
 function diffVersions(live: CrdSpec, desired: CrdSpec): Change[] {
-  const added = desired.versions.filter(({ name, served }) => served && !versionOf(live, name)?.served);
-  return [
-    ...added.map(({ name }): Change => ({ kind: 'added', version: name, path: [] })),
-    ...live.versions.flatMap((old): Change[] => {
-      const next = versionOf(desired, old.name);
-      const unserved: Change[] = old.served && !next?.served ? [{ kind: 'unserved', version: old.name, path: [] }] : [];
-      if (!next) return [...unserved, { kind: 'removed', version: old.name, path: [] }];
-      const pruned: Change[] =
-        live.preserveUnknownFields && !desired.preserveUnknownFields
-          ? [{ kind: 'pruned', version: old.name, path: [] }]
-          : [];
-      return [
-        ...unserved,
-        ...pruned,
-        ...diffSchemas(old.name, declaredSchema(live, old), declaredSchema(desired, next)),
-      ];
-    }),
-  ];
+  const changes: Change[] = [];
+  const record = (kind: ChangeKind, { name }: CrdVersion): void => void changes.push({ kind, version: name, path: [] });
+  for (const next of desired.versions) if (next.served && !versionOf(live, next.name)?.served) record('added', next);
+  for (const old of live.versions) {
+    const next = versionOf(desired, old.name);
+    if (old.served && !next?.served) record('unserved', old);
+    if (!next) record('removed', old);
+    else if (live.preserveUnknownFields && !desired.preserveUnknownFields) record('pruned', old);
+    for (const change of next ? diffSchemas(old.name, declaredSchema(live, old), declaredSchema(desired, next)) : [])
+      changes.push(change);
+  }
+  return changes;
 }
 
 const losesValues = ({ values }: Change): boolean => values === 'fewer' || values === 'other';
@@ -143,7 +137,6 @@ function findInspections(
   enums: boolean,
 ): Inspection[] {
   const stored = storedVersionsOf({ spec: live, status });
-  const loses = (before: Schema, after: Schema): boolean => diffSchemas('', before, after).some(mayLoseData);
   const storage = desired.versions.find((version) => version.storage);
   // With no webhook, the next write of an object is pruned by the storage version, whichever version it came from.
   const prunesAnew = storage && !hasWebhook(desired) && (hasWebhook(live) || !versionOf(live, storage.name)?.storage);
@@ -161,16 +154,12 @@ function findInspections(
     // Objects that are stored in a removed version are rewritten. If a webhook converts them, the schemas tell nothing.
     const isRewritten = isStored && (next ? prunesAnew : !isConvertedByWebhook);
     const newStorage = storage && storage.name !== old.name ? rootSchema(desired, storage) : undefined;
-    if (isRewritten && newStorage && loses(before, newStorage)) targets.push(newStorage);
+    if (isRewritten && newStorage && mayPrune(before, newStorage)) targets.push(newStorage);
     const showsAll = (other: CrdVersion): boolean =>
-      other.served === true && !hasWebhook(live) && !loses(before, rootSchema(live, other));
-    return targets.map((after) => ({
-      version: old.name,
-      via: (old.served ? old : live.versions.find(showsAll))?.name,
-      before,
-      after,
-      enums,
-    }));
+      other.served === true && !hasWebhook(live) && !mayPrune(before, rootSchema(live, other));
+    if (targets.length === 0) return [];
+    const via = (old.served ? old : live.versions.find(showsAll))?.name;
+    return targets.map((after) => ({ version: old.name, via, before, after, enums }));
   });
 }
 

@@ -81,10 +81,11 @@ export function diffSchemas(version: string, from: Schema, to: Schema): Change[]
   let wholeValueAncestors = 0;
 
   function compareNode(before: Schema, after: Schema, path: Path): void {
+    // Most subtrees of a large CRD are equal, and telling that is much cheaper than comparing them keyword by keyword.
+    if (sameJson(before, after)) return;
+    if (after === KEEP_EVERYTHING) return record('relaxed', path);
     const oldType = typeOf(before);
     const newType = typeOf(after);
-    if (before === after) return;
-    if (after === KEEP_EVERYTHING) return record('relaxed', path);
     if (oldType !== newType)
       record(typeIncludes(newType, oldType) ? 'relaxed' : 'retyped', path, `${oldType} to ${newType}`);
     if (!before.nullable !== !after.nullable) record(after.nullable ? 'relaxed' : 'not-nullable', path);
@@ -146,3 +147,6 @@ export function diffSchemas(version: string, from: Schema, to: Schema): Change[]
   compareNode(from, to, []);
   return changes;
 }
+
+/** Tells whether an object that fits one schema may lose data when the other prunes it. */
+export const mayPrune = (from: Schema, to: Schema): boolean => diffSchemas('', from, to).some(mayLoseData);

@@ -5,10 +5,10 @@ import { isObject, own, sameJson, type Json, type JsonObject } from '../json.ts'
 import { FIELD_MANAGER, HELM_FIELD_MANAGER, MARKS_FIELD_MANAGER, owns } from './field-owners.ts';
 import { withNestedDefaults } from './losses.ts';
 import { helmReleaseOf, hasKeepPolicy, stampOf } from './marks.ts';
-import { formatPath, ITEMS, propertiesOf, VALUES, type Path } from './schema.ts';
+import { formatPath, mapSubschemas, without, type Path } from './schema.ts';
 import { type StorageMove, digestOfVersions } from './storage-move.ts';
 import type { CrdMetadata, CrdSpec, CrdVersion, FieldOwner, LiveCrd, Schema } from './types.ts';
-import { storageOf } from './versions.ts';
+import { mapSchema, storageOf } from './versions.ts';
 
 /** A templated CRD was fenced only after it had been created, narrowed by someone else, and widened again by us. */
 const FIRST_TEMPLATED_FENCE_GENERATION = 4;
@@ -43,20 +43,10 @@ function looksFenced(field: Schema): boolean {
 
 /** Calls `shouldOpen` for each field that looks fenced, and returns the schema without the fences that it chose. */
 function openSchema(schema: Schema, path: Path, shouldOpen: (path: Path) => boolean): Schema {
-  const opened: JsonObject = { ...schema };
-  if (typeof path.at(-1) === 'string' && looksFenced(schema) && shouldOpen(path)) delete opened.not;
-  const { properties, items, additionalProperties } = schema;
-  if (isObject(properties)) {
-    const fields = Object.entries(propertiesOf(schema)).map(([key, field]) => {
-      const mayHoldFences = isObject(field) && !(path.length === 0 && key === 'status');
-      return [key, mayHoldFences ? openSchema(field, [...path, key], shouldOpen) : field] as const;
-    });
-    opened.properties = Object.fromEntries(fields);
-  }
-  if (isObject(items)) opened.items = openSchema(items, [...path, ITEMS], shouldOpen);
-  if (isObject(additionalProperties))
-    opened.additionalProperties = openSchema(additionalProperties, [...path, VALUES], shouldOpen);
-  return opened;
+  if (path[0] === 'status') return schema;
+  const isFence = typeof path.at(-1) === 'string' && looksFenced(schema) && shouldOpen(path);
+  const opened = isFence ? without(schema, 'not') : schema;
+  return mapSubschemas(opened, (child, step) => openSchema(child, [...path, step], shouldOpen));
 }
 
 export interface UnfencedVersions {
@@ -70,14 +60,12 @@ export function withoutFences(spec: CrdSpec, copies: readonly CrdSpec[] = []): U
   const shipped = new Set(copies.flatMap((copy) => withoutFences(copy).paths));
   const paths: string[] = [];
   const versions = spec.versions.map((version) => {
-    const schema = version.schema?.openAPIV3Schema;
-    if (!isObject(schema)) return version;
-    const openAPIV3Schema = openSchema(schema, [], (path) => {
+    const isOurs = (path: Path): boolean => {
       const field = formatPath(version.name, path);
       if (!shipped.has(field)) paths.push(field);
       return !shipped.has(field);
-    });
-    return { ...version, schema: { openAPIV3Schema } };
+    };
+    return mapSchema(version, (schema) => openSchema(schema, [], isOurs));
   });
   return { versions, paths };
 }

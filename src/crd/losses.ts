@@ -163,32 +163,33 @@ export class LossTally {
   /** Returns whether the object is the first to lose something at a path, with no exemption. */
   add(object: StoredObject, inspections: readonly Inspection[]): boolean {
     const counted = new Map<string, Loss>();
-    const writersAt = new Map<string, Writers>();
-    for (const { version, before, after, enums } of inspections) {
-      findLosses(object as unknown as JsonObject, [before, after], [], false, (cause, path, isDefault) => {
-        if (cause === 'disallowed' && !enums) return;
-        const exemption = this.#exemption(object, version, path, isDefault);
-        const field = formatPath(version, path);
-        const { appliedByFlux, writers } = writersAt.get(field) ?? writersOf(object.metadata, path);
-        writersAt.set(field, { appliedByFlux, writers });
-        // A value of the wrong type stays in the object and fails every server-side apply of it, so none is exempt.
-        const exact = {
-          path: field,
-          cause,
-          exemption: cause === 'retyped' ? undefined : exemption,
-          appliedByFlux: appliedByFlux && (exemption === undefined || cause === 'retyped'),
-          writers: [],
-        };
-        const loss =
-          this.#tally.size < MAX_PATHS || this.#tally.has(exact) ? exact : { ...exact, path: 'other fields' };
-        if (counted.has(lossKeyOf(loss))) return;
-        const group = this.#tally.add(loss, object.metadata);
-        counted.set(lossKeyOf(loss), group);
-        for (const writer of writers)
-          if (group.writers.length < MAX_WRITERS && !group.writers.includes(writer)) group.writers.push(writer);
-      });
+    for (const exact of this.#lossesOf(object, inspections)) {
+      const hasRoom = this.#tally.size < MAX_PATHS || this.#tally.has(exact);
+      const loss = { ...exact, path: hasRoom ? exact.path : 'other fields', writers: [] };
+      if (counted.has(lossKeyOf(loss))) continue;
+      const group = this.#tally.add(loss, object.metadata);
+      counted.set(lossKeyOf(loss), group);
+      for (const writer of exact.writers)
+        if (group.writers.length < MAX_WRITERS && !group.writers.includes(writer)) group.writers.push(writer);
     }
     return counted.values().some(({ exemption, count }) => !exemption && count === 1);
+  }
+
+  /** Lists the losses of one object. All items of a list count as one path. */
+  #lossesOf(object: StoredObject, inspections: readonly Inspection[]): LossAtPath[] {
+    const losses = new Map<string, LossAtPath>();
+    for (const { version, before, after, enums } of inspections) {
+      findLosses(object as unknown as JsonObject, [before, after], [], false, (cause, path, isDefault) => {
+        const field = formatPath(version, path);
+        const key = [field, cause, isDefault].join(' ');
+        if (losses.has(key) || (cause === 'disallowed' && !enums)) return;
+        // A value of the wrong type stays in the object and fails every server-side apply of it, so none is exempt.
+        const exemption = cause === 'retyped' ? undefined : this.#exemption(object, version, path, isDefault);
+        const { appliedByFlux, writers } = writersOf(object.metadata, path);
+        losses.set(key, { path: field, cause, exemption, appliedByFlux: appliedByFlux && !exemption, writers });
+      });
+    }
+    return [...losses.values()];
   }
 
   #exemption(object: StoredObject, version: string, path: Path, isDefault: boolean): Exemption | undefined {

@@ -1,4 +1,4 @@
-import { diffSchemas, formatChangePath, mayLoseData } from './diff.ts';
+import { diffSchemas, formatChangePath, mayPrune } from './diff.ts';
 import { rootSchema } from './schema.ts';
 import type { CrdSpec } from './types.ts';
 import { compareVersionAge, hasWebhook, servedVersions, storageOf, versionOf } from './versions.ts';
@@ -58,10 +58,7 @@ function routeFor(live: CrdSpec, chart: CrdSpec, removed: readonly string[]): Ro
   const definingSpec = shared ? live : chart;
   const target = versionOf(definingSpec, to);
   const needsConversion = live.versions.some(
-    (old) =>
-      target &&
-      removed.includes(old.name) &&
-      diffSchemas('', rootSchema(live, old), rootSchema(definingSpec, target)).some(mayLoseData),
+    (old) => target && removed.includes(old.name) && mayPrune(rootSchema(live, old), rootSchema(definingSpec, target)),
   );
   const added = shared ? undefined : JSON.stringify(target);
   if (!hasWebhook(live)) return { to, added, webhook: needsConversion && hasWebhook(chart) ? 'missing' : 'none' };

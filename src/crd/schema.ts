@@ -77,13 +77,41 @@ export function itemsOf(schema: Schema): Schema {
   return preservesUnknownFields(schema) ? { ...items, [PRESERVE]: true } : items;
 }
 
+/** Returns the schema one step down a path, or undefined if values are pruned there. */
+export function schemaAt(schema: Schema, step: Path[number]): Schema | undefined {
+  if (step === ITEMS) return itemsOf(schema);
+  return step === VALUES ? otherKeysOf(schema) : childOf(schema, step);
+}
+
 /** Tells whether an object of this schema keeps a value at the path. */
 export function hasPath(schema: Schema, [step, ...rest]: Path): boolean {
-  if (step === undefined) return true;
-  if (step === ITEMS) return hasPath(itemsOf(schema), rest);
-  if (step !== VALUES && isResource(schema) && RESOURCE_FIELDS.has(step)) return true;
-  const child = step === VALUES ? otherKeysOf(schema) : childOf(schema, step);
+  if (step === undefined || (typeof step === 'string' && isResource(schema) && RESOURCE_FIELDS.has(step))) return true;
+  const child = schemaAt(schema, step);
   return child !== undefined && hasPath(child, rest);
+}
+
+export const without = (schema: Schema, ...keywords: string[]): Schema =>
+  Object.fromEntries(Object.entries(schema).filter(([keyword]) => !keywords.includes(keyword)));
+
+/** Replaces the schemas of a node's fields, items and map values. Returns `schema` itself if none of them changes. */
+export function mapSubschemas(schema: Schema, replace: (child: Schema, step: Path[number]) => Schema): Schema {
+  const changedAmong = (parent: JsonObject, steps: (readonly [string, Path[number]])[]): [string, Schema][] =>
+    steps.flatMap(([key, step]) => {
+      const child = parent[key];
+      const next = isObject(child) && replace(child, step);
+      return next && next !== child ? [[key, next]] : [];
+    });
+  const properties = propertiesOf(schema);
+  const fields = changedAmong(
+    properties,
+    Object.keys(properties).map((key) => [key, key]),
+  );
+  const changed = changedAmong(schema, [
+    ['items', ITEMS],
+    ['additionalProperties', VALUES],
+  ]);
+  if (fields.length > 0) changed.push(['properties', { ...properties, ...Object.fromEntries(fields) }]);
+  return changed.length > 0 ? { ...schema, ...Object.fromEntries(changed) } : schema;
 }
 
 export function typeOf(schema: Schema): string {

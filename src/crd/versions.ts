@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
-import type { CrdSpec, CrdVersion, LiveCrd } from './types.ts';
+import { isObject } from '../json.ts';
+import type { CrdSpec, CrdVersion, LiveCrd, Schema } from './types.ts';
 
 export const versionOf = (spec: CrdSpec, name: string): CrdVersion | undefined =>
   spec.versions.find((version) => version.name === name);
@@ -15,6 +16,19 @@ export const storedVersionsOf = ({ spec, status }: Pick<LiveCrd, 'spec' | 'statu
  */
 export const isStorageUnrecorded = ({ spec, status }: LiveCrd): boolean =>
   status?.storedVersions?.includes(storageOf(spec)) === false;
+
+/** Returns `spec` itself if no version changes. */
+export function mapVersions(spec: CrdSpec, replace: (version: CrdVersion) => CrdVersion): CrdSpec {
+  const versions = spec.versions.map(replace);
+  return versions.every((version, i) => version === spec.versions[i]) ? spec : { ...spec, versions };
+}
+
+/** Returns `version` itself if it has no schema, or if its schema does not change. */
+export function mapSchema(version: CrdVersion, replace: (schema: Schema) => Schema): CrdVersion {
+  const schema = version.schema?.openAPIV3Schema;
+  const openAPIV3Schema = isObject(schema) ? replace(schema) : schema;
+  return openAPIV3Schema === schema ? version : { ...version, schema: { openAPIV3Schema } };
+}
 
 export const hasWebhook = (spec: CrdSpec): boolean => spec.conversion?.strategy === 'Webhook';
 export const servedVersions = (spec: CrdSpec): string[] =>

@@ -15,17 +15,18 @@ import {
   typeOf,
   VALUES,
   type Path,
+  CEL_RULES,
+  LIST_MAP_KEYS,
+  without,
 } from './schema.ts';
 import type { Schema } from './types.ts';
-import { compareEnums } from './compare-keywords.ts';
+import { valuesOnlyIn } from './compare-keywords.ts';
 
 // Adds to a chart's schema the fields, nulls and enum values that only the live schema allows, so that none is lost.
 
 /** Decides whether a path that only the live schema has stays in the CRD. */
 export type KeepsPath = (path: Path) => boolean;
 
-const without = (schema: Schema, ...keys: string[]): Schema =>
-  Object.fromEntries(Object.entries(schema).filter(([key]) => !keys.includes(key)));
 const ruleOf = (entry: Json): Json | undefined => asObject(entry).rule;
 
 const CROSS_FIELD_KEYWORDS = ['allOf', 'anyOf', 'oneOf', 'not', 'minProperties', 'maxProperties'];
@@ -33,17 +34,13 @@ const CROSS_FIELD_KEYWORDS = ['allOf', 'anyOf', 'oneOf', 'not', 'minProperties',
 /** An object written for one schema may break the other's rules across fields, so only the shared rules are kept. */
 function withSharedRules(chart: Schema, live: Schema, listKeys: readonly Json[]): Schema {
   const required = asArray(chart.required).filter((key) => [...asArray(live.required), ...listKeys].includes(key));
-  const known = asArray(live['x-kubernetes-validations']).map(ruleOf);
-  const rules = asArray(chart['x-kubernetes-validations']).filter((entry) => known.includes(ruleOf(entry)));
+  const known = asArray(live[CEL_RULES]).map(ruleOf);
+  const rules = asArray(chart[CEL_RULES]).filter((entry) => known.includes(ruleOf(entry)));
+  const differing = CROSS_FIELD_KEYWORDS.filter((key) => !sameJson(chart[key], live[key]));
   return {
-    ...without(
-      chart,
-      'required',
-      'x-kubernetes-validations',
-      ...CROSS_FIELD_KEYWORDS.filter((key) => !sameJson(chart[key], live[key])),
-    ),
+    ...without(chart, 'required', CEL_RULES, ...differing),
     ...(required.length > 0 && { required }),
-    ...(rules.length > 0 && { 'x-kubernetes-validations': rules }),
+    ...(rules.length > 0 && { [CEL_RULES]: rules }),
   };
 }
 
@@ -86,26 +83,18 @@ export function widenSchema(root: Schema, liveRoot: Schema, keep: KeepsPath): Sc
   }
 
   function widenNode(chart: Schema, live: Schema, path: Path, listKeys: readonly Json[] = []): Schema {
-    if (chart === KEEP_EVERYTHING) return chart;
+    if (chart === KEEP_EVERYTHING || sameJson(chart, live)) return chart;
     const keptBefore = pathsKept;
     const bothHold = (type: string): boolean => typeIncludes(typeOf(chart), type) && typeIncludes(typeOf(live), type);
     const patch = bothHold('object') ? widenFields(chart, live, path) : {};
     if (bothHold('array') && isObject(chart.items) && !preservesUnknownFields(chart)) {
-      const items = widenNode(
-        chart.items,
-        itemsOf(live),
-        [...path, ITEMS],
-        asArray(chart['x-kubernetes-list-map-keys']),
-      );
+      const items = widenNode(chart.items, itemsOf(live), [...path, ITEMS], asArray(chart[LIST_MAP_KEYS]));
       if (items !== chart.items) patch.items = items;
     }
     const losesNull = live.nullable && !chart.nullable && live !== KEEP_EVERYTHING;
     if (losesNull && keep(path)) patch.nullable = true;
-    const lostValues = /fewer|other/.test(compareEnums(live, chart) ?? '') && typeOf(chart) === typeOf(live);
-    if (lostValues && keep(path)) {
-      const values = asArray(chart.enum);
-      patch.enum = [...values, ...asArray(live.enum).filter((old) => !values.some((value) => sameJson(value, old)))];
-    }
+    const droppedValues = typeOf(chart) === typeOf(live) ? valuesOnlyIn(live, chart) : [];
+    if (droppedValues.length > 0 && keep(path)) patch.enum = [...asArray(chart.enum), ...droppedValues];
     if (Object.keys(patch).length === 0) return chart;
     return { ...(pathsKept > keptBefore ? withSharedRules(chart, live, listKeys) : chart), ...patch };
   }

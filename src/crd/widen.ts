@@ -1,10 +1,19 @@
 import { isObject } from '../json.ts';
-import { hasWebhook, servedVersions, storageOf, storedVersionsOf, versionOf } from './versions.ts';
+import {
+  hasWebhook,
+  mapSchema,
+  mapVersions,
+  servedVersions,
+  storageOf,
+  storedVersionsOf,
+  versionOf,
+} from './versions.ts';
 import { diffSchemas, mayLoseData } from './diff.ts';
 import { formatPath, hasPath, rootSchema, VALUES, type Path } from './schema.ts';
 import { fitToLive } from './target-spec.ts';
 import type { CrdSpec, CrdVersion, LiveCrd } from './types.ts';
 import { widenSchema, type KeepsPath } from './widen-schema.ts';
+import { storingIn } from './storage-move.ts';
 
 // A "wide" CRD is the chart's copy plus the fields and versions that only the live CRD has, which the running release
 // or a rollback may still need. This file builds that spec, and narrows it again to what stored objects use.
@@ -59,17 +68,11 @@ function withStayingVersions(chart: CrdSpec, live: LiveCrd, staying: readonly St
 }
 
 function widenVersion(version: CrdVersion, sources: readonly (CrdVersion | undefined)[], keep: KeepsPath): CrdVersion {
-  const shipped = version.schema?.openAPIV3Schema;
-  if (!isObject(shipped)) return version;
   const liveSchemas = sources.map((source) => source?.schema?.openAPIV3Schema).filter(isObject);
-  const wide = liveSchemas.reduce((schema, old) => (schema === old ? schema : widenSchema(schema, old, keep)), shipped);
-  return wide === shipped ? version : { ...version, schema: { openAPIV3Schema: wide } };
+  return mapSchema(version, (shipped) => liveSchemas.reduce((wide, old) => widenSchema(wide, old, keep), shipped));
 }
 
 export const keepAll: KeepsPath = () => true;
-
-const withVersions = (spec: CrdSpec, versions: CrdVersion[]): CrdSpec =>
-  versions.every((version, i) => version === spec.versions[i]) ? spec : { ...spec, versions };
 
 /**
  * Without a webhook, a write through any served version prunes the object by that version's schema. So a version that
@@ -78,12 +81,11 @@ const withVersions = (spec: CrdSpec, versions: CrdVersion[]): CrdSpec =>
  */
 function withFieldsOfStorage(wide: CrdSpec, chart: CrdSpec, live: CrdSpec, isKept: KeepsPath): CrdSpec {
   const storage = versionOf(wide, storageOf(wide));
-  const versions = wide.versions.map((version) => {
+  return mapVersions(wide, (version) => {
     if (version === storage || !version.served) return version;
     if (!versionOf(chart, version.name)?.served) return widenVersion(version, [storage], keepAll);
     return versionOf(live, version.name)?.served ? version : widenVersion(version, [storage], isKept);
   });
-  return withVersions(wide, versions);
 }
 
 /** Returns the chart's spec with what is to stay of the live one, or `chart` itself if nothing is. */
@@ -96,15 +98,13 @@ export function widen(chart: CrdSpec, live: LiveCrd, { keep, versions: staying, 
   const stored = storedVersionsOf(live).filter((name) => !hasWebhook(spec) && (prunesAnew || !versionOf(chart, name)));
   const keptInStorage = new Set<string>();
   const keepInStorage: KeepsPath = (path) => keep(path) && Boolean(keptInStorage.add(formatPath('', path)));
-  const versions = spec.versions.map((version) => {
+  const wide = mapVersions(spec, (version) => {
     const isStorage = version.name === storage;
-    const sources = [...new Set([version.name, ...(isStorage ? stored : [])])].map((name) =>
-      versionOf(live.spec, name),
-    );
-    const wide = widenVersion(version, sources, isStorage ? keepInStorage : keep);
-    return Boolean(wide.storage) === isStorage ? wide : { ...wide, storage: isStorage };
+    const names = new Set([version.name, ...(isStorage ? stored : [])]);
+    const sources = [...names].map((name) => versionOf(live.spec, name));
+    const widened = widenVersion(version, sources, isStorage ? keepInStorage : keep);
+    return Boolean(widened.storage) === isStorage ? widened : { ...widened, storage: isStorage };
   });
-  const wide = withVersions(spec, versions);
   if (wide === chart || hasWebhook(wide)) return wide;
   return withFieldsOfStorage(wide, chart, live.spec, (path) => keptInStorage.has(formatPath('', path)));
 }
@@ -117,12 +117,11 @@ export function withStoredFields(chart: CrdSpec, live: LiveCrd): CrdSpec {
   const storage = versionOf(chart, storageOf(chart));
   if (!storage || hasWebhook(chart)) return chart;
   const storageSchema = rootSchema(chart, storage);
-  const versions = chart.versions.map((version) => {
+  return mapVersions(chart, (version) => {
     const onlyHoldsObjects = version !== storage && !version.served && storedVersionsOf(live).includes(version.name);
     if (!onlyHoldsObjects) return version;
     return widenVersion(version, [versionOf(live.spec, version.name)], (path) => hasPath(storageSchema, path));
   });
-  return withVersions(chart, versions);
 }
 
 /**
@@ -133,11 +132,9 @@ export function withStorage(live: LiveCrd, to: string, added: CrdVersion | undef
   const stored = wide && !hasWebhook(live.spec) ? storedVersionsOf(live) : [];
   const sources = stored.map((name) => versionOf(live.spec, name));
   const others = live.spec.versions.filter(({ name }) => name !== added?.name);
-  return [...others, ...(added ? [{ ...added, served: true }] : [])].map((version) =>
-    version.name === to
-      ? { ...widenVersion(version, sources, keepAll), storage: true }
-      : { ...version, storage: false },
-  );
+  const versions = [...others, ...(added ? [{ ...added, served: true }] : [])];
+  const widened = versions.map((version) => (version.name === to ? widenVersion(version, sources, keepAll) : version));
+  return storingIn(widened, to);
 }
 
 export interface Narrowing extends Pick<Widening, 'versions' | 'holdStorage'> {
@@ -173,12 +170,8 @@ export function narrow(
   const toUnserve = servedVersions(live.spec).filter((name) => !versionOf(chart, name) && !staysServed(name));
   if (!unserveFirst || toUnserve.length === 0)
     return { spec: widen(chart, live, { keep: keepUsed(used), versions, holdStorage }), onlyUnserves: false };
-  const afterUnserving = allVersionsStaying(live.spec).map(({ name, served }) => ({
-    name,
-    served: served && !toUnserve.includes(name),
-  }));
-  return {
-    spec: widen(chart, live, { keep: keepAll, versions: afterUnserving, holdStorage: true }),
-    onlyUnserves: true,
-  };
+  const staying = allVersionsStaying(live.spec).map((old) =>
+    toUnserve.includes(old.name) ? { ...old, served: false } : old,
+  );
+  return { spec: widen(chart, live, { keep: keepAll, versions: staying, holdStorage: true }), onlyUnserves: true };
 }

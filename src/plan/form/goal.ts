@@ -1,6 +1,6 @@
 // A CRD from crds/ is to end up as the chart's copy, with a few exceptions that protect the work of others. This file
 // builds that goal, with which the live CRD is then compared.
-import { diffSchemas, mayLoseData } from '../../crd/diff.ts';
+import { mayPrune } from '../../crd/diff.ts';
 import { baseDigest, stampOf } from '../../crd/marks.ts';
 import { rootSchema } from '../../crd/schema.ts';
 import { withSharedParts } from '../../crd/sharing.ts';
@@ -20,8 +20,7 @@ function keepsStorageVersion({ spec, digest }: ChartCrd, live: LiveCrd, { kind }
   if (!shipped || !current || compareVersionAge(current.name, shipped.name) <= 0) return false;
   const stamp = stampOf(live.metadata);
   if (!stamp || baseDigest(stamp.digest) === digest) return true;
-  const wouldPrune =
-    !hasWebhook(spec) && diffSchemas('', rootSchema(spec, shipped), rootSchema(spec, current)).some(mayLoseData);
+  const wouldPrune = !hasWebhook(spec) && mayPrune(rootSchema(spec, shipped), rootSchema(spec, current));
   return kind === 'upgrade' && !storedVersionsOf(live).includes(shipped.name) && !wouldPrune;
 }
 
