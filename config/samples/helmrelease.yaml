@@ -16,6 +16,7 @@ spec:
       sourceRef:
         kind: HelmRepository
         name: traefik
+  # Without Skip, helm-controller applies the excluded CRDs too.
   install:
     crds: Skip
   upgrade:

@@ -71,8 +71,17 @@ test('kustomize/sidecar-no-gate appends an ordinary container', async () => {
   expect([pod.initContainers, gateVariables(pod)]).toEqual([undefined, []]);
 });
 
-test('the example sets Skip and keeps CRDs on annotated releases only, and keeps their other settings', async () => {
+test('the example needs nothing but the annotation on a release', async () => {
   const apps = await build('kustomize/example/apps');
+  await apply(cluster.kube, apps);
+  const releases = apps.filter(({ kind }) => kind === 'HelmRelease');
+  expect(releases.map(({ metadata }) => metadata.annotations)).toEqual([{ 'crds.policy': 'CreateReplace' }, undefined]);
+  expect(JSON.stringify(releases)).not.toMatch(/Skip|postRenderers/);
+});
+
+test('releases and keep-crds change annotated releases only, and keep their other settings', async () => {
+  const components = ['kustomize/releases', 'kustomize/keep-crds'];
+  const apps = await build({ resources: ['kustomize/example/apps'], components });
   await apply(cluster.kube, apps);
   const [annotated, plain] = apps
     .filter(({ kind }) => kind === 'HelmRelease')

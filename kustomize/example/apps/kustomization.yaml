@@ -3,6 +3,3 @@ kind: Kustomization
 resources:
   - monitoring.yaml
   - podinfo.yaml
-components:
-  - ../../releases
-  - ../../keep-crds
