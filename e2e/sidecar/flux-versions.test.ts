@@ -2,6 +2,9 @@
 import { expect, test } from 'vitest';
 import { chart, fieldsOf, integer, NOTE, text } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
+import { pathOf } from '../../testing/kube.ts';
+import { NO_REAL_FLUX } from '../../testing/skips.ts';
+import { testVariants } from '../../testing/variants.ts';
 
 const widgets = (world, number, fields?) =>
   chart('widgets', number, { crds: [world.crd('Widget', fields)], templates: [NOTE] });
@@ -25,22 +28,91 @@ test('the annotation alone installs and upgrades without a warning, and a hold h
   expect(reasons).toEqual(['CRDsApplied', 'CRDsApplied', 'CRDChangeRefused']);
 });
 
-test('with the annotation alone, a revert asks for native Skip only if a field must stay', async () => {
+const native = { install: { crds: 'CreateReplace' }, upgrade: { crds: 'CreateReplace' } };
+const { FLUX_BIN_DIR } = process.env;
+const NO_OVERWRITE = `${NO_REAL_FLUX}, and the stand-in never upgrades crds/`;
+const COLORED = { size: integer, color: text };
+const reasonsOf = async (world, name) => (await world.events(name)).map(({ reason }) => reason);
+const warningsOf = async (world, name) => (await reasonsOf(world, name)).filter((reason) => reason !== 'CRDsApplied');
+
+/** Writes the Widget `painted` again, which is when a pruned value would go, and returns its spec. */
+async function paintedAfterWrite(world) {
+  await world.kube.patch(pathOf(world.resource('Widget', 'painted')), { metadata: { labels: { written: 'again' } } });
+  return (await world.stored('Widget', 'painted')).spec;
+}
+
+test('with the annotation alone, an excluded CRD holds the release only if Flux would change it', async () => {
   const world = await setUp({ flux: true });
-  const native = { install: { crds: 'CreateReplace' }, upgrade: { crds: 'CreateReplace' } };
+  const excluding = { ...native, annotations: { 'crds.exclude': 'widgets.*' } };
+  await world.kube.apply(world.crd('Widget'));
+  await world.release('app', widgets(world, '1.0.0'), excluding);
+  await world.ready('app');
+  await world.settle();
+  expect(await reasonsOf(world, 'app')).toEqual([]);
+  await world.release('app', widgets(world, '2.0.0', COLORED), excluding);
+  await world.notReady('app', /to Skip.*\(widgets/);
+  expect(fieldsOf(await world.live('Widget'))).toEqual(['size']);
+});
+
+testVariants([
+  ['upgraded by hand', (world) => world.kube.apply(world.crd('Widget', COLORED))],
+  [
+    'shared',
+    async (world) => {
+      await world.release('owner', chart('owner', '1.0.0', { crds: [world.crd('Widget', COLORED)] }), native);
+      await world.ready('owner');
+    },
+  ],
+])(
+  'with the annotation alone, a CRD that is %s holds nothing, and the guard keeps its field',
+  async ([, arrange], { skip }) => {
+    skip(!FLUX_BIN_DIR, NO_OVERWRITE);
+    const world = await setUp({ flux: true });
+    await arrange(world);
+    await world.store('Widget', 'painted', { color: 'red' });
+    await world.release('app', widgets(world, '1.0.0'), native);
+    await world.ready('app');
+    await world.event('app', 'CRDKept');
+    await world.settle();
+    expect(await paintedAfterWrite(world)).toEqual({ color: 'red' });
+    expect((await warningsOf(world, 'app')).sort()).toEqual(['CRDConfigInvalid', 'CRDKept']);
+    expect(await world.event('app', 'CRDConfigInvalid')).toMatch(/to Skip.*copy of widgets/);
+  },
+);
+
+test('with the annotation alone, the guard keeps a field that Git sets, and the upgrade goes on', async ({ skip }) => {
+  skip(!FLUX_BIN_DIR, NO_OVERWRITE);
+  const world = await setUp({ flux: true });
+  const defaults = { install: { crds: undefined }, upgrade: { crds: undefined } };
+  await world.release('app', widgets(world, '1.0.0', COLORED), defaults);
+  await world.ready('app');
+  const painted = world.resource('Widget', 'painted', { color: 'red' });
+  await world.kube.apply(painted, 'kustomize-controller');
+  await world.release('app', widgets(world, '2.0.0'), defaults);
+  await world.ready('app', '2.0.0');
+  await world.event('app', 'CRDKept');
+  await world.settle();
+  expect(await paintedAfterWrite(world)).toEqual({ color: 'red' });
+  expect(await warningsOf(world, 'app')).toEqual(['CRDKept']);
+});
+
+test('with the annotation alone and no guard, a revert asks for native Skip only if a field must stay', async () => {
+  const world = await setUp({ flux: true, guard: false });
   const [first, second] = [widgets(world, '1.0.0'), widgets(world, '2.0.0', { size: integer, color: text })];
   for (const source of [first, second, first]) {
     await world.release('app', source, native);
     await world.ready('app', source.version);
   }
-  expect(fieldsOf(await world.live('Widget'))).toEqual(['size']);
-  expect(await world.events('app', 'CRDConfigInvalid')).toEqual([]);
+  // The sidecar leaves the older copy to helm-controller.
+  expect(fieldsOf(await world.live('Widget'))).toEqual(FLUX_BIN_DIR ? ['size'] : ['color', 'size']);
+  expect(await warningsOf(world, 'app')).toEqual([]);
 
   await world.release('app', second, native);
   await world.ready('app', '2.0.0');
   await world.store('Widget', 'painted', { color: 'red' });
   await world.release('app', first, native);
-  await world.notReady('app', /to Skip.*\(widgets/);
+  await world.notReady('app', /widgets.*v1.spec.color would be dropped.*Ways out: set .* to Skip/);
+  expect(await warningsOf(world, 'app')).toEqual(['CRDChangeRefused']);
   await world.release('app', first);
   await world.ready('app', '1.0.0');
   expect((await world.stored('Widget', 'painted')).spec).toEqual({ color: 'red' });
@@ -48,20 +120,20 @@ test('with the annotation alone, a revert asks for native Skip only if a field m
 
 test("Flux's own Create is no reason to hold when it applies client-side", async () => {
   const world = await setUp({ flux: true });
-  const native = {
+  const creating = {
     policy: 'Create',
     install: { crds: undefined, serverSideApply: false },
     upgrade: { crds: 'Create' },
   };
-  await world.release('app', widgets(world, '1.0.0'), native);
+  await world.release('app', widgets(world, '1.0.0'), creating);
   await world.ready('app');
-  const next = widgets(world, '1.1.0', { size: integer, color: text });
-  await world.release('app', next, native);
+  const next = widgets(world, '1.1.0', COLORED);
+  await world.release('app', next, creating);
   await world.ready('app', '1.1.0');
   await world.event('app', 'CRDOutdated');
   expect(fieldsOf(await world.live('Widget'))).toEqual(['size']);
 
-  await world.release('app', next, { ...native, upgrade: { crds: 'Create', serverSideApply: 'enabled' } });
+  await world.release('app', next, { ...creating, upgrade: { crds: 'Create', serverSideApply: 'enabled' } });
   await world.notReady('app', /would overwrite what flux-crds withholds/);
 });
 

@@ -5,9 +5,9 @@ import { SHARERS_ANNOTATION, sharersOf } from '../crd/sharing.ts';
 import type { Marks } from '../crd/types.ts';
 import type { CrdWrite } from '../crd/write.ts';
 import type { CrdFacts, Need } from './facts.ts';
-import { helmWillAct, releaseKeyOf, type Intent } from './intent.ts';
+import { fluxIsAboutToOverwrite, helmWillAct, releaseKeyOf, type Intent } from './intent.ts';
 import type { Owner } from './ownership.ts';
-import type { Verdict } from './verdict.ts';
+import type { Refusal, Verdict } from './verdict.ts';
 
 /** How the chart's copy relates to the copy that the sidecar last wrote. */
 type Transition =
@@ -26,6 +26,8 @@ type Transition =
 export interface CrdUnderReview extends CrdFacts {
   readonly owner: Owner;
   readonly transition: Transition;
+  /** helm-controller is about to replace the live CRD by its differing copy in crds/, whatever the sidecar writes. */
+  readonly overwrittenByFlux: boolean;
   /** The value for `flux-crds/digest`: the copy's digest, with a suffix until the CRD is narrowed. */
   readonly digest: string;
   /** The labels and annotations that the write would carry. */
@@ -75,8 +77,22 @@ export function prepareForReview(crd: CrdFacts, owner: Owner, intent: Intent): C
   const direct = transitionOf(crd, owner, intent);
   const transition = catchesUp(crd, direct, intent) ? 'forward' : direct;
   const digest = digestOf(crd, transition);
-  return { ...crd, owner, transition, digest, marks: marksOf(crd, digest, intent) };
+  const overwrittenByFlux = !crd.templated && crd.live?.diffToChart.same === false && fluxIsAboutToOverwrite(intent);
+  return { ...crd, owner, transition, overwrittenByFlux, digest, marks: marksOf(crd, digest, intent) };
 }
+
+/** Whether the CRD moves on to a later copy. Only such a move may take anything out of the CRD. */
+export const movesForward = ({ transition }: CrdUnderReview): boolean =>
+  transition === 'forward' || transition === 'pending';
+
+/** Whether Helm or helm-controller applies the chart's copy as it is, so that no wide form would last. */
+export const isAppliedAnyway = ({ templated, overwrittenByFlux }: CrdUnderReview): boolean =>
+  templated || overwrittenByFlux;
+
+export const isOlderCopy = (crd: CrdUnderReview): boolean => crd.live?.diffToChart.older === true && !movesForward(crd);
+
+/** Whether the live CRD is another's, or newer than the chart's copy. */
+export const isNotOursToReplace = (crd: CrdUnderReview): boolean => crd.owner.kind === 'other' || isOlderCopy(crd);
 
 /**
  * Whether the live CRD has the labels and annotations that it needs. For a templated CRD only Helm's ownership marks
@@ -95,21 +111,21 @@ export function writeOf(crd: CrdUnderReview, content: NonNullable<CrdFacts['cont
   return { name, manager, marks, live: live?.metadata, spec, dropsWebhook, isShared };
 }
 
-/**
- * Whether helm-controller is about to put an earlier chart's copy back. No wide form would outlast that, so the copy is
- * checked like an upgrade's. That does not go for a copy that drops an API version, which no downgrade migrates.
- */
-export function isRevertedByFlux({ live, transition }: CrdUnderReview, intent: Intent): boolean {
-  return transition === 'back' && intent.fluxAppliesCrds && helmWillAct(intent) && !live?.diffToChart.retirement;
+/** Whether Helm is about to deploy a new chart version, with a copy of the CRD that no deployed version has had. */
+export function bringsNewCopy({ live, transition }: CrdUnderReview, { newVersion }: Intent): boolean {
+  if (transition === 'pending') return newVersion && live?.awaitsSuccess === true;
+  return newVersion && transition !== 'drift' && transition !== 'back';
 }
 
 /** Whether refusing the chart's copy holds the release. The release is not held if Helm can go on with the live CRD. */
-export function refusalHolds({ templated, live, transition }: CrdUnderReview, intent: Intent): boolean {
-  if (!live) return helmWillAct(intent);
-  const isNewCopy =
-    transition === 'pending' ? live.awaitsSuccess === true : transition !== 'drift' && transition !== 'back';
-  return templated || (intent.newVersion && isNewCopy);
-}
+export const refusalHolds = (crd: CrdUnderReview, intent: Intent): boolean =>
+  crd.live ? isAppliedAnyway(crd) || bringsNewCopy(crd, intent) : helmWillAct(intent);
+
+export const refuse = (crd: CrdUnderReview, intent: Intent, refusals: readonly Refusal[]): Verdict => ({
+  action: 'refuse',
+  holds: refusalHolds(crd, intent),
+  refusals,
+});
 
 /** A write that the API server rejects loses no data, so it holds the release only if the release needs the change. */
 export const rejectionHolds = (crd: CrdUnderReview, intent: Intent): boolean =>

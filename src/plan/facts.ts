@@ -23,6 +23,8 @@ export interface Facts {
   readonly leftOut: readonly LeftOut[];
   /** The CRDs of crds/ that helm-controller would create or overwrite, because the release lacks native Skip. */
   readonly writtenByFlux?: readonly string[];
+  /** Without native Skip, this helm-controller also applies the objects of crds/ that are not CRDs. */
+  readonly fluxAppliesOtherKinds?: boolean;
   /** The live CRDs that carry the release's origin labels, shipped or not. */
   readonly owned: readonly { readonly metadata: CrdMetadata; readonly excluded: boolean }[];
   /** Whether `crds` includes every CRD that the chart's templates render. */
@@ -100,7 +102,7 @@ export interface CrdFacts {
   readonly lookedUp?: boolean;
   /** The `caBundle` of the chart's conversion webhook is a placeholder. */
   readonly placeholderBundle?: boolean;
-  /** The guard keeps the fields in use when Helm applies this templated CRD. It is read only if the copy drops one. */
+  /** The guard keeps the fields in use when Helm or helm-controller applies this copy. Read only if the copy drops one. */
   readonly guarded?: boolean;
   /** This very copy was seen in the cluster before, so a difference is drift. */
   readonly wasCurrent?: boolean;
@@ -159,11 +161,15 @@ export type Validity = { readonly findings: readonly ViolationCount[] } | { read
 /** `any` only asks whether there is an object, and leaves the lists of `Usage` empty. */
 export type UsageDepth = 'any' | 'all';
 
-/** The objects whose managedFields name an API version, with the first few of them as examples. */
-export interface VersionUse {
-  readonly version: string;
+/** A number of objects, with the first few of them as examples. */
+export interface CountedObjects {
   readonly count: number;
   readonly objects: readonly string[];
+}
+
+/** The objects whose managedFields name an API version. */
+export interface VersionUse extends CountedObjects {
+  readonly version: string;
 }
 
 /** The objects that a client other than Flux has applied in one API version. */

@@ -26,7 +26,7 @@ export interface Intent {
   readonly servesTemplates: boolean;
   /** An uninstall is running, or may be. */
   readonly helmIsUninstalling: boolean;
-  /** helm-controller would apply crds/ itself, and the gate can stop it. */
+  /** helm-controller overwrites the CRDs of crds/ whenever it installs or upgrades, and the gate can stop it. */
   readonly fluxAppliesCrds: boolean;
   /**
    * The release is treated as the owner of every CRD that no other release owns, even one that it has not adopted yet.
@@ -62,3 +62,5 @@ export const releaseKeyOf = ({ release }: Intent): string => `${release.namespac
 
 /** Whether Helm has yet to install or upgrade with these inputs. */
 export const helmWillAct = ({ kind }: Intent): boolean => kind !== 'repair' && kind !== 'narrowing';
+
+export const fluxIsAboutToOverwrite = (intent: Intent): boolean => intent.fluxAppliesCrds && helmWillAct(intent);

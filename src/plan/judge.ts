@@ -3,7 +3,7 @@
 import type { CrdFacts, Need } from './facts.ts';
 import type { Intent } from './intent.ts';
 import { ownerOf } from './ownership.ts';
-import { dataLoss } from './rules/data-loss.ts';
+import { dataLoss, leftToFlux } from './rules/data-loss.ts';
 import { dryRun } from './rules/dry-run.ts';
 import {
   contested,
@@ -73,10 +73,24 @@ const FOR_TEMPLATES: readonly Rule[] = [
   dryRun,
 ];
 
+/** The same goes for a CRD from crds/ that helm-controller is about to overwrite. */
+const FOR_OVERWRITTEN: readonly Rule[] = [
+  terminating,
+  createOnly,
+  migrating,
+  storedVersion,
+  dataLoss,
+  migrateFirst,
+  leftToFlux,
+  contested,
+  dryRun,
+];
+
 const FOR_EXCLUDED: readonly Rule[] = [terminating, reportOnly, lookedUp, excluded];
 
-function rulesFor({ excluded, templated }: CrdUnderReview): readonly Rule[] {
+function rulesFor({ excluded, templated, overwrittenByFlux }: CrdUnderReview): readonly Rule[] {
   if (excluded) return FOR_EXCLUDED;
+  if (overwrittenByFlux) return FOR_OVERWRITTEN;
   return templated ? FOR_TEMPLATES : FOR_CRDS_FOLDER;
 }
 
@@ -98,6 +112,7 @@ function writeVerdict({ live, templated, transition, objects, content, dryRun: a
 function appliesNewCopy(crd: CrdUnderReview, verdict: Verdict, intent: Intent): boolean {
   if (crd.excluded || crd.content?.shape.kind === 'shared') return false;
   if (verdict.action === 'migrate') return verdict.first && !crd.migration;
+  if (crd.overwrittenByFlux) return isWrite(verdict) || isSkip(verdict, 'checked');
   if (!crd.templated) return isWrite(verdict) && crd.transition !== 'pending' && crd.transition !== 'drift';
   const helmApplies = verdict.action === 'unchanged' || isSkip(verdict, 'checked', 'owner', 'policy', 'bundle');
   const isStillToApply = !intent.templatesLeftToHelm && intent.policy !== 'Skip';

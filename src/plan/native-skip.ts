@@ -1,44 +1,57 @@
 // helm-controller applies crds/ itself unless the HelmRelease sets `spec.install.crds` and `spec.upgrade.crds` to Skip.
-// That is mostly harmless, since it repeats the sidecar's write. These functions find the CRDs for which it is not.
+// The rules check that write as they check Helm's, so most releases need no such "native Skip". This file finds the CRDs
+// that do.
+import { bringsNewCopy, isNotOursToReplace } from './crd-under-review.ts';
 import type { Facts } from './facts.ts';
-import type { Intent } from './intent.ts';
+import { fluxIsAboutToOverwrite, type Intent } from './intent.ts';
 import type { JudgedCrd } from './judge.ts';
 import { isObjection, type Refusal } from './verdict.ts';
-
-/** Whether the plan deliberately leaves the live CRD different from its copy in crds/. */
-function isWithheld({ templated, live, verdict, content }: JudgedCrd): boolean {
-  if (templated || live?.diffToChart.same !== false || live.metadata.deletionTimestamp) return false;
-  const staysWide = verdict.action === 'unchanged' && live.diffToChart.older;
-  const isNotWritten = staysWide || verdict.action === 'skip' || isObjection(verdict);
-  return content?.isWidened === true || isNotWritten;
-}
-
-/** Lists the CRDs for which the release is held, because helm-controller would overwrite them. */
-export function overwrittenByFluxOf(crds: readonly JudgedCrd[], { leftOut }: Facts, intent: Intent): string[] {
-  if (!intent.fluxAppliesCrds || intent.policy === 'Skip') return [];
-  const excluded = leftOut.filter(({ status, templated }) => status === 'excluded' && !templated);
-  return [...new Set([...excluded, ...crds.filter(isWithheld)].map(({ name }) => name))];
-}
 
 function isLiftedByWidening(refusal: Refusal): boolean {
   if (refusal.kind === 'loss') return refusal.loss.appliedByFlux && refusal.loss.cause !== 'retyped';
   return ['version-in-use', 'version-in-git', 'field-owners', 'no-route'].includes(refusal.kind);
 }
 
-/** Whether the gate would hold the release for this CRD under native Skip too. */
-function isHeldAnyway({ verdict, rendered }: JudgedCrd, { fluxAppliesCrds }: Intent): boolean {
-  if (!fluxAppliesCrds || !isObjection(verdict) || !verdict.holds) return false;
-  if (verdict.action === 'unchecked' || rendered?.hookMayWriteCrds) return true;
-  return !verdict.refusals.every(isLiftedByWidening);
+/** Whether the release would go on under native Skip, because the CRD would then stay as it is or be widened. */
+export function isLiftedByNativeSkip(crd: JudgedCrd, intent: Intent): boolean {
+  const { verdict, overwrittenByFlux, rendered } = crd;
+  if (!overwrittenByFlux || !isObjection(verdict) || !verdict.holds || rendered?.hookMayWriteCrds) return false;
+  if (isNotOursToReplace(crd) || !bringsNewCopy(crd, intent)) return true;
+  return verdict.action === 'refuse' && verdict.refusals.every(isLiftedByWidening);
 }
 
-/** Lists the CRDs that would fare differently under native Skip. */
-export function needingNativeSkip(crds: readonly JudgedCrd[], { writtenByFlux = [] }: Facts, intent: Intent): string[] {
-  const faresDifferently = (crd: JudgedCrd): boolean =>
-    crd.live ? isWithheld(crd) && !isHeldAnyway(crd, intent) : intent.policy === 'Skip';
-  return writtenByFlux.filter((name) => {
-    const copies = crds.filter((crd) => crd.name === name && !crd.excluded);
-    // A CRD that the sidecar has not judged is excluded, or comes from a disabled subchart.
-    return copies.length === 0 || copies.some(faresDifferently);
+type Consequence = 'hold' | 'warn' | undefined;
+
+/** What follows if helm-controller writes a CRD that the rules have judged. A refusal offers native Skip by itself. */
+function consequenceFor(crd: JudgedCrd, intent: Intent): Consequence {
+  const { live, excluded, transition, verdict } = crd;
+  if (!live) return excluded || intent.policy === 'Skip' ? 'warn' : undefined;
+  if (live.diffToChart.same || live.metadata.deletionTimestamp) return undefined;
+  const userForbidsWrite = excluded || intent.policy !== 'CreateReplace';
+  if (userForbidsWrite) return fluxIsAboutToOverwrite(intent) ? 'hold' : 'warn';
+  if (!live.diffToChart.narrows || isObjection(verdict)) return undefined;
+  // Without the gate, nothing checks helm-controller's write before it happens.
+  if (!intent.fluxAppliesCrds) return 'warn';
+  // A revert is meant to bring the earlier CRD back.
+  return isNotOursToReplace(crd) && transition !== 'back' ? 'warn' : undefined;
+}
+
+/** The rules do not see a CRD of a disabled subchart, nor an excluded one that was not read or could not be. */
+function consequenceForUnread(isExcluded: boolean, intent: Intent): Consequence {
+  if (!isExcluded || !intent.fluxAppliesCrds) return 'warn';
+  return fluxIsAboutToOverwrite(intent) ? 'hold' : undefined;
+}
+
+/** The CRDs for which native Skip is asked. The release is held for those that the user has said not to overwrite. */
+export function needingNativeSkip(
+  crds: readonly JudgedCrd[],
+  { writtenByFlux = [], leftOut }: Facts,
+  intent: Intent,
+): { readonly name: string; readonly holds: boolean }[] {
+  return writtenByFlux.flatMap((name) => {
+    const crd = crds.find((copy) => copy.name === name && (!copy.appliedBy || copy.excluded));
+    const isExcluded = leftOut.some((entry) => entry.name === name && entry.status === 'excluded');
+    const consequence = crd ? consequenceFor(crd, intent) : consequenceForUnread(isExcluded, intent);
+    return consequence ? [{ name, holds: consequence === 'hold' }] : [];
   });
 }

@@ -3,7 +3,7 @@
 import type { Comparison } from '../crd/compare.ts';
 import type { CrdFacts, ObjectLosses, Validity, VersionUser } from './facts.ts';
 import type { CrdAction } from './result.ts';
-import type { Refusal } from './verdict.ts';
+import { harmTo, type Refusal } from './verdict.ts';
 
 export interface PlainCrdFacts {
   readonly name: string;
@@ -18,13 +18,6 @@ export interface PlainCrdFacts {
   readonly dryRun?: CrdFacts['dryRun'];
   /** How many objects of a checkout the change would prune or reject. */
   readonly affectedManifests?: number;
-}
-
-function lossRefusals({ objects, comparison }: PlainCrdFacts): Refusal[] {
-  if (!objects) return [];
-  if ('failure' in objects) return [{ kind: 'unchecked', message: objects.failure }];
-  const losses = objects.losses.flatMap((loss) => (loss.exemption ? [] : [{ kind: 'loss', loss } as const]));
-  return comparison.leavesNoneServed && objects.exist ? [{ kind: 'none-served' }, ...losses] : losses;
 }
 
 function userRefusal({ kind, version, name }: VersionUser): Refusal {
@@ -50,7 +43,7 @@ export function plainRefusalsOf(crd: PlainCrdFacts): Refusal[] {
   const stored = comparison.storedVersionsRemoved.map((version) => ({ kind: 'stored-version', version }) as const);
   const rejected: Refusal[] =
     dryRun && 'rejection' in dryRun && stored.length === 0 ? [{ kind: 'rejected', message: dryRun.rejection }] : [];
-  return [...stored, ...rejected, ...lossRefusals(crd), ...usageRefusals(crd)];
+  return [...stored, ...rejected, ...harmTo(crd.objects, comparison.leavesNoneServed), ...usageRefusals(crd)];
 }
 
 export function plainActionOf(crd: PlainCrdFacts): CrdAction {

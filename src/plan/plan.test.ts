@@ -1,10 +1,12 @@
 import { expect, test } from 'vitest';
-import { helms, inUse, KEPT, origin, planFor, REPAIR, RETYPED, stamped } from '../../testing/facts.ts';
+import { BACK, helms, inUse, KEPT, origin, planFor, REPAIR, RETYPED, stamped } from '../../testing/facts.ts';
 import { intentOf } from './intent.ts';
+import { isLiftedByNativeSkip } from './native-skip.ts';
+import { isSafeToExclude } from './plan.ts';
 
-function inShort({ kind, needs, overwrittenByFlux, steps }) {
+function inShort({ kind, needs, steps }) {
   if (kind === 'needs') return needs.map(({ crd, need }) => `need ${need} of ${crd}`);
-  if (kind === 'hold') return ['hold', ...overwrittenByFlux];
+  if (kind === 'hold') return ['hold'];
   return steps.map((step) => `${step.patch?.labels ? 'adopt' : step.kind} ${step.name}${step.essential ? '!' : ''}`);
 }
 
@@ -15,26 +17,77 @@ const NATIVE = { fluxAppliesCrds: true };
 const owning = (metadata, excluded = false) => ({ owned: [{ metadata: { name: 'z', ...metadata }, excluded }] });
 const unserved = (lacksBundle) => ({ ...IN_PLACE, live: { unserved: { lacksBundle, expectation: {} } } });
 
-const BY_FLUX = { writtenByFlux: ['a'] };
-const dropping = (loss = {}) =>
-  a({ ...inUse(undefined, loss), differs: { mayLoseData: true, narrows: true }, rendered: { versions: [] } });
-const EXCLUDED = { ...BY_FLUX, leftOut: [{ name: 'a', status: 'excluded' }] };
-
-test.for([
-  ['an upgrade', [a()], NATIVE, BY_FLUX, false],
-  ['a new CRD', [a({ metadata: null })], NATIVE, BY_FLUX, false],
-  ['a new CRD under Create', [a({ metadata: null })], { policy: 'Create' }, BY_FLUX, false],
-  ['a new CRD under Skip', [a({ metadata: null })], { policy: 'Skip' }, BY_FLUX, true],
-  ['an upgrade under Create', [a()], { ...NATIVE, policy: 'Create' }, BY_FLUX, true],
-  ['an upgrade under Create that Flux leaves alone', [a()], { policy: 'Create' }, {}, false],
-  ['an upgrade under Skip', [a()], { policy: 'Skip' }, BY_FLUX, true],
-  ['the same CRD under Skip', [a(IN_PLACE)], { policy: 'Skip' }, BY_FLUX, false],
-  ['an excluded CRD', [], {}, EXCLUDED, true],
-  ['a field that the wide form would keep for Git', [dropping({ appliedByFlux: true })], NATIVE, BY_FLUX, true],
-  ['a field that holds the release in any case', [dropping()], NATIVE, BY_FLUX, false],
-])('whether native Skip is asked for with %s', ([, crds, intent, facts, isAskedFor]) => {
-  expect(planFor(crds, intent, facts).needingNativeSkip).toEqual(isAskedFor ? ['a'] : []);
+const dropping = (stored, more = {}) => ({
+  stored,
+  rendered: { versions: [] },
+  ...more,
+  differs: { mayLoseData: true, narrows: true, ...more.differs },
 });
+const [UNUSED, USED, IN_GIT] = [{ losses: [] }, inUse().stored, inUse(undefined, { appliedByFlux: true }).stored];
+const OLDER = { differs: { older: true } };
+const BY_HAND = { ...OLDER, metadata: {} };
+const OWNER = { exists: true, ships: true };
+const SHARED = { metadata: { labels: origin('other') }, otherOwner: OWNER, sharers: [] };
+const GUARDED = { guarded: true };
+const EXCLUDED = { templated: true, excluded: true, appliedBy: 'helm' };
+const REMOVES_STORED = { differs: { older: true, storedVersionsRemoved: ['v2'] } };
+
+/** What becomes of the release and of its CRD `a`, and how native Skip comes up. */
+function underFluxCrdHandling(crd, why) {
+  const leftOut = crd && !crd.excluded ? [] : [{ name: 'a', status: 'excluded' }];
+  const plan = planFor(crd ? [a(crd)] : [], { ...NATIVE, ...why }, { writtenByFlux: ['a'], leftOut });
+  const words = [
+    plan.kind === 'hold' ? 'hold' : 'pass',
+    plan.steps.some(({ kind }) => kind === 'write') && 'write',
+    plan.needingNativeSkip.length > 0 && 'ask',
+    plan.crds.some((planned) => isLiftedByNativeSkip(planned, plan.intent)) && 'offer',
+  ];
+  return words.filter(Boolean).join(' ');
+}
+
+// `ask` is a warning that asks for native Skip, and `offer` is a refusal that has it among its ways out.
+test.for([
+  ['an upgrade', {}, {}, 'pass write'],
+  ['one that drops an unused field', dropping(UNUSED), {}, 'pass write'],
+  ['one that drops a field in use', dropping(USED, GUARDED), {}, 'hold'],
+  ['one that drops a field in Git', dropping(IN_GIT), {}, 'hold offer'],
+  ['the same, which the guard keeps', dropping(IN_GIT, GUARDED), {}, 'pass'],
+  ['the same, without the gate', dropping(IN_GIT), { fluxAppliesCrds: false }, 'pass write ask'],
+  ['a new CRD', { metadata: null }, {}, 'pass write'],
+  ['a new CRD under Create', { metadata: null }, { policy: 'Create' }, 'pass write'],
+  ['a new CRD under Skip', { metadata: null }, { policy: 'Skip', fluxAppliesCrds: false }, 'pass ask'],
+  ['an upgrade under Create', {}, { policy: 'Create' }, 'hold ask'],
+  ['the same, while Helm has nothing to do', {}, { ...REPAIR, policy: 'Create' }, 'pass ask'],
+  ['an upgrade under Skip', {}, { policy: 'Skip', fluxAppliesCrds: false }, 'pass ask'],
+  ['the same CRD under Skip', IN_PLACE, { policy: 'Skip', fluxAppliesCrds: false }, 'pass'],
+  ['an excluded CRD that differs', EXCLUDED, {}, 'hold ask'],
+  ['one that is the same', { ...EXCLUDED, ...IN_PLACE }, {}, 'pass'],
+  ['one that is missing', { ...EXCLUDED, metadata: null }, {}, 'pass ask'],
+  ['one that cannot be read', undefined, {}, 'hold ask'],
+  ['one of a release that Helm has deployed', undefined, REPAIR, 'pass'],
+  ['a revert of an unused field', dropping(UNUSED, OLDER), BACK, 'pass'],
+  ['a revert of a field in use', dropping(USED, OLDER), BACK, 'hold offer'],
+  ['the same, which the guard keeps', dropping(USED, { ...OLDER, ...GUARDED }), BACK, 'pass'],
+  ['the same, if the copy also adds a field', dropping(USED, GUARDED), BACK, 'pass'],
+  ['a revert that cannot be checked', dropping({ failure: 'no' }, OLDER), BACK, 'hold offer'],
+  ['a revert of a stored version', dropping(UNUSED, { ...REMOVES_STORED, ...GUARDED }), BACK, 'hold offer'],
+  ['a CRD upgraded by hand', dropping(UNUSED, BY_HAND), {}, 'pass ask'],
+  ['one whose new field is in use', dropping(USED, BY_HAND), {}, 'hold offer'],
+  ['the same, which the guard keeps', dropping(USED, { ...BY_HAND, ...GUARDED }), {}, 'pass ask'],
+  ['one whose type goes back', { ...SHARED, ...RETYPED, ...GUARDED }, {}, 'hold offer'],
+  ['a shared CRD to which the copy adds', SHARED, {}, 'pass'],
+  ['one from which it takes an unused field', dropping(UNUSED, SHARED), {}, 'pass ask'],
+  ['a field in use', dropping(USED, SHARED), {}, 'hold offer'],
+  ['the same, which the guard keeps', dropping(USED, { ...SHARED, ...GUARDED }), {}, 'pass ask'],
+  [
+    "the same, if the owner's crds.force switches the guard off",
+    dropping(USED, { ...SHARED, ...GUARDED, otherOwner: { ...OWNER, forces: true } }),
+    {},
+    'hold offer',
+  ],
+])("under helm-controller's own CRD handling, %s", ([, crd, why, expected]) =>
+  expect(underFluxCrdHandling(crd, why)).toBe(expected),
+);
 
 // A step that ends in ! holds the release if the cluster refuses it.
 test.for([
@@ -74,9 +127,6 @@ test.for([
   ],
   ['a CRD that is not yet served', [a(unserved(false))], {}, {}, ['await a!']],
   ['one that waits for its injector', [a(unserved(true))], {}, {}, []],
-  ['a native policy that undoes nothing', [a()], NATIVE, {}, ['write a!']],
-  ['one that overwrites what is withheld', [a()], { ...NATIVE, policy: 'Create' }, {}, ['hold', 'a']],
-  ['or a wide CRD', [a({ wide: { isWidened: true } })], NATIVE, {}, ['hold', 'a']],
   ['a reinstall that deletes objects', [], {}, { uninstall: { reinstall: 'name', inUse: {} } }, ['hold']],
   ['one that cannot be checked', [], {}, { uninstall: { reinstall: 'name', failure: {} } }, ['hold']],
   ['one that deletes none', [], {}, { uninstall: { reinstall: 'name' } }, []],
@@ -92,7 +142,6 @@ test.for([
     {},
     [],
   ],
-  ['a native policy and what is excluded', [], NATIVE, { leftOut: [{ name: 'x', status: 'excluded' }] }, ['hold', 'x']],
 ])('%s', ([, crds, why, facts, expected]) => expect(inShort(planFor(crds, why, facts))).toEqual(expected));
 
 test.for([
@@ -117,6 +166,7 @@ test.for([
   ['one that a hook Job may apply', { rendered: { hookMayWriteCrds: true, versions: [] } }, {}, {}, false],
   ['one that a native policy applies', {}, NATIVE, {}, false],
   ["one that leaves Helm's manifest", { metadata: helms() }, {}, {}, false],
-])('whether crds.exclude is a way out for %s', ([, crd, why, facts, excludable]) =>
-  expect(planFor([a({ ...RETYPED, ...crd })], why, facts).crds).toMatchObject([{ excludable }]),
-);
+])('whether crds.exclude is a way out for %s', ([, crd, why, facts, excludable]) => {
+  const plan = planFor([a({ ...RETYPED, ...crd })], why, facts);
+  expect(plan.crds.map((planned) => isSafeToExclude(planned, plan))).toEqual([excludable]);
+});

@@ -16,16 +16,7 @@ export const byWorstResult = (a: { result: CommandResult }, b: { result: Command
 export type CrdAction = 'create' | 'upgrade' | 'unchanged' | 'skipped' | 'refused' | 'delete';
 
 /** What becomes of a CRD in the end, whether the sidecar writes it or Helm does. */
-export function actionOf({
-  verdict,
-  same,
-  exists,
-  pending,
-  kept,
-  templated,
-  isWidened,
-  isShared,
-}: PlannedCrd): CrdAction {
+export function actionOf({ verdict, live, pending, kept, templated, isWidened, isShared }: PlannedCrd): CrdAction {
   if (isShared && verdict.action === 'relabel') return 'skipped';
   if (kept.length > 0) return 'refused';
   switch (verdict.action) {
@@ -38,8 +29,8 @@ export function actionOf({
     case 'unchanged':
       return pending || (templated && isWidened) ? 'upgrade' : 'unchanged';
     case 'skip':
-      if (verdict.why === 'checked') return exists ? 'upgrade' : 'create';
-      return verdict.why === 'policy' && same ? 'unchanged' : 'skipped';
+      if (verdict.why === 'checked') return live ? 'upgrade' : 'create';
+      return verdict.why === 'policy' && live?.diffToChart.same ? 'unchanged' : 'skipped';
     case 'refuse':
     case 'unchecked':
       return 'refused';
@@ -68,13 +59,8 @@ export interface DiffFindings {
   readonly renderFailure: Failure | undefined;
 }
 
-export function diffResultOf({
-  planResult,
-  affectedObjects,
-  deletedCrds,
-  unreadCrds,
-  renderFailure,
-}: DiffFindings): CommandResult {
+export function diffResultOf(findings: DiffFindings): CommandResult {
+  const { planResult, affectedObjects, deletedCrds, unreadCrds, renderFailure } = findings;
   if (affectedObjects > 0) return 'refused';
   // A transient failure, such as a missing helm binary, is not known to be the chart's fault.
   if (renderFailure?.lasting === false || unreadCrds > 0) return worstResult([planResult, 'error']);

@@ -1,5 +1,6 @@
 // The answers that the rules can give about one CRD.
 import type { Loss } from '../crd/losses.ts';
+import type { CountedObjects, ObjectLosses, VersionUse } from './facts.ts';
 
 export type { Loss };
 
@@ -8,12 +9,7 @@ export type Refusal =
   | { readonly kind: 'loss'; readonly loss: Loss }
   | { readonly kind: 'stored-version'; readonly version: string }
   /** The managedFields of these objects name the version. */
-  | {
-      readonly kind: 'field-owners';
-      readonly version: string;
-      readonly count: number;
-      readonly objects: readonly string[];
-    }
+  | ({ readonly kind: 'field-owners' } & VersionUse)
   /** Here and in `version-in-git`, `unnamed` counts the users that the release's identity may not read. */
   | {
       readonly kind: 'version-in-use';
@@ -33,16 +29,22 @@ export type Refusal =
   /** Objects must leave the version before Helm runs, and only a webhook that Helm brings could convert them. */
   | { readonly kind: 'no-route'; readonly version: string; readonly to: string }
   /** A migration could not write these objects. */
-  | { readonly kind: 'unwritten'; readonly cause: string; readonly count: number; readonly objects: readonly string[] }
+  | ({ readonly kind: 'unwritten'; readonly cause: string } & CountedObjects)
   /** The conversion webhook does not return the value that these objects hold at `path`. */
-  | {
-      readonly kind: 'lossy-webhook';
-      readonly path: string;
-      readonly count: number;
-      readonly objects: readonly string[];
-    }
+  | ({ readonly kind: 'lossy-webhook'; readonly path: string } & CountedObjects)
   | { readonly kind: 'none-served' }
   | { readonly kind: 'rejected' | 'conversion' | 'unchecked'; readonly message: string };
+
+/** What a change does to the stored objects, apart from the losses that are excused. A failed check counts as harm. */
+export function harmTo(objects: ObjectLosses | undefined, leavesNoneServed = false): Refusal[] {
+  if (!objects) return [];
+  if ('failure' in objects) return [{ kind: 'unchecked', message: objects.failure }];
+  const losses = objects.losses.filter(({ exemption }) => !exemption).map((loss) => ({ kind: 'loss', loss }) as const);
+  return leavesNoneServed && objects.exist ? [{ kind: 'none-served' }, ...losses] : losses;
+}
+
+export const lossesAmong = (refusals: readonly Refusal[]): Loss[] =>
+  refusals.flatMap((refusal) => (refusal.kind === 'loss' ? refusal.loss : []));
 
 /** Why a CRD is left as it is. `describeSkip` in src/report has the message for each cause. */
 export type SkipCause =

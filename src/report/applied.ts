@@ -1,17 +1,20 @@
 // The events that say what a plan's writes have changed.
+import { usageOf } from '../plan/migration/version-users.ts';
 import type { Plan, PlannedCrd } from '../plan/plan.ts';
 import { isWrite } from '../plan/verdict.ts';
-import { report, unlessEmpty, type Report } from './report.ts';
+import { reportOn, type Report } from './report.ts';
 import {
-  brief,
   chartOf,
-  CORRECT_THEM,
+  describeChanges,
+  describeLoss,
   describeSkip,
-  effectsOf,
+  describeValidity,
   listOf,
+  lossesOf,
   MOST_CRDS,
   MOST_NAMES,
-  removalsOf,
+  namesOf,
+  remedyForInvalid,
   sentencesOn,
 } from './wording.ts';
 
@@ -43,15 +46,26 @@ const formerOwnerOf = ({ owner, isShared }: PlannedCrd): string | undefined =>
   owner.kind === 'other' && !isShared ? owner.description : undefined;
 
 /** Says what stays in a CRD for now, and what the write has removed from it. */
-function notesOn(crd: PlannedCrd): string[] {
-  const { name, retiring, kept, pending } = crd;
-  const removals = listOf(removalsOf(crd), 3);
+function notesOn({ name, retiring, kept, pending, changesNow }: PlannedCrd): string[] {
+  const removals = describeChanges(changesNow.filter(({ kind }) => kind === 'removed' || kind === 'pruned'));
+  const notes: string[] = [];
+  if (retiring.length > 0 && kept.length === 0)
+    notes.push(`${name} serves ${retiring.join(', ')} until the upgrade has succeeded`);
+  if (pending && retiring.length === 0)
+    notes.push(`${name} keeps what the chart drops until the upgrade has succeeded`);
+  if (removals.length > 0) notes.push(`in ${name}, ${listOf(removals, 3)}`);
+  return notes;
+}
+
+/** What the write has done to stored objects. A loss that `crds.force` accepts has a warning of its own. */
+function effectsOf(crd: PlannedCrd): string[] {
+  const { pending, changesNow, live, validity } = crd;
+  const removed = live?.diffToChart.retirement?.removed ?? [];
+  const unserved = changesNow.filter(({ kind, version }) => kind === 'unserved' && !removed.includes(version));
   return [
-    ...(retiring.length > 0 && kept.length === 0
-      ? [`${name} serves ${retiring.join(', ')} until the upgrade has succeeded`]
-      : []),
-    ...(pending && retiring.length === 0 ? [`${name} keeps what the chart drops until the upgrade has succeeded`] : []),
-    ...(removals ? [`in ${name}, ${removals}`] : []),
+    ...(pending ? [] : lossesOf(crd)).filter(({ exemption }) => exemption).map(describeLoss),
+    ...describeValidity(validity),
+    ...(usageOf(crd)?.count ? describeChanges(unserved) : []),
   ];
 }
 
@@ -60,37 +74,26 @@ export function appliedReports(plan: Plan, written: readonly PlannedCrd[]): Repo
   const chart = chartOf(plan.intent);
   // A write that only prepares the next, or only notes a sharer, is not worth an event.
   const sorted = written
-    .filter(({ onlyUnserves, isShared, verdict }) => !onlyUnserves && (!isShared || verdict.action === 'upgrade'))
+    .filter(({ content, isShared, verdict }) => !content?.onlyUnserves && (!isShared || verdict.action === 'upgrade'))
     .toSorted((a, b) => a.name.localeCompare(b.name));
   const restored = sorted.filter((crd) => ['deleted', 'edited'].includes(verbOf(crd)));
   const changed = sorted.filter((crd) => !restored.includes(crd));
-  const names = (group: PlannedCrd[], most: number): string =>
-    listOf(
-      group.map(({ name }) => name),
-      most,
-    );
   const parts = [
-    ...[...Map.groupBy(changed, verbOf)].map(([verb, group]) => `${verb} ${names(group, MOST_NAMES)}`),
+    ...[...Map.groupBy(changed, verbOf)].map(([verb, group]) => `${verb} ${namesOf(group, MOST_NAMES)}`),
     ...[...Map.groupBy(changed, formerOwnerOf)].flatMap(([formerOwner, group]) =>
-      formerOwner ? [`took ${names(group, MOST_CRDS)} over from ${formerOwner}`] : [],
+      formerOwner ? [`took ${namesOf(group, MOST_CRDS)} over from ${formerOwner}`] : [],
     ),
     ...changed.flatMap(notesOn),
     ...skippedList(plan).map((group) => `skipped ${group}`),
   ];
-  const risky = changed.flatMap((crd) =>
-    effectsOf(crd).length > 0 ? [`${crd.name}: ${listOf(effectsOf(crd), 3, '; ')}`] : [],
-  );
+  const risky = changed.filter((crd) => effectsOf(crd).length > 0);
+  const effects = risky.map((crd) => `${crd.name}: ${listOf(effectsOf(crd), 3, '; ')}`);
+  const writeRisks = (most: number): string =>
+    `Applied from ${chart}, but worth a look. ${sentencesOn(effects, most)}.${remedyForInvalid(risky)}`;
   const restores = restored.map((crd) => `${crd.name} (${verbOf(crd)})`);
   return [
-    ...unlessEmpty(changed, () => report('CRDsApplied', `CRDs of ${chart}: ${parts.join('; ')}.`)),
-    ...unlessEmpty(risky, () =>
-      report(
-        'CRDChangeRisky',
-        brief((most) => `Applied from ${chart}, but worth a look. ${sentencesOn(risky, most)}. ${CORRECT_THEM}.`),
-      ),
-    ),
-    ...unlessEmpty(restores, () =>
-      report('CRDDriftCorrected', `Restored from ${chart}: ${listOf(restores, MOST_NAMES)}.`),
-    ),
+    ...reportOn(changed, 'CRDsApplied', () => `CRDs of ${chart}: ${parts.join('; ')}.`),
+    ...reportOn(risky, 'CRDChangeRisky', writeRisks),
+    ...reportOn(restores, 'CRDDriftCorrected', () => `Restored from ${chart}: ${listOf(restores, MOST_NAMES)}.`),
   ];
 }

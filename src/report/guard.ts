@@ -2,8 +2,8 @@
 import type { Loss } from '../crd/losses.ts';
 import type { ObjectCount } from '../crd/object-tally.ts';
 import { withoutVersion } from '../crd/schema.ts';
-import { report, type Report } from './report.ts';
-import { brief, counted, listOf } from './wording.ts';
+import { brief, report, type Report } from './report.ts';
+import { counted, listOf } from './wording.ts';
 
 /** A CRD, and the Flux object that owns it. */
 export interface GuardedCrd {

@@ -5,8 +5,8 @@ import type { MigrationRecord } from '../flux/state-annotation.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { RunningMigration } from '../plan/migration/migration-progress.ts';
 import type { Migration, Refusal } from '../plan/verdict.ts';
-import { report, type Report } from './report.ts';
-import { counted, describeRefusal, listOf, stablePartOf } from './wording.ts';
+import { report, stablePartOf, type Report } from './report.ts';
+import { counted, describeRefusal, listOf } from './wording.ts';
 
 /**
  * Adds the record of a migration that begins. A later pass over the same objects keeps the first one's count and

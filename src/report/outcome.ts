@@ -8,10 +8,16 @@ import { decide, decideOnError, INVALID_POLICY, type Decision, type Execution } 
 import { holdCausesOf } from '../plan/release/hold-causes.ts';
 import type { Plan } from '../plan/plan.ts';
 import { obstacleReports } from './migrated.ts';
-import { report, unlessEmpty, type Report } from './report.ts';
-import { foughtOverReport, fluxCrdPolicyReport, refusedStepsReport, lastingReports } from './warnings.ts';
+import { report, reportOn, type Report } from './report.ts';
+import {
+  foughtOverReport,
+  refusedStepsReport,
+  lastingReports,
+  nativeSkipReport,
+  otherKindsReport,
+} from './warnings.ts';
 import { uninstallReports } from './uninstall.ts';
-import { brief, IN_GIT, listOf, missingGrant } from './wording.ts';
+import { IN_GIT, listOf, missingGrant } from './wording.ts';
 
 export const RELEASE_STATES = ['current', 'outdated', 'refused', 'not_compared', 'failed', 'waiting'] as const;
 export type ReleaseState = (typeof RELEASE_STATES)[number];
@@ -32,8 +38,7 @@ export interface Outcome extends Decision {
 export function configReports({ problems, policy }: ReleaseConfig): Report[] {
   const write = (most: number): string =>
     `${listOf(problems, most, '. ')}. Correct this ${IN_GIT} (kustomize-controller undoes kubectl annotate).`;
-  const options = { holds: policy === 'invalid', state: write(Infinity) };
-  return unlessEmpty(problems, () => report('CRDConfigInvalid', brief(write), options));
+  return reportOn(problems, 'CRDConfigInvalid', write, { holds: policy === 'invalid', state: write(Infinity) });
 }
 
 export const invalidOutcome = (config: ReleaseConfig): Outcome => ({
@@ -76,13 +81,14 @@ export function planOutcome(
     const awaited = migrations.filter(({ first }) => first).map(({ migration }) => migration.crd);
     return waitingOutcome({ waiting: `the objects of ${awaited.join(', ')} are being migrated` }, config);
   }
-  const overwrittenByFlux = plan.kind === 'hold' ? plan.overwrittenByFlux : [];
-  const servingFault = plan.kind === 'hold' ? plan.servingFault : undefined;
+  const { servingFault } = plan;
+  const withoutNativeSkip = fluxCrdPolicyFields(release);
   const reports = [
     ...(servingFault ? [report('CRDApplyFailed', servingFault, { holds: true })] : []),
     ...uninstallReports(plan),
     ...lastingReports(plan),
-    ...fluxCrdPolicyReport(fluxCrdPolicyFields(release), plan.needingNativeSkip, overwrittenByFlux),
+    ...otherKindsReport(plan, withoutNativeSkip),
+    ...nativeSkipReport(plan, withoutNativeSkip),
     ...configReports(config),
     ...refusedStepsReport(refused),
     ...foughtOverReport(foughtOver),
@@ -91,7 +97,8 @@ export function planOutcome(
   const [, state = 'current'] =
     STATE_BY_REASON.find(([reason]) => reports.some((entry) => entry.reason === reason)) ?? [];
   const holdCauses = holdCausesOf(plan, migrations);
-  return { ...decision, state: overwrittenByFlux.length > 0 ? 'refused' : state, reports, holdCauses };
+  const isHeldForNativeSkip = plan.needingNativeSkip.some(({ holds }) => holds);
+  return { ...decision, state: isHeldForNativeSkip ? 'refused' : state, reports, holdCauses };
 }
 
 export function failureOutcome(error: unknown, config: ReleaseConfig): Outcome {

@@ -1,6 +1,7 @@
 // A report is the text of one event, with the ids that keep the event from being sent twice.
 import type { Reason } from '../flux/events.ts';
 import { digestOf } from '../json.ts';
+import type { Refusal } from '../plan/verdict.ts';
 
 const MAX_MESSAGE_CHARS = 8000;
 /** Each cause takes room in the HelmRelease's annotation, so the causes beyond these share one id. */
@@ -52,5 +53,31 @@ export function report(reason: Reason, message: string, options: ReportOptions =
 export const isUnreported = ({ causes, formerId }: Report, reportedIds: readonly string[]): boolean =>
   !reportedIds.includes(formerId) && causes.some((id) => !reportedIds.includes(id));
 
-export const unlessEmpty = (items: readonly unknown[], make: () => Report): Report[] =>
-  items.length > 0 ? [make()] : [];
+const BRIEF_CHARS = 400;
+
+/** Writes a warning with three items in each list, or with fewer if that brings it under 400 characters. */
+export function brief(write: (most: number) => string): string {
+  return [3, 2].map((most) => write(most)).find(({ length }) => length < BRIEF_CHARS) ?? write(1);
+}
+
+/** Makes one brief report on all that was found, and none if nothing was. `write` is told how many items a list may have. */
+export function reportOn(
+  found: readonly unknown[],
+  reason: Reason,
+  write: (most: number) => string,
+  options?: ReportOptions,
+): Report[] {
+  return found.length > 0 ? [report(reason, brief(write), options)] : [];
+}
+
+/** A refusal without its counts and examples, which may change without making it a new warning. */
+export function stablePartOf(refusal: Refusal): unknown {
+  if (refusal.kind === 'loss') return refusal.loss.path;
+  if (refusal.kind === 'version-in-git') return { kind: refusal.kind, version: refusal.version };
+  if (refusal.kind === 'version-in-use') return { ...refusal, unnamed: undefined };
+  return 'count' in refusal ? { ...refusal, count: undefined, objects: undefined } : refusal;
+}
+
+/** Each Kustomization is a cause of its own, so that a warning is sent again when one is added and not when one moves. */
+export const kustomizationCauses = (refusal: Refusal): unknown[] =>
+  refusal.kind === 'version-in-git' ? refusal.kustomizations.map((name) => [refusal.version, name]) : [];

@@ -1,8 +1,8 @@
 // The reports on an uninstall that would delete templated CRDs and their objects.
 import type { Deletion, Uninstall } from '../plan/facts.ts';
 import type { Plan } from '../plan/plan.ts';
-import { report, type Report } from './report.ts';
-import { brief, forceFor, IN_GIT, listOf } from './wording.ts';
+import { brief, report, type Report } from './report.ts';
+import { forceFor, IN_GIT, listOf } from './wording.ts';
 
 /** The component leaves a release without the annotation alone. */
 const PROTECT = 'add the component kustomize/keep-crds, with crds.policy on the release';
@@ -51,8 +51,7 @@ function acceptedReinstall({ inUse, failure, reinstall = '' }: Uninstall, { kind
 
 /** Reports a hold if an uninstall may be about to happen, and otherwise a warning. */
 export function uninstallReports(plan: Plan): Report[] {
-  const { uninstall, remediation } = plan;
-  const heldFor = plan.kind === 'hold' ? plan.uninstallCause : undefined;
+  const { uninstall, remediation, uninstallCause: heldFor } = plan;
   if (heldFor === 'reinstall' && uninstall?.reinstall) {
     const cause = `The change of ${uninstall.reinstall} makes helm-controller uninstall the release first`;
     const remedy = `Revert the change; then ${PROTECT}, and let that deploy; then make the change again`;

@@ -3,7 +3,13 @@ import { expect, test } from 'vitest';
 import { intent } from '../../testing/facts.ts';
 import { digestOf } from '../json.ts';
 import { isUnreported } from './report.ts';
-import { foughtOverReport, fluxCrdPolicyReport, refusedStepsReport, lastingReports } from './warnings.ts';
+import {
+  foughtOverReport,
+  lastingReports,
+  nativeSkipReport,
+  otherKindsReport,
+  refusedStepsReport,
+} from './warnings.ts';
 import { uninstallReports } from './uninstall.ts';
 
 const NAMES = Array.from({ length: 21 }, (_, i) => `widget${i}s.monitoring.example.com`);
@@ -19,7 +25,8 @@ const inGit = (...kustomizations) => ({ kind: 'version-in-git', version: 'v1beta
 
 const crd = (more, name = NAME) => ({
   name,
-  exists: true,
+  live: { metadata: {}, diffToChart: {} },
+  transition: 'forward',
   verdict: { action: 'unchanged' },
   owner: { kind: 'self' },
   changes: [],
@@ -35,10 +42,15 @@ const planOf = (more) => ({
   crds: [],
   leftOut: [],
   renderFailures: [],
-  excludedLosses: [],
+  excluded: [],
   ...more,
 });
-const reportsOf = (plan) => [...uninstallReports(plan), ...lastingReports(plan)];
+const reportsOf = (plan) => [...uninstallReports(plan), ...lastingReports(plan), ...otherKindsReport(plan, [])];
+const FIELDS = ['spec.install.crds', 'spec.upgrade.crds'];
+const needingSkip = (names, holds) => planOf({ needingNativeSkip: names.map((name) => ({ name, holds })) });
+const OTHER_KINDS = { leftOut: [...'abcd'].map((name) => ({ name, kind: 'Role', status: 'other-kind' })) };
+const excluded = (more) =>
+  planOf({ excluded: NAMES.map((name) => ({ name, objects: { losses: [COLOUR.loss] }, ...more })) });
 const all = (more) => reportsOf(planOf({ crds: NAMES.map((name) => crd(more, name)) }));
 const skipped = (why) => ({ verdict: { action: 'skip', why } });
 const changed = (kind) => ({ changes: NAMES.map((_, i) => ({ kind, path: `v1.spec.field${i}`, depth: 2 })) });
@@ -51,7 +63,7 @@ const older = (names) =>
   planOf({ crds: names.map((name) => crd({ ...skipped('older'), ...changed('removed') }, name)) });
 
 test.for([
-  ['refused', all({ verdict: { action: 'refuse', holds: true, refusals: [COLOUR, SHAPE] }, excludable: true })],
+  ['refused', all({ verdict: { action: 'refuse', holds: true, refusals: [COLOUR, SHAPE] } })],
   ['kept wide', all({ kept: [COLOUR, SHAPE] })],
   ['unchecked', all({ verdict: { action: 'unchecked', holds: true, failure: 'its objects cannot be listed' } })],
   ['outdated', all({ ...skipped('policy'), ...changed('added') })],
@@ -61,13 +73,13 @@ test.for([
   ['not post-rendered', all(skipped('post-renderer'))],
   ['looked up', all(skipped('lookup'))],
   ['being deleted', all(skipped('stuck'))],
-  ['excluded', reportsOf(planOf({ excludedLosses: NAMES.map((name) => ({ name, losses: [COLOUR.loss] })) }))],
+  ['excluded', reportsOf(excluded())],
   ['unprotected', reportsOf(unprotected(NAMES))],
   ['left behind by a client', all({ leftBehind: { users: [], clients: [CLIENT], to: 'v1' } })],
   ['left behind by Git', all({ leftBehind: { users: [inGit('shop/a')], clients: [], to: 'v1' } })],
   ['contested', foughtOverReport(NAMES)],
-  ['overwritten', fluxCrdPolicyReport(['spec.install.crds', 'spec.upgrade.crds'], NAMES, NAMES)],
-  ['written anyway', fluxCrdPolicyReport(['spec.install.crds', 'spec.upgrade.crds'], NAMES, [])],
+  ['overwritten', nativeSkipReport(needingSkip(NAMES, true), FIELDS)],
+  ['written anyway', nativeSkipReport(needingSkip(NAMES, false), FIELDS)],
   ['not written', refusedStepsReport(NAMES.map((name) => ({ name, message: 'the policy forbids this' })))],
 ])('21 CRDs that are %s get one warning, with at most three names and a count', ([, reports]) => {
   expect(reports).toHaveLength(1);
@@ -119,7 +131,7 @@ test.for([
 ])('native Skip is not asked for again after an earlier version has, with %j overwritten', ([overwritten, effect]) => {
   const former = `Set spec.upgrade.crds to Skip, as the component kustomize/releases does. helm-controller's own CRD handling is on, and ${effect}.`;
   const stored = digestOf(['CRDConfigInvalid', former, overwritten.length > 0]).slice(0, 8);
-  const [found] = fluxCrdPolicyReport(['spec.upgrade.crds'], [NAME], overwritten);
+  const [found] = nativeSkipReport(needingSkip([NAME, 'other'], overwritten.length > 0), ['spec.upgrade.crds']);
   expect([isUnreported(found, []), isUnreported(found, [stored])]).toEqual([true, false]);
 });
 
@@ -131,6 +143,68 @@ test('a hold names a cause for each way out that it offers', () => {
   expect(message).toMatch(/shop\/configs.*widget7s.*HelmRelease shop\/other.*19 more CRDs.*upgrade those releases/);
 });
 
+test.for([
+  [true, FIELDS, 0],
+  [true, [], 1],
+  [undefined, FIELDS, 1],
+])(
+  'if Flux applies other kinds (%s) and %j lack Skip, they get %i warnings',
+  ([fluxAppliesOtherKinds, fields, count]) =>
+    expect(otherKindsReport(planOf({ ...OTHER_KINDS, fluxAppliesOtherKinds }), fields)).toHaveLength(count),
+);
+
+const holding = (verdict, more = {}) =>
+  planOf({ kind: 'hold', crds: [crd({ verdict: { holds: true, ...verdict }, ...more })] });
+const refusing = (refusal, more = {}) => holding({ action: 'refuse', refusals: [refusal] }, more);
+const retiring = (ahead, added?) => ({
+  live: { metadata: {}, diffToChart: { retirement: { ahead, route: { to: 'v1', added } } } },
+});
+const REVERT = { transition: 'back' };
+const OVERWRITTEN = { ...REVERT, overwrittenByFlux: true };
+const UNCHECKED = { action: 'unchecked', failure: 'its objects cannot be listed' };
+
+test.for([
+  ['a stored version', refusing(STORED, retiring(true)), /crds.migrate.*run flux-crds migrate with/, /--to/],
+  ['one that a revert drops', refusing(STORED, { ...REVERT, ...retiring(false) }), /migrate --to v1/, /crds.migrate:/],
+  [
+    'one with no way back',
+    refusing(STORED, { ...REVERT, ...retiring(false, '{}') }),
+    /another chart version/,
+    /migrate/,
+  ],
+  [
+    "one of another's templated CRD",
+    refusing(STORED, { ...OTHER, templated: true }),
+    /flux-crds migrate/,
+    /crds.migrate:/,
+  ],
+  ['a loss that Flux would cause', refusing(COLOUR, OVERWRITTEN), /Ways out: set spec.install.crds/, /revert/],
+  ['a loss in any case', refusing(COLOUR, { overwrittenByFlux: true }), /move that data/, /Skip/],
+  ['a failed check', holding(UNCHECKED), /perhaps lose data, set crds.force: "2.0.0"/, /Skip/],
+  ['one that only Flux makes necessary', holding(UNCHECKED, OVERWRITTEN), /to Skip/, /crds.force/],
+  [
+    'a refusal beside a hold',
+    holding({ action: 'refuse', holds: false, refusals: [COLOUR] }),
+    /No CRD was changed/,
+    /goes on/,
+  ],
+  [
+    'a validation that failed',
+    planOf({ crds: [crd({ validity: { failure: 'it timed out' } })] }),
+    /stricter/,
+    /correct them/,
+  ],
+])('the warning on %s fits the case', ([, plan, said, notSaid]) => {
+  const messages = reportsOf(plan).map(({ message }) => message);
+  expect(messages).toEqual([expect.stringMatching(said)]);
+  expect(messages[0]).not.toMatch(notSaid);
+});
+
+test('a field that the guard keeps is left to its warning', () => {
+  expect(reportsOf(excluded({ guarded: true }))).toEqual([]);
+  expect(reportsOf(planOf({ crds: [crd({ kept: [COLOUR], guarded: true })] }))).toEqual([]);
+});
+
 // The states are those from which released versions of the sidecar made their ids.
 test.for([
   ['CRDUnprotected', NAMES, unprotected(NAMES)],
@@ -140,7 +214,7 @@ test.for([
   [
     'CRDChangeRisky',
     "The chart's crds/ holds objects that are not CRDs, and they are not applied: Role/a, Role/b, Role/c, Role/d.",
-    planOf({ leftOut: [...'abcd'].map((name) => ({ name, kind: 'Role', status: 'other-kind' })) }),
+    planOf(OTHER_KINDS),
   ],
 ])('a %s that an earlier version has said is not repeated', ([reason, state, plan]) => {
   expect(saidOf([plan])).not.toEqual([]);

@@ -1,13 +1,12 @@
 // The phrases that events and the CLI share.
 import { baseVersion } from '../flux/annotations.ts';
-import type { Validity } from '../plan/facts.ts';
+import type { CountedObjects, Validity } from '../plan/facts.ts';
 import type { Intent } from '../plan/intent.ts';
 import type { PlannedChange, PlannedCrd } from '../plan/plan.ts';
-import type { Loss, Refusal } from '../plan/verdict.ts';
+import { lossesAmong, type Loss, type Refusal } from '../plan/verdict.ts';
 
 /** Remedies tell the user to set annotations in Git, because kustomize-controller undoes `kubectl annotate`. */
 export const IN_GIT = 'in Git';
-export const CORRECT_THEM = 'Check those objects, and correct them where they come from';
 
 export const MOST_NAMES = 50;
 export const MOST_CRDS = 12;
@@ -30,11 +29,9 @@ export function sentencesOn(sentences: readonly string[], most: number, total = 
   return [...shown, ...(total > shown.length ? [`And ${counted(total - shown.length, 'more CRD')}`] : [])].join('. ');
 }
 
-const BRIEF_CHARS = 400;
-
-/** Writes a warning with three items in each list, or with fewer if that brings it under 400 characters. */
-export function brief(write: (most: number) => string): string {
-  return [3, 2].map(write).find(({ length }) => length < BRIEF_CHARS) ?? write(1);
+export function namesOf(crds: readonly { readonly name: string }[], most: number): string {
+  const names = crds.map(({ name }) => name);
+  return listOf(names, most);
 }
 
 /**
@@ -64,11 +61,6 @@ export function missingGrant(denial: string): { reads: boolean; message: string 
 
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
-interface CountedObjects {
-  readonly count: number;
-  readonly objects: readonly string[];
-}
-
 const examples = ({ count, objects }: CountedObjects): string =>
   `(${objects.join(', ')}${count > objects.length ? ', ...' : ''})`;
 export const describeObjects = (found: CountedObjects): string =>
@@ -78,22 +70,6 @@ function describeObjectsWithData(loss: Loss): string {
   const writers = loss.writers.length > 0 && !loss.exemption ? `, set by ${loss.writers.join(' and ')}` : '';
   return `${loss.count} ${loss.count === 1 ? 'object holds' : 'objects hold'} data there ${examples(loss)}${writers}`;
 }
-
-/** A refusal without its counts and examples, which may change without making it a new warning. */
-export function stablePartOf(refusal: Refusal): unknown {
-  if (refusal.kind === 'loss') return refusal.loss.path;
-  if (refusal.kind === 'version-in-git') return { kind: refusal.kind, version: refusal.version };
-  if (refusal.kind === 'version-in-use') return { ...refusal, unnamed: undefined };
-  return 'count' in refusal ? { ...refusal, count: undefined, objects: undefined } : refusal;
-}
-
-/**
- * Each Kustomization is a cause of its own, so that a warning is sent again when one is added and not when one moves.
- */
-export const kustomizationCauses = (refusal: Refusal): unknown[] =>
-  refusal.kind === 'version-in-git' ? refusal.kustomizations.map((name) => [refusal.version, name]) : [];
-
-export const causesOf = (refusal: Refusal): unknown[] => [stablePartOf(refusal), ...kustomizationCauses(refusal)];
 
 function describeUsers(kind: string, names: readonly string[], unnamed = 0): string {
   const named = names.length > 0 ? [`${kind} ${listOf(names, 3)}`] : [];
@@ -185,27 +161,17 @@ export function describeValidity(validity: Validity | undefined): string[] {
   });
 }
 
-function lossesOf({ verdict, kept, keptForGit }: PlannedCrd): Loss[] {
-  const isKept = (loss: Loss): boolean =>
-    keptForGit.includes(loss) || kept.some((entry) => 'loss' in entry && entry.loss === loss);
-  return 'losses' in verdict ? verdict.losses.filter((loss) => !isKept(loss)) : [];
+/** The sentence that ends a warning on these CRDs, if it has named objects that their owners must correct. */
+export function remedyForInvalid(crds: readonly PlannedCrd[]): string {
+  const namesObjects = crds.some(({ validity }) => validity && 'findings' in validity && validity.findings.length > 0);
+  return namesObjects ? ' Check those objects, and correct them where they come from.' : '';
 }
 
-/** What the planned write does to stored objects. A loss that `crds.force` accepts has a warning of its own. */
-export function effectsOf(crd: PlannedCrd): string[] {
-  const { pending, changesNow, removing, objectCount = 0, validity } = crd;
-  const unserved = changesNow.filter(({ kind, version }) => kind === 'unserved' && !removing.includes(version));
-  return [
-    ...(pending ? [] : lossesOf(crd)).filter(({ exemption }) => exemption).map(describeLoss),
-    ...describeValidity(validity),
-    ...(objectCount > 0 ? unserved.flatMap((change) => describeChange(change) ?? []) : []),
-  ];
+/** The values that the CRD's write lets go, whether or not the loss is excused. */
+export function lossesOf({ verdict, kept, keptForGit }: PlannedCrd): Loss[] {
+  const keptLosses = [...keptForGit, ...lossesAmong(kept)];
+  return 'losses' in verdict ? verdict.losses.filter((loss) => !keptLosses.includes(loss)) : [];
 }
-
-export const removalsOf = ({ changesNow }: PlannedCrd): string[] =>
-  changesNow.flatMap((change) =>
-    change.kind === 'removed' || change.kind === 'pruned' ? (describeChange(change) ?? []) : [],
-  );
 
 /** Everything that an upgrade removes or tightens in the end, whether or not an object is affected, the worst first. */
 export function risksOf(crd: PlannedCrd): string[] {
@@ -222,15 +188,19 @@ export function describeChanges(changes: readonly PlannedChange[]): string[] {
   return sorted.flatMap((change) => describeChange(change) ?? []);
 }
 
-export function describeSkip({ verdict, owner }: PlannedCrd, policy: string): string {
+export const describeOwner = ({ owner }: PlannedCrd): string =>
+  `it is managed by ${owner.kind === 'other' ? owner.description : 'another owner'}`;
+
+export function describeSkip(crd: PlannedCrd, policy: string): string {
+  const { verdict, templated } = crd;
   const why = verdict.action === 'skip' ? verdict.why : 'owner';
   return {
     policy: `the policy is ${policy}`,
-    owner: `it is managed by ${owner.kind === 'other' ? owner.description : 'another owner'}`,
+    owner: describeOwner(crd),
     older: "the chart's copy is older than the live one, which is kept",
     helm: 'it is templated, and Helm has it',
     'post-renderer': 'a post-renderer that may patch it could not be run, so it is left to Helm',
-    checked: 'it is templated, so Helm applies it',
+    checked: templated ? 'it is templated, so Helm applies it' : 'helm-controller applies crds/ itself',
     lookup: 'its template looks it up, so it is left to Helm',
     bundle: 'its caBundle is a placeholder, so it is left to Helm',
     terminating: 'it is being deleted',

@@ -1,4 +1,5 @@
 // A CRD leaves a release if Helm has deployed it from a template, and the next revision no longer renders it.
+import type { CountedObjects } from '../facts.ts';
 import type { CommandResult } from '../result.ts';
 import type { Protection } from './uninstall.ts';
 
@@ -10,7 +11,7 @@ export interface LeavingCrd {
   /** Undefined if Helm deletes the CRD. */
   readonly protection: Protection | undefined;
   /** The objects that are deleted with the CRD. They are read only for a CRD without protection. */
-  readonly objects?: { readonly count: number; readonly objects: readonly string[] } | { readonly failure: string };
+  readonly objects?: CountedObjects | { readonly failure: string };
 }
 
 /** A deletion is refused if the CRD has objects, or if they cannot be listed. */

@@ -3,23 +3,26 @@
 // use.
 import { helmReleaseOf } from '../../crd/marks.ts';
 import { sameJson } from '../../json.ts';
+import { isAppliedAnyway, movesForward, type CrdUnderReview } from '../crd-under-review.ts';
 import type { Need, OwnObjects, WriteShape } from '../facts.ts';
 import { helmWillAct, type Intent } from '../intent.ts';
 import { needsUsage, versionsKept } from '../migration/retiring.ts';
-import { isRevertedByFlux, type CrdUnderReview } from '../crd-under-review.ts';
-import type { Refusal } from '../verdict.ts';
+import { harmTo, type Refusal } from '../verdict.ts';
+
+const CHART: WriteShape = { kind: 'chart' };
 
 /** Whether the CRD is to be narrowed now. No narrowing follows an adoption or a downgrade. */
-export function isNarrowing({ templated, live, transition }: CrdUnderReview, intent: Intent): boolean {
-  if (!live || templated || live.sharerIsUnsettled) return false;
-  return intent.kind === 'narrowing' && (transition === 'forward' || transition === 'pending');
+export function isNarrowing(crd: CrdUnderReview, { kind }: Intent): boolean {
+  if (!crd.live || crd.templated || crd.live.sharerIsUnsettled) return false;
+  return kind === 'narrowing' && movesForward(crd);
 }
 
-function fieldsKept({ objects }: CrdUnderReview, { lossAccepted }: Intent): Refusal[] {
-  if (!objects || lossAccepted) return [];
-  if ('failure' in objects) return [{ kind: 'unchecked', message: objects.failure }];
-  return objects.losses.flatMap((loss) => (loss.exemption ? [] : [{ kind: 'loss', loss } as const]));
-}
+/** Whether Helm has been let through with this copy, and the CRD can keep whatever is still needed. */
+export const isPastWidening = (crd: CrdUnderReview, intent: Intent): boolean =>
+  (crd.transition === 'pending' && !isAppliedAnyway(crd)) || isNarrowing(crd, intent);
+
+const fieldsKept = ({ objects }: CrdUnderReview, { lossAccepted }: Intent): Refusal[] =>
+  lossAccepted ? [] : harmTo(objects);
 
 /** The reasons why the CRD cannot be narrowed all the way to the chart's copy. */
 export function narrowingBlockers(crd: CrdUnderReview, intent: Intent): Refusal[] {
@@ -36,15 +39,13 @@ function narrowShape(crd: CrdUnderReview, intent: Intent): WriteShape | Need {
   if (newStorage && !conversion) return { need: 'conversion', to: newStorage };
   const usage = retirement ? needsUsage(crd, 'all') : undefined;
   if (usage) return usage;
-  const used = fieldsKept(crd, intent).map((kept) => (kept.kind === 'loss' ? kept.loss.path : 'any field'));
-  // Behind a webhook the storage version moves only in a migration, which proves that the webhook loses no value.
-  const holdStorage = newStorage !== undefined;
   return {
     kind: 'narrow',
-    used,
+    used: fieldsKept(crd, intent).map((kept) => (kept.kind === 'loss' ? kept.loss.path : 'any field')),
     unserveFirst: !intent.lossAccepted,
     versions: versionsKept(crd, intent).versions,
-    holdStorage,
+    // Behind a webhook the storage version moves only in a migration, which proves that the webhook loses no value.
+    holdStorage: newStorage !== undefined,
   };
 }
 
@@ -58,27 +59,27 @@ function wideShape({ live, rendered }: CrdUnderReview, intent: Intent): WriteSha
 }
 
 function upgradeShape(crd: CrdUnderReview, intent: Intent): WriteShape | Need {
-  const { live, transition, rendered } = crd;
-  const { narrows, newStorage } = live?.diffToChart ?? {};
-  if (transition === 'pending' || (!narrows && !newStorage)) return wideShape(crd, intent);
-  // helm-controller or a hook that applies the chart's copy afterwards would undo the widening, or conflict with it.
-  if (intent.fluxAppliesCrds) return { kind: 'chart' };
-  if (!rendered) return { need: 'rendered' };
-  return rendered.hookMayWriteCrds ? { kind: 'chart' } : wideShape(crd, intent);
+  const { narrows, newStorage } = crd.live?.diffToChart ?? {};
+  if (!narrows && !newStorage) return wideShape(crd, intent);
+  // A hook that applies the chart's copy afterwards would undo the widening, or conflict with it.
+  if (!crd.rendered) return { need: 'rendered' };
+  return crd.rendered.hookMayWriteCrds ? CHART : wideShape(crd, intent);
 }
 
 export function shapeOf(crd: CrdUnderReview, intent: Intent): WriteShape | Need {
-  const { live, templated, transition } = crd;
-  if (!live) return { kind: 'chart' };
+  const { live, templated, transition, wideRejected } = crd;
+  if (!live || crd.overwrittenByFlux) return CHART;
+  if (templated) {
+    // A rollback could not remove a version that has been the storage version.
+    const holdStorage = intent.kind !== 'install' && helmReleaseOf(live.metadata) !== undefined;
+    return wideRejected || live.bundleBlocksHelm ? CHART : { kind: 'wide', holdStorage };
+  }
   if (isNarrowing(crd, intent)) return narrowShape(crd, intent);
-  const isWideAlready = transition === 'pending' && !templated;
-  if ((crd.wideRejected && !isWideAlready) || (templated && live.bundleBlocksHelm)) return { kind: 'chart' };
-  // A rollback could not remove a version that has been the storage version.
-  if (templated)
-    return { kind: 'wide', holdStorage: intent.kind !== 'install' && helmReleaseOf(live.metadata) !== undefined };
-  if (transition === 'forward' || transition === 'pending') return upgradeShape(crd, intent);
+  if (transition === 'pending') return wideShape(crd, intent);
+  if (wideRejected) return CHART;
+  if (transition === 'forward') return upgradeShape(crd, intent);
   // No narrowing follows an adoption or a downgrade, so under `crds.force` the chart's copy is written at once.
-  if (intent.lossAccepted || isRevertedByFlux(crd, intent)) return { kind: 'chart' };
+  if (intent.lossAccepted) return CHART;
   // An earlier chart's webhook may not know the live storage version, so a downgrade moves it at once.
   return transition === 'back' ? { kind: 'wide', holdStorage: false } : wideShape(crd, intent);
 }

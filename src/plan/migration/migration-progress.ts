@@ -16,8 +16,9 @@ export interface RunningMigration {
 /** Whether the plan still has work to do on the versions that an earlier migration was to free. */
 export const isStillRemoving = ({ crds }: Plan, { crd, from }: Pick<Migration, 'crd' | 'from'>): boolean =>
   crds.some(
-    ({ name, removing, verdict }) =>
-      name === crd && (verdict.action === 'migrate' || removing.some((version) => from.includes(version))),
+    ({ name, live, verdict }) =>
+      name === crd &&
+      (verdict.action === 'migrate' || live?.diffToChart.retirement?.removed.some((version) => from.includes(version))),
   );
 
 /** Whether the live CRD still lists one of the versions that the migration was to free. */

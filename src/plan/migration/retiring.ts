@@ -1,9 +1,9 @@
 // Finds what keeps an API version in a CRD after the chart has dropped it, and builds the migration that frees it.
-import { retiredBy } from '../../crd/retirement.ts';
+import { retiredBy, type Route } from '../../crd/retirement.ts';
 import type { StayingVersion } from '../../crd/widen.ts';
 import type { UsageDepth, Need } from '../facts.ts';
 import type { Intent } from '../intent.ts';
-import { managerOf, type CrdUnderReview } from '../crd-under-review.ts';
+import { isAppliedAnyway, managerOf, movesForward, type CrdUnderReview } from '../crd-under-review.ts';
 import type { Migration, Refusal } from '../verdict.ts';
 import { usageOf, usersCanMove, usersOf } from './version-users.ts';
 
@@ -18,13 +18,11 @@ export function needsUsage({ usage }: CrdUnderReview, depth: UsageDepth): Need |
 }
 
 /** Whether this release is the one that may migrate objects out of the versions that its chart removes. */
-export function mayMigrate({ live, templated, appliedBy, owner, transition }: CrdUnderReview): boolean {
-  if (templated) return owner.kind !== 'other' && appliedBy !== 'helm';
-  return (
-    transition === 'forward' ||
-    transition === 'pending' ||
-    (transition !== 'back' && live?.diffToChart.retirement?.ahead === true)
-  );
+export function mayMigrate(crd: CrdUnderReview): boolean {
+  const { live, templated, appliedBy, owner, transition } = crd;
+  if (owner.kind === 'other' && isAppliedAnyway(crd)) return false;
+  if (templated) return appliedBy !== 'helm';
+  return movesForward(crd) || (transition !== 'back' && live?.diffToChart.retirement?.ahead === true);
 }
 
 /** One refusal for each of these versions that the managedFields of objects name. */
@@ -33,23 +31,34 @@ export function managedFieldsNaming(crd: CrdUnderReview, versions: readonly stri
   return named.map((use) => ({ kind: 'field-owners', ...use }));
 }
 
+/** With `to`, the stored objects move to that version. `added` defines it if the live CRD does not serve it. */
+type MigrationWork = Pick<Migration, 'objects' | 'from' | 'clearFromManagedFields' | 'routine' | 'onlyMovesStorage'> &
+  Partial<Pick<Route, 'to' | 'added'>>;
+
+export function newMigration(crd: CrdUnderReview, intent: Intent, { to, added, ...work }: MigrationWork): Migration {
+  return {
+    ...work,
+    crd: crd.name,
+    uid: crd.live?.metadata.uid ?? '',
+    generation: crd.live?.metadata.generation,
+    storage: to === undefined ? undefined : { to, added, by: 'sidecar', manager: managerOf(crd) },
+    writesObjects: intent.migrates,
+    lossAccepted: intent.lossAccepted,
+  };
+}
+
 /** `storage` names the version to which stored objects move. Without it, only their managedFields are rewritten. */
 export function migrationOf(crd: CrdUnderReview, intent: Intent, storage?: { to: string; added?: string }): Migration {
   const from = crd.live?.diffToChart.retirement?.removed ?? [];
   const { count = 0, named = [] } = usageOf(crd) ?? {};
   const awaitsUsers = !intent.lossAccepted && usersCanMove(crd);
-  return {
-    crd: crd.name,
-    uid: crd.live?.metadata.uid ?? '',
-    generation: crd.live?.metadata.generation,
+  return newMigration(crd, intent, {
+    ...(storage && { to: storage.to, added: storage.added }),
     objects: storage ? count : Math.max(0, ...named.map((use) => use.count)),
     from,
-    storage: storage && { to: storage.to, added: storage.added, by: 'sidecar', manager: managerOf(crd) },
     // A user that the release waits for still applies objects in its version, and needs its managedFields entries.
     clearFromManagedFields: from.filter((version) => !awaitsUsers || usersOf(crd, [version]).length === 0),
-    writesObjects: intent.migrates,
-    lossAccepted: intent.lossAccepted,
-  };
+  });
 }
 
 /**

@@ -2,10 +2,10 @@
 // chart removes no version. A routine migration leaves the CRD's spec alone, so it goes with the verdict and is not one
 // itself.
 import type { OldVersions } from '../../crd/old-versions.ts';
-import { managerOf, type CrdUnderReview } from '../crd-under-review.ts';
+import { type CrdUnderReview } from '../crd-under-review.ts';
 import type { ManagedFields, Need } from '../facts.ts';
 import type { Intent } from '../intent.ts';
-import { storedAndRemoved } from './retiring.ts';
+import { newMigration, storedAndRemoved } from './retiring.ts';
 import { isSkip, type Migration, type Verdict } from '../verdict.ts';
 
 /** Whether the release is Ready and owns the CRD, and nothing is about to change the CRD or its storage version. */
@@ -43,16 +43,11 @@ export function routineMigrationOf(
   const renamed = versionsToRename(oldVersions, named);
   if (stored.length + renamed.length === 0) return undefined;
   const namingCounts = named?.filter(({ version }) => renamed.includes(version)).map((use) => use.count) ?? [];
-  return {
-    crd: crd.name,
-    uid: live.metadata.uid,
-    generation: live.metadata.generation,
+  return newMigration(crd, intent, {
     routine: true,
     objects: stored.length > 0 ? count : Math.max(0, ...namingCounts),
     from: [...new Set([...stored, ...renamed])],
-    storage: stored.length > 0 ? { to: storage, by: 'sidecar', manager: managerOf(crd) } : undefined,
+    to: stored.length > 0 ? storage : undefined,
     clearFromManagedFields: renamed,
-    writesObjects: true,
-    lossAccepted: intent.lossAccepted,
-  };
+  });
 }

@@ -1,6 +1,6 @@
 // Decides what becomes of those who still use an API version that the chart stops serving. HelmReleases and
 // Kustomizations are waited for if they can move to another version. Everyone else is named in a warning.
-import type { CrdUnderReview } from '../crd-under-review.ts';
+import { isAppliedAnyway, movesForward, type CrdUnderReview } from '../crd-under-review.ts';
 import type { ClientUse, LeftBehind, Usage, VersionUser } from '../facts.ts';
 import type { Intent } from '../intent.ts';
 import type { Refusal } from '../verdict.ts';
@@ -46,12 +46,9 @@ export const usersCanMove = ({ live, successorAdded }: CrdUnderReview): boolean 
   live?.diffToChart.retirement?.successor?.isServed === true && !successorAdded;
 
 /** The served versions that this chart takes away, now or when the CRD is narrowed. An adoption takes none away. */
-export function versionsGoing(
-  { live, templated, transition }: CrdUnderReview,
-  { lossAccepted }: Intent,
-): readonly string[] {
-  const followsChart = templated || lossAccepted || transition === 'forward' || transition === 'pending';
-  return (followsChart && live?.diffToChart.retirement?.unserved) || [];
+export function versionsGoing(crd: CrdUnderReview, { lossAccepted }: Intent): readonly string[] {
+  const followsChart = isAppliedAnyway(crd) || lossAccepted || movesForward(crd);
+  return (followsChart && crd.live?.diffToChart.retirement?.unserved) || [];
 }
 
 /** The other clients of the CRD's objects. Undefined unless one of two facts has listed the objects. */

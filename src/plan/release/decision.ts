@@ -1,8 +1,11 @@
 // The last decision on a release: whether helm-controller may go on, and what could change that answer.
 import { DigestMismatch, hasStatus, InputError, isTransient } from '../../errors.ts';
 import type { ReleaseConfig } from '../../flux/annotations.ts';
+import { isNarrowing } from '../form/shape.ts';
+import type { Intent } from '../intent.ts';
 import type { RunningMigration } from '../migration/migration-progress.ts';
-import type { Plan } from '../plan.ts';
+import { heldDeletionOf, type Plan, type PlannedCrd } from '../plan.ts';
+import { awaitsStorageMove } from '../rules/prove-move.ts';
 import { isObjection, isSkip, type Refusal } from '../verdict.ts';
 
 export interface Decision {
@@ -43,12 +46,10 @@ export const INVALID_POLICY: Decision = { kind: 'hold' };
 
 /** Whether a fact behind the plan could not be read, or may change without an event from any watch. */
 function restsOnVolatileFacts(plan: Plan): boolean {
-  const uninstallCause = plan.kind === 'hold' ? plan.uninstallCause : undefined;
-  const deletion = uninstallCause === 'reinstall' ? plan.uninstall : uninstallCause && plan.remediation;
   const hasClusterError = (refusals: readonly Refusal[]): boolean => refusals.some((entry) => 'message' in entry);
   return (
-    deletion?.failure !== undefined ||
-    (plan.kind === 'hold' && plan.servingFault !== undefined) ||
+    heldDeletionOf(plan)?.failure !== undefined ||
+    plan.servingFault !== undefined ||
     plan.renderFailures.some(({ lasting }) => !lasting) ||
     plan.crds.some(
       ({ verdict, kept }) =>
@@ -59,25 +60,28 @@ function restsOnVolatileFacts(plan: Plan): boolean {
   );
 }
 
+/** Whether narrowing could not read the objects, and so cannot tell which fields are in use. */
+const isNarrowedUnread = (crd: PlannedCrd, intent: Intent): boolean =>
+  isNarrowing(crd, intent) && crd.live?.diffToChart.mayLoseData === true && !(crd.objects && 'losses' in crd.objects);
+
 export function decide(plan: Plan, execution: Execution = {}): Decision {
   const { refused = [], foughtOver = [], incomplete = false, dependsOnUnwatched = false, migrations = [] } = execution;
   const stuck = migrations.filter(({ obstacles }) => obstacles.length > 0);
   const isHeld = plan.kind === 'hold' || stuck.some(({ first }) => first);
   if (!isHeld && migrations.some(({ first }) => first)) return { kind: 'wait' };
 
-  const uninstallCause = plan.kind === 'hold' ? plan.uninstallCause : undefined;
+  const { crds, intent } = plan;
+  const stopsUninstall = plan.uninstallCause !== undefined;
   // A routine migration tries again by itself, and says when its obstacles change.
   const hasFailures = refused.length + foughtOver.length > 0 || stuck.some(({ migration }) => !migration.routine);
   return {
     kind: isHeld ? 'hold' : 'pass',
     volatile: hasFailures || incomplete || restsOnVolatileFacts(plan),
     dependsOnObjects:
-      dependsOnUnwatched ||
-      uninstallCause !== undefined ||
-      plan.crds.some(({ verdict, kept }) => isObjection(verdict) || kept.length > 0),
-    partial: plan.crds.some(({ pending, awaitsStorageMove }) => pending || awaitsStorageMove),
-    inconclusive: plan.uninstall?.failure?.lasting === false || plan.crds.some(({ keptIsUnknown }) => keptIsUnknown),
-    stopsUninstall: uninstallCause !== undefined,
+      dependsOnUnwatched || stopsUninstall || crds.some(({ verdict, kept }) => isObjection(verdict) || kept.length > 0),
+    partial: crds.some((crd) => crd.pending || awaitsStorageMove(crd, intent)),
+    inconclusive: plan.uninstall?.failure?.lasting === false || crds.some((crd) => isNarrowedUnread(crd, intent)),
+    stopsUninstall,
   };
 }
 

@@ -16,7 +16,12 @@ test.for([
     ['stored-version v1: a b', 'stored-version v2: b'],
   ],
   ['a failed check', { crds: [{ name: 'a', verdict: { action: 'unchecked', holds: true } }] }, [], ['unchecked: a']],
-  ["helm-controller's own CRD handling", { overwrittenByFlux: ['a'] }, [], ['overwritten-by-flux: a']],
+  [
+    "helm-controller's own CRD handling",
+    { needingNativeSkip: [{ name: 'a', holds: true }, { name: 'b' }] },
+    [],
+    ['overwritten-by-flux: a'],
+  ],
   ['a reinstall', { uninstallCause: 'reinstall', uninstall: { unprotected: ['a'] } }, [], ['uninstall: a']],
   ['a remediation', { uninstallCause: 'remediation', remediation: { unprotected: ['a'] } }, [], ['uninstall: a']],
   ['an uninstall that is only warned of', { uninstall: { unprotected: ['a'] } }, [], []],
@@ -27,7 +32,7 @@ test.for([
     ['migration: a'],
   ],
 ])('the causes of a hold with %s', ([, plan, migrations, expected]) => {
-  const causes = holdCausesOf({ kind: 'hold', crds: [], overwrittenByFlux: [], ...plan }, migrations);
+  const causes = holdCausesOf({ kind: 'hold', crds: [], needingNativeSkip: [], ...plan }, migrations);
   const inShort = ({ kind, version, crds }) => `${version ? `${kind} ${version}` : kind}: ${crds.join(' ')}`;
   expect(causes.map(inShort)).toEqual(expected);
 });

@@ -1,29 +1,43 @@
-import type { Loss } from '../../crd/losses.ts';
-import { refusalHolds, type CrdUnderReview, type Rule } from '../crd-under-review.ts';
+// The rules that keep stored values from being pruned.
+import {
+  bringsNewCopy,
+  isNotOursToReplace,
+  refusalHolds,
+  refuse,
+  type CrdUnderReview,
+  type Rule,
+} from '../crd-under-review.ts';
 import type { WriteShape } from '../facts.ts';
 import { ownObjectsFor, shapeOf } from '../form/shape.ts';
-import type { Refusal } from '../verdict.ts';
+import type { Intent } from '../intent.ts';
+import { harmTo, skip, type Refusal } from '../verdict.ts';
 
 /**
- * Whether the CRD goes on having the fields in use that the chart drops. Helm overwrites a templated CRD with the chart's
- * copy, so there only the guard can keep them.
+ * Whether the CRD goes on having the fields in use that the chart drops. Where Helm or helm-controller overwrites the CRD
+ * with the chart's copy, only the guard can keep them, and the `crds.force` of another owner switches the guard off.
  */
-const keepsDroppedFields = ({ templated, guarded }: CrdUnderReview, { kind }: WriteShape): boolean =>
-  kind !== 'chart' && (!templated || guarded === true);
-
-interface Protection {
-  readonly crdKeepsTheField: boolean;
-  /** Helm is about to deploy a new chart version, whose operator may not know the field. */
-  readonly newOperatorIsComing: boolean;
+function keepsDroppedFields(
+  { templated, overwrittenByFlux, guarded, owner }: CrdUnderReview,
+  shape: WriteShape,
+): boolean {
+  const guardKeepsThem = guarded === true && !(owner.kind === 'other' && owner.forces);
+  if (overwrittenByFlux) return guardKeepsThem;
+  return shape.kind !== 'chart' && (!templated || guardKeepsThem);
 }
 
-function isReasonToRefuse(loss: Loss, { crdKeepsTheField, newOperatorIsComing }: Protection): boolean {
-  if (loss.exemption) return false;
+/** Whether Helm is about to deploy a new version of the CRD's operator, which may not know the dropped fields. */
+function isNewOperatorComing(crd: CrdUnderReview, intent: Intent): boolean {
+  if (crd.templated) return intent.newVersion;
+  return bringsNewCopy(crd, intent) && !(crd.overwrittenByFlux && isNotOursToReplace(crd));
+}
+
+/** Whether a value is safe as long as the CRD keeps its field. */
+function isSafeInKeptField(refusal: Refusal, newOperatorIsComing: boolean): boolean {
   // No form of the CRD can keep a value whose type changes.
-  if (!crdKeepsTheField || loss.cause === 'retyped') return true;
+  if (refusal.kind !== 'loss' || refusal.loss.cause === 'retyped') return false;
   // An operator drops the fields that it does not know at its first update of an object, whatever the CRD keeps. A value
   // that Flux applies is safe in Git, however, and a hold would stop the very Kustomization that brings its correction.
-  return newOperatorIsComing && !loss.appliedByFlux;
+  return !newOperatorIsComing || refusal.loss.appliedByFlux;
 }
 
 /** Refuses a change that would lose data in stored objects, unless keeping the field in the CRD protects that data. */
@@ -35,9 +49,8 @@ export const dataLoss: Rule = (crd, intent) => {
   const shape = shapeOf(crd, intent);
   if ('need' in shape) return shape;
 
-  const holds = refusalHolds(crd, intent);
   const crdKeepsTheField = keepsDroppedFields(crd, shape);
-  const newOperatorIsComing = crd.templated ? intent.newVersion : holds;
+  const newOperatorIsComing = isNewOperatorComing(crd, intent);
   const isSafeWhateverIsStored = crdKeepsTheField && !newOperatorIsComing && !retypes && !leavesNoneServed;
   if (isSafeWhateverIsStored) return undefined;
 
@@ -45,13 +58,19 @@ export const dataLoss: Rule = (crd, intent) => {
   const own = ownObjectsFor(crd, shape);
   if (objects?.own !== own) return { need: 'objects', own };
   if (intent.lossAccepted) return undefined;
-  if ('failure' in objects) return { action: 'unchecked', holds, failure: objects.failure };
+  if ('failure' in objects) return { action: 'unchecked', holds: refusalHolds(crd, intent), failure: objects.failure };
+  const refusals = harmTo(objects, leavesNoneServed).filter(
+    (refusal) => !crdKeepsTheField || !isSafeInKeptField(refusal, newOperatorIsComing),
+  );
+  return refusals.length > 0 ? refuse(crd, intent, refusals) : undefined;
+};
 
-  const refusals: Refusal[] = [
-    ...(leavesNoneServed && objects.exist ? [{ kind: 'none-served' } as const] : []),
-    ...objects.losses
-      .filter((loss) => isReasonToRefuse(loss, { crdKeepsTheField, newOperatorIsComing }))
-      .map((loss) => ({ kind: 'loss', loss }) as const),
-  ];
-  return refusals.length > 0 ? { action: 'refuse', holds, refusals } : undefined;
+/**
+ * Leaves the write to helm-controller if the sidecar would not replace the CRD by itself, or if the guard may have to keep
+ * a field. The guard lets the sidecar's own writes through unchecked.
+ */
+export const leftToFlux: Rule = (crd, { lossAccepted }) => {
+  const { live, objects } = crd;
+  const mayPruneValues = live?.diffToChart.mayLoseData && (!objects || harmTo(objects).length > 0);
+  return isNotOursToReplace(crd) || (mayPruneValues && !lossAccepted) ? skip('checked') : undefined;
 };

@@ -1,7 +1,7 @@
 // The rules that leave a CRD as it is, whichever way the chart ships it.
 import { FIELD_MANAGER, MARKS_FIELD_MANAGER, owns } from '../../crd/field-owners.ts';
 import type { CrdMetadata } from '../../crd/types.ts';
-import { isMarked, isRevertedByFlux, type Rule } from '../crd-under-review.ts';
+import { isMarked, isOlderCopy, type Rule } from '../crd-under-review.ts';
 import { skip, UNCHANGED } from '../verdict.ts';
 
 /**
@@ -29,11 +29,9 @@ const hasOurSchemas = ({ managedFields = [] }: CrdMetadata): boolean =>
  * an adoption or a downgrade, the live CRD may be the sidecar's own widened form of this very copy, and then there is
  * nothing to report.
  */
-export const olderCopy: Rule = (crd, intent) => {
+export const olderCopy: Rule = (crd, { lossAccepted }) => {
   const { live, transition } = crd;
-  const isForward = transition === 'forward' || transition === 'pending';
-  const mayRemove = isForward || intent.lossAccepted || isRevertedByFlux(crd, intent);
-  if (!live?.diffToChart.older || mayRemove) return undefined;
+  if (!live || !isOlderCopy(crd) || lossAccepted) return undefined;
   return transition === 'drift' && hasOurSchemas(live.metadata) ? UNCHANGED : skip('older');
 };
 

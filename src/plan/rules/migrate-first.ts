@@ -3,18 +3,12 @@ import { convertsByWebhook, type Retirement } from '../../crd/retirement.ts';
 import type { Need, WriteShape } from '../facts.ts';
 import type { Intent } from '../intent.ts';
 import { mayMigrate, migrationOf, needsUsage, managedFieldsNaming, storedAndRemoved } from '../migration/retiring.ts';
-import { isNarrowing, needsContent, shapeOf } from '../form/shape.ts';
-import { refusalHolds, type Rule, type CrdUnderReview } from '../crd-under-review.ts';
-import type { Migration, Refusal, Verdict } from '../verdict.ts';
+import { isPastWidening, needsContent, shapeOf } from '../form/shape.ts';
+import { refusalHolds, type Rule, type CrdUnderReview, refuse } from '../crd-under-review.ts';
+import type { Migration, Verdict } from '../verdict.ts';
 import { usageOf, usersCanMove, usersOf } from '../migration/version-users.ts';
 
 type LeavingVersions = Pick<Retirement, 'removed' | 'unserved'>;
-
-const refuse = (crd: CrdUnderReview, intent: Intent, refusals: readonly Refusal[]): Verdict => ({
-  action: 'refuse',
-  holds: refusalHolds(crd, intent),
-  refusals,
-});
 
 const migrate = (crd: CrdUnderReview, intent: Intent, migration: Migration): Verdict => ({
   action: 'migrate',
@@ -78,8 +72,7 @@ function migrateStoredObjects(
 
 export const migrateFirst: Rule = (crd, intent) => {
   const retirement = crd.live?.diffToChart.retirement;
-  const isAlreadyWidened = crd.transition === 'pending' && !crd.templated;
-  if (!retirement || isNarrowing(crd, intent) || isAlreadyWidened) return undefined;
+  if (!retirement || isPastWidening(crd, intent)) return undefined;
   const shape = shapeOf(crd, intent);
   if ('need' in shape) return shape;
   const leaving = versionsLeavingNow(crd, shape, retirement);

@@ -1,6 +1,7 @@
-import { isMarked, managerOf, type CrdUnderReview, type Rule } from '../crd-under-review.ts';
+import { isMarked, type CrdUnderReview, type Rule } from '../crd-under-review.ts';
 import type { Intent } from '../intent.ts';
 import { isNarrowing, needsContent, shapeOf } from '../form/shape.ts';
+import { newMigration } from '../migration/retiring.ts';
 
 /** Whether the CRD's form holds the storage version back, for `proveMove` to move it once the release is Ready. */
 export const awaitsStorageMove = ({ templated, content }: CrdUnderReview, { kind }: Intent): boolean =>
@@ -32,20 +33,7 @@ export const proveMove: Rule = (crd, intent) => {
   if (conversion.failure && narrows) return undefined;
   if (conversion.failure)
     return { action: 'refuse', holds: false, refusals: [{ kind: 'conversion', message: conversion.failure }] };
-  return {
-    action: 'migrate',
-    first: false,
-    migration: {
-      crd: crd.name,
-      uid: live.metadata.uid,
-      generation: live.metadata.generation,
-      objects: 0,
-      onlyMovesStorage: true,
-      from: live.storedVersions.filter((name) => name !== to),
-      storage: { to, by: 'sidecar', manager: managerOf(crd) },
-      clearFromManagedFields: [],
-      writesObjects: intent.migrates,
-      lossAccepted: intent.lossAccepted,
-    },
-  };
+  const from = live.storedVersions.filter((name) => name !== to);
+  const work = { to, from, objects: 0, clearFromManagedFields: [], onlyMovesStorage: true };
+  return { action: 'migrate', first: false, migration: newMigration(crd, intent, work) };
 };

@@ -1,7 +1,7 @@
 import { mayMigrate, needsUsage, storedAndRemoved } from '../migration/retiring.ts';
-import { isNarrowing } from '../form/shape.ts';
-import { refusalHolds, type Rule } from '../crd-under-review.ts';
+import { refuse, type Rule } from '../crd-under-review.ts';
 import { usageOf } from '../migration/version-users.ts';
+import { isPastWidening } from '../form/shape.ts';
 
 /**
  * Refuses to remove a version that is in `status.storedVersions`, unless a migration is allowed or there are no
@@ -10,9 +10,8 @@ import { usageOf } from '../migration/version-users.ts';
 export const storedVersion: Rule = (crd, intent) => {
   const refusals = storedAndRemoved(crd).map((version) => ({ kind: 'stored-version', version }) as const);
   // Once Helm has been let through, the version simply stays in the CRD.
-  const versionCanStay = !crd.templated && (crd.transition === 'pending' || isNarrowing(crd, intent));
-  if (refusals.length === 0 || versionCanStay) return undefined;
-  const refusal = { action: 'refuse', holds: refusalHolds(crd, intent), refusals } as const;
+  if (refusals.length === 0 || isPastWidening(crd, intent)) return undefined;
+  const refusal = refuse(crd, intent, refusals);
   if (!mayMigrate(crd)) return refusal;
   if (intent.migrates) return undefined;
   if (intent.policy !== 'CreateReplace') return refusal;
