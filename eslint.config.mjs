@@ -18,11 +18,12 @@ const allowed = {
   observe: ['chart', 'crd', 'validate', 'kube', 'flux', 'inventory', 'plan', 'audit'],
   apply: ['crd', 'kube', 'plan'],
   migrate: ['crd', 'kube', 'flux', 'plan', 'observe', 'apply'],
-  audit: ['crd', 'kube', 'flux', 'inventory', 'type plan'],
+  audit: ['crd', 'kube', 'flux', 'inventory', 'type chart', 'type plan'],
   diff: ['chart', 'crd', 'validate', 'kube', 'flux', 'repo', 'inventory', 'plan', 'observe', 'report'],
-  report: ['crd', 'flux', 'plan', 'type inventory', 'type audit'],
+  preview: [...below, 'inventory'],
+  report: ['crd', 'flux', 'inventory', 'plan', 'audit'],
   sidecar: [...below, 'inventory'],
-  cli: [...below, 'inventory', 'audit', 'diff'],
+  cli: [...below, 'inventory', 'audit', 'diff', 'preview'],
   'cli/run/command.ts': [...below, 'sidecar'],
 };
 

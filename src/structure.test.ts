@@ -16,7 +16,8 @@ test.for([
   ['crd/x.ts', "import '../json.ts';", true],
   ['plan/x.ts', "import '../inventory/claims.ts';", true],
   ['inventory/x.ts', "import '../plan/plan.ts';", false],
-  ['report/x.ts', "import '../inventory/claims.ts';", false],
+  ['report/x.ts', "import '../observe/observe.ts';", false],
+  ['preview/x.ts', "import '../cli/terminal.ts';", false],
   ['kube/x.ts', "import '../crd/schema.ts';", false],
 ])('in %s the linter takes %s: %s', async ([file, code, allowed]) => {
   const [{ messages, fatalErrorCount }] = await linter.lintText(code, { filePath: `src/${file}` });

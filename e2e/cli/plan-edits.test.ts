@@ -112,6 +112,28 @@ test('an edited file may change the version, the valuesFiles, the source and the
   });
 });
 
+test("plan goes by a release's own crds fields, and assumes no Skip", async () => {
+  const world = await setUp({ sidecar: false });
+  await world.kube.apply(world.crd('Widget', COLORED));
+  const app = chart('app', '1.0.0', { crds: [world.crd('Widget')] });
+  const live = await world.release('app', app, { annotations: { 'crds.exclude': 'widgets.*' } });
+  const native = { install: { crds: 'CreateReplace' }, upgrade: { crds: 'CreateReplace' } };
+  const refusal = { code: 3, reports: [{ message: expect.stringContaining('spec.upgrade.crds to Skip') }] };
+  expect(await plan(world, [], edited(live, {}))).toMatchObject({ code: 0, stderr: '' });
+  expect(await plan(world, [], edited(live, native))).toMatchObject({
+    ...refusal,
+    held: expect.stringContaining('would overwrite'),
+    stderr: expect.stringContaining('the file lacks spec.install.crds: Skip'),
+  });
+
+  await world.release('app', app, { policy: null, ...native });
+  expect(await plan(world, [world.folderOf(app), '--release-name=app', '--exclude=widgets.*'])).toMatchObject({
+    ...refusal,
+    held: null,
+    stderr: expect.stringContaining('has no crds.policy'),
+  });
+});
+
 test("a file may have only the release's OCIRepository, and an unchanged one needs no registry", FULL, async () => {
   const { world } = await deployed('an OCIRepository');
   const source = { apiVersion: SOURCE, kind: 'OCIRepository', metadata: world.meta('app') };

@@ -1,9 +1,17 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { audit, AUDIT_ROLES, auditedWorld, deployWithFluxAlone } from '../../testing/audits.ts';
+import {
+  audit,
+  AUDIT_ROLES,
+  auditedWorld,
+  commandsIn,
+  deployWithFluxAlone,
+  runAsPrinted,
+} from '../../testing/audits.ts';
 import { chart, integer, text, version } from '../../testing/charts.ts';
 import { installFluxCrds, startCluster } from '../../testing/cluster.ts';
 import { kustomizationsOf } from '../../testing/kustomizations.ts';
 import { CLI, cli, run, startCli, until } from '../../testing/process.ts';
+import { NO_REAL_FLUX } from '../../testing/skips.ts';
 import { FULL } from '../../testing/variants.ts';
 
 let cluster, withoutFlux;
@@ -122,6 +130,47 @@ test('whatever fails for lack of a field, a version or a kind is named, until th
 
   await Promise.all([kube.apply(world.crd('Widget', WIDE)), kube.apply(world.crd('Gadget'))]);
   expect(await failures()).toEqual([expect.stringContaining('/version fails')]);
+});
+
+test('a failure is also found in an error that names no API group', FULL, async ({ skip }) => {
+  skip(!process.env.FLUX_BIN_DIR, NO_REAL_FLUX);
+  const world = await auditedWorld(cluster.kube, { flux: true });
+  const { namespace, kube, group } = world;
+  const kustomizations = kustomizationsOf(world);
+  const defaulted = { size: integer, color: { ...text, default: 'red' } };
+  const served = (kind, ...versions) => kube.apply(world.crd(kind, {}, { versions }));
+  const old = version('v1beta1', { size: integer }, { storage: false });
+  await Promise.all(['Widget', 'Gadget'].map((kind) => served(kind, old, version('v1', { size: integer }))));
+  const [widget, gadget] = ['Widget', 'Gadget'].map((kind) => world.resource(kind, 'first', { size: 1 }, 'v1beta1'));
+  await kustomizations.apply('defaulted', [widget]);
+  await kustomizations.apply('unserved', [gadget]);
+  await deployWithFluxAlone(
+    world,
+    'app',
+    chart('app', '1.0.0', { templates: [{ ...widget, metadata: world.meta('own') }] }),
+  );
+
+  await served('Widget', old, version('v1', defaulted));
+  await served('Gadget', { ...old, served: false }, version('v1', WIDE));
+  await until('the default', async () => (await world.stored('Widget', 'first')).spec.color);
+  await until('the retirement', async () => !(await world.stored('Gadget', 'first', 'v1beta1')));
+  const moved = world.resource('Widget', 'first', { size: 2 });
+  await kustomizations.fail('defaulted', moved);
+  await kustomizations.fail('unserved', { ...gadget, spec: { size: 2 } });
+  await world.release('app', chart('app', '2.0.0', { templates: [{ ...moved, metadata: world.meta('own') }] }), {
+    policy: null,
+  });
+  await world.notReady('app', /UpgradeFailed/);
+
+  const inManagedFields = `the CRD of Widget has no spec.color in ${group}/v1beta1, which an object's managedFields still name.`;
+  expect((await status('-n', namespace)).stdout.match(/.* fails, .*/g)).toEqual([
+    `HelmRelease ${namespace}/app fails, because ${inManagedFields}`,
+    `Kustomization ${namespace}/defaulted fails, because ${inManagedFields}`,
+    `Kustomization ${namespace}/unserved fails, because the CRD of Gadget does not serve ${group}/v1beta1.`,
+  ]);
+  const { stdout } = await cli(['audit', `--kubeconfig=${kube.kubeconfig}`]);
+  await runAsPrinted(world, `${commandsIn(stdout).find((command) => command.includes('--to'))} --storage-wait-ms=0`);
+  await kustomizations.apply('defaulted', [moved]);
 });
 
 test('only a terminal without NO_COLOR gets colour', FULL, async () => {

@@ -4,12 +4,11 @@ import type { HelmRelease } from '../flux/types.ts';
 import type { ClusterCrd } from '../inventory/cluster-crds.ts';
 import type { FailedApply } from '../inventory/failed-applies.ts';
 import type { Gap } from '../inventory/gaps.ts';
-import type { Hold } from '../inventory/holds.ts';
 import type { InventoryEntry, Shipment } from '../inventory/deployers.ts';
 import type { CrdObjects } from '../inventory/objects.ts';
-import type { GroupKind, User } from '../inventory/users.ts';
 import type { JsonObject } from '../json.ts';
 import type { PlannedChange } from '../plan/plan.ts';
+import type { ApiKind } from '../chart/manifests.ts';
 
 /** One release's copy of a CRD. */
 export interface ShippedCrd extends Shipment {
@@ -38,9 +37,7 @@ export interface AuditedChart {
 }
 
 /** A kind of object in Helm's record, in an API version that the cluster does not serve. */
-export interface UnservedKind {
-  readonly apiVersion: string;
-  readonly kind: string;
+export interface UnservedKind extends ApiKind {
   /** The kind's CRD, if that still serves another version. */
   readonly crd?: ClusterCrd;
 }
@@ -57,12 +54,12 @@ export interface AuditedRelease {
   readonly release: string;
   readonly helmRelease: HelmRelease;
   readonly gaps: readonly Gap[];
-  readonly hold?: Hold;
   /** Absent if nothing could be compared. */
   readonly chart?: AuditedChart;
   readonly unserved?: readonly UnservedKind[];
   readonly unrendered?: readonly UnrenderedObjects[];
-  readonly usersOf?: (crd: GroupKind) => User[];
+  /** The kind of each custom resource that Helm has deployed. */
+  readonly objects?: readonly ApiKind[];
   /** Set if Helm's record may not be read, and the HelmRelease has no `status.inventory` to stand in for it. */
   readonly recordGap?: Gap;
   /** The value that makes the chart keep its CRDs, as in `crds.keep: true`. It is only looked for where it is needed. */
@@ -74,7 +71,6 @@ export interface AuditedCrd extends InventoryEntry, CrdObjects {
   readonly violations: readonly ViolationCount[];
   /** The sidecar's guard would refuse a deletion that takes objects with it. */
   readonly isGuarded: boolean;
-  users(): User[];
 }
 
 export interface AuditedCluster {

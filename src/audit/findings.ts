@@ -1,61 +1,47 @@
-// The kinds of finding. release-rules.ts and crd-rules.ts find them, and src/report/audit.ts has the words for them.
-import type { ViolationCount } from '../crd/violation-counts.ts';
+// The kinds of finding. rules.ts and release-rules.ts find them, and src/report/audit.ts has the words for them.
 import type { NamedClaim } from '../inventory/claims.ts';
-import type { ClusterCrd } from '../inventory/cluster-crds.ts';
 import type { FailedApply } from '../inventory/failed-applies.ts';
 import type { Gap } from '../inventory/gaps.ts';
 import type { Hold } from '../inventory/holds.ts';
-import type { User } from '../inventory/users.ts';
-import type { PlannedChange } from '../plan/plan.ts';
-import type { UnrenderedObjects, UnservedKind } from './audited.ts';
+import type {
+  AuditedChart,
+  AuditedCrd,
+  AuditedRelease,
+  ShippedCrd,
+  UnrenderedObjects,
+  UnservedKind,
+} from './audited.ts';
 
-/** Who can bring a CRD up to the chart's copy. `helm` is for a template, and `flux` for helm-controller's own crds/. */
-export type CatchUp =
-  | { readonly by: 'install' | 'helm' | 'flux' | 'sidecar' | 'nobody' }
-  | { readonly by: 'other-owner'; readonly owner: string };
-
-/** How a release's templated CRDs can be kept. The component acts only on a release that has `crds.policy`. */
-export type Protection =
-  | { readonly by: 'value'; readonly value: string }
-  | { readonly by: 'component'; readonly needsPolicy: boolean }
-  | { readonly by: 'annotation'; readonly applier: NamedClaim };
-
-export interface Orphan {
-  readonly formerOwner: NamedClaim & { readonly exists: boolean };
-  /** Undefined if the objects could not be listed. */
-  readonly count: number | undefined;
-  readonly examples: readonly string[];
-  readonly hasFinalizers: boolean;
-  readonly users: readonly User[];
-  /** The releases that may ship the CRD, because their charts could not be read. */
-  readonly unreadReleases: readonly string[];
+/** One release's copy of a CRD, with the live CRD if that is reported on. */
+export interface Copy {
+  readonly release: AuditedRelease;
+  readonly chart: AuditedChart;
+  readonly shipped: ShippedCrd;
+  readonly live: AuditedCrd | undefined;
 }
 
-/** `crd` is null in a finding about a whole release. */
-export type AuditFinding = { readonly crd: string | null } & (
-  | { readonly kind: 'held'; readonly hold: Hold }
-  | { readonly kind: 'unreadable'; readonly cause: string; readonly webhook: ClusterCrd['webhook'] }
+/** `release` is the HelmRelease that a finding is filed under, and `crd` is null in a finding about all of that release. */
+export type Finding = { readonly crd: string | null; readonly release?: AuditedRelease } & (
+  | { readonly kind: 'held'; readonly release: AuditedRelease; readonly hold: Hold }
+  | { readonly kind: 'unreadable' | 'terminating' | 'invalid' | 'old-version'; readonly live: AuditedCrd }
   | { readonly kind: 'locked'; readonly unserved: UnservedKind }
-  | { readonly kind: 'terminating'; readonly objectWithFinalizer: string | undefined }
   | { readonly kind: 'failing'; readonly failure: FailedApply }
-  | { readonly kind: 'unprotected'; readonly object: string; readonly protection: Protection }
-  | { readonly kind: 'outdated'; readonly lacks: readonly PlannedChange[]; readonly catchUp: CatchUp }
-  | { readonly kind: 'missing'; readonly catchUp: CatchUp }
-  | { readonly kind: 'invalid'; readonly violations: readonly ViolationCount[] }
-  | { readonly kind: 'not-rendered'; readonly objects: UnrenderedObjects }
-  /** `templatedBy` has the releases whose copy is a template, and `hasCopyInCrds` tells whether any other is in crds/. */
+  /** Without `applier`, it is an uninstall of the release that would delete the object. */
+  | { readonly kind: 'unprotected'; readonly object: string; readonly applier?: NamedClaim }
+  | (Copy & { readonly kind: 'outdated' | 'missing'; readonly otherOwner: string | undefined })
+  | { readonly kind: 'not-rendered'; readonly release: AuditedRelease; readonly objects: UnrenderedObjects }
+  | (Copy & { readonly kind: 'shared'; readonly others: readonly string[]; readonly copies: readonly Copy[] })
   | {
-      readonly kind: 'shared';
-      readonly others: readonly string[];
-      readonly templatedBy: readonly string[];
-      readonly hasCopyInCrds: boolean;
+      readonly kind: 'orphaned';
+      readonly live: AuditedCrd;
+      readonly formerOwner: NonNullable<AuditedCrd['formerOwner']>;
+      /** The releases that may ship the CRD, because their charts could not be read. */
+      readonly unreadReleases: readonly string[];
     }
-  | { readonly kind: 'orphaned'; readonly orphan: Orphan }
-  | { readonly kind: 'old-version'; readonly old: readonly string[]; readonly storage: string }
   | { readonly kind: 'unused-force'; readonly version: string; readonly isDeployed: boolean }
   | { readonly kind: 'not-compared'; readonly gap: Gap }
 );
 
-export type FindingKind = AuditFinding['kind'];
+export type FindingKind = Finding['kind'];
 
-export const notCompared = (gap: Gap): AuditFinding => ({ kind: 'not-compared', crd: gap.crd ?? null, gap });
+export const notCompared = (gap: Gap): Finding => ({ kind: 'not-compared', crd: gap.crd ?? null, gap });

@@ -3,29 +3,28 @@ import { stampOf } from '../crd/marks.ts';
 import { baseVersion, readConfig } from '../flux/annotations.ts';
 import { helmNamesOf, historyOf, isReady } from '../flux/release.ts';
 import { describeClaim } from '../inventory/claims.ts';
+import { holdOn } from '../inventory/holds.ts';
 import { keyOf } from '../kube/objects.ts';
-import type { AuditedChart, AuditedCrd, AuditedRelease, ShippedCrd } from './audited.ts';
-import { objectNotFrom } from './crd-rules.ts';
-import { notCompared, type AuditFinding, type CatchUp, type Protection } from './findings.ts';
+import type { AuditedCrd, AuditedRelease } from './audited.ts';
+import { notCompared, type Copy, type Finding } from './findings.ts';
 
-/** The live CRDs, by uid. */
-export type LiveCrds = ReadonlyMap<string, AuditedCrd>;
+type CrdsByUid = ReadonlyMap<string, AuditedCrd>;
 
-interface Copy {
-  readonly audited: AuditedRelease;
-  readonly chart: AuditedChart;
-  readonly shipped: ShippedCrd;
-  readonly live: AuditedCrd | undefined;
+export const byUid = (crds: readonly AuditedCrd[]): CrdsByUid =>
+  new Map(crds.map((live) => [live.crd.metadata.uid, live]));
+
+/** Returns an object that goes with the CRD, and that `creator`, in the words of `describeClaim`, would not create again. */
+export const objectAtRisk = (creator: string, { objects, isGuarded }: AuditedCrd): string | undefined =>
+  isGuarded ? undefined : objects.groups.find(({ creators }) => !creators.includes(creator))?.objects[0];
+
+/** A hook is left out, because Helm applies it without taking the CRD from anyone, and never deletes it. */
+function copiesOf(release: AuditedRelease, crds: CrdsByUid): Copy[] {
+  const { chart } = release;
+  if (!chart) return [];
+  return chart.crds
+    .filter(({ via }) => via !== 'hook')
+    .map((shipped) => ({ release, chart, shipped, live: crds.get(shipped.live?.metadata.uid ?? '') }));
 }
-
-type CopyRule = (copy: Copy) => AuditFinding | undefined;
-
-const copiesOf = (audited: AuditedRelease, crds: LiveCrds): Copy[] => {
-  const { chart } = audited;
-  return (
-    chart?.crds.map((shipped) => ({ audited, chart, shipped, live: crds.get(shipped.live?.metadata.uid ?? '') })) ?? []
-  );
-};
 
 /** Names the Helm release that an uninstall would remove, which is the latest revision's even after a rename. */
 function helmReleaseIn({ helmRelease }: AuditedRelease): string {
@@ -34,76 +33,50 @@ function helmReleaseIn({ helmRelease }: AuditedRelease): string {
   return describeClaim({ kind: 'Helm', name: latest?.name ?? helmName, namespace: latest?.namespace ?? helmNamespace });
 }
 
-function protectionFor({ helmRelease, keepValue }: AuditedRelease): Protection {
-  if (keepValue !== undefined) return { by: 'value', value: keepValue };
-  return { by: 'component', needsPolicy: readConfig(helmRelease).policy === undefined };
-}
-
 /** Lists the CRDs that an uninstall would delete along with objects that the release would not create again. */
-export function unprotectedCrdsOf(audited: AuditedRelease, crds: LiveCrds): { crd: string; object: string }[] {
-  return copiesOf(audited, crds).flatMap(({ shipped: { name, deletes }, live }) => {
-    const isAtRisk = deletes && readConfig(audited.helmRelease).exclusion.match(name) === undefined;
-    const object = isAtRisk && live && !live.isGuarded ? objectNotFrom(helmReleaseIn(audited), live) : undefined;
-    return object === undefined ? [] : [{ crd: name, object }];
+export function unprotectedCrdsOf(release: AuditedRelease, crds: CrdsByUid): { crd: string; object: string }[] {
+  const { exclusion } = readConfig(release.helmRelease);
+  return copiesOf(release, crds).flatMap(({ shipped: { name, deletes }, live }) => {
+    const object = deletes && live && !exclusion.match(name) && objectAtRisk(helmReleaseIn(release), live);
+    return object ? [{ crd: name, object }] : [];
   });
 }
-
-/** Returns the CRD's owner, unless that is this release or the Helm release that it makes. */
-function otherOwnerOf({ audited, live }: Copy): string | undefined {
-  const owner = live?.owner && describeClaim(live.owner);
-  return owner === `HelmRelease ${audited.release}` || owner === helmReleaseIn(audited) ? undefined : owner;
-}
-
-function catchUpOf(copy: Copy): CatchUp {
-  const { audited, chart, shipped } = copy;
-  const owner = otherOwnerOf(copy);
-  if (!chart.deployed && !shipped.live) return { by: 'install' };
-  if (owner !== undefined) return { by: 'other-owner', owner };
-  if (shipped.via === 'template') return { by: 'helm' };
-  const { policy } = readConfig(audited.helmRelease);
-  if (policy === undefined && chart.fluxOverwritesCrds) return { by: 'flux' };
-  return { by: policy === 'CreateReplace' ? 'sidecar' : 'nobody' };
-}
-
-const outdated: CopyRule = (copy) => {
-  const { name, lacks = [] } = copy.shipped;
-  return lacks.length > 0 ? { kind: 'outdated', crd: name, lacks, catchUp: catchUpOf(copy) } : undefined;
-};
-
-const missing: CopyRule = (copy) => {
-  const { name, lacks, live } = copy.shipped;
-  return lacks && !live ? { kind: 'missing', crd: name, catchUp: catchUpOf(copy) } : undefined;
-};
 
 /** Two kubeconfigs may name one cluster differently, so a CRD that exists is known by its uid. */
 const identityOf = ({ chart, shipped }: Copy): string =>
   shipped.live?.metadata.uid ?? `${chart.cluster} ${shipped.name}`;
 
 /** `copies` are all copies of this CRD, with this one among them. */
-function shared({ audited, shipped, live }: Copy, copies: readonly Copy[]): AuditFinding | undefined {
+function* findingsOfCopy(copy: Copy, copies: readonly Copy[]): Generator<Finding> {
+  const { release, shipped, live } = copy;
+  const about = { ...copy, crd: shipped.name };
+  const owner = live?.owner && describeClaim(live.owner);
+  const isOwner = owner === `HelmRelease ${release.release}` || owner === helmReleaseIn(release);
+  const otherOwner = isOwner ? undefined : owner;
+  if (shipped.lacks?.length) yield { ...about, kind: 'outdated', otherOwner };
+  if (shipped.lacks && !shipped.live) yield { ...about, kind: 'missing', otherOwner };
+
+  const others = new Set(copies.map((other) => other.release.release));
   // An owner whose chart could not be read is still known from the CRD's labels.
-  const owner = live?.owner?.kind === 'HelmRelease' ? [keyOf(live.owner)] : [];
-  const releases = new Set([...copies.map((copy) => copy.audited.release), ...owner]);
-  const others = [...releases].filter((release) => release !== audited.release);
-  const templatedBy = copies.filter((copy) => copy.shipped.via === 'template').map((copy) => copy.audited.release);
-  const hasCopyInCrds = templatedBy.length < copies.length;
-  return others.length > 0 ? { kind: 'shared', crd: shipped.name, others, templatedBy, hasCopyInCrds } : undefined;
+  if (live?.owner?.kind === 'HelmRelease') others.add(keyOf(live.owner));
+  others.delete(release.release);
+  if (others.size > 0) yield { ...about, kind: 'shared', others: [...others], copies };
 }
 
 /** Without Helm's record, the managedFields of the release's objects can still show that it may be locked. */
-function mayBeLocked({ release, recordGap }: AuditedRelease, crds: LiveCrds): AuditFinding[] {
+function mayBeLocked({ release, recordGap }: AuditedRelease, crds: CrdsByUid): Finding[] {
   if (!recordGap) return [];
   const suspects = [...crds.values()].filter(({ crd, objects }) =>
     objects.groups.some(
       ({ creators, helmVersions }) =>
-        creators.includes(`HelmRelease ${release}`) && helmVersions.some((version) => !crd.served.includes(version)),
+        helmVersions.some((version) => !crd.served.includes(version)) && creators.includes(`HelmRelease ${release}`),
     ),
   );
   return suspects.map(({ crd }) => notCompared({ ...recordGap, crd: crd.name }));
 }
 
 /** A `crds.force` is needed only until its chart version is deployed, and the CRDs have become the chart's. */
-function unusedForce({ helmRelease, chart }: AuditedRelease): AuditFinding[] {
+function unusedForce({ helmRelease, chart }: AuditedRelease): Finding[] {
   const { force } = readConfig(helmRelease);
   if (force === undefined || !chart) return [];
   const deployed = chart.deployed && isReady(helmRelease) ? chart.version : undefined;
@@ -117,32 +90,23 @@ function unusedForce({ helmRelease, chart }: AuditedRelease): AuditFinding[] {
   return isNeeded ? [] : [{ kind: 'unused-force', crd: null, version: force, isDeployed }];
 }
 
-/** Returns a function that lists the findings of one of these releases. */
-export function releaseRules(
-  all: readonly AuditedRelease[],
-  crds: LiveCrds,
-): (audited: AuditedRelease) => AuditFinding[] {
-  // A hook is left to Helm, which applies it without taking the CRD from anyone.
-  const comparedCopiesOf = (audited: AuditedRelease): Copy[] =>
-    copiesOf(audited, crds).filter(({ shipped }) => shipped.via !== 'hook');
-  const copiesByCrd = Map.groupBy(all.flatMap(comparedCopiesOf), identityOf);
-  return (audited) => {
-    const { hold, unserved = [], unrendered = [], gaps } = audited;
-    return [
-      ...(hold ? [{ kind: 'held', crd: null, hold } as const] : []),
-      ...unserved.map((kind) => ({ kind: 'locked', crd: kind.crd?.name ?? null, unserved: kind }) as const),
-      ...unprotectedCrdsOf(audited, crds).map(
-        (found) => ({ kind: 'unprotected', ...found, protection: protectionFor(audited) }) as const,
-      ),
-      ...comparedCopiesOf(audited).flatMap((copy) =>
-        [outdated(copy), missing(copy), shared(copy, copiesByCrd.get(identityOf(copy)) ?? [])].filter(
-          (finding) => finding !== undefined,
-        ),
-      ),
-      ...unrendered.map((objects) => ({ kind: 'not-rendered', crd: objects.crd, objects }) as const),
-      ...unusedForce(audited),
-      ...mayBeLocked(audited, crds),
-      ...gaps.map(notCompared),
-    ];
-  };
+/** The `otherReleases` get no findings, and count only as shippers of the same CRDs. */
+export function* findingsOfReleases(
+  releases: readonly AuditedRelease[],
+  otherReleases: readonly AuditedRelease[],
+  crds: CrdsByUid,
+): Generator<Finding> {
+  const allCopies = [...releases, ...otherReleases].flatMap((release) => copiesOf(release, crds));
+  const copiesByCrd = Map.groupBy(allCopies, identityOf);
+  for (const release of releases) {
+    const hold = holdOn(release.helmRelease);
+    if (hold) yield { kind: 'held', crd: null, release, hold };
+    for (const unserved of release.unserved ?? [])
+      yield { kind: 'locked', crd: unserved.crd?.name ?? null, release, unserved };
+    for (const found of unprotectedCrdsOf(release, crds)) yield { kind: 'unprotected', release, ...found };
+    for (const copy of copiesOf(release, crds)) yield* findingsOfCopy(copy, copiesByCrd.get(identityOf(copy)) ?? []);
+    for (const objects of release.unrendered ?? []) yield { kind: 'not-rendered', crd: objects.crd, release, objects };
+    for (const finding of [...unusedForce(release), ...mayBeLocked(release, crds), ...release.gaps.map(notCompared)])
+      yield { ...finding, release };
+  }
 }

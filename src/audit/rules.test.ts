@@ -22,10 +22,19 @@ const denial = (what) => ({ forbidden: true, message: `User "o'neil" cannot ${wh
 /** A cluster with one live CRD, and releases that each ship it. Everything is sound unless told otherwise. */
 function clusterOf(given, { labels, annotations, live = {}, appliers = [], failedApplies = [], ...ofCrd } = {}) {
   const metadata = { uid: '1', labels, annotations };
-  const crd = { name: NAME, group: 'example.com', metadata, served: ['v1'], storage: 'v1', stored: ['v1'], ...live };
-  const releases = given.map(({ name = 'a', annotations, spec = {}, chart = {}, copy = {}, ...more }) => ({
+  const crd = {
+    name: NAME,
+    group: 'example.com',
+    names: { kind: 'Widget' },
+    metadata,
+    served: ['v1'],
+    storage: 'v1',
+    stored: ['v1'],
+    ...live,
+  };
+  const releases = given.map(({ name = 'a', annotations, spec = {}, status, chart = {}, copy = {}, ...more }) => ({
     release: `apps/${name}`,
-    helmRelease: { metadata: { namespace: 'apps', name, annotations }, spec },
+    helmRelease: { metadata: { namespace: 'apps', name, annotations }, spec, status },
     gaps: [],
     chart: chart && {
       ...{ name: 'app', version: '1.1.0', cluster: 'local', deployed: true, isComplete: true },
@@ -35,13 +44,17 @@ function clusterOf(given, { labels, annotations, live = {}, appliers = [], faile
     ...more,
   }));
   const exists = given.every(({ copy }) => copy?.live !== null);
-  const deployers = { all: [...releases.map(releaseAsDeployer), ...appliers], wouldList: () => true };
-  const sound = { objects: { count: 0, groups: [] }, violations: [], gaps: [], users: () => [] };
-  const crds = inventoryOf(exists ? [crd] : [], deployers).map((entry) => ({ ...entry, ...sound, ...ofCrd }));
+  const deployers = [...releases.map(releaseAsDeployer), ...appliers];
+  const sound = { objects: { count: 0, groups: [] }, violations: [], gaps: [] };
+  const crds = inventoryOf(exists ? [crd] : [], deployers, () => true).map((entry) => ({
+    ...entry,
+    ...sound,
+    ...ofCrd,
+  }));
   return { releases, otherReleases: [], crds, failedApplies, gaps: [] };
 }
 
-const summaryOf = ({ release, finding }) => `${release?.release.replace('apps/', '') ?? '-'} ${finding.kind}`;
+const summaryOf = ({ release, kind }) => `${release?.release.replace('apps/', '') ?? '-'} ${kind}`;
 const applier = (deletes) => ({
   ...{ kind: 'Kustomization', namespace: 'apps', name: 'crds', isComplete: true },
   shipments: new Map([['1', { via: 'manifest', deletes }]]),
@@ -117,11 +130,24 @@ test.for([
 const gap = (cause, more = {}) => [{ gaps: [{ cause, message: 'it broke', ...more }] }];
 const MOVED = { deployed: 'app 1.0.0', inSource: 'app 2.0.0' };
 const ORPHAN = { labels: labelsOf('gone'), ...objectsFrom() };
-const user = { kind: 'Kustomization', namespace: 'apps', name: 'shop' };
+const user = {
+  ...applier(false),
+  name: 'shop',
+  shipments: new Map(),
+  objects: [{ apiVersion: 'example.com/v1', kind: 'Widget' }],
+};
+const heldFor = (...crds) => ({
+  annotations: { 'flux-crds/state': JSON.stringify({ held: true, holdCauses: [{ kind: 'loss', crds }] }) },
+});
+const ANSWER = 'Could not load chart: failed to download (status: 409 flux-crds: apps/b: it is (very) bad.)';
 test.for([
   [[{ copy: COLOR }], {}, /behind chart app 1.1.0, and lacks v1.spec.color.*crds.policy: CreateReplace/],
   [[{ copy: COLOR, ...GUARDED }], {}, /flux-crds plan --release apps\/a$/],
-  [[{ copy: COLOR, chart: { fluxOverwritesCrds: true } }], {}, /Flux overwrites.*lose any field.*a -n apps --force$/],
+  [
+    [{ copy: COLOR, chart: { fluxOverwritesCrds: true } }],
+    {},
+    /crds.policy: CreateReplace.*Flux overwrites.*lose any field.*a -n apps --force$/,
+  ],
   [[{ copy: COLOR, chart: { fluxOverwritesCrds: true }, ...GUARDED }], {}, /flux-crds plan --release apps\/a$/],
   [[{ copy: { ...COLOR, via: 'template' } }], {}, /it: flux reconcile helmrelease a -n apps --force$/],
   [[{ copy: { ...COLOR, via: 'template' }, spec: { suspend: true } }], {}, /flux resume helmrelease a -n apps && flux/],
@@ -138,20 +164,25 @@ test.for([
   [[{ copy: TEMPLATED, keepValue: 'crds.keep: true' }], objectsFrom(), /\. Set the chart's value crds.keep: true$/],
   [[GUARDED], OLD, /lists v0 beside.*crds.migrate: "true".*flux-crds migrate widgets.example.com$/],
   [[REMOTE], OLD, /in the cluster at https:\/\/remote: flux-crds migrate widgets/],
-  [[{ hold: {} }], {}, /holds this release: its cause is in an event.*flux-crds plan --release apps\/a$/],
+  [[heldFor(NAME)], {}, /holds this release: it is about widgets.example.com.*flux-crds plan --release apps\/a$/],
+  [
+    [{ status: { conditions: [{ type: 'Ready', message: ANSWER }] } }],
+    {},
+    /release: apps\/b: it is \(very\) bad\. See the/,
+  ],
   [
     [{ unserved: [{ apiVersion: 'policy/v1beta1', kind: 'PodSecurityPolicy' }] }],
     {},
     /policy\/v1beta1.*helm-mapkubeapis$/,
   ],
-  [[], { unreadable: 'it broke', live: { webhook: {} } }, /listed: it broke. Correct the CRD/],
-  [[], { unreadable: 'conversion webhook', live: { webhook: { service: 'a/b' } } }, /Service a\/b.*loses the fields/],
+  [[], { unreadable: { cause: 'it broke' }, live: { webhook: {} } }, /listed: it broke. Correct the CRD/],
   [
     [],
-    { ...ORPHAN, users: () => [user] },
-    /apps\/gone installed this CRD and is gone.*out of Kustomization apps\/shop$/,
+    { unreadable: { cause: 'it broke', byWebhook: true }, live: { webhook: { service: 'a/b' } } },
+    /Service a\/b.*loses the fields/,
   ],
-  [[UNREAD], ORPHAN, /unless HelmRelease apps\/a does, which was not read/],
+  [[], { ...ORPHAN, appliers: [user] }, /apps\/gone installed this CRD and is gone.*out of Kustomization apps\/shop$/],
+  [[UNREAD], ORPHAN, /^(?!.*kubectl).*unless HelmRelease apps\/a does, which was not read.*Keep the CRD/],
   [gap('timeout', { seconds: 5 }), {}, /within 5 s.*--timeout/],
   [gap('no-artifact', { source: 'HelmChart/apps/a' }), {}, /HelmChart\/apps\/a has no artifact.*flux get sources/],
   [gap('moved', { ...MOVED, hasRecord: true }), {}, /subcharts' CRDs.*\. Run it again/],
@@ -193,13 +224,24 @@ test.for([
   ['ok', [{}], stamped('abc+wide')],
   ['migrating', [MIGRATING], OLD],
   ['ok', [MIGRATING], {}],
-  ['held', [{ hold: {}, copy: COLOR }], {}],
+  ['held', [{ ...heldFor(), copy: COLOR }], {}],
   ['outdated', [{ copy: COLOR }], OLD],
   ['missing', [{ copy: ABSENT }], {}],
-  ['unreadable', [GUARDED], { ...stamped('abc+v0'), unreadable: 'it broke' }],
+  ['unreadable', [GUARDED], { ...stamped('abc+v0'), unreadable: { cause: 'it broke' } }],
   ['not-compared', [UNREAD], { labels: labelsOf('a') }],
 ])('the state is %s in case %#', ([state, releases, crd]) => {
   expect(statusesOf(clusterOf(releases, crd))).toMatchObject([{ name: NAME, state }]);
+});
+
+test.for([
+  ['one CRD', [NAME], [NAME]],
+  ['only a CRD that the release lacks', ['cogs.example.com'], ['gadgets.example.com', NAME]],
+  ['no CRD', [], ['gadgets.example.com', NAME]],
+])('the CRDs that are held by a hold for %s', ([, crds, expected]) => {
+  const cluster = clusterOf([heldFor(...crds)]);
+  cluster.releases[0].chart.crds.push({ name: 'gadgets.example.com', via: 'crds', lacks: [] });
+  const held = statusesOf(cluster).filter(({ state }) => state === 'held');
+  expect(held.map(({ name }) => name)).toEqual(expected);
 });
 
 test('status and audit rank the findings alike', () => {

@@ -5,11 +5,10 @@ import { stampOf } from '../crd/marks.ts';
 import { notedMove } from '../crd/storage-move.ts';
 import { readConfig } from '../flux/annotations.ts';
 import { annotationStateOf } from '../flux/state-annotation.ts';
-import { crdsHeldBy } from '../inventory/holds.ts';
 import { keyOf } from '../kube/objects.ts';
 import type { AuditedCluster, AuditedCrd, AuditedRelease } from './audited.ts';
-import type { FindingKind } from './findings.ts';
-import { findingsOf, type FiledFinding } from './rules.ts';
+import type { Finding, FindingKind } from './findings.ts';
+import { findingsOf } from './rules.ts';
 
 export type CrdState = FindingKind | 'migrating' | 'narrowing' | 'ok';
 
@@ -33,11 +32,9 @@ export interface CrdStatus {
   readonly state: CrdState;
   /** Absent if a chart has the CRD, and the cluster does not. */
   readonly live?: AuditedCrd;
-  /** The HelmReleases whose charts have the CRD, or that own it. */
-  readonly releases: readonly AuditedRelease[];
   readonly transition?: Transition;
   /** The worst finding comes first. */
-  readonly findings: readonly FiledFinding[];
+  readonly findings: readonly Finding[];
 }
 
 function transitionOf({ crd }: AuditedCrd, owner: AuditedRelease | undefined): Transition | undefined {
@@ -56,18 +53,16 @@ function transitionOf({ crd }: AuditedCrd, owner: AuditedRelease | undefined): T
 const ownerKeyOf = ({ owner }: AuditedCrd): string | undefined =>
   owner?.kind === 'HelmRelease' ? keyOf(owner) : undefined;
 
-/** Lists the CRDs whose state a finding bears on. `ofRelease` has the CRDs of the release that it is filed under. */
-function crdsAffectedBy({ finding }: FiledFinding, ofRelease: readonly string[] = []): readonly string[] {
-  if (finding.crd !== null) return [finding.crd];
-  if (finding.kind === 'failing') return [];
-  return finding.kind === 'held' ? crdsHeldBy(finding.hold, ofRelease) : ofRelease;
-}
-
-/** Groups the items by the CRDs that each bears on. */
-function byCrd<T>(items: readonly T[], crdsOf: (item: T) => readonly string[]): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) for (const name of crdsOf(item)) once(groups, name, () => []).push(item);
-  return groups;
+/** Lists the CRDs whose state a finding bears on. `owned` has the live CRDs of each HelmRelease. */
+function crdsAffectedBy(finding: Finding, owned: ReadonlyMap<string | undefined, readonly AuditedCrd[]>): string[] {
+  const { crd, release } = finding;
+  if (crd !== null) return [crd];
+  if (!release || finding.kind === 'failing') return [];
+  const crds = [...(release.chart?.crds ?? []), ...(owned.get(release.release) ?? []).map((live) => live.crd)];
+  const names = [...new Set(crds.map(({ name }) => name))];
+  const held = finding.kind === 'held' ? names.filter((name) => finding.hold.crds.includes(name)) : [];
+  // A hold that is about none of the release's CRDs stops them all.
+  return held.length > 0 ? held : names;
 }
 
 const rankOf = (state: CrdState): number => CRD_STATES.indexOf(state);
@@ -75,28 +70,20 @@ const rankOf = (state: CrdState): number => CRD_STATES.indexOf(state);
 /** Returns the status of each CRD that the cluster has or lacks, with those that need attention first. */
 export function statusesOf(cluster: AuditedCluster): CrdStatus[] {
   const owned = Map.groupBy(cluster.crds, ownerKeyOf);
-  const namesByRelease = new Map(
-    cluster.releases.map((release) => {
-      const crds = [...(release.chart?.crds ?? []), ...(owned.get(release.release) ?? []).map(({ crd }) => crd)];
-      return [release, [...new Set(crds.map(({ name }) => name))]];
-    }),
-  );
-  const releasesByCrd = byCrd(cluster.releases, (release) => namesByRelease.get(release) ?? []);
-  const filed = findingsOf(cluster).sort((a, b) => rankOf(a.finding.kind) - rankOf(b.finding.kind));
-  const findingsByCrd = byCrd(filed, (found) =>
-    crdsAffectedBy(found, found.release && namesByRelease.get(found.release)),
-  );
+  const releases = new Map(cluster.releases.map((release) => [release.release, release]));
+  const all = findingsOf(cluster).sort((a, b) => rankOf(a.kind) - rankOf(b.kind));
+  const findingsByCrd = new Map<string, Finding[]>();
+  for (const finding of all)
+    for (const name of crdsAffectedBy(finding, owned)) once(findingsByCrd, name, () => []).push(finding);
 
   const statusOf = (name: string, live?: AuditedCrd): CrdStatus => {
-    const releases = releasesByCrd.get(name) ?? [];
     const findings = findingsByCrd.get(name) ?? [];
-    const owner = live && releases.find(({ release }) => release === ownerKeyOf(live));
-    const transition = live && transitionOf(live, owner);
-    const states = [findings[0]?.finding.kind, transition?.state];
+    const transition = live && transitionOf(live, releases.get(ownerKeyOf(live) ?? ''));
+    const states = [findings[0]?.kind, transition?.state];
     const state = CRD_STATES.find((candidate) => states.some((other) => other === candidate)) ?? 'ok';
-    return { name, state, live, releases, transition, findings };
+    return { name, state, live, transition, findings };
   };
-  const missing = new Set(filed.flatMap(({ finding }) => (finding.kind === 'missing' ? (finding.crd ?? []) : [])));
+  const missing = new Set(all.flatMap(({ kind, crd }) => (kind === 'missing' ? (crd ?? []) : [])));
   return [
     ...cluster.crds.map((live) => statusOf(live.crd.name, live)),
     ...[...missing].map((name) => statusOf(name)),

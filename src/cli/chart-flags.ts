@@ -6,8 +6,10 @@ import { InputError } from '../errors.ts';
 import { plainIdentity } from '../flux/release.ts';
 import type { JsonObject } from '../json.ts';
 import type { LoadedChart } from '../observe/collector.ts';
+import { selectRelease } from '../preview/release-file.ts';
+import { type ValuesFlags, readUserFiles, valuesWithoutCluster } from '../preview/user-files.ts';
 import { isOci, withoutCredentials } from '../urls.ts';
-import { readValuesFlags, type ValuesFlags } from './values-flags.ts';
+import { warn } from './terminal.ts';
 
 export interface PullFlags {
   readonly helmBinary: string;
@@ -42,8 +44,10 @@ export async function chartFromArgument(argument: string, flags: PullFlags): Pro
 }
 
 /** Reads the values of `-f` and `--set`, for a command that has no cluster and no release. */
-export const valuesFromFlags = async (flags: ValuesFlags): Promise<JsonObject> =>
-  (await readValuesFlags(flags, {})).values();
+export async function valuesFromFlags(flags: ValuesFlags): Promise<JsonObject> {
+  const files = await readUserFiles(flags);
+  return valuesWithoutCluster(files, selectRelease(files.objects, {}), warn);
+}
 
 export function exclusionFromFlags({ exclude = [] }: Pick<ChartFlags, 'exclude'>): Exclusion {
   const exclusion = parseExclusion(exclude.join(','));

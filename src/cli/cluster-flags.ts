@@ -1,5 +1,5 @@
 // Works out helm-controller's settings for a command: from its Deployment, or from the flags that mirror its own.
-import { hasStatus } from '../errors.ts';
+import { unlessForbidden, InputError } from '../errors.ts';
 import type { FluxApi } from '../flux/api.ts';
 import {
   featureGate,
@@ -37,20 +37,23 @@ export function settingsFromFlags({
   };
 }
 
-/** Turns a 403 into undefined. This is the `catch` handler for a read that the command can do without. */
-export function unlessForbidden(error: unknown): undefined {
-  if (!hasStatus(error, 403)) throw error;
-  return undefined;
-}
-
-/** Reads the settings from the helm-controller Deployment, or from the flags if it is missing or may not be read. */
+/**
+ * Reads the settings from the helm-controller Deployment, or from the flags if it is missing or may not be read. With
+ * `mayGuess`, the flags also stand in for a Deployment whose arguments cannot be understood.
+ */
 export async function managerSettings(
   api: FluxApi,
   flags: ClusterFlags & { readonly fluxNamespace: string },
+  mayGuess: boolean,
 ): Promise<ManagerSettings> {
   const path = resourcePath('apps/v1', 'deployments', flags.fluxNamespace, 'helm-controller');
   const pod = (await api.client.find<{ spec: { template: Pod } }>(path).catch(unlessForbidden))?.spec.template;
-  return pod
-    ? settingsFromPod({ ...pod, metadata: { ...pod.metadata, namespace: flags.fluxNamespace } })
-    : settingsFromFlags(flags);
+  try {
+    // A Deployment's template has no namespace of its own.
+    if (pod)
+      return settingsFromPod({ ...pod, metadata: Object.assign(pod.metadata, { namespace: flags.fluxNamespace }) });
+  } catch (error) {
+    if (!mayGuess || !(error instanceof InputError)) throw error;
+  }
+  return settingsFromFlags(flags);
 }

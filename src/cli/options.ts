@@ -5,6 +5,13 @@ import { parseBoolean } from '../flux/manager-settings.ts';
 
 export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
+/** `kubectl get crds -o name` puts the kind in front of each name. */
+const KIND_PREFIX = /^(crds?|customresourcedefinition[\w.]*)\//;
+
+export const namesFromArguments = (crds: readonly string[]): string[] => [
+  ...new Set(crds.map((crd) => crd.trim().toLowerCase().replace(KIND_PREFIX, ''))),
+];
+
 export function wholeNumber(minimum: number): (text: string) => number {
   return (text) => {
     if (!/^\d+$/.test(text) || Number(text) < minimum)

@@ -26,6 +26,8 @@ export function print(lines: readonly Line[]): void {
   process.stdout.write(lines.map((line) => `${render(line)}\n`).join(''));
 }
 
+export const printJson = (value: unknown): void => print(JSON.stringify(value, null, 2).split('\n'));
+
 export function warn(message: string): void {
   process.stderr.write(`flux-crds: ${printable(message)}\n`);
 }

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { chartToPull } from '../cli/plan/next-chart.ts';
+import { chartToPull } from '../preview/next-chart.ts';
 import { readChartAddress } from './chart-address.ts';
 
 const template = (kind, more = {}) => ({ chart: 'app', version: '1.x', sourceRef: { kind, name: 'charts' }, ...more });

@@ -1,46 +1,49 @@
 // Reads which CRDs a Kustomization, a ResourceSet or a FluxInstance has applied, and whether it would delete them. Each
-// of these appliers lists its objects in `status.inventory`.
+// of these appliers has its inventory and its conditions in the form of a Kustomization's.
 import { CRD_KIND } from '../chart/collect.ts';
+import type { ApiKind } from '../chart/manifests.ts';
 import { deletesWithItself, isProtectedFromPruning, prunes, type ApplierKind } from '../flux/apply-settings.ts';
-import { appliedObjectsOf, type Kustomization } from '../flux/kustomizations.ts';
+import { appliedObjectsOf, type AppliedObject, type Kustomization } from '../flux/kustomizations.ts';
 import { conditionOf } from '../flux/types.ts';
 import { claimsOn, describeClaim } from './claims.ts';
 import type { ClusterCrd } from './cluster-crds.ts';
-import type { Deployer, Shipment } from './deployers.ts';
-import { usersAmongKustomizations } from './users.ts';
+import { mayBeCustomResource, type Deployer, type Shipment } from './deployers.ts';
 
-export { APPLIER_KINDS, type ApplierKind } from '../flux/apply-settings.ts';
-
-/** A ResourceSet and a FluxInstance have their inventory and conditions in the same form as a Kustomization. */
-export type Applier = Kustomization;
+export const apiKindOf = ({ group, version, kind }: AppliedObject): ApiKind => ({
+  apiVersion: group ? `${group}/${version}` : version,
+  kind,
+});
 
 export function applierAsDeployer(
   kind: ApplierKind,
-  applier: Applier,
+  applier: Kustomization,
   crds: ReadonlyMap<string, ClusterCrd>,
 ): Deployer {
-  const { namespace = '', name } = applier.metadata;
-  const id = { kind, namespace, name };
+  const { metadata, spec, status, unsupported } = applier;
+  const deployer = { kind, namespace: metadata.namespace ?? '', name: metadata.name, object: applier, unsupported };
   // The inventory of a Kustomization with a kubeconfig lists the objects of another cluster.
-  if (applier.spec.kubeConfig) return { ...id, shipments: new Map(), isComplete: false, usersOf: () => [] };
+  if (spec.kubeConfig) return { ...deployer, shipments: new Map(), isComplete: false };
 
-  const deletes = prunes(applier.spec) || deletesWithItself(applier.spec);
+  const applied = appliedObjectsOf(applier);
+  const mayDelete = prunes(spec) || deletesWithItself(spec);
   const shipments = new Map<string, Shipment>();
-  for (const object of appliedObjectsOf(applier)) {
-    const metadata = object.kind === CRD_KIND ? crds.get(object.name)?.metadata : undefined;
-    if (!metadata) continue;
+  for (const object of applied) {
+    const live = object.kind === CRD_KIND ? crds.get(object.name)?.metadata : undefined;
+    if (!live) continue;
     // An applier deletes only the objects that still have its labels.
-    const hasLabels = claimsOn(metadata).map(describeClaim).includes(describeClaim(id));
-    const isAtRisk = deletes && hasLabels && !isProtectedFromPruning(kind, metadata);
-    shipments.set(metadata.uid, { via: 'manifest', deletes: isAtRisk });
+    const hasLabels = claimsOn(live).map(describeClaim).includes(describeClaim(deployer));
+    const deletes = mayDelete && hasLabels && !isProtectedFromPruning(kind, live);
+    shipments.set(live.uid, { via: 'manifest', deletes });
   }
+  const ready = conditionOf(applier, 'Ready');
   // A later Flux may keep its inventory in another form or place.
-  const isInventoryReadable = applier.status?.inventory !== undefined && applier.unsupported === undefined;
+  const isInventoryReadable = status?.inventory !== undefined && unsupported === undefined;
   return {
-    ...id,
+    ...deployer,
     shipments,
     // The inventory is written only after an apply has succeeded, so it may lag while the applier is not ready.
-    isComplete: conditionOf(applier, 'Ready')?.status === 'True' && isInventoryReadable,
-    usersOf: (crd) => (kind === 'Kustomization' ? usersAmongKustomizations([applier], crd) : []),
+    isComplete: ready?.status === 'True' && isInventoryReadable,
+    objects: applied.map(apiKindOf).filter(mayBeCustomResource),
+    error: ready?.status === 'False' ? ready.message : undefined,
   };
 }

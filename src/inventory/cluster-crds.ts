@@ -1,14 +1,18 @@
 // Reads the CRDs of one cluster for `status` and `audit`, and keeps each answer for the rest of the command.
+import { type ApiKind, groupOf } from '../chart/manifests.ts';
+import { lazy } from '../concurrency.ts';
 import { isStuckInDeletion } from '../crd/deletion.ts';
 import { servingFaultOf } from '../crd/expectation.ts';
+import { owns } from '../crd/field-owners.ts';
 import type { CrdMetadata, CrdSpec, LiveCrd } from '../crd/types.ts';
 import { hasWebhook, nearestServed, servedVersions, storageOf } from '../crd/versions.ts';
 import { parseJson } from '../json.ts';
 import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
 import { discover, type ServedResource } from '../kube/discovery.ts';
-import { crdPath, keyOf, type KubeList } from '../kube/objects.ts';
+import { crdPath, keyOf } from '../kube/objects.ts';
+import { kindNameOf } from './inventory.ts';
 
-export interface ClusterCrdMetadata extends CrdMetadata {
+interface ClusterCrdMetadata extends CrdMetadata {
   readonly creationTimestamp?: string;
   readonly ownerReferences?: readonly { readonly kind: string; readonly name: string }[];
 }
@@ -66,23 +70,29 @@ function summarize(live: LiveCrd, client: KubeClient): ClusterCrd {
   };
 }
 
+/** A kind that a CRD serves. `changedAt` is when the CRD was created or its versions were last written. */
+export type CustomApi = ServedResource & { readonly crd: string; readonly changedAt: number };
+
+function versionsChangedAt({ creationTimestamp, managedFields = [] }: ClusterCrdMetadata): number {
+  const writes = managedFields.filter((owner) => owns(owner, 'spec', 'versions')).map(({ time }) => time);
+  return Math.max(...[creationTimestamp, ...writes].map((time) => Date.parse(time ?? '') || 0));
+}
+
 export class ClusterCrds {
   readonly #client: KubeClient;
   #listed: ReadonlyMap<string, ClusterCrd> | undefined;
-  #metadata: Promise<ClusterCrdMetadata[]> | undefined;
-  #served: Promise<ServedResource[]> | undefined;
+  #servedByKind: Map<string, ServedResource[]> | undefined;
 
   constructor(client: KubeClient) {
     this.#client = client;
   }
 
-  /** Lists all CRDs. After that, `find` and `listMetadata` need no request. */
+  /** Lists all CRDs. After that, `find` and `customApis` need no request for them. */
   async list(): Promise<ClusterCrd[]> {
     const crds: ClusterCrd[] = [];
     for await (const { items } of this.#client.pages<LiveCrd>(crdPath()))
       crds.push(...(items ?? []).map((live) => summarize(live, this.#client)));
     this.#listed = new Map(crds.map((crd) => [crd.name, crd]));
-    this.#metadata = Promise.resolve(crds.map(({ metadata }) => metadata));
     return crds;
   }
 
@@ -92,16 +102,30 @@ export class ClusterCrds {
     return live && summarize(live, this.#client);
   }
 
-  listMetadata(): Promise<ClusterCrdMetadata[]> {
-    return (this.#metadata ??= this.#client
-      .request<KubeList<Pick<LiveCrd, 'metadata'>>>(crdPath(), { accept: METADATA_LIST })
-      .then(({ items }) => (items ?? []).map(({ metadata }) => metadata)));
+  /** Looks only among the CRDs that `list` has found. */
+  crdsOfKind(kind: string): ClusterCrd[] {
+    return [...(this.#listed?.values() ?? [])].filter(({ names }) => names.kind === kind);
   }
 
   /** Lists every kind that the cluster serves, whether it is built in or comes from a CRD. */
-  servedResources(): Promise<ServedResource[]> {
-    return (this.#served ??= Promise.all([discover(this.#client, '/api'), discover(this.#client)]).then((lists) =>
-      lists.flat(),
-    ));
+  readonly servedResources = lazy(async () =>
+    (await Promise.all([discover(this.#client, '/api'), discover(this.#client)])).flat(),
+  );
+
+  /** Lists each version in which the cluster serves this kind of this group. */
+  async servedVersionsOf(api: ApiKind): Promise<ServedResource[]> {
+    const served = await this.servedResources();
+    this.#servedByKind ??= Map.groupBy(served, kindNameOf);
+    return this.#servedByKind.get(kindNameOf({ ...api, group: groupOf(api) })) ?? [];
   }
+
+  readonly customApis = lazy(async (): Promise<CustomApi[]> => {
+    const crds = this.#listed?.values() ?? (await this.#client.list<LiveCrd>(crdPath(), { accept: METADATA_LIST }));
+    const changes = new Map([...crds].map(({ metadata }) => [metadata.name, versionsChangedAt(metadata)]));
+    return (await this.servedResources()).flatMap((api) => {
+      const crd = `${api.resource}.${api.group}`;
+      const changedAt = changes.get(crd);
+      return changedAt === undefined ? [] : { ...api, crd, changedAt };
+    });
+  });
 }

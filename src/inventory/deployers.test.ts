@@ -7,7 +7,11 @@ const labelsOf = (group, name) => ({ [`${group}/name`]: name, [`${group}/namespa
 const ORIGIN = labelsOf('helm.toolkit.fluxcd.io', 'app');
 const KUSTOMIZATION = labelsOf('kustomize.toolkit.fluxcd.io', 'crds');
 const HELM = { 'meta.helm.sh/release-name': 'app', 'meta.helm.sh/release-namespace': 'ns' };
-const crdWith = (metadata) => ({ name: 'widgets.example.com', metadata: { uid: '1', ...metadata } });
+const crdWith = (metadata) => ({
+  name: 'widgets.example.com',
+  names: { kind: 'Widget' },
+  metadata: { uid: '1', ...metadata },
+});
 
 const release = (name, { ships = true, isComplete = true } = {}) => ({
   ...{ kind: 'HelmRelease', namespace: 'ns', name, isComplete },
@@ -49,13 +53,13 @@ test.for([
     'ConstraintTemplate widget',
   ],
 ])('the owner of a CRD with %s', ([, metadata, all, expected]) => {
-  const [{ owner, formerOwner }] = inventoryOf([crdWith(metadata)], { all, wouldList: () => true });
+  const [{ owner, formerOwner }] = inventoryOf([crdWith(metadata)], all, ({ kind }) => kind !== 'Helm');
   const former = formerOwner && `formerly ${describeClaim(formerOwner)}`;
   expect(owner ? describeClaim(owner) : (former ?? 'nobody')).toBe(expected);
 });
 
 test('an owner that could not be looked up stays the owner', () => {
-  const [entry] = inventoryOf([crdWith({ labels: KUSTOMIZATION })], { all: [], wouldList: () => false });
+  const [entry] = inventoryOf([crdWith({ labels: KUSTOMIZATION })], [], () => false);
   expect([describeClaim(entry.owner), entry.formerOwner]).toEqual(['Kustomization ns/crds', undefined]);
 });
 
@@ -67,7 +71,7 @@ test.for([
 ])('the owner of a CRD that a release ships, and whose Kustomization %s', ([, status, expected]) => {
   const applier = { metadata: { namespace: 'ns', name: 'crds' }, spec: {}, status };
   const all = [applierAsDeployer('Kustomization', applier, new Map()), release('app')];
-  const [{ owner }] = inventoryOf([crdWith({ labels: KUSTOMIZATION })], { all, wouldList: () => true });
+  const [{ owner }] = inventoryOf([crdWith({ labels: KUSTOMIZATION })], all, () => true);
   expect(describeClaim(owner)).toBe(expected);
 });
 

@@ -1,9 +1,12 @@
-// Joins a cluster's CRDs with the HelmReleases and Kustomizations that ship them, and decides who owns each.
+// Fills the inventory from a cluster's HelmReleases and appliers, and decides who owns each live CRD.
+import { groupOf, type ApiKind } from '../chart/manifests.ts';
 import type { Marks } from '../crd/types.ts';
+import type { CrdOwner } from '../flux/guard.ts';
+import { CRDS } from '../kube/objects.ts';
 import { describeClaim, type NamedClaim } from './claims.ts';
 import type { ClusterCrd } from './cluster-crds.ts';
+import { Inventory, type GroupKind } from './inventory.ts';
 import { ownershipOf, standingOfDeployer, type Ownership, type Standing } from './ownership.ts';
-import type { GroupKind, User } from './users.ts';
 
 /** The way in which a deployer ships one CRD. */
 export interface Shipment {
@@ -23,46 +26,70 @@ export interface Deployer extends NamedClaim {
   readonly shipments: ReadonlyMap<string, Shipment>;
   /** False if the deployer may ship further CRDs, because it is not ready or could not be read in full. */
   readonly isComplete: boolean;
-  usersOf(crd: GroupKind): User[];
+  readonly object: CrdOwner['object'];
+  /** Why an applier cannot be read in full, if it has a shape that flux-crds does not know. */
+  readonly unsupported?: string;
+  /** The kind of each custom resource that the deployer has applied. Absent if it deploys to another cluster. */
+  readonly objects?: readonly ApiKind[];
+  /** The error of the deployer's last apply. Absent if it deploys to another cluster. */
+  readonly error?: string;
 }
 
 export interface Shipper extends Shipment {
   readonly deployer: Deployer;
 }
 
+export interface AppliedResource extends ApiKind, GroupKind {
+  readonly deployer: Deployer;
+}
+
 export interface InventoryEntry extends Ownership {
   readonly crd: ClusterCrd;
   readonly shippers: readonly Shipper[];
+  /** The CRD's objects that deployers apply. */
+  readonly applied: readonly AppliedResource[];
+  /** The owner, if it is one of the deployers. */
+  readonly deployer?: Deployer;
 }
 
-export interface Deployers {
-  readonly all: readonly Deployer[];
-  /** Tells whether `all` would have this claim's deployer if it existed. A list may be forbidden, or of another cluster. */
-  wouldList(claim: NamedClaim, crd: ClusterCrd): boolean;
+/** The group of a CRD has a dot. */
+export const mayBeCustomResource = (kind: ApiKind): boolean => groupOf(kind).includes('.') && kind.apiVersion !== CRDS;
+
+function ownershipAmong(
+  shippers: readonly Shipper[],
+  { metadata }: ClusterCrd,
+  standingOf: (claim: NamedClaim) => Standing,
+): Ownership {
+  const [generator] = metadata.ownerReferences ?? [];
+  // Controllers such as Crossplane and Gatekeeper copy an object's labels to the CRD that they generate from it.
+  if (generator && shippers.length === 0)
+    return { owner: { kind: 'other', description: `${generator.kind} ${generator.name}` } };
+  const ownership = ownershipOf({ live: metadata, shipped: shippers.find(({ marks }) => marks)?.marks }, standingOf);
+  if (ownership.owner || shippers.length === 0) return ownership;
+  // No mark names a shipper, so the CRD has an owner only if there is no choice.
+  return { owner: shippers.length === 1 ? shippers[0]?.deployer : undefined };
 }
 
-export function inventoryOf(crds: readonly ClusterCrd[], deployers: Deployers): InventoryEntry[] {
-  const byName = new Map(deployers.all.map((deployer) => [describeClaim(deployer), deployer]));
-  const shipped = deployers.all.flatMap((deployer) =>
-    [...deployer.shipments].map(([uid, shipment]) => ({ ...shipment, uid, deployer })),
-  );
-  const shippersByUid = Map.groupBy(shipped, ({ uid }) => uid);
-  return crds.map((crd): InventoryEntry => {
-    const { uid, ownerReferences: [generator] = [] } = crd.metadata;
-    const shippers = shippersByUid.get(uid) ?? [];
-    // Controllers such as Crossplane and Gatekeeper copy an object's labels to the CRD that they generate from it.
-    if (generator && shippers.length === 0)
-      return { crd, shippers, owner: { kind: 'other', description: `${generator.kind} ${generator.name}` } };
-
-    const standingOf = (claim: NamedClaim): Standing => {
+/** `wouldList` tells whether `deployers` would have a claim's deployer if it existed, as a forbidden list would not. */
+export function inventoryOf(
+  crds: readonly ClusterCrd[],
+  deployers: readonly Deployer[],
+  wouldList: (claim: NamedClaim, crd: ClusterCrd) => boolean,
+): InventoryEntry[] {
+  const inventory = new Inventory<Shipper, AppliedResource>();
+  for (const deployer of deployers) {
+    for (const [uid, shipment] of deployer.shipments) inventory.addCopy(uid, { ...shipment, deployer });
+    for (const object of deployer.objects ?? []) inventory.addObject({ ...object, group: groupOf(object), deployer });
+  }
+  const byName = new Map(deployers.map((deployer) => [describeClaim(deployer), deployer]));
+  return crds.map((crd) => {
+    const shippers = inventory.copiesOf(crd.metadata.uid);
+    const { owner, formerOwner } = ownershipAmong(shippers, crd, (claim) => {
       const deployer = byName.get(describeClaim(claim));
-      if (deployer) return standingOfDeployer(deployer.shipments.has(uid), deployer);
-      return deployers.wouldList(claim, crd) && claim.kind !== 'Helm' ? 'gone' : 'owns';
-    };
-    const marks = shippers.find((shipper) => shipper.marks)?.marks;
-    const ownership = ownershipOf({ live: crd.metadata, shipped: marks }, standingOf);
-    if (ownership.owner || shippers.length === 0) return { crd, shippers, ...ownership };
-    // No mark names a shipper, so the CRD has an owner only if there is no choice.
-    return { crd, shippers, owner: shippers.length === 1 ? shippers[0]?.deployer : undefined };
+      if (deployer) return standingOfDeployer(deployer.shipments.has(crd.metadata.uid), deployer);
+      return wouldList(claim, crd) ? 'gone' : 'owns';
+    });
+    const applied = inventory.objectsOf({ group: crd.group, kind: crd.names.kind });
+    return { crd, shippers, applied, owner, formerOwner, deployer: owner && byName.get(describeClaim(owner)) };
   });
 }

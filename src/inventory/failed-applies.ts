@@ -1,56 +1,66 @@
-// Finds the HelmReleases and appliers that fail because the cluster lacks a custom kind, a version of one, or a field.
+// Finds the HelmReleases and appliers that fail because the cluster lacks a custom kind, a version of one, or a field. A
+// status stays as it is until Flux tries again, so a failure counts only while the cluster still lacks what it names.
 import { groupOf } from '../chart/manifests.ts';
 import { declaresField } from '../crd/declared-fields.ts';
 import { rootSchema } from '../crd/schema.ts';
-import { versionOf } from '../crd/versions.ts';
-import { missingApisIn, missingApisOf, type MissingApi } from '../flux/missing-apis.ts';
-import { conditionOf } from '../flux/types.ts';
-import type { ServedResource } from '../kube/discovery.ts';
-import type { NamedClaim } from './claims.ts';
-import type { ClusterCrd } from './cluster-crds.ts';
-import type { FluxObjects } from './flux-objects.ts';
+import { versionIn } from '../crd/versions.ts';
+import { missingApisIn, type MissingApi } from '../flux/missing-apis.ts';
+import type { ClusterCrd, ClusterCrds } from './cluster-crds.ts';
+import type { Deployer } from './deployers.ts';
 
 export interface FailedApply extends MissingApi {
-  readonly deployer: NamedClaim;
+  readonly deployer: Deployer;
   /** The kind's CRD, unless the cluster has none. */
   readonly crd: string | null;
+  /** A served version that has the field, if it is only the objects' managedFields that name `apiVersion`. */
+  readonly migrateTo?: string;
 }
 
-/** Whatever has `spec.kubeConfig` fails for the CRDs of another cluster, and is left out. */
-function reportedBy({ releases, appliers }: FluxObjects): Omit<FailedApply, 'crd'>[] {
-  const ofAppliers = appliers.map(([kind, applier]) => {
-    const { status, message = '' } = conditionOf(applier, 'Ready') ?? {};
-    return [kind, applier, status === 'False' ? missingApisIn(message) : []] as const;
-  });
-  const ofReleases = releases.map((release) => ['HelmRelease', release, missingApisOf(release)] as const);
-  return [...ofReleases, ...ofAppliers].flatMap(([kind, { metadata, spec }, missing]) => {
-    const deployer = { kind, namespace: metadata.namespace ?? '', name: metadata.name };
-    const distinct = new Map(missing.map((api) => [JSON.stringify(api), { ...api, deployer }]));
-    return spec.kubeConfig ? [] : [...distinct.values()];
-  });
-}
+type Lack = Omit<FailedApply, 'deployer'>;
 
-function serves(crd: ClusterCrd, { apiVersion, field }: MissingApi): boolean {
+function versionsWith(field: string, crd: ClusterCrd): string[] {
   const { spec } = crd.read();
-  const version = versionOf(spec, apiVersion.replace(/^.*\//, ''));
-  return version?.served === true && declaresField(rootSchema(spec, version), field);
+  return spec.versions.filter((version) => declaresField(rootSchema(spec, version), field)).map(({ name }) => name);
 }
 
-/** A status stays as it is until Flux tries again, so a failure counts only if the cluster still lacks what it names. */
-export async function findFailedApplies(
-  flux: FluxObjects,
-  crds: readonly ClusterCrd[],
-  servedResources: () => Promise<ServedResource[]>,
-): Promise<FailedApply[]> {
+async function lackOf(missing: MissingApi, cluster: ClusterCrds): Promise<Lack[]> {
+  const crd = cluster.crdsOfKind(missing.kind).find(({ group }) => group === groupOf(missing));
+  // A kind that is served without a CRD is built in.
+  if (!crd) return (await cluster.servedVersionsOf(missing)).length > 0 ? [] : [{ ...missing, crd: null }];
+  const version = versionIn(missing);
+  const isServed = crd.served.includes(version) && versionsWith(missing.field, crd).includes(version);
+  return isServed ? [] : [{ ...missing, crd: crd.name }];
+}
+
+/** Finds the version that lacks a field which another version of the CRD has. */
+function lackInOtherVersion({ kind, field }: MissingApi, crd: ClusterCrd): Lack[] {
+  const withField = versionsWith(field, crd);
+  const lacking = crd.versions.findLast((version) => !withField.includes(version));
+  const migrateTo = [crd.storage, ...crd.served].find((version) => withField.includes(version));
+  return lacking && migrateTo ? [{ apiVersion: `${crd.group}/${lacking}`, kind, field, crd: crd.name, migrateTo }] : [];
+}
+
+/** For an error that names only a kind, the deployer's inventory tells the group, and the version that is in Git. */
+async function lacksOf(missing: MissingApi, { objects = [] }: Deployer, cluster: ClusterCrds): Promise<Lack[]> {
+  if (missing.apiVersion) return lackOf(missing, cluster);
+  const applied = [...new Set(objects.filter(({ kind }) => kind === missing.kind).map(({ apiVersion }) => apiVersion))];
+  const crds = cluster.crdsOfKind(missing.kind);
+  if (missing.field)
+    return crds
+      .filter(({ group }) => applied.length === 0 || applied.some((apiVersion) => apiVersion.startsWith(`${group}/`)))
+      .flatMap((crd) => lackInOtherVersion(missing, crd));
+  if (applied.length > 0)
+    return (await Promise.all(applied.map((apiVersion) => lackOf({ ...missing, apiVersion }, cluster)))).flat();
+  const isServed = (await cluster.servedResources()).some(({ kind }) => kind === missing.kind);
+  return isServed ? [] : [{ ...missing, crd: crds[0]?.name ?? null }];
+}
+
+export async function findFailedApplies(deployers: readonly Deployer[], cluster: ClusterCrds): Promise<FailedApply[]> {
   const failed: FailedApply[] = [];
-  for (const failure of reportedBy(flux)) {
-    const isOfKind = (group: string, kind: string): boolean => group === groupOf(failure) && kind === failure.kind;
-    const crd = crds.find(({ group, names }) => isOfKind(group, names.kind));
-    // A kind that is served without a CRD is built in.
-    const isLacking = crd
-      ? !serves(crd, failure)
-      : !(await servedResources()).some(({ group, kind }) => isOfKind(group, kind));
-    if (isLacking) failed.push({ ...failure, crd: crd?.name ?? null });
+  for (const deployer of deployers) {
+    const distinct = new Map(missingApisIn(deployer.error ?? '').map((api) => [JSON.stringify(api), api]));
+    for (const missing of distinct.values())
+      for (const lack of await lacksOf(missing, deployer, cluster)) failed.push({ ...lack, deployer });
   }
   return failed;
 }

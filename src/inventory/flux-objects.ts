@@ -1,16 +1,16 @@
 // Lists the HelmReleases and the appliers of a cluster, as far as the user's permissions reach.
 import { hasStatus, type ApiError } from '../errors.ts';
 import type { FluxApi } from '../flux/api.ts';
-import { parseKustomization } from '../flux/kustomizations.ts';
+import { APPLIER_KINDS, type ApplierKind } from '../flux/apply-settings.ts';
+import { parseKustomization, type Kustomization } from '../flux/kustomizations.ts';
 import { parseHelmRelease } from '../flux/parse-release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import { keyOf } from '../kube/objects.ts';
-import { APPLIER_KINDS, type Applier, type ApplierKind } from './appliers.ts';
 import type { NamedClaim } from './claims.ts';
 
 export interface FluxObjects {
   readonly releases: readonly HelmRelease[];
-  readonly appliers: readonly (readonly [ApplierKind, Applier])[];
+  readonly appliers: readonly (readonly [ApplierKind, Kustomization])[];
   /** Tells whether the claim's object is listed if it exists. If the cluster lacks its kind, it may be in another one. */
   wouldList(claim: Pick<NamedClaim, 'kind' | 'namespace'>): boolean;
   /** Returns the API server's refusal, if that is why the claim's object would not be listed. */

@@ -6,10 +6,10 @@ import { versionIn } from '../crd/versions.ts';
 import { ApiError, hasStatus, messageOf, TimeoutError } from '../errors.ts';
 import type { JsonObject } from '../json.ts';
 import { METADATA_LIST } from '../kube/client.ts';
-import { resourcePath } from '../kube/objects.ts';
 import { claimsOn, describeClaim } from './claims.ts';
 import type { ClusterCrd } from './cluster-crds.ts';
 import { gapOf, type Gap } from './gaps.ts';
+import { customResourcePath } from '../kube/objects.ts';
 
 export type ListedObject = JsonObject &
   StoredObject & {
@@ -33,7 +33,7 @@ export interface CrdObjects {
     readonly groups: readonly (ObjectTraits & ObjectCount)[];
   };
   /** The fault of the CRD for which nobody can list its objects. */
-  readonly unreadable?: string;
+  readonly unreadable?: { readonly cause: string; readonly byWebhook?: boolean };
   /** Any other reason why not all objects were read, such as a missing permission. */
   readonly gaps: readonly Gap[];
 }
@@ -62,25 +62,27 @@ function traitsOf({ metadata }: ListedObject): ObjectTraits {
 async function listOtherVersions(crd: ClusterCrd, signal: AbortSignal): Promise<void> {
   const request = { accept: METADATA_LIST, query: { limit: 1 }, signal };
   for (const version of crd.served.filter((name) => name !== crd.nearestServed))
-    await crd.client.request(resourcePath(`${crd.group}/${version}`, crd.names.plural), request);
+    await crd.client.request(customResourcePath(crd, version), request);
 }
 
 /** Returns undefined if the error is no fault of the CRD. */
-function faultOfCrd(error: unknown, hasTimedOut: boolean, awaitsWebhook: boolean): string | undefined {
-  if (hasTimedOut) return awaitsWebhook ? 'its conversion webhook does not answer' : undefined;
+function faultOfCrd(error: unknown, hasTimedOut: boolean, awaitsWebhook: boolean): CrdObjects['unreadable'] {
+  if (hasTimedOut)
+    return awaitsWebhook ? { cause: 'its conversion webhook does not answer', byWebhook: true } : undefined;
   // The API server answers 429 while it cannot fill its cache of the objects, which takes the webhook.
   const isFaultOfCrd = hasStatus(error, 500) || (awaitsWebhook && error instanceof ApiError && error.status >= 429);
-  return isFaultOfCrd ? messageOf(error) : undefined;
+  const cause = messageOf(error);
+  return isFaultOfCrd ? { cause, byWebhook: cause.includes('conversion webhook') } : undefined;
 }
 
 /** Never throws. An error is returned as `unreadable`, or as one of the `gaps`. */
 export async function readObjects(crd: ClusterCrd, options: ReadObjectsOptions): Promise<CrdObjects> {
-  const { client, group, names, nearestServed, servingFault, webhook } = crd;
+  const { client, nearestServed, servingFault, webhook } = crd;
   if (servingFault !== undefined || nearestServed === undefined)
-    return { objects: { groups: [] }, unreadable: servingFault ?? 'the CRD serves no version', gaps: [] };
+    return { objects: { groups: [] }, unreadable: { cause: servingFault ?? 'the CRD serves no version' }, gaps: [] };
 
   const signal = AbortSignal.timeout(options.timeoutMs);
-  const path = resourcePath(`${group}/${nearestServed}`, names.plural);
+  const path = customResourcePath(crd, nearestServed);
   const tally = new ObjectTally<ObjectTraits>((traits) => JSON.stringify(traits));
   let count: number | undefined;
   let awaitsWebhook = webhook !== undefined;

@@ -15,8 +15,8 @@ test('a Kustomization uses each version in which its inventory lists the kind', 
   ];
   const kustomizations = [{ metadata: APPS, status: { inventory: { entries } } }, { metadata: { name: 'new' } }];
   expect(usersAmongKustomizations(kustomizations, WIDGETS)).toEqual([
-    { kind: 'Kustomization', ...APPS, version: 'v1beta1', objects: ['ns/a', 'c'] },
-    { kind: 'Kustomization', ...APPS, version: 'v1', objects: ['ns/b'] },
+    { kind: 'Kustomization', ...APPS, version: 'v1beta1' },
+    { kind: 'Kustomization', ...APPS, version: 'v1' },
   ]);
 });
 
@@ -27,6 +27,6 @@ test('a HelmRelease uses each version in which its manifest has the kind', () =>
     '{apiVersion: example.com/v2, kind: Gadget, metadata: {name: c}}',
   ].join('\n---\n');
   expect(usersInManifest(APPS, splitDocuments(Buffer.from(manifest), 'manifest'), WIDGETS)).toEqual([
-    { kind: 'HelmRelease', ...APPS, version: 'v1', objects: ['a', 'other/b'] },
+    { kind: 'HelmRelease', ...APPS, version: 'v1' },
   ]);
 });

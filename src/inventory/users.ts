@@ -6,8 +6,6 @@ import type { YamlDocument } from '../chart/yaml.ts';
 import type { NamespacedName } from '../crd/marks.ts';
 import { versionIn } from '../crd/versions.ts';
 import { appliedObjectsOf, type Kustomization } from '../flux/kustomizations.ts';
-import { keyOf } from '../kube/objects.ts';
-import { asString, isObject } from '../json.ts';
 
 /** The part of a CRD's spec that identifies its objects. */
 export interface GroupKind {
@@ -19,18 +17,10 @@ export interface GroupKind {
 export interface User extends NamespacedName {
   readonly kind: 'Kustomization' | 'HelmRelease';
   readonly version: string;
-  /** Each object as `namespace/name`, or as `name` if its manifest has no namespace. */
-  readonly objects: readonly string[];
 }
 
-interface VersionedObject extends NamespacedName {
-  readonly version: string;
-}
-
-function byVersion(kind: User['kind'], { namespace, name }: NamespacedName, objects: VersionedObject[]): User[] {
-  const groups = Map.groupBy(objects, ({ version }) => version);
-  return [...groups].map(([version, group]) => ({ kind, namespace, name, version, objects: group.map(keyOf) }));
-}
+const usersOf = (kind: User['kind'], { namespace, name }: NamespacedName, versions: string[]): User[] =>
+  [...new Set(versions)].map((version) => ({ kind, namespace, name, version }));
 
 /**
  * Returns one entry for each version in which a Kustomization's inventory lists objects of the CRD. The inventory of a
@@ -40,18 +30,13 @@ function byVersion(kind: User['kind'], { namespace, name }: NamespacedName, obje
 export function usersAmongKustomizations(kustomizations: readonly Kustomization[], crd: GroupKind): User[] {
   return kustomizations.flatMap((kustomization) => {
     const { namespace = '', name } = kustomization.metadata;
-    const objects = appliedObjectsOf(kustomization).filter(
-      ({ group, kind }) => group === crd.group && kind === crd.names.kind,
-    );
-    return byVersion('Kustomization', { namespace, name }, objects);
+    const versions = appliedObjectsOf(kustomization)
+      .filter(({ group, kind }) => group === crd.group && kind === crd.names.kind)
+      .map(({ version }) => version);
+    return usersOf('Kustomization', { namespace, name }, versions);
   });
 }
 
 /** Returns one entry for each version in which the manifest in a HelmRelease's Helm record has objects of the CRD. */
-export function usersInManifest(release: NamespacedName, manifest: readonly YamlDocument[], crd: GroupKind): User[] {
-  const objects = objectsOfKind(manifest, crd.group, crd.names.kind).map((object) => {
-    const metadata = isObject(object.metadata) ? object.metadata : {};
-    return { namespace: asString(metadata.namespace), name: asString(metadata.name), version: versionIn(object) };
-  });
-  return byVersion('HelmRelease', release, objects);
-}
+export const usersInManifest = (release: NamespacedName, manifest: readonly YamlDocument[], crd: GroupKind): User[] =>
+  usersOf('HelmRelease', release, objectsOfKind(manifest, crd.group, crd.names.kind).map(versionIn));

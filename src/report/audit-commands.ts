@@ -5,6 +5,11 @@ import { sha256 } from '../json.ts';
 /** Returns the commands for these CRDs, which are to be run in order, and only while each succeeds. */
 export type Commands = (crds: readonly string[]) => string[];
 
+export interface Remedy {
+  readonly remedy: string;
+  readonly commands?: Commands;
+}
+
 /** A command of this length still fits an 80-column terminal after the report's indentation. */
 const MAX_COMMAND_CHARS = 75;
 /** A grant for more kinds than this names their API groups instead. */
@@ -35,21 +40,15 @@ export const migrateCommands =
  * The CRDs are saved first. If the commands are run again after the deletion, they therefore fail before the shell
  * empties the file that has the objects.
  */
-export const saveCommands =
-  (removesFinalizers: boolean): Commands =>
-  (crds) => {
-    const file = crds.length === 1 ? crds.join('') : `saved-${shortDigest(crds)}`;
-    const removeFinalizers = `kubectl patch -f ${file}.yaml --type=merge -p '{"metadata":{"finalizers":null}}'`;
-    return [
-      `kubectl get crd ${crds.join(' ')} -o yaml > ${file}.crd.yaml`,
-      `kubectl get ${crds.join(',')} -A -o yaml > ${file}.yaml`,
-      ...(removesFinalizers ? [removeFinalizers] : []),
-    ];
-  };
-
-export const saveAndDeleteCommands =
-  (removesFinalizers: boolean): Commands =>
-  (crds) => [...saveCommands(removesFinalizers)(crds), `kubectl delete crd ${crds.join(' ')}`];
+export function saveCommands(crds: readonly string[], removesFinalizers: boolean): string[] {
+  const file = crds.length === 1 ? crds.join('') : `saved-${shortDigest(crds)}`;
+  const removeFinalizers = `kubectl patch -f ${file}.yaml --type=merge -p '{"metadata":{"finalizers":null}}'`;
+  return [
+    `kubectl get crd ${crds.join(' ')} -o yaml > ${file}.crd.yaml`,
+    `kubectl get ${crds.join(',')} -A -o yaml > ${file}.yaml`,
+    ...(removesFinalizers ? [removeFinalizers] : []),
+  ];
+}
 
 export const dropWebhookCommands: Commands = (crds) => [
   `kubectl patch crd ${crds.join(' ')} --type=merge -p '{"spec":{"conversion":{"strategy":"None","webhook":null}}}'`,
@@ -74,31 +73,25 @@ export function serveAgainCommand(crd: NonNullable<UnservedKind['crd']>, version
   return `kubectl patch crd ${crd.name} --type=json -p ${shellQuote(JSON.stringify(patch))}`;
 }
 
-/** A permission that the API server has found missing. */
-export interface Grant {
-  readonly user: string;
-  readonly verb: string;
-  /** As kubectl names it, with the API group after a dot. */
-  readonly resource: string;
-  readonly namespace?: string;
-}
-
 const DENIAL = /User "(.+)" cannot (\w+) resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?/;
 
-/** Reads the API server's message on a request that RBAC has denied. */
-export function grantIn(denial: string): Grant | undefined {
+/**
+ * Returns the commands that grant what RBAC has denied, or undefined if `denial` is another of the API server's messages.
+ * The resource of a CRD's objects has the CRD's name, so with `isForObjects` one grant covers the objects of many CRDs.
+ */
+export function grantCommands(denial: string, isForObjects: boolean): Commands | undefined {
   const [, user, verb = '', plural = '', group, namespace] = DENIAL.exec(denial) ?? [];
-  return user === undefined ? undefined : { user, verb, resource: group ? `${plural}.${group}` : plural, namespace };
-}
-
-/** The role is named after what it grants, so that the commands of a later audit do not clash with it. */
-export function grantCommands({ user, verb, namespace }: Grant, resources: readonly string[]): string[] {
-  const groups = [...new Set(resources.map((resource) => resource.replace(/^[^.]*/, '*')))];
-  const granted = resources.length > MOST_GRANTED_RESOURCES ? groups : resources;
-  const role = `flux-crds-audit-${shortDigest([user, verb, namespace ?? '', ...granted])}`;
-  const binding = namespace === undefined ? `clusterrolebinding ${role}` : `rolebinding ${role} -n ${namespace}`;
-  return [
-    `kubectl create clusterrole ${role} --verb=${verb} --resource=${shellQuote(granted.join(','))}`,
-    `kubectl create ${binding} --clusterrole=${role} --user=${shellQuote(user)}`,
-  ];
+  if (user === undefined) return undefined;
+  return (crds) => {
+    const resources = isForObjects ? crds : [group ? `${plural}.${group}` : plural];
+    const groups = [...new Set(resources.map((resource) => resource.replace(/^[^.]*/, '*')))];
+    const granted = resources.length > MOST_GRANTED_RESOURCES ? groups : resources;
+    // The role is named after what it grants, so that the commands of a later audit do not clash with it.
+    const role = `flux-crds-audit-${shortDigest([user, verb, namespace ?? '', ...granted])}`;
+    const binding = namespace === undefined ? `clusterrolebinding ${role}` : `rolebinding ${role} -n ${namespace}`;
+    return [
+      `kubectl create clusterrole ${role} --verb=${verb} --resource=${shellQuote(granted.join(','))}`,
+      `kubectl create ${binding} --clusterrole=${role} --user=${shellQuote(user)}`,
+    ];
+  };
 }

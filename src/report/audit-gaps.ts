@@ -1,15 +1,19 @@
+// The words for what `audit` and `status` could not read.
+import type { AuditedCluster } from '../audit/audited.ts';
+import { unreadReleasesIn } from '../audit/rules.ts';
 import type { Gap } from '../inventory/gaps.ts';
-import { grantCommands, grantIn, type Commands } from './audit-commands.ts';
+import { grantCommands, type Remedy } from './audit-commands.ts';
+import { counted, listOf } from './wording.ts';
 
-const RUN_WITH_SECRETS = "Run the audit as a user who may get Helm's Secrets";
-const RUN_WITH_PERMISSIONS = 'Run the audit as a user who may (docs/audit.md lists the permissions)';
-const RUN_AGAIN = 'Fix that, and run the audit again';
+const RUN_WITH_SECRETS = "Run it as a user who may get Helm's Secrets";
+const RUN_WITH_PERMISSIONS = 'Run it as a user who may (docs/audit.md lists the permissions)';
+const RUN_AGAIN = 'Fix that, and run it again';
 
 /**
  * Says why a check of the audit could not run, and what would let it. Where it can, the text names no release, so
  * that the releases with the same cause are listed together.
  */
-function causeAndRemedyOf(gap: Gap): [cause: string, remedy: string] {
+function causeAndRemedyOf(gap: Gap): [cause: string, remedy: string, command?: string] {
   switch (gap.cause) {
     case 'no-chart':
       return ['it names no chart', 'Give it either spec.chart or spec.chartRef'];
@@ -20,7 +24,7 @@ function causeAndRemedyOf(gap: Gap): [cause: string, remedy: string] {
         ? [`its objects were not read within ${gap.seconds} s`, 'Raise --timeout']
         : [`it was not read within ${gap.seconds} s`, 'Check its source and its cluster, or raise --timeout'];
     case 'no-artifact':
-      return [`its source ${gap.source} has no artifact`, 'See why with: flux get sources all -A'];
+      return [`its source ${gap.source} has no artifact`, 'See why with', 'flux get sources all -A'];
     case 'moved': {
       const which = gap.hasRecord ? "its subcharts' CRDs" : 'its CRDs';
       const cause = `${gap.deployed} is deployed and the source now has ${gap.inSource}, so ${which} are not at hand`;
@@ -37,7 +41,7 @@ function causeAndRemedyOf(gap: Gap): [cause: string, remedy: string] {
     case 'render':
       return [
         `${gap.crd ? 'it is' : 'templated CRDs are'} not compared: ${gap.message}`,
-        `${RUN_WITH_SECRETS}, once it is installed`,
+        `${RUN_WITH_SECRETS}, once the release is installed`,
       ];
     case 'objects':
       return gap.forbidden
@@ -56,11 +60,21 @@ function causeAndRemedyOf(gap: Gap): [cause: string, remedy: string] {
   }
 }
 
-export function describeGap(gap: Gap): { cause: string; remedy: string; commands?: Commands } {
-  const [cause, remedy] = causeAndRemedyOf(gap);
-  const grant = 'forbidden' in gap && gap.forbidden ? grantIn(gap.message) : undefined;
-  if (!grant) return { cause, remedy };
-  // The resource of a CRD's objects has the CRD's name, so one grant can cover the objects of many CRDs.
-  const commands: Commands = (crds) => grantCommands(grant, gap.cause === 'objects' ? crds : [grant.resource]);
-  return { cause, remedy: 'Have an administrator grant the missing permissions', commands };
+export function describeGap(gap: Gap): Remedy & { cause: string } {
+  const [cause, remedy, command] = causeAndRemedyOf(gap);
+  const grant = 'forbidden' in gap && gap.forbidden && grantCommands(gap.message, gap.cause === 'objects');
+  if (grant) return { cause, remedy: 'Have an administrator grant the missing permissions', commands: grant };
+  return { cause, remedy, commands: command === undefined ? undefined : () => [command] };
+}
+
+/** Says what the findings may lack, where no single finding can say so. */
+export function* blindSpotsOf({ releases, otherReleases, listsAllNamespaces }: AuditedCluster): Generator<string> {
+  const withoutRecord = releases.filter(({ recordGap }) => recordGap).length;
+  if (withoutRecord > 0)
+    yield `you may not get Helm's Secrets of ${counted(withoutRecord, 'HelmRelease')}, so a locked one may go unseen`;
+  if (!releases.some(({ chart }) => chart?.crds.length)) return;
+  if (!listsAllNamespaces) yield 'you may not list the HelmReleases of other namespaces, so a shared CRD may go unseen';
+  const unread = unreadReleasesIn(otherReleases);
+  if (unread.length > 0)
+    yield `a CRD that is shared with ${listOf(unread, 3)} may go unseen, since not all of their CRDs could be read`;
 }

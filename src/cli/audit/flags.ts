@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { helmBinary, kustomizeBinary, output, wholeNumber, withConnectionOptions } from '../options.ts';
-import type { AuditFlags } from './read-cluster.ts';
+import type { AuditFlags } from './connect.ts';
 
 /** Defines the flags that `audit` and `status` share. */
 export function withAuditOptions(command: Command, timeoutSeconds: number): Command {

@@ -19,8 +19,6 @@ export interface AuditView {
 interface Row extends DescribedFinding {
   /** The names of the releases that have this finding. Empty if it belongs to no release. */
   readonly releases: string;
-  /** Rows with the same key have the same remedy, and commands that differ only in their CRDs. */
-  readonly remedyKey: string;
 }
 
 const MAX_RELEASE_NAMES = 4;
@@ -28,10 +26,10 @@ const MAX_RELEASE_NAMES = 4;
 export function auditView(releases: readonly string[], findings: readonly DescribedFinding[]): AuditView {
   const byRelease = Map.groupBy(findings, ({ release }) => release);
   const viewsOf = (release: string | undefined): FindingView[] =>
-    (byRelease.get(release) ?? []).map((finding) => ({
-      kind: finding.kind,
-      crd: finding.crd,
-      message: messageOfFinding(finding),
+    (byRelease.get(release) ?? []).map((found) => ({
+      kind: found.kind,
+      crd: found.crd,
+      message: messageOfFinding(found),
     }));
   return {
     releases: releases.map((release) => ({ release, findings: viewsOf(release) })),
@@ -44,21 +42,19 @@ type Group<T> = readonly [T, ...T[]];
 const groupsOf = <T>(items: readonly T[], keyOf: (item: T) => string): Group<T>[] =>
   [...Map.groupBy(items, keyOf).values()] as [T, ...T[]][];
 
+/** Findings with the same key have the same remedy, and commands that differ only in their CRDs. */
+const remedyKeyOf = ({ remedy, commands }: DescribedFinding): string => JSON.stringify([remedy, commands?.([])]);
+
 /** A finding that several releases have in common becomes one row. */
 function rowsOf(findings: readonly DescribedFinding[]): Row[] {
-  const keyed = findings.map((finding) => ({
-    ...finding,
-    remedyKey: JSON.stringify([finding.remedy, finding.commands?.([])]),
-  }));
-  return groupsOf(keyed, ({ kind, crd, brief, remedyKey }) => JSON.stringify([kind, crd, brief, remedyKey])).map(
-    (same) => {
-      const names = same.flatMap(({ release }) => release ?? []);
-      // The `brief` of a shared CRD already names all of its releases, so that text takes the place of the names.
-      return same[0].kind === 'shared'
-        ? { ...same[0], releases: same[0].brief, brief: '' }
-        : { ...same[0], releases: listOf(names, MAX_RELEASE_NAMES) };
-    },
-  );
+  const keyOf = (finding: DescribedFinding): string =>
+    JSON.stringify([finding.kind, finding.crd, finding.brief, remedyKeyOf(finding)]);
+  return groupsOf(findings, keyOf).map(([first, ...others]) => {
+    // The `brief` of a shared CRD already names all of its releases, so that text takes the place of the names.
+    if (first.kind === 'shared') return { ...first, releases: first.brief, brief: '' };
+    const names = [first, ...others].flatMap(({ release }) => release ?? []);
+    return { ...first, releases: listOf(names, MAX_RELEASE_NAMES) };
+  });
 }
 
 /** Each `brief` follows its CRD in a column of its own, or on the next lines if it is too long for that. */
@@ -75,7 +71,9 @@ function crdLines(rows: readonly Row[], indent: string): string[] {
 function releaseLines(rows: Group<Row>): string[] {
   const [{ releases, crd, brief }] = rows;
   if (releases === '') return crdLines(rows, '  ');
-  if (rows.length === 1 && crd === null) return wrap('  ', `${releases}: ${brief}`, '    ');
+  // The gate's answer starts with the name of the release that it holds.
+  if (rows.length === 1 && crd === null)
+    return wrap('  ', brief.startsWith(`${releases}: `) ? brief : `${releases}: ${brief}`, '    ');
   return [...wrap('  ', releases), ...crdLines(rows, '    ')];
 }
 
@@ -86,7 +84,7 @@ export function remedyLines({ remedy, commands }: DescribedFinding, crds: readon
 
 /** Lists the rows by release, with each remedy once below the rows that have it. */
 function rowLines(rows: readonly Row[]): string[] {
-  return groupsOf(rows, ({ remedyKey }) => remedyKey).flatMap((sameRemedy) => [
+  return groupsOf(rows, remedyKeyOf).flatMap((sameRemedy) => [
     ...groupsOf(sameRemedy, ({ releases }) => releases).flatMap(releaseLines),
     ...remedyLines(sameRemedy[0], [...new Set(sameRemedy.flatMap(({ crd }) => crd ?? []))]),
   ]);

@@ -10,8 +10,9 @@ import { EXIT } from '../exit-codes.ts';
 import { keepHeapSmall } from '../heap.ts';
 import { Progress } from '../progress.ts';
 import { print, warn } from '../terminal.ts';
-import { listCrdNames, namesFromArguments } from './crd-names.ts';
 import { resultView } from './view.ts';
+import { listCandidates } from '../../migrate/candidates.ts';
+import { namesFromArguments } from '../options.ts';
 
 export type MigrateFlags = ConnectionFlags & ManualMigrationOptions;
 
@@ -24,7 +25,7 @@ export async function migrate(crds: readonly string[], flags: MigrateFlags): Pro
   const { signal } = interrupt;
   const api = new FluxApi(new KubeClient(connect(flags)));
   const context = { api, options: flags, queue: new PQueue({ concurrency: 1 }), signal, progress: new Progress() };
-  const names = flags.all ? await listCrdNames(api.client) : namesFromArguments(crds);
+  const names = flags.all ? await listCandidates(api.client) : namesFromArguments(crds);
 
   const exitCodes: number[] = [EXIT.unchanged];
   let upToDate = 0;

@@ -1,21 +1,28 @@
-// `flux-crds plan` prints what would happen to a cluster's CRDs. chart.ts plans a chart that is given by itself,
-// release.ts plans a HelmRelease, and plain-crds.ts plans files and folders of CRDs.
+// `flux-crds plan` has src/preview plan a chart, a HelmRelease or files of CRDs, and prints the plan.
 import { InputError } from '../../errors.ts';
 import { FluxApi } from '../../flux/api.ts';
 import { Artifacts } from '../../flux/artifacts.ts';
 import { KubeClient } from '../../kube/client.ts';
 import { connect } from '../../kube/connection.ts';
 import { Observer } from '../../observe/cluster/observer.ts';
+import { planChart } from '../../preview/chart.ts';
+import type { PreviewFlags } from '../../preview/context.ts';
+import { isManifestPath } from '../../preview/crd-files.ts';
+import { planPlainCrds } from '../../preview/plain-crds.ts';
+import { planRelease } from '../../preview/release.ts';
+import { readUserFiles } from '../../preview/user-files.ts';
 import { withoutCredentials } from '../../urls.ts';
-import { managerSettings, settingsFromFlags } from '../cluster-flags.ts';
+import { type ChartFlags, exclusionFromFlags, chartFromArgument } from '../chart-flags.ts';
+import { managerSettings, type ClusterFlags } from '../cluster-flags.ts';
 import { EXIT } from '../exit-codes.ts';
-import { print } from '../terminal.ts';
-import { planChart } from './chart.ts';
-import type { PlanFlags } from './context.ts';
-import { isManifestPath } from './crd-files.ts';
-import { planPlainCrds } from './plain-crds.ts';
-import { planRelease } from './release.ts';
+import { print, printJson, warn } from '../terminal.ts';
 import { planText } from './view.ts';
+
+export interface PlanFlags extends PreviewFlags, ChartFlags, ClusterFlags {
+  readonly fluxNamespace: string;
+  readonly sourceAddr?: string;
+  readonly output: 'table' | 'json';
+}
 
 const FLAGS_FOR_CHARTS = {
   release: '--release',
@@ -52,12 +59,24 @@ export async function plan(paths: readonly string[], flags: PlanFlags): Promise<
   const subject = subjectOf(paths, flags);
   const connection = connect(flags);
   const api = new FluxApi(new KubeClient(connection));
-  const settings = subject === 'release' ? await managerSettings(api, flags) : settingsFromFlags(flags);
-  const observer = new Observer(api, settings, Artifacts.fromOutside(connection, flags.sourceAddr), flags);
-  const context = { api, flags, settings, observer, namespace: flags.namespace || connection.namespace };
-  const output = await { chart: planChart, release: planRelease, 'plain-crds': planPlainCrds }[subject](context, paths);
+  // Only the plan of a HelmRelease acts with an identity that helm-controller's settings decide, so it may not guess them.
+  const settings = await managerSettings(api, flags, subject !== 'release');
+  const context = {
+    ...flags,
+    observer: new Observer(api, settings, Artifacts.fromOutside(connection, flags.sourceAddr), flags),
+    files: await readUserFiles(flags),
+    exclusion: flags.exclude && exclusionFromFlags(flags),
+    defaultNamespace: flags.namespace || connection.namespace,
+    warn,
+  };
+  const [path = ''] = paths;
+  const output = await {
+    chart: async () => planChart(context, await chartFromArgument(path, flags)),
+    release: async () => planRelease(context, paths.length > 0 ? await chartFromArgument(path, flags) : undefined),
+    'plain-crds': () => planPlainCrds(context, paths),
+  }[subject]();
   const isProposal = paths.length > 0 || (flags.values ?? flags.set ?? flags.chartVersion) !== undefined;
-  const textOptions = { isProposal, isTerminal: process.stdout.isTTY };
-  print(flags.output === 'json' ? JSON.stringify(output, null, 2).split('\n') : planText(output, textOptions));
+  if (flags.output === 'json') printJson(output);
+  else print(planText(output, { isProposal, isTerminal: process.stdout.isTTY }));
   process.exitCode = EXIT[output.result];
 }

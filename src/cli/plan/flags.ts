@@ -1,6 +1,6 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import { kustomizeBinary, output, withChartOptions, withClusterOptions } from '../options.ts';
-import type { PlanFlags } from './context.ts';
+import type { PlanFlags } from './command.ts';
 
 /** An empty version, as from a variable that is not set, would otherwise stand for the latest. */
 function chartVersion(text: string): string {

@@ -3,11 +3,10 @@ import { statusesOf } from '../../audit/states.ts';
 import { InputError } from '../../errors.ts';
 import { describeGap } from '../../report/audit-gaps.ts';
 import { describeFailure } from '../../report/audit.ts';
-import { namespaceFromFlags, readCluster, type AuditFlags } from '../audit/read-cluster.ts';
+import { namespaceFromFlags, readCluster, type AuditFlags } from '../audit/connect.ts';
 import { exitOncePrinted } from '../exit.ts';
-import { keepHeapSmall } from '../heap.ts';
-import { namesFromArguments } from '../migrate/crd-names.ts';
-import { print, warn } from '../terminal.ts';
+import { namesFromArguments } from '../options.ts';
+import { print, printJson, warn } from '../terminal.ts';
 import { detailLines } from './details.ts';
 import { ELLIPSIS, statusTable } from './table.ts';
 import { crdView, referenceTo } from './view.ts';
@@ -19,7 +18,6 @@ export function matchesArgument(name: string, argument: string): boolean {
 }
 
 export async function status(crds: readonly string[], flags: AuditFlags): Promise<void> {
-  keepHeapSmall();
   const wanted = namesFromArguments(crds);
   const isWanted = ({ name }: { name: string }): boolean =>
     wanted.length === 0 || wanted.some((argument) => matchesArgument(name, argument));
@@ -40,8 +38,12 @@ export async function status(crds: readonly string[], flags: AuditFlags): Promis
   // A kind without a CRD has no row, so the failures are listed apart.
   const failing = cluster.failedApplies
     .filter(({ crd }) => isWanted({ name: crd ?? '' }))
-    .map((failure) => ({ ...referenceTo(failure.deployer), crd: failure.crd, message: describeFailure(failure) }));
-  if (flags.output === 'json') print(JSON.stringify({ crds: views, failing }, null, 2).split('\n'));
+    .map((failure) => ({
+      ...referenceTo(failure.deployer),
+      crd: failure.crd,
+      message: describeFailure(failure).problem,
+    }));
+  if (flags.output === 'json') printJson({ crds: views, failing });
   else if (wanted.length > 0) print(statuses.flatMap((crd) => ['', ...detailLines(crd, scope)]).slice(1));
   else {
     if (statuses.length === 0) warn(`there is no CRD ${where}`);

@@ -1,9 +1,10 @@
 // Writes one CRD in full, for `flux-crds status NAME`.
+import type { AuditedCrd } from '../../audit/audited.ts';
 import type { CrdStatus } from '../../audit/states.ts';
+import { versionIn } from '../../crd/versions.ts';
 import { describeClaim } from '../../inventory/claims.ts';
 import type { ClusterCrd } from '../../inventory/cluster-crds.ts';
 import type { Shipper } from '../../inventory/deployers.ts';
-import type { User } from '../../inventory/users.ts';
 import { describeFinding, type ReportScope } from '../../report/audit.ts';
 import { describeTransition } from '../../report/status.ts';
 import { counted } from '../../report/wording.ts';
@@ -33,17 +34,20 @@ function describeVersion(name: string, { served, stored, storage }: ClusterCrd):
   return `${name} (${[served.includes(name) ? 'served' : 'not served', ...storing].join(', ')})`;
 }
 
-function describeShipper({ deployer, via, deletes }: Shipper): string {
+function describeShipper({ deployer, via, deletes }: Shipper, { isGuarded }: AuditedCrd): string {
   const chart = deployer.chart === undefined ? '' : ` of ${deployer.chart}`;
-  return `${describeClaim(deployer)}, ${SHIPPED_AS[via]}${chart}. Removing it ${deletes ? 'deletes' : 'keeps'} the CRD`;
+  const deletion = `deletes the CRD${isGuarded ? ', unless the guard keeps it for its objects' : ''}`;
+  return `${describeClaim(deployer)}, ${SHIPPED_AS[via]}${chart}. Removing it ${deletes ? deletion : 'keeps the CRD'}`;
 }
 
-const describeUser = (user: User): string =>
-  `${describeClaim(user)}, in ${user.version} (${counted(user.objects.length, 'object')})`;
+function describeUsers({ applied }: AuditedCrd): string[] {
+  const byUser = Map.groupBy(applied, (object) => `${describeClaim(object.deployer)}, in ${versionIn(object)}`);
+  return [...byUser].map(([user, objects]) => `${user} (${counted(objects.length, 'object')})`);
+}
 
 function explanationLines({ name, transition, findings }: CrdStatus, scope: ReportScope): string[] {
-  const ofFindings = findings.map((filed) => {
-    const finding = describeFinding(filed, scope);
+  const ofFindings = findings.map((found) => {
+    const finding = describeFinding(found, scope);
     const heading = finding.release === undefined ? finding.kind : `${finding.kind} (${finding.release})`;
     return [...wrap('', `${heading}: ${finding.problem}.`, '  '), ...remedyLines(finding, [name])];
   });
@@ -61,8 +65,11 @@ export function detailLines(status: CrdStatus, scope: ReportScope): Line[] {
     ...field('Chart', chart === null ? [] : [chart]),
     ...field('Versions', live?.crd.versions.map((version) => describeVersion(version, live.crd)) ?? []),
     ...field('Objects', live ? [String(objects ?? 'unknown')] : []),
-    ...field('Shipped by', live?.shippers.map(describeShipper) ?? shippedBy.map((by) => `${by.kind} ${by.name}`)),
-    ...field('Used by', live?.users().map(describeUser) ?? []),
+    ...field(
+      'Shipped by',
+      live?.shippers.map((by) => describeShipper(by, live)) ?? shippedBy.map((by) => `${by.kind} ${by.name}`),
+    ),
+    ...field('Used by', live ? describeUsers(live) : []),
     ...explanationLines(status, scope),
   ];
 }

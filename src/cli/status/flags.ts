@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { withAuditOptions } from '../audit/flags.ts';
-import type { AuditFlags } from '../audit/read-cluster.ts';
+import type { AuditFlags } from '../audit/connect.ts';
 
 export function defineStatus(program: Command): void {
   const status = program

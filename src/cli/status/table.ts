@@ -7,25 +7,9 @@ export const ELLIPSIS = '…';
 const GAP = '  ';
 const NONE = '-';
 
-interface Row {
-  readonly name: string;
-  readonly owner: string;
-  readonly chart: string;
-  readonly versions: string;
-  readonly objects: string;
-  readonly state: string;
-}
-type Column = keyof Row;
-
-const HEADER: Row = {
-  name: 'NAME',
-  owner: 'OWNER',
-  chart: 'CHART',
-  versions: 'VERSIONS',
-  objects: 'OBJECTS',
-  state: 'STATE',
-};
-const COLUMN_NAMES = Object.keys(HEADER) as Column[];
+const COLUMN_NAMES = ['name', 'owner', 'chart', 'versions', 'objects', 'state'] as const;
+type Column = (typeof COLUMN_NAMES)[number];
+type Row = Readonly<Record<Column, string>>;
 
 /** Each step shortens the cells of one column. The steps are taken in order, until the table fits. */
 const ABBREVIATIONS: readonly (readonly [Column, (cell: string) => string])[] = [
@@ -69,7 +53,7 @@ const rowOf = (crd: CrdView): Row => ({
 
 function fitted(wide: readonly Row[], columns: number): readonly Row[] {
   let rows = wide;
-  const widthOf = (column: Column): number => Math.max(...[HEADER, ...rows].map((row) => row[column].length));
+  const widthOf = (column: Column): number => Math.max(column.length, ...rows.map((row) => row[column].length));
   const excess = (): number =>
     COLUMN_NAMES.reduce((sum, column) => sum + GAP.length + widthOf(column), -GAP.length) - columns;
   const shorten = (column: Column, change: (cell: string) => string): void => {
@@ -97,10 +81,8 @@ function footerOf(crds: readonly CrdView[], rows: readonly Row[]): string[] {
 
 export function statusTable(crds: readonly CrdView[], columns: number): Line[] {
   const rows = fitted(crds.map(rowOf), columns);
-  const [header = '', ...lines] = table(
-    [HEADER, ...rows].map((row) => COLUMN_NAMES.map((column) => row[column])),
-    GAP,
-  );
+  const cells = rows.map((row) => COLUMN_NAMES.map((column) => row[column]));
+  const [header = '', ...lines] = table([COLUMN_NAMES.map((column) => column.toUpperCase()), ...cells], GAP);
   const colored = crds.map(({ state }, index) => ({
     start: lines[index]?.slice(0, -state.length) ?? '',
     word: state,

@@ -41,29 +41,25 @@ export const referenceTo = (claim: Claim): Reference => ({
   name: claim.kind === 'other' ? claim.description : keyOf(claim),
 });
 
-/** Returns the chart that the owner has deployed. A CRD without such an owner may still have the sidecar's annotation. */
-function chartOf({ live, releases }: CrdStatus): string | null {
-  const owner = live?.owner;
-  const isOwner = (release: string): boolean => !live || (owner?.kind === 'HelmRelease' && keyOf(owner) === release);
-  const chart = releases.find(({ release }) => isOwner(release))?.chart;
-  return chart ? `${chart.name}@${chart.version}` : (live?.crd.metadata.annotations?.[STAMP_CHART] ?? null);
-}
-
 function messageOf({ state, transition, findings: [worst] }: CrdStatus, scope: ReportScope): string {
   if (state === transition?.state) return describeTransition(transition);
   return worst ? messageOfFinding(describeFinding(worst, scope)) : '';
 }
 
 export function crdView(status: CrdStatus, scope: ReportScope): CrdView {
-  const { name, state, live, releases } = status;
+  const { name, state, live, findings } = status;
+  // The inventory has only the live CRDs, so the shippers of a missing one are known from its findings.
+  const missing = findings.flatMap((finding) => (finding.kind === 'missing' ? finding : []));
+  const [chartOfMissing] = missing.map(({ chart }) => `${chart.name}@${chart.version}`);
   const { served = [], storage = null, stored = [] } = live?.crd ?? {};
   return {
     name,
     owner: live?.owner ? referenceTo(live.owner) : null,
     shippedBy: live
       ? live.shippers.map(({ deployer }) => referenceTo(deployer))
-      : releases.map(({ release }) => ({ kind: 'HelmRelease', name: release })),
-    chart: chartOf(status),
+      : missing.map(({ release }) => ({ kind: 'HelmRelease', name: release.release })),
+    // A CRD whose owner has deployed no chart may still have the sidecar's annotation.
+    chart: (live ? (live.deployer?.chart ?? live.crd.metadata.annotations?.[STAMP_CHART]) : chartOfMissing) ?? null,
     versions: { served, storage, stored },
     objects: live?.unreadable === undefined ? (live?.objects.count ?? null) : null,
     state,

@@ -1,29 +1,29 @@
 // Reads a whole cluster for `audit` and `status`: its CRDs, then what ships each of them, and then their objects.
 import PQueue from 'p-queue';
+import type { AuditedCluster, AuditedCrd, AuditedRelease } from '../../audit/audited.ts';
+import { byUid, unprotectedCrdsOf } from '../../audit/release-rules.ts';
 import { withTimeout } from '../../concurrency.ts';
 import { originOf } from '../../crd/marks.ts';
+import { rootSchema } from '../../crd/schema.ts';
+import { versionOf } from '../../crd/versions.ts';
 import { hasStatus, InputError } from '../../errors.ts';
 import type { FluxApi } from '../../flux/api.ts';
+import { guardCoverageOf, readGuardedNamespaces } from '../../flux/guard.ts';
 import { releaseKey } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { applierAsDeployer } from '../../inventory/appliers.ts';
+import { describeClaim } from '../../inventory/claims.ts';
 import type { ClusterCrd } from '../../inventory/cluster-crds.ts';
+import { inventoryOf, type Deployer, type InventoryEntry } from '../../inventory/deployers.ts';
 import { findFailedApplies } from '../../inventory/failed-applies.ts';
 import { listFluxObjects, type FluxObjects } from '../../inventory/flux-objects.ts';
-import { readHold } from '../../inventory/holds.ts';
-import { inventoryOf, type Deployer, type InventoryEntry } from '../../inventory/deployers.ts';
-import { keyOf } from '../../kube/objects.ts';
-import type { AuditedCluster, AuditedCrd, AuditedRelease } from '../../audit/audited.ts';
-import { unprotectedCrdsOf } from '../../audit/release-rules.ts';
 import { gapOf, type Gap } from '../../inventory/gaps.ts';
+import { readObjects } from '../../inventory/objects.ts';
+import { keyOf } from '../../kube/objects.ts';
 import type { ChartReaders } from '../cluster/deployed.ts';
 import { ObjectValidator } from '../cluster/validity.ts';
-import { isGuardedByOwner, releaseAsDeployer, withRemainingOwner } from './owners.ts';
-import { ReleaseReader } from './releases.ts';
-import { rootSchema } from '../../crd/schema.ts';
-import { versionOf } from '../../crd/versions.ts';
-import { readObjects } from '../../inventory/objects.ts';
-import { readGuardedNamespaces } from '../../flux/guard.ts';
+import { releaseAsDeployer, withRemainingOwner } from './owners.ts';
+import { ReleaseReader, type ReleaseReading } from './releases.ts';
 
 export interface AuditOptions {
   /**
@@ -35,17 +35,19 @@ export interface AuditOptions {
   readonly namespace?: string;
   /** Picks the CRDs to report on. */
   readonly isWanted?: (crd: ClusterCrd) => boolean;
-  /** How long one release, or the objects of one CRD, may take. */
-  readonly timeoutSeconds: number;
-  readonly onProgress: (label: string, done: number, total: number) => void;
+  /** How many seconds one release, or the objects of one CRD, may take. */
+  readonly timeout: number;
+  readonly progress: { show(label: string, done: number, total: number): void };
 }
 
 /** An audit mostly waits for the network. With this many at once, a few reads that hang leave room for the rest. */
 const READS_AT_ONCE = 16;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-const gapsOfApplier = ([kind, { metadata, unsupported }]: FluxObjects['appliers'][number]): Gap[] =>
-  unsupported ? [{ cause: 'unsupported', object: `${kind} ${keyOf(metadata)}`, reason: unsupported }] : [];
+const unsupportedGaps = (deployer: Deployer | undefined): Gap[] =>
+  deployer?.unsupported
+    ? [{ cause: 'unsupported', object: describeClaim(deployer), reason: deployer.unsupported }]
+    : [];
 
 function validatorOfLiveSchema(crd: ClusterCrd): ObjectValidator | undefined {
   const { spec } = crd.read();
@@ -63,41 +65,44 @@ export class ClusterReader {
     this.#api = readers.api;
     this.#releases = new ReleaseReader(readers);
     this.#options = options;
-    this.#timeoutMs = Math.min(options.timeoutSeconds * 1000, LONGEST_TIMER_MS);
+    this.#timeoutMs = Math.min(options.timeout * 1000, LONGEST_TIMER_MS);
   }
 
   async read(): Promise<AuditedCluster> {
     const { depth, namespace, isWanted = () => true } = this.#options;
     const gaps: Gap[] = [];
-    const [flux, localCrds, covers] = await Promise.all([
-      this.#listFluxObjects(),
-      this.#listCrds(gaps),
+    const [flux, localCrds, guardCovers] = await Promise.all([
+      listFluxObjects(this.#api, namespace),
+      this.#releases.localCrds.list().catch((error: unknown) => {
+        // Without the list, an audit can still get the CRDs that its releases ship.
+        if (!hasStatus(error, 403) || depth !== 'audit') throw error;
+        gaps.push(gapOf('error', error));
+        return [];
+      }),
       readGuardedNamespaces(this.#api.client),
     ]);
-    const unsupported = flux.appliers
-      .filter(([, { metadata }]) => this.#isReported({ metadata }))
-      .flatMap(gapsOfApplier);
-    const { releases, deployers, entries } = await this.#readInventory(flux, localCrds);
+    const refusal = flux.refusalFor({ kind: 'HelmRelease', namespace: namespace ?? '' });
+    if (refusal) throw new InputError(namespace ? refusal.message : `${refusal.message}. Name a namespace with -n`);
 
+    const { releases, deployers, entries } = await this.#readInventory(flux, localCrds);
     const wanted = entries.filter((entry) => this.#isInNamespace(entry) && isWanted(entry.crd));
-    const crds = await this.#each('CRDs', wanted, (entry) => this.#readCrd(entry, flux, deployers, covers));
-    const reported = releases.filter(({ helmRelease }) => this.#isReported(helmRelease));
-    const failedApplies = await findFailedApplies(flux, localCrds, () => this.#releases.localCrds.servedResources());
+    const crds = await this.#each('CRDs', wanted, (entry) => this.#readCrd(entry, flux, guardCovers));
+    const reported = releases.filter(({ helmRelease }) => this.#isReported(helmRelease.metadata));
+    const failedApplies = (await findFailedApplies(deployers, this.#releases.localCrds)).filter(
+      ({ deployer, crd }) => this.#isReported(deployer) || wanted.some((entry) => entry.crd.name === crd),
+    );
     return {
       releases: depth === 'overview' ? reported : await this.#withKeepValues(reported, crds),
-      otherReleases: releases.filter(({ helmRelease }) => !this.#isReported(helmRelease)),
+      otherReleases: releases.filter(({ helmRelease }) => !this.#isReported(helmRelease.metadata)),
       crds,
-      failedApplies: failedApplies.filter(
-        ({ deployer, crd }) =>
-          this.#isReported({ metadata: deployer }) || wanted.some((entry) => entry.crd.name === crd),
-      ),
-      gaps: [...gaps, ...unsupported],
-      listsAllNamespaces: namespace === undefined || !flux.refusalFor({ kind: 'HelmRelease', namespace: '' }),
+      failedApplies,
+      gaps: [...gaps, ...deployers.filter((deployer) => this.#isReported(deployer)).flatMap(unsupportedGaps)],
+      listsAllNamespaces: !flux.refusalFor({ kind: 'HelmRelease', namespace: '' }),
     };
   }
 
-  #isReported({ metadata }: { readonly metadata: { readonly namespace?: string } }): boolean {
-    return metadata.namespace === (this.#options.namespace ?? metadata.namespace);
+  #isReported({ namespace }: { readonly namespace: string }): boolean {
+    return namespace === (this.#options.namespace ?? namespace);
   }
 
   /** A CRD belongs to the namespaces of its owner, its former owner and the releases that ship it. */
@@ -113,42 +118,22 @@ export class ClusterReader {
     return new PQueue({ concurrency: READS_AT_ONCE }).addAll(
       items.map((item) => async () => {
         const result = await work(item);
-        this.#options.onProgress(label, ++done, items.length);
+        this.#options.progress.show(label, ++done, items.length);
         return result;
       }),
     );
   }
 
-  async #listFluxObjects(): Promise<FluxObjects> {
-    const { namespace } = this.#options;
-    const flux = await listFluxObjects(this.#api, namespace);
-    const refusal = flux.refusalFor({ kind: 'HelmRelease', namespace: namespace ?? '' });
-    if (refusal) throw new InputError(namespace ? refusal.message : `${refusal.message}. Name a namespace with -n`);
-    return flux;
-  }
-
-  /** Without the list, an audit can still get the CRDs that its releases ship. */
-  async #listCrds(gaps: Gap[]): Promise<ClusterCrd[]> {
-    try {
-      return await this.#releases.localCrds.list();
-    } catch (error) {
-      if (!hasStatus(error, 403) || this.#options.depth !== 'audit') throw error;
-      gaps.push(gapOf('error', error));
-      return [];
-    }
-  }
-
-  async #readRelease(helmRelease: HelmRelease, expectedCrds?: readonly string[]): Promise<AuditedRelease> {
-    const shipmentsOnly = !this.#isReported(helmRelease);
-    const read = this.#releases
-      .read(helmRelease, { expectedCrds, shipmentsOnly })
+  async #readRelease(helmRelease: HelmRelease, expectedCrds?: readonly string[]): Promise<ReleaseReading> {
+    const { metadata, spec, unsupported } = helmRelease;
+    const { depth, timeout } = this.#options;
+    if (unsupported)
+      return { gaps: [{ cause: 'unsupported', object: `HelmRelease ${keyOf(metadata)}`, reason: unsupported.reason }] };
+    if (spec.kubeConfig && depth !== 'audit') return { gaps: [] };
+    const reading = this.#releases
+      .read(helmRelease, this.#isReported(metadata), expectedCrds)
       .catch((error: unknown) => ({ gaps: [gapOf('error', error)] }));
-    const [hold, reading] = await Promise.all([
-      shipmentsOnly ? undefined : readHold(this.#api.client, helmRelease),
-      withTimeout(this.#timeoutMs, read),
-    ]);
-    const timedOut = { gaps: [{ cause: 'timeout', seconds: this.#options.timeoutSeconds }] } as const;
-    return { release: releaseKey(helmRelease), helmRelease, hold, ...(reading ?? timedOut) };
+    return (await withTimeout(this.#timeoutMs, reading)) ?? { gaps: [{ cause: 'timeout', seconds: timeout }] };
   }
 
   async #readInventory(
@@ -159,12 +144,8 @@ export class ClusterReader {
     const labelled = Map.groupBy(localCrds, ({ metadata }) => keyOf(originOf(metadata) ?? { name: '' }));
     let releases = await this.#each('HelmReleases', flux.releases, async (helmRelease): Promise<AuditedRelease> => {
       const release = releaseKey(helmRelease);
-      const reason = helmRelease.unsupported?.reason;
-      if (reason)
-        return { release, helmRelease, gaps: [{ cause: 'unsupported', object: `HelmRelease ${release}`, reason }] };
-      if (depth === 'audit') return this.#readRelease(helmRelease);
-      if (helmRelease.spec.kubeConfig) return { release, helmRelease, gaps: [] };
-      return this.#readRelease(helmRelease, labelled.get(release)?.map(({ name }) => name) ?? []);
+      const expectedCrds = depth === 'audit' ? undefined : (labelled.get(release) ?? []).map(({ name }) => name);
+      return { release, helmRelease, ...(await this.#readRelease(helmRelease, expectedCrds)) };
     });
 
     const byName = new Map(localCrds.map((crd) => [crd.name, crd]));
@@ -173,57 +154,54 @@ export class ClusterReader {
       const deployers = [...releases.map(releaseAsDeployer), ...appliers];
       const shipped = releases.flatMap(({ chart }) => chart?.crds.flatMap(({ live }) => live ?? []) ?? []);
       const crds = new Map([...shipped, ...localCrds].map((crd) => [crd.metadata.uid, crd]));
-      const entries = inventoryOf([...crds.values()], {
-        all: deployers,
-        wouldList: (claim, crd) => crd.client === this.#api.client && flux.wouldList(claim),
-      });
+      const entries = inventoryOf(
+        [...crds.values()],
+        deployers,
+        (claim, crd) => crd.client === this.#api.client && flux.wouldList(claim),
+      );
       return { deployers, entries };
     };
     // A CRD that seems orphaned may come from a subchart of any release.
     if (depth === 'details' || join().entries.some(({ formerOwner }) => formerOwner))
-      releases = await this.#each('HelmReleases', releases, async (release) =>
-        release.chart?.skipsSubcharts ? this.#readRelease(release.helmRelease) : release,
-      );
+      releases = await this.#each('HelmReleases', releases, async ({ release, helmRelease, ...reading }) => ({
+        release,
+        helmRelease,
+        ...(reading.chart?.skipsSubcharts ? await this.#readRelease(helmRelease) : reading),
+      }));
     return { releases, ...join() };
   }
 
   async #readCrd(
     listed: InventoryEntry,
     flux: FluxObjects,
-    deployers: readonly Deployer[],
     guardCovers: (namespace: string) => boolean,
   ): Promise<AuditedCrd> {
     const entry = await withRemainingOwner(listed, flux.releases);
-    const { crd, owner } = entry;
+    const { crd, owner, deployer } = entry;
     let validator: ObjectValidator | undefined;
-    const { objects, unreadable, gaps } = await readObjects(crd, {
+    const { gaps, ...found } = await readObjects(crd, {
       firstPageOnly: this.#options.depth === 'overview',
       timeoutMs: this.#timeoutMs,
       onObject: async (object) => (validator ??= validatorOfLiveSchema(crd))?.add(object),
     });
     const isLocal = crd.client === this.#api.client;
-    const refusal =
-      isLocal && owner && owner.kind !== 'other' && owner.kind !== 'HelmRelease' && flux.refusalFor(owner);
-    const ownerAsApplier = flux.appliers.filter(
-      ([kind, { metadata }]) => isLocal && owner?.kind === kind && keyOf(owner) === keyOf(metadata),
-    );
-    const ofOwner = refusal ? [gapOf('owner', refusal)] : ownerAsApplier.flatMap(gapsOfApplier);
+    const refusal = owner && owner.kind !== 'other' && owner.kind !== 'HelmRelease' && flux.refusalFor(owner);
+    const ofOwner = refusal ? [gapOf('owner', refusal)] : unsupportedGaps(deployer);
+    const guardedOwners = isLocal && deployer && guardCovers(deployer.namespace) ? [deployer] : [];
     return {
       ...entry,
-      objects,
-      unreadable,
-      isGuarded: isLocal && isGuardedByOwner(entry, flux, guardCovers),
+      ...found,
+      isGuarded: guardCoverageOf([crd.metadata], guardedOwners).kind === 'covered',
       // The API server evaluated each rule when it stored the object, so a rule that we cannot evaluate is no evidence.
       violations: validator?.tally.findings.filter(({ kind }) => kind !== 'unchecked') ?? [],
-      gaps: [...gaps, ...ofOwner].map((gap) => ({ ...gap, crd: crd.name })),
-      users: () => (isLocal ? deployers.flatMap((deployer) => deployer.usersOf(crd)) : []),
+      gaps: [...gaps, ...(isLocal ? ofOwner : [])].map((gap) => ({ ...gap, crd: crd.name })),
     };
   }
 
   async #withKeepValues(releases: readonly AuditedRelease[], crds: readonly AuditedCrd[]): Promise<AuditedRelease[]> {
-    const byUid = new Map(crds.map((audited) => [audited.crd.metadata.uid, audited]));
+    const liveCrds = byUid(crds);
     return this.#each('remedies', releases, async (release) => {
-      const unprotected = unprotectedCrdsOf(release, byUid).map(({ crd }) => crd);
+      const unprotected = unprotectedCrdsOf(release, liveCrds).map(({ crd }) => crd);
       if (unprotected.length === 0) return release;
       // An error is ignored, because there is another remedy for these CRDs that needs no value.
       const search = this.#releases.findKeepValue(release, unprotected).catch(() => undefined);

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { objectsInManifest } from './deployed-objects.ts';
+import { deployedKindsOf } from './deployed-objects.ts';
 
 const WIDGET = { apiVersion: 'example.com/v1', kind: 'Widget' };
 
@@ -15,5 +15,5 @@ test.for([
   ],
   ['empty documents', '---\n# Source: a.yaml\n---\n', []],
 ])("the kinds in Helm's manifest with %s", ([, manifest, kinds]) => {
-  expect(objectsInManifest({ metadata: {} }, manifest).kinds).toEqual(kinds);
+  expect(deployedKindsOf({ metadata: {} }, manifest)).toEqual(kinds);
 });

@@ -1,49 +1,25 @@
 // Reads what one HelmRelease has deployed, and compares that with its target cluster. Nothing is written.
-import type { AuditedChart, AuditedRelease, UnrenderedObjects } from '../../audit/audited.ts';
-import type { ApiKind } from '../../chart/manifests.ts';
-import type { RenderedChart } from '../../chart/render/render.ts';
+import type { AuditedRelease } from '../../audit/audited.ts';
+import type { Manifest } from '../../chart/manifests.ts';
 import { once } from '../../concurrency.ts';
-import { hasStatus } from '../../errors.ts';
+import { hasStatus, unlessForbidden } from '../../errors.ts';
 import { readConfig } from '../../flux/annotations.ts';
+import { readHelmRecord } from '../../flux/helm-storage.ts';
 import { deployedSnapshot, fluxOverwritesCrds, historyOf, isInstalled, isReady } from '../../flux/release.ts';
-import { readStoredRevision, type StoredRevision } from '../../flux/stored-revision.ts';
+import { readStoredRevision } from '../../flux/stored-revision.ts';
 import { LOCAL_CLUSTER, Targets, type Target } from '../../flux/targets.ts';
-import type { HelmRelease, Snapshot } from '../../flux/types.ts';
+import type { HelmRelease } from '../../flux/types.ts';
 import { ClusterCrds } from '../../inventory/cluster-crds.ts';
+import { mayBeCustomResource } from '../../inventory/deployers.ts';
 import { gapOf, type Gap } from '../../inventory/gaps.ts';
-import { deletedByUninstall } from '../../plan/deletion/uninstall.ts';
 import { crdsInManifest, hasSourceMoved, readDeployedCrds, readSourceChart } from '../cluster/deployed.ts';
 import type { ChartReaders, DeployedCrds } from '../cluster/deployed.ts';
-import { findUnserved, objectsInInventory, objectsInManifest, type DeployedObjects } from './deployed-objects.ts';
+import { deployedKindsOf, findUnserved } from './deployed-objects.ts';
 import { findKeepValue } from './keep-value.ts';
-import { findLateApis, findUnrendered } from './not-rendered.ts';
+import { findUnrendered } from './not-rendered.ts';
 import { readShippedCrds } from './shipped-crds.ts';
 
-export interface ReadReleaseOptions {
-  /**
-   * The CRDs that have the release's labels. `status` passes them, and the release is then read from Helm's record
-   * alone if that has them all.
-   */
-  readonly expectedCrds?: readonly string[];
-  /** The release is only read for the CRDs that it ships and uses, because no finding on it will be shown. */
-  readonly shipmentsOnly?: boolean;
-}
-
-type ReleaseReading = Omit<AuditedRelease, 'release' | 'helmRelease' | 'hold'>;
-
-/** Returns Helm's record of a revision, or the gap if the user may not read it. */
-async function readRecord(
-  { client }: Target,
-  release: HelmRelease,
-  snapshot: Snapshot | undefined,
-): Promise<{ record?: StoredRevision; forbidden?: Gap }> {
-  try {
-    return { record: await readStoredRevision(client, release, snapshot) };
-  } catch (error) {
-    if (!hasStatus(error, 403)) throw error;
-    return { forbidden: gapOf('record', error) };
-  }
-}
+export type ReleaseReading = Omit<AuditedRelease, 'release' | 'helmRelease'>;
 
 export class ReleaseReader {
   readonly localCrds: ClusterCrds;
@@ -57,26 +33,53 @@ export class ReleaseReader {
     this.#targets = new Targets(readers.api.client, readers.settings);
   }
 
-  async read(release: HelmRelease, { expectedCrds, shipmentsOnly }: ReadReleaseOptions): Promise<ReleaseReading> {
+  /**
+   * A release that is not reported on is read only for the CRDs that it ships and uses. `status` passes the CRDs that
+   * have the release's labels as `expectedCrds`, and nothing is downloaded if Helm's record has them all.
+   */
+  async read(release: HelmRelease, isReported: boolean, expectedCrds?: readonly string[]): Promise<ReleaseReading> {
     const target = await this.#targets.of(release);
+    const cluster = this.#crdsOf(target);
     const snapshot = deployedSnapshot(release);
-    const { record, forbidden } = await readRecord(target, release, snapshot);
-    const objects = record ? objectsInManifest(release, record.manifest) : objectsInInventory(release);
-    const usage = {
-      usersOf: objects?.usersOf,
-      unserved: objects && (await findUnserved(objects.kinds, this.#crdsOf(target))),
-      recordGap: objects ? undefined : forbidden,
-    };
+    let forbidden: Gap | undefined;
+    const record = await readStoredRevision(target.client, release, snapshot).catch((error: unknown) => {
+      if (!hasStatus(error, 403)) throw error;
+      forbidden = gapOf('record', error);
+      return undefined;
+    });
+    const kinds = deployedKindsOf(release, record?.manifest);
+    const usage = kinds
+      ? { objects: kinds.filter(mayBeCustomResource), unserved: await findUnserved(kinds, cluster) }
+      : { recordGap: forbidden };
     const config = readConfig(release);
     const deployed = await readDeployedCrds(this.#readers, { release, target, config }, record, expectedCrds);
     if ('cause' in deployed) return { ...usage, gaps: [deployed] };
 
-    const { chart, gaps } = await this.#compare(deployed, record, expectedCrds !== undefined);
+    const { crds, gaps } = await readShippedCrds(deployed, cluster, {
+      hooks: record?.hookCrds ?? [],
+      inLatestManifest: await this.#crdsInLatestManifest(deployed),
+      skipsUntouchedTemplates: expectedCrds !== undefined,
+    });
+    const { sourceChart } = deployed;
+    const { identity, values } = deployed.chart;
+    const chart = {
+      // Without Helm's record, `identity` is that of the source's chart, which Helm may not have deployed.
+      name: snapshot?.chartName ?? identity.name,
+      version: snapshot?.chartVersion ?? identity.version,
+      sourceVersion: sourceChart?.identity.version,
+      cluster: target.cluster,
+      deployed: snapshot !== undefined,
+      values,
+      crds,
+      isComplete: isReady(release) && gaps.length === 0 && !(sourceChart && hasSourceMoved(release, sourceChart)),
+      skipsSubcharts: !sourceChart && gaps.length === 0 && record?.hasDependencies === true,
+      fluxOverwritesCrds: fluxOverwritesCrds(release, this.#readers.settings, record?.applyMethod ?? 'client-side'),
+    };
     const reading = { ...usage, gaps, chart };
-    const deployedObjects = objects ?? forbidden;
+    const deployedKinds = kinds ?? forbidden;
     // A release with a gap may lack its chart or its values, and is reported as not compared already.
-    if (!deployedObjects || !snapshot || shipmentsOnly || deployed.gaps.length > 0) return reading;
-    const found = await this.#unrendered(deployed, deployedObjects).catch((error: unknown) =>
+    if (!deployedKinds || !snapshot || !isReported || deployed.gaps.length > 0) return reading;
+    const found = await findUnrendered(this.#readers, cluster, deployed, deployedKinds).catch((error: unknown) =>
       gapOf('capabilities', error),
     );
     return Array.isArray(found) ? { ...reading, unrendered: found } : { ...reading, gaps: [...gaps, found] };
@@ -97,63 +100,12 @@ export class ReleaseReader {
     return cluster === LOCAL_CLUSTER ? this.localCrds : once(this.#remoteCrds, key, () => new ClusterCrds(client));
   }
 
-  /** Compares the deployed chart's CRDs with the live ones. */
-  async #compare(
-    deployed: DeployedCrds,
-    record: StoredRevision | undefined,
-    skipsUntouchedTemplates: boolean,
-  ): Promise<{ chart: AuditedChart; gaps: Gap[] }> {
-    const { sourceChart } = deployed;
-    const { release, target, identity, values } = deployed.chart;
-    const { crds, gaps } = await readShippedCrds(deployed, this.#crdsOf(target), {
-      hooks: record?.hookCrds ?? [],
-      deleted: await this.#deletedByUninstall(deployed),
-      skipsUntouchedTemplates,
-    });
-    const snapshot = deployedSnapshot(release);
-    const isAtRest = isReady(release) && !(sourceChart && hasSourceMoved(release, sourceChart));
-    const chart = {
-      // Without Helm's record, `identity` is that of the source's chart, which Helm may not have deployed.
-      name: snapshot?.chartName ?? identity.name,
-      version: snapshot?.chartVersion ?? identity.version,
-      sourceVersion: sourceChart?.identity.version,
-      cluster: target.cluster,
-      deployed: snapshot !== undefined,
-      values,
-      crds,
-      isComplete: isAtRest && gaps.length === 0,
-      skipsSubcharts: !sourceChart && gaps.length === 0 && record?.hasDependencies === true,
-      fluxOverwritesCrds: fluxOverwritesCrds(release, this.#readers.settings, record?.applyMethod ?? 'client-side'),
-    };
-    return { chart, gaps };
-  }
-
-  /** Lists the CRDs that an uninstall would delete. Helm uninstalls its latest revision, even a failed one. */
-  async #deletedByUninstall({ chart, exactCopies }: DeployedCrds): Promise<string[]> {
-    const { release, target, config } = chart;
+  /** Helm uninstalls its latest revision, which after a failed upgrade is not the deployed one. */
+  async #crdsInLatestManifest({ chart: { release, target, config }, exactCopies }: DeployedCrds): Promise<Manifest[]> {
     if (!isInstalled(release) || config.templates === 'ignore') return [];
-    const [latest] = historyOf(release);
-    const failed = latest === deployedSnapshot(release) ? undefined : latest;
-    const { record } = await readRecord(target, release, failed);
-    const templated = record
-      ? await crdsInManifest(this.#readers.charts, record.manifest)
-      : exactCopies.filter((crd) => crd.templated).map(({ manifest }) => manifest);
-    return deletedByUninstall(templated).map(({ name }) => name);
-  }
-
-  /** `objects` is what Helm has deployed, or the reason why that is not known. */
-  async #unrendered(deployed: DeployedCrds, objects: DeployedObjects | Gap): Promise<UnrenderedObjects[] | Gap> {
-    const { release, target, chart } = deployed.chart;
-    const cluster = this.#crdsOf(target);
-    const late = await findLateApis(release, deployed.sourceChart?.chart ?? chart, cluster);
-    if (late.length === 0) return [];
-    if ('cause' in objects) return objects;
-    const sourceChart = deployed.sourceChart ?? (await readSourceChart(this.#readers, release));
-    if ('cause' in sourceChart) return sourceChart;
-    // The upgrade to the source's chart renders the release again.
-    if (hasSourceMoved(release, sourceChart)) return [];
-    const render = (apis: readonly ApiKind[]): Promise<RenderedChart> =>
-      this.#readers.charts.renderWithApis({ ...deployed.chart, ...sourceChart }, apis);
-    return findUnrendered({ release, render, deployed: objects.kinds, served: await cluster.servedResources(), late });
+    const hasFailed = historyOf(release)[0] !== deployedSnapshot(release);
+    const failed = hasFailed && (await readHelmRecord(target.client, release, 'latest').catch(unlessForbidden));
+    if (failed) return crdsInManifest(this.#readers.charts, failed.manifest ?? '');
+    return exactCopies.filter(({ templated }) => templated).map(({ manifest }) => manifest);
   }
 }

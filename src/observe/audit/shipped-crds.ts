@@ -13,12 +13,14 @@ import { withPaths, type PlannedChange } from '../../plan/plan.ts';
 import type { ShippedCrd } from '../../audit/audited.ts';
 import { gapOf, type Gap } from '../../inventory/gaps.ts';
 import type { DeployedCrds } from '../cluster/deployed.ts';
+import type { Manifest } from '../../chart/manifests.ts';
+import { deletedByUninstall } from '../../plan/deletion/uninstall.ts';
 
 export interface ShipmentFacts {
   /** The CRDs that are hooks in Helm's record. */
   readonly hooks: readonly string[];
-  /** The CRDs that an uninstall would delete. */
-  readonly deleted: readonly string[];
+  /** The CRDs in the manifest that an uninstall would delete. */
+  readonly inLatestManifest: readonly Manifest[];
   /** A templated CRD is not compared if nobody but this release's Helm has written its versions. */
   readonly skipsUntouchedTemplates: boolean;
 }
@@ -53,9 +55,10 @@ function lackedBy(live: ClusterCrd | undefined, { manifest, file, status, reason
 export async function readShippedCrds(
   deployed: DeployedCrds,
   cluster: ClusterCrds,
-  { hooks, deleted, skipsUntouchedTemplates }: ShipmentFacts,
+  { hooks, inLatestManifest, skipsUntouchedTemplates }: ShipmentFacts,
 ): Promise<{ crds: ShippedCrd[]; gaps: Gap[] }> {
   const { chart, exactCopies, likelyCopies } = deployed;
+  const deleted = deletedByUninstall(inLatestManifest).map(({ name }) => name);
   const gaps = [...deployed.gaps];
   const crds = new Map<string, ShippedCrd>();
   for (const [index, copy] of selectCrds([...exactCopies, ...likelyCopies], chart.config.exclusion).entries()) {

@@ -1,15 +1,8 @@
-// Works out which CRDs `flux-crds migrate` is meant for: those that the user names, or with --all those of the cluster.
-import type { LiveCrd } from '../../crd/types.ts';
-import { nearestServed, storageOf } from '../../crd/versions.ts';
-import type { KubeClient } from '../../kube/client.ts';
-import { crdPath } from '../../kube/objects.ts';
-
-/** `kubectl get crds -o name` puts the kind in front of each name. */
-const KIND_PREFIX = /^(crds?|customresourcedefinition[\w.]*)\//;
-
-export const namesFromArguments = (crds: readonly string[]): string[] => [
-  ...new Set(crds.map((crd) => crd.trim().toLowerCase().replace(KIND_PREFIX, ''))),
-];
+// Finds the CRDs that `flux-crds migrate --all` has to look at.
+import type { LiveCrd } from '../crd/types.ts';
+import { nearestServed, storageOf } from '../crd/versions.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { crdPath } from '../kube/objects.ts';
 
 /**
  * A CRD that is being deleted, or that was never established, has no objects to keep. If a CRD serves no version, nobody
@@ -23,7 +16,7 @@ function mayNeedMigration({ metadata, spec, status }: LiveCrd): boolean {
 }
 
 /** Lists the cluster's CRDs, without those that cannot need a migration. */
-export async function listCrdNames(client: KubeClient): Promise<string[]> {
+export async function listCandidates(client: KubeClient): Promise<string[]> {
   const names: string[] = [];
   for await (const { items } of client.pages<LiveCrd>(crdPath()))
     names.push(...(items ?? []).filter(mayNeedMigration).map(({ metadata }) => metadata.name));

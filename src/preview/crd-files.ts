@@ -3,19 +3,19 @@ import { existsSync, statSync } from 'node:fs';
 import { mkdtempDisposable, readdir, readFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { buffer } from 'node:stream/consumers';
 import * as z from 'zod/mini';
-import { CRD_KIND } from '../../chart/collect.ts';
-import { parseYaml, splitDocuments } from '../../chart/yaml.ts';
-import { readSpec } from '../../crd/types.ts';
-import { InputError } from '../../errors.ts';
-import { parseObject, StringMap, withoutNulls } from '../../flux/parse-object.ts';
-import { asString, isObject, type Json, type JsonObject } from '../../json.ts';
-import { CRDS } from '../../kube/objects.ts';
-import type { PlainCrd } from '../../observe/cluster/plain-crds.ts';
-import { buildFolder } from '../../repo/kustomize/build.ts';
-import { KUSTOMIZATION_FILES } from '../../repo/kustomize/kustomization-file.ts';
-import { withoutCredentials } from '../../urls.ts';
+import { CRD_KIND } from '../chart/collect.ts';
+import { parseYaml, splitDocuments } from '../chart/yaml.ts';
+import { readSpec } from '../crd/types.ts';
+import { InputError } from '../errors.ts';
+import { parseObject, StringMap, withoutNulls } from '../flux/parse-object.ts';
+import { asString, isObject, type Json, type JsonObject } from '../json.ts';
+import { CRDS } from '../kube/objects.ts';
+import type { PlainCrd } from '../observe/cluster/plain-crds.ts';
+import { buildFolder } from '../repo/kustomize/build.ts';
+import { KUSTOMIZATION_FILES } from '../repo/kustomize/kustomization-file.ts';
+import { withoutCredentials } from '../urls.ts';
+import { STDIN, readFileOrStdin } from './user-files.ts';
 
 type CrdInFile = PlainCrd & { readonly file: string };
 
@@ -24,7 +24,6 @@ interface ManifestFile {
   readonly data: Buffer;
 }
 
-const STDIN = '-';
 const MANIFEST_FILE = /\.(ya?ml|json)$/i;
 const Metadata = z.object({ metadata: z.object({ name: z.string(), labels: StringMap, annotations: StringMap }) });
 
@@ -46,7 +45,7 @@ async function build(folder: string, binary: string): Promise<ManifestFile> {
 
 /** As in Flux, a folder with a kustomization is built, and any other is searched with its subfolders. */
 async function* filesAt(path: string, kustomizeBinary: string): AsyncGenerator<ManifestFile> {
-  if (path === STDIN) yield { file: 'standard input', data: await buffer(process.stdin) };
+  if (path === STDIN) yield { file: 'standard input', data: await readFileOrStdin(path) };
   else if (!existsSync(path)) throw new InputError(`${path} does not exist`);
   else if (!isFolder(path)) yield { file: path, data: await readFile(path) };
   else if (KUSTOMIZATION_FILES.some((name) => existsSync(join(path, name)))) yield await build(path, kustomizeBinary);

@@ -1,8 +1,8 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
-import { crd, NOTE, writeFolder, yaml } from '../../../testing/charts.ts';
-import { scratch } from '../../../testing/process.ts';
+import { crd, NOTE, writeFolder, yaml } from '../../testing/charts.ts';
+import { scratch } from '../../testing/process.ts';
 import { isManifestPath, readPlainCrds } from './crd-files.ts';
 
 const root = scratch();

@@ -1,6 +1,6 @@
 // Finds the chart that a release gets after an edit or with --chart-version. source-controller serves only the charts
 // that the cluster already asks for, so any other is pulled from the release's own source.
-import { InputError } from '../../errors.ts';
+import { InputError, unlessForbidden } from '../errors.ts';
 import {
   hasVersions,
   readChartAddress,
@@ -8,40 +8,21 @@ import {
   type ChartAddress,
   type FindSource,
   type RemoteChart,
-} from '../../flux/chart-address.ts';
-import { labelOf } from '../../flux/references.ts';
-import { plainIdentity } from '../../flux/release.ts';
-import type { HelmRelease } from '../../flux/types.ts';
-import { asObject, asString, sameJson, type JsonObject } from '../../json.ts';
-import type { KubeClient } from '../../kube/client.ts';
-import { discover } from '../../kube/discovery.ts';
-import { resourcePath } from '../../kube/objects.ts';
-import type { LoadedChart } from '../../observe/collector.ts';
-import { ChartFetcher } from '../../repo/releases/chart-fetcher.ts';
-import { unlessForbidden } from '../cluster-flags.ts';
-import { findObject, type FileObject } from '../release-file.ts';
+} from '../flux/chart-address.ts';
+import { labelOf } from '../flux/references.ts';
+import { plainIdentity } from '../flux/release.ts';
+import type { HelmRelease } from '../flux/types.ts';
+import { asObject, asString, sameJson, type JsonObject } from '../json.ts';
+import type { LoadedChart } from '../observe/collector.ts';
+import { ChartFetcher } from '../repo/releases/chart-fetcher.ts';
+import { findObject, type FileObject } from './release-file.ts';
 import type { PlanContext } from './context.ts';
-
-/** Either a chart at hand, or the HelmRelease's fields that lead to an artifact of source-controller. */
-export type NextChart = { readonly loaded: LoadedChart } | Pick<HelmRelease['spec'], 'chart' | 'chartRef'>;
-
-const SOURCE_GROUP = 'source.toolkit.fluxcd.io';
-
-async function clusterSources(client: KubeClient): Promise<FindSource> {
-  const served = (await discover(client)).filter(({ group }) => group === SOURCE_GROUP);
-  return async ({ kind, namespace, name }) => {
-    const api = served.find((resource) => resource.kind === kind);
-    const path = api && resourcePath(api.apiVersion, api.resource, namespace, name);
-    const source = path ? await client.find<JsonObject>(path).catch(unlessForbidden) : undefined;
-    return source && asObject(source.spec);
-  };
-}
 
 /** A URL with a post-build variable is taken from the cluster, where Flux has substituted the variable. */
 const withSourcesInFiles =
   (objects: readonly FileObject[], fallback: FindSource): FindSource =>
   async (reference) => {
-    const found = findObject(objects, reference.kind, reference.name, reference.namespace);
+    const found = findObject(objects, reference);
     if (!found) return fallback(reference);
     const spec = asObject(found.object.spec);
     const liveUrl = asString(spec.url).includes('${') ? (await fallback(reference))?.url : undefined;
@@ -84,23 +65,28 @@ async function pull(address: ChartAddress, version: string | undefined, find: Fi
   return { origin, chart, identity: plainIdentity(chart.metadata) };
 }
 
-/** `release` is the HelmRelease after the edit, and `live` is undefined if the cluster does not have it yet. */
+/**
+ * Returns the chart, or else the HelmRelease for which source-controller already serves it. `release` is the HelmRelease
+ * after the edit, and `live` is undefined if the cluster does not have it yet.
+ */
 export async function findNextChart(
-  { api, flags: { chartVersion } }: PlanContext,
+  { observer: { api }, files, chartVersion }: PlanContext,
   release: HelmRelease,
   live: HelmRelease | undefined,
-  objectsInFiles: readonly FileObject[],
-): Promise<NextChart> {
-  const inCluster = await clusterSources(api.client);
-  const inFilesOrCluster = withSourcesInFiles(objectsInFiles, inCluster);
+): Promise<LoadedChart | HelmRelease> {
+  if (chartVersion === undefined && files.objects.length === 0) return release;
+  const inCluster: FindSource = async ({ kind, namespace, name }) => {
+    const path = await api.path(kind, namespace, name);
+    const source = path ? await api.client.find<JsonObject>(path).catch(unlessForbidden) : undefined;
+    return source && asObject(source.spec);
+  };
+  const inFilesOrCluster = withSourcesInFiles(files.objects, inCluster);
   const addressOf = ({ metadata, spec }: HelmRelease, find: FindSource): Promise<ChartAddress> =>
     readChartAddress(metadata, spec as JsonObject, find);
   const address = await addressOf(release, inFilesOrCluster);
-  // The source of a `chartRef` has its artifact whether or not a release uses it. `spec.chart` has one only once
-  // applied.
+  // The source of a `chartRef` has its artifact whether or not a release uses it. `spec.chart` has one only once applied.
   const served = release.spec.chartRef ? release : live;
   const isFound = address.chart !== undefined || address.location !== undefined;
-  if (served && isFound && chartVersion === undefined && sameJson(address, await addressOf(served, inCluster)))
-    return { chart: served.spec.chart, chartRef: served.spec.chartRef };
-  return { loaded: await pull(address, chartVersion, inFilesOrCluster) };
+  const isServed = served && isFound && sameJson(address, await addressOf(served, inCluster));
+  return isServed && chartVersion === undefined ? served : pull(address, chartVersion, inFilesOrCluster);
 }

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { bareRelease, likelyRelease, ownersOf } from './likely-release.ts';
+import { likelyRelease, ownersOf } from './likely-release.ts';
+import { bareRelease } from './release-file.ts';
 
 const flux = (name) => ({ 'helm.toolkit.fluxcd.io/name': name, 'helm.toolkit.fluxcd.io/namespace': 'ns' });
 const helm = (name) => ({ 'meta.helm.sh/release-name': name, 'meta.helm.sh/release-namespace': 'ns' });

@@ -8,8 +8,10 @@ import { parseHelmReleaseManifest } from '../flux/parse-release.ts';
 import { helmNamesOf } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { DataObject, FindData } from '../flux/values.ts';
-import { isObject, type Json, type JsonObject } from '../json.ts';
+import { asObject, asString, isObject, type JsonObject } from '../json.ts';
 import { keyOf } from '../kube/objects.ts';
+import type { ObjectReference } from '../flux/references.ts';
+import { listOf } from '../report/wording.ts';
 
 export interface FileObject {
   readonly file: string;
@@ -24,27 +26,28 @@ export interface ReleaseSelector {
   readonly chart?: string;
 }
 
+/** A release of which only the names are known. */
+export function bareRelease(namespace: string, name: string, spec: HelmRelease['spec'] = {}): HelmRelease {
+  return { apiVersion: '', metadata: { name, namespace, uid: '', resourceVersion: '' }, spec };
+}
+
 const ConfigData = z.object({ data: StringMap, stringData: StringMap });
 
 const sameNamespace = (a: string | undefined, b: string | undefined): boolean => !a || !b || a === b;
 
-export function findObject(
+export const findObject = (
   objects: readonly FileObject[],
-  kind: string,
-  name: string,
-  namespace: string,
-): FileObject | undefined {
-  return objects.findLast(({ object }) => {
-    const { metadata } = object;
-    if (object.kind !== kind || !isObject(metadata)) return false;
-    return metadata.name === name && sameNamespace(namespace, metadata.namespace as string | undefined);
+  { kind, namespace, name }: ObjectReference,
+): FileObject | undefined =>
+  objects.findLast(({ object }) => {
+    const metadata = asObject(object.metadata);
+    return object.kind === kind && metadata.name === name && sameNamespace(namespace, asString(metadata.namespace));
   });
-}
 
 /** Returns the last part of the chart's name, path or OCI URL. */
 function chartNameOf({ metadata, spec: { chart, chartRef } }: HelmRelease, objects: readonly FileObject[]): string {
   const { kind = '', name = '', namespace = metadata.namespace } = chartRef ?? {};
-  const source = findObject(objects, kind, name, namespace)?.object.spec;
+  const source = findObject(objects, { kind, namespace, name })?.object.spec;
   const address = chart?.spec.chart ?? chart?.spec.url ?? (isObject(source) ? (source.chart ?? source.url) : name);
   return typeof address === 'string' ? posix.basename(address) : '';
 }
@@ -55,25 +58,20 @@ export const matchesName = (release: HelmRelease, name: string | undefined): boo
 export const matchesNamespace = (release: HelmRelease, namespace: string | undefined): boolean =>
   sameNamespace(release.metadata.namespace, namespace) || release.spec.targetNamespace === namespace;
 
-export function checkNamespace(releaseInFile: HelmRelease, namespace = ''): void {
-  if (!matchesNamespace(releaseInFile, namespace))
-    throw new InputError(`--namespace is ${namespace}, and the file has HelmRelease ${keyOf(releaseInFile.metadata)}`);
-}
-
 /** Returns the only HelmRelease among the objects, or else the only one that the selector matches. */
 export function selectRelease(
   objects: readonly FileObject[],
   { name, namespace, chart }: ReleaseSelector,
-): HelmRelease {
+): HelmRelease | undefined {
   const all = objects
     .filter(({ object }) => object.kind === 'HelmRelease')
     .map(({ object, file }) => parseHelmReleaseManifest(object, file));
-  const named =
-    all.length > 1 ? all.filter((release) => matchesName(release, name) && matchesNamespace(release, namespace)) : all;
+  if (all.length <= 1) return all[0];
+  const named = all.filter((release) => matchesName(release, name) && matchesNamespace(release, namespace));
   const [only, other] = named.length > 1 ? named.filter((release) => chartNameOf(release, objects) === chart) : named;
   if (only && !other) return only;
   const keys = all.map(({ metadata }) => keyOf(metadata));
-  const listed = `${keys.slice(0, 5).join(', ')}${keys.length > 5 ? ', ...' : ''}`;
+  const listed = listOf(keys, 5);
   throw new InputError(
     new Set(keys).size < keys.length
       ? `--values has a HelmRelease more than once (${listed}); to lay a patch over it, pass the output of kustomize build`
@@ -84,30 +82,10 @@ export function selectRelease(
 /** Looks a ConfigMap or a Secret up in the files. `fallback` is asked if they lack it, or if SOPS has encrypted it. */
 export function findInFiles(objects: readonly FileObject[], { metadata }: HelmRelease, fallback: FindData): FindData {
   return async (kind, name): Promise<DataObject | undefined> => {
-    const found = findObject(objects, kind, name, metadata.namespace);
+    const found = findObject(objects, { kind, namespace: metadata.namespace, name });
     if (!found || found.object.sops) return fallback(kind, name);
     const { data, stringData = {} } = parseObject(ConfigData, withoutNulls(found.object), `${found.file}: the ${kind}`);
     const encoded = Object.entries(stringData).map(([key, value]) => [key, Buffer.from(value).toString('base64')]);
     return { data: { ...data, ...(Object.fromEntries(encoded) as Record<string, string>) } };
   };
-}
-
-/**
- * Lists the paths of the values that are only a `${variable}`. Such a value may switch a subchart or a CRD on or off.
- */
-function variablesIn(node: Json | undefined, path: readonly string[] = []): string[] {
-  if (typeof node === 'string') return /^\$\{[^}]+\}$/.test(node) ? [path.join('.')] : [];
-  return isObject(node) ? Object.entries(node).flatMap(([key, child]) => variablesIn(child, [...path, key])) : [];
-}
-
-/** Warns of what Flux would add to the values, and the file does not show. */
-export function incompleteValuesWarnings({ spec }: HelmRelease, values: JsonObject, hasValuesFiles: boolean): string[] {
-  const variables = variablesIn(values);
-  const files = hasValuesFiles ? [] : (spec.chart?.spec.valuesFiles ?? []);
-  const more = variables.length > 3 ? ` and ${variables.length - 3} more` : '';
-  return [
-    variables.length > 0 &&
-      `the variable in ${variables.slice(0, 3).join(', ')}${more} is not substituted; give a value that matters with --set`,
-    files.length > 0 && `spec.chart.spec.valuesFiles is not applied; pass ${files.join(', ')} with -f, ahead of it`,
-  ].filter((warning) => warning !== false);
 }

@@ -1,13 +1,13 @@
 // Guesses which release a chart is the next version of, from the marks on the chart's live CRDs and from the cluster's
 // HelmReleases.
 import { posix } from 'node:path';
-import { helmReleaseOf, stampOf } from '../../crd/marks.ts';
-import type { Marks } from '../../crd/types.ts';
-import { historyOf } from '../../flux/release.ts';
-import type { HelmRelease } from '../../flux/types.ts';
-import { matchesName, matchesNamespace, type ReleaseSelector } from '../release-file.ts';
-import { describeClaim } from '../../inventory/claims.ts';
-import { ownershipOf } from '../../inventory/ownership.ts';
+import { helmReleaseOf, stampOf } from '../crd/marks.ts';
+import type { Marks } from '../crd/types.ts';
+import { historyOf } from '../flux/release.ts';
+import type { HelmRelease } from '../flux/types.ts';
+import { bareRelease, matchesName, matchesNamespace, type ReleaseSelector } from './release-file.ts';
+import { describeClaim } from '../inventory/claims.ts';
+import { ownershipOf } from '../inventory/ownership.ts';
 
 /** One of the chart's CRDs, with the labels and annotations that it has in the cluster. */
 export interface MarkedCrd {
@@ -22,11 +22,6 @@ export interface Candidate {
   readonly release: HelmRelease;
   /** The CRDs that name this release as their owner. */
   readonly crds: readonly MarkedCrd[];
-}
-
-/** A release of which only the names are known. */
-export function bareRelease(namespace: string, name: string, spec: HelmRelease['spec'] = {}): HelmRelease {
-  return { apiVersion: '', metadata: { name, namespace, uid: '', resourceVersion: '' }, spec };
 }
 
 /** Lists the HelmReleases and the plain Helm releases that the CRDs name, as far as the marks describe them. */
@@ -74,13 +69,12 @@ export function likelyRelease(
 ): HelmRelease | undefined {
   const isNamedInDefaultNamespace = ({ release }: Candidate): boolean =>
     name !== undefined && matchesNamespace(release, defaultNamespace);
-  const preferring = (test: (candidate: Candidate) => boolean, a: Candidate, b: Candidate): number =>
-    Number(test(b)) - Number(test(a));
+  const ownsCrds = ({ crds }: Candidate): boolean => crds.length > 0;
+  const isKnownToRunChart = (candidate: Candidate): boolean => runsChart(candidate, chart) === true;
   const likeliestFirst = (a: Candidate, b: Candidate): number =>
-    preferring(isNamedInDefaultNamespace, a, b) ||
-    preferring(({ crds }) => crds.length > 0, a, b) ||
-    preferring((candidate) => runsChart(candidate, chart) === true, a, b) ||
-    b.crds.length - a.crds.length;
+    [isNamedInDefaultNamespace, ownsCrds, isKnownToRunChart]
+      .map((test) => Number(test(b)) - Number(test(a)))
+      .find(Boolean) ?? b.crds.length - a.crds.length;
   return candidates
     .filter(({ release }) => matchesName(release, name) && matchesNamespace(release, namespace))
     .filter((candidate) => isNamedInDefaultNamespace(candidate) || runsChart(candidate, chart) !== false)
