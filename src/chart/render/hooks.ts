@@ -20,8 +20,8 @@ const NAMING_FIELD = /^(metadata|name|namespace|selector|labelSelector)$|Names?$
 const SCRIPT_COMMENT = /^\s*#.*$/gm;
 
 /** Tests the text alone, so that most documents need no parsing. */
-export const isHookThatMentionsCrds = (text: string): boolean =>
-  text.includes(HOOK_ANNOTATION) && MENTIONS_CRDS.test(text);
+export const isHookThatMentionsCrds = ({ data }: YamlDocument): boolean =>
+  data.includes(HOOK_ANNOTATION) && MENTIONS_CRDS.test(data.toString());
 
 function actsOnInstallOrUpgrade({ kind = null, metadata }: JsonObject): boolean {
   return KINDS_THAT_ACT.includes(kind) && hookEventsIn(asObject(metadata).annotations).some(isInstallOrUpgrade);
@@ -40,7 +40,7 @@ function mentionsCrds(node: Json, ownNames: readonly string[], isName = false): 
 
 /** A comment does not count as a mention of CRDs, and neither does one of `ownNames` within a label or a name. */
 export function mayWriteCrds(document: YamlDocument, ownNames: readonly string[]): boolean {
-  if (!isHookThatMentionsCrds(document.data.toString())) return false;
+  if (!isHookThatMentionsCrds(document)) return false;
   const misleading = ownNames.filter((name) => MENTIONS_CRDS.test(name)).sort((a, b) => b.length - a.length);
   try {
     const object = parseYamlMap(document);

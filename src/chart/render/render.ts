@@ -50,6 +50,8 @@ export interface RenderedChart {
 type RunProgram = (home: string) => Promise<Buffer>;
 
 const CONCURRENCY = 2;
+/** zlib hands each chunk from its thread to ours, and megabytes in its default chunks would mostly be spent on that. */
+const CHUNK_BYTES = 512 * 1024;
 const SEPARATOR = Buffer.from('---\n');
 
 function helmArguments(chart: string, { releaseName, namespace, isUpgrade, capabilities }: RenderInput): string[] {
@@ -79,7 +81,7 @@ const chartNamesOf = (root: Chart): string[] =>
 async function runInTemporaryFolder(run: RunProgram): Promise<Buffer> {
   const home = await mkdtemp(join(tmpdir(), 'flux-crds-'));
   try {
-    return await promisify(gzip)(await run(home));
+    return await promisify(gzip)(await run(home), { level: 1, chunkSize: CHUNK_BYTES });
   } finally {
     await rm(home, { recursive: true, force: true });
   }
@@ -177,6 +179,6 @@ export class Renderer {
 
   async #runCached(key: unknown, run: RunProgram): Promise<YamlDocument[]> {
     const packed = await this.#results.forceFetch(digestOf(key), { context: run });
-    return splitDocuments(await promisify(gunzip)(packed), 'rendered templates');
+    return splitDocuments(await promisify(gunzip)(packed, { chunkSize: CHUNK_BYTES }), 'rendered templates');
   }
 }

@@ -53,10 +53,11 @@ function isSecretOrConfigMap(document: YamlDocument, text: string): boolean {
 
 /** Tells whether a rendered document is worth keeping. A Secret is not. */
 export function bearsOnCrds(document: YamlDocument): boolean {
+  if (document.data.includes(CRD_KIND)) return true;
   const text = document.data.toString();
   const mayHoldData =
     (API_VERSION_WITH_DOMAIN.test(text) || CLAIM_OR_NAMESPACE.test(text)) && !isSecretOrConfigMap(document, text);
-  return text.includes(CRD_KIND) || mayHoldData || (KIND_THAT_ACTS.test(text) && isHookThatMentionsCrds(text));
+  return mayHoldData || (KIND_THAT_ACTS.test(text) && isHookThatMentionsCrds(document));
 }
 
 /** Names the template that a document was rendered from, as in `app/subchart/templates/widget.yaml`. */
