@@ -150,9 +150,6 @@ export interface Artifact {
 export const SOURCE_KINDS = ['HelmChart', 'OCIRepository', 'ExternalArtifact'] as const;
 export type SourceKind = (typeof SOURCE_KINDS)[number];
 
-/** Names a source of any kind, including one that a later Flux adds. */
-export type AnySourceRef = ObjectReference;
-
 export interface SourceRef extends ObjectReference {
   readonly kind: SourceKind;
 }

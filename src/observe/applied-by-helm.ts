@@ -69,7 +69,9 @@ export async function writtenByFlux(
   { source, chart, intent }: ObserveContext,
 ): Promise<string[]> {
   const isApplied = ({ status, templated, manifest }: ChartObject): boolean =>
-    !templated && manifest.kind === CRD_KIND && (status !== 'disabled' || source.fluxAppliesDisabledSubcharts === true);
+    !templated &&
+    manifest.kind === CRD_KIND &&
+    (status !== 'disabled' || source.settings.appliesDisabledSubcharts === true);
   const names = [...new Set(objects.filter(isApplied).map(({ manifest }) => manifest.name))];
   if (names.length === 0 || (await source.fluxOverwritesCrds())) return names;
   if (chart.release.spec[intent.kind === 'install' ? 'install' : 'upgrade']?.crds === 'Skip') return [];

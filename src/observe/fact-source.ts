@@ -30,10 +30,7 @@ export interface LossQuery {
   readonly live: CrdSpec;
   readonly comparison: Comparison;
   readonly isOwn: OwnCheck;
-  /**
-   * The purpose decides how many blocking objects the source remembers. One is enough to confirm a hold, narrowing
-   * needs one for each field, and a warning needs none.
-   */
+  /** The purpose decides how many blocking objects the source remembers. */
   readonly purpose: 'hold' | 'narrowing' | 'warning';
   readonly signal?: AbortSignal;
 }
@@ -65,7 +62,7 @@ export interface Sharer {
 }
 
 export interface FactSource {
-  readonly settings: Pick<ManagerSettings, 'retriesByDefault'>;
+  readonly settings: Pick<ManagerSettings, 'retriesByDefault' | 'appliesDisabledSubcharts' | 'appliesOtherKinds'>;
   /** Absent if the source serves a single plan, as in a command. */
   readonly memory?: CrdMemory;
   /** A source that only assumes what the live CRDs are says so here. */
@@ -79,8 +76,6 @@ export interface FactSource {
   isInSync(): Promise<boolean>;
   /** Whether helm-controller's next action overwrites the CRDs of crds/ by itself. */
   fluxOverwritesCrds(): Promise<boolean>;
-  /** helm-controller's own CRD handling covers disabled subcharts too. */
-  readonly fluxAppliesDisabledSubcharts?: boolean;
   /** The objects of the revision that Helm has deployed. Undefined if they cannot be read. */
   deployedObjects(): Promise<readonly YamlDocument[] | undefined>;
   /** The CRDs in the manifest of Helm's latest revision, which is the manifest that an uninstall deletes. */

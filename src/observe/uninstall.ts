@@ -3,7 +3,7 @@ import { CRD_KIND, type ChartObject } from '../chart/collect.ts';
 import type { Manifest } from '../chart/manifests.ts';
 import { isHook } from '../crd/marks.ts';
 import type { CrdMetadata } from '../crd/types.ts';
-import { ApiError, hasStatus, isTransient } from '../errors.ts';
+import { ApiError, hasStatus, isTransient, unlessForbidden } from '../errors.ts';
 import { isInstalled, reinstallCause, uninstallsOnFailure } from '../flux/release.ts';
 import type { Deletion, Remediation, Uninstall } from '../plan/facts.ts';
 import { deletedByUninstall } from '../plan/deletion/uninstall.ts';
@@ -58,15 +58,11 @@ export async function readUninstall(
   const isAboutToBeKept = (name: string): boolean =>
     rendered.some(({ manifest }) => manifest.name === name && deletedByUninstall([manifest]).length === 0);
   const readDeletedCrds = async (): Promise<Manifest[]> => {
-    const crds = deletedByUninstall(await source.crdsInHelmManifest(), chart.config.exclusion);
     // The guard would save the objects in a reinstall too, but Helm would wait for minutes while the operator is gone.
-    return reinstall
-      ? crds
-      : withoutGuarded(
-          crds.filter(({ name }) => !isAboutToBeKept(name)),
-          live,
-          context,
-        );
+    if (!reinstall && (await isGuarded(live, context))) return [];
+    const crds = deletedByUninstall(await source.crdsInHelmManifest(), chart.config.exclusion);
+    const unkept = crds.filter(({ name }) => !isAboutToBeKept(name));
+    return reinstall ? crds : withoutGuarded(unkept, live, context);
   };
   const check = (): Promise<Deletion> => readDeletion(readDeletedCrds, context);
   const unchecked = (message: string): Deletion => ({ unprotected: [], failure: { message, lasting: false } });
@@ -98,10 +94,8 @@ export async function readRemediation(
 ): Promise<Remediation | undefined> {
   const crds = deletedByUninstall(templated, context.chart.config.exclusion);
   if (crds.length === 0) return undefined;
-  const action = await remediatedAction(context).catch((error: unknown) => {
-    // Helm cannot act either if the release's identity may not list its records.
-    if (!hasStatus(error, 403)) throw error;
-  });
+  // Helm cannot act either if the release's identity may not list its records.
+  const action = await remediatedAction(context).catch(unlessForbidden);
   if (!action) return undefined;
   const unguarded = await withoutGuarded(crds, live, context);
   const leftToGuard = crds.filter((crd) => !unguarded.includes(crd)).map(({ name }) => name);

@@ -7,7 +7,7 @@ import { hasStatus, isRefusal } from '../errors.ts';
 import { releaseKey } from '../flux/release.ts';
 import type { ClusterChart } from '../observe/cluster/charts.ts';
 import type { ClusterPlan, PlanOptions } from '../observe/cluster/observer.ts';
-import type { CacheValidators } from '../observe/cluster/outcome-cache.ts';
+import type { CacheValidators } from '../observe/cluster/validators.ts';
 import type { CollectedCrds } from '../observe/collector.ts';
 import { writesOf, type Plan } from '../plan/plan.ts';
 import { isSkip } from '../plan/verdict.ts';

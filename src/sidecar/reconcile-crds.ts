@@ -3,15 +3,15 @@
 import { withTimeout } from '../concurrency.ts';
 import { attemptOf, hasAttempted } from '../flux/release.ts';
 import type { ClusterChart } from '../observe/cluster/charts.ts';
-import { validatorsAfterApply } from '../observe/cluster/outcome-cache.ts';
+import { NO_VALIDATORS } from '../observe/cluster/validators.ts';
 import { positionOf } from '../observe/intent.ts';
-import { helmWillAct, type Policy } from '../plan/intent.ts';
+import { type Policy } from '../plan/intent.ts';
 import { writePermissionFor, type Position } from '../plan/release/write-permission.ts';
 import { failureOutcome, invalidOutcome, waitingOutcome, type Outcome } from '../report/outcome.ts';
 import { planAndApply, type PlanRequest, type PlanResult } from './plan-and-apply.ts';
 import type { ReconcileParts, Reconcile } from './reconcile.ts';
 import { attemptStatusOf } from './state/attempts.ts';
-import type { GatePass } from './state/outcome-cache.ts';
+import { gatePassOf } from './state/gate-pass.ts';
 
 /** The time for the checks that only feed warnings: half of what the gate lets helm-controller wait. */
 const WARNING_CHECKS_MS = 5000;
@@ -86,15 +86,6 @@ async function requestFor(loaded: LoadedRelease, pace: 'urgent' | 'background'):
   };
 }
 
-function gatePassOf({ outcome, work }: PlanResult, deadline: AbortSignal): GatePass | undefined {
-  if (outcome.kind !== 'pass' || !work) return undefined;
-  const { plan, liveCrds } = work.observed;
-  const pass = { outcome, deadline, validators: validatorsAfterApply(liveCrds, work.applied) };
-  const watchHasWork = outcome.volatile || work.isMigrating;
-  if (watchHasWork || plan.crds.length === 0 || !helmWillAct(plan.intent)) return pass;
-  return { ...pass, helmAction: plan.intent.kind === 'install' ? 'install' : 'upgrade' };
-}
-
 /** Brings the CRDs to where Helm needs them, and plans again if a migration ends while helm-controller waits. */
 async function prepareForHelm(loaded: LoadedRelease, deadline: AbortSignal): Promise<PlanResult> {
   const { parts, reconcile } = loaded;
@@ -104,7 +95,7 @@ async function prepareForHelm(loaded: LoadedRelease, deadline: AbortSignal): Pro
   const first = await planAndApply(parts, reconcile, request);
   const hasMigrated = first.migrated && (await withTimeout(MIGRATION_WAIT_MS, first.migrated));
   const result = hasMigrated ? await planAndApply(parts, reconcile, request) : first;
-  tracked.outcomeCache.noteGatePass(inputs, gatePassOf(result, deadline));
+  tracked.outcomeCache.noteGatePass(inputs, gatePassOf(result, inputs.target.client, deadline));
   return result;
 }
 
@@ -160,10 +151,7 @@ export async function reconcileCrds(parts: ReconcileParts, reconcile: Reconcile)
   const cacheOutcome = tracked.outcomeCache.begin(inputs);
   const { outcome, validators } = await load(parts, reconcile, config.policy)
     .then(takeStep)
-    .catch((error: unknown): PlanResult => ({
-      outcome: failureOutcome(error, config),
-      validators: { observations: [] },
-    }));
+    .catch((error: unknown): PlanResult => ({ outcome: failureOutcome(error, config), validators: NO_VALIDATORS }));
   const isWorthCaching = !outcome.volatile || (outcome.kind === 'hold' && Date.now() - start > SLOW_HOLD_MS);
   cacheOutcome(outcome, isWorthCaching ? validators : undefined);
   return outcome;

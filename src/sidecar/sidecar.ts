@@ -3,11 +3,10 @@ import { once } from 'node:events';
 import type { Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { hostname } from 'node:os';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { isTransient, messageOf } from '../errors.ts';
 import { settingsFromPod, type ManagerSettings, type Pod } from '../flux/manager-settings.ts';
 import { resourcePath } from '../kube/objects.ts';
-import { withTimeout } from '../concurrency.ts';
+import { pause, withTimeout } from '../concurrency.ts';
 import { gateServer } from './gate/server.ts';
 import { Metrics } from './metrics.ts';
 import { probeServer } from './probes.ts';
@@ -97,7 +96,7 @@ export async function runSidecar(options: SidecarOptions, signal: AbortSignal): 
       const unreadable = `helm-controller's flags cannot be read from its pod, so no CRD is written: ${failure}`;
       if (!runtime && !isTransient(error))
         await start({ settings: { ...settings, externalArtifacts: true, unreadable } });
-      await sleep(SETTINGS_RETRY_MS, undefined, { signal }).catch(() => undefined);
+      await pause(SETTINGS_RETRY_MS, signal);
     }
   }
 

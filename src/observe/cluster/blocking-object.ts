@@ -5,7 +5,7 @@ import type { StoredObject } from '../../crd/losses.ts';
 import type { CrdSpec, FieldOwner } from '../../crd/types.ts';
 import { hasStatus } from '../../errors.ts';
 import { METADATA, METADATA_LIST, type KubeClient } from '../../kube/client.ts';
-import { resourcePath, type KubeList } from '../../kube/objects.ts';
+import { customResourcePath, type KubeList } from '../../kube/objects.ts';
 
 export type ManagedObject = StoredObject & { readonly metadata: { readonly managedFields?: readonly FieldOwner[] } };
 
@@ -25,14 +25,12 @@ export interface BlockingObject {
 /** The object blocks the change for as long as it exists. */
 export const EXISTS: Obstruction = { metadataOnly: true, appliesTo: () => true };
 
-export function blockingObject(
-  { group, names }: CrdSpec,
+export const blockingObject = (
+  spec: CrdSpec,
   version: string,
-  { metadata: { namespace, name } }: StoredObject,
+  { metadata }: StoredObject,
   obstruction: Obstruction,
-): BlockingObject {
-  return { path: resourcePath(`${group}/${version}`, names.plural, namespace, name), obstruction };
-}
+): BlockingObject => ({ path: customResourcePath(spec, version, metadata), obstruction });
 
 async function readAgain(client: KubeClient, blocking: BlockingObject): Promise<ManagedObject | undefined> {
   const { path } = blocking;

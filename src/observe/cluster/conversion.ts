@@ -4,16 +4,13 @@ import type { CrdSpec } from '../../crd/types.ts';
 import { nearestServed } from '../../crd/versions.ts';
 import { ApiError, hasStatus, isTransient } from '../../errors.ts';
 import { METADATA, METADATA_LIST, type KubeClient } from '../../kube/client.ts';
-import { keyOf, resourcePath, type KubeObject } from '../../kube/objects.ts';
+import { customResourcePath, keyOf, resourcePath, type KubeObject } from '../../kube/objects.ts';
 import type { CrdFacts } from '../../plan/facts.ts';
 
 const CONCURRENT_READS = 8;
 const MAX_NAMED_OBJECTS = 3;
 /** A webhook may fail now and then, so an object counts as unreadable only after this many failed reads. */
 const READ_ATTEMPTS = 3;
-
-const pathOf = ({ group, names }: CrdSpec, version: string, namespace?: string, name?: string): string =>
-  resourcePath(`${group}/${version}`, names.plural, namespace, name);
 
 /** Says what is wrong with the webhook's Service, if anything. An identity that may not read Services finds no fault. */
 async function serviceFault(client: KubeClient, namespace: string, name: string): Promise<string | undefined> {
@@ -28,7 +25,7 @@ async function serviceFault(client: KubeClient, namespace: string, name: string)
 /** Lists all objects in this version. A 403 or a 404 is no evidence against the webhook, so it counts as a success. */
 async function listsWithoutFault(client: KubeClient, spec: CrdSpec, version: string): Promise<boolean> {
   try {
-    const pages = client.pages(pathOf(spec, version), { accept: METADATA_LIST });
+    const pages = client.pages(customResourcePath(spec, version), { accept: METADATA_LIST });
     while (!(await pages.next()).done);
     return true;
   } catch (error) {
@@ -43,13 +40,13 @@ async function unreadableObjects(client: KubeClient, spec: CrdSpec, version: str
   const tryObject = async ({ metadata }: KubeObject): Promise<void> => {
     for (let reads = 0; reads < READ_ATTEMPTS; reads++) {
       if (found.length >= MAX_NAMED_OBJECTS) return;
-      const read = client.find(pathOf(spec, version, metadata.namespace, metadata.name), { accept: METADATA });
+      const read = client.find(customResourcePath(spec, version, metadata), { accept: METADATA });
       if (!hasStatus(await read.catch((error: unknown) => error), 500)) return;
     }
     found.push(keyOf(metadata));
   };
   try {
-    for await (const { items } of client.pages<KubeObject>(pathOf(spec, via), { accept: METADATA_LIST })) {
+    for await (const { items } of client.pages<KubeObject>(customResourcePath(spec, via), { accept: METADATA_LIST })) {
       await new PQueue({ concurrency: CONCURRENT_READS }).addAll(
         (items ?? []).map((object) => () => tryObject(object)),
       );

@@ -65,4 +65,5 @@ export function kindConflictOf(write: CrdWrite, served: readonly ServedResource[
 const LARGE_SET_BYTES = 500_000;
 
 export const isLargeSet = (objects: readonly ChartObject[]): boolean =>
-  objects.reduce((sum, { manifest }) => sum + manifest.bytes, 0) > LARGE_SET_BYTES;
+  objects.reduce((sum, { status, manifest }) => sum + (status === 'included' ? manifest.bytes : 0), 0) >
+  LARGE_SET_BYTES;

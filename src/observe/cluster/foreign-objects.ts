@@ -3,46 +3,18 @@ import type { Manifest } from '../../chart/manifests.ts';
 import { belongsTo, type StoredObject } from '../../crd/losses.ts';
 import type { LiveCrd } from '../../crd/types.ts';
 import { nearestServed } from '../../crd/versions.ts';
+import { hasStatus } from '../../errors.ts';
 import { helmNamesOf, historyOf } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
 import { crdPath, keyOf, resourcePath } from '../../kube/objects.ts';
 import type { Deletion } from '../../plan/facts.ts';
 import { EXISTS } from './blocking-object.ts';
-import { firstNamesAt, type Observation } from './outcome-cache.ts';
+import { recheckOfObject, type ClusterReads, type Recheck } from './validators.ts';
 
-interface FirstPage {
-  readonly apiVersion: string;
-  readonly plural: string;
-  readonly path: string;
-  /** The names of the first objects, separated by spaces. */
-  readonly names: string;
-}
+type HelmNames = ReturnType<typeof helmNamesOf>;
 
-/**
- * Returns undefined if the kind cannot be listed. The version in Helm's manifest is tried first, and the live CRD is
- * asked for another if it no longer serves that one.
- */
-async function firstPage(client: KubeClient, { name, serves }: Manifest): Promise<FirstPage | undefined> {
-  const [plural = ''] = name.split('.');
-  const listIn = async (apiVersion: string): Promise<FirstPage | undefined> => {
-    const path = resourcePath(apiVersion, plural);
-    const names = await firstNamesAt(client, path);
-    return names === undefined ? undefined : { apiVersion, plural, path, names };
-  };
-  const page = serves[0] && (await listIn(serves[0].apiVersion));
-  const live = page ? undefined : await client.find<LiveCrd>(crdPath(name));
-  const version = live && nearestServed(live.spec);
-  return version ? listIn(`${live.spec.group}/${version}`) : page;
-}
-
-async function firstForeignAt(
-  client: KubeClient,
-  release: HelmRelease,
-  path: string,
-): Promise<StoredObject | undefined> {
-  const [latest] = historyOf(release);
-  const names = latest ? { helmName: latest.name ?? '', helmNamespace: latest.namespace ?? '' } : helmNamesOf(release);
+async function firstForeignAt(client: KubeClient, names: HelmNames, path: string): Promise<StoredObject | undefined> {
   for await (const { items } of client.pages<StoredObject>(path, { accept: METADATA_LIST })) {
     const found = items?.find((object) => !belongsTo(names, object));
     if (found) return found;
@@ -50,25 +22,45 @@ async function firstForeignAt(
   return undefined;
 }
 
-/**
- * The answer stays true while its `observations` do. They are the object that was found, or else the first names of
- * each list.
- */
+const recheckOfNone =
+  (client: KubeClient, names: HelmNames, path: string): Recheck =>
+  async () =>
+    (await firstForeignAt(client, names, path)) === undefined;
+
+/** Yields the version in Helm's manifest, and then one of the live CRD, which may no longer serve the first. */
+async function* apiVersionsToTry(client: KubeClient, { name, serves }: Manifest): AsyncGenerator<string> {
+  if (serves[0]) yield serves[0].apiVersion;
+  const live = await client.find<LiveCrd>(crdPath(name));
+  const version = live && nearestServed(live.spec);
+  if (version) yield `${live.spec.group}/${version}`;
+}
+
+/** Adds to `reads.uninstall` what confirms the answer: the object that was found, or else each list that had none. */
 export async function findForeignObject(
-  client: KubeClient,
+  { client, uninstall }: ClusterReads,
   release: HelmRelease,
   crds: readonly Manifest[],
-): Promise<{ inUse?: Deletion['inUse']; observations: Observation[] }> {
-  const lists: Observation[] = [];
+): Promise<Deletion['inUse']> {
+  const [latest] = historyOf(release);
+  const names = latest ? { helmName: latest.name ?? '', helmNamespace: latest.namespace ?? '' } : helmNamesOf(release);
+  const lists: Recheck[] = [];
   for (const crd of crds) {
-    const page = await firstPage(client, crd);
-    if (!page) continue;
-    const { metadata } = (page.names ? await firstForeignAt(client, release, page.path) : undefined) ?? {};
-    if (metadata) {
-      const path = resourcePath(page.apiVersion, page.plural, metadata.namespace, metadata.name);
-      return { inUse: { crd: crd.name, object: keyOf(metadata) }, observations: [{ path, obstruction: EXISTS }] };
+    const [plural = ''] = crd.name.split('.');
+    for await (const apiVersion of apiVersionsToTry(client, crd)) {
+      try {
+        const { metadata } = (await firstForeignAt(client, names, resourcePath(apiVersion, plural))) ?? {};
+        if (metadata) {
+          const path = resourcePath(apiVersion, plural, metadata.namespace, metadata.name);
+          uninstall.push(recheckOfObject(client, { path, obstruction: EXISTS }));
+          return { crd: crd.name, object: keyOf(metadata) };
+        }
+        lists.push(recheckOfNone(client, names, resourcePath(apiVersion, plural)));
+        break;
+      } catch (error) {
+        if (!hasStatus(error, 404)) throw error;
+      }
     }
-    lists.push({ path: page.path, names: page.names });
   }
-  return { observations: lists };
+  uninstall.push(...lists);
+  return undefined;
 }

@@ -9,7 +9,7 @@ import { LOCAL_CLUSTER, type Target } from '../../flux/targets.ts';
 import { usersAmongKustomizations, type GroupKind, type User } from '../../inventory/users.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { keyOf, resourcePath } from '../../kube/objects.ts';
-import type { Recheck } from './outcome-cache.ts';
+import type { Recheck } from './validators.ts';
 import type { PendingRevisions } from './pending-revisions.ts';
 
 const API_VERSION = 'kustomize.toolkit.fluxcd.io/v1';

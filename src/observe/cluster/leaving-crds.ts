@@ -5,12 +5,12 @@ import { helmReleaseOf, isHook, originOf } from '../../crd/marks.ts';
 import { ObjectTally } from '../../crd/object-tally.ts';
 import type { CrdSpec, LiveCrd, Marks } from '../../crd/types.ts';
 import { nearestServed } from '../../crd/versions.ts';
-import { ApiError, hasStatus } from '../../errors.ts';
+import { ApiError, hasStatus, unlessForbidden } from '../../errors.ts';
 import type { ReleaseConfig } from '../../flux/annotations.ts';
 import { readHelmRecord } from '../../flux/helm-storage.ts';
 import { isInstalled, reinstallCause, releaseKey } from '../../flux/release.ts';
 import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
-import { crdPath, keyOf, resourcePath, type KubeObject } from '../../kube/objects.ts';
+import { crdPath, customResourcePath, keyOf, type KubeObject } from '../../kube/objects.ts';
 import type { LeavingCrd } from '../../plan/deletion/leaving.ts';
 import { protectionOf } from '../../plan/deletion/uninstall.ts';
 import type { CollectedCrds } from '../collector.ts';
@@ -36,10 +36,7 @@ async function readDeployed(
     return await charts.inManifest(record?.manifest ?? '');
   } catch (error) {
     if (!hasStatus(error, 403)) throw error;
-    const owned = await listOwned(client, release.metadata).catch((denial: unknown) => {
-      if (hasStatus(denial, 403)) return [];
-      throw denial;
-    });
+    const owned = (await listOwned(client, release.metadata).catch(unlessForbidden)) ?? [];
     return owned.filter((crd) => helmReleaseOf(crd) && !isHook(crd));
   }
 }
@@ -51,10 +48,10 @@ async function readRenderedNames(collected: CollectedCrds): Promise<string[] | u
   return rendered && crdsForHelmManifest(rendered).map(({ name }) => name);
 }
 
-async function countObjects(client: KubeClient, spec: CrdSpec): Promise<LeavingCrd['objects']> {
+async function tallyObjects(client: KubeClient, spec: CrdSpec): Promise<LeavingCrd['objects']> {
   const via = nearestServed(spec);
   if (!via) return { failure: 'its objects cannot be listed, since no version is served' };
-  const path = resourcePath(`${spec.group}/${via}`, spec.names.plural);
+  const path = customResourcePath(spec, via);
   const tally = new ObjectTally(() => '');
   try {
     for await (const { items } of client.pages<KubeObject>(path, { accept: METADATA_LIST }))
@@ -91,7 +88,7 @@ export async function readLeavingCrds(
       const upgrade = { action: 'upgrade', live: live.metadata, config: isOwned ? config : undefined } as const;
       const protection = protectionOf(inManifest, byUninstall ? { action: 'uninstall' } : upgrade);
       if (protection && rendered?.includes(name)) return [];
-      const objects = protection || !staying ? undefined : await countObjects(target.client, live.spec);
+      const objects = protection || !staying ? undefined : await tallyObjects(target.client, live.spec);
       return [{ name, kind: live.spec.names.kind, byUninstall, protection, objects }];
     },
   );

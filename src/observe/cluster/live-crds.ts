@@ -3,8 +3,8 @@ import { LRUCache } from 'lru-cache';
 import { originLabels, type NamespacedName } from '../../crd/marks.ts';
 import type { CrdMetadata, LiveCrd } from '../../crd/types.ts';
 import type { Target } from '../../flux/targets.ts';
-import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
-import { crdPath, type KubeList } from '../../kube/objects.ts';
+import { METADATA, METADATA_LIST, type KubeClient } from '../../kube/client.ts';
+import { crdPath } from '../../kube/objects.ts';
 
 /**
  * Lists the CRDs that carry the release's origin labels. The API server answers from its cache, because a list by label
@@ -15,9 +15,11 @@ export async function listOwned(client: KubeClient, release: NamespacedName): Pr
     .map((label) => label.join('='))
     .join(',');
   const request = { accept: METADATA_LIST, query: { labelSelector, resourceVersion: '0' } };
-  const { items } = await client.request<KubeList<Pick<LiveCrd, 'metadata'>>>(crdPath(), request);
-  return (items ?? []).map(({ metadata }) => metadata);
+  return (await client.list<Pick<LiveCrd, 'metadata'>>(crdPath(), request)).map(({ metadata }) => metadata);
 }
+
+export const readCrdMetadata = async (client: KubeClient, name: string): Promise<CrdMetadata | undefined> =>
+  (await client.find<Pick<LiveCrd, 'metadata'>>(crdPath(name), { accept: METADATA }))?.metadata;
 
 /** The revision changes with a CRD's spec, and not with its status or its metadata. */
 export const revisionOf = ({ uid, generation }: CrdMetadata): string => `${uid} ${generation ?? 0}`;
@@ -39,10 +41,10 @@ export class LiveCrds {
   async knownMatch(
     target: Target,
     { name, digest }: { name: string; digest: string },
-    readMetadata: () => Promise<CrdMetadata | undefined>,
+    readMetadata: (name: string) => Promise<CrdMetadata | undefined>,
   ): Promise<CrdMetadata | undefined> {
     const match = this.#matches.get(`${target.key} ${name} ${digest}`);
-    const live = match === undefined ? undefined : await readMetadata();
+    const live = match === undefined ? undefined : await readMetadata(name);
     return live && revisionOf(live) === match ? live : undefined;
   }
 }

@@ -6,7 +6,7 @@ import type { CrdSpec } from '../../crd/types.ts';
 import { versionIn } from '../../crd/versions.ts';
 import { KUSTOMIZATION_NAME, KUSTOMIZATION_NAMESPACE } from '../../flux/kustomizations.ts';
 import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
-import { keyOf, resourcePath } from '../../kube/objects.ts';
+import { customResourcePath, keyOf } from '../../kube/objects.ts';
 import type { ManagedFields } from '../../plan/facts.ts';
 import {
   blockingObject,
@@ -38,7 +38,7 @@ export async function summarizeObjects(
   via: string,
   signal?: AbortSignal,
 ): Promise<ObjectSummary> {
-  const path = resourcePath(`${live.group}/${via}`, live.names.plural);
+  const path = customResourcePath(live, via);
   const named = new ObjectTally<{ version: string }>(({ version }) => version);
   const clients = new ObjectTally<{ version: string; manager: string }>(
     ({ version, manager }) => `${version} ${manager}`,

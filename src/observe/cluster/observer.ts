@@ -12,11 +12,11 @@ import type { CollectedCrds } from '../collector.ts';
 import type { ObserveOptions } from '../context.ts';
 import { observe, planFrom } from '../observe.ts';
 import { ChartReader, type ClusterChart } from './charts.ts';
-import { ClusterSource, type ClusterOptions, type ClusterReaders } from './cluster-source.ts';
+import { clusterSource, type ClusterOptions } from './cluster-source.ts';
 import { InputReader } from './inputs.ts';
 import { LiveCrds } from './live-crds.ts';
 import { OtherOwners } from './other-owners.ts';
-import { cacheValidatorsOf, liveCrdsOf, type CacheValidators, type CrdsByName } from './outcome-cache.ts';
+import { cacheValidatorsOf, liveCrdsOf, type CacheValidators, type CrdsByName } from './validators.ts';
 import { PendingRevisions } from './pending-revisions.ts';
 
 export type PlanOptions = ObserveOptions & ClusterOptions;
@@ -35,14 +35,16 @@ export interface ClusterPlan {
   readonly dependsOnUnwatched: boolean;
 }
 
+type GuardCovers = (namespace: string) => Promise<boolean>;
+
 /** A command asks the cluster once which namespaces the guard covers, and only if a plan needs to know. */
-function guardInCluster({ client }: FluxApi): ClusterReaders['guardCovers'] {
+function guardInCluster({ client }: FluxApi): GuardCovers {
   const read = lazy(() => readGuardedNamespaces(client));
   return async (namespace) => (await read())(namespace);
 }
 
 /** Plans the releases of one cluster, and holds the readers and caches that those plans share. */
-export class Observer implements ClusterReaders {
+export class Observer {
   readonly api: FluxApi;
   readonly settings: ManagerSettings;
   readonly targets: Targets;
@@ -50,7 +52,7 @@ export class Observer implements ClusterReaders {
   readonly charts: ChartReader;
   readonly pendingRevisions: PendingRevisions;
   readonly crds = new LiveCrds();
-  readonly guardCovers: ClusterReaders['guardCovers'];
+  readonly guardCovers: GuardCovers;
 
   constructor(
     api: FluxApi,
@@ -77,7 +79,7 @@ export class Observer implements ClusterReaders {
 
   /** Reads the release's facts from the cluster and makes its plan. Nothing is written. */
   async plan(chart: ClusterChart, collected: CollectedCrds, options: PlanOptions): Promise<ClusterPlan> {
-    const source = new ClusterSource(this, chart, collected.objects, options);
+    const source = clusterSource(this, chart, collected.objects, options);
     const observed = await observe(source, chart, collected, options);
     const plan = planFrom(observed);
     const skipped = source.withoutDryRun;
@@ -92,7 +94,7 @@ export class Observer implements ClusterReaders {
       liveCrds: liveCrdsOf(observed.facts, source.reads),
       skippedDryRun: skipped.size > 0,
       incomplete: source.otherOwners.unreachable || plan.uninstall?.failure?.lasting === false,
-      dependsOnUnwatched: source.reads.rechecks.length > 0,
+      dependsOnUnwatched: source.reads.unwatched.length > 0,
     };
   }
 }

@@ -10,7 +10,7 @@ import { LOCAL_CLUSTER, type Target } from '../../flux/targets.ts';
 import { applierAsDeployer } from '../../inventory/appliers.ts';
 import type { NamedClaim } from '../../inventory/claims.ts';
 import { standingOfDeployer, type Standing } from '../../inventory/ownership.ts';
-import type { Recheck } from './outcome-cache.ts';
+import type { Recheck } from './validators.ts';
 
 /** Tells the standing of one owner towards the CRD with this name. */
 type Standings = (crd: string) => Standing;
@@ -47,30 +47,22 @@ function ownsUnlessTransient(error: unknown): Standings {
   return () => 'owns';
 }
 
-/** One instance serves one plan. Many CRDs of a chart have the same owner, which is looked up and rechecked once. */
-export class OwnerLookup {
-  readonly #api: FluxApi;
-  readonly #target: Target;
-  readonly #rechecks: Recheck[];
-  readonly #owners = new Map<string, { standings: Promise<Standings>; ownedCrds: string[] }>();
+/** `storageNamespace` is where helm-controller has stored the planned release, which may have had another name. */
+type OwnerLookup = (claim: NamedClaim, crd: string, storageNamespace: string | undefined) => Promise<Standing>;
 
-  constructor(api: FluxApi, target: Target, rechecks: Recheck[]) {
-    this.#api = api;
-    this.#target = target;
-    this.#rechecks = rechecks;
-  }
-
-  /** `storageNamespace` is where helm-controller has stored the planned release, which may have had another name. */
-  async standingOf(claim: NamedClaim, crd: string, storageNamespace: string | undefined): Promise<Standing> {
+/** A lookup serves one plan. Many CRDs of a chart have the same owner, which is read and rechecked once. */
+export function ownerLookup(api: FluxApi, target: Target, rechecks: Recheck[]): OwnerLookup {
+  const owners = new Map<string, { standings: Promise<Standings>; ownedCrds: string[] }>();
+  return async (claim, crd, storageNamespace) => {
     const read = (): Promise<Standings> =>
-      readStandings(claim, storageNamespace, this.#api, this.#target).catch(ownsUnlessTransient);
+      readStandings(claim, storageNamespace, api, target).catch(ownsUnlessTransient);
     const key = JSON.stringify([claim, storageNamespace]);
-    const { standings, ownedCrds } = once(this.#owners, key, () => ({ standings: read(), ownedCrds: [] }));
+    const { standings, ownedCrds } = once(owners, key, () => ({ standings: read(), ownedCrds: [] }));
     const standing = (await standings)(crd);
     if (standing !== 'owns') return standing;
     if (ownedCrds.length === 0)
-      this.#rechecks.push(async () => ownedCrds.map(await read()).every((current) => current === 'owns'));
+      rechecks.push(async () => ownedCrds.map(await read()).every((current) => current === 'owns'));
     ownedCrds.push(crd);
     return standing;
-  }
+  };
 }

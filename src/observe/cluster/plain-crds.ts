@@ -1,4 +1,5 @@
 // Reads what a Kustomization's apply of plain CRDs would do to the live CRDs and to the stored objects.
+import { lazy } from '../../concurrency.ts';
 import { compare, SAME, type Comparison } from '../../crd/compare.ts';
 import { retiredBy } from '../../crd/retirement.ts';
 import { fitToLive } from '../../crd/target-spec.ts';
@@ -8,14 +9,14 @@ import type { FluxApi } from '../../flux/api.ts';
 import { settingThatSkips } from '../../flux/apply-settings.ts';
 import { LOCAL_CLUSTER } from '../../flux/targets.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { discover, type ServedResource } from '../../kube/discovery.ts';
+import { discover } from '../../kube/discovery.ts';
 import { crdPath } from '../../kube/objects.ts';
 import type { PlainCrdFacts } from '../../plan/plain-crd.ts';
 import { dryRun, kindConflictOf, KUSTOMIZE_CONTROLLER } from './dry-run.ts';
-import { KustomizationUsers } from './kustomization-users.ts';
 import type { Observer } from './observer.ts';
 import { inspectObjects } from './stored-objects.ts';
-import { readUsage, type UsageSources } from './usage.ts';
+import { readUsage, usageSourcesOf, type UsageSources } from './usage.ts';
+import { newReads } from './validators.ts';
 import { readValidity } from './validity.ts';
 
 export interface PlainCrd {
@@ -27,22 +28,11 @@ export interface PlainCrd {
 export class PlainCrdObserver {
   readonly #client: KubeClient;
   readonly #sources: UsageSources;
-  #served?: Promise<readonly ServedResource[]>;
+  readonly #served = lazy(() => discover(this.#client));
 
-  constructor(api: FluxApi, { targets, pendingRevisions }: Observer, namespace: string) {
-    const target = { client: api.client, cluster: LOCAL_CLUSTER, key: '' };
-    const kustomizationUsers = new KustomizationUsers(api, target, pendingRevisions);
-    this.#client = api.client;
-    this.#sources = {
-      api,
-      target,
-      namespace,
-      targets,
-      kustomizationUsers,
-      releaseBeingMoved: undefined,
-      blockingObjects: [],
-      rechecks: [],
-    };
+  constructor({ client }: FluxApi, observer: Observer, namespace: string) {
+    this.#client = client;
+    this.#sources = usageSourcesOf(observer, { client, cluster: LOCAL_CLUSTER, key: '' }, namespace, newReads(client));
   }
 
   async observe({ name, marks, spec }: PlainCrd, skipDryRun = false): Promise<PlainCrdFacts | { skippedFor: string }> {
@@ -69,7 +59,7 @@ export class PlainCrdObserver {
   }
 
   async #askApiServer(write: CrdWrite, skipDryRun: boolean): Promise<PlainCrdFacts['dryRun']> {
-    const rejection = write.live ? undefined : kindConflictOf(write, await (this.#served ??= discover(this.#client)));
+    const rejection = write.live ? undefined : kindConflictOf(write, await this.#served());
     if (rejection) return { rejection };
     return skipDryRun ? undefined : (await dryRun(this.#client, write)).dryRun;
   }

@@ -5,7 +5,7 @@ import type { CrdSpec } from '../../crd/types.ts';
 import { servedVersions } from '../../crd/versions.ts';
 import { ApiError } from '../../errors.ts';
 import { METADATA_LIST, type KubeClient } from '../../kube/client.ts';
-import { resourcePath, type KubeList } from '../../kube/objects.ts';
+import { customResourcePath, type KubeList } from '../../kube/objects.ts';
 import type { ObjectLosses } from '../../plan/facts.ts';
 import { blockingObject, EXISTS, type BlockingObject, type Obstruction } from './blocking-object.ts';
 
@@ -20,6 +20,20 @@ export interface ObjectInspection {
 export function describeListFailure(error: ApiError, { group, names }: CrdSpec, client: KubeClient): string {
   if (error.status !== 403) return `listing its objects failed: ${error.message}`;
   return `its objects cannot be listed. Grant ${client.user ?? 'the caller'} the verb list on ${names.plural}.${group} in a ClusterRole`;
+}
+
+/** Counts a CRD's objects with one request. The first of them blocks a change for as long as it exists. */
+export async function countObjects(
+  client: KubeClient,
+  live: CrdSpec,
+  via: string,
+  signal?: AbortSignal,
+): Promise<{ count: number; first?: BlockingObject }> {
+  const request = { accept: METADATA_LIST, query: { limit: 1 }, signal };
+  const { items, metadata } = await client.request<KubeList<StoredObject>>(customResourcePath(live, via), request);
+  const [first] = items ?? [];
+  if (!first) return { count: 0 };
+  return { count: 1 + (metadata.remainingItemCount ?? 0), first: blockingObject(live, via, first, EXISTS) };
 }
 
 function unexemptLosses(object: StoredObject, inspections: readonly Inspection[], isOwn: OwnCheck): Loss[] {
@@ -56,22 +70,13 @@ export async function inspectObjects(
   isOwn: OwnCheck,
   signal?: AbortSignal,
 ): Promise<ObjectInspection> {
-  const path = (version: string): string => resourcePath(`${live.group}/${version}`, live.names.plural);
   const tally = new LossTally(isOwn);
   const byRank: BlockingObject[][] = [[], [], []];
-
-  async function firstObject(): Promise<BlockingObject | undefined> {
-    const [version = ''] = servedVersions(live);
-    const { items } = await client.request<KubeList<StoredObject>>(path(version), {
-      accept: METADATA_LIST,
-      query: { limit: 1 },
-      signal,
-    });
-    return items?.[0] && blockingObject(live, version, items[0], EXISTS);
-  }
+  const firstObject = async (): Promise<BlockingObject | undefined> =>
+    (await countObjects(client, live, servedVersions(live)[0] ?? '', signal)).first;
 
   async function scan(version: string, inspections: readonly Inspection[]): Promise<void> {
-    for await (const page of client.pages<StoredObject>(path(version), { signal })) {
+    for await (const page of client.pages<StoredObject>(customResourcePath(live, version), { signal })) {
       for (const object of page.items ?? []) {
         if (!tally.add(object, inspections)) continue;
         const losses = unexemptLosses(object, inspections, isOwn);

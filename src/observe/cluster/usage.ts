@@ -1,6 +1,5 @@
 // Reads who still depends on the API versions that a chart retires: the objects whose managedFields name one, and the
 // Kustomizations and other HelmReleases that apply objects in one.
-import { splitDocuments } from '../../chart/yaml.ts';
 import type { CrdSpec } from '../../crd/types.ts';
 import { nearestServed } from '../../crd/versions.ts';
 import { ApiError, isTransient } from '../../errors.ts';
@@ -8,17 +7,18 @@ import type { FluxApi } from '../../flux/api.ts';
 import { readHelmRecord } from '../../flux/helm-storage.ts';
 import type { Target, Targets } from '../../flux/targets.ts';
 import { usersInManifest, type User } from '../../inventory/users.ts';
-import { METADATA, METADATA_LIST } from '../../kube/client.ts';
-import { keyOf, resourcePath, type KubeList } from '../../kube/objects.ts';
+import { METADATA } from '../../kube/client.ts';
+import { keyOf } from '../../kube/objects.ts';
 import type { CrdFacts, Usage, UsageDepth, VersionUser } from '../../plan/facts.ts';
-import { blockingObject, EXISTS, type ManagedObject } from './blocking-object.ts';
-import type { KustomizationUsers } from './kustomization-users.ts';
+import { KustomizationUsers } from './kustomization-users.ts';
 import { summarizeObjects } from './object-summary.ts';
-import type { ClusterReads } from './outcome-cache.ts';
-import { describeListFailure } from './stored-objects.ts';
+import type { Observer } from './observer.ts';
+import type { ClusterReads } from './validators.ts';
+import { countObjects, describeListFailure } from './stored-objects.ts';
+import { splitManifest } from '../../chart/render/rendered.ts';
 
-/** What blocks the removal of a version is appended to `blockingObjects` and `rechecks`. */
-export interface UsageSources extends Pick<ClusterReads, 'blockingObjects' | 'rechecks'> {
+/** What blocks the removal of a version is appended to `blockingObjects` and `unwatched`. */
+export interface UsageSources extends Pick<ClusterReads, 'blockingObjects' | 'unwatched'> {
   readonly api: FluxApi;
   readonly targets: Targets;
   readonly target: Target;
@@ -26,9 +26,20 @@ export interface UsageSources extends Pick<ClusterReads, 'blockingObjects' | 're
   /** The namespace of the HelmRelease that is being planned. */
   readonly namespace: string;
   /** The HelmRelease that Helm is about to move off the old versions, as `namespace/name`. */
-  readonly releaseBeingMoved: string | undefined;
+  readonly releaseBeingMoved?: string;
   /** Called with each other HelmRelease that the answer depends on. */
   readonly onOtherRelease?: (key: string) => void;
+}
+
+/** Returns the sources for one plan, which lists the Kustomizations once for all of its CRDs. */
+export function usageSourcesOf(
+  { api, targets, pendingRevisions }: Observer,
+  target: Target,
+  namespace: string,
+  { blockingObjects, unwatched }: ClusterReads,
+): UsageSources {
+  const kustomizationUsers = new KustomizationUsers(api, target, pendingRevisions);
+  return { api, targets, target, namespace, kustomizationUsers, blockingObjects, unwatched };
 }
 
 /**
@@ -47,8 +58,7 @@ async function versionsDeployed(
     if (!release) return [];
     const stored = await readHelmRecord((await sources.targets.of(release)).client, release, 'deployed');
     if (!stored) return written;
-    const documents = splitDocuments(Buffer.from(stored.manifest ?? ''), "Helm's manifest");
-    return usersInManifest(release.metadata, documents, live).map(({ version }) => version);
+    return usersInManifest(release.metadata, splitManifest(stored.manifest ?? ''), live).map(({ version }) => version);
   } catch (error) {
     if (isTransient(error)) throw error;
     return written;
@@ -80,7 +90,7 @@ async function readAllUsage(
   retired: readonly string[],
   sources: UsageSources,
 ): Promise<Usage | { failure: string }> {
-  const { target, releaseBeingMoved, blockingObjects, rechecks } = sources;
+  const { target, releaseBeingMoved, blockingObjects, unwatched } = sources;
   const { count, named, clients, releases, kustomizations, firstObjects } = await summarizeObjects(
     target.client,
     live,
@@ -109,26 +119,16 @@ async function readAllUsage(
   }
   // One Kustomization is enough to keep a version, so only one is polled: if possible, one that has yet to move in Git.
   const unmovedFirst = inGit.toSorted((a, b) => Number(a.hasMovedInGit) - Number(b.hasMovedInGit));
-  rechecks.push(
+  unwatched.push(
     ...retired.flatMap((version) => unmovedFirst.find((user) => user.version === version)?.isUnchanged ?? []),
   );
   return { count, named: named.filter(isRetired), clients: clients.filter(isRetired), users };
 }
 
 async function readCountOnly(live: CrdSpec, via: string, { target, blockingObjects }: UsageSources): Promise<Usage> {
-  const apiVersion = `${live.group}/${via}`;
-  const request = { accept: METADATA_LIST, query: { limit: 1 } };
-  const list = await target.client.request<KubeList<ManagedObject>>(
-    resourcePath(apiVersion, live.names.plural),
-    request,
-  );
-  for (const object of list.items ?? []) blockingObjects.push(blockingObject(live, via, object, EXISTS));
-  return {
-    count: (list.items?.length ?? 0) + (list.metadata.remainingItemCount ?? 0),
-    named: [],
-    clients: [],
-    users: [],
-  };
+  const { count, first } = await countObjects(target.client, live, via);
+  if (first) blockingObjects.push(first);
+  return { count, named: [], clients: [], users: [] };
 }
 
 /** Reads who depends on the `retired` versions of the live CRD. Only the objects' metadata is fetched. */

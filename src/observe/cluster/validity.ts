@@ -7,7 +7,7 @@ import { ViolationTally, type Violation } from '../../crd/violation-counts.ts';
 import { ApiError } from '../../errors.ts';
 import type { JsonObject } from '../../json.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { resourcePath } from '../../kube/objects.ts';
+import { customResourcePath } from '../../kube/objects.ts';
 import type { Validity } from '../../plan/facts.ts';
 import type { OwnCopies } from '../fact-source.ts';
 import { describeUnchecked } from '../warning-checks.ts';
@@ -58,7 +58,7 @@ export async function readValidity(
   const tallies: ViolationTally[] = [];
   try {
     for (const validation of validations) {
-      const path = resourcePath(`${live.group}/${validation.via}`, live.names.plural);
+      const path = customResourcePath(live, validation.via);
       const validator = new ObjectValidator(client, validation);
       tallies.push(validator.tally);
       for await (const { items } of client.pages<StoredObject & JsonObject>(path, { signal })) {

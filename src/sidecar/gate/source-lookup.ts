@@ -1,6 +1,7 @@
 import type { FluxApi } from '../../flux/api.ts';
+import type { ObjectReference } from '../../flux/references.ts';
 import { sourceKey, sourceKeyOf } from '../../flux/release.ts';
-import type { AnySourceRef, HelmRelease, Source } from '../../flux/types.ts';
+import type { HelmRelease, Source } from '../../flux/types.ts';
 import { METADATA_LIST } from '../../kube/client.ts';
 import { keyOf, type KubeList, type KubeObject } from '../../kube/objects.ts';
 import type { ReleaseIndex } from '../watch/release-index.ts';
@@ -9,7 +10,7 @@ import type { Watches } from '../watch/watches.ts';
 
 /** A source that a request may be for, with its releases, all as the API server has them now. */
 export interface Match {
-  readonly ref: AnySourceRef;
+  readonly ref: ObjectReference;
   readonly source: Source;
   /**
    * The artifact URL that the request matches: the source's present or previous one. Undefined if it matches neither.
@@ -60,9 +61,9 @@ export class SourceLookup {
    * Returns a release that awaits our checks, and could be asking for a source which no release is known to use. Its own
    * source is either uncertain, or does not exist and differs from the requested one only in kind or namespace.
    */
-  possibleCaller(requested: AnySourceRef): string | undefined {
+  possibleCaller(requested: ObjectReference): string | undefined {
     const { releases, sources } = this.#parts.watches;
-    const isMistakenFor = ({ kind, namespace, name }: AnySourceRef): boolean =>
+    const isMistakenFor = ({ kind, namespace, name }: ObjectReference): boolean =>
       name === requested.name && sources.get(kind)?.get(keyOf({ namespace, name })) === undefined;
     return releases.keys().find((key) => {
       const { awaitsChecks, isSourceUncertain, source = '' } = releases.get(key) ?? {};
@@ -71,7 +72,7 @@ export class SourceLookup {
   }
 
   /** Reads `kind/namespace/name`, in which Flux's storage paths spell the kind in lower case. */
-  #refOf(text: string): AnySourceRef[] {
+  #refOf(text: string): ObjectReference[] {
     const [, word = '', namespace, name] = /^\/?(\w+)\/([a-z\d-]+)\/([a-z\d][a-z\d.-]*)(?:\/|$)/.exec(text) ?? [];
     const kind = this.#parts.api.knownKind(word);
     return kind && namespace && name ? [{ kind, namespace, name }] : [];
@@ -91,7 +92,7 @@ export class SourceLookup {
   }
 
   async #read(path: string): Promise<Match[]> {
-    const readAll = async (refs: AnySourceRef[]): Promise<Match[]> =>
+    const readAll = async (refs: ObjectReference[]): Promise<Match[]> =>
       (await Promise.all(refs.map((ref) => this.#match(ref, path)))).flatMap((match) => match ?? []);
     // The source that the path names comes first, so that no other source can claim its requests.
     const named = await readAll(this.#refOf(path));
@@ -102,7 +103,7 @@ export class SourceLookup {
     return claiming.length > 0 ? claiming : named;
   }
 
-  async #match(ref: AnySourceRef, path: string): Promise<Match | undefined> {
+  async #match(ref: ObjectReference, path: string): Promise<Match | undefined> {
     const { api, namespace, watches, releaseIndex, isInScope } = this.#parts;
     if (namespace !== undefined && ref.namespace !== namespace) return undefined;
     const key = sourceKey(ref);

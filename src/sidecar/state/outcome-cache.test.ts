@@ -5,7 +5,6 @@ const PASS = { kind: 'pass', reports: [] };
 const inputsOf = ({ key = 'one', status = {} } = {}) => ({
   key,
   release: { metadata: { namespace: 'shop', name: 'app' }, spec: {}, status },
-  target: {},
 });
 
 afterEach(() => vi.useRealTimers());
@@ -22,10 +21,10 @@ test.for([
   ['does not serve once a hold was found', { later: { kind: 'hold' } }, false],
   ['does not serve if a validator fails', { rechecks: [async () => false] }, false],
 ])('a late pass %s', async ([, variant, isUsed]) => {
-  const { trigger = 'gate', deadline = AbortSignal.abort(), ageMs = 0, later, rechecks } = variant;
+  const { trigger = 'gate', deadline = AbortSignal.abort(), ageMs = 0, later, rechecks = [] } = variant;
   vi.useFakeTimers();
   const cache = new OutcomeCache();
-  cache.noteGatePass(inputsOf(), { outcome: PASS, deadline, validators: { observations: [], rechecks } });
+  cache.noteGatePass(inputsOf(), { outcome: PASS, deadline, rechecks });
   cache.invalidate();
   if (later) cache.begin(inputsOf())(later, undefined);
   vi.advanceTimersByTime(ageMs);

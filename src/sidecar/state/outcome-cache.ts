@@ -4,25 +4,16 @@ import { attemptOf, historyOf, isForceRequested } from '../../flux/release.ts';
 import { conditionOf } from '../../flux/types.ts';
 import { digestOf } from '../../json.ts';
 import type { ReleaseInputs } from '../../observe/cluster/inputs.ts';
-import { stillStands, type CacheValidators, type Subject } from '../../observe/cluster/outcome-cache.ts';
+import { stillStands, type CacheValidators } from '../../observe/cluster/validators.ts';
 import type { Trigger } from '../../plan/release/write-permission.ts';
 import type { Outcome } from '../../report/outcome.ts';
+import type { GatePass } from './gate-pass.ts';
 
 /**
  * How long a late pass may be used. No cheap request shows an object that was written after the check, so the time is
  * just enough for helm-controller to be woken and to come back.
  */
 export const LATE_PASS_MS = 30_000;
-
-/** The outcome with which the gate has last let a release through, or would have if its check had ended in time. */
-export interface GatePass {
-  readonly outcome: Outcome;
-  readonly validators: CacheValidators;
-  /** What Helm goes on to do. The key is absent if the watch has work of its own in the meantime. */
-  readonly helmAction?: 'install' | 'upgrade';
-  /** The signal aborts if the gate answers "not yet" for lack of time, which makes this a late pass. */
-  readonly deadline: AbortSignal;
-}
 
 /** The key changes with all that helm-controller's next action depends on. */
 const attemptKeyOf = ({ key, release }: ReleaseInputs): string =>
@@ -36,14 +27,8 @@ const attemptKeyOf = ({ key, release }: ReleaseInputs): string =>
 /** The key stays the same from the gate's answer until Helm has recorded a new revision. */
 const revisionKeyOf = ({ key, release }: ReleaseInputs): string => digestOf([key, historyOf(release)[0]]);
 
-/** Validators are checked with the release's own identity, so no outcome outlives the permissions that it was read with. */
-function subjectOf({ release, target }: ReleaseInputs): Subject {
-  const { namespace, name } = release.metadata;
-  return { client: target.client, release: { namespace, name } };
-}
-
 export class OutcomeCache {
-  #last: { outcome: Outcome; validators: CacheValidators; attemptKey: string; subject: Subject } | undefined;
+  #last: { outcome: Outcome; validators: CacheValidators; attemptKey: string } | undefined;
   #gatePass: (GatePass & { attemptKey: string; revisionKey: string; reachedAt: number }) | undefined;
   #invalidations = 0;
 
@@ -61,9 +46,7 @@ export class OutcomeCache {
     const invalidationsAtStart = this.#invalidations;
     return (outcome, validators) => {
       const isCacheable = validators && invalidationsAtStart === this.#invalidations;
-      this.#last = isCacheable
-        ? { outcome, validators, attemptKey: attemptKeyOf(inputs), subject: subjectOf(inputs) }
-        : undefined;
+      this.#last = isCacheable ? { outcome, validators, attemptKey: attemptKeyOf(inputs) } : undefined;
       if (outcome.kind === 'hold') this.#gatePass = undefined;
     };
   }
@@ -77,38 +60,36 @@ export class OutcomeCache {
   /** Returns an earlier outcome that a reconcile with this trigger may use, if one still stands. */
   async recall(inputs: ReleaseInputs, trigger: Trigger): Promise<Outcome | undefined> {
     const latePass = trigger === 'watch' ? undefined : this.#latePassFor(inputs);
-    if (latePass && (await stillStands(latePass.validators, subjectOf(inputs)))) return latePass.outcome;
+    if (latePass && (await stillStands(latePass.rechecks))) return latePass.outcome;
 
     const last = this.#last;
     if (last?.attemptKey !== attemptKeyOf(inputs)) return undefined;
     const { outcome, validators } = last;
     // Only a new plan shows that a volatile outcome has changed, and the watch makes those plans.
     if (outcome.volatile && trigger !== 'gate') return undefined;
-    // The watch polls the rechecks of a pass, and what they could find cannot hold the release.
-    const needed = trigger === 'gate' && outcome.kind === 'pass' ? { ...validators, rechecks: [] } : validators;
-    return (await stillStands(needed, subjectOf(inputs))) ? outcome : undefined;
+    // The watch polls the unwatched owners of a pass, and what it could find there cannot hold the release.
+    const unwatched = trigger === 'gate' && outcome.kind === 'pass' ? [] : validators.unwatched;
+    return (await stillStands([...validators.state, ...unwatched])) ? outcome : undefined;
   }
 
   /**
-   * Returns the gate's pass while Helm is still to finish what has passed, and has not changed a CRD of the release. The
-   * watch is triggered just then, when a new plan would find nothing new and would take the CPU from Helm.
+   * Returns the gate's pass while Helm is still to finish what has passed, and the CRDs change only as expected. The watch
+   * is triggered just then, when a new plan would find nothing to do and would take the CPU from Helm.
    */
   async recallWhileHelmActs(inputs: ReleaseInputs): Promise<Outcome | undefined> {
     const pass = this.#gatePass;
-    if (!pass?.helmAction || pass.revisionKey !== revisionKeyOf(inputs)) return undefined;
+    if (!pass?.rechecksWhileHelmActs || pass.revisionKey !== revisionKeyOf(inputs)) return undefined;
     const isReconciling = conditionOf(inputs.release, 'Reconciling')?.status === 'True';
     if (!isReconciling && !this.#latePassFor(inputs)) return undefined;
-    // No rollback can follow a first install, so the CRDs that Helm creates need no `keep` until it is done.
-    const validators = { ...pass.validators, ignoresNewCrds: pass.helmAction === 'install' };
-    return (await stillStands(validators, subjectOf(inputs))) ? pass.outcome : undefined;
+    return (await stillStands(pass.rechecksWhileHelmActs)) ? pass.outcome : undefined;
   }
 
   /** Returns the last outcome if it is a hold whose cause remains. Watches show all else that the hold rests on. */
   async recallHold(): Promise<Outcome | undefined> {
     const last = this.#last;
     if (last?.outcome.kind !== 'hold' || last.outcome.volatile) return undefined;
-    const { observations, rechecks, causeOfHold = observations } = last.validators;
-    return (await stillStands({ observations: causeOfHold, rechecks }, last.subject)) ? last.outcome : undefined;
+    const { causeOfHold, unwatched } = last.validators;
+    return (await stillStands([...causeOfHold, ...unwatched])) ? last.outcome : undefined;
   }
 
   #latePassFor(inputs: ReleaseInputs): GatePass | undefined {

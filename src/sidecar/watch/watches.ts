@@ -4,8 +4,7 @@ import type { FluxApi, FluxKind } from '../../flux/api.ts';
 import { parseHelmRelease } from '../../flux/parse-release.ts';
 import { LOCAL_CLUSTER, type Target } from '../../flux/targets.ts';
 import { SOURCE_KINDS, type HelmRelease, type Source, type SourceKind } from '../../flux/types.ts';
-import { METADATA_LIST } from '../../kube/client.ts';
-import { crdPath, keyOf, resourcePath, type KubeList, type KubeObject } from '../../kube/objects.ts';
+import { crdPath, keyOf, resourcePath, type KubeObject } from '../../kube/objects.ts';
 import { Store } from '../../kube/store.ts';
 import { Watch, type WatchTarget } from '../../kube/watch.ts';
 import type { Retries } from '../retries.ts';
@@ -178,13 +177,9 @@ export class Watches {
       },
       {
         sync: async (path) => {
-          const { metadata } = await api.client.request<KubeList<KubeObject>>(path, {
-            accept: METADATA_LIST,
-            query: { limit: 1 },
-            signal,
-          });
+          const resourceVersion = await api.client.resourceVersionOf(path, signal);
           this.queueAll(({ references }) => references.some((reference) => reference.startsWith(`${kind}/`)));
-          return metadata.resourceVersion;
+          return resourceVersion;
         },
         event: ({ metadata }) => this.#queue(releaseIndex.references.keysOf(`${kind}/${keyOf(metadata)}`), watch),
       },
