@@ -17,10 +17,6 @@ rules:
   - apiGroups: ['']
     resources: [configmaps]
     verbs: [get]
-  # The sidecar's events have the cause of a hold.
-  - apiGroups: ['']
-    resources: [events]
-    verbs: [list]
   # These two show whether the guard works.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
