@@ -35,13 +35,13 @@ test.for([
   ['still lists that version', { ...retiring([]), ...NAMED }, 'upgrade', []],
   [
     'stops serving a HelmRelease',
-    { ...retiring([]), ...usage({ users: [{ kind: 'HelmRelease' }] }) },
+    { ...retiring([]), ...usage({ users: [{ kind: 'HelmRelease', version: 'v1beta1' }] }) },
     'refused',
     ['version-in-use'],
   ],
   [
     'stops serving a Kustomization',
-    { ...retiring([]), ...usage({ users: [{ kind: 'Kustomization' }] }) },
+    { ...retiring([]), ...usage({ users: [{ kind: 'Kustomization', version: 'v1beta1' }] }) },
     'refused',
     ['version-in-git'],
   ],

@@ -1,7 +1,9 @@
 // Decides on a CRD that a Kustomization applies from a plain manifest. No sidecar guards such a CRD, so nothing is
 // widened, migrated or held: kustomize-controller applies the manifest as it is.
 import type { Comparison } from '../crd/compare.ts';
-import type { CrdFacts, ObjectLosses, Validity, VersionUser } from './facts.ts';
+import { retiredBy } from '../crd/retirement.ts';
+import type { CrdFacts, ObjectLosses, Validity } from './facts.ts';
+import { refusalsForUsers } from './migration/version-users.ts';
 import type { CrdAction } from './result.ts';
 import { harmTo, type Refusal } from './verdict.ts';
 
@@ -20,19 +22,13 @@ export interface PlainCrdFacts {
   readonly affectedManifests?: number;
 }
 
-function userRefusal({ kind, version, name }: VersionUser): Refusal {
-  const names = name === undefined ? [] : [name];
-  return kind === 'HelmRelease'
-    ? { kind: 'version-in-use', version, releases: names }
-    : { kind: 'version-in-git', version, kustomizations: names, to: undefined, haveDependencies: false };
-}
-
 /** managedFields can name a version that is no longer served, as long as the CRD still lists it. */
 function usageRefusals({ usage, comparison: { retirement } }: PlainCrdFacts): Refusal[] {
   if (!usage) return [];
   if ('failure' in usage) return [{ kind: 'unchecked', message: usage.failure }];
   const named = usage.named.filter(({ version }) => retirement?.removed.includes(version));
-  return [...usage.users.map(userRefusal), ...named.map((use) => ({ kind: 'field-owners', ...use }) as const)];
+  const users = refusalsForUsers(usage.users, retiredBy(retirement));
+  return [...users, ...named.map((use) => ({ kind: 'field-owners', ...use }) as const)];
 }
 
 /**

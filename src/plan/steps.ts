@@ -79,15 +79,36 @@ function stepsFor(crd: JudgedCrd, intent: Intent): Step[] {
   }
   if (!live) return [];
   const patch = patchFor(crd, live.metadata, intent);
-  const willBeServed = live.unserved?.lacksBundle === false && !live.metadata.deletionTimestamp;
-  const awaited = willBeServed && live.unserved.expectation;
-  return [
-    ...(patch ? [{ kind: 'mark', name, essential: atRisk, patch } as const] : []),
-    ...(awaited ? [{ kind: 'await', name, essential: true, expectation: awaited } as const] : []),
-  ];
+  const steps: Step[] = patch ? [{ kind: 'mark', name, essential: atRisk, patch }] : [];
+  if (live.unserved?.lacksBundle === false && !live.metadata.deletionTimestamp)
+    steps.push({ kind: 'await', name, essential: true, expectation: live.unserved.expectation });
+  return steps;
 }
 
-export function stepsOf(crds: readonly JudgedCrd[], { owned, rendered, remediation }: Facts, intent: Intent): Step[] {
+/** Keeps Helm from deleting the release's CRDs that the chart no longer ships. */
+function stepsForUnshipped(crds: readonly JudgedCrd[], { owned, rendered }: Facts, intent: Intent): Step[] {
+  // A CRD that is now only a hook leaves Helm's manifest, just as if the chart had dropped it.
+  const shipped = new Set(crds.filter(({ appliedBy }) => !appliedBy).map(({ name }) => name));
+  return owned.flatMap(({ metadata: live, excluded }) => {
+    if (shipped.has(live.name) || excluded || hasKeepPolicy(live) || isHook(live)) return [];
+    return { kind: 'mark', name: live.name, essential: rendered && helmWouldDelete(live, intent), patch: KEEP };
+  });
+}
+
+/** The patches that a live CRD needs before Helm or the sidecar writes its spec. */
+function preparationsFor({ name, live, excluded }: JudgedCrd, { remediation }: Facts, { release }: Intent): Step[] {
+  const steps: Step[] = [];
+  // An empty patch makes the API server record the storage version, before Helm or a write moves storage away from it.
+  if (live?.storageUnrecorded && !live.diffToChart.same && !excluded)
+    steps.push({ kind: 'mark', name, essential: false, patch: { annotations: {} } });
+  // The guard knows a CRD by its labels, and an install may fail and be uninstalled before Helm has set them.
+  const labels = originLabels(release);
+  if (live && remediation?.leftToGuard?.includes(name) && !hasMarks(live.metadata, { labels }))
+    steps.push({ kind: 'mark', name, essential: true, patch: { labels, annotations: {} } });
+  return steps;
+}
+
+export function stepsOf(crds: readonly JudgedCrd[], facts: Facts, intent: Intent): Step[] {
   if (intent.policy === 'Skip') return [];
   const migrations = crds.flatMap(({ name, verdict, routineMigration }): Step[] => {
     const { migration, first } = verdict.action === 'migrate' ? verdict : { migration: routineMigration, first: false };
@@ -95,33 +116,10 @@ export function stepsOf(crds: readonly JudgedCrd[], { owned, rendered, remediati
   });
   // The other CRDs are not written yet, because the checks after the migration may still hold the release.
   if (migrations.some(({ essential }) => essential)) return migrations;
-  // A CRD that is now only a hook leaves Helm's manifest, just as if the chart had dropped it.
-  const shipped = new Set(crds.filter(({ appliedBy }) => !appliedBy).map(({ name }) => name));
-  const needsKeepPolicy = (live: CrdMetadata): boolean => !hasKeepPolicy(live) && !isHook(live);
-  const unshipped = owned
-    .filter(({ metadata, excluded }) => !shipped.has(metadata.name) && !excluded && needsKeepPolicy(metadata))
-    .map(({ metadata: live }): Step => ({
-      kind: 'mark',
-      name: live.name,
-      essential: rendered && helmWouldDelete(live, intent),
-      patch: KEEP,
-    }));
-  // An empty patch makes the API server record the storage version, before Helm or a write moves storage away from it.
-  const unrecorded = crds
-    .filter(({ live, excluded }) => live?.storageUnrecorded && !live.diffToChart.same && !excluded)
-    .map(({ name }): Step => ({ kind: 'mark', name, essential: false, patch: { annotations: {} } }));
-  // The guard knows a CRD by its labels, and an install may fail and be uninstalled before Helm has set them.
-  const labels = originLabels(intent.release);
-  const unlabelled = crds
-    .filter(
-      ({ name, live }) => live && remediation?.leftToGuard?.includes(name) && !hasMarks(live.metadata, { labels }),
-    )
-    .map(({ name }): Step => ({ kind: 'mark', name, essential: true, patch: { labels, annotations: {} } }));
   const toApply = crds.filter(({ appliedBy, verdict }) => !appliedBy && verdict.action !== 'migrate');
   return [
-    ...unshipped,
-    ...unrecorded,
-    ...unlabelled,
+    ...stepsForUnshipped(crds, facts, intent),
+    ...crds.flatMap((crd) => preparationsFor(crd, facts, intent)),
     ...toApply.flatMap((crd) => stepsFor(crd, intent)),
     ...migrations,
   ];

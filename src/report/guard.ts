@@ -3,7 +3,7 @@ import type { Loss } from '../crd/losses.ts';
 import type { ObjectCount } from '../crd/object-tally.ts';
 import { withoutVersion } from '../crd/schema.ts';
 import { brief, report, type Report } from './report.ts';
-import { counted, listOf } from './wording.ts';
+import { counted, describeObjects, listOf } from './wording.ts';
 
 /** A CRD, and the Flux object that owns it. */
 export interface GuardedCrd {
@@ -16,11 +16,9 @@ export type Doomed = ObjectCount | { readonly failure: string };
 
 const SWITCH_OFF = 'crds.guard: "false"';
 
-function describeObjects({ count, objects }: ObjectCount, { owner }: GuardedCrd): string {
+function describeForOwner({ count, objects }: ObjectCount, { owner }: GuardedCrd): string {
   const names = objects.filter((key) => key.startsWith(`${owner.namespace}/`));
-  return (
-    counted(count, 'object') + (names.length > 0 ? ` (${names.join(', ')}${count > names.length ? ', ...' : ''})` : '')
-  );
+  return names.length > 0 ? describeObjects({ count, objects: names }) : counted(count, 'object');
 }
 
 /** Each served version finds the same objects, so a field is named once, with the highest of its counts. */
@@ -30,10 +28,8 @@ function describeFields(losses: readonly Loss[], crd: GuardedCrd, most: number):
       count: parts.reduce((sum, { count }) => sum + count, 0),
       objects: parts.flatMap(({ objects }) => objects).slice(0, 3),
     }));
-    return `${field} for ${describeObjects(
-      byVersion.reduce((a, b) => (b.count > a.count ? b : a)),
-      crd,
-    )}`;
+    const highest = byVersion.reduce((a, b) => (b.count > a.count ? b : a));
+    return `${field} for ${describeForOwner(highest, crd)}`;
   });
   return listOf(fields, most);
 }
@@ -58,7 +54,7 @@ export function deletionRefusal({ name, owner }: GuardedCrd, doomed: Doomed, rej
 }
 
 export function keptCrdReport(crd: GuardedCrd, doomed: Doomed): Report {
-  const loss = lossOf(doomed, (objects) => describeObjects(objects, crd));
+  const loss = lossOf(doomed, (objects) => describeForOwner(objects, crd));
   return report(
     'CRDKept',
     `${crd.name} was not deleted, because ${loss}. If you no longer need them, delete the objects and then the CRD.`,
@@ -70,6 +66,6 @@ export function forcedLossReport(crd: GuardedCrd, lost: readonly Loss[] | Doomed
   if ('failure' in lost)
     return report('CRDChangeRisky', `${crd.name} is deleted unchecked, as crds.force allows: ${lost.failure}.`);
   const what =
-    'count' in lost ? `is deleted with ${describeObjects(lost, crd)}` : `loses ${describeFields(lost, crd, 12)}`;
+    'count' in lost ? `is deleted with ${describeForOwner(lost, crd)}` : `loses ${describeFields(lost, crd, 12)}`;
   return report('CRDChangeRisky', `${crd.name} ${what}, because crds.force accepts that loss.`);
 }

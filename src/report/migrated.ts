@@ -17,13 +17,9 @@ export function addMigrationRecord(
   { crd, from, storage, objects }: Migration,
 ): MigrationRecord[] {
   const earlier = records.find((record) => record.crd === crd);
-  const next = {
-    crd,
-    from: [...from],
-    to: storage?.to ?? earlier?.to,
-    objects: Math.max(objects, earlier?.objects ?? 0),
-  };
-  return [...records.filter((record) => record !== earlier), ...(next.objects > 0 ? [next] : [])];
+  const others = records.filter((record) => record !== earlier);
+  const count = Math.max(objects, earlier?.objects ?? 0);
+  return count > 0 ? [...others, { crd, from: [...from], to: storage?.to ?? earlier?.to, objects: count }] : others;
 }
 
 export function describeWork(from: readonly string[], to: string | undefined, objects: number): string {
@@ -72,8 +68,8 @@ export function obstacleReports(migrations: readonly RunningMigration[], chartVe
       const task = onlyMovesStorage
         ? `make ${storage?.to ?? ''} its storage version`
         : `finish its migration from ${from.join(', ')}`;
-      const { loss, 'lossy-webhook': lossyWebhook } = Object.groupBy(obstacles, ({ kind }) => kind);
-      const isLossy = (loss ?? lossyWebhook) !== undefined;
+      const loss = obstacles.some(({ kind }) => kind === 'loss');
+      const isLossy = loss || obstacles.some(({ kind }) => kind === 'lossy-webhook');
       const causes = listOf(obstacles.map(describeRefusal), 2, '; ');
       const effect = loss ? 'The next write of those objects drops that data' : describeStorage(migration, refused);
       const remedy = isLossy

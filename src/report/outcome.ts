@@ -4,7 +4,7 @@ import type { ReleaseConfig } from '../flux/annotations.ts';
 import { fluxCrdPolicyFields, type Waiting } from '../flux/release.ts';
 import type { HoldCause } from '../flux/state-annotation.ts';
 import type { HelmRelease } from '../flux/types.ts';
-import { decide, decideOnError, INVALID_POLICY, type Decision, type Execution } from '../plan/release/decision.ts';
+import { decide, decideOnError, type Decision, type Execution } from '../plan/release/decision.ts';
 import { holdCausesOf } from '../plan/release/hold-causes.ts';
 import type { Plan } from '../plan/plan.ts';
 import { obstacleReports } from './migrated.ts';
@@ -41,23 +41,17 @@ export function configReports({ problems, policy }: ReleaseConfig): Report[] {
   return reportOn(problems, 'CRDConfigInvalid', write, { holds: policy === 'invalid', state: write(Infinity) });
 }
 
+/** An unknown `crds.policy` holds the release, since nothing tells which protection the user wanted. */
 export const invalidOutcome = (config: ReleaseConfig): Outcome => ({
-  ...INVALID_POLICY,
+  kind: 'hold',
   state: 'failed',
   reports: configReports(config),
 });
 
 export function waitingOutcome({ waiting, fault }: Waiting, config: ReleaseConfig): Outcome {
-  const reports = [
-    ...configReports(config),
-    ...(fault ? [report(config.policy === 'Skip' ? 'CRDNotCompared' : 'CRDApplyFailed', waiting)] : []),
-  ];
-  return {
-    kind: 'wait',
-    state: reports.length > 0 && (fault || config.policy === 'invalid') ? 'failed' : undefined,
-    reports,
-    waiting,
-  };
+  const reports = configReports(config);
+  if (fault) reports.push(report(config.policy === 'Skip' ? 'CRDNotCompared' : 'CRDApplyFailed', waiting));
+  return { kind: 'wait', state: fault || config.policy === 'invalid' ? 'failed' : undefined, reports, waiting };
 }
 
 /** The first reason in this list that is among a release's reports gives its state. */

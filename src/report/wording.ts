@@ -1,4 +1,5 @@
 // The phrases that events and the CLI share.
+import type { ChangeKind } from '../crd/diff.ts';
 import { baseVersion } from '../flux/annotations.ts';
 import type { CountedObjects, Validity } from '../plan/facts.ts';
 import type { Intent } from '../plan/intent.ts';
@@ -121,31 +122,20 @@ export function describeLoss(loss: Loss): string {
   return `${loss.path} ${APPLIED_LOSS[loss.cause]}; ${describeObjectsWithData(loss)}, but ${excuse[loss.exemption ?? 'accepted']}`;
 }
 
-function describeChange(change: PlannedChange): string | undefined {
-  const { path } = change;
-  switch (change.kind) {
-    case 'removed':
-      return `${change.depth > 0 ? '' : 'version '}${path} is removed`;
-    case 'unserved':
-      return `version ${path} is no longer served`;
-    case 'pruned':
-      return `unknown fields are now pruned at ${path}`;
-    case 'retyped':
-      return `${path} changes type from ${change.detail ?? ''}`;
-    case 'not-nullable':
-      return `${path} can no longer be null`;
-    case 'tightened':
-      return `${path} has tighter validation (${change.detail ?? ''})`;
-    case 'required':
-      return `${path} is now required`;
-    case 'default':
-    case 'default-removed':
-      return `${path} has a changed default`;
-    case 'added':
-    case 'declared':
-    case 'relaxed':
-      return undefined;
-  }
+/** Returns undefined for a change that cannot affect an existing object. */
+function describeChange({ kind, path, depth, detail = '' }: PlannedChange): string | undefined {
+  const phrases: Partial<Record<ChangeKind, string>> = {
+    removed: `${depth > 0 ? '' : 'version '}${path} is removed`,
+    unserved: `version ${path} is no longer served`,
+    pruned: `unknown fields are now pruned at ${path}`,
+    retyped: `${path} changes type from ${detail}`,
+    'not-nullable': `${path} can no longer be null`,
+    tightened: `${path} has tighter validation (${detail})`,
+    required: `${path} is now required`,
+    default: `${path} has a changed default`,
+    'default-removed': `${path} has a changed default`,
+  };
+  return phrases[kind];
 }
 
 export function describeValidity(validity: Validity | undefined): string[] {

@@ -8,34 +8,28 @@ import type { Refusal } from '../verdict.ts';
 export const usageOf = ({ usage }: CrdUnderReview): Usage | undefined =>
   usage && 'count' in usage ? usage : undefined;
 
-const namesOf = (users: readonly VersionUser[]): string[] => users.flatMap(({ name }) => name ?? []);
-const countUnnamed = (users: readonly VersionUser[]): number | undefined =>
-  users.length - namesOf(users).length || undefined;
+/** The refusal for the users of one kind and one version. The users that the release may not read are only counted. */
+function refusalFor(version: string, users: readonly VersionUser[], to: string | undefined): Refusal {
+  const names = users.flatMap(({ name }) => name ?? []);
+  const unnamed = users.length - names.length || undefined;
+  if (users[0]?.kind === 'HelmRelease') return { kind: 'version-in-use', version, releases: names, unnamed };
+  const haveDependencies = users.some(({ hasDependencies }) => hasDependencies);
+  return { kind: 'version-in-git', version, to, kustomizations: names, unnamed, haveDependencies };
+}
 
-/**
- * For each of these versions, one refusal for the HelmReleases that use it and one for the Kustomizations. A
- * Kustomization that has moved in Git may be waiting for this release, so it counts only once Helm has succeeded.
- */
+/** For each of these versions, one refusal for the HelmReleases that use it and one for the Kustomizations. */
+export function refusalsForUsers(users: readonly VersionUser[], versions: readonly string[], to?: string): Refusal[] {
+  return versions.flatMap((version) =>
+    ['HelmRelease', 'Kustomization']
+      .map((kind) => users.filter((user) => user.version === version && user.kind === kind))
+      .flatMap((group) => (group.length > 0 ? refusalFor(version, group, to) : [])),
+  );
+}
+
+/** A Kustomization that has moved in Git may be waiting for this release, so it counts only once Helm has succeeded. */
 export function usersOf(crd: CrdUnderReview, versions: readonly string[], { isNarrowing = false } = {}): Refusal[] {
-  const all = (usageOf(crd)?.users ?? []).filter(({ hasMovedInGit }) => isNarrowing || !hasMovedInGit);
-  const to = crd.live?.diffToChart.retirement?.successor?.version;
-  return versions.flatMap((version) => {
-    const ofVersion = all.filter((user) => user.version === version);
-    const { HelmRelease: releases, Kustomization: kustomizations } = Object.groupBy(ofVersion, ({ kind }) => kind);
-    const refusals: Refusal[] = [];
-    if (releases)
-      refusals.push({ kind: 'version-in-use', version, releases: namesOf(releases), unnamed: countUnnamed(releases) });
-    if (kustomizations)
-      refusals.push({
-        kind: 'version-in-git',
-        version,
-        to,
-        kustomizations: namesOf(kustomizations),
-        unnamed: countUnnamed(kustomizations),
-        haveDependencies: kustomizations.some(({ hasDependencies }) => hasDependencies),
-      });
-    return refusals;
-  });
+  const users = (usageOf(crd)?.users ?? []).filter(({ hasMovedInGit }) => isNarrowing || !hasMovedInGit);
+  return refusalsForUsers(users, versions, crd.live?.diffToChart.retirement?.successor?.version);
 }
 
 /**

@@ -6,7 +6,7 @@ import type { Intent } from '../intent.ts';
 import type { RunningMigration } from '../migration/migration-progress.ts';
 import { heldDeletionOf, type Plan, type PlannedCrd } from '../plan.ts';
 import { awaitsStorageMove } from '../rules/prove-move.ts';
-import { isObjection, isSkip, type Refusal } from '../verdict.ts';
+import { isObjection, isSkip } from '../verdict.ts';
 
 export interface Decision {
   /**
@@ -41,22 +41,17 @@ export interface Execution {
   readonly migrations?: readonly RunningMigration[];
 }
 
-/** An unknown `crds.policy` holds the release, since nothing tells which protection the user wanted. */
-export const INVALID_POLICY: Decision = { kind: 'hold' };
-
 /** Whether a fact behind the plan could not be read, or may change without an event from any watch. */
 function restsOnVolatileFacts(plan: Plan): boolean {
-  const hasClusterError = (refusals: readonly Refusal[]): boolean => refusals.some((entry) => 'message' in entry);
+  const hasMetClusterError = ({ verdict, kept }: PlannedCrd): boolean => {
+    const refusals = verdict.action === 'refuse' ? [...verdict.refusals, ...kept] : kept;
+    return verdict.action === 'unchecked' || refusals.some((refusal) => 'message' in refusal);
+  };
   return (
     heldDeletionOf(plan)?.failure !== undefined ||
     plan.servingFault !== undefined ||
     plan.renderFailures.some(({ lasting }) => !lasting) ||
-    plan.crds.some(
-      ({ verdict, kept }) =>
-        isSkip(verdict, 'terminating') ||
-        verdict.action === 'unchecked' ||
-        hasClusterError(verdict.action === 'refuse' ? [...verdict.refusals, ...kept] : kept),
-    )
+    plan.crds.some((crd) => isSkip(crd.verdict, 'terminating') || hasMetClusterError(crd))
   );
 }
 
