@@ -92,6 +92,7 @@ export async function observe(
     remediation: await readRemediation(enteringHelmManifest(objects, crds, intent), live, context),
     crds: [...crds, ...(await observeExcluded(objects, context))],
     leftOut: leftOutOf(objects),
+    fluxAppliesOtherKinds: source.settings.appliesOtherKinds,
     writtenByFlux: await writtenByFlux(objects, crds, context),
     owned: owned.map((metadata) => ({ metadata, excluded: config.exclusion.match(metadata.name) !== undefined })),
     rendered: config.templates !== 'ignore' && renderFailures.length === 0,

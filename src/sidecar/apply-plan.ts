@@ -15,7 +15,7 @@ function recordWrites(
   result: ApplyResult,
 ): void {
   const { observer, metrics } = parts;
-  for (const step of plan.kind === 'steps' ? plan.steps : []) {
+  for (const step of plan.steps) {
     const crd = plan.crds.find(({ name }) => name === step.name);
     const written = result.written.get(step.name);
     if (step.kind !== 'write' || !crd || !written) continue;
@@ -46,7 +46,7 @@ export async function applyPlan(parts: ReconcileParts, reconcile: Reconcile, pla
     );
 
   const destination = { client: target.client, namespace: plan.intent.release.helmNamespace, servedMarginMs };
-  const result = await apply(plan.kind === 'steps' ? plan.steps : [], destination);
+  const result = await apply(plan.steps, destination);
   // A CRD that something else keeps changing has one warning, in place of an event for each repair.
   const written = plan.crds.filter(
     ({ name, copyDigest }) => result.written.has(name) && !reconcile.tracked.drift.isFoughtOver(name, copyDigest),
