@@ -32,7 +32,7 @@ inputs:
     description: Further arguments of flux-crds diff, one on each line
     default: ''
   fail-on:
-    description: The results that fail the step, of refused, error, incomplete and changes. The label flux-crds/accept lets a refusal pass
+    description: The results that fail the step, of refused, error, incomplete and changes. The label flux-crds/accept lets a refusal pass, but no error
     default: refused error
   token:
     description: A token that may write pull requests. If it is empty or may not write, as for a fork, only the job's summary is written

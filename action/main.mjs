@@ -4,6 +4,7 @@ import { createHash } from 'node:crypto';
 import { appendFileSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import process from 'node:process';
+import { diffMarkdown } from '../src/cli/diff/markdown.ts';
 import { EXIT } from '../src/cli/exit-codes.ts';
 import { putComment } from './comment.mjs';
 
@@ -43,13 +44,17 @@ const flags = [
 ];
 const checkouts = base ? [`--base=${base}`, '--', after || '.'] : ['--', before, after];
 const program = join(import.meta.dirname, '..', 'dist', 'flux-crds.js');
-const { status, stdout, stderr } = spawnSync(
-  process.execPath,
-  [program, 'diff', ...flags, '--output=markdown', ...checkouts],
-  { env, encoding: 'utf8' },
-);
-const result = (stdout && Object.keys(EXIT).find((name) => EXIT[name] === status)) || 'error';
-const report = stdout || `### The CRDs could not be compared.\n\n\`\`\`text\n${quoted(stderr ?? '')}\n\`\`\`\n`;
+const { stdout, stderr } = spawnSync(process.execPath, [program, 'diff', ...flags, '--output=json', ...checkouts], {
+  env,
+  encoding: 'utf8',
+  maxBuffer: Infinity,
+});
+// The command prints no result if it fails as a whole.
+const view = stdout ? JSON.parse(stdout) : undefined;
+const { result, error: hasError, complete } = view ?? { result: 'error', error: true, complete: false };
+const report = view
+  ? `${diffMarkdown(view).join('\n')}\n`
+  : `### The CRDs could not be compared.\n\n\`\`\`text\n${quoted(stderr ?? '')}\n\`\`\`\n`;
 const { number, labels = [] } = JSON.parse(readFileSync(env.GITHUB_EVENT_PATH, 'utf8')).pull_request ?? {};
 const isAccepted = result === 'refused' && labels.some(({ name }) => name.toLowerCase() === ACCEPT_LABEL);
 const acceptance = isAccepted ? `\nThe label \`${ACCEPT_LABEL}\` lets this refusal pass.\n` : '';
@@ -70,8 +75,8 @@ if (token && number) {
   });
 }
 
-// The verdict is the first line, and holds no text of a chart or a checkout.
-const isIncomplete = !stdout || stdout.split('\n', 1)[0].includes('not compared');
-const fails = (failOn.includes(result) && !isAccepted) || (isIncomplete && failOn.includes('incomplete'));
-log(`${fails ? '::error::' : ''}flux-crds diff: ${result}. The job's summary has the report`);
-if (fails) process.exitCode = EXIT[result] || EXIT.changes;
+// A refusal hides an error in `result`, and the label accepts only the refusal.
+const outcomes = [!isAccepted && result, hasError && 'error', !complete && 'incomplete'];
+const failure = outcomes.find((outcome) => failOn.includes(outcome));
+log(`${failure ? '::error::' : ''}flux-crds diff: ${failure ?? result}. The job's summary has the report`);
+if (failure) process.exitCode = EXIT[failure] || EXIT.changes;

@@ -50,6 +50,11 @@ test('the Action keeps one comment for each path up to date', async () => {
       chart('app', at, { crds: [crd('Widget', 'shop.example.com', at === '1.0.0' ? { color: text } : {})] }),
     ),
     'prod/all.yaml': [release, widget('red', { color: 'red' })],
+    'broken/all.yaml': [
+      release,
+      widget('red', { color: 'red' }),
+      ...(at === '1.0.0' ? [] : [kustomization('a', 'absent')]),
+    ],
     'test $(x)/all.yaml': release,
     ...chartAt(
       'needy-chart',
@@ -106,6 +111,8 @@ test('the Action keeps one comment for each path up to date', async () => {
   expect(await step({}, { GITHUB_EVENT_PATH: labelled })).toMatchObject({ code: 0, output: 'result=refused\n' });
   expect(ours.body).toMatch(/### Refused: [^]*lets this refusal pass/);
   expect(await step({ new: 'absent' }, { GITHUB_EVENT_PATH: labelled })).toMatchObject({ code: 2 });
+  const besideError = await step({ path: 'broken', token: '' }, { GITHUB_EVENT_PATH: labelled });
+  expect(besideError).toMatchObject({ code: 2, output: 'result=refused\n' });
   expect(await step()).toMatchObject({ code: 3 });
 
   // A person's copy of the comment, and a page of others before it.

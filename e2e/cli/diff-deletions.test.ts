@@ -1,9 +1,9 @@
 // What Flux and Helm delete, other than with a CRD. Each dangerous commit stands beside its sound neighbours.
-import { describe, expect } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { NOTE, yaml } from '../../testing/charts.ts';
 import { diffsInScratch, inFile, NAME, painted, PAINTED, release, widgets } from '../../testing/checkout-parts.ts';
 import { core, flux, kustomization, widget } from '../../testing/repos.ts';
-import { testVariants } from '../../testing/variants.ts';
+import { FULL, testVariants } from '../../testing/variants.ts';
 
 const { diff } = diffsInScratch();
 
@@ -27,7 +27,7 @@ async function expectDeletion([, before, after, code, protection, cause = '']) {
   const found = await diff(before, after);
   const outcomes = found.objects
     .filter(({ deleted }) => deleted)
-    .map((object) => [object.removed ? 'removed' : object.protection, object.message]);
+    .map((object) => [object.protection ?? (object.removed && 'removed'), object.message]);
   expect({ code: found.code, complete: found.complete, outcomes }).toEqual({
     code,
     complete: true,
@@ -47,6 +47,7 @@ describe.concurrent('an object of a Kustomization', () => {
   const clusterWide = (namespace) => [
     db([widgets(undefined, { scope: 'Cluster' }), { ...painted, metadata: { name: 'painted', namespace } }]),
   ];
+  const namesake = { ...painted, metadata: { name: 'painted', namespace: 'other' } };
   const forced = (storageClassName, force = true) => [db([claim({ storageClassName })], { force })];
 
   testVariants([
@@ -67,6 +68,15 @@ describe.concurrent('an object of a Kustomization', () => {
     ['is removed, and protected', [db([annotated(painted, UNPRUNED)])], [db([])], 0],
     ['has a protection that may not be live', ...renamed([once]), 3, ORPHAN_DB],
     ['moves', [db(), other()], [db([]), other([painted])], 3, `${PRUNE_DISABLED} it`],
+    [
+      'moves to another namespace',
+      [db()],
+      [db([painted], { targetNamespace: 'other' })],
+      3,
+      `${PRUNE_DISABLED} it`,
+      'NEW creates it in namespace other, and its data does not move with it',
+    ],
+    ['is removed beside its namesake', [db([painted, namesake])], [db([namesake])], 1, 'removed'],
     ['moves to a dependency', [db([painted], AFTER_OTHER), other()], [db([], AFTER_OTHER), other([painted])], 0],
     ['moves under suspend', [db([painted], { suspend: true })], [db([], { suspend: true }), other([painted])], 0],
     ['moves into a chart', [db()], [db([]), release('app', { templates: [painted] })], 3, `${PRUNE_DISABLED} it`],
@@ -81,6 +91,39 @@ describe.concurrent('an object of a Kustomization', () => {
       'Kustomization flux-system/db and the claim without force',
     ],
     ['is a claim that is given another class', forced('slow', false), forced('fast', false), 0],
+  ])('%s', expectDeletion);
+});
+
+describe.concurrent('a claim from volumeClaimTemplates', () => {
+  const statefulSet = (whenDeleted?, storage = '1Gi') => ({
+    ...core('StatefulSet', 'db', {}),
+    apiVersion: 'apps/v1',
+    spec: {
+      persistentVolumeClaimRetentionPolicy: { ...(whenDeleted && { whenDeleted }) },
+      volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: { resources: { requests: { storage } } } }],
+    },
+  });
+  const db = (object = statefulSet(), spec?) => folder('db', [object], spec);
+  const inChart = (object, name = 'app', namespace?) => release(name, { templates: [object] }, {}, namespace);
+  const resized = (whenDeleted) => ['1Gi', '2Gi'].map((size) => [db(statefulSet(whenDeleted, size), { force: true })]);
+  const RETAIN = 'persistentVolumeClaimRetentionPolicy.whenDeleted: Retain on StatefulSet shop/db';
+  const NAMESPACE = `${PRUNE_DISABLED} Namespace shop`;
+  const deleting = statefulSet('Delete');
+
+  testVariants([
+    ['of a chart goes under whenDeleted', [inChart(deleting)], [inChart(deleting, 'next')], 3, RETAIN],
+    [
+      'of a chart goes with its Namespace',
+      ...[[inRoot(SHOP)], []].map((parts) => [...parts, inChart(statefulSet(), 'app', 'default')]),
+      3,
+      NAMESPACE,
+    ],
+    ['goes with its Namespace', [db(), inRoot(SHOP)], [db()], 3, NAMESPACE],
+    ['outlives its StatefulSet', ...renamed([statefulSet()]), 0],
+    ['goes under whenDeleted', ...renamed([deleting]), 3, RETAIN],
+    ['is removed with its StatefulSet', [db(deleting)], [db(NOTE)], 1, 'removed', 'prunes StatefulSet shop/db'],
+    ['goes if force recreates its StatefulSet', ...resized('Delete'), 3, RETAIN, 'volumeClaimTemplates is immutable'],
+    ['is retained if force recreates its StatefulSet', ...resized('Retain'), 0],
   ])('%s', expectDeletion);
 });
 
@@ -209,6 +252,11 @@ describe.concurrent('the Flux Operator', () => {
     ],
     ['may have providers that Git lacks', [inRoot(selecting), PAINTED], [inRoot(selecting), PAINTED], 0],
   ])('%s', expectDeletion);
+
+  test('says that the commit removes the FluxInstance', FULL, async () => {
+    const { code, objects } = await diff([inRoot(instance())], []);
+    expect([code, objects]).toMatchObject([3, [{ kind: 'FluxInstance', deleted: true, removed: true }]]);
+  });
 
   testVariants([['deletes the root Kustomization with spec.sync', [inRoot(instance())], [inRoot(instance({}))]]])(
     '%s',

@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, mkdtempSync, truncateSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { archiveOf, chart, crd, NOTE, text, yaml } from '../../testing/charts.ts';
+import { archiveOf, chart, crd, NOTE, text, version, yaml } from '../../testing/charts.ts';
 import {
   diffsInScratch,
   inCrds,
@@ -200,6 +200,16 @@ describe.concurrent('a release is judged by what it has', () => {
   ])('%s', async ([, number, spec, annotations, code]) => {
     const pair = [at('2.0.0', COLOURED, spec, annotations), at(number, PLAIN, spec, annotations)];
     expect(await diff(...pair)).toMatchObject({ code, releases: [{ held: null }] });
+  });
+
+  test('without crds.policy, nothing keeps a stored version that the chart drops', async () => {
+    const [before, after] = ['v1', 'v2'].map((name) => [
+      release('operator', { crds: [widgets({}, { versions: [version(name, PLAIN)] })] }, native('CreateReplace')),
+    ]);
+    expect(await diff(before, after)).toMatchObject({
+      code: 3,
+      releases: [{ held: null, crds: [{ action: 'refused', reason: expect.stringContaining('storedVersions') }] }],
+    });
   });
 });
 

@@ -107,7 +107,7 @@ describe('two charts', () => {
     const [has, lacks, fails] = folders(
       templated(widgets({})),
       templated(),
-      templated(widgets({}), '{{ fail "hunter2" }}'),
+      templated(widgets({}), '{{ fail "no size" }}'),
     );
     expect(await diff([has, lacks])).toMatchObject({
       code: 1,
@@ -117,11 +117,9 @@ describe('two charts', () => {
       code: 2,
       stdout: expect.stringMatching(/needs the helm program/),
     });
-    const { releases, stdout } = await diff([fails, has]);
-    expect(releases).toMatchObject([
-      { compared: false, crds: [], notes: [expect.stringMatching(/In OLD, helm template failed/)] },
+    expect((await diff([fails, has])).releases).toMatchObject([
+      { compared: false, crds: [], notes: [expect.stringMatching(/In OLD, helm template failed.*: no size$/)] },
     ]);
-    expect(stdout).not.toContain('hunter2');
   });
 
   test('bad arguments are named', async () => {

@@ -1,7 +1,15 @@
 import { expect, test } from 'vitest';
 import { diffView, strictly } from './result.ts';
 
-const NOTHING = { releases: [], kustomizations: [], unchanged: 0, notRendered: [], notRead: [], notFollowed: [] };
+const NOTHING = {
+  objectsChecked: 0,
+  releases: [],
+  kustomizations: [],
+  unchanged: 0,
+  notRendered: [],
+  notRead: [],
+  notFollowed: [],
+};
 const release = (result, compared = true, checked = {}) => ({ result, compared, checked });
 
 test.for([
@@ -21,6 +29,13 @@ test.for([
 ])('the result for %s', ([, findings, result, complete, underStrict]) => {
   const view = diffView({ ...NOTHING, ...findings });
   expect([view.result, view.complete, strictly(view).result]).toEqual([result, complete, underStrict]);
+});
+
+test('an error that a refusal wins over is still told', () => {
+  const refused = (more) => diffView({ ...NOTHING, releases: [release('refused'), more] });
+  const unreachable = refused(release('changes', false));
+  expect(refused({ ...release('error', false), error: true })).toMatchObject({ result: 'refused', error: true });
+  expect([unreachable.error, strictly(unreachable).error]).toEqual([false, true]);
 });
 
 test('the objects of a CRD that two releases ship count once', () => {

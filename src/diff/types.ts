@@ -7,11 +7,13 @@ export interface DiffView {
   readonly result: CommandResult;
   /** False if something changed that was not compared. */
   readonly complete: boolean;
+  /** True if something has failed. `result` is then `error`, unless a refusal wins. */
+  readonly error: boolean;
   /** How many objects of NEW were tried against their CRD, because the one or the other changes. */
   readonly objectsChecked: number;
   /** The new or edited objects that could not be tried, or not in full. They refuse nothing. */
   readonly notChecked: readonly NotCheckedView[];
-  /** The releases that changed. */
+  /** The releases that changed, or whose objects are affected. */
   readonly releases: readonly ReleaseView[];
   /** The Kustomizations whose CRDs changed, whose objects are affected, or that changed and could not be compared. */
   readonly kustomizations: readonly KustomizationView[];
@@ -38,6 +40,8 @@ export interface ReleaseView extends Pick<PlanView, 'release' | 'result' | 'held
   readonly to: PlanView['chart'];
   /** False if some or all of the release's CRDs could not be compared. `notes` says why. */
   readonly compared: boolean;
+  /** True if that is for a failure, and not because only a cluster or an unreachable source has the answer. */
+  readonly error: boolean;
   readonly crds: readonly CrdChangeView[];
   /** If several releases make the same change to a CRD, the first lists all its objects, and each other a few. */
   readonly objects: readonly ObjectView[];
@@ -82,10 +86,12 @@ export interface ObjectView {
   readonly message: string;
   /** Set if the object would be deleted, by Flux, by Helm, or with its Namespace or its CRD. `message` has the cause. */
   readonly deleted?: true;
-  /** Set if the commit itself removes the deleted object. That refuses nothing, unlike a deletion of what NEW still has. */
+  /** Set if the commit itself removes the deleted object. That refuses nothing, unless the object is a FluxInstance. */
   readonly removed?: true;
+  /** The namespace in which NEW creates the deleted object again, without its data. */
+  readonly movedTo?: string;
   /**
-   * What to deploy first, in a commit of its own, to keep a deleted object that NEW still has. An example is
+   * What to deploy first, in a commit of its own, to keep an object whose deletion is refused. An example is
    * `deletionPolicy: Orphan on Kustomization flux-system/apps`. For a CRD that is deleted, `notes` has the protection.
    */
   readonly protection?: string;

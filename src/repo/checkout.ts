@@ -6,7 +6,7 @@ import { digestOf } from '../json.ts';
 import { SECRET_MAKERS } from './config-data.ts';
 import { installedFluxOf, type InstalledFlux } from './installed-flux.ts';
 import { afterBuild } from './kustomize/after-build.ts';
-import type { KustomizeBuilder } from './kustomize/build.ts';
+import type { BuiltObject, KustomizeBuilder } from './kustomize/build.ts';
 import { postBuildOf } from './kustomize/post-build.ts';
 import { MAX_CHECKOUT_BYTES, MAX_KUSTOMIZATIONS, MAX_NESTING } from './limits.ts';
 import { isFluxKind, misspeltKindOf, ObjectIndex, repoObject, type RepoObject } from './objects.ts';
@@ -55,15 +55,34 @@ export interface ReadOptions {
   readonly builder: KustomizeBuilder;
   readonly evaluator: TemplateEvaluator;
   readonly remotes: Remotes;
+  /** Returns the Flux objects that the chart of a HelmRelease is known to render. */
+  readonly fluxObjectsOf?: (release: RepoObject) => RepoObject[];
+}
+
+export const allCopiesIn = (index: ObjectIndex): RepoObject[] =>
+  index.all().flatMap((object) => index.copiesOf(object, object.group));
+
+/** Runs kustomize for a Kustomization, and notes in `attempt` how far that gets. A nameless one builds the checkout. */
+export async function buildKustomization(attempt: BuildAttempt, builder: KustomizeBuilder): Promise<BuiltObject[]> {
+  const { kustomization, known, sources } = attempt;
+  const { spec } = kustomization;
+  const unknown = unknownVariablesIn([spec.path, spec.sourceRef, spec.components, spec.targetNamespace]);
+  if (unknown.length > 0) throw new UnknowableError(`what it builds depends on ${unknown.join(', ')}`);
+  if (spec.kubeConfig) throw new UnknowableError('it applies to another cluster; compare its folder with --path');
+  attempt.source = kustomization.name
+    ? sources.treeOf(readReference(kustomization, spec.sourceRef), known)
+    : sources.checkout();
+  attempt.staged = sources.stager.stage(attempt.source, spec);
+  if (attempt.staged.missingFiles.length > 0) throw new GapError(attempt.staged.missingFiles);
+  return builder.build(attempt.staged);
 }
 
 /** A Kustomization may need a source or variables that a later one applies, so walks repeat until they agree. */
 const MAX_WALKS = 10;
 
 const isResourceSet = (object: RepoObject): boolean => isFluxKind(object, 'ResourceSet');
-const appliesOthers = (object: RepoObject): boolean => isFluxKind(object, 'Kustomization') || isResourceSet(object);
 
-/** One walk through the Kustomizations and ResourceSets. */
+/** One walk through the Kustomizations and ResourceSets, and through the HelmReleases that render Flux objects. */
 class KustomizationWalk implements Checkout {
   readonly objectIndex = new ObjectIndex();
   readonly problems: ReadProblem[] = [];
@@ -91,7 +110,7 @@ class KustomizationWalk implements Checkout {
     for (let level = [root]; level.length > 0;) {
       const objects = (await Promise.all(level.map((parent) => this.#appliedBy(parent)))).flat();
       for (const object of objects) this.objectIndex.add(object);
-      const children = objects.filter((object) => appliesOthers(object) && !seen.has(labelOf(object)));
+      const children = objects.filter((object) => this.#appliesOthers(object) && !seen.has(labelOf(object)));
       level = [...new Map(children.map((child) => [labelOf(child), child])).values()];
       for (const child of level) seen.add(labelOf(child));
       if (seen.size > MAX_KUSTOMIZATIONS) throw new InputError(`it has more than ${MAX_KUSTOMIZATIONS} Kustomizations`);
@@ -99,7 +118,15 @@ class KustomizationWalk implements Checkout {
     this.problems.sort((a, b) => a.subject.localeCompare(b.subject));
   }
 
-  /** Returns the objects that a Kustomization or a ResourceSet applies. A nameless root stands for the cluster's folder. */
+  #renderedBy(object: RepoObject): RepoObject[] {
+    return isFluxKind(object, 'HelmRelease') ? (this.#options.fluxObjectsOf?.(object) ?? []) : [];
+  }
+
+  #appliesOthers(object: RepoObject): boolean {
+    return isFluxKind(object, 'Kustomization') || isResourceSet(object) || this.#renderedBy(object).length > 0;
+  }
+
+  /** Returns the objects that `parent` applies. A nameless root stands for the cluster's folder. */
   async #appliedBy(parent: RepoObject): Promise<RepoObject[]> {
     const subject = parent.name ? labelOf(parent) : `the folder ${this.#options.path || '.'}`;
     const attempt: BuildAttempt = { kustomization: parent, known: this.#known, sources: this.sources };
@@ -107,6 +134,7 @@ class KustomizationWalk implements Checkout {
       this.#options.builder.checkDeadline();
       if (parent.appliedThrough.length > MAX_NESTING)
         throw new InputError(`${parent.kind}s nest deeper than ${MAX_NESTING} levels`);
+      if (parent.kind === 'HelmRelease') return this.#renderedBy(parent);
       if (!isResourceSet(parent)) return await this.#build(subject, attempt);
       const objects = await expandResourceSet(parent, this.#known, this.#options.evaluator);
       return objects.map((object) => this.#checked(object, JSON.stringify(object.body).length));
@@ -123,15 +151,7 @@ class KustomizationWalk implements Checkout {
   async #build(subject: string, attempt: BuildAttempt): Promise<RepoObject[]> {
     const { kustomization } = attempt;
     const { spec, appliedThrough } = kustomization;
-    const unknown = unknownVariablesIn([spec.path, spec.sourceRef, spec.components, spec.targetNamespace]);
-    if (unknown.length > 0) throw new UnknowableError(`what it builds depends on ${unknown.join(', ')}`);
-    if (spec.kubeConfig) throw new UnknowableError('it applies to another cluster; compare its folder with --path');
-    attempt.source = kustomization.name
-      ? this.sources.treeOf(readReference(kustomization, spec.sourceRef), this.#known)
-      : this.sources.checkout();
-    attempt.staged = this.sources.stager.stage(attempt.source, spec);
-    if (attempt.staged.missingFiles.length > 0) throw new GapError(attempt.staged.missingFiles);
-    const built = await this.#options.builder.build(attempt.staged);
+    const built = await buildKustomization(attempt, this.#options.builder);
     const { variables, unknownReasons, mayHoldSecret } = postBuildOf(
       kustomization,
       this.#known,
@@ -195,7 +215,7 @@ export async function readCheckout(tree: Tree, options: ReadOptions): Promise<Ch
   const madeByOperator = sync ? await objectsOfSync(sync, sources, options.builder) : [];
   for (const object of madeByOperator) known.add(object);
   const bootstrapped = sync ? undefined : findRootKustomization(known, path, sources);
-  const root = madeByOperator.find(appliesOthers) ?? bootstrapped;
+  const root = madeByOperator.find((object) => isFluxKind(object, 'Kustomization')) ?? bootstrapped;
   if (root) sources.markAsCheckout(readReference(root, root.spec.sourceRef));
 
   for (let walks = 1, emptyWalks = 0; ; walks++) {
@@ -203,16 +223,8 @@ export async function readCheckout(tree: Tree, options: ReadOptions): Promise<Ch
     await walk.run(root ?? clusterFolder, madeByOperator);
     const { objectIndex, problems, unread, unreadParts, substitutesSecrets } = walk;
     const flux = installedFluxOf(objectIndex, sync);
-    const checkout = {
-      objectIndex,
-      problems,
-      unread,
-      unreadParts,
-      substitutesSecrets,
-      flux,
-      sources,
-      root: bootstrapped,
-    };
+    const found = { objectIndex, problems, unread, unreadParts, substitutesSecrets };
+    const checkout = { ...found, flux, sources, root: bootstrapped };
     const isAsStrict = flux.hasStrictSubstitution === walk.flux.hasStrictSubstitution;
     if (isAsStrict && digestOfLookups(objectIndex) === digestOfLookups(known)) return checkout;
     // A root that fails on its own source or variables would fail again in every other walk.

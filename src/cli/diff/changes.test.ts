@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { crd, integer, object, text } from '../../../testing/charts.ts';
 import { compare } from '../../crd/compare.ts';
-import { detailsOf } from '../../diff/details.ts';
+import { detailsOf } from '../../diff/questions/details.ts';
 import { withPaths } from '../../plan/plan.ts';
 import { pathsOf } from '../../report/plan-view.ts';
 import { fieldLines } from './changes.ts';

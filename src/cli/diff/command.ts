@@ -4,12 +4,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { compareCharts } from '../../diff/charts.ts';
 import { compareCheckouts } from '../../diff/checkouts.ts';
-import { diffView, strictly } from '../../diff/result.ts';
-import type { ConfiguredChart } from '../../diff/sides.ts';
+import { strictly } from '../../diff/result.ts';
 import type { DiffView } from '../../diff/types.ts';
-import { readConfig } from '../../flux/annotations.ts';
-import { parseHelmRelease } from '../../flux/parse-release.ts';
-import { changesBetween } from '../../repo/changes/changes.ts';
 import { endProcessAfter, MAX_DIFF_SECONDS } from '../../repo/limits.ts';
 import { chartFromArgument, exclusionFromFlags, valuesFromFlags } from '../chart-flags.ts';
 import { EXIT } from '../exit-codes.ts';
@@ -19,42 +15,28 @@ import { readArguments, type DiffFlags, type PathPair } from './arguments.ts';
 import { diffMarkdown } from './markdown.ts';
 import { sectionsOf } from './sections.ts';
 import { verdictOf } from './verdict.ts';
-import { ignoredPathsOf } from '../../repo/changes/merge-base.ts';
 
 const diffText = (view: DiffView): string[] => [
   verdictOf(view),
   ...sectionsOf(view).flatMap(({ title, lines }) => ['', title, ...indented(lines)]),
 ];
 
-async function diffCharts(pair: PathPair, flags: DiffFlags): Promise<DiffView> {
-  const release = parseHelmRelease({ metadata: { name: 'release-name', namespace: 'default' } });
-  const config = { ...readConfig(release), exclusion: exclusionFromFlags(flags) };
-  const values = await valuesFromFlags(flags);
-  const load = async (argument: string): Promise<ConfiguredChart> => ({
-    ...(await chartFromArgument(argument, flags)),
-    release,
-    config,
-    values,
-  });
-  const releases = await compareCharts(load(pair[0]), load(pair[1]), flags);
-  return diffView({ releases, kustomizations: [], unchanged: null, notRendered: [], notRead: [], notFollowed: [] });
+async function diffCharts([before, after]: PathPair, flags: DiffFlags): Promise<DiffView> {
+  const settings = { exclusion: exclusionFromFlags(flags), values: await valuesFromFlags(flags) };
+  return compareCharts([chartFromArgument(before, flags), chartFromArgument(after, flags)], settings, flags);
 }
 
-async function diffCheckouts(pair: PathPair, flags: DiffFlags, scratch: string): Promise<DiffView> {
+function diffCheckouts(pair: PathPair, flags: DiffFlags, scratch: string): Promise<DiffView> {
   endProcessAfter(MAX_DIFF_SECONDS);
-  const changes = await changesBetween(pair, {
+  const progress = new Progress();
+  return compareCheckouts(pair, {
     ...flags,
     sources: flags.source ?? [],
     variables: new Map(flags.substitute),
-    ignored: flags.base === undefined ? undefined : await ignoredPathsOf(pair[1]),
+    isWorkingTree: flags.base !== undefined,
     scratch,
-  });
-  const progress = new Progress();
-  const startProgress = (total: number): ((key: string) => void) => {
-    let begun = 0;
-    return (key) => progress.show(key, begun++, total);
-  };
-  return compareCheckouts(changes, flags, startProgress).finally(() => progress.clear());
+    onProgress: (label, done, total) => progress.show(label, done, total),
+  }).finally(() => progress.clear());
 }
 
 export async function diff(before: string | undefined, after: string | undefined, flags: DiffFlags): Promise<void> {

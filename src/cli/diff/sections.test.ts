@@ -11,7 +11,7 @@ const widget = (name, more) => ({ kind: 'Widget', object: `shop/${name}`, file: 
 
 function reportOf(findings) {
   const none = { releases: [], kustomizations: [], notRendered: [], notRead: [], notFollowed: [], notChecked: [] };
-  const view = diffView({ ...none, unchanged: 0, ...findings });
+  const view = diffView({ ...none, unchanged: 0, objectsChecked: 0, ...findings });
   return [verdictOf(view), ...sectionsOf(view).flatMap(({ title, lines }) => [`# ${title}`, ...lines])];
 }
 

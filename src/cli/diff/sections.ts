@@ -1,11 +1,10 @@
 // Sorts what a diff has found into the sections of a report: the affected objects, what was not compared, and the CRD
 // changes. Each fact goes into one section. The text and the Markdown form differ only in how they frame these.
-import { shippersOf } from '../../diff/result.ts';
+import { fateOf, shippersOf, type Fate } from '../../diff/result.ts';
 import type { DiffView, ObjectView, ShipperView } from '../../diff/types.ts';
 import { listOf } from '../../report/wording.ts';
 import { capped, indented } from '../terminal.ts';
 import { changedCrdsOf, crdLines } from './changes.ts';
-import { fateOf, type Fate } from './verdict.ts';
 
 export interface Section {
   /** Only our own words, whereas `lines` may hold any text from a chart or a checkout. */

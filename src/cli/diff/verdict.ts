@@ -1,16 +1,7 @@
 // Writes the sentence that a report opens with. It holds no text from a chart or a checkout, so it needs no escaping.
-import { shippersOf } from '../../diff/result.ts';
-import type { DiffView, ObjectView } from '../../diff/types.ts';
+import { fateOf, shippersOf, type Fate } from '../../diff/result.ts';
+import type { DiffView } from '../../diff/types.ts';
 import { counted } from '../../report/wording.ts';
-
-/** What becomes of an affected object. */
-export type Fate = 'deleted' | 'misfit' | 'unapplied' | 'removed' | 'withoutCrd';
-
-export function fateOf({ deleted, removed, withoutCrd, misfit }: ObjectView): Fate {
-  if (deleted) return removed ? 'removed' : 'deleted';
-  if (withoutCrd) return 'withoutCrd';
-  return misfit ? 'misfit' : 'unapplied';
-}
 
 const HEADS = { refused: 'Refused', error: 'Incomplete', changes: 'Changes' };
 const MOST_FINDINGS = 2;
@@ -56,7 +47,6 @@ function tallyOf({ objectsChecked, notChecked }: DiffView): string {
   return objectsChecked > 0 ? ` (${objectsChecked} checked)` : '';
 }
 
-/** The Action tells an incomplete result by the words "not compared". */
 export function verdictOf(view: DiffView): string {
   const { result, complete, unchanged } = view;
   const hasObjects = unchanged !== null;

@@ -29,6 +29,8 @@ export interface CheckoutFacts {
   /** The copy of a CRD that this release, or another, had before the change. */
   readonly earlierCrd: (name: string) => ChartObject | undefined;
   readonly manifestsOf: (crd: CrdSpec) => readonly JsonObject[];
+  /** Calls `count` unless the plan of another release has asked for the same losses. */
+  readonly sharedLosses: (query: LossQuery, count: () => ObjectLosses) => ObjectLosses;
 }
 
 /** What `unknown` says of every change that could affect an object. */
@@ -118,7 +120,12 @@ export class CheckoutSource implements FactSource {
     return { spec, dryRun: rejection ? { rejection } : { changesSpec: true, unknown: ACCEPTANCE } };
   }
 
-  losses({ live, comparison, isOwn }: LossQuery): Promise<MaybeUnknown & ObjectLosses> {
+  losses(query: LossQuery): Promise<MaybeUnknown & ObjectLosses> {
+    const losses = this.#checkout.sharedLosses(query, () => this.#countLosses(query));
+    return Promise.resolve({ ...losses, unknown: OTHER_OBJECTS });
+  }
+
+  #countLosses({ live, comparison, isOwn }: LossQuery): ObjectLosses {
     const manifests = this.#checkout.manifestsOf(live);
     const tally = new LossTally(isOwn);
     for (const manifest of manifests) {
@@ -129,7 +136,7 @@ export class CheckoutSource implements FactSource {
       const { metadata } = manifest as unknown as StoredObject;
       tally.add({ ...manifest, metadata: { ...metadata, managedFields: APPLIED_BY_FLUX } }, inspections);
     }
-    return Promise.resolve({ losses: tally.losses, exist: manifests.length > 0, unknown: OTHER_OBJECTS });
+    return { losses: tally.losses, exist: manifests.length > 0 };
   }
 
   /** `diff` tries each manifest by itself afterwards, so that it can name the file. */

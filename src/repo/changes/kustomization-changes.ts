@@ -1,12 +1,11 @@
 // Finds the Kustomizations whose own CRDs differ between two checkouts, or may differ where they could not be read.
 import { labelOf, readReference } from '../../flux/references.ts';
 import { asObject, asString, sameJson } from '../../json.ts';
-import type { Checkout } from '../checkout.ts';
+import { allCopiesIn, type Checkout } from '../checkout.ts';
 import { isCrd, isSkippedByFlux, ownerLabelOf, type ObjectIndex, type RepoObject } from '../objects.ts';
 import { normalizedUrl } from '../sources/sources.ts';
 import { fromRoot } from '../sources/tree.ts';
 import { changedUnreadParts } from './changed-parts.ts';
-import { allCopiesIn } from './further-builds.ts';
 import { hasSameOwner, type Deletion, type Pruning } from './pruning.ts';
 
 /** A CRD that a Kustomization applies. An added one has no `before`, and a removed one has no `after`. */

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { flux, helmRelease, kustomization } from '../../../testing/repos.ts';
 import { labelOf } from '../../flux/references.ts';
 import { ObjectIndex, repoObject } from '../objects.ts';
-import { allCopiesIn } from './further-builds.ts';
+import { allCopiesIn } from '../checkout.ts';
 import { Pruning } from './pruning.ts';
 
 /** The files stay where they are, so in its middle state each Kustomization of NEW applies what it applies in NEW. */

@@ -14,6 +14,7 @@ import { asArray, asObject, asString } from '../../json.ts';
 import {
   applierKindOf,
   isCrd,
+  isCustomResource,
   isFluxKind,
   isFluxObject,
   metadataOf,
@@ -23,7 +24,7 @@ import {
 
 /** An object that a Kustomization or a ResourceSet applies, or that a chart renders. */
 export interface OwnedObject extends RepoObject {
-  /** Set if a HelmRelease with `spec.kubeConfig` deploys the object to another cluster. */
+  /** Names the cluster, if a HelmRelease with `spec.kubeConfig` deploys the object to another one than Flux's own. */
   readonly cluster?: string;
 }
 
@@ -63,6 +64,15 @@ const IMMORTAL_NAMESPACES = ['default', 'kube-public', 'kube-system'];
 
 export const isRendered = (object: RepoObject): boolean => ownerLabelOf(object).startsWith('HelmRelease ');
 export const isNamespace = ({ group, kind }: RepoObject): boolean => group === '' && kind === 'Namespace';
+export const isClaim = ({ group, kind }: RepoObject): boolean => group === '' && kind === 'PersistentVolumeClaim';
+export const isStatefulSet = ({ group, kind }: RepoObject): boolean => group === 'apps' && kind === 'StatefulSet';
+
+/** A StatefulSet stands for the claims that it makes from its templates. */
+export const holdsData = (object: RepoObject): boolean =>
+  isClaim(object) ||
+  isCustomResource(object) ||
+  (isStatefulSet(object) && asArray(object.spec.volumeClaimTemplates).length > 0);
+
 export const nameInMessage = (object: RepoObject): string =>
   isNamespace(object) ? `Namespace ${object.name}` : labelOf(object);
 
@@ -101,7 +111,7 @@ export function deletesItsObjects(owner: RepoObject): boolean {
   return owner.spec.suspend !== true && deletesWithItself(owner.spec);
 }
 
-export const isOwner = (object: RepoObject): boolean =>
+const isOwner = (object: RepoObject): boolean =>
   ['Kustomization', 'ResourceSet', 'HelmRelease'].some((kind) => isFluxKind(object, kind));
 
 const ownersIn = (objects: readonly RepoObject[]): Map<string, RepoObject> =>
@@ -145,6 +155,8 @@ export class Pruning {
   readonly #newOwners: ReadonlyMap<string, RepoObject>;
   readonly #middleStates: ReadonlyMap<string, ReadonlyMap<string, OwnedObject[]>[]>;
   readonly #deletedNamespaces = new Map<string, Deletion>();
+  /** The objects that only NEW has, by kind and name. */
+  #added: ReadonlyMap<string, OwnedObject> | undefined;
 
   constructor(transition: Transition) {
     const { before, after, middleStates } = transition;
@@ -174,9 +186,10 @@ export class Pruning {
       .find(Boolean);
   }
 
-  /** Takes the name of a Namespace in the cluster that Flux runs in. */
-  deletesNamespace(name: string): boolean {
-    return this.#deletedNamespaces.has(` ${name}`);
+  /** Takes the empty string for the cluster that Flux runs in. */
+  deletedNamespacesIn(cluster: string): string[] {
+    const keys = [...this.#deletedNamespaces.keys()];
+    return keys.flatMap((key) => (key.startsWith(`${cluster} `) ? key.slice(cluster.length + 1) : []));
   }
 
   /**
@@ -203,6 +216,17 @@ export class Pruning {
   /** Returns the object as NEW has it, whatever its owner is there. */
   successorOf(object: OwnedObject): OwnedObject | undefined {
     return this.#newCopies.get(this.#idOf(object))?.at(-1);
+  }
+
+  /** Returns the namespace in which NEW adds an object of the same kind and name, if there is one. */
+  namespaceMovedTo(object: OwnedObject): string | undefined {
+    const keyOf = (each: OwnedObject): string => this.#idOf({ ...each, namespace: '' });
+    this.#added ??= new Map(
+      [...this.#newCopies].flatMap(([id, [added]]) =>
+        added && !this.#oldCopies.has(id) ? [[keyOf(added), added]] : [],
+      ),
+    );
+    return this.#added.get(keyOf(object))?.namespace;
   }
 
   /** kustomize and Helm give a namespace to kinds that have none, and the API server ignores it. */

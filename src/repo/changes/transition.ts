@@ -1,14 +1,15 @@
 // Gathers all that lies on the way from OLD to NEW: the two checkouts, what their charts render, and the middle states.
-import { labelOf, namespacedName } from '../../flux/references.ts';
+import { hookEventsIn } from '../../chart/render/hooks.ts';
+import { labelOf } from '../../flux/references.ts';
 import { asArray, asObject } from '../../json.ts';
-import type { Checkout, ReadOptions } from '../checkout.ts';
-import { isFluxObject, type RepoObject } from '../objects.ts';
+import { allCopiesIn, type Checkout, type ReadOptions } from '../checkout.ts';
+import { isFluxObject, metadataOf, type RepoObject } from '../objects.ts';
 import { providersOf } from '../operator/inputs.ts';
 import { withPartlyRead } from './changed-parts.ts';
-import { allCopiesIn, middleStatesOf, withRenderedFluxObjects } from './further-builds.ts';
+import { middleStatesOf } from './middle-states.ts';
 import { Pruning, type MiddleStates, type OwnedObject } from './pruning.ts';
 
-/** The objects of a release's chart that bear on deletions. A release that was not rendered has none. */
+/** The objects of a release's chart that `diff` follows. A release that was not rendered has none. */
 export interface Rendering {
   readonly before: readonly OwnedObject[];
   /** Undefined if NEW has the release, and its objects are not known. */
@@ -19,7 +20,7 @@ export interface Rendering {
   readonly failure?: string;
 }
 
-/** The renderings so far, by the `NAMESPACE/NAME` of their releases. */
+/** The renderings so far, by the labels of their releases. */
 export type Renderings = ReadonlyMap<string, Rendering>;
 
 /**
@@ -53,33 +54,33 @@ const dropsSync = (before: Checkout, after: Checkout): boolean =>
     return instance.spec.sync && successor && !successor.spec.sync;
   });
 
-/** Completes both checkouts with the Flux objects that their charts render, and works out what is deleted between them. */
+/** Returns the objects in Helm's manifest of a release, which has no hooks, as far as the release has been rendered. */
+export function objectsOfRelease(release: RepoObject, side: 'before' | 'after', renderings: Renderings): OwnedObject[] {
+  const appliedThrough = [...release.appliedThrough, labelOf(release)];
+  return (renderings.get(labelOf(release))?.[side] ?? [])
+    .filter((object) => hookEventsIn(metadataOf(object).annotations).length === 0)
+    .map((object) => ({ ...object, appliedThrough }));
+}
+
+/** Marks what each checkout only seems to lack, and works out what is deleted between them. */
 export async function transitionBetween(
   [oldCheckout, newCheckout]: readonly [Checkout, Checkout],
   renderings: Renderings,
   options: ReadOptions,
 ): Promise<{ before: Checkout; after: Checkout; pruning: Pruning }> {
-  const renderedIn =
-    (side: 'before' | 'after') =>
-    (release: RepoObject): OwnedObject[] => {
-      const appliedThrough = [...release.appliedThrough, labelOf(release)];
-      return renderings.get(namespacedName(release))?.[side]?.map((object) => ({ ...object, appliedThrough })) ?? [];
-    };
-  const wholeOld = await withRenderedFluxObjects(oldCheckout, renderedIn('before'), options);
-  const wholeNew = withEmptiedResourceSets(
-    await withRenderedFluxObjects(newCheckout, renderedIn('after'), options),
-    wholeOld,
-  );
-  const ofReleases = [...renderings].map(([key, rendering]) => ({ label: `HelmRelease ${key}`, ...rendering }));
-  const notRendered = new Set(ofReleases.flatMap(({ label, after }) => (after ? [] : label)));
-  const before = withPartlyRead(wholeOld, wholeNew);
-  const after = withPartlyRead({ ...wholeNew, unread: wholeNew.unread.union(notRendered) }, wholeOld);
+  const labelsWhere = (holds: (rendering: Rendering) => boolean): Set<string> =>
+    new Set([...renderings].flatMap(([label, rendering]) => (holds(rendering) ? label : [])));
+  const wholeNew = withEmptiedResourceSets(newCheckout, oldCheckout);
+  const unread = wholeNew.unread.union(labelsWhere((rendering) => !rendering.after));
+  const before = withPartlyRead(oldCheckout, wholeNew);
+  const after = withPartlyRead({ ...wholeNew, unread }, oldCheckout);
 
+  // The Flux objects that charts render are in the checkout's index already.
   const objectsOf = ({ objectIndex }: Checkout, side: 'before' | 'after'): OwnedObject[] => [
     ...allCopiesIn(objectIndex),
     ...objectIndex
       .ofKind('HelmRelease')
-      .flatMap(renderedIn(side))
+      .flatMap((release) => objectsOfRelease(release, side, renderings))
       .filter((object) => !isFluxObject(object)),
   ];
   const pruning = new Pruning({
@@ -88,9 +89,9 @@ export async function transitionBetween(
     unread: after.unread,
     middleStates: new Map([
       ...(await middleStatesOf(before, after, options)),
-      ...ofReleases.map(({ label, middleStates }) => [label, middleStates] as const),
+      ...[...renderings].map(([label, { middleStates }]) => [label, middleStates] as const),
     ]),
-    reinstalled: new Set(ofReleases.flatMap(({ label, isReinstalled }) => (isReinstalled ? label : []))),
+    reinstalled: labelsWhere(({ isReinstalled }) => isReinstalled),
     dropsRoot: dropsSync(before, after),
   });
   return { before, after, pruning };

@@ -1,14 +1,14 @@
 // Reads what `diff` tells of a changed CRD beyond its plan, such as both values of each default that changes. A plan
 // holds no values, because it also feeds the sidecar's events.
-import { formatChangePath, type Change } from '../crd/diff.ts';
-import { childOf, ITEMS, itemsOf, otherKeysOf, rootSchema, VALUES } from '../crd/schema.ts';
-import type { CrdSpec, Schema } from '../crd/types.ts';
-import { versionOf } from '../crd/versions.ts';
-import type { Json } from '../json.ts';
-import type { CrdPair } from '../plan/form/crd-pair.ts';
-import { withPaths } from '../plan/plan.ts';
-import { describeChanges } from '../report/wording.ts';
-import type { CrdChangeView } from './types.ts';
+import { formatChangePath, type Change } from '../../crd/diff.ts';
+import { childOf, ITEMS, itemsOf, otherKeysOf, rootSchema, VALUES } from '../../crd/schema.ts';
+import type { CrdSpec, Schema } from '../../crd/types.ts';
+import { versionOf } from '../../crd/versions.ts';
+import type { Json } from '../../json.ts';
+import type { CrdPair } from '../../plan/form/crd-pair.ts';
+import { withPaths } from '../../plan/plan.ts';
+import { describeChanges } from '../../report/wording.ts';
+import type { CrdChangeView } from '../types.ts';
 
 const GROUPS: Partial<Record<Change['kind'], 'defaults' | 'removals'>> = {
   default: 'defaults',

@@ -1,19 +1,22 @@
 // Loads a release's chart in OLD or in NEW, and collects its CRDs.
 import { LRUCache } from 'lru-cache';
-import { reuseValues } from '../chart/coalesce.ts';
-import type { ChartObject } from '../chart/collect.ts';
-import type { ApiKind } from '../chart/manifests.ts';
-import type { Programs, RenderInput } from '../chart/render/render.ts';
-import { withoutDescriptions } from '../crd/descriptions.ts';
-import type { CrdSpec } from '../crd/types.ts';
-import { readConfig, type ReleaseConfig } from '../flux/annotations.ts';
-import { plainIdentity } from '../flux/release.ts';
-import { digestOf, type JsonObject } from '../json.ts';
-import { assumedCapabilities, Collector } from '../observe/collector.ts';
-import type { AssumedCluster, CollectedCrds, ReleaseChart } from '../observe/collector.ts';
-import type { ChartSource } from '../repo/releases/chart-source.ts';
-import { ChartFetcher } from '../repo/releases/chart-fetcher.ts';
-import type { ReleaseInputs } from '../repo/releases/releases.ts';
+import { reuseValues } from '../../chart/coalesce.ts';
+import type { ChartObject } from '../../chart/collect.ts';
+import type { ApiKind } from '../../chart/manifests.ts';
+import type { Programs, RenderInput } from '../../chart/render/render.ts';
+import { withoutDescriptions } from '../../crd/descriptions.ts';
+import type { CrdSpec } from '../../crd/types.ts';
+import { readConfig, type ReleaseConfig } from '../../flux/annotations.ts';
+import { plainIdentity } from '../../flux/release.ts';
+import { digestOf, type JsonObject } from '../../json.ts';
+import { assumedCapabilities, Collector } from '../../observe/collector.ts';
+import type { AssumedCluster, CollectedCrds, ReleaseChart } from '../../observe/collector.ts';
+import type { ChartSource } from '../../repo/releases/chart-source.ts';
+import { ChartFetcher } from '../../repo/releases/chart-fetcher.ts';
+import type { ReleaseInputs } from '../../repo/releases/releases.ts';
+import { mapConcurrently } from '../../concurrency.ts';
+import { labelOf } from '../../flux/references.ts';
+import type { RepoObject } from '../../repo/objects.ts';
 
 /** A release with its chart, in OLD or in NEW. */
 export interface ConfiguredChart extends ReleaseChart {
@@ -22,15 +25,16 @@ export interface ConfiguredChart extends ReleaseChart {
   readonly unknownValues?: readonly string[];
   /** If this digest differs between OLD and NEW, those values may have changed. */
   readonly unknownValuesDigest?: string;
-}
-
-/** A release in OLD or in NEW, with its CRDs. */
-export interface Side extends ConfiguredChart, CollectedCrds {
   /** What Helm renders in place of `values` under `upgrade.preserveValues`. */
   readonly preserved?: Partial<RenderInput>;
 }
 
-export interface RenderOptions extends Programs, AssumedCluster {}
+/** A release in OLD or in NEW, with its CRDs. */
+export interface Side extends ConfiguredChart, CollectedCrds {}
+
+export interface RenderOptions extends Programs, AssumedCluster {
+  readonly onProgress?: (label: string, done: number, total: number) => void;
+}
 
 export const chartKeyOf = (source: ChartSource): string => ('local' in source ? source.local.digest : digestOf(source));
 
@@ -49,13 +53,24 @@ const onlyCreatesCrds = ({ config, release, createKeepsCrds }: ConfiguredChart):
 
 /** Fetches charts and collects their CRDs. Releases that share a chart or a CRD also share its parsed form. */
 export class SideLoader extends Collector {
-  readonly #options: RenderOptions;
+  readonly options: RenderOptions;
   readonly #fetcher = new ChartFetcher();
   readonly #specs = new LRUCache<string, JsonObject>({ max: 256 });
 
   constructor(options: RenderOptions) {
     super(options);
-    this.#options = options;
+    this.options = options;
+  }
+
+  /** Works on a few releases at a time, and reports the progress. */
+  mapReleases<T extends { object: RepoObject }, R>(
+    releases: readonly T[],
+    work: (release: T) => Promise<R>,
+  ): Promise<R[]> {
+    return mapConcurrently([...releases.entries()], ([done, release]) => {
+      this.options.onProgress?.(labelOf(release.object), done, releases.length);
+      return work(release);
+    });
   }
 
   async fetch({ chart: source, ...inputs }: ReleaseInputs): Promise<ConfiguredChart> {
@@ -74,7 +89,7 @@ export class SideLoader extends Collector {
     const earlier = chart.release.spec.upgrade?.preserveValues ? await deployedSide : undefined;
     const preserved = earlier && reuseValues(chart.values, earlier.values, earlier.chart.values);
     const collected = await this.collectCrds(chart, (addedApis) => {
-      const capabilities = assumedCapabilities(this.#options, [...apis, ...addedApis]);
+      const capabilities = assumedCapabilities(this.options, [...apis, ...addedApis]);
       return Promise.resolve({ isUpgrade: deployed !== undefined, capabilities, ...preserved });
     });
     const side = { ...chart, ...collected, preserved, objects: collected.objects.map((crd) => this.#undescribed(crd)) };

@@ -1,10 +1,11 @@
 import { expect, test } from 'vitest';
-import { crd } from '../../testing/charts.ts';
-import { readConfig } from '../flux/annotations.ts';
-import { parseHelmRelease } from '../flux/parse-release.ts';
-import { repoObject } from '../repo/objects.ts';
-import { deletionsOf } from './deletions.ts';
-import { copyOfManifest, Inventory } from './inventory.ts';
+import { crd } from '../../../testing/charts.ts';
+import { readConfig } from '../../flux/annotations.ts';
+import { parseHelmRelease } from '../../flux/parse-release.ts';
+import { repoObject } from '../../repo/objects.ts';
+import { copyOfManifest, State } from '../states/state.ts';
+import { CrdChecks } from './crd-checks.ts';
+import { crdsDeletedByHelm } from './deleted-crds.ts';
 
 const COPY = copyOfManifest(repoObject(crd('Widget', 'shop.example.com'), 'crd.yaml', []));
 const templated = (annotations = {}) => ({ ...COPY, templated: true, manifest: { ...COPY.manifest, annotations } });
@@ -15,6 +16,12 @@ function side(objects, annotations = {}, spec = {}) {
   const release = parseHelmRelease({ metadata: { name: 'app', namespace: 'shop', annotations }, spec });
   const identity = { name: 'app', version: '1.0.0' };
   return { release, config: readConfig(release), identity, origin: Buffer.alloc(0), objects };
+}
+
+function deletionsOf(change) {
+  const later = new State().addCrds(change.after?.objects ?? []);
+  const findings = crdsDeletedByHelm('HelmRelease shop/app', change, later, new CrdChecks(later));
+  return { deleted: findings.flatMap(({ deleted = [] }) => deleted), notes: findings.flatMap(({ notes }) => notes) };
 }
 
 test.for([
@@ -31,13 +38,12 @@ test.for([
   ['belongs to a pruned release', templated(), undefined, 'deleted'],
 ])('a CRD that %s', ([, copy, after, fate]) => {
   const prunedWith = after ? undefined : repoObject({ kind: 'HelmRelease' }, 'app.yaml', []);
-  const change = { key: 'shop/app', before: side([copy]), after, prunedWith };
-  const { deleted, notes } = deletionsOf(change, true, new Inventory().addCrds(after?.objects ?? []));
+  const { deleted, notes } = deletionsOf({ before: side([copy]), after, prunedWith });
   const isLeftBehind = notes.some((note) => note.endsWith('stays in the cluster'));
   expect([deleted.length > 0, isLeftBehind]).toEqual([fate === 'deleted', fate === 'left behind']);
 });
 
 test('a chart that cannot be rendered shows no deletion', () => {
-  const change = { key: 'shop/app', before: side([templated()]), after: side([]) };
-  expect(deletionsOf(change, false, new Inventory())).toEqual({ deleted: [], notes: [] });
+  const after = { ...side([]), renderFailure: { message: 'no', lasting: true } };
+  expect(deletionsOf({ before: side([templated()]), after })).toEqual({ deleted: [], notes: [] });
 });

@@ -1,7 +1,7 @@
 // Tells what follows for a release's CRDs when some of its values are encrypted, or are not in the checkout.
-import { CRD_KIND } from '../chart/collect.ts';
-import { chartsOf } from '../chart/render/rendered.ts';
-import { isOldUninstalled, isSameChart, type ReleaseChange } from './release-change.ts';
+import { CRD_KIND } from '../../chart/collect.ts';
+import { chartsOf } from '../../chart/render/rendered.ts';
+import { chartsIn, isOldUninstalled, isSameChart, type ReleaseChange } from './release-change.ts';
 import type { Side } from './sides.ts';
 
 /** Values can change what a template renders, and can switch a subchart on or off. */
@@ -27,13 +27,10 @@ function mayHideChange(change: ReleaseChange): boolean {
   return !isSameChart(before, after) && [before, after].some(hasDormantCrds);
 }
 
-export function effectOfUnknownValues(change: ReleaseChange): { notes: string[]; mayHideChange: boolean } {
-  const sides = [change.before, change.after].flatMap((side) => side ?? []);
+/** Says which values are not known, if they may hide a change of the release's CRDs. */
+export function hiddenByUnknownValues(change: ReleaseChange): string[] {
+  const sides = chartsIn(change);
   const causes = [...new Set(sides.flatMap((side) => side.unknownValues ?? []))];
-  const mayMatter = causes.length > 0 && sides.some(hasCrdsThatDependOnValues);
-  if (!mayMatter || !mayHideChange(change)) return { notes: [], mayHideChange: false };
-  return {
-    notes: causes.map((cause) => `${cause}, so those values are left out. They may switch CRDs on or off`),
-    mayHideChange: true,
-  };
+  if (causes.length === 0 || !sides.some(hasCrdsThatDependOnValues) || !mayHideChange(change)) return [];
+  return causes.map((cause) => `${cause}, so those values are left out. They may switch CRDs on or off`);
 }

@@ -1,30 +1,32 @@
 import { expect, test } from 'vitest';
-import { crd, integer, text } from '../../testing/charts.ts';
-import { widget } from '../../testing/repos.ts';
-import { ObjectIndex, repoObject } from '../repo/objects.ts';
-import { placeholderFor } from '../repo/unknown.ts';
-import { ObjectChecker } from './checker.ts';
-import { withObjects } from './comparison.ts';
-import { Inventory } from './inventory.ts';
-import { compareKustomization } from './kustomizations.ts';
+import { crd, integer, text } from '../../../testing/charts.ts';
+import { widget } from '../../../testing/repos.ts';
+import { repoObject } from '../../repo/objects.ts';
+import { placeholderFor } from '../../repo/unknown.ts';
+import { Findings } from '../findings.ts';
+import { State } from '../states/state.ts';
+import { CrdChecks } from './crd-checks.ts';
+import { crdsDeletedByFlux } from './deleted-crds.ts';
+import { comparePlainCrds } from './plain-crds.ts';
 
 const COLOURED = { size: integer, colour: text };
 const widgets = (fields, more?) => crd('Widget', 'shop.example.com', fields, more);
 const PAINTED = widget('painted', { size: 9, colour: 'red' });
 const ONCE = { metadata: { annotations: { 'kustomize.toolkit.fluxcd.io/ssa': 'IfNotPresent' } } };
 
-function compare({ before = widgets(COLOURED), after, objects = [PAINTED], isPruned, isForced, ...more }) {
+async function compare({ before = widgets(COLOURED), after, objects = [PAINTED], isPruned, isForced, ...more }) {
   const { label = 'Kustomization shop/crds', notCompared = [] } = more;
   const applied = (body) => (body ? repoObject(body, 'all.yaml', [label]) : undefined);
-  const index = new ObjectIndex();
-  for (const object of objects) index.add(applied(object));
-  const later = new Inventory(index);
+  const later = new State(objects.map(applied));
   const deletion = isPruned ? { pruned: applied(before), when: 'new' } : undefined;
   const crds = [
     { name: 'widgets.shop.example.com', before: applied(before), after: applied(after), deletion, isForced },
   ];
-  const cluster = { earlier: new Inventory(), later, checker: new ObjectChecker(later) };
-  return withObjects([compareKustomization({ label, crds, notCompared }, cluster)])[0];
+  const checks = new CrdChecks(later);
+  const findings = new Findings();
+  findings.add(crdsDeletedByFlux({ label, crds, notCompared }, checks));
+  findings.add(await comparePlainCrds({ label, crds, notCompared }, { earlier: new State(), later }, checks));
+  return findings.view(0).kustomizations[0];
 }
 
 const STRICTER = widgets({ ...COLOURED, size: { ...integer, maximum: 5 } });
@@ -58,14 +60,14 @@ test.for([
   ],
   ['is malformed', { after: widgets(COLOURED, { versions: 'v1' }) }, 'error', undefined],
   ['is the same, beside an unread part', { after: widgets(COLOURED), notCompared: ['a'] }, 'changes', 'unchanged'],
-])('a CRD that %s', ([, change, result, action, message]) => {
-  const view = compare(change);
+])('a CRD that %s', async ([, change, result, action, message]) => {
+  const view = await compare(change);
   expect([view.result, view.crds[0]?.action, view.objects[0]?.message]).toEqual([result, action, message]);
 });
 
-test('a rule that an unknown variable breaks is noted, and refuses nothing', () => {
+test('a rule that an unknown variable breaks is noted, and refuses nothing', async () => {
   const after = widgets({ ...COLOURED, colour: { ...text, enum: ['red'] } });
-  expect(compare({ after, objects: [widget('painted', { colour: placeholderFor('COLOUR') })] })).toMatchObject({
+  expect(await compare({ after, objects: [widget('painted', { colour: placeholderFor('COLOUR') })] })).toMatchObject({
     result: 'changes',
     notes: [expect.stringContaining('is not checked, as a value there is not known')],
   });

@@ -1,13 +1,11 @@
 // One release in OLD and in NEW, and how helm-controller gets from the one to the other.
-import { helmNamesOf, reinstallCause } from '../flux/release.ts';
-import type { HelmRelease } from '../flux/types.ts';
-import { sameJson } from '../json.ts';
-import type { RepoObject } from '../repo/objects.ts';
+import { helmNamesOf, reinstallCause } from '../../flux/release.ts';
+import type { HelmRelease } from '../../flux/types.ts';
+import { sameJson } from '../../json.ts';
+import type { RepoObject } from '../../repo/objects.ts';
 import type { ConfiguredChart, Side } from './sides.ts';
 
 export interface ReleaseChange<Chart extends ConfiguredChart = Side> {
-  /** `NAMESPACE/NAME`. Undefined for two charts, of which NEW then counts as the next version. */
-  readonly key?: string;
   readonly before?: Chart;
   readonly after?: Chart;
   /** The pairs of `mixedPairsOf`, which Helm may deploy on the way. */
@@ -15,6 +13,9 @@ export interface ReleaseChange<Chart extends ConfiguredChart = Side> {
   /** The object whose pruning deletes the HelmRelease, so that Helm uninstalls OLD. It may be the HelmRelease itself. */
   readonly prunedWith?: RepoObject;
 }
+
+export const chartsIn = <Chart extends ConfiguredChart>({ before, after }: ReleaseChange<Chart>): Chart[] =>
+  [...new Set([before, after])].filter((chart) => chart !== undefined);
 
 /** A chart in the repo may change without a new version in its Chart.yaml, so the contents are compared. */
 export const isSameChart = (a: ConfiguredChart, b: ConfiguredChart): boolean =>
@@ -56,9 +57,12 @@ export function statusAfter(
   };
 }
 
-/** Tells whether Helm uninstalls OLD, either with its HelmRelease or to install it again under a changed name. */
-export function isOldUninstalled({ before, after, prunedWith }: ReleaseChange<ConfiguredChart>): boolean {
-  if (!before || !after || prunedWith) return prunedWith !== undefined;
+/** Tells whether Helm uninstalls OLD to install it again under a changed name. */
+export function isReinstalled({ before, after }: ReleaseChange<ConfiguredChart>): boolean {
+  if (!before || !after) return false;
   const release = { ...after.release, status: statusAfter(before, after, false) };
   return reinstallCause(release, after.identity.name) !== undefined;
 }
+
+export const isOldUninstalled = (change: ReleaseChange<ConfiguredChart>): boolean =>
+  change.prunedWith !== undefined || isReinstalled(change);
