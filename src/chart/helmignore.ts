@@ -2,7 +2,7 @@ import { posix } from 'node:path';
 import picomatch from 'picomatch';
 import { InputError } from '../errors.ts';
 
-export type IgnoreRule = (path: string, isFolder: boolean) => boolean;
+type IgnoreRule = (path: string, isFolder: boolean) => boolean;
 
 /** Matches a path against any of the globs as Go does, whose globs have no braces, groups or negation. */
 export const goGlob = (...globs: string[]): ((path: string) => boolean) =>

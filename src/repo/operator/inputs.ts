@@ -1,16 +1,17 @@
 // Combines a ResourceSet's own inputs with those of its ResourceSetInputProviders, as the Flux Operator does in its
 // package internal/inputs.
+import { deflateSync } from 'node:zlib';
 import { InputError } from '../../errors.ts';
 import { labelOf } from '../../flux/references.ts';
 import { asArray, asObject, asString, own, type Json, type JsonObject } from '../../json.ts';
-import type { ObjectIndex, RepoObject } from '../objects.ts';
+import { metadataOf, type ObjectIndex, type RepoObject } from '../objects.ts';
 import { placeholderFor, UnknowableError } from '../unknown.ts';
 
 const PROVIDER = 'ResourceSetInputProvider';
 const MAX_INPUT_SETS = 10_000;
 
-function matchesSelector({ body }: RepoObject, selector: Json | undefined): boolean {
-  const labels = asObject(asObject(body.metadata).labels);
+function matchesSelector(provider: RepoObject, selector: Json | undefined): boolean {
+  const labels = asObject(metadataOf(provider).labels);
   const { matchLabels, matchExpressions } = asObject(selector);
   const fitsExpression = ({ key, operator, values }: JsonObject): boolean => {
     const value = own(labels, asString(key));
@@ -53,15 +54,8 @@ function withProvider({ body, kind, name, namespace }: RepoObject, inputs: reado
 /** Under `Permute`, a template finds a provider's inputs under this key. */
 const keyOf = ({ name }: RepoObject): string => (name.toLowerCase().match(/[a-z\d]+/g) ?? []).join('_');
 
-function adler32(text: string): number {
-  let sum = 1;
-  let sumOfSums = 0;
-  for (const byte of Buffer.from(text)) {
-    sum = (sum + byte) % 65_521;
-    sumOfSums = (sumOfSums + sum) % 65_521;
-  }
-  return sumOfSums * 65_536 + sum;
-}
+/** A zlib stream ends with the Adler-32 checksum of its content. */
+const adler32 = (text: string): number => deflateSync(text).subarray(-4).readUInt32BE();
 
 type InputsOfProvider = readonly [provider: RepoObject, inputs: readonly JsonObject[]];
 

@@ -62,7 +62,7 @@ function namesOfArchive(fileName: string, { read }: TreeFile): string[] {
 }
 
 /** Lists the dependencies that charts/ lacks. If the chart has a lock file, the versions come from there. */
-function missingDependencies(files: ReadonlyMap<string, TreeFile>): JsonObject[] {
+function dependenciesToAdd(files: ReadonlyMap<string, TreeFile>): JsonObject[] {
   const read = (name: string): JsonObject => {
     const found = files.get(name);
     return found ? parseYamlMap({ file: found.file, data: found.read(), line: 0 }) : {};
@@ -97,7 +97,7 @@ function gatherChart(tree: Tree, path: string, valuesPaths: readonly string[]): 
       files.set(prefix + name, file);
       digests.push([prefix + name, sha256(data)]);
     }
-    for (const [i, dependency] of missingDependencies(ownFiles).entries()) {
+    for (const [i, dependency] of dependenciesToAdd(ownFiles).entries()) {
       const name = asString(dependency.name);
       const repository = asString(dependency.repository);
       if (repository === '' || repository.startsWith('file://')) {

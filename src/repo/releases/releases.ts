@@ -82,21 +82,9 @@ async function valuesOf(
 ): Promise<{ values: JsonObject; unknownValues: string[]; unreadable: unknown[] }> {
   const { namespace } = release.metadata;
   const reads = (release.spec.valuesFrom ?? []).map((reference) => {
-    const { entries, unknownReason, makerSpec } = readConfigData(
-      objectIndex,
-      { ...reference, namespace },
-      reference.optional === true,
-    );
-    const text = entries?.[reference.valuesKey || 'values.yaml'];
-    const isKnown = entries !== undefined && !isEncrypted(text ?? '');
-    return {
-      reference,
-      entries,
-      text,
-      makerSpec,
-      isKnown,
-      unknownReason: isKnown && text !== undefined ? undefined : unknownReason,
-    };
+    const data = readConfigData(objectIndex, { ...reference, namespace }, reference.optional === true);
+    const text = data.entries?.[reference.valuesKey || 'values.yaml'];
+    return { ...data, reference, text, isKnown: data.entries !== undefined && !isEncrypted(text ?? '') };
   });
   const known = reads.filter(({ isKnown }) => isKnown);
   const spec = { ...release.spec, valuesFrom: known.map(({ reference }) => reference) };
@@ -107,9 +95,10 @@ async function valuesOf(
       data: Object.fromEntries(Object.entries(entries).map(([key, text]) => [key, encode(text)])),
     });
   });
+  const withoutText = reads.filter(({ isKnown, text }) => !isKnown || text === undefined);
   const variables = unknownVariablesIn(values);
   const unknownValues = [
-    ...new Set(reads.flatMap(({ unknownReason }) => unknownReason ?? [])),
+    ...new Set(withoutText.flatMap(({ unknownReason }) => unknownReason ?? [])),
     ...(variables.length > 0 ? [`${variables.join(', ')} ${variables.length > 1 ? 'are' : 'is'} not known`] : []),
     ...(isEncrypted(JSON.stringify(values)) ? ['spec.values is encrypted'] : []),
   ];
@@ -126,6 +115,25 @@ function encryptedVariablesIn(fields: unknown, { appliedThrough }: RepoObject, o
   const kustomization = objectIndex.ofKind('Kustomization').find((owner) => labelOf(owner) === appliedThrough.at(-1));
   const sources = kustomization ? variableSourcesOf(kustomization, objectIndex) : [];
   return sources.flatMap(({ entries }) => ciphertextsIn(names.map((variable) => own(entries, variable))));
+}
+
+/** A digest of all that a release which has failed with this error is read from, apart from its settings. */
+function digestOfUnread(object: RepoObject, { objectIndex, sources }: Checkout, error: InputError): string {
+  const { chart, chartRef, values, valuesFrom } = object.spec;
+  const chartSpec = asObject(asObject(chart).spec);
+  const reference = readReference(object, chartRef ?? chartSpec.sourceRef);
+  const address = [chart, chartRef, objectIndex.find(reference)?.spec];
+  const mayBeInCheckout = error instanceof UndefinedSourceError && !chartRef && reference.kind !== 'HelmRepository';
+  return digestOf([
+    values,
+    valuesFrom,
+    configDataOf(object, valuesFrom, objectIndex).map(({ entries }) => entries),
+    // For a chart in a remote source, the gaps tell all that matters, and a new interval is no reason to fetch it.
+    error instanceof GapError ? error.gaps.map((gap) => gap.digest) : [address, error.message],
+    mayBeInCheckout && sources.digestIfCheckout(fromRoot(asString(chartSpec.chart))),
+    error instanceof BrokenChartError && error.filesDigest,
+    encryptedVariablesIn(address, object, objectIndex),
+  ]);
 }
 
 async function readRelease(object: RepoObject, checkout: Checkout): Promise<RepoRelease> {
@@ -147,20 +155,9 @@ async function readRelease(object: RepoObject, checkout: Checkout): Promise<Repo
     };
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
-    const { chart, chartRef, values, valuesFrom } = object.spec;
-    const chartSpec = asObject(asObject(chart).spec);
-    const reference = readReference(object, chartRef ?? chartSpec.sourceRef);
-    const source = checkout.objectIndex.find(reference);
-    const mayBeInCheckout = error instanceof UndefinedSourceError && !chartRef && reference.kind !== 'HelmRepository';
-    const files = mayBeInCheckout && checkout.sources.digestIfCheckout(fromRoot(asString(chartSpec.chart)));
-    const variables = encryptedVariablesIn([chart, chartRef, source?.spec], object, checkout.objectIndex);
-    const gaps = error instanceof GapError ? error.gaps : [];
-    // For a chart in a remote source, the gaps tell all that matters, and a new interval is no reason to fetch it.
-    const cause = gaps.length > 0 ? gaps.map((gap) => gap.digest) : [chart, chartRef, source?.spec, error.message];
-    const referred = configDataOf(object, valuesFrom, checkout.objectIndex).map(({ entries }) => entries);
-    const brokenFiles = error instanceof BrokenChartError && error.filesDigest;
-    const digest = digestOf([settings, values, valuesFrom, referred, cause, files, brokenFiles, variables]);
-    return { object, digest, inputs: readProblemOf(labelOf(object), error), needs: needsOf(error, gaps) };
+    const digest = digestOf([settings, digestOfUnread(object, checkout, error)]);
+    const needs = needsOf(error, error instanceof GapError ? error.gaps : []);
+    return { object, digest, inputs: readProblemOf(labelOf(object), error), needs };
   }
 }
 

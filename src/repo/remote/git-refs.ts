@@ -1,5 +1,5 @@
 // Decides which of a Git server's refs a GitRepository or a remote base means.
-import { compareVersions, inRange, isFullVersion } from '../../chart/versions.ts';
+import { compareVersions, highestInRange, isFullVersion } from '../../chart/versions.ts';
 import { InputError } from '../../errors.ts';
 import { asVersion } from '../../flux/references.ts';
 import { asObject, type Json } from '../../json.ts';
@@ -44,15 +44,11 @@ export const parseListing = (listing: string): Map<string, string> =>
 
 /** Flux takes only tags with three parts. Tags that differ only in their build metadata are equally high. */
 function highestTags(refs: ReadonlyMap<string, string>, range: string): string[] {
-  const matching = [...refs]
-    .map(([name, id]) => ({ tag: name.replace(/^refs\/tags\//, ''), id }))
-    .filter(({ tag }) => isFullVersion(tag) && inRange(range, tag))
-    .sort((a, b) => compareVersions(b.tag, a.tag) ?? 0);
-  const [highest] = matching;
+  const tags = [...refs].map(([name, id]) => ({ tag: name.replace(/^refs\/tags\//, ''), id }));
+  const highest = highestInRange(range, tags, ({ tag }) => tag)?.tag;
   if (!highest) throw new InputError(`it has no tag in the range ${range}`);
-  const ids = matching.filter(({ tag }) => compareVersions(tag, highest.tag) === 0).map(({ id }) => id);
-  if (ids.length > MAX_EQUAL_TAGS)
-    throw new InputError(`it has over ${MAX_EQUAL_TAGS} tags of the version ${highest.tag}`);
+  const ids = tags.filter(({ tag }) => isFullVersion(tag) && compareVersions(tag, highest) === 0).map(({ id }) => id);
+  if (ids.length > MAX_EQUAL_TAGS) throw new InputError(`it has over ${MAX_EQUAL_TAGS} tags of the version ${highest}`);
   return ids;
 }
 
