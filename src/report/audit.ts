@@ -123,11 +123,12 @@ export function describeFailure(failure: FailedApply): Description {
 function describeShared({ release, others, copies }: Finding & { kind: 'shared' }): Description {
   const templatedBy = copies.filter(({ shipped }) => shipped.via === 'template').map((copy) => copy.release.release);
   const hasCopyInCrds = templatedBy.length < copies.length;
-  const [onlyTemplater = 'one release'] = templatedBy.length === 1 ? templatedBy : [];
+  const [onlyTemplater = 'the release whose copy has all that the others need'] =
+    templatedBy.length === 1 ? templatedBy : [];
   const steps = [`Leave it to ${onlyTemplater}`];
   if (templatedBy.length > 1 || !hasCopyInCrds)
     steps.push(
-      "First deploy each release that templates it with crds.policy: CreateReplace and kustomize/keep-crds, or Helm deletes the CRD. Then switch it off in the others' values",
+      "First deploy each release that templates it with crds.policy: CreateReplace and kustomize/keep-crds, or Helm deletes the CRD. Then, if their charts allow, switch it off in the others' values",
     );
   if (hasCopyInCrds)
     steps.push(

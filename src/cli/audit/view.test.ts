@@ -45,6 +45,9 @@ test('the summary counts notes and the CRDs of no release apart', () => {
   expect(textOf([note, finding(undefined, 'invalid', 'c.d')]).at(-1)).toBe(
     'Findings in 0 of 0 HelmReleases, and in 1 other CRD.',
   );
+  expect(textOf([finding(undefined, 'failing', null)]).at(-1)).toBe(
+    'Findings in 0 of 0 HelmReleases, and in the rest of the cluster.',
+  );
 });
 
 test('every CRD is listed, and one command covers them all', () => {

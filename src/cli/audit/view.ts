@@ -96,8 +96,14 @@ function summaryOf(releases: readonly string[], findings: readonly DescribedFind
   const notes = findings.length - faults.length;
   if (faults.length === 0) return `No findings in ${total}${notes > 0 ? `, and ${counted(notes, 'note')}` : ''}.`;
   const inReleases = new Set(faults.flatMap(({ release }) => release ?? [])).size;
-  const inCrds = new Set(faults.flatMap(({ release, crd }) => (release === undefined ? (crd ?? []) : []))).size;
-  return `Findings in ${inReleases} of ${total}${inCrds > 0 ? `, and in ${counted(inCrds, 'other CRD')}` : ''}.`;
+  const others = faults.filter(({ release }) => release === undefined);
+  const inCrds = new Set(others.flatMap(({ crd }) => crd ?? [])).size;
+  const places = [
+    `${inReleases} of ${total}`,
+    ...(inCrds > 0 ? [counted(inCrds, 'other CRD')] : []),
+    ...(others.some(({ crd }) => crd === null) ? ['the rest of the cluster'] : []),
+  ];
+  return `Findings in ${places.join(', and in ')}.`;
 }
 
 export function auditText(releases: readonly string[], findings: readonly DescribedFinding[]): string[] {
