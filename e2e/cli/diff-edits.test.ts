@@ -141,6 +141,15 @@ test('the objects of a CRD that a chart drops from crds/ are named, unless anoth
   expect(await diff([inCrds(), other, PAINTED], [dropped, other, PAINTED])).toMatchObject({ code: 0, objects: [] });
 });
 
+test('a CRD is not taken for lost because NEW cannot render its template', FULL, async () => {
+  const failing = release('operator', { templates: [widgets(), '{{ fail "no cluster" }}'] });
+  expect(await diff([templated(), PAINTED], [failing, PAINTED])).toMatchObject({
+    code: 1,
+    complete: false,
+    objects: [],
+  });
+});
+
 describe.concurrent('an object that arrives with the HelmRelease of its CRD', () => {
   const TOO_EARLY = { code: 3, objects: [{ object: 'shop/painted', message: expect.stringContaining('dependsOn') }] };
   const gadgets = crd('Gadget', 'shop.example.com', PLAIN);

@@ -13,7 +13,7 @@ import { deletedObjects } from './questions/deleted-objects.ts';
 import { checkEdits } from './questions/edits.ts';
 import { comparePlainCrds } from './questions/plain-crds.ts';
 import { compareReleaseCrds } from './questions/release-crds.ts';
-import { ClusterLoader, FLUX_CLUSTER, type Cluster } from './states/cluster.ts';
+import { ClusterLoader, FLUX_CLUSTER, hasLostCrd, type Cluster } from './states/cluster.ts';
 import { isOldUninstalled } from './states/release-change.ts';
 import { ReleaseRenderer, type Risk } from './states/renderings.ts';
 import { addShippers } from './states/shipper-search.ts';
@@ -59,7 +59,7 @@ async function riskOf(
   { pruning }: Changes,
   loader: SideLoader,
 ): Promise<Risk | undefined> {
-  const lostKinds = (): GroupKind[] => cluster.earlier.kindsLostIn(cluster.later);
+  const lostKinds = (): GroupKind[] => cluster.earlier.kinds().filter((kind) => hasLostCrd(kind, cluster));
   // A CRD that one shipper drops may have another.
   await addShippers(cluster, loader, () => lostKinds().map(({ group }) => group));
   const checks = ofCrds.flatMap((finding) => finding.checks ?? []).filter((check) => check.putsObjectsAtRisk);

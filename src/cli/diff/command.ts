@@ -2,6 +2,7 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setFlagsFromString } from 'node:v8';
 import { compareCharts } from '../../diff/charts.ts';
 import { compareCheckouts } from '../../diff/checkouts.ts';
 import { strictly } from '../../diff/result.ts';
@@ -28,6 +29,8 @@ async function diffCharts([before, after]: PathPair, flags: DiffFlags): Promise<
 
 function diffCheckouts(pair: PathPair, flags: DiffFlags, scratch: string): Promise<DiffView> {
   endProcessAfter(MAX_DIFF_SECONDS);
+  // Parsing manifests makes V8 grow its young generation by some 150 MiB, which saves no time.
+  setFlagsFromString('--semi-space-growth-factor=1');
   const progress = new Progress();
   return compareCheckouts(pair, {
     ...flags,

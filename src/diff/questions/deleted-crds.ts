@@ -12,7 +12,7 @@ import { HELM_PROTECTION, nameInMessage, settingThatFreezes } from '../../repo/c
 import { applierKindOf, isCrd } from '../../repo/objects.ts';
 import { listOf } from '../../report/wording.ts';
 import { TWO_CHARTS, type Finding } from '../findings.ts';
-import { isOldUninstalled, type ReleaseChange } from '../states/release-change.ts';
+import { comparesTemplates, isOldUninstalled, type ReleaseChange } from '../states/release-change.ts';
 import { crdsOf, type Side } from '../states/sides.ts';
 import { copyOfManifest, type State } from '../states/state.ts';
 import type { CrdChecks, ObjectCheck } from './crd-checks.ts';
@@ -64,10 +64,6 @@ const AS_COMPONENT = ', as kustomize/keep-crds does for a release with crds.poli
 const AS_SIDECAR = `${AS_COMPONENT}. The sidecar does so too under Create or CreateReplace, unless crds.exclude names the CRD`;
 
 const templatedOf = (side: Side | undefined): Manifest[] => crdsForHelmManifest(side?.objects ?? []);
-
-/** With one side unrendered, the other's templated CRDs would look added or removed. */
-const comparesTemplates = ({ before, after }: ReleaseChange): boolean =>
-  !before?.renderFailure && !after?.renderFailure && after?.config.templates !== 'ignore';
 
 function droppedByUpgrade(deployed: readonly Manifest[], side: Side | undefined): Manifest[] {
   if (!side || side.renderFailure) return [];

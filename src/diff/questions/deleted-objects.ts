@@ -2,8 +2,15 @@
 // PersistentVolumeClaims, each under the release or the Kustomization that deletes it.
 import { labelOf } from '../../flux/references.ts';
 import { asArray, asObject, asString, sameJson } from '../../json.ts';
-import { deletesItsObjects, holdsData, isClaim, isRendered, isStatefulSet } from '../../repo/changes/pruning.ts';
-import { nameInMessage, settingThatFreezes } from '../../repo/changes/pruning.ts';
+import {
+  deletesItsObjects,
+  holdsData,
+  isClaim,
+  isRendered,
+  isStatefulSet,
+  nameInMessage,
+  settingThatFreezes,
+} from '../../repo/changes/pruning.ts';
 import type { Deletion, OwnedObject, Pruning } from '../../repo/changes/pruning.ts';
 import { isFluxKind, ownerLabelOf, type RepoObject } from '../../repo/objects.ts';
 import { unknownVariablesIn } from '../../repo/unknown.ts';

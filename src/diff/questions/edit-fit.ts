@@ -1,4 +1,5 @@
-// Decides whether one new or edited object fits a CRD of NEW, and whether Flux can apply it before that CRD is there.
+// Answers two questions for one new or edited object: does it fit a CRD of NEW, and can Flux apply it, given that the
+// CRD may arrive with the same commit?
 import type { ChartObject } from '../../chart/collect.ts';
 import { once } from '../../concurrency.ts';
 import type { CrdSpec } from '../../crd/types.ts';

@@ -7,7 +7,7 @@ import type { Changes } from '../../repo/changes/changes.ts';
 import { isRendered, settingThatFreezes } from '../../repo/changes/pruning.ts';
 import { ownerLabelOf, type RepoObject } from '../../repo/objects.ts';
 import type { Findings } from '../findings.ts';
-import type { Cluster, States } from '../states/cluster.ts';
+import { hasLostCrd, type Cluster } from '../states/cluster.ts';
 import { addShippers } from '../states/shipper-search.ts';
 import type { SideLoader } from '../states/sides.ts';
 import type { ObjectView } from '../types.ts';
@@ -18,34 +18,27 @@ import { viewOf } from './misfits.ts';
 const isSameContent = (a: RepoObject, b: RepoObject): boolean =>
   sameJson({ ...a.body, metadata: null }, { ...b.body, metadata: null });
 
-const hasLostCrd = (object: RepoObject, { earlier, later }: States): boolean =>
-  earlier.crdsOfKind(object).length > 0 && later.crdsOfKind(object).length === 0;
-
 /** Returns the objects that are new or edited, and all objects of the kinds that have lost their CRD. */
-function editsIn(states: States): Edit[] {
-  return [...Map.groupBy(states.later.customResources, kindNameOf).values()].flatMap((objects) => {
-    const earlier = Map.groupBy(objects[0] ? states.earlier.objectsOf(objects[0]) : [], namespacedName);
+function editsIn(cluster: Cluster): Edit[] {
+  return [...Map.groupBy(cluster.later.customResources, kindNameOf).values()].flatMap((objects) => {
+    const earlier = Map.groupBy(objects[0] ? cluster.earlier.objectsOf(objects[0]) : [], namespacedName);
     const names = new Set(objects.map(namespacedName));
     const lost = [...earlier].flatMap(([name, copies]) => (names.has(name) ? [] : copies));
     return objects.flatMap((object) => {
       const copies = earlier.get(namespacedName(object));
       const staysAsItIs = copies?.some((copy) => isSameContent(copy, object) || settingThatFreezes(object));
-      return staysAsItIs && !hasLostCrd(object, states) ? [] : { object, predecessors: copies ?? lost };
+      return staysAsItIs && !hasLostCrd(object, cluster) ? [] : { object, predecessors: copies ?? lost };
     });
   });
 }
 
 /** Many clusters have CRDs that no repo ships, so an object without one is named only where that is news. */
-function viewWithoutCrd(object: RepoObject, states: States, hasSearchedAll: boolean): ObjectView | undefined {
-  if (hasLostCrd(object, states))
-    return {
-      ...viewOf(object, 'nothing ships its CRD any more, so a new cluster could not take it'),
-      withoutCrd: true,
-    };
-  const isNewKindOfChart = isRendered(object) && states.earlier.objectsOf(object).length === 0;
-  return isNewKindOfChart && hasSearchedAll
-    ? { ...viewOf(object, 'nothing ships its CRD'), withoutCrd: true }
-    : undefined;
+function viewWithoutCrd(object: RepoObject, cluster: Cluster, hasSearchedAll: boolean): ObjectView | undefined {
+  const withoutCrd = (message: string): ObjectView => ({ ...viewOf(object, message), withoutCrd: true });
+  if (hasLostCrd(object, cluster))
+    return withoutCrd('nothing ships its CRD any more, so a new cluster could not take it');
+  const isNewKindOfChart = isRendered(object) && cluster.earlier.objectsOf(object).length === 0;
+  return isNewKindOfChart && hasSearchedAll ? withoutCrd('nothing ships its CRD') : undefined;
 }
 
 const isSettled = ({ kind }: Fit): boolean => kind === 'fits' || kind === 'unknown-value';

@@ -1,4 +1,5 @@
-// Compares the CRDs that a Kustomization applies. No sidecar upgrades those, so Flux applies NEW's copy as it is.
+// Answers two questions for the CRDs of one Kustomization: what no longer fits, and can Flux apply them? No sidecar
+// upgrades such a CRD, so Flux applies NEW's copy as it is.
 import { whyUnsupported } from '../../chart/collect.ts';
 import { compare, SAME } from '../../crd/compare.ts';
 import { foreseeRejection } from '../../crd/rejection.ts';

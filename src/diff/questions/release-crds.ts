@@ -1,4 +1,5 @@
-// Compares the CRDs of one release in OLD and in NEW, by planning NEW against a checkout in which OLD is deployed.
+// Answers two questions for the CRDs of one release: what no longer fits, and can Flux apply them or would the sidecar
+// hold the release? For that, NEW is planned against a cluster in which OLD is deployed.
 import { foreseeRejection } from '../../crd/rejection.ts';
 import { InputError } from '../../errors.ts';
 import type { ReleaseConfig } from '../../flux/annotations.ts';

@@ -3,6 +3,7 @@ import type { ChartObject } from '../../chart/collect.ts';
 import type { ApiKind } from '../../chart/manifests.ts';
 import { mapConcurrently, once } from '../../concurrency.ts';
 import { labelOf } from '../../flux/references.ts';
+import type { GroupKind } from '../../inventory/inventory.ts';
 import { asObject, asString, digestOf, sameJson, type Json } from '../../json.ts';
 import type { ChangedRelease, Changes } from '../../repo/changes/changes.ts';
 import { isRendered } from '../../repo/changes/pruning.ts';
@@ -11,9 +12,9 @@ import type { Checkout } from '../../repo/checkout.ts';
 import { isCrd, isSkippedByFlux, type RepoObject } from '../../repo/objects.ts';
 import { readProblemOf, type ReadProblem } from '../../repo/problems.ts';
 import type { ReleaseInputs, RepoRelease } from '../../repo/releases/releases.ts';
-import { mixedPairsOf, type ReleaseChange } from './release-change.ts';
+import { comparesTemplates, mixedPairsOf, type ReleaseChange } from './release-change.ts';
 import { crdsOf, withTemplates, type Side, type SideLoader } from './sides.ts';
-import { copyOfManifest, State } from './state.ts';
+import { copyOfManifest, State, type ShippedCrd } from './state.ts';
 
 export const FLUX_CLUSTER = '';
 
@@ -41,6 +42,15 @@ export function clusterOf(namespace: string, kubeConfig: unknown): string {
   if (!kubeConfig) return FLUX_CLUSTER;
   const { secretRef, configMapRef } = asObject(kubeConfig as Json);
   return `${namespace || 'default'}/${asString(asObject(secretRef ?? configMapRef).name)}`;
+}
+
+/** Tells whether OLD ships the CRD of a kind, and NEW is known not to. */
+export function hasLostCrd(kind: GroupKind, { earlier, later, changed }: Cluster): boolean {
+  if (later.crdsOfKind(kind).length > 0) return false;
+  const mayBeUnrendered = ({ copy, release }: ShippedCrd): boolean =>
+    copy.templated && changed.some((change) => labelOf(change.object) === release && !comparesTemplates(change));
+  const oldCopies = earlier.crdsOfKind(kind);
+  return oldCopies.length > 0 && !oldCopies.some(mayBeUnrendered);
 }
 
 const appliedIn = ({ objectIndex }: Checkout): RepoObject[] =>

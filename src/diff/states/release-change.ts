@@ -17,6 +17,10 @@ export interface ReleaseChange<Chart extends ConfiguredChart = Side> {
 export const chartsIn = <Chart extends ConfiguredChart>({ before, after }: ReleaseChange<Chart>): Chart[] =>
   [...new Set([before, after])].filter((chart) => chart !== undefined);
 
+/** With one side unrendered, the other's templated CRDs would look added or removed. */
+export const comparesTemplates = ({ before, after }: ReleaseChange): boolean =>
+  !before?.renderFailure && !after?.renderFailure && after?.config.templates !== 'ignore';
+
 /** A chart in the repo may change without a new version in its Chart.yaml, so the contents are compared. */
 export const isSameChart = (a: ConfiguredChart, b: ConfiguredChart): boolean =>
   a.origin === b.origin || Buffer.from(a.origin).equals(Buffer.from(b.origin));

@@ -8,13 +8,13 @@ import type { GroupKind } from '../../inventory/inventory.ts';
 import { digestOf, sameJson } from '../../json.ts';
 import type { OwnedObject } from '../../repo/changes/pruning.ts';
 import type { Rendering } from '../../repo/changes/transition.ts';
-import { isFluxObject } from '../../repo/objects.ts';
+import { isFluxObject, type RepoObject } from '../../repo/objects.ts';
 import { readProblemOf } from '../../repo/problems.ts';
 import type { RepoRelease } from '../../repo/releases/releases.ts';
 import { AskedApis } from './asked-apis.ts';
 import { objectsOfChart } from './chart-objects.ts';
 import { digestOfInputs, FLUX_API_VERSIONS, hasFluxObjectsInRepo, mayRenderFollowedObjects } from './chart-text.ts';
-import type { Cluster, LoadedRelease, States } from './cluster.ts';
+import type { Cluster, States } from './cluster.ts';
 import { chartsIn, isOldUninstalled, isReinstalled, type ReleaseChange } from './release-change.ts';
 import { crdsOf, type ConfiguredChart, type SideLoader } from './sides.ts';
 
@@ -27,6 +27,9 @@ export interface Risk {
 }
 
 const NOTHING: Rendering = { before: [], after: [], middleStates: [], isReinstalled: false };
+
+const asError = (error: unknown): Error => new Error(readProblemOf('', error).message);
+const describeFailure = ({ message }: Error): string => `its objects cannot be rendered: ${message}`;
 
 function mayChangeObjects(change: ReleaseChange): boolean {
   const { before, after } = change;
@@ -84,17 +87,10 @@ async function renderRelease(
   const middleCharts = before.length > 0 && !known.isReinstalled ? (change.middleStates ?? []) : [];
   // Helm deletes nothing in a middle state that it cannot render.
   const middleStates = (await Promise.all(middleCharts.map(objectsInNew))).filter((state) => Array.isArray(state));
-  if (sameJson(remoteFluxObjectsIn(before), remoteFluxObjectsIn(after))) return { ...known, after, middleStates };
-  return {
-    ...known,
-    after,
-    middleStates,
-    failure: 'it changes Flux objects in another cluster, which are not followed',
-  };
+  const isFollowed = sameJson(remoteFluxObjectsIn(before), remoteFluxObjectsIn(after));
+  const failure = isFollowed ? undefined : 'it changes Flux objects in another cluster, which are not followed';
+  return { ...known, after, middleStates, failure };
 }
-
-const asError = (error: unknown): Error => new Error(readProblemOf('', error).message);
-const describeFailure = ({ message }: Error): string => `its objects cannot be rendered: ${message}`;
 
 export class ReleaseRenderer {
   /** The renderings so far, by the labels of their releases. */
@@ -111,41 +107,45 @@ export class ReleaseRenderer {
   /** Renders the releases that have not been looked at for this risk. Tells whether any of them has objects. */
   async render(cluster: Cluster, risk?: Risk): Promise<boolean> {
     const riskDigest = digestOf([risk]);
-    const isNewRequest = (release: LoadedRelease | RepoRelease): boolean => {
-      const situation = 'inputs' in release ? 'unchanged' : [Boolean(release.problem), Boolean(release.prunedWith)];
-      const request = JSON.stringify([labelOf(release.object), situation, riskDigest]);
+    // What has been read meanwhile may show that a release is changed, readable or uninstalled after all.
+    const isNewRequest = (object: RepoObject, ...situation: unknown[]): boolean => {
+      const request = JSON.stringify([labelOf(object), situation.map(Boolean), riskDigest]);
       const isNew = !this.#requests.has(request);
       this.#requests.add(request);
       return isNew;
     };
-    const unchanged = cluster.unchanged.filter(isNewRequest).filter((release) => risk ?? hasFluxObjectsInRepo(release));
-    const pending = [...cluster.changed.filter(isNewRequest), ...unchanged];
-    const counts = await this.#loader.mapReleases(pending, async (release) => {
-      const rendering = await this.#renderingOf(release, cluster, risk);
-      // An unchanged release that fails is worth a word only if objects are at risk.
-      if (!rendering || (rendering.failure && 'inputs' in release && !risk)) return 0;
-      this.renderings.set(labelOf(release.object), rendering);
-      return rendering.before.length + (rendering.after?.length ?? 0);
+    const changed = cluster.changed
+      .filter(({ object, problem, prunedWith }) => isNewRequest(object, problem, prunedWith))
+      .filter((change) => risk ?? mayChangeObjects(change))
+      .map((change) => ({ object: change.object, render: () => this.#renderChange(change, cluster, risk) }));
+    const unchanged = cluster.unchanged
+      .filter((release) => isNewRequest(release.object) && (risk ?? hasFluxObjectsInRepo(release)))
+      .map((release) => ({ object: release.object, render: () => this.#renderUnchanged(release, cluster, risk) }));
+    const hasObjects = await this.#loader.mapReleases([...changed, ...unchanged], async ({ object, render }) => {
+      const rendering = await render();
+      if (rendering) this.renderings.set(labelOf(object), rendering);
+      return Boolean(rendering?.before.length || rendering?.after?.length);
     });
-    return counts.some((count) => count > 0);
+    return hasObjects.includes(true);
   }
 
-  /** Returns undefined if the text of the release's charts shows that no question needs its objects. */
-  async #renderingOf(
-    release: LoadedRelease | RepoRelease,
-    cluster: Cluster,
-    risk: Risk | undefined,
-  ): Promise<Rendering | undefined> {
-    let change: ReleaseChange<ConfiguredChart>;
-    if ('inputs' in release) {
-      const { inputs } = release;
-      const chart = 'subject' in inputs ? new Error(inputs.message) : await this.#loader.fetch(inputs).catch(asError);
-      if (chart instanceof Error) return { ...NOTHING, failure: chart.message };
-      change = { before: chart, after: chart };
-    } else if (risk || mayChangeObjects(release)) change = release;
-    else return undefined;
-    if (risk && !chartsIn(change).some((chart) => mayRenderObjectsAtRisk(chart, risk))) return undefined;
+  async #renderUnchanged({ inputs }: RepoRelease, cluster: Cluster, risk?: Risk): Promise<Rendering | undefined> {
+    const chart = 'subject' in inputs ? new Error(inputs.message) : await this.#loader.fetch(inputs).catch(asError);
+    const rendering =
+      chart instanceof Error
+        ? { ...NOTHING, failure: chart.message }
+        : await this.#renderChange({ before: chart, after: chart }, cluster, risk);
+    // An unchanged release that fails is worth a word only if objects are at risk.
+    return rendering?.failure && !risk ? undefined : rendering;
+  }
 
+  /** Returns undefined if the text of the charts shows that they have no object at risk. */
+  async #renderChange(
+    change: ReleaseChange<ConfiguredChart>,
+    cluster: Cluster,
+    risk?: Risk,
+  ): Promise<Rendering | undefined> {
+    if (risk && !chartsIn(change).some((chart) => mayRenderObjectsAtRisk(chart, risk))) return undefined;
     const isUninstalled = isOldUninstalled(change);
     return this.#askedApis.resolve(chartsIn(change), cluster, {
       render: (furtherApis) => renderRelease(change, cluster, furtherApis, this.#loader),

@@ -56,9 +56,9 @@ export class State extends Inventory<ShippedCrd, RepoObject> {
     return this.#byKind.get(kindNameOf(kind))?.crds ?? [];
   }
 
-  /** Lists the kinds that have a CRD in this state, and none in `later`. */
-  kindsLostIn(later: State): GroupKind[] {
-    return [...this.#byKind].flatMap(([name, { kind }]) => (later.#byKind.has(name) ? [] : kind));
+  /** Lists the kinds that have a CRD in this state. */
+  kinds(): GroupKind[] {
+    return [...this.#byKind.values()].map(({ kind }) => kind);
   }
 
   /** The APIs that the CRDs serve, once those of `later` have been applied over them. */

@@ -65,8 +65,9 @@ export async function openCheckouts(
   const evaluator = new TemplateEvaluator(settings.helmBinary, settings.scratch);
   // Flux objects in another cluster are for the Flux that runs there.
   const isForFlux = (object: OwnedObject): boolean => isFluxObject(object) && !object.cluster;
+  const options = { ...settings, path, syncs, remotes, builder, evaluator };
   const optionsFor = (side: 'before' | 'after'): ReadOptions => ({
-    ...{ ...settings, path, syncs, remotes, builder, evaluator },
+    ...options,
     fluxObjectsOf: (release) => objectsOfRelease(release, side, renderings).filter(isForFlux),
   });
   // A change may move the cluster's folder, and its FluxInstance then tells from where.
@@ -103,8 +104,10 @@ export async function openCheckouts(
   }
 
   async function changes(): Promise<Changes> {
-    if (readWith !== digestOfRendered()) [readWith, checkouts] = [digestOfRendered(), await readBoth()];
-    const found = await changesBetween(checkouts, renderings, optionsFor('after'));
+    const rendered = digestOfRendered();
+    if (rendered !== readWith) checkouts = await readBoth();
+    readWith = rendered;
+    const found = await changesBetween(checkouts, renderings, options);
     const unchanged = brokenByNew ? found.missingRemotes.map(({ remote }) => remote) : [];
     // What is fetched may name further remotes.
     if (await fetchAndRead([...found.neededRemotes, ...unchanged])) return changes();
