@@ -27,7 +27,7 @@ export type GuardCoverage<Owner> =
   { readonly kind: 'uncovered' } | { readonly kind: 'covered' | 'forced'; readonly owner: Owner };
 
 /** Whether `crds.force` names the chart version that helm-controller is deploying, or has deployed last. */
-export function forcesLastAttempt(release: NonNullable<CrdOwner['object']>): boolean {
+function forcesLastAttempt(release: NonNullable<CrdOwner['object']>): boolean {
   const version = release.status?.lastAttemptedRevision;
   return version !== undefined && readConfig(release).force === baseVersion(version);
 }

@@ -47,14 +47,6 @@ export function fluxCrdPolicyFields({ spec }: HelmRelease): string[] {
     .map((action) => `spec.${action}.crds`);
 }
 
-/** The release as the component kustomize/releases leaves it. */
-export function withNativeSkip({ spec, ...release }: HelmRelease): HelmRelease {
-  return {
-    ...release,
-    spec: { ...spec, install: { ...spec.install, crds: 'Skip' }, upgrade: { ...spec.upgrade, crds: 'Skip' } },
-  };
-}
-
 /**
  * Tells whether helm-controller's own handling of crds/ overwrites a CRD that exists. `Create` does so only from
  * v1.5.0 to v1.6.4, and only under server-side apply, which is the default for new releases (helm-controller:

@@ -106,6 +106,7 @@ const Snapshot = mapOf({
   chartName: text,
   chartVersion: text,
   configDigest: unchecked(),
+  lastDeployed: unchecked(),
 });
 export type Snapshot = z.infer<typeof Snapshot>;
 
