@@ -1,7 +1,6 @@
+// Reads the `crds.*` annotations, with which a HelmRelease says how its CRDs are to be handled.
 import { parseExclusion, type Exclusion } from '../chart/exclusion.ts';
 import type { KubeObject, ObjectMeta } from '../kube/objects.ts';
-
-// Reads the `crds.*` annotations, with which a HelmRelease says how its CRDs are to be handled.
 
 const POLICIES = ['CreateReplace', 'Create', 'Skip'] as const;
 export const ANNOTATIONS = [

@@ -1,3 +1,4 @@
+// Reads Helm's release Secrets, and predicts from them what helm-controller will do next.
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import { reuseValues } from '../chart/coalesce.ts';
@@ -19,8 +20,6 @@ import {
 } from './release.ts';
 import type { HelmRelease, Snapshot } from './types.ts';
 import type { DataObject } from './values.ts';
-
-// Reads Helm's release Secrets, and predicts from them what helm-controller will do next.
 
 export type StoredFiles = readonly { readonly name: string; readonly data: string | null }[] | null;
 

@@ -1,11 +1,10 @@
+// Reads helm-controller's flags and feature gates from the pod's container named `manager`.
 import type { V1Container } from '@kubernetes/client-node/dist/gen/models/V1Container.js';
 import type { V1Pod } from '@kubernetes/client-node/dist/gen/models/V1Pod.js';
 import { compareVersions } from '../chart/versions.ts';
 import { InputError } from '../errors.ts';
 import { own, sha256 } from '../json.ts';
 import { parseSelector } from '../kube/selector.ts';
-
-// Reads helm-controller's flags and feature gates from the pod's container named `manager`.
 
 /** The settings of helm-controller that decide which releases it serves, and with what privilege. */
 export interface ManagerSettings {

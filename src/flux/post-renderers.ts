@@ -1,9 +1,8 @@
+// Tells whether a HelmRelease's post-renderers may change an object, and whether they have changed since Helm last ran.
 import { parseYaml, splitDocuments } from '../chart/yaml.ts';
 import { asObject, sha256, sortedJson, unicodeEscape } from '../json.ts';
 import type { ManagerSettings } from './manager-settings.ts';
 import type { HelmRelease, KustomizePatch } from './types.ts';
-
-// Tells whether a HelmRelease's post-renderers may change an object, and whether they have changed since Helm last ran.
 
 const PATCH_FILE = 'spec.postRenderers';
 

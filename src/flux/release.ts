@@ -1,11 +1,10 @@
+// Reads from a HelmRelease's spec and status what helm-controller has done with it, and what it will do next.
 import { CRD_KIND } from '../chart/collect.ts';
 import { compareVersions } from '../chart/versions.ts';
 import { sha256 } from '../json.ts';
 import type { ManagerSettings } from './manager-settings.ts';
 import type { ObjectReference } from './references.ts';
 import { conditionOf, SOURCE_KINDS, type HelmRelease, type Snapshot, type SourceRef } from './types.ts';
-
-// Reads from a HelmRelease's spec and status what helm-controller has done with it, and what it will do next.
 
 /** Returns undefined if the release has both or neither of `chart` and `chartRef`, or a kind that we do not know. */
 export function sourceRefOf({ metadata, spec: { chart, chartRef } }: HelmRelease): SourceRef | undefined {

@@ -1,11 +1,10 @@
+// Connects to a remote cluster with the kubeconfig of a HelmRelease's Secret. A tenant writes that kubeconfig, so it is
+// never handed to the client library, which would read the files and run the commands that it names.
 import * as z from 'zod/mini';
 import { parseYaml } from '../chart/yaml.ts';
 import { InputError } from '../errors.ts';
 import type { Connection, Credentials } from '../kube/connection.ts';
 import { agentFor } from '../proxy.ts';
-
-// Connects to a remote cluster with the kubeconfig of a HelmRelease's Secret. A tenant writes that kubeconfig, so it is
-// never handed to the client library, which would read the files and run the commands that it names.
 
 const text = z.nullish(z.string());
 const Cluster = z.looseObject({

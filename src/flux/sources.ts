@@ -1,3 +1,4 @@
+// Tells whether helm-controller would take the artifact of a source, and under which chart version.
 import * as z from 'zod/mini';
 import type { Metadata } from '../chart/metadata.ts';
 import { compareVersions, parseVersion } from '../chart/versions.ts';
@@ -14,8 +15,6 @@ import {
   type SourceRef,
   type SourceSpec,
 } from './types.ts';
-
-// Tells whether helm-controller would take the artifact of a source, and under which chart version.
 
 /** Returns the artifact if helm-controller would take it. helm-controller does not consult the Ready condition. */
 export function readyArtifact(kind: string, source: Source): Artifact | undefined {

@@ -1,3 +1,4 @@
+// Composes a HelmRelease's values from `spec.valuesFrom` and `spec.values`, as helm-controller does.
 import { setValues } from '../chart/strvals.ts';
 import { mergeValues } from '../chart/values.ts';
 import { parseYamlMap, YamlTally } from '../chart/yaml.ts';
@@ -8,8 +9,6 @@ import type { KubeClient } from '../kube/client.ts';
 import { keyOf, resourcePath } from '../kube/objects.ts';
 import type { ManagerSettings } from './manager-settings.ts';
 import type { HelmRelease, ValuesReference } from './types.ts';
-
-// Composes a HelmRelease's values from `spec.valuesFrom` and `spec.values`, as helm-controller does.
 
 export interface DataObject {
   readonly data?: Readonly<Record<string, string>>;

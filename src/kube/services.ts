@@ -1,10 +1,9 @@
+// Resolves the host name of a Service to the pod and port behind it, for forwarding a port from outside the cluster.
 import type { V1Pod } from '@kubernetes/client-node/dist/gen/models/V1Pod.js';
 import type { V1Service } from '@kubernetes/client-node/dist/gen/models/V1Service.js';
 import { hasStatus } from '../errors.ts';
 import type { KubeClient } from './client.ts';
 import { resourcePath, type KubeObject } from './objects.ts';
-
-// Resolves the host name of a Service to the pod and port behind it, for forwarding a port from outside the cluster.
 
 export interface ServiceName {
   readonly namespace: string;

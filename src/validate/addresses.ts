@@ -1,6 +1,5 @@
-import { isIP } from 'node:net';
-
 // Parses IP addresses and URLs as Go does, which differs from how a browser does.
+import { isIP } from 'node:net';
 
 export interface Address {
   readonly bits: 32 | 128;

@@ -1,9 +1,8 @@
+// Prunes and defaults an object as the API server does before it validates the object.
 import { spend } from './budget.ts';
 import { isObject, setOwn, type Json, type JsonObject } from '../json.ts';
 import { KEEP_EVERYTHING, childOf, isResource, itemsOf, propertiesOf, RESOURCE_FIELDS } from '../crd/schema.ts';
 import type { Schema } from '../crd/types.ts';
-
-// Prunes and defaults an object as the API server does before it validates the object.
 
 const propertiesWithDefaultCache = new WeakMap<Schema, [string, Schema][]>();
 

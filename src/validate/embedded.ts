@@ -1,3 +1,5 @@
+// Checks the `apiVersion`, `kind` and `metadata` of an embedded resource as the API server does
+// (apiextensions-apiserver: pkg/apiserver/schema/objectmeta).
 import { spend } from './budget.ts';
 import { asArray, asString, isObject, toNumber, type Json, type JsonObject } from '../json.ts';
 import { OBJECT_META } from '../crd/losses.ts';
@@ -6,9 +8,6 @@ import type { Schema } from '../crd/types.ts';
 import { stringsIn } from '../crd/compare-keywords.ts';
 import { isDns1035Label, isLabelValue, isQualifiedName, isDns1123Label } from './formats.ts';
 import { fieldCheck, type Check } from './keywords.ts';
-
-// Checks the `apiVersion`, `kind` and `metadata` of an embedded resource as the API server does
-// (apiextensions-apiserver: pkg/apiserver/schema/objectmeta).
 
 function hasTypesOf(schema: Schema | undefined, value: Json): boolean {
   spend(1);

@@ -1,10 +1,9 @@
+// Checks the `format` of a string as the API server does (kube-openapi: pkg/validation/strfmt). Its formats are laxer
+// than their RFCs in some places, and stricter in others.
 import { isDate, NANOS, parseDuration } from './cel/time.ts';
 import { own } from '../json.ts';
 import { matches } from './regex.ts';
 import { parseAddress, parseUrl } from './addresses.ts';
-
-// Checks the `format` of a string as the API server does (kube-openapi: pkg/validation/strfmt). Its formats are laxer
-// than their RFCs in some places, and stricter in others.
 
 export type Format = (text: string) => boolean;
 

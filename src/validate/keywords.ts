@@ -1,3 +1,4 @@
+// Turns the validation keywords of one schema node, such as `maxLength` and `enum`, into checks of a value.
 import { RE2JSSyntaxException } from 're2js';
 import { spend } from './budget.ts';
 import { asArray, isExactInteger, isObject, own, toNumber, type Json } from '../json.ts';
@@ -6,8 +7,6 @@ import { formatNamed } from './formats.ts';
 import { hasSchemaType, LIST_MAP_KEYS, LIST_TYPE, typeOf } from '../crd/schema.ts';
 import type { Schema } from '../crd/types.ts';
 import { stringsIn } from '../crd/compare-keywords.ts';
-
-// Turns the validation keywords of one schema node, such as `maxLength` and `enum`, into checks of a value.
 
 /** One thing that a schema node asks of its value. */
 export interface Check {

@@ -1,3 +1,4 @@
+// Finds what a changed CRD would prune from, or reject in, the manifest of a custom resource.
 import { isObject, type Json, type JsonObject } from '../json.ts';
 import type { Inspection } from '../crd/compare.ts';
 import { versionOf } from '../crd/versions.ts';
@@ -6,8 +7,6 @@ import { LossTally, type StoredObject } from '../crd/losses.ts';
 import { KEEP_EVERYTHING, EMBEDDED, rootSchema } from '../crd/schema.ts';
 import type { CrdSpec } from '../crd/types.ts';
 import { newViolations } from './violations.ts';
-
-// Finds what a changed CRD would prune from, or reject in, the manifest of a custom resource.
 
 /** Says why the API server would not store a manifest as it is written. */
 export type ManifestProblem =

@@ -1,8 +1,7 @@
+// From 1.36 on, Kubernetes checks that a number is in the range of its format, such as `int32`.
 import type { Schema } from '../crd/types.ts';
 import { toNumber } from '../json.ts';
 import { numberCheck, type Check } from './keywords.ts';
-
-// From 1.36 on, Kubernetes checks that a number is in the range of its format, such as `int32`.
 
 const FIRST_MINOR_VERSION = 36;
 

@@ -1,8 +1,7 @@
+// Runs the patterns of schemas and CEL rules with RE2, as Go does, and charges the work to the current budget.
 import { LRUCache } from 'lru-cache';
 import { RE2JS } from 're2js';
 import { spend } from './budget.ts';
-
-// Runs the patterns of schemas and CEL rules with RE2, as Go does, and charges the work to the current budget.
 
 const MAX_PATTERN_LENGTH = 10_000;
 const MAX_EXPANDED_SIZE = 20_000;

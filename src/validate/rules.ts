@@ -1,3 +1,4 @@
+// Turns the CEL rules of a schema node (`x-kubernetes-validations`) into checks, and converts values for those rules.
 import { Optional } from '@marcbachmann/cel-js';
 import { spend } from './budget.ts';
 import { durationOf, parseTimestamp } from './cel/time.ts';
@@ -21,8 +22,6 @@ import {
 } from '../crd/schema.ts';
 import type { Schema } from '../crd/types.ts';
 import { stringsIn } from '../crd/compare-keywords.ts';
-
-// Turns the CEL rules of a schema node (`x-kubernetes-validations`) into checks, and converts values for those rules.
 
 const cel = new Cel(['self', 'oldSelf'], NETWORK, MEASURES, TEXT);
 

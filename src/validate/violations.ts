@@ -1,3 +1,4 @@
+// Finds the validation rules that an object breaks under a new schema, and did not break under the old one.
 import { withBudget } from './budget.ts';
 import { isObject, type Json, type JsonObject } from '../json.ts';
 import { decode } from './decode.ts';
@@ -7,8 +8,6 @@ import type { Schema } from '../crd/types.ts';
 import { checkId } from './keywords.ts';
 import { checksNumberRanges } from './number-ranges.ts';
 import { Validator, type Failure } from './validator.ts';
-
-// Finds the validation rules that an object breaks under a new schema, and did not break under the old one.
 
 /** The most steps that one object can cost. A run of objects also starts with a budget of this size. */
 const MAX_STEPS = 4_000_000;

@@ -1,3 +1,4 @@
+// Evaluates CEL expressions as Kubernetes and Flux do, on top of the cel-js package and within a budget of steps.
 import { Environment, EvaluationError, type ParseResult } from '@marcbachmann/cel-js';
 import { LRUCache } from 'lru-cache';
 import { spend, withBudget } from '../budget.ts';
@@ -7,8 +8,6 @@ import { aliasOf, rewrite } from './rewrite.ts';
 import { STRINGS } from './strings.ts';
 import { TIME } from './time.ts';
 import { OPERATORS, type Functions, type Opaque } from './values.ts';
-
-// Evaluates CEL expressions as Kubernetes and Flux do, on top of the cel-js package and within a budget of steps.
 
 /**
  * Tells whether an expression is true for these variables. An error, such as a missing field, makes it false. The

@@ -1,9 +1,8 @@
+// CEL's `int`, `uint`, `double` and `string`, as cel-go has them (common/types). The versions of cel-js read and print
+// numbers as JavaScript does, so that `int('')` would be 0.
 import { isUtf8 } from 'node:buffer';
 import { UnsignedInt, type Duration } from '@marcbachmann/cel-js/evaluator';
 import { nanosOf, fail, type Functions } from './values.ts';
-
-// CEL's `int`, `uint`, `double` and `string`, as cel-go has them (common/types). The versions of cel-js read and print
-// numbers as JavaScript does, so that `int('')` would be 0.
 
 const DECIMAL_FLOAT = /^[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?$/i;
 const HEX_FLOAT = /^([-+]?)0x(?=\.?[\da-f])([\da-f]*)(?:\.([\da-f]*))?p([-+]?\d+)$/i;

@@ -1,9 +1,8 @@
+// Kubernetes' CEL functions for resource quantities, such as `500Mi`, and for semantic versions.
 import { parse, type SemVer } from 'semver';
 import { spend } from '../budget.ts';
 import { fail, Opaque, type Functions } from './values.ts';
 import type { Library } from './cel.ts';
-
-// Kubernetes' CEL functions for resource quantities, such as `500Mi`, and for semantic versions.
 
 /** The value of a quantity is held in billionths. */
 const NANOS_PER_UNIT = 10n ** 9n;

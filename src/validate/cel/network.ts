@@ -1,8 +1,7 @@
+// Kubernetes' CEL functions for IP addresses, CIDRs and URLs.
 import { fail, Opaque } from './values.ts';
 import type { Library } from './cel.ts';
 import { formatAddress, parseAddress, parseUrl, type Address, type UrlParts } from '../addresses.ts';
-
-// Kubernetes' CEL functions for IP addresses, CIDRs and URLs.
 
 /** An address with a prefix length. The prefix of a single IP address is the whole address. */
 interface Prefix extends Address {

@@ -1,8 +1,7 @@
-import type { ASTNode } from '@marcbachmann/cel-js';
-
 // The cel-js package differs from Go's CEL: its patterns are JavaScript's, `has` takes no index, `==` wants equal
 // types, and nothing bounds a loop. cel-js lets none of that be replaced, so this file rewrites the text of an
 // expression to call our own functions in those places. See `OPERATORS` in values.ts for `_equal`, `_pay` and the like.
+import type { ASTNode } from '@marcbachmann/cel-js';
 
 /** Returns the name under which one of our own functions is registered, so that it cannot clash with one of cel-js. */
 export const aliasOf = (name: string): string => `_${name.replace('.', '_')}`;

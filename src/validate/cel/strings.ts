@@ -1,9 +1,8 @@
+// cel-go's functions for strings and base64. A position counts code points, whereas JavaScript counts UTF-16 units.
 import { spend } from '../budget.ts';
 import { formatDouble } from './conversions.ts';
 import { fail, sizeOf, type Functions } from './values.ts';
 import { matches } from '../regex.ts';
-
-// cel-go's functions for strings and base64. A position counts code points, whereas JavaScript counts UTF-16 units.
 
 const lengthOf = (text: string): bigint => BigInt(Array.from(text).length);
 

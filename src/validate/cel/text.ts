@@ -1,3 +1,4 @@
+// Kubernetes' CEL functions for finding patterns in strings, and for named formats such as `dns1123Label`.
 import { Optional } from '@marcbachmann/cel-js';
 import { Opaque } from './values.ts';
 import type { Library } from './cel.ts';
@@ -12,8 +13,6 @@ import {
   isDns1123Label,
   type Format,
 } from '../formats.ts';
-
-// Kubernetes' CEL functions for finding patterns in strings, and for named formats such as `dns1123Label`.
 
 /** A prefix of a name, as in `generateName`, may end in a dash. */
 const prefixOf =

@@ -1,7 +1,6 @@
+// Parses durations and timestamps as Go does, for CEL and for the formats of a schema.
 import { Duration } from '@marcbachmann/cel-js/evaluator';
 import { fail, type Functions } from './values.ts';
-
-// Parses durations and timestamps as Go does, for CEL and for the formats of a schema.
 
 const SECOND = 1_000_000_000n;
 /** The nanoseconds in each unit of a duration. */

@@ -1,9 +1,8 @@
+// How CEL values are represented here, and how they are compared and added as in Go.
 import { Optional, parse } from '@marcbachmann/cel-js';
 import { Duration, UnsignedInt } from '@marcbachmann/cel-js/evaluator';
 import { spend } from '../budget.ts';
 import { isExactInteger, isObject, type Json } from '../../json.ts';
-
-// How CEL values are represented here, and how they are compared and added as in Go.
 
 /** Functions by signature, as in `string.charAt(int)`. A function in a namespace has an `@`, as in `@sets.contains`. */
 export type Functions = Readonly<Record<string, (...args: never[]) => unknown>>;
