@@ -51,8 +51,12 @@ export function guardCoverageOf<Owner extends CrdOwner>(
 export const guardConfigurationPath = (name?: string): string =>
   resourcePath('admissionregistration.k8s.io/v1', 'mutatingwebhookconfigurations', undefined, name);
 
+/** The client library declares the API's objects as classes, and flux-crds handles them as plain JSON. */
+type Plain<T> = { [Key in keyof T]: Plain<T[Key]> };
+export type GuardWebhook = Plain<V1MutatingWebhook>;
+
 export interface GuardConfiguration extends KubeObject {
-  readonly webhooks?: readonly V1MutatingWebhook[];
+  readonly webhooks?: readonly GuardWebhook[];
 }
 
 /** Each installation of Flux has a webhook of its own in the one configuration. Most clusters have a single one. */
@@ -62,11 +66,11 @@ export const webhookNameOf = (namespace: string, isConfined: boolean): string =>
 /** The last part of the webhook's path. While it is `probe`, the webhook gets no request but the sidecar's own dry run. */
 export type Stage = 'probe' | 'admit';
 
-export const isAdmitting = ({ clientConfig: { url, service } }: V1MutatingWebhook): boolean =>
+export const isAdmitting = ({ clientConfig: { url, service } }: GuardWebhook): boolean =>
   (url ?? service?.path ?? '').endsWith('/admit');
 
 /** A sidecar that has been removed leaves its webhook behind, so a webhook counts only if something stands behind it. */
-async function hasBackend(client: KubeClient, { clientConfig: { url, service } }: V1MutatingWebhook): Promise<boolean> {
+async function hasBackend(client: KubeClient, { clientConfig: { url, service } }: GuardWebhook): Promise<boolean> {
   if (service) {
     const path = resourcePath('discovery.k8s.io/v1', 'endpointslices', service.namespace);
     const query = { labelSelector: `kubernetes.io/service-name=${service.name}` };

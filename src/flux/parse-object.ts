@@ -12,7 +12,7 @@ export const unchecked = <T = string>(): z.ZodMiniOptional<z.ZodMiniType<T>> => 
 type MapOf<Shape extends z.core.$ZodShape> = Readonly<z.infer<z.ZodMiniObject<Shape>>>;
 /** A map keeps the fields that its shape does not name, but its type has only the named ones. */
 export const mapOf = <Shape extends z.core.$ZodShape>(shape: Shape): z.ZodMiniType<MapOf<Shape>> =>
-  z.looseObject(shape) as z.ZodMiniType<MapOf<Shape>>;
+  z.looseObject(shape);
 export const optionalMap = <Shape extends z.core.$ZodShape>(
   shape: Shape,
 ): z.ZodMiniOptional<z.ZodMiniType<MapOf<Shape>>> => z.optional(mapOf(shape));

@@ -75,7 +75,7 @@ export class Store<T extends KubeObject, Summary> {
 
   /** Lists the objects for the watch to go on from. The list therefore replaces even an entry that looks newer. */
   async #list(path: string): Promise<string> {
-    const { client, query, metadataOnly, signal } = this.#target;
+    const { query, metadataOnly, signal } = this.#target;
     const request = { query, signal, accept: metadataOnly ? METADATA_LIST : undefined };
     const replace = (object: T): void => this.#set(keyOf(object.metadata), object);
     this.#watchedUpTo = await this.#compareWithList(path, request, replace, new Set(this.#entries.keys()));

@@ -1,10 +1,9 @@
 // The objects through which the API server reaches the guard.
-import type { V1MutatingWebhook } from '@kubernetes/client-node/dist/gen/models/V1MutatingWebhook.js';
 import type { V1NetworkPolicy } from '@kubernetes/client-node/dist/gen/models/V1NetworkPolicy.js';
 import { FIELD_MANAGER, HELM_FIELD_MANAGER, MARKS_FIELD_MANAGER } from '../../crd/field-owners.ts';
 import { KEPT_BY, KEPT_FIELDS } from '../../crd/guard-marks.ts';
 import { FLUX_APPLIERS } from '../../crd/value-writers.ts';
-import { GUARD_NAME, webhookNameOf, type Stage } from '../../flux/guard.ts';
+import { GUARD_NAME, webhookNameOf, type GuardWebhook, type Stage } from '../../flux/guard.ts';
 import type { Credentials } from './credentials.ts';
 
 export const LABELS = { 'app.kubernetes.io/name': 'flux-crds' };
@@ -56,7 +55,7 @@ function needsGuard({ namespace, isConfined }: Endpoint): string {
   return `(${isManaged}) && !(${isFluxOwn}) && (object == null || ${isMarked} || (!(${isSpared}) && object.spec != oldObject.spec))`;
 }
 
-export function webhookOf(endpoint: Endpoint, { cert, token }: Credentials, stage: Stage): V1MutatingWebhook {
+export function webhookOf(endpoint: Endpoint, { cert, token }: Credentials, stage: Stage): GuardWebhook {
   const { namespace, isConfined, host, port } = endpoint;
   const name = webhookNameOf(namespace, isConfined);
   const path = `/${token}/${stage}`;
@@ -87,7 +86,7 @@ export function webhookOf(endpoint: Endpoint, { cert, token }: Credentials, stag
 
 const metadata = { name: GUARD_NAME, labels: LABELS };
 
-export const configurationOf = (webhooks: readonly V1MutatingWebhook[]): object => ({
+export const configurationOf = (webhooks: readonly GuardWebhook[]): object => ({
   apiVersion: 'admissionregistration.k8s.io/v1',
   kind: 'MutatingWebhookConfiguration',
   metadata,

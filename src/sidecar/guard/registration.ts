@@ -1,5 +1,4 @@
 // Registers the guard with the API server, if a dry run shows that the API server reaches it.
-import type { V1MutatingWebhook } from '@kubernetes/client-node/dist/gen/models/V1MutatingWebhook.js';
 import type { V1NetworkPolicy } from '@kubernetes/client-node/dist/gen/models/V1NetworkPolicy.js';
 import { poll } from '../../apply/served.ts';
 import { FIELD_MANAGER } from '../../crd/field-owners.ts';
@@ -10,6 +9,7 @@ import {
   isAdmitting,
   webhookNameOf,
   type GuardConfiguration,
+  type GuardWebhook,
   type Stage,
 } from '../../flux/guard.ts';
 import { sameJson } from '../../json.ts';
@@ -104,7 +104,7 @@ export class Registration {
     return RECHECK_MS;
   }
 
-  #ownWebhookIn(configuration: GuardConfiguration | undefined): V1MutatingWebhook | undefined {
+  #ownWebhookIn(configuration: GuardConfiguration | undefined): GuardWebhook | undefined {
     return configuration?.webhooks?.find(({ name }) => name === this.#name);
   }
 
@@ -118,7 +118,7 @@ export class Registration {
   }
 
   /** Each installation applies its webhook under a field manager of its own, and so leaves the others' alone. */
-  async #apply(webhooks: readonly V1MutatingWebhook[]): Promise<void> {
+  async #apply(webhooks: readonly GuardWebhook[]): Promise<void> {
     const manifest = JSON.stringify(configurationOf(webhooks));
     await this.#client.apply(guardConfigurationPath(GUARD_NAME), manifest, { fieldManager: this.#name });
   }
