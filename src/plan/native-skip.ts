@@ -29,9 +29,10 @@ function consequenceFor(crd: JudgedCrd, intent: Intent): Consequence {
   if (live.diffToChart.same || live.metadata.deletionTimestamp) return undefined;
   const userForbidsWrite = excluded || intent.policy !== 'CreateReplace';
   if (userForbidsWrite) return fluxIsAboutToOverwrite(intent) ? 'hold' : 'warn';
-  if (!live.diffToChart.narrows || isObjection(verdict)) return undefined;
+  if (!live.diffToChart.narrows) return undefined;
   // Without the gate, nothing checks helm-controller's write before it happens.
   if (!intent.fluxAppliesCrds) return 'warn';
+  if (isObjection(verdict)) return undefined;
   // A revert is meant to bring the earlier CRD back.
   return isNotOursToReplace(crd) && transition !== 'back' ? 'warn' : undefined;
 }

@@ -53,6 +53,7 @@ test.for([
   ['one that drops a field in Git', dropping(IN_GIT), {}, 'hold offer'],
   ['the same, which the guard keeps', dropping(IN_GIT, GUARDED), {}, 'pass'],
   ['the same, without the gate', dropping(IN_GIT), { fluxAppliesCrds: false }, 'pass write ask'],
+  ['a refusal that no gate enforces', dropping(USED), { fluxAppliesCrds: false }, 'hold ask'],
   ['a new CRD', { metadata: null }, {}, 'pass write'],
   ['a new CRD under Create', { metadata: null }, { policy: 'Create' }, 'pass write'],
   ['a new CRD under Skip', { metadata: null }, { policy: 'Skip', fluxAppliesCrds: false }, 'pass ask'],
