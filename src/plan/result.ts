@@ -1,6 +1,5 @@
 // Sums a plan up as the result of a CLI command, from which the exit code follows.
 import type { Decision } from './release/decision.ts';
-import type { Failure } from './facts.ts';
 import type { Plan, PlannedCrd } from './plan.ts';
 
 const WORST_FIRST = ['refused', 'error', 'changes', 'unchanged'] as const;
@@ -46,23 +45,4 @@ export function resultOfActions(actions: readonly CrdAction[]): CommandResult {
 export function resultOf({ kind }: Decision, plan: Plan | undefined): CommandResult {
   if (kind === 'hold') return 'refused';
   return plan ? resultOfActions(plan.crds.map(actionOf)) : 'error';
-}
-
-/** What `diff` has found for one release. */
-export interface DiffFindings {
-  readonly planResult: CommandResult;
-  /** How many manifests of the checkout would be pruned, rejected or deleted. */
-  readonly affectedObjects: number;
-  readonly deletedCrds: number;
-  /** How many templated CRDs are malformed, and so were not compared. */
-  readonly unreadCrds: number;
-  readonly renderFailure: Failure | undefined;
-}
-
-export function diffResultOf(findings: DiffFindings): CommandResult {
-  const { planResult, affectedObjects, deletedCrds, unreadCrds, renderFailure } = findings;
-  if (affectedObjects > 0) return 'refused';
-  // A transient failure, such as a missing helm binary, is not known to be the chart's fault.
-  if (renderFailure?.lasting === false || unreadCrds > 0) return worstResult([planResult, 'error']);
-  return worstResult([planResult, deletedCrds > 0 || renderFailure ? 'changes' : 'unchanged']);
 }

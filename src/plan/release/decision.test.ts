@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { inUse, planFor } from '../../../testing/facts.ts';
 import { InputError, TransientError } from '../../errors.ts';
 import { decide, decideOnError, isComplete } from './decision.ts';
-import { diffResultOf, resultOf } from '../result.ts';
+import { resultOf } from '../result.ts';
 
 const grows = () => planFor([{}]);
 const loses = () => planFor([inUse()]);
@@ -70,17 +70,4 @@ test.for([
 
 test('a command that has no plan never says that nothing changes', () => {
   expect(['wait', 'pass', 'hold'].map((kind) => resultOf({ kind }, undefined))).toEqual(['error', 'error', 'refused']);
-});
-
-test.for([
-  [{}, 'unchanged'],
-  [{ deletedCrds: 1 }, 'changes'],
-  [{ affectedObjects: 1, unreadCrds: 1 }, 'refused'],
-  [{ unreadCrds: 1 }, 'error'],
-  [{ renderFailure: { lasting: true } }, 'changes'],
-  [{ renderFailure: { lasting: false } }, 'error'],
-  [{ renderFailure: { lasting: false }, planResult: 'refused' }, 'refused'],
-])("diff's result for %o", ([findings, expected]) => {
-  const nothing = { planResult: 'unchanged', affectedObjects: 0, deletedCrds: 0, unreadCrds: 0 };
-  expect(diffResultOf({ ...nothing, ...findings })).toBe(expected);
 });
