@@ -9,9 +9,11 @@ import {
 } from '../../testing/audits.ts';
 import { chart, integer, text, version } from '../../testing/charts.ts';
 import { installFluxCrds, startCluster } from '../../testing/cluster.ts';
+import { pathOf } from '../../testing/kube.ts';
 import { kustomizationsOf } from '../../testing/kustomizations.ts';
 import { CLI, cli, run, startCli, until } from '../../testing/process.ts';
 import { NO_REAL_FLUX } from '../../testing/skips.ts';
+import { condition } from '../../testing/stand-in-sources.ts';
 import { FULL } from '../../testing/variants.ts';
 
 let cluster, withoutFlux;
@@ -132,46 +134,83 @@ test('whatever fails for lack of a field, a version or a kind is named, until th
   expect(await failures()).toEqual([expect.stringContaining('/version fails')]);
 });
 
-test('a failure is also found in an error that names no API group', FULL, async ({ skip }) => {
-  skip(!process.env.FLUX_BIN_DIR, NO_REAL_FLUX);
-  const world = await auditedWorld(cluster.kube, { flux: true });
+test("an error that names only a kind is matched with the Kustomization's inventory and the cluster's CRDs", async () => {
+  const world = await auditedWorld(cluster.kube);
   const { namespace, kube, group } = world;
-  const kustomizations = kustomizationsOf(world);
-  const defaulted = { size: integer, color: { ...text, default: 'red' } };
-  const served = (kind, ...versions) => kube.apply(world.crd(kind, {}, { versions }));
-  const old = version('v1beta1', { size: integer }, { storage: false });
-  await Promise.all(['Widget', 'Gadget'].map((kind) => served(kind, old, version('v1', { size: integer }))));
-  const [widget, gadget] = ['Widget', 'Gadget'].map((kind) => world.resource(kind, 'first', { size: 1 }, 'v1beta1'));
-  await kustomizations.apply('defaulted', [widget]);
-  await kustomizations.apply('unserved', [gadget]);
-  await deployWithFluxAlone(
-    world,
-    'app',
-    chart('app', '1.0.0', { templates: [{ ...widget, metadata: world.meta('own') }] }),
-  );
-
-  await served('Widget', old, version('v1', defaulted));
-  await served('Gadget', { ...old, served: false }, version('v1', WIDE));
-  await until('the default', async () => (await world.stored('Widget', 'first')).spec.color);
-  await until('the retirement', async () => !(await world.stored('Gadget', 'first', 'v1beta1')));
-  const moved = world.resource('Widget', 'first', { size: 2 });
-  await kustomizations.fail('defaulted', moved);
-  await kustomizations.fail('unserved', { ...gadget, spec: { size: 2 } });
-  await world.release('app', chart('app', '2.0.0', { templates: [{ ...moved, metadata: world.meta('own') }] }), {
-    policy: null,
-  });
-  await world.notReady('app', /UpgradeFailed/);
-
-  const inManagedFields = `the CRD of Widget has no spec.color in ${group}/v1beta1, which an object's managedFields still name.`;
-  expect((await status('-n', namespace)).stdout.match(/.* fails, .*/g)).toEqual([
-    `HelmRelease ${namespace}/app fails, because ${inManagedFields}`,
-    `Kustomization ${namespace}/defaulted fails, because ${inManagedFields}`,
-    `Kustomization ${namespace}/unserved fails, because the CRD of Gadget does not serve ${group}/v1beta1.`,
+  const versions = [version('v1', WIDE), version('v1beta1', { size: integer }, { storage: false, served: false })];
+  await kube.apply(world.crd('Widget', {}, { versions }));
+  await kube.established(world.crdName('Widget'));
+  const notFound = (kind) => `${kind}/a/b not found: the server could not find the requested resource`;
+  const failures = {
+    field: ['v1', 'Widget/a/b dry-run failed: .spec.color: field not declared in schema'],
+    'field-is-back': ['v1', 'Widget/a/b dry-run failed: .spec.size: field not declared in schema'],
+    kind: ['v1', notFound('Gadget')],
+    version: ['v1beta1', notFound('Widget')],
+    'version-is-back': ['v1', notFound('Widget')],
+  };
+  for (const [name, [v, message]] of Object.entries(failures)) {
+    const spec = { interval: '1h', prune: true, sourceRef: { kind: 'GitRepository', name } };
+    const kustomization = {
+      apiVersion: 'kustomize.toolkit.fluxcd.io/v1',
+      kind: 'Kustomization',
+      metadata: world.meta(name),
+    };
+    await kube.apply({ ...kustomization, spec });
+    const conditions = [condition('False', 'ReconciliationFailed', message)];
+    const inventory = { entries: [{ id: `a_b_${group}_Widget`, v }] };
+    await kube.patch(`${pathOf(kustomization)}/status`, { status: { conditions, inventory } });
+  }
+  expect((await status('-n', namespace)).stdout.match(/[\w-]+ fails, .*/g)).toEqual([
+    `field fails, because the CRD of Widget has no spec.color in ${group}/v1beta1, which an object's managedFields still name.`,
+    'kind fails, because the cluster has no CRD for Gadget.',
+    `version fails, because the CRD of Widget does not serve ${group}/v1beta1.`,
   ]);
-  const { stdout } = await cli(['audit', `--kubeconfig=${kube.kubeconfig}`]);
-  await runAsPrinted(world, `${commandsIn(stdout).find((command) => command.includes('--to'))} --storage-wait-ms=0`);
-  await kustomizations.apply('defaulted', [moved]);
 });
+
+test(
+  "Flux's own errors that name no API group are found, and the printed migration ends them",
+  FULL,
+  async ({ skip }) => {
+    skip(!process.env.FLUX_BIN_DIR, NO_REAL_FLUX);
+    const world = await auditedWorld(cluster.kube, { flux: true });
+    const { namespace, kube, group } = world;
+    const kustomizations = kustomizationsOf(world);
+    const defaulted = { size: integer, color: { ...text, default: 'red' } };
+    const served = (kind, ...versions) => kube.apply(world.crd(kind, {}, { versions }));
+    const old = version('v1beta1', { size: integer }, { storage: false });
+    await Promise.all(['Widget', 'Gadget'].map((kind) => served(kind, old, version('v1', { size: integer }))));
+    const [widget, gadget] = ['Widget', 'Gadget'].map((kind) => world.resource(kind, 'first', { size: 1 }, 'v1beta1'));
+    await kustomizations.apply('defaulted', [widget]);
+    await kustomizations.apply('unserved', [gadget]);
+    await deployWithFluxAlone(
+      world,
+      'app',
+      chart('app', '1.0.0', { templates: [{ ...widget, metadata: world.meta('own') }] }),
+    );
+
+    await served('Widget', old, version('v1', defaulted));
+    await served('Gadget', { ...old, served: false }, version('v1', WIDE));
+    await until('the default', async () => (await world.stored('Widget', 'first')).spec.color);
+    await until('the retirement', async () => !(await world.stored('Gadget', 'first', 'v1beta1')));
+    const moved = world.resource('Widget', 'first', { size: 2 });
+    await kustomizations.fail('defaulted', moved);
+    await kustomizations.fail('unserved', { ...gadget, spec: { size: 2 } });
+    await world.release('app', chart('app', '2.0.0', { templates: [{ ...moved, metadata: world.meta('own') }] }), {
+      policy: null,
+    });
+    await world.notReady('app', /UpgradeFailed/);
+
+    const inManagedFields = `the CRD of Widget has no spec.color in ${group}/v1beta1, which an object's managedFields still name.`;
+    expect((await status('-n', namespace)).stdout.match(/.* fails, .*/g)).toEqual([
+      `HelmRelease ${namespace}/app fails, because ${inManagedFields}`,
+      `Kustomization ${namespace}/defaulted fails, because ${inManagedFields}`,
+      `Kustomization ${namespace}/unserved fails, because the CRD of Gadget does not serve ${group}/v1beta1.`,
+    ]);
+    const { stdout } = await cli(['audit', `--kubeconfig=${kube.kubeconfig}`]);
+    await runAsPrinted(world, `${commandsIn(stdout).find((command) => command.includes('--to'))} --storage-wait-ms=0`);
+    await kustomizations.apply('defaulted', [moved]);
+  },
+);
 
 test('only a terminal without NO_COLOR gets colour', FULL, async () => {
   const onTerminal = (NO_COLOR) => {
