@@ -82,7 +82,8 @@ testVariants([
 
 test('with the annotation alone, the guard keeps a field that Git sets, and the upgrade goes on', async ({ skip }) => {
   skip(!FLUX_BIN_DIR, NO_OVERWRITE);
-  const world = await setUp({ flux: true });
+  // `diff` does not count on the guard, so it refuses this commit, whose object does not fit the new CRD.
+  const world = await setUp({ flux: true, tapped: false });
   const defaults = { install: { crds: undefined }, upgrade: { crds: undefined } };
   await world.release('app', widgets(world, '1.0.0', COLORED), defaults);
   await world.ready('app');
