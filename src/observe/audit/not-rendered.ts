@@ -10,6 +10,7 @@ import { lastDeployed } from '../../flux/release.ts';
 import type { HelmRelease } from '../../flux/types.ts';
 import type { ClusterCrds, CustomApi } from '../../inventory/cluster-crds.ts';
 import type { Gap } from '../../inventory/gaps.ts';
+import { asString, type Json } from '../../json.ts';
 import { hasSourceMoved, readSourceChart, type ChartReaders, type DeployedCrds } from '../cluster/deployed.ts';
 import { kindsIn } from './deployed-objects.ts';
 
@@ -22,8 +23,7 @@ async function findLateApis(release: HelmRelease, chart: Chart, cluster: Cluster
   const mentions = (text: string): boolean => templates.some(({ data }) => data.includes(text));
   if (!mentions('.APIVersions')) return [];
 
-  const snapshot = lastDeployed(release) as { readonly lastDeployed?: string } | undefined;
-  const since = (Date.parse(snapshot?.lastDeployed ?? '') || 0) - CLOCK_MARGIN_MS;
+  const since = (Date.parse(asString(lastDeployed(release)?.lastDeployed as Json)) || 0) - CLOCK_MARGIN_MS;
   const late = (await cluster.customApis()).filter(({ changedAt }) => changedAt >= since);
   return [...Map.groupBy(late, ({ group }) => group)].flatMap(([group, apis]) => (mentions(group) ? apis : []));
 }
