@@ -80,6 +80,20 @@ testVariants([
   },
 );
 
+test.for([{ 'crds.guard': 'false' }, { 'crds.force': '1.0.0' }])(
+  'with the annotation alone, the gate does not count on a guard that the owner of a shared CRD lifts with %o',
+  async (annotations) => {
+    const world = await setUp({ flux: true });
+    await world.release('owner', chart('owner', '1.0.0', { crds: [world.crd('Widget', COLORED)] }), native);
+    await world.ready('owner');
+    await world.annotate('owner', annotations);
+    await world.store('Widget', 'painted', { color: 'red' });
+    await world.release('app', widgets(world, '1.0.0'), native);
+    await world.notReady('app', /spec.color/);
+    expect(await paintedAfterWrite(world)).toEqual({ color: 'red' });
+  },
+);
+
 test('with the annotation alone, the guard keeps a field that Git sets, and the upgrade goes on', async ({ skip }) => {
   skip(!FLUX_BIN_DIR, NO_OVERWRITE);
   // `diff` does not count on the guard, so it refuses this commit, whose object does not fit the new CRD.

@@ -80,12 +80,6 @@ test.for([
   ['one from which it takes an unused field', dropping(UNUSED, SHARED), {}, 'pass ask'],
   ['a field in use', dropping(USED, SHARED), {}, 'hold offer'],
   ['the same, which the guard keeps', dropping(USED, { ...SHARED, ...GUARDED }), {}, 'pass ask'],
-  [
-    "the same, if the owner's crds.force switches the guard off",
-    dropping(USED, { ...SHARED, ...GUARDED, otherOwner: { ...OWNER, forces: true } }),
-    {},
-    'hold offer',
-  ],
 ])("under helm-controller's own CRD handling, %s", ([, crd, why, expected]) =>
   expect(underFluxCrdHandling(crd, why)).toBe(expected),
 );

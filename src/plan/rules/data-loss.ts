@@ -14,15 +14,14 @@ import { harmTo, skip, type Refusal } from '../verdict.ts';
 
 /**
  * Whether the CRD goes on having the fields in use that the chart drops. Where Helm or helm-controller overwrites the CRD
- * with the chart's copy, only the guard can keep them, and the `crds.force` of another owner switches the guard off.
+ * with the chart's copy, only the guard can keep them.
  */
 function keepsDroppedFields(
-  { templated, overwrittenByFlux, guarded, owner }: CrdUnderReview,
+  { templated, overwrittenByFlux, guarded = false }: CrdUnderReview,
   shape: WriteShape,
 ): boolean {
-  const guardKeepsThem = guarded === true && !(owner.kind === 'other' && owner.forces);
-  if (overwrittenByFlux) return guardKeepsThem;
-  return shape.kind !== 'chart' && (!templated || guardKeepsThem);
+  if (overwrittenByFlux) return guarded;
+  return shape.kind !== 'chart' && (!templated || guarded);
 }
 
 /** Whether Helm is about to deploy a new version of the CRD's operator, which may not know the dropped fields. */
