@@ -49,6 +49,20 @@ describe.concurrent('the Kustomization that an unchanged chart renders is follow
       notRendered: [{ release: 'shop/tenant' }],
     });
   });
+
+  test('as is an unchanged Git source, which is no error if it is unreachable', FULL, async () => {
+    const theirs = {
+      'clusters/prod/theirs.yaml': [
+        flux('GitRepository', 'theirs', { url: 'http://127.0.0.1:1/theirs' }),
+        kustomization('theirs', '.', { sourceRef: { kind: 'GitRepository', name: 'theirs' } }),
+      ],
+    };
+    expect(await diff([theirs, TEAM], [theirs])).toMatchObject({
+      code: 1,
+      complete: false,
+      notRead: ['Kustomization flux-system/theirs'],
+    });
+  });
 });
 
 test.concurrent("an unchanged chart's objects are named when their CRD leaves crds/", async () => {

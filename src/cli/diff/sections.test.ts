@@ -21,6 +21,13 @@ test('a commit with no effect gets one line, whatever was not followed', () => {
   expect(reportOf({ notFollowed, releases })).toEqual(['No CRD changes, and no object is affected.']);
 });
 
+test('a Kustomization that NEW breaks is in the verdict', () => {
+  const notFollowed = [{ subject: 'Kustomization flux-system/apps', message: 'a.yaml does not exist', error: true }];
+  expect(reportOf({ notFollowed })[0]).toBe(
+    'Error: 1 Kustomization would fail, and some of the change was not compared.',
+  );
+});
+
 test('a remote Kustomization is named once, with its cause', () => {
   const subject = 'Kustomization flux-system/theirs';
   expect(
@@ -40,7 +47,7 @@ test('deleted objects share their cause and their protection, and come before th
     widget('b', { ...lost, kind: 'PersistentVolumeClaim' }),
   ];
   expect(reportOf({ kustomizations: [shipper({ kustomization: 'a/b', result: 'refused', objects })] })).toEqual([
-    'Refused: 2 objects would be deleted.',
+    'Refused: 2 objects would be deleted (1 PersistentVolumeClaim).',
     '# Deletions',
     'Flux prunes it. To prevent that, first deploy prune: false:',
     '  apps/all.yaml: PersistentVolumeClaim shop/b',
@@ -48,6 +55,13 @@ test('deleted objects share their cause and their protection, and come before th
     '# Removed, and so deleted from the cluster',
     'apps/all.yaml: Widget shop/c: it leaves Git',
   ]);
+});
+
+test('the protection of a moved object is not offered as a way to move its data', () => {
+  const moved = widget('a', { deleted: true, message: 'it starts empty', movedTo: 'b', protection: 'prune: false' });
+  expect(
+    reportOf({ kustomizations: [shipper({ kustomization: 'a/b', result: 'refused', objects: [moved] })] }),
+  ).toContain('apps/all.yaml: Widget shop/a: it starts empty. To keep the old one, first deploy prune: false');
 });
 
 test('a revert gives its reason once, and no removal from the CRDs that are kept', () => {

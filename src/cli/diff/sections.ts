@@ -44,8 +44,8 @@ const notesOf = (shipper: ShipperView): Statement[] => shipper.notes.map((note) 
  * A field that the CRD lacks is not called "pruned" here, because that is only one of its fates. The sidecar may keep the
  * field, or Flux may fail to apply the object.
  */
-function causeOf({ message, misfit, protection }: ObjectView): string {
-  if (protection) return `${message}. To prevent that, first deploy ${protection}`;
+function causeOf({ message, misfit, protection, movedTo }: ObjectView): string {
+  if (protection) return `${message}. To ${movedTo ? 'keep the old one' : 'prevent that'}, first deploy ${protection}`;
   if (!misfit) return message;
   const { undeclared, violations } = misfit;
   const lacks =

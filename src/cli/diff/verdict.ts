@@ -3,7 +3,7 @@ import { fateOf, shippersOf, type Fate } from '../../diff/result.ts';
 import type { DiffView } from '../../diff/types.ts';
 import { counted } from '../../report/wording.ts';
 
-const HEADS = { refused: 'Refused', error: 'Incomplete', changes: 'Changes' };
+const HEADS = { refused: 'Refused', error: 'Error', changes: 'Changes' };
 const MOST_FINDINGS = 2;
 
 const clause = (names: readonly string[], noun: string, predicate: string): string[] =>
@@ -16,8 +16,13 @@ function findingsOf(view: DiffView): string[] {
     shippers.flatMap((shipper) => shipper.objects),
     fateOf,
   );
-  const objectClause = (fate: Fate, predicate: string): string[] =>
-    clause(objects[fate]?.map(({ kind, object }) => `${kind} ${object}`) ?? [], 'object', predicate);
+  const objectClause = (fate: Fate, predicate: string): string[] => {
+    const names = [...new Set(objects[fate]?.map(({ kind, object }) => `${kind} ${object}`))];
+    // A long list is cut off, and must not hide a volume's data.
+    const claims = names.filter((name) => name.startsWith('PersistentVolumeClaim ')).length;
+    const ofClaims = claims > 0 ? ` (${counted(claims, 'PersistentVolumeClaim')})` : '';
+    return clause(names, 'object', predicate + ofClaims);
+  };
   const crdsWith = (...actions: string[]): string[] =>
     shippers.flatMap(({ crds }) => crds.filter(({ action }) => actions.includes(action)).map(({ name }) => name));
   const held = view.releases.filter((release) => release.held).map(({ release }) => release ?? '');
@@ -31,7 +36,9 @@ function findingsOf(view: DiffView): string[] {
   ];
   if (view.result === 'refused')
     return harms.length > 0 ? harms : clause(crdsWith('refused'), 'CRD', 'could not be applied');
+  const broken = view.notFollowed.filter(({ error }) => error).map(({ subject }) => subject);
   return [
+    ...clause(broken, 'Kustomization', 'would fail'),
     ...objectClause('removed', 'would be removed'),
     ...clause(deletedCrds, 'CRD', 'would be deleted'),
     ...objectClause('withoutCrd', 'would have no CRD in the repo'),

@@ -54,7 +54,7 @@ function recreationOf(old: OwnedObject, pruning: Pruning): Loss | undefined {
   });
   if (!field) return undefined;
   const owner = ownerLabelOf(successor);
-  const cause = `spec.${field} is immutable, and ${owner} applies it with force`;
+  const cause = `spec.${field} is immutable, and ${owner} applies ${isClaim(old) ? 'it' : labelOf(old)} with force`;
   return { owner, cause, protection: `${owner} and the claim without force` };
 }
 
