@@ -1,5 +1,6 @@
 // Answers two questions for the CRDs of one release: what no longer fits, and can Flux apply them or would the sidecar
 // hold the release? For that, NEW is planned against a cluster in which OLD is deployed.
+import type { ChartObject } from '../../chart/collect.ts';
 import { foreseeRejection } from '../../crd/rejection.ts';
 import { InputError } from '../../errors.ts';
 import type { ReleaseConfig } from '../../flux/annotations.ts';
@@ -60,6 +61,12 @@ function withoutSidecar(crd: CrdView, pair: CrdPair | undefined): Pick<CrdView, 
   return { action, reason: action === 'upgrade' || action === 'create' ? '' : reason };
 }
 
+/** If helm-controller applies crds/ itself, it has applied an excluded copy too, so OLD's copy stands for the live CRD. */
+const excludedCopyIn = (side: Side | undefined, name: string): ChartObject | undefined =>
+  side?.objects.find(
+    ({ status, templated, manifest }) => status === 'excluded' && !templated && manifest.name === name,
+  );
+
 /** Two charts, and a release under `Create` or `Skip`, are a trial of what the sidecar would do under `CreateReplace`. */
 async function planUpgrade(
   subject: string,
@@ -76,7 +83,8 @@ async function planUpgrade(
   const own = crdsOf(before);
   const source = new CheckoutSource(chart, {
     earlier: before,
-    earlierCrd: (name) => own.get(name) ?? earlier.copyOf(name),
+    earlierCrd: (name) =>
+      own.get(name) ?? earlier.copyOf(name) ?? (excludedCopyIn(after, name) && excludedCopyIn(before, name)),
     manifestsOf: (crd) => checks.stored(crd).objects,
     sharedLosses: (query, count) => checks.sharedLosses(query, count),
   });
