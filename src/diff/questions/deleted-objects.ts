@@ -90,7 +90,9 @@ function viewsOf(old: OwnedObject, { cause, protection }: Loss, pruning: Pruning
       ? ['The Flux Operator then uninstalls Flux, with every Kustomization, HelmRelease and source']
       : []),
   ];
-  const isRemoved = !successor && !movedTo;
+  // An object in another namespace is another object. Only for a claim is it certain that such a move loses data.
+  const movesClaim = movedTo !== undefined && (isClaim(old) || isStatefulSet(old));
+  const isRemoved = !successor && !movesClaim;
   const view: ObjectView = {
     ...viewOf({ ...(successor ?? old), namespace: pruning.namespaceOf(old) }, sentences.join('. ')),
     deleted: true,
