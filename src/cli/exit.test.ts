@@ -7,7 +7,7 @@ const importOf = (file) => `await import(${JSON.stringify(join(import.meta.dirna
 /** Runs a script that ends as `audit` does. A process that hangs is killed, and has no exit code. */
 function endAfter(work) {
   const script = `
-    const { keepHeapSmall } = ${importOf('heap.ts')};
+    const { keepHeapSmall } = ${importOf('../heap.ts')};
     const { exitOncePrinted } = ${importOf('exit.ts')};
     keepHeapSmall();
     ${work};

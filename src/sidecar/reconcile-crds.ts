@@ -2,6 +2,7 @@
 // plan-and-apply.ts makes and applies the plans, and reconciler.ts turns the outcome into events, retries and wake-ups.
 import { withTimeout } from '../concurrency.ts';
 import { attemptOf, hasAttempted } from '../flux/release.ts';
+import { withLargerHeap } from '../heap.ts';
 import type { ClusterChart } from '../observe/cluster/charts.ts';
 import { NO_VALIDATORS } from '../observe/cluster/validators.ts';
 import { positionOf } from '../observe/intent.ts';
@@ -128,7 +129,7 @@ async function takeStep(loaded: LoadedRelease): Promise<PlanResult> {
   const situation = await situationOf(loaded);
   switch (situation.kind) {
     case 'at-gate':
-      return prepareForHelm(loaded, situation.deadline);
+      return withLargerHeap(() => prepareForHelm(loaded, situation.deadline));
     case 'turned-away':
       return checkAgain(loaded);
     case 'before-gate':

@@ -8,7 +8,7 @@ import { ClusterReader, type AuditOptions } from '../../observe/audit/cluster.ts
 import { ChartReader } from '../../observe/cluster/charts.ts';
 import { blindSpotsOf } from '../../report/audit-gaps.ts';
 import { managerSettings } from '../cluster-flags.ts';
-import { keepHeapSmall } from '../heap.ts';
+import { keepHeapSmall } from '../../heap.ts';
 import { Progress } from '../progress.ts';
 import { warn } from '../terminal.ts';
 

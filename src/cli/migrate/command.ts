@@ -7,7 +7,7 @@ import { connect, type ConnectionFlags } from '../../kube/connection.ts';
 import { migrateCrd, type ManualMigrationOptions } from '../../migrate/manual-migration.ts';
 import { counted } from '../../report/wording.ts';
 import { EXIT } from '../exit-codes.ts';
-import { keepHeapSmall } from '../heap.ts';
+import { keepHeapSmall } from '../../heap.ts';
 import { Progress } from '../progress.ts';
 import { print, warn } from '../terminal.ts';
 import { resultView } from './view.ts';

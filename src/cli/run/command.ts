@@ -11,7 +11,7 @@ import type { Address } from '../../sidecar/guard/guard.ts';
 import { runSidecar, type SidecarOptions } from '../../sidecar/sidecar.ts';
 import { settingsFromFlags, type ClusterFlags } from '../cluster-flags.ts';
 import { exitOncePrinted } from '../exit.ts';
-import { keepHeapSmall } from '../heap.ts';
+import { keepHeapSmall } from '../../heap.ts';
 
 export interface RunFlags extends ClusterFlags {
   readonly gateAddr: string;

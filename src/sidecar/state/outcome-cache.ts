@@ -1,8 +1,8 @@
 // Remembers what the last reconciles of a release have found, and says which trigger may use that in place of a new plan.
 // An outcome is used only for the inputs that it was reached with, and only while `stillStands` confirms its validators.
 import { attemptOf, historyOf, isForceRequested } from '../../flux/release.ts';
-import { conditionOf } from '../../flux/types.ts';
-import { digestOf } from '../../json.ts';
+import { conditionOf, type Snapshot } from '../../flux/types.ts';
+import { digestOf, sameJson } from '../../json.ts';
 import type { ReleaseInputs } from '../../observe/cluster/inputs.ts';
 import { stillStands, type CacheValidators } from '../../observe/cluster/validators.ts';
 import type { Trigger } from '../../plan/release/write-permission.ts';
@@ -24,12 +24,10 @@ const attemptKeyOf = ({ key, release }: ReleaseInputs): string =>
     historyOf(release).map(({ version, status }) => [version, status]),
   ]);
 
-/** The key stays the same from the gate's answer until Helm has recorded a new revision. */
-const revisionKeyOf = ({ key, release }: ReleaseInputs): string => digestOf([key, historyOf(release)[0]]);
-
 export class OutcomeCache {
   #last: { outcome: Outcome; validators: CacheValidators; attemptKey: string } | undefined;
-  #gatePass: (GatePass & { attemptKey: string; revisionKey: string; reachedAt: number }) | undefined;
+  #gatePass:
+    (GatePass & { inputsKey: string; attemptKey: string; latestRevision?: Snapshot; reachedAt: number }) | undefined;
   #invalidations = 0;
 
   /** Drops the last outcome. The gate's pass stays, because the writes that it has made cause such calls too. */
@@ -53,8 +51,9 @@ export class OutcomeCache {
 
   /** Replaces the gate's last pass. Undefined means that the gate's latest check has ended otherwise. */
   noteGatePass(inputs: ReleaseInputs, pass: GatePass | undefined): void {
-    const keys = { attemptKey: attemptKeyOf(inputs), revisionKey: revisionKeyOf(inputs) };
-    this.#gatePass = pass && { ...pass, ...keys, reachedAt: Date.now() };
+    const keys = { attemptKey: attemptKeyOf(inputs), inputsKey: inputs.key };
+    const [latestRevision] = historyOf(inputs.release);
+    this.#gatePass = pass && { ...pass, ...keys, latestRevision, reachedAt: Date.now() };
   }
 
   /** Returns an earlier outcome that a reconcile with this trigger may use, if one still stands. */
@@ -78,9 +77,11 @@ export class OutcomeCache {
    */
   async recallWhileHelmActs(inputs: ReleaseInputs): Promise<Outcome | undefined> {
     const pass = this.#gatePass;
-    if (!pass?.rechecksWhileHelmActs || pass.revisionKey !== revisionKeyOf(inputs)) return undefined;
+    if (!pass?.rechecksWhileHelmActs || pass.inputsKey !== inputs.key) return undefined;
+    const [latest] = historyOf(inputs.release);
+    const hasHelmFailed = latest?.status !== 'deployed' && !sameJson(latest, pass.latestRevision);
     const isReconciling = conditionOf(inputs.release, 'Reconciling')?.status === 'True';
-    if (!isReconciling && !this.#latePassFor(inputs)) return undefined;
+    if (hasHelmFailed || (!isReconciling && !this.#latePassFor(inputs))) return undefined;
     return (await stillStands(pass.rechecksWhileHelmActs)) ? pass.outcome : undefined;
   }
 
