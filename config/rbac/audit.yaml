@@ -17,6 +17,11 @@ rules:
   - apiGroups: ['']
     resources: [configmaps]
     verbs: [get]
+  # helm-controller's version and flags decide whether Flux overwrites the CRDs in crds/.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [helm-controller]
+    verbs: [get]
   # These two show whether the guard works.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

@@ -10,6 +10,11 @@ rules:
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]
     verbs: [get, list]
+  # helm-controller's version and flags decide whether Flux overwrites the CRDs in crds/.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [helm-controller]
+    verbs: [get]
   # These two show whether the guard works.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

@@ -207,7 +207,11 @@ test(
       `Kustomization ${namespace}/unserved fails, because the CRD of Gadget does not serve ${group}/v1beta1.`,
     ]);
     const { stdout } = await cli(['audit', `--kubeconfig=${kube.kubeconfig}`]);
-    await runAsPrinted(world, `${commandsIn(stdout).find((command) => command.includes('--to'))} --storage-wait-ms=0`);
+    const [migrate, reset] = commandsIn(stdout)
+      .find((command) => command.includes('--reset'))
+      .split(' && ');
+    expect(reset).toBe(`flux reconcile helmrelease app -n ${namespace} --reset`);
+    await runAsPrinted(world, `${migrate} --storage-wait-ms=0`);
     await kustomizations.apply('defaulted', [moved]);
   },
 );

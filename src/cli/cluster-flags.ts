@@ -57,3 +57,15 @@ export async function managerSettings(
   }
   return settingsFromFlags(flags);
 }
+
+/** For a command that acts as the user, the flags count. The Deployment only tells how helm-controller treats crds/. */
+export async function userSettings(
+  api: FluxApi,
+  flags: ClusterFlags & { readonly fluxNamespace: string },
+): Promise<ManagerSettings> {
+  const found = await managerSettings(api, flags, true);
+  const given = settingsFromFlags(flags);
+  const { createKeepsCrds, appliesDisabledSubcharts, appliesOtherKinds } = found;
+  const clientSideApply = found.clientSideApply ?? given.clientSideApply;
+  return { ...given, createKeepsCrds, appliesDisabledSubcharts, appliesOtherKinds, clientSideApply };
+}

@@ -3,7 +3,7 @@ import { groupOf, type ApiKind } from '../chart/manifests.ts';
 import type { Marks } from '../crd/types.ts';
 import type { CrdOwner } from '../flux/guard.ts';
 import { CRDS } from '../kube/objects.ts';
-import { describeClaim, type NamedClaim } from './claims.ts';
+import { claimsOn, describeClaim, type NamedClaim } from './claims.ts';
 import type { ClusterCrd } from './cluster-crds.ts';
 import { Inventory, type GroupKind } from './inventory.ts';
 import { ownershipOf, standingOfDeployer, type Ownership, type Standing } from './ownership.ts';
@@ -50,6 +50,8 @@ export interface InventoryEntry extends Ownership {
   readonly applied: readonly AppliedResource[];
   /** The owner, if it is one of the deployers. */
   readonly deployer?: Deployer;
+  /** The deployers that the CRD's labels name, whether or not they still ship it. */
+  readonly labelled: readonly Deployer[];
 }
 
 /** The group of a CRD has a dot. */
@@ -90,6 +92,15 @@ export function inventoryOf(
       return wouldList(claim, crd) ? 'gone' : 'owns';
     });
     const applied = inventory.objectsOf({ group: crd.group, kind: crd.names.kind });
-    return { crd, shippers, applied, owner, formerOwner, deployer: owner && byName.get(describeClaim(owner)) };
+    const labelled = claimsOn(crd.metadata).flatMap((claim) => byName.get(describeClaim(claim)) ?? []);
+    return {
+      crd,
+      shippers,
+      applied,
+      labelled,
+      owner,
+      formerOwner,
+      deployer: owner && byName.get(describeClaim(owner)),
+    };
   });
 }

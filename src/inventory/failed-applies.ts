@@ -3,7 +3,7 @@
 import { groupOf } from '../chart/manifests.ts';
 import { declaresField } from '../crd/declared-fields.ts';
 import { rootSchema } from '../crd/schema.ts';
-import { versionIn } from '../crd/versions.ts';
+import { compareVersionAge, versionIn } from '../crd/versions.ts';
 import { missingApisIn, type MissingApi } from '../flux/missing-apis.ts';
 import type { ClusterCrd, ClusterCrds } from './cluster-crds.ts';
 import type { Deployer } from './deployers.ts';
@@ -36,8 +36,12 @@ async function lackOf(missing: MissingApi, cluster: ClusterCrds): Promise<Lack[]
 function lackInOtherVersion({ kind, field }: MissingApi, crd: ClusterCrd): Lack[] {
   const withField = versionsWith(field, crd);
   const lacking = crd.versions.findLast((version) => !withField.includes(version));
-  const migrateTo = [crd.storage, ...crd.served].find((version) => withField.includes(version));
-  return lacking && migrateTo ? [{ apiVersion: `${crd.group}/${lacking}`, kind, field, crd: crd.name, migrateTo }] : [];
+  const target = [crd.storage, ...crd.served].find((version) => withField.includes(version));
+  if (!lacking || !target) return [];
+  // A migration helps only if it leaves an older version, and does not move the storage version back.
+  const migrationHelps = compareVersionAge(lacking, target) < 0 && compareVersionAge(target, crd.storage) >= 0;
+  const migrateTo = migrationHelps ? target : undefined;
+  return [{ apiVersion: `${crd.group}/${lacking}`, kind, field, crd: crd.name, migrateTo }];
 }
 
 /** For an error that names only a kind, the deployer's inventory tells the group, and the version that is in Git. */

@@ -1,13 +1,13 @@
 // Tells from the text of a repo's manifests whether the repo has left an API version, without a kustomize build. Patches
 // and the folders of other clusters count too, so a repo may seem to use a version that it has left.
-import type { GroupKind } from './users.ts';
+import type { CrdNames } from './users.ts';
 
 const DOCUMENT_SEPARATOR = /^---/m;
 
 /** A repo that names the kind in no version at all has not left one, since its objects may come from a remote base. */
 export async function hasLeftVersion(
   texts: AsyncIterable<string> | Iterable<string>,
-  { group, names }: GroupKind,
+  { group, names }: CrdNames,
   version: string,
 ): Promise<boolean> {
   const inGroup = String.raw`(?<![\w.-])${RegExp.escape(group)}/`;

@@ -8,7 +8,7 @@ import { versionIn } from '../crd/versions.ts';
 import { appliedObjectsOf, type Kustomization } from '../flux/kustomizations.ts';
 
 /** The part of a CRD's spec that identifies its objects. */
-export interface GroupKind {
+export interface CrdNames {
   readonly group: string;
   readonly names: { readonly kind: string };
 }
@@ -27,7 +27,7 @@ const usersOf = (kind: User['kind'], { namespace, name }: NamespacedName, versio
  * Kustomization with `spec.kubeConfig` is about another cluster, so the caller must pass only those of the CRD's
  * cluster.
  */
-export function usersAmongKustomizations(kustomizations: readonly Kustomization[], crd: GroupKind): User[] {
+export function usersAmongKustomizations(kustomizations: readonly Kustomization[], crd: CrdNames): User[] {
   return kustomizations.flatMap((kustomization) => {
     const { namespace = '', name } = kustomization.metadata;
     const versions = appliedObjectsOf(kustomization)
@@ -38,5 +38,5 @@ export function usersAmongKustomizations(kustomizations: readonly Kustomization[
 }
 
 /** Returns one entry for each version in which the manifest in a HelmRelease's Helm record has objects of the CRD. */
-export const usersInManifest = (release: NamespacedName, manifest: readonly YamlDocument[], crd: GroupKind): User[] =>
+export const usersInManifest = (release: NamespacedName, manifest: readonly YamlDocument[], crd: CrdNames): User[] =>
   usersOf('HelmRelease', release, objectsOfKind(manifest, crd.group, crd.names.kind).map(versionIn));

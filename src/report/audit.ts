@@ -97,7 +97,7 @@ function describeUnprotected({ object, applier, release }: Finding & { kind: 'un
   return { problem, brief, remedy: `${start} the component kustomize/keep-crds` };
 }
 
-function causeAndRemedyOf({ apiVersion, kind, field, crd, migrateTo }: FailedApply): [cause: string, Remedy] {
+function causeAndRemedyOf({ apiVersion, kind, field, crd, migrateTo, deployer }: FailedApply): [cause: string, Remedy] {
   if (crd === null) {
     const cause = `the cluster has no CRD for ${kind}${apiVersion && ` in ${apiVersion}`}`;
     return [cause, { remedy: 'Deploy the CRD first, or correct the kind' }];
@@ -109,7 +109,10 @@ function causeAndRemedyOf({ apiVersion, kind, field, crd, migrateTo }: FailedApp
   const cause = `the CRD of ${kind} has no ${field.slice(1)} in ${apiVersion}`;
   if (migrateTo === undefined)
     return [cause, { remedy: 'Deploy a CRD that has the field, or take the field out of the manifests or values' }];
-  const commands: Commands = (crds) => [`flux-crds migrate ${crds.join(' ')} --to ${migrateTo}`];
+  // A Kustomization tries again by itself, and a HelmRelease that has used up its retries does not.
+  const reset = `flux reconcile helmrelease ${deployer.name} -n ${deployer.namespace} --reset`;
+  const retry = deployer.kind === 'HelmRelease' ? [reset] : [];
+  const commands: Commands = (crds) => [`flux-crds migrate ${crds.join(' ')} --to ${migrateTo}`, ...retry];
   return [`${cause}, which an object's managedFields still name`, { remedy: 'Migrate the objects', commands }];
 }
 
@@ -142,8 +145,9 @@ function describeShared({ release, others, copies }: Finding & { kind: 'shared' 
 }
 
 function describeHeld({ hold: { answer, crds }, release }: Finding & { kind: 'held' }): Description {
-  const noted = crds.length > 0 ? `it is about ${listOf(crds, MOST_CRDS)}` : 'helm-controller has yet to show why';
-  const brief = answer?.replace(/(?<!\.)\.$/, '') ?? noted;
+  const noted = crds.length > 0 ? `it is about ${listOf(crds, MOST_CRDS)}` : 'its events have the cause';
+  // The gate's answer starts with the name of the release that it holds.
+  const brief = answer?.replace(`${release.release}: `, '').replace(/(?<!\.)\.$/, '') ?? noted;
   return { problem: `The sidecar holds this release: ${brief}`, brief, ...showPlan('See the whole plan', release) };
 }
 

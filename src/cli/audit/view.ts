@@ -71,9 +71,7 @@ function crdLines(rows: readonly Row[], indent: string): string[] {
 function releaseLines(rows: Group<Row>): string[] {
   const [{ releases, crd, brief }] = rows;
   if (releases === '') return crdLines(rows, '  ');
-  // The gate's answer starts with the name of the release that it holds.
-  if (rows.length === 1 && crd === null)
-    return wrap('  ', brief.startsWith(`${releases}: `) ? brief : `${releases}: ${brief}`, '    ');
+  if (rows.length === 1 && crd === null) return wrap('  ', `${releases}: ${brief}`, '    ');
   return [...wrap('  ', releases), ...crdLines(rows, '    ')];
 }
 

@@ -13,7 +13,7 @@ import { planRelease } from '../../preview/release.ts';
 import { readUserFiles } from '../../preview/user-files.ts';
 import { withoutCredentials } from '../../urls.ts';
 import { type ChartFlags, exclusionFromFlags, chartFromArgument } from '../chart-flags.ts';
-import { managerSettings, type ClusterFlags } from '../cluster-flags.ts';
+import { managerSettings, userSettings, type ClusterFlags } from '../cluster-flags.ts';
 import { EXIT } from '../exit-codes.ts';
 import { print, printJson, warn } from '../terminal.ts';
 import { planText } from './view.ts';
@@ -60,7 +60,7 @@ export async function plan(paths: readonly string[], flags: PlanFlags): Promise<
   const connection = connect(flags);
   const api = new FluxApi(new KubeClient(connection));
   // Only the plan of a HelmRelease acts with an identity that helm-controller's settings decide, so it may not guess them.
-  const settings = await managerSettings(api, flags, subject !== 'release');
+  const settings = subject === 'release' ? await managerSettings(api, flags, false) : await userSettings(api, flags);
   const context = {
     ...flags,
     observer: new Observer(api, settings, Artifacts.fromOutside(connection, flags.sourceAddr), flags),

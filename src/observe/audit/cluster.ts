@@ -187,7 +187,7 @@ export class ClusterReader {
     const isLocal = crd.client === this.#api.client;
     const refusal = owner && owner.kind !== 'other' && owner.kind !== 'HelmRelease' && flux.refusalFor(owner);
     const ofOwner = refusal ? [gapOf('owner', refusal)] : unsupportedGaps(deployer);
-    const guardedOwners = isLocal && deployer && guardCovers(deployer.namespace) ? [deployer] : [];
+    const guardedOwners = isLocal && deployer && guardCovers(deployer.namespace) ? entry.labelled : [];
     return {
       ...entry,
       ...found,

@@ -41,7 +41,8 @@ export async function withRemainingOwner(
   const { formerOwner, ...entry } = listed;
   if (formerOwner?.kind !== 'HelmRelease') return listed;
   const release = releases.find((other) => releaseKey(other) === keyOf(formerOwner));
-  if (release && isIgnoredBy(release, entry)) return { ...entry, owner: formerOwner };
+  const deployer = entry.labelled.find(({ kind }) => kind === 'HelmRelease');
+  if (release && isIgnoredBy(release, entry)) return { ...entry, owner: formerOwner, deployer };
 
   const helm = helmReleaseOf(entry.crd.metadata);
   if (!helm || (release && helmNamesOf(release).helmName === helm.name)) return listed;

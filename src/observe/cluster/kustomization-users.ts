@@ -6,7 +6,7 @@ import { hasStatus } from '../../errors.ts';
 import type { FluxApi } from '../../flux/api.ts';
 import { parseKustomization, type Kustomization } from '../../flux/kustomizations.ts';
 import { LOCAL_CLUSTER, type Target } from '../../flux/targets.ts';
-import { usersAmongKustomizations, type GroupKind, type User } from '../../inventory/users.ts';
+import { usersAmongKustomizations, type CrdNames, type User } from '../../inventory/users.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { keyOf, resourcePath } from '../../kube/objects.ts';
 import type { Recheck } from './validators.ts';
@@ -70,7 +70,7 @@ async function listKustomizations(client: KubeClient): Promise<Kustomization[] |
 async function readProgress(
   kustomization: Kustomization,
   user: User,
-  crd: GroupKind,
+  crd: CrdNames,
   { client, revisions }: { client: KubeClient; revisions: PendingRevisions | undefined },
 ): Promise<Pick<KustomizationUser, 'hasMovedInGit' | 'isUnchanged'>> {
   const { namespace, name, version } = user;

@@ -9,7 +9,7 @@ import { displayUrl, type Artifacts } from '../../flux/artifacts.ts';
 import type { Kustomization } from '../../flux/kustomizations.ts';
 import { conditionOf, type Artifact } from '../../flux/types.ts';
 import { hasLeftVersion } from '../../inventory/manifest-text.ts';
-import type { GroupKind } from '../../inventory/users.ts';
+import type { CrdNames } from '../../inventory/users.ts';
 import { digestOf } from '../../json.ts';
 
 const MANIFEST_FILE = /\.(ya?ml|json)$/i;
@@ -26,7 +26,7 @@ export class PendingRevisions {
   }
 
   /** Tells whether only `dependsOn` keeps the Kustomization in this version. False if its source cannot be read. */
-  async hasMovedInGit(kustomization: Kustomization, crd: GroupKind, version: string): Promise<boolean> {
+  async hasMovedInGit(kustomization: Kustomization, crd: CrdNames, version: string): Promise<boolean> {
     const { sourceRef } = kustomization.spec;
     if (!sourceRef || conditionOf(kustomization, 'Ready')?.reason !== 'DependencyNotReady') return false;
     const namespace = sourceRef.namespace || (kustomization.metadata.namespace ?? '');
