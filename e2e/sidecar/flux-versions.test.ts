@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { chart, fieldsOf, integer, NOTE, text } from '../../testing/charts.ts';
 import { setUp } from '../../testing/fixture.ts';
 import { pathOf } from '../../testing/kube.ts';
+import { until } from '../../testing/process.ts';
 import { NO_REAL_FLUX } from '../../testing/skips.ts';
 import { testVariants } from '../../testing/variants.ts';
 
@@ -109,7 +110,49 @@ test('with the annotation alone, the guard keeps a field that Git sets, and the 
   await world.settle();
   expect(await paintedAfterWrite(world)).toEqual({ color: 'red' });
   expect(await warningsOf(world, 'app')).toEqual(['CRDKept']);
+
+  await world.release('app', widgets(world, '2.0.0'), { ...defaults, values: { again: true } });
+  await until('the next upgrade', async () => (await world.getRelease('app')).status.history[0].version === 3);
+  await world.ready('app');
+  await world.settle();
+  expect(await paintedAfterWrite(world)).toEqual({ color: 'red' });
+  expect(await warningsOf(world, 'app')).toEqual(['CRDKept']);
 });
+
+test('a first install shares a CRD although its later upgrades would overwrite it', async () => {
+  const world = await setUp({ flux: true });
+  await world.release('owner', chart('owner', '1.0.0', { crds: [world.crd('Widget')] }));
+  await world.ready('owner');
+  const templates = [world.resource('Widget', 'painted', { color: 'red' })];
+  const app = chart('app', '1.0.0', { crds: [world.crd('Widget', COLORED)], templates });
+  await world.release('app', app, { upgrade: { crds: 'CreateReplace' } });
+  await world.ready('app');
+  expect(await paintedAfterWrite(world)).toEqual({ color: 'red' });
+});
+
+test.for([
+  ['switches the guard off', { 'crds.guard': 'false' }, 409],
+  ['does not', {}, 307],
+  ['is gone', undefined, 307],
+])(
+  "a remediation is left to the guard unless the CRD's Kustomization forbids that: it %s",
+  async ([, annotations, status]) => {
+    const world = await setUp({ gate: true, tapped: false });
+    const spec = { interval: '1h', prune: true, sourceRef: { kind: 'GitRepository', name: 'none' } };
+    const metadata = world.meta('crds', { annotations });
+    if (annotations)
+      await world.kube.apply({ apiVersion: 'kustomize.toolkit.fluxcd.io/v1', kind: 'Kustomization', metadata, spec });
+    const labels = {
+      'kustomize.toolkit.fluxcd.io/name': 'crds',
+      'kustomize.toolkit.fluxcd.io/namespace': world.namespace,
+    };
+    await world.kube.apply(world.crd('Widget', COLORED, { metadata: { labels } }));
+    await world.store('Widget', 'painted', { color: 'red' });
+    const app = chart('app', '1.0.0', { templates: [world.crd('Widget', COLORED)] });
+    await world.release('app', app, { install: { remediation: { retries: 1 } } });
+    expect((await world.ask('app')).status).toBe(status);
+  },
+);
 
 test('with the annotation alone and no guard, a revert asks for native Skip only if a field must stay', async () => {
   const world = await setUp({ flux: true, guard: false });

@@ -19,6 +19,12 @@ test.for([
   ['crds.force for another version', {}, [owner('HelmRelease', FORCE, '3.0.0')], 'covered HelmRelease'],
   ['crds.force on a Kustomization', {}, [owner('Kustomization', FORCE)], 'covered Kustomization'],
 ])('the coverage of a CRD with %s', ([, annotations, owners, expected]) => {
-  const { kind, owner } = guardCoverageOf([{ annotations }], owners);
+  const { kind, owner } = guardCoverageOf([{ name: 'widgets.example.com', annotations }], owners);
   expect(owner ? `${kind} ${owner.kind}` : kind).toBe(expected);
 });
+
+test.for([
+  ['terraforms.infra.contrib.fluxcd.io', 'uncovered'],
+  ['resourcesets.fluxcd.controlplane.io', 'uncovered'],
+  ['widgets.notfluxcd.io', 'covered'],
+])('%s is %s', ([name, expected]) => expect(guardCoverageOf([{ name }], [owner('HelmRelease')]).kind).toBe(expected));

@@ -26,8 +26,12 @@ export interface CrdOwner {
 export type GuardCoverage<Owner> =
   { readonly kind: 'uncovered' } | { readonly kind: 'covered' | 'forced'; readonly owner: Owner };
 
+/** The webhook's condition spares the CRDs in Flux's API groups, so that no fault of ours can stop an upgrade of Flux. */
+const isInFluxGroup = ({ name }: Pick<ObjectMeta, 'name'>): boolean =>
+  name.endsWith('.fluxcd.io') || name.endsWith('.fluxcd.controlplane.io');
+
 /** Whether `crds.force` names the chart version that helm-controller is deploying, or has deployed last. */
-function forcesLastAttempt(release: NonNullable<CrdOwner['object']>): boolean {
+export function forcesLastAttempt(release: NonNullable<CrdOwner['object']>): boolean {
   const version = release.status?.lastAttemptedRevision;
   return version !== undefined && readConfig(release).force === baseVersion(version);
 }
@@ -37,13 +41,13 @@ function forcesLastAttempt(release: NonNullable<CrdOwner['object']>): boolean {
  * it, and `owners` are those that exist, the strongest first. A caller that knows the next chart version passes `forces`.
  */
 export function guardCoverageOf<Owner extends CrdOwner>(
-  copies: readonly Pick<ObjectMeta, 'annotations'>[],
+  copies: readonly Pick<ObjectMeta, 'name' | 'annotations'>[],
   owners: readonly Owner[],
   forces = forcesLastAttempt,
 ): GuardCoverage<Owner> {
   const guarded = owners.filter(({ kind }) => GUARDED_OWNER_KINDS.includes(kind));
   const isSwitchedOff = [...copies, ...guarded.flatMap(({ object }) => object?.metadata ?? [])].some(isGuardOff);
-  if (!guarded[0] || isSwitchedOff) return { kind: 'uncovered' };
+  if (!guarded[0] || isSwitchedOff || copies.some(isInFluxGroup)) return { kind: 'uncovered' };
   const forcing = guarded.find(({ kind, object }) => kind === 'HelmRelease' && object && forces(object));
   return forcing ? { kind: 'forced', owner: forcing } : { kind: 'covered', owner: guarded[0] };
 }

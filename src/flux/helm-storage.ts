@@ -3,7 +3,7 @@ import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import { reuseValues } from '../chart/coalesce.ts';
 import { MAX_CRD_BYTES } from '../chart/limits.ts';
-import { isTransient } from '../errors.ts';
+import { isTransient, unlessForbidden } from '../errors.ts';
 import { parseJson, sameJson, type JsonObject } from '../json.ts';
 import { METADATA_LIST, type KubeClient } from '../kube/client.ts';
 import { resourcePath } from '../kube/objects.ts';
@@ -128,8 +128,14 @@ export async function overwritesCrds(
   chartName: string,
   settings: ManagerSettings,
 ): Promise<boolean> {
-  if (!isInstalled(release) || reinstallCause(release, chartName)) return fluxOverwritesCrds(release, settings);
   const ifRecordIsLost = fluxOverwritesCrds(release, settings);
+  if (reinstallCause(release, chartName)) return ifRecordIsLost;
+  if (!isInstalled(release)) {
+    // What looks like an install is an upgrade only if Helm has a release of that name.
+    const onlyInstalling = { ...release, spec: { ...release.spec, upgrade: { crds: 'Skip' } } };
+    if (!ifRecordIsLost || fluxOverwritesCrds(onlyInstalling, settings)) return ifRecordIsLost;
+    return (await isInStorage(client, release).catch(unlessForbidden)) ?? true;
+  }
   const ifServerSide = fluxOverwritesCrds(release, settings, 'server-side');
   if (!ifRecordIsLost && !ifServerSide) return false;
   if (fluxOverwritesCrds(release, settings, 'client-side')) return true;

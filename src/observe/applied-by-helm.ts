@@ -7,7 +7,7 @@ import { isHook } from '../crd/marks.ts';
 import { isInstalled } from '../flux/release.ts';
 import type { HelmRelease } from '../flux/types.ts';
 import type { CrdFacts } from '../plan/facts.ts';
-import { helmWillAct, type Intent } from '../plan/intent.ts';
+import { fluxIsAboutToOverwrite, helmWillAct, type Intent } from '../plan/intent.ts';
 import type { ObserveContext } from './context.ts';
 
 function runsAsHook({ annotations }: Manifest, release: HelmRelease): boolean {
@@ -32,13 +32,13 @@ export function enteringHelmManifest(
     .map(({ manifest }) => manifest);
 }
 
-/** Selects the CRDs that `crds.exclude` names, and that Helm or a hook of the chart is about to apply all the same. */
+/** Selects the CRDs that `crds.exclude` names, and that Helm, a hook or helm-controller is about to apply all the same. */
 export async function appliedDespiteExclusion(
   objects: readonly ChartObject[],
   { chart, intent, render }: ObserveContext,
 ): Promise<ChartObject[]> {
   const excluded = objects.filter(({ status }) => status === 'excluded');
-  const fluxOverwrites = intent.fluxAppliesCrds && helmWillAct(intent);
+  const fluxOverwrites = fluxIsAboutToOverwrite(intent);
   if (intent.policy === 'Skip' || (intent.templatesLeftToHelm && !intent.newVersion))
     return excluded.filter(({ templated }) => !templated && fluxOverwrites);
   const hookMayWriteCrds =

@@ -18,7 +18,6 @@ import type { CrdFacts, LiveFacts } from '../plan/facts.ts';
 import { goalOf } from '../plan/form/goal.ts';
 import { releaseKeyOf, helmWillAct } from '../plan/intent.ts';
 import type { ObserveContext } from './context.ts';
-import { isUpdateGuarded } from './guarded.ts';
 
 /** A CRD's facts, with the parsed copies that further facts are read from. */
 export interface ObservedCrd {
@@ -127,7 +126,7 @@ export async function readWholeCrd(object: ChartObject, context: ObserveContext)
   const isSeenByGuard = templated ? live && originOf(live.metadata) !== undefined : intent.fluxAppliesCrds;
   const needsGuard = live !== undefined && pair.diffToChart.narrows && isSeenByGuard;
   const facts = {
-    guarded: needsGuard && (await isUpdateGuarded(live.metadata, manifest, context)),
+    guarded: needsGuard && (await source.isGuarded([live.metadata, manifest], intent)),
     ...factsOf(object, liveFacts, pair.diffToChart, context),
     placeholderBundle: hasPlaceholderBundle(spec),
   };

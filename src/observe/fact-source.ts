@@ -4,7 +4,7 @@ import type { Manifest } from '../chart/manifests.ts';
 import type { YamlDocument } from '../chart/yaml.ts';
 import type { Comparison, Validation } from '../crd/compare.ts';
 import type { OwnCheck, StoredObject } from '../crd/losses.ts';
-import type { CrdMetadata, CrdSpec, LiveCrd } from '../crd/types.ts';
+import type { CrdMetadata, CrdSpec, LiveCrd, Marks } from '../crd/types.ts';
 import type { ManagerSettings } from '../flux/manager-settings.ts';
 import type { NamedClaim } from '../inventory/claims.ts';
 import type { JsonObject } from '../json.ts';
@@ -70,8 +70,8 @@ export interface FactSource {
 
   /** Whether Helm has stored a release of this name, although the HelmRelease's status shows none. */
   isInHelmStorage(): Promise<boolean>;
-  /** Whether the sidecar's guard sees the release's writes to CRDs, and its deletions of them. */
-  guardWorks(): Promise<boolean>;
+  /** Whether the sidecar's guard protects a CRD from the release. `copies` are the live CRD and the chart's, as far as known. */
+  isGuarded(copies: readonly (Marks & { readonly name: string })[], intent: Intent): Promise<boolean>;
   /** Whether helm-controller will find the release in sync, and leave Helm alone. */
   isInSync(): Promise<boolean>;
   /** Whether helm-controller's next action overwrites the CRDs of crds/ by itself. */

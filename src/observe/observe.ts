@@ -37,7 +37,8 @@ async function observeCrd(object: ChartObject, context: ObserveContext): Promise
 }
 
 /**
- * The facts on excluded CRDs only feed a warning, and the release may lack the right to read them. Errors are ignored.
+ * The release may lack the right to read an excluded CRD, so errors are ignored. An unread CRD holds the release if
+ * helm-controller is about to overwrite it.
  */
 async function observeExcluded(objects: readonly ChartObject[], context: ObserveContext): Promise<CrdFacts[]> {
   const applied = await appliedDespiteExclusion(objects, context).catch(() => []);

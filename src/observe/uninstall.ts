@@ -8,7 +8,7 @@ import { isInstalled, reinstallCause, uninstallsOnFailure } from '../flux/releas
 import type { Deletion, Remediation, Uninstall } from '../plan/facts.ts';
 import { deletedByUninstall } from '../plan/deletion/uninstall.ts';
 import type { ObserveContext } from './context.ts';
-import { isGuarded } from './guarded.ts';
+import { mapConcurrently } from '../concurrency.ts';
 
 /** Returns the CRDs that Helm puts in its manifest, whether or not the sidecar would write them. It leaves out hooks. */
 export function crdsForHelmManifest(objects: readonly Pick<ChartObject, 'manifest' | 'templated'>[]): Manifest[] {
@@ -21,10 +21,10 @@ export function crdsForHelmManifest(objects: readonly Pick<ChartObject, 'manifes
 async function withoutGuarded(
   crds: readonly Manifest[],
   live: readonly CrdMetadata[],
-  context: ObserveContext,
+  { source, intent }: ObserveContext,
 ): Promise<Manifest[]> {
-  const areGuarded = await Promise.all(
-    crds.map((crd) => isGuarded([crd, ...live.filter(({ name }) => name === crd.name)], context)),
+  const areGuarded = await mapConcurrently(crds, (crd) =>
+    source.isGuarded([crd, ...live.filter(({ name }) => name === crd.name)], intent),
   );
   return crds.filter((_crd, i) => !areGuarded[i]);
 }
@@ -59,7 +59,7 @@ export async function readUninstall(
     rendered.some(({ manifest }) => manifest.name === name && deletedByUninstall([manifest]).length === 0);
   const readDeletedCrds = async (): Promise<Manifest[]> => {
     // The guard would save the objects in a reinstall too, but Helm would wait for minutes while the operator is gone.
-    if (!reinstall && (await isGuarded(live, context))) return [];
+    if (!reinstall && (await source.isGuarded(live, intent))) return [];
     const crds = deletedByUninstall(await source.crdsInHelmManifest(), chart.config.exclusion);
     const unkept = crds.filter(({ name }) => !isAboutToBeKept(name));
     return reinstall ? crds : withoutGuarded(unkept, live, context);

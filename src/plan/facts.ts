@@ -129,8 +129,6 @@ export interface CrdFacts {
     readonly isUpgrading?: boolean;
     /** The release's `crds.force` is in effect under `CreateReplace`, so the release would take the CRD back. */
     readonly forces?: boolean;
-    /** Neither `crds.guard` nor `crds.force` of the release keeps the guard from protecting its CRDs. */
-    readonly leavesGuardOn?: boolean;
   };
   /** The releases that the live CRD notes as its sharers, and that still exist. */
   readonly sharers?: readonly string[];

@@ -49,10 +49,15 @@ export function needingNativeSkip(
   { writtenByFlux = [], leftOut }: Facts,
   intent: Intent,
 ): { readonly name: string; readonly holds: boolean }[] {
-  return writtenByFlux.flatMap((name) => {
-    const crd = crds.find((copy) => copy.name === name && (!copy.appliedBy || copy.excluded));
-    const isExcluded = leftOut.some((entry) => entry.name === name && entry.status === 'excluded');
-    const consequence = crd ? consequenceFor(crd, intent) : consequenceForUnread(isExcluded, intent);
-    return consequence ? [{ name, holds: consequence === 'hold' }] : [];
+  const isExcluded = (name: string): boolean =>
+    leftOut.some((entry) => entry.name === name && entry.status === 'excluded');
+  // The stored id of a hold depends on this order.
+  const excludedFirst = writtenByFlux.toSorted((a, b) => Number(isExcluded(b)) - Number(isExcluded(a)));
+  return excludedFirst.flatMap((name) => {
+    // helm-controller applies every copy of an excluded CRD.
+    const copies = crds.filter((copy) => copy.name === name && (!copy.appliedBy || copy.excluded));
+    const consequences = copies.map((copy) => consequenceFor(copy, intent));
+    if (copies.length === 0) consequences.push(consequenceForUnread(isExcluded(name), intent));
+    return consequences.some(Boolean) ? [{ name, holds: consequences.includes('hold') }] : [];
   });
 }

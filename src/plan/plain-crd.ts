@@ -1,5 +1,5 @@
-// Decides on a CRD that a Kustomization applies from a plain manifest. No sidecar guards such a CRD, so nothing is
-// widened, migrated or held: kustomize-controller applies the manifest as it is.
+// Decides on a CRD that a Kustomization applies from a plain manifest. The gate does not see such a CRD, so nothing
+// is widened, migrated or held: kustomize-controller applies the manifest as it is.
 import type { Comparison } from '../crd/compare.ts';
 import { retiredBy } from '../crd/retirement.ts';
 import type { CrdFacts, ObjectLosses, Validity } from './facts.ts';

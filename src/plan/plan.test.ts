@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { BACK, helms, inUse, KEPT, origin, planFor, REPAIR, RETYPED, stamped } from '../../testing/facts.ts';
 import { intentOf } from './intent.ts';
 import { isLiftedByNativeSkip } from './native-skip.ts';
+import { decide } from './release/decision.ts';
 import { isSafeToExclude } from './plan.ts';
 
 function inShort({ kind, needs, steps }) {
@@ -29,6 +30,7 @@ const BY_HAND = { ...OLDER, metadata: {} };
 const OWNER = { exists: true, ships: true };
 const SHARED = { metadata: { labels: origin('other') }, otherOwner: OWNER, sharers: [] };
 const GUARDED = { guarded: true };
+const KEPT_BY_GUARD = { labels: origin(), annotations: { 'flux-crds/kept-fields': 'spec.colour' } };
 const EXCLUDED = { templated: true, excluded: true, appliedBy: 'helm' };
 const REMOVES_STORED = { differs: { older: true, storedVersionsRemoved: ['v2'] } };
 
@@ -52,6 +54,14 @@ test.for([
   ['one that drops a field in use', dropping(USED, GUARDED), {}, 'hold'],
   ['one that drops a field in Git', dropping(IN_GIT), {}, 'hold offer'],
   ['the same, which the guard keeps', dropping(IN_GIT, GUARDED), {}, 'pass'],
+  ["one that drops a field of the chart's own object", dropping(inUse('own-objects').stored), {}, 'pass write'],
+  ['the same, which the guard keeps', dropping(inUse('own-objects').stored, GUARDED), {}, 'pass'],
+  [
+    'one that drops a field in use, after a replace has taken our stamp off a CRD with a kept field',
+    dropping(USED, { ...OLDER, ...GUARDED, metadata: KEPT_BY_GUARD }),
+    {},
+    'hold',
+  ],
   ['the same, without the gate', dropping(IN_GIT), { fluxAppliesCrds: false }, 'pass write ask'],
   ['a refusal that no gate enforces', dropping(USED), { fluxAppliesCrds: false }, 'hold ask'],
   ['a new CRD', { metadata: null }, {}, 'pass write'],
@@ -83,6 +93,12 @@ test.for([
 ])("under helm-controller's own CRD handling, %s", ([, crd, why, expected]) =>
   expect(underFluxCrdHandling(crd, why)).toBe(expected),
 );
+
+test('an excluded CRD holds the release if any of its copies differs, and that hold is checked again', () => {
+  const facts = { writtenByFlux: ['a'], leftOut: [{ name: 'a', status: 'excluded' }] };
+  const plan = planFor([a({ ...EXCLUDED, ...IN_PLACE }), a(EXCLUDED)], NATIVE, facts);
+  expect(decide(plan)).toMatchObject({ kind: 'hold', volatile: true });
+});
 
 // A step that ends in ! holds the release if the cluster refuses it.
 test.for([

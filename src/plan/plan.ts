@@ -45,12 +45,11 @@ export interface PlannedCrd extends JudgedCrd {
  * Everything that is to happen to the CRDs of one release. `run` carries it out, and `plan` prints it. The cause of a hold
  * is a verdict, `needingNativeSkip`, `uninstallCause` or `servingFault`.
  */
-export type Plan = PlanDetails & ({ readonly kind: 'hold' } | { readonly kind: 'steps' });
-
-interface PlanDetails extends Pick<
+export interface Plan extends Pick<
   Facts,
   'leftOut' | 'renderFailures' | 'uninstall' | 'remediation' | 'fluxAppliesOtherKinds'
 > {
+  readonly kind: 'hold' | 'steps';
   /** A hold has no steps. */
   readonly steps: readonly Step[];
   readonly intent: Intent;

@@ -105,5 +105,7 @@ export const skip = (why: SkipCause): Verdict => ({ action: 'skip', why });
 
 export const isWrite = (verdict: Verdict): verdict is Extract<Verdict, { drift: boolean }> => 'drift' in verdict;
 export const isObjection = (verdict: Verdict): verdict is Extract<Verdict, { holds: boolean }> => 'holds' in verdict;
+export const holdsRelease = ({ verdict }: { readonly verdict: Verdict }): boolean =>
+  isObjection(verdict) && verdict.holds;
 export const isSkip = (verdict: Verdict, ...causes: SkipCause[]): boolean =>
   verdict.action === 'skip' && causes.includes(verdict.why);

@@ -1,4 +1,5 @@
 // The reports on CRD changes that are refused, with their remedies. e2e/sidecar/remedies.test.ts tries each remedy.
+import { keptFieldsOf } from '../crd/guard-marks.ts';
 import { stampOf } from '../crd/marks.ts';
 import { withoutVersion } from '../crd/schema.ts';
 import type { Intent } from '../plan/intent.ts';
@@ -6,7 +7,7 @@ import type { JudgedCrd } from '../plan/judge.ts';
 import { mayMigrate } from '../plan/migration/retiring.ts';
 import { isLiftedByNativeSkip } from '../plan/native-skip.ts';
 import { isSafeToExclude, type Plan, type PlannedCrd } from '../plan/plan.ts';
-import { harmTo, isObjection, type Refusal } from '../plan/verdict.ts';
+import { harmTo, holdsRelease, type Refusal } from '../plan/verdict.ts';
 import { kustomizationCauses, report, reportOn, stablePartOf, type Report } from './report.ts';
 import {
   chartOf,
@@ -26,8 +27,6 @@ type RefusedCrd<Crd = JudgedCrd> = Crd & { readonly refusals: readonly Refusal[]
 /** Picks the CRDs for which `refusalsOf` finds something. */
 const withRefusals = <Crd>(crds: readonly Crd[], refusalsOf: (crd: Crd) => readonly Refusal[]): RefusedCrd<Crd>[] =>
   crds.map((crd) => ({ ...crd, refusals: refusalsOf(crd) })).filter(({ refusals }) => refusals.length > 0);
-
-const holdsRelease = ({ verdict }: JudgedCrd): boolean => isObjection(verdict) && verdict.holds;
 
 const stateOf = (crds: readonly RefusedCrd[], stablePart = stablePartOf): unknown =>
   crds.map(({ name, refusals }) => [name, refusals.map(stablePart)]);
@@ -179,7 +178,8 @@ const isKeptByGuard = ({ guarded }: JudgedCrd, refusal: Refusal): boolean =>
 function keptByNarrowing({ kind, crds, intent }: Plan): Report[] {
   const all = withRefusals(crds, (crd) => {
     const keptAhead = kind === 'steps' ? crd.keptForGit.map((loss) => ({ kind: 'loss', loss }) as const) : [];
-    return [...crd.kept, ...keptAhead].filter((refusal) => !isKeptByGuard(crd, refusal));
+    const hasGuardWarned = keptFieldsOf(crd.live?.metadata ?? {}).length > 0;
+    return [...crd.kept, ...keptAhead].filter((refusal) => !(hasGuardWarned && isKeptByGuard(crd, refusal)));
   });
   const fields = withRefusals(all, ({ refusals }) => refusals.filter((refusal) => refusal.kind === 'loss'));
   const others = withRefusals(all, ({ refusals }) => refusals.filter((refusal) => refusal.kind !== 'loss'));

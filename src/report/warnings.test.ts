@@ -202,7 +202,13 @@ test.for([
 
 test('a field that the guard keeps is left to its warning', () => {
   expect(reportsOf(excluded({ guarded: true }))).toEqual([]);
-  expect(reportsOf(planOf({ crds: [crd({ kept: [COLOUR], guarded: true })] }))).toEqual([]);
+  const keeping = (annotations) => {
+    const planned = crd({ kept: [COLOUR], guarded: true });
+    return planOf({ crds: [{ ...planned, live: { ...planned.live, metadata: { annotations } } }] });
+  };
+  expect(reportsOf(keeping({ 'flux-crds/kept-fields': 'spec.colour' }))).toEqual([]);
+  // The sidecar itself has kept this field, so the guard has sent no warning.
+  expect(reportsOf(keeping({}))).toMatchObject([{ reason: 'CRDChangeRefused' }]);
 });
 
 // The states are those from which released versions of the sidecar made their ids.

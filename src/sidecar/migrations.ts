@@ -92,7 +92,7 @@ export class Migrations {
     return started?.inputs === inputs.key ? started : undefined;
   }
 
-  async #startPlanned(reconcile: Reconcile, plan: Plan & { kind: 'steps' }): Promise<void> {
+  async #startPlanned(reconcile: Reconcile, plan: Plan): Promise<void> {
     const { reporter } = this.#parts;
     const { release } = reconcile.inputs;
     for (const step of plan.steps) {

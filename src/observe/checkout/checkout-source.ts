@@ -68,7 +68,7 @@ export class CheckoutSource implements FactSource {
   }
 
   /** The guard is a net and no plan, so a check of a commit does not count on it. */
-  guardWorks(): Promise<boolean> {
+  isGuarded(): Promise<boolean> {
     return Promise.resolve(false);
   }
 

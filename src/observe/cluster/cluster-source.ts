@@ -7,8 +7,11 @@ import { originOf } from '../../crd/marks.ts';
 import type { CrdMetadata } from '../../crd/types.ts';
 import { nearestServed } from '../../crd/versions.ts';
 import { unlessForbidden } from '../../errors.ts';
+import { forcesLastAttempt, guardCoverageOf } from '../../flux/guard.ts';
 import { isInStorage, isInSync, overwritesCrds, readHelmRecord } from '../../flux/helm-storage.ts';
 import { LOCAL_CLUSTER } from '../../flux/targets.ts';
+import { ownerClaimsOn, readOwners } from '../../inventory/guard-owners.ts';
+import { isClaimOf } from '../../inventory/ownership.ts';
 import { discover } from '../../kube/discovery.ts';
 import { crdPath, keyOf } from '../../kube/objects.ts';
 import { helmWillAct } from '../../plan/intent.ts';
@@ -88,7 +91,18 @@ export function clusterSource(
     },
 
     isInHelmStorage: () => isInStorage(client, release),
-    guardWorks: async () => target.cluster === LOCAL_CLUSTER && observer.guardCovers(release.metadata.namespace),
+    async isGuarded(copies, intent) {
+      if (target.cluster !== LOCAL_CLUSTER || !(await observer.guardCovers(release.metadata.namespace))) return false;
+      // The guard obeys every owner that the labels name, so one that cannot be read may have switched it off.
+      const claims = copies.flatMap(ownerClaimsOn).filter((claim) => !isClaimOf(intent.release, claim));
+      const others = await readOwners(api, claims);
+      if (others.some(({ object }) => object === undefined)) return false;
+      const owners = [{ kind: 'HelmRelease', object: release }, ...others];
+      const coverage = guardCoverageOf(copies, owners, (owner) =>
+        owner === release ? intent.lossAccepted : forcesLastAttempt(owner),
+      );
+      return coverage.kind === 'covered';
+    },
     isInSync: () => isInSync(client, release, identity, values),
     fluxOverwritesCrds: lazy(() => overwritesCrds(client, release, identity.name, settings)),
     deployedObjects: lazy(async () => {

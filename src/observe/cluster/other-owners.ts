@@ -7,7 +7,6 @@ import { isAppliedByHelm, originOf, stampOf } from '../../crd/marks.ts';
 import { readSpec, type CrdMetadata } from '../../crd/types.ts';
 import { hasStatus, InputError } from '../../errors.ts';
 import { baseVersion, readConfig } from '../../flux/annotations.ts';
-import { guardCoverageOf } from '../../flux/guard.ts';
 import { parseHelmRelease } from '../../flux/parse-release.ts';
 import { hasDeployed, isReady, isSuspendedOrDeleted, lastDeployed, releaseKey } from '../../flux/release.ts';
 import { readStoredRevision } from '../../flux/stored-revision.ts';
@@ -56,12 +55,11 @@ function isUnderWay(release: HelmRelease): boolean {
   return status !== 'False' || WAITING_REASONS.includes(reason);
 }
 
-function settingsOf(release: HelmRelease, live: CrdMetadata): Omit<OtherOwnerFact, 'exists'> {
+function settingsOf(release: HelmRelease, live: CrdMetadata): Pick<OtherOwnerFact, 'excludes' | 'forces'> {
   const { policy, exclusion, force } = readConfig(release);
   return {
     excludes: exclusion.match(live.name) !== undefined,
     forces: policy === 'CreateReplace' && force === baseVersion(chartVersionOf(release, live)),
-    leavesGuardOn: guardCoverageOf([], [{ kind: 'HelmRelease', object: release }]).kind === 'covered',
   };
 }
 

@@ -6,7 +6,7 @@ import type { KubeClient } from '../../kube/client.ts';
 import type { Facts } from '../../plan/facts.ts';
 import { helmWillAct } from '../../plan/intent.ts';
 import type { Plan } from '../../plan/plan.ts';
-import { isObjection } from '../../plan/verdict.ts';
+import { holdsRelease } from '../../plan/verdict.ts';
 import { stillBlocks, type BlockingObject } from './blocking-object.ts';
 import { listOwned, readCrdMetadata } from './live-crds.ts';
 
@@ -105,7 +105,7 @@ export function cacheValidatorsOf(plan: Plan, facts: Facts, reads: ClusterReads)
   if (plan.intent.migrates && plan.intent.kind === 'repair' && plan.kind === 'steps' && crds.length > 0)
     return undefined;
   // While a CRD's change holds the release, the check of an uninstall only feeds a warning, and is not worth polling.
-  const holding = plan.crds.filter(({ verdict }) => isObjection(verdict) && verdict.holds);
+  const holding = plan.crds.filter(holdsRelease);
   const isHeldByChange = plan.kind === 'hold' && !plan.uninstallCause && holding.length > 0;
   const recheckOf = recheckOfObject.bind(undefined, client);
   const objects = [...blockingObjects.map(recheckOf), ...(isHeldByChange ? [] : reads.uninstall)];

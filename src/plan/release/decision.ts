@@ -47,7 +47,10 @@ function restsOnVolatileFacts(plan: Plan): boolean {
     const refusals = verdict.action === 'refuse' ? [...verdict.refusals, ...kept] : kept;
     return verdict.action === 'unchecked' || refusals.some((refusal) => 'message' in refusal);
   };
+  // No watch follows an excluded CRD for the release.
+  const isExcluded = (name: string): boolean => !plan.crds.some((crd) => crd.name === name);
   return (
+    plan.needingNativeSkip.some(({ name, holds }) => holds && isExcluded(name)) ||
     heldDeletionOf(plan)?.failure !== undefined ||
     plan.servingFault !== undefined ||
     plan.renderFailures.some(({ lasting }) => !lasting) ||

@@ -69,7 +69,11 @@ export const dataLoss: Rule = (crd, intent) => {
  * a field. The guard lets the sidecar's own writes through unchecked.
  */
 export const leftToFlux: Rule = (crd, { lossAccepted }) => {
-  const { live, objects } = crd;
-  const mayPruneValues = live?.diffToChart.mayLoseData && (!objects || harmTo(objects).length > 0);
+  const { live, objects, guarded } = crd;
+  // The release's own objects need their fields too, in case the upgrade fails before Helm has changed them.
+  const losses = objects && 'losses' in objects ? objects.losses : [];
+  const guardKeepsOwnValues = guarded && losses.some(({ exemption }) => exemption === 'own-objects');
+  const isAnyValueAtRisk = !objects || harmTo(objects).length > 0 || guardKeepsOwnValues;
+  const mayPruneValues = live?.diffToChart.mayLoseData && isAnyValueAtRisk;
   return isNotOursToReplace(crd) || (mayPruneValues && !lossAccepted) ? skip('checked') : undefined;
 };

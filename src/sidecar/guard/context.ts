@@ -11,7 +11,7 @@ import type { Observer } from '../../observe/cluster/observer.ts';
 import type { Report } from '../../report/report.ts';
 import type { Metrics } from '../metrics.ts';
 import type { Address } from './guard.ts';
-import type { GuardOwner } from './owner.ts';
+import type { GuardOwner } from '../../inventory/guard-owners.ts';
 
 export interface GuardOptions {
   readonly address: Address;

@@ -19,7 +19,8 @@ import { blockingObject, EXISTS, type BlockingObject } from '../../observe/clust
 import { deletionRefusal, forcedLossReport, keptCrdReport, type Doomed } from '../../report/guard.ts';
 import { Checks, type Finding } from './checks.ts';
 import { OBJECTS_DEADLINE_MS, TOO_SLOW, type GuardContext } from './context.ts';
-import { isOrphaned, listsInInventory, readOwners, type GuardOwner } from './owner.ts';
+import { ownerClaimsOn, readOwners, type GuardOwner } from '../../inventory/guard-owners.ts';
+import { isOrphaned, listsInInventory } from './owner.ts';
 import { ALLOW, type Admission, type AdmissionRequest } from './server.ts';
 
 type IsDoomed = (object: StoredObject) => boolean;
@@ -48,7 +49,7 @@ export class Deletions {
     const context = this.#context;
     const { options } = context;
     const { name, uid, deletionTimestamp } = live.metadata;
-    const owners = deletionTimestamp ? [] : await readOwners(options.api, [live.metadata]);
+    const owners = deletionTimestamp ? [] : await readOwners(options.api, ownerClaimsOn(live.metadata));
     const coverage = guardCoverageOf([live.metadata], owners);
     if (coverage.kind === 'uncovered') return ALLOW;
     const isHelm =

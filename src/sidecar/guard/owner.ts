@@ -1,41 +1,14 @@
-// Finds the Flux object that a CRD's labels name, and what it means for the guard.
+// Tells whether the Flux objects that a CRD's labels name still apply it.
 import { CRD_KIND } from '../../chart/files.ts';
 import { withTimeout } from '../../concurrency.ts';
 import { KEPT_BY } from '../../crd/guard-marks.ts';
 import type { CrdMetadata } from '../../crd/types.ts';
-import type { FluxApi } from '../../flux/api.ts';
-import { GUARDED_OWNER_KINDS } from '../../flux/guard.ts';
 import { appliedObjectsOf, parseKustomization } from '../../flux/kustomizations.ts';
 import { conditionOf, type HelmRelease } from '../../flux/types.ts';
-import { claimsOn, type NamedClaim } from '../../inventory/claims.ts';
+import type { GuardOwner } from '../../inventory/guard-owners.ts';
 import type { GuardOptions } from './context.ts';
 
-/** All three kinds of owner have the members of a HelmRelease that are read here, or lack them altogether. */
-export interface GuardOwner extends NamedClaim {
-  /** Undefined if the API server did not say in time whether the owner exists. */
-  readonly object: HelmRelease | undefined;
-}
-
-const LOOKUP_MS = 2000;
 const ORPHAN_CHECK_MS = 1500;
-
-export const ownerClaimsOn = (crd: CrdMetadata): NamedClaim[] =>
-  claimsOn(crd).filter((claim): claim is NamedClaim => GUARDED_OWNER_KINDS.includes(claim.kind));
-
-export async function readOwner(api: FluxApi, { kind, namespace, name }: NamedClaim): Promise<HelmRelease | undefined> {
-  const path = await api.path(kind, namespace, name);
-  return path === undefined ? undefined : api.client.find<HelmRelease>(path);
-}
-
-/** Lists the owners that any of these copies of a CRD names and that exist, the strongest first. */
-export async function readOwners(api: FluxApi, copies: readonly CrdMetadata[]): Promise<GuardOwner[]> {
-  const distinct = new Map(copies.flatMap(ownerClaimsOn).map((claim) => [JSON.stringify(claim), claim]));
-  const owners = [...distinct.values()].map(async (claim): Promise<GuardOwner[]> => {
-    const found = readOwner(api, claim).then((object) => (object ? [{ ...claim, object }] : []));
-    return (await withTimeout(LOOKUP_MS, found).catch(() => undefined)) ?? [{ ...claim, object: undefined }];
-  });
-  return (await Promise.all(owners)).flat();
-}
 
 export const listsInInventory = (object: HelmRelease, crd: CrdMetadata): boolean =>
   appliedObjectsOf(parseKustomization(object)).some(({ kind, name }) => kind === CRD_KIND && name === crd.name);

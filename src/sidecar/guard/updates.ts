@@ -25,8 +25,10 @@ import { fieldsToKeep, formsThatKeep, lossesIn } from '../../plan/form/keeping.t
 import { forcedLossReport, keptFieldsReport } from '../../report/guard.ts';
 import { Checks, type Finding } from './checks.ts';
 import { OBJECTS_DEADLINE_MS, TOO_SLOW, type GuardContext } from './context.ts';
-import { isOrphaned, ownerClaimsOn, readOwner, readOwners, type GuardOwner } from './owner.ts';
+import { ownerClaimsOn, readOwner, readOwners, type GuardOwner } from '../../inventory/guard-owners.ts';
+import { isOrphaned } from './owner.ts';
 import { ALLOW, type Admission, type AdmissionRequest, type PatchOperation } from './server.ts';
+import { readCrdMetadata } from '../../observe/cluster/live-crds.ts';
 
 export type UpdateRequest = AdmissionRequest & { readonly desired: LiveCrd };
 
@@ -52,8 +54,10 @@ const applies = ({ desired, fieldManager }: UpdateRequest, ...path: string[]): b
 function annotationsAfter(request: UpdateRequest, kept: Kept | undefined): Marks['annotations'] {
   const { live, desired, fieldManager } = request;
   const annotations = new Map(Object.entries(desired.metadata.annotations ?? {}));
+  // The sidecar's own apply includes the kept fields, whereas another writer's shows that its copy has them again.
+  const writerHasTheFields = applies(request, 'spec', 'versions') && !isOwnWrite(request);
   if (kept) annotations.set(KEPT_FIELDS, kept.fields.slice(0, MOST_NOTED_FIELDS).join(' '));
-  else if (applies(request, 'spec', 'versions') || !sameJson(live.spec, desired.spec)) annotations.delete(KEPT_FIELDS);
+  else if (writerHasTheFields || !sameJson(live.spec, desired.spec)) annotations.delete(KEPT_FIELDS);
 
   // Flux has the CRD in Git again, so it may prune it again, unless Git itself now says otherwise.
   const pruneSetting = annotations.get(KEPT_BY);
@@ -127,7 +131,7 @@ export class Updates {
     const comparison = compare(live, desired.spec);
     if (comparison.inspections.length === 0) return undefined;
     const copies = [desired.metadata, live.metadata];
-    const owners = await readOwners(context.options.api, copies);
+    const owners = await readOwners(context.options.api, copies.flatMap(ownerClaimsOn));
     const coverage = guardCoverageOf(copies, owners);
     if (coverage.kind === 'uncovered') return undefined;
 
@@ -203,8 +207,7 @@ export class Updates {
     finding: Promise<Finding<ObjectLosses>>,
   ): Promise<void> {
     const { api, metrics } = this.#context.options;
-    const readMarks = async (): Promise<CrdMetadata | undefined> =>
-      (await api.client.find<LiveCrd>(crdPath(name), { accept: METADATA }))?.metadata;
+    const readMarks = (): Promise<CrdMetadata | undefined> => readCrdMetadata(api.client, name);
     if (!(await poll(250, WRITE_LANDS_MS, async () => keptFieldsOf((await readMarks()) ?? {}).length > 0))) return;
     const { result, blockingObjects } = await finding;
     const losses = lossesIn(result);
