@@ -56,7 +56,7 @@ NAME ACTION REASON
 freshs.g skipped excluded by freshs.*
 growns.g upgrade not while another change is refused
 sames.g unchanged
-shrunks.g refused v1.spec.color would be dropped and 1 object holds data there (ns/first), set by field manager "test"
+shrunks.g refused see below
 
 growns.g
  + v1.spec.shape

@@ -6,6 +6,7 @@ import { capped, COLUMNS, wrap } from '../terminal.ts';
 const GAP = '   ';
 const INDENT = '    ';
 const MOST_REPEATS = 2;
+const SEE_BELOW = 'see below';
 const ACTION_WIDTH = 'unchanged'.length;
 /** The widest column of names that leaves room for the two other headings. */
 const MAX_NAME_WIDTH = COLUMNS - ACTION_WIDTH - 'REASON'.length - 2 * GAP.length;
@@ -26,7 +27,7 @@ function wrapped(line: string): string[] {
 /** A reason that several rows share gets a number, and is written out once below the table. */
 function tableWithFootnotes(crds: readonly CrdView[]): string[] {
   const shared = [...Map.groupBy(crds, ({ reason }) => reason)]
-    .filter(([reason, rows]) => reason && rows.length > MOST_REPEATS)
+    .filter(([reason, rows]) => reason && reason !== SEE_BELOW && rows.length > MOST_REPEATS)
     .map(([reason]) => reason);
   const markOf = (reason: string): string => `(${shared.indexOf(reason) + 1})`;
   const rows = crds.map((crd) => (shared.includes(crd.reason) ? { ...crd, reason: markOf(crd.reason) } : crd));
@@ -80,8 +81,10 @@ function messagesOf({ release, crds, held, waiting, reports, unknown }: PlanView
 }
 
 export function planText(output: PlanView, { isProposal, isTerminal }: TextOptions): string[] {
-  const { crds } = output;
-  const table = crds.length > 0 ? tableWithFootnotes(crds) : [];
+  const { crds, held } = output;
+  // The hold's message below the table has the reason too, together with the ways out.
+  const rows = crds.map((crd) => (held?.includes(`${crd.name}: ${crd.reason}.`) ? { ...crd, reason: SEE_BELOW } : crd));
+  const table = crds.length > 0 ? tableWithFootnotes(rows) : [];
   const details = crds.length > 0 ? [...crds.flatMap(detailLines), ''] : [];
   const belowTable = [...details, ...messagesOf(output, isProposal)];
   const lines = [...table, ...(isTerminal ? belowTable.flatMap(wrapped) : belowTable)];
