@@ -102,6 +102,25 @@ describe.concurrent('an object of a Kustomization', () => {
   ])('%s', expectDeletion);
 });
 
+describe.concurrent('a claim whose namesake comes to another namespace', () => {
+  const app = (name, namespace) =>
+    release(name, { templates: [{ ...claim(), metadata: { name: 'data' } }] }, {}, namespace);
+
+  testVariants([
+    ['is only removed if another app has that', [app('a', 'a')], [app('b', 'b')], 1, 'removed'],
+    ['has moved if its app has', [app('a', 'a')], [app('a', 'b')], 3, KEEP_IT, 'NEW creates it in namespace b'],
+  ])('%s', expectDeletion);
+});
+
+test('a malformed CRD does not hide the deletion of another', FULL, async () => {
+  const malformed = { ...widgets(), metadata: { name: 'tools.shop.example.com' }, spec: { group: 'shop.example.com' } };
+  expect(await diff([inFile(), { 'apps/tools.yaml': malformed }, PAINTED], [PAINTED])).toMatchObject({
+    code: 3,
+    kustomizations: [{ deleted: ['tools.shop.example.com', NAME] }],
+    objects: [{ object: 'shop/painted', deleted: true }],
+  });
+});
+
 describe.concurrent('a claim from volumeClaimTemplates', () => {
   const statefulSet = (whenDeleted?, storage = '1Gi') => ({
     ...core('StatefulSet', 'db', {}),

@@ -122,6 +122,33 @@ describe.concurrent('an object that a changed release renders', () => {
     expect(await diff([inCrds()], [inCrds(), user(adaptive)])).toMatchObject({ code: 0, objectsChecked: 1 });
   });
 
+  const operator = (required) => {
+    const definition = widgets({ size: { type: 'integer' } });
+    definition.spec.versions[0].schema.openAPIV3Schema.properties.spec.required = required;
+    const sized = yaml(widget('sized', { size: 'SIZE' })).replace(/"?SIZE"?/, '{{ .Values.size }}');
+    const valuesFrom = [{ kind: 'Secret', name: 'absent' }];
+    return release('operator', { crds: [definition], templates: [sized] }, { valuesFrom });
+  };
+
+  testVariants([
+    ['new', []],
+    ['changed', [operator([])]],
+  ])('may get a required field from unknown values, if its CRD is %s', async ([, before]) => {
+    expect(await diff(before, [operator(['size'])])).toMatchObject({
+      code: 1,
+      objects: [],
+      notes: [expect.stringContaining('some values of its release are not known')],
+    });
+  });
+
+  test('is not said to lack a CRD that its chart may template', FULL, async () => {
+    const needsCluster = '{{ if .Release.IsUpgrade }}{{ fail "no password" }}{{ end }}';
+    const [before, after] = [[NOTE], [widgets(), painted, needsCluster]].map((templates) => [
+      release('operator', { templates }),
+    ]);
+    expect(await diff(before, after)).toMatchObject({ code: 1, complete: false, objects: [] });
+  });
+
   test('is named if its kind is new and nothing ships it', FULL, async () => {
     expect(await diff([user(NOTE)], [user(painted)])).toMatchObject({
       code: 1,
@@ -204,6 +231,7 @@ describe.concurrent('a release is judged by what it has', () => {
     ['a revert under native CreateReplace', '1.0.0', native('CreateReplace'), {}, 3],
     ['a revert under crds.policy', '1.0.0', native('Skip'), POLICY, 0],
     ['a bump under crds.policy', '3.0.0', native('Skip'), POLICY, 3],
+    ['a bump under crds.exclude without crds.policy', '3.0.0', native('CreateReplace'), { 'crds.exclude': '*' }, 3],
     ['a bump under native Skip', '3.0.0', native('Skip'), {}, 0],
     ['a bump that only the install writes', '3.0.0', { upgrade: { crds: 'Skip' } }, {}, 0],
   ])('%s', async ([, number, spec, annotations, code]) => {

@@ -12,7 +12,7 @@ import {
   templated,
   widgets,
 } from '../../testing/checkout-parts.ts';
-import { flux, helmRelease, kustomization } from '../../testing/repos.ts';
+import { core, flux, helmRelease, kustomization } from '../../testing/repos.ts';
 import { COLOURED, KEPT, PLAIN } from '../../testing/shared-world.ts';
 import { FULL, testVariants } from '../../testing/variants.ts';
 
@@ -174,6 +174,15 @@ describe.concurrent('a chart that renders Flux objects', () => {
   ])('is not compared if it %s', async ([, before, after, named]) => {
     const { code, complete, notes } = await diff(before, after);
     expect([code, complete, notes.join()]).toEqual([1, false, expect.stringContaining(named)]);
+  });
+
+  test('takes over a HelmRelease from Git, whose claim NEW still has', FULL, async () => {
+    const app = release('app', { templates: [core('PersistentVolumeClaim', 'data', { spec: {} })] });
+    const { 'apps/app.yaml': object, ...files } = app;
+    expect(await diff([app], [files, umbrella(object)])).toMatchObject({
+      code: 3,
+      objects: [{ object: 'shop/data', deleted: true, protection: expect.any(String) }],
+    });
   });
 
   const labelled = { ...inner('1.0.0'), metadata: { ...inner('1.0.0').metadata, labels: { chart: 'next' } } };

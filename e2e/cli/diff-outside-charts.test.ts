@@ -1,15 +1,18 @@
-// What `diff` makes of charts from a Helm repository: when it looks into an unchanged one, and when a failure is an error.
+// What `diff` makes of outside charts and sources: when it looks into an unchanged one, and when a failure is an error.
 import { afterAll, describe, expect, test } from 'vitest';
-import { chart, NOTE, yaml } from '../../testing/charts.ts';
+import { chart, crd, NOTE, yaml } from '../../testing/charts.ts';
 import { diffsInScratch, inCrds, inFile, painted, release, widgets } from '../../testing/checkout-parts.ts';
-import { CHECKOUT, flux, helmRelease, helmRepository, kustomization, widget } from '../../testing/repos.ts';
-import { startFileServer } from '../../testing/servers.ts';
+import { startGitServer } from '../../testing/git-server.ts';
+import { CHECKOUT, core, flux, helmRelease, helmRepository, kustomization, widget } from '../../testing/repos.ts';
+import { serve, startFileServer } from '../../testing/servers.ts';
 import { PLAIN } from '../../testing/shared-world.ts';
 import { FULL, testVariants } from '../../testing/variants.ts';
 
 const { diff } = diffsInScratch();
 const files = await startFileServer();
-afterAll(() => files.stop());
+const git = await startGitServer();
+const locked = await serve((_request, response) => response.writeHead(401).end());
+afterAll(() => [files, git, locked].forEach((server) => server.stop()));
 
 const sourceRef = { ...CHECKOUT, namespace: 'flux-system' };
 const CHARTS = {
@@ -17,6 +20,7 @@ const CHARTS = {
   tenant: { templates: [flux('Kustomization', 'db', { path: 'db', prune: true, sourceRef }, 'team')] },
   user: { templates: [painted] },
   operator: { crds: [widgets()] },
+  gadgets: { crds: [crd('Gadget', 'shop.example.com')] },
   plain: { templates: [NOTE] },
 };
 for (const [name, contents] of Object.entries(CHARTS)) await files.publish(chart(name, '1.0.0', contents));
@@ -25,6 +29,16 @@ const outside = (name, { at = '1.0.0', url = files.url, spec = {} } = {}) => ({
   'clusters/prod/charts.yaml': helmRepository(url),
   [`apps/outside-${name}.yaml`]: helmRelease(name, name, at, spec),
 });
+git.commit('theirs', ['refs/heads/master'], {
+  'all.yaml': [widgets(), core('ConfigMap', 'settings', { data: { 'values.yaml': 'field: colour' } })],
+});
+const inGit = (url = `${git.url}/theirs`) => ({
+  'clusters/prod/theirs.yaml': [
+    flux('GitRepository', 'theirs', { url }),
+    kustomization('theirs', '.', { sourceRef: { kind: 'GitRepository', name: 'theirs' } }),
+  ],
+});
+const UNREACHABLE = inGit('http://127.0.0.1:1/theirs');
 const DB = { 'db/all.yaml': painted };
 const DELETED = { code: 3, complete: true, objects: [{ object: 'shop/painted', deleted: true }] };
 
@@ -51,13 +65,7 @@ describe.concurrent('the Kustomization that an unchanged chart renders is follow
   });
 
   test('as is an unchanged Git source, which is no error if it is unreachable', FULL, async () => {
-    const theirs = {
-      'clusters/prod/theirs.yaml': [
-        flux('GitRepository', 'theirs', { url: 'http://127.0.0.1:1/theirs' }),
-        kustomization('theirs', '.', { sourceRef: { kind: 'GitRepository', name: 'theirs' } }),
-      ],
-    };
-    expect(await diff([theirs, TEAM], [theirs])).toMatchObject({
+    expect(await diff([UNREACHABLE, TEAM], [UNREACHABLE])).toMatchObject({
       code: 1,
       complete: false,
       notRead: ['Kustomization flux-system/theirs'],
@@ -81,21 +89,57 @@ describe.concurrent("an object that is rendered only if another chart's CRD exis
     });
   const [app, renamed] = [gated(painted), gated(painted, 'next')];
   const misspelt = gated(widget('painted', { colur: 'red' }));
+  const relabelled = gated({ ...painted, metadata: { ...painted.metadata, labels: { a: 'b' } } });
 
   testVariants([
     ['goes with a renamed release', outside('operator'), renamed, DELETED],
     ['is tried when it is edited', outside('operator'), misspelt, { code: 3, objects: [{ misfit: {} }] }],
     ['is not there if nothing ships that CRD', outside('plain'), renamed, { code: 0, complete: true }],
     ['may be there if a chart cannot be searched', outside('absent'), renamed, { code: 1, complete: false }],
-    [
-      'needs no search while it stays as it is',
-      outside('absent'),
-      gated({ ...painted, metadata: { ...painted.metadata, labels: { a: 'b' } } }),
-      { code: 0, complete: true },
-    ],
+    ['needs no search while it stays as it is', outside('absent'), relabelled, { code: 0, complete: true }],
+    ['goes too if a Git source has that CRD', inGit(), renamed, DELETED],
+    ['may be there if a Git source is unreachable', UNREACHABLE, renamed, { code: 1, complete: false }],
+    ['needs no Git source while it stays as it is', UNREACHABLE, relabelled, { code: 0, complete: true }],
   ])('%s', async ([, other, after, expected]) => {
     expect(await diff([other, app], [other, after])).toMatchObject(expected);
   });
+
+  testVariants([
+    ['its template', '"shop.example.com/v1/Gadget"', {}],
+    ['its values', '.Values.api', { api: 'shop.example.com/v1/Gadget' }],
+  ])('loses a field, if %s name another kind of the same group', async ([, api, values]) => {
+    const templates = [`{{ if .Capabilities.APIVersions.Has ${api} }}\n${yaml(painted)}{{ end }}`];
+    const others = [release('app', { templates }, { values }), outside('gadgets')];
+    expect(await diff([inFile(), ...others], [inFile(PLAIN), ...others])).toMatchObject({
+      code: 3,
+      objects: [{ object: 'shop/painted', release: 'shop/app' }],
+    });
+  });
+});
+
+describe.concurrent('a release is rendered again once an unchanged Git source has brought', () => {
+  const adaptive = '/{{ .Capabilities.APIVersions.Has "shop.example.com/v1" | ternary "v1" "v1beta1" }}';
+  const valuesFrom = [{ kind: 'ConfigMap', name: 'settings' }];
+
+  testVariants([
+    ['its CRD', yaml(painted).replace('/v1', adaptive), {}],
+    ['its values', yaml(painted).replace('colour', '{{ .Values.field | default "colur" }}'), { valuesFrom }],
+  ])('%s', async ([, template, spec]) => {
+    const found = await diff([inGit()], [inGit(), release('app', { templates: [template] }, spec)]);
+    expect(found).toMatchObject({ code: 0, complete: true, objectsChecked: 1 });
+  });
+});
+
+test.for([
+  ['2.0.0', 2],
+  ['1.0.0', 1],
+])('a chart whose dependency wants a login, and is at %s in NEW, exits with %i', FULL, async ([bumped, code]) => {
+  const [before, after] = ['1.0.0', bumped].map((version, index) => {
+    const dependencies = [{ name: 'sub', version, repository: locked.url }];
+    const metadata = { apiVersion: 'v2', name: 'app', version: `1.0.${index}`, dependencies };
+    return [release('app', { templates: [NOTE] }), { 'charts/app/Chart.yaml': metadata }];
+  });
+  expect(await diff(before, after)).toMatchObject({ code, notes: [expect.stringContaining('cannot pull sub')] });
 });
 
 describe.concurrent('a chart that cannot be pulled', () => {

@@ -2,8 +2,9 @@
 import { describe, expect, test } from 'vitest';
 import { yaml } from '../../testing/charts.ts';
 import { diffsInScratch, inCrds, PAINTED, release, widgets } from '../../testing/checkout-parts.ts';
-import { core, kustomization } from '../../testing/repos.ts';
+import { core, helmRelease, kustomization } from '../../testing/repos.ts';
 import { PLAIN } from '../../testing/shared-world.ts';
+import { FULL } from '../../testing/variants.ts';
 
 const { run } = diffsInScratch();
 const ONE_LINE = { code: 0, stdout: 'No CRD changes, and no object is affected.\n' };
@@ -73,6 +74,21 @@ test.concurrent('the URLs of an untouched Kustomization are not mentioned', asyn
     'remote/kustomization.yaml': { resources },
   };
   expect(await run([remote], [remote, { 'apps/more.yaml': core('ConfigMap', 'more', {}) }])).toMatchObject(ONE_LINE);
+});
+
+test('a HelmRelease that does not parse is no new fault in a file that is renamed', FULL, async () => {
+  const broken = helmRelease('app', 'app', '1.0.0', { values: 'text' });
+  expect(await run([{ 'apps/a.yaml': broken }], [{ 'apps/b.yaml': broken }])).toMatchObject(ONE_LINE);
+});
+
+test.for([
+  ['other', 0],
+  ['flux-system', 1],
+])('beside a Kustomization with kubeConfig, deleting the Namespace %s exits with %i', FULL, async ([name, code]) => {
+  const spec = { prune: true, kubeConfig: { secretRef: { name: 'edge' } } };
+  const edge = { 'clusters/prod/edge.yaml': kustomization('edge', 'edge', spec) };
+  const namespace = { 'clusters/prod/namespace.yaml': { apiVersion: 'v1', kind: 'Namespace', metadata: { name } } };
+  expect((await run([edge, namespace], [edge])).code).toBe(code);
 });
 
 test.concurrent('a commit that removes crds.policy gets a note', async () => {

@@ -367,13 +367,13 @@ CRD changes
 
     const excluding = (release) => ({
       ...release,
-      metadata: { ...release.metadata, annotations: { 'CRDs.exclude': 'widgets.*' } },
+      metadata: { ...release.metadata, annotations: { 'crds.policy': 'CreateReplace', 'CRDs.exclude': 'widgets.*' } },
     });
     const postRenderers = [{ kustomize: { patches: [{ target: { kind: 'CustomResourceDefinition' }, patch }] } }];
     const other = await bump((at) => ({
       ...cluster(),
       'apps/all.yaml': [
-        excluding(helmRelease('excluding', 'app', at)),
+        excluding(helmRelease('excluding', 'app', at, { install: { crds: 'Skip' }, upgrade: { crds: 'Skip' } })),
         helmRelease('patched', 'optional', '1.0.0', {
           values: { install: true },
           ...(at === '2.0.0' && { postRenderers }),

@@ -13,7 +13,7 @@ import { deletedObjects } from './questions/deleted-objects.ts';
 import { checkEdits } from './questions/edits.ts';
 import { comparePlainCrds } from './questions/plain-crds.ts';
 import { compareReleaseCrds } from './questions/release-crds.ts';
-import { ClusterLoader, FLUX_CLUSTER, hasLostCrd, type Cluster } from './states/cluster.ts';
+import { ClusterLoader, clusterOf, FLUX_CLUSTER, hasLostCrd, type Cluster } from './states/cluster.ts';
 import { isOldUninstalled } from './states/release-change.ts';
 import { ReleaseRenderer, type Risk } from './states/renderings.ts';
 import { addShippers } from './states/shipper-search.ts';
@@ -68,6 +68,17 @@ async function riskOf(
   return kinds.size + namespaces.length > 0 ? { kinds: [...kinds.values()], namespaces } : undefined;
 }
 
+/**
+ * Returns the labels of the unread parts that may have objects at risk in this cluster. A Kustomization with
+ * `spec.kubeConfig` has its objects in another cluster, and matters to Flux's own only if it is deleted there.
+ */
+function unreadPartsIn({ name }: Cluster, { after, pruning }: Changes): string[] {
+  const staying = after.objectIndex.ofKind('Kustomization').filter((object) => !pruning.deletionOf(object));
+  const clusters = new Map(staying.map((each) => [labelOf(each), clusterOf(each.namespace, each.spec.kubeConfig)]));
+  const labels = after.unreadParts.map(({ problem }) => problem.subject);
+  return labels.filter((label) => (clusters.get(label) ?? FLUX_CLUSTER) === name);
+}
+
 /** Adds the answers for one cluster to `findings`. Returns false if more has been read, so that the states are outdated. */
 async function askQuestions(
   cluster: Cluster,
@@ -77,14 +88,18 @@ async function askQuestions(
 ): Promise<boolean> {
   const { checkouts, loader, renderer } = readers;
   if (await renderer.render(cluster)) return false;
+  // A source that has not been fetched may have the CRD that a changed release looks for.
+  if (cluster.changed.some(({ object }) => renderer.renderings.get(labelOf(object))?.lacksApi)) {
+    if (await checkouts.fetchUnchangedSources(changes)) return false;
+    for (const { subject } of changes.missingRemotes) findings.notRead.add(subject);
+  }
 
   const ofCrds = await compareCrds(cluster, changes, readers);
   const risk = await riskOf(cluster, ofCrds, changes, loader);
   if (risk && ((await checkouts.fetchUnchangedSources(changes)) || (await renderer.render(cluster, risk))))
     return false;
   findings.add(ofCrds);
-  if (risk && cluster.name === FLUX_CLUSTER)
-    for (const { problem } of changes.after.unreadParts) findings.notRead.add(problem.subject);
+  if (risk) for (const label of unreadPartsIn(cluster, changes)) findings.notRead.add(label);
   for (const { object } of [...cluster.changed, ...cluster.unchanged]) {
     const failure = renderer.renderings.get(labelOf(object))?.failure;
     if (failure !== undefined) findings.notRendered.set(labelOf(object), failure);

@@ -38,7 +38,7 @@ export interface NotCheckedView {
 export interface ReleaseView extends Pick<PlanView, 'release' | 'result' | 'held' | 'unknown'> {
   readonly from: PlanView['chart'];
   readonly to: PlanView['chart'];
-  /** False if some or all of the release's CRDs could not be compared. `notes` says why. */
+  /** False if some or all of the release's CRDs or objects could not be compared. `notes` says why. */
   readonly compared: boolean;
   /** True if that is for a failure, and not because only a cluster or an unreachable source has the answer. */
   readonly error: boolean;

@@ -24,8 +24,6 @@ import { missingBasesOf, unbuiltPart, unexpandedPart, type BuildAttempt, type Un
 // Reads a checkout of a Flux repo into the objects that kustomize-controller would apply, by building the cluster's
 // folder and then every Kustomization and ResourceSet that turns up.
 
-export { readProblemOf, type ReadProblem };
-
 /** A cluster as a checkout describes it. */
 export interface Checkout {
   readonly objectIndex: ObjectIndex;
@@ -33,9 +31,9 @@ export interface Checkout {
   /** The Kustomization that applies the cluster's folder, if the checkout has one that no FluxInstance makes. */
   readonly root?: RepoObject;
   readonly problems: readonly ReadProblem[];
-  /** The labels of the Kustomizations and ResourceSets that could not be built, and whose objects are therefore missing. */
+  /** The labels of the Kustomizations, ResourceSets and HelmReleases whose objects are missing, as they could not be read. */
   readonly unread: ReadonlySet<string>;
-  /** The same parts, and the remote bases that others were built without. */
+  /** The parts that could not be built, and the remote bases that others were built without. */
   readonly unreadParts: readonly UnreadPart[];
   /** Undefined if the checkout could not be read. */
   readonly flux?: InstalledFlux;

@@ -14,7 +14,7 @@ export interface RepoObject extends ObjectReference {
   readonly spec: JsonObject;
   /** The path in the checkout of the file that defines the object. */
   readonly file: string;
-  /** The labels of the Kustomizations that lead to the object, from the root down to the one that applies it. */
+  /** The labels of the Kustomizations, ResourceSets and HelmReleases that lead from the root to the object. */
   readonly appliedThrough: readonly string[];
 }
 
@@ -83,7 +83,7 @@ export const isSkippedByFlux = (object: RepoObject): boolean =>
 export const applierKindOf = (label: string): ApplierKind =>
   label.startsWith('ResourceSet ') ? 'ResourceSet' : 'Kustomization';
 
-/** The label of the Kustomization or ResourceSet that applies an object. */
+/** Returns the label of the Kustomization or ResourceSet that applies an object, or of the HelmRelease that renders it. */
 export const ownerLabelOf = ({ appliedThrough }: RepoObject): string => appliedThrough.at(-1) ?? '';
 
 const lastCopies = (byName: ReadonlyMap<string, RepoObject[]> | undefined): RepoObject[] =>

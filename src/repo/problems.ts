@@ -12,8 +12,8 @@ export interface ReadProblem {
   readonly message: string;
   /** True if Flux or this machine fails on the part. False if only the cluster or another source has the answer. */
   readonly isError: boolean;
-  /** The part needs files from outside the checkout. */
-  readonly isOfRemote?: boolean;
+  /** The same problem in OLD does not excuse this one, as when a source that the change needs answers with an error. */
+  readonly isNeverOldFault?: boolean;
 }
 
 /** Identifies a fault in OLD and in NEW. The names of files are left out, because a renamed file has the same fault. */
@@ -22,7 +22,7 @@ export const faultKeyOf = ({ subject, message }: ReadProblem): string =>
 
 export const readProblemOf = (subject: string, error: unknown): ReadProblem => ({
   subject,
-  ...(error instanceof GapError && { isOfRemote: true }),
+  ...(error instanceof GapError && { isNeverOldFault: true }),
   message: withoutCredentials(messageOf(error).slice(0, MAX_MESSAGE_LENGTH)),
   isError: error instanceof GapError ? error.gaps.some(({ isError }) => isError) : !(error instanceof UnknowableError),
 });

@@ -21,11 +21,9 @@ test('a commit with no effect gets one line, whatever was not followed', () => {
   expect(reportOf({ notFollowed, releases })).toEqual(['No CRD changes, and no object is affected.']);
 });
 
-test('a Kustomization that NEW breaks is in the verdict', () => {
-  const notFollowed = [{ subject: 'Kustomization flux-system/apps', message: 'a.yaml does not exist', error: true }];
-  expect(reportOf({ notFollowed })[0]).toBe(
-    'Error: 1 Kustomization would fail, and some of the change was not compared.',
-  );
+test.for(['Kustomization', 'ResourceSet'])('a %s that NEW breaks is in the verdict', (kind) => {
+  const notFollowed = [{ subject: `${kind} flux-system/apps`, message: 'a.yaml does not exist', error: true }];
+  expect(reportOf({ notFollowed })[0]).toBe(`Error: 1 ${kind} would fail, and some of the change was not compared.`);
 });
 
 test('a remote Kustomization is named once, with its cause', () => {

@@ -1,6 +1,7 @@
 // Writes the sentence that a report opens with. It holds no text from a chart or a checkout, so it needs no escaping.
 import { fateOf, shippersOf, type Fate } from '../../diff/result.ts';
 import type { DiffView } from '../../diff/types.ts';
+import { applierKindOf } from '../../repo/objects.ts';
 import { counted } from '../../report/wording.ts';
 
 const HEADS = { refused: 'Refused', error: 'Error', changes: 'Changes' };
@@ -38,7 +39,7 @@ function findingsOf(view: DiffView): string[] {
     return harms.length > 0 ? harms : clause(crdsWith('refused'), 'CRD', 'could not be applied');
   const broken = view.notFollowed.filter(({ error }) => error).map(({ subject }) => subject);
   return [
-    ...clause(broken, 'Kustomization', 'would fail'),
+    ...[...Map.groupBy(broken, applierKindOf)].flatMap(([kind, labels]) => clause(labels, kind, 'would fail')),
     ...objectClause('removed', 'would be removed'),
     ...clause(deletedCrds, 'CRD', 'would be deleted'),
     ...objectClause('withoutCrd', 'would have no CRD in the repo'),

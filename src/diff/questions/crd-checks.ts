@@ -5,7 +5,7 @@ import { mayInvalidate } from '../../crd/diff.ts';
 import { helmReleaseOf } from '../../crd/marks.ts';
 import type { CrdSpec } from '../../crd/types.ts';
 import type { GroupKind } from '../../inventory/inventory.ts';
-import { sha256, type JsonObject } from '../../json.ts';
+import { asObject, asString, sha256, type JsonObject } from '../../json.ts';
 import { keyOf } from '../../kube/objects.ts';
 import type { LossQuery } from '../../observe/fact-source.ts';
 import type { ObjectLosses } from '../../plan/facts.ts';
@@ -74,14 +74,20 @@ export class CrdChecks {
     return [check];
   }
 
-  /** A release that is installed anew creates its objects after the deletion, provided that NEW ships the CRD again. */
-  ofDeletion(crd: string, spec: CrdSpec): ObjectCheck {
+  /**
+   * A release that is installed anew creates its objects after the deletion, provided that NEW ships the CRD again. Flux
+   * prunes a CRD by its name, so the spec may be malformed.
+   */
+  ofDeletion(crd: string, spec: JsonObject): ObjectCheck {
     return once(this.#checks, crd, () => {
+      const kind = { group: asString(spec.group), kind: asString(asObject(spec.names).kind) };
       const isShippedAgain = this.#later.copyOf(crd) !== undefined;
-      const objects = this.#objectsOf(spec)
+      const objects = this.#later
+        .objectsOf(kind)
+        .map((object) => inScopeOf(spec, object))
         .filter((object) => !(isShippedAgain && this.#installedAnew.has(ownerLabelOf(object))))
         .map((object): ObjectView => ({ ...viewOf(object, 'it would be deleted with its CRD'), deleted: true }));
-      return { crd, kind: kindOf(spec), putsObjectsAtRisk: true, checked: objects.length, objects, notes: [] };
+      return { crd, kind, putsObjectsAtRisk: true, checked: objects.length, objects, notes: [] };
     });
   }
 

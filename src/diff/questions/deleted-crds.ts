@@ -2,7 +2,6 @@
 // counts even if something creates the CRD again, since the objects do not come back with it.
 import type { ChartObject } from '../../chart/collect.ts';
 import type { Manifest } from '../../chart/manifests.ts';
-import { readSpec } from '../../crd/types.ts';
 import { pruneProtectionOf } from '../../flux/apply-settings.ts';
 import { uninstallsOnFailure } from '../../flux/release.ts';
 import { crdsForHelmManifest } from '../../observe/uninstall.ts';
@@ -15,7 +14,7 @@ import { TWO_CHARTS, type Finding } from '../findings.ts';
 import { comparesTemplates, isOldUninstalled, type ReleaseChange } from '../states/release-change.ts';
 import { crdsOf, type Side } from '../states/sides.ts';
 import { copyOfManifest, type State } from '../states/state.ts';
-import type { CrdChecks, ObjectCheck } from './crd-checks.ts';
+import type { CrdChecks } from './crd-checks.ts';
 import { causeOf } from './deleted-objects.ts';
 
 /** The CRDs that go for one cause. */
@@ -36,9 +35,7 @@ function findingOf(subject: string, deletion: CrdDeletion, checks: CrdChecks): F
   const [it, its] = crds.length > 1 ? ['them', 'their'] : ['it', 'its'];
   const remedy = `To keep ${it}, deploy ${protection} on ${it} first${hint}`;
   const notes = [`${listOf(deleted, 3)}: ${cause} deletes ${it} with all ${its} objects. ${remedy}`, ...furtherNotes];
-  const checkOf = (crd: Manifest): ObjectCheck =>
-    checks.ofDeletion(crd.name, readSpec(crd.readSpec(), `CRD ${crd.name}`));
-  return [{ subject, deleted, notes, checks: crds.map(checkOf) }];
+  return [{ subject, deleted, notes, checks: crds.map((crd) => checks.ofDeletion(crd.name, crd.readSpec())) }];
 }
 
 /** Explains the pruning of a CRD, where its removal from its Kustomization does not. */

@@ -4,11 +4,10 @@ import type { ChartObject } from '../../chart/collect.ts';
 import { once } from '../../concurrency.ts';
 import type { CrdSpec } from '../../crd/types.ts';
 import { InputError } from '../../errors.ts';
-import { findSetting } from '../../flux/apply-settings.ts';
 import { labelOf } from '../../flux/references.ts';
 import { specOf } from '../../observe/checkout/checkout-source.ts';
 import { isRendered } from '../../repo/changes/pruning.ts';
-import { applierKindOf, metadataOf, OPERATOR_GROUP, ownerLabelOf, type RepoObject } from '../../repo/objects.ts';
+import { OPERATOR_GROUP, ownerLabelOf, type RepoObject } from '../../repo/objects.ts';
 import type { ManifestProblem } from '../../validate/manifest-problems.ts';
 import type { Cluster, LoadedRelease } from '../states/cluster.ts';
 import type { ShippedCrd } from '../states/state.ts';
@@ -35,10 +34,6 @@ interface ParsedCrd {
   /** The faults of each list of predecessors. All new objects of a kind share one list. */
   readonly oldFaults: Map<readonly RepoObject[], ReadonlySet<string>>;
 }
-
-/** Such a manifest may hold only a few fields of an object that something else has created. */
-const isMergedIntoLive = (object: RepoObject): boolean =>
-  findSetting(applierKindOf(ownerLabelOf(object)), metadataOf(object), 'ssa', 'Merge') !== undefined;
 
 /** A fault stays the same fault when its object moves to another API version, unless the version is the fault. */
 const faultOf = (problem: ManifestProblem): string =>
@@ -76,11 +71,7 @@ export class EditFitter {
     const isOldFault = (problem: ManifestProblem): boolean =>
       once(oldFaults, predecessors, () => new Set(predecessors.flatMap(problemsOf).map(faultOf))).has(faultOf(problem));
     const faults = problemsOf(object).filter((problem) => !isOldFault(problem));
-    // If some values were left out, a rendered object may lack what it will have in the cluster.
-    const lacksValues = Boolean(this.#changed.get(ownerLabelOf(object))?.after?.unknownValues?.length);
-    const mayPassInCluster = (fault: ManifestProblem): boolean =>
-      'rule' in fault && (lacksValues || (fault.rule === 'required' && isMergedIntoLive(object)));
-    const certain = faults.filter((fault) => !whyUnchecked(fault, object) && !mayPassInCluster(fault));
+    const certain = faults.filter((fault) => !whyUnchecked(fault, object));
     const crd = copy.manifest.name;
     if (certain.length > 0) return { kind: 'misfit', crd, view: misfitView(inScopeOf(spec, object), crd, certain) };
     return { kind: faults.length > 0 ? 'unknown-value' : 'fits', crd };

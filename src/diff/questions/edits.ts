@@ -8,6 +8,7 @@ import { isRendered, settingThatFreezes } from '../../repo/changes/pruning.ts';
 import { ownerLabelOf, type RepoObject } from '../../repo/objects.ts';
 import type { Findings } from '../findings.ts';
 import { hasLostCrd, type Cluster } from '../states/cluster.ts';
+import { comparesTemplates } from '../states/release-change.ts';
 import { addShippers } from '../states/shipper-search.ts';
 import type { SideLoader } from '../states/sides.ts';
 import type { ObjectView } from '../types.ts';
@@ -64,7 +65,8 @@ export async function checkEdits(
     for (const { subject, message } of notSearched) findings.notRendered.set(subject, message);
     for (const { subject } of missingRemotes) findings.notRead.add(subject);
   }
-  const hasSearchedAll = notSearched.length + missingRemotes.length === 0;
+  const knowsChangedCrds = cluster.changed.every((release) => !release.problem && comparesTemplates(release));
+  const hasSearchedAll = knowsChangedCrds && notSearched.length + missingRemotes.length === 0;
   for (const { object, fit } of fits) {
     const view = fit.kind === 'no-crd' ? viewWithoutCrd(object, cluster, hasSearchedAll) : fit.view;
     if (view) findings.add([{ subject: ownerLabelOf(object), objects: [view] }]);

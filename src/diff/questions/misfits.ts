@@ -4,9 +4,10 @@ import { once } from '../../concurrency.ts';
 import type { Inspection } from '../../crd/compare.ts';
 import type { CrdSpec } from '../../crd/types.ts';
 import { versionIn } from '../../crd/versions.ts';
+import { findSetting } from '../../flux/apply-settings.ts';
 import { keyOf } from '../../kube/objects.ts';
-import { isRendered } from '../../repo/changes/pruning.ts';
-import { ownerLabelOf, type RepoObject } from '../../repo/objects.ts';
+import { isRendered, type OwnedObject } from '../../repo/changes/pruning.ts';
+import { applierKindOf, metadataOf, ownerLabelOf, type RepoObject } from '../../repo/objects.ts';
 import { isUnknown, unknownPaths } from '../../repo/unknown.ts';
 import { listOf } from '../../report/wording.ts';
 import { newManifestProblems, type ManifestProblem } from '../../validate/manifest-problems.ts';
@@ -16,7 +17,7 @@ import type { ObjectView } from '../types.ts';
 const MAX_CAUSES = 10;
 
 /** kustomize gives a namespace to every kind that it does not know, and the API server ignores it. */
-export const inScopeOf = (crd: CrdSpec, object: RepoObject): RepoObject =>
+export const inScopeOf = (crd: { readonly scope?: unknown }, object: RepoObject): RepoObject =>
   crd.scope === 'Cluster' ? { ...object, namespace: '' } : object;
 
 export function viewOf(object: RepoObject, message: string): ObjectView {
@@ -58,12 +59,18 @@ function leadsTo(schemaPath: string, objectPath: string): boolean {
   );
 }
 
-/** A problem proves nothing if its rule cannot be evaluated, or if something that is not known lies on or under its path. */
-export function whyUnchecked(problem: ManifestProblem, object: RepoObject): string | undefined {
+/** Such a manifest may hold only a few fields of an object that something else has created. */
+const isMergedIntoLive = (object: RepoObject): boolean =>
+  findSetting(applierKindOf(ownerLabelOf(object)), metadataOf(object), 'ssa', 'Merge') !== undefined;
+
+/** A problem proves nothing if its rule cannot be evaluated, or if the cluster may have another value at its path. */
+export function whyUnchecked(problem: ManifestProblem, object: OwnedObject): string | undefined {
   if (isUnknown(problem.path)) return `${problem.path} is not checked, as its name is not known`;
   if (!('rule' in problem)) return undefined;
   const note = `${problem.path} (${problem.rule}) is not checked, as`;
   if (problem.kind === 'unchecked') return `${note} the rule cannot be evaluated here`;
+  if (object.lacksValues) return `${note} some values of its release are not known`;
+  if (problem.rule === 'required' && isMergedIntoLive(object)) return `${note} Flux merges it into a live object`;
   const schemaPath = problem.path.slice(versionIn(object.body).length);
   const hasUnknownValue = unknownPaths(object.body).some((path) => leadsTo(schemaPath, path));
   return hasUnknownValue ? `${note} a value there is not known` : undefined;

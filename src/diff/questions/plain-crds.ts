@@ -4,6 +4,7 @@ import { whyUnsupported } from '../../chart/collect.ts';
 import { compare, SAME } from '../../crd/compare.ts';
 import { foreseeRejection } from '../../crd/rejection.ts';
 import { InputError } from '../../errors.ts';
+import type { JsonObject } from '../../json.ts';
 import { ACCEPTANCE, asLive, OTHER_OBJECTS, specOf } from '../../observe/checkout/checkout-source.ts';
 import type { CrdPair } from '../../plan/form/crd-pair.ts';
 import { plainActionOf, type PlainCrdFacts } from '../../plan/plain-crd.ts';
@@ -62,7 +63,7 @@ function compareCrd(
   return {
     ...finding,
     deleted: [name],
-    checks: [checks.ofDeletion(name, live.spec)],
+    checks: [checks.ofDeletion(name, live.spec as JsonObject)],
     notes: [`${name}: ${RECREATION}`],
   };
 }

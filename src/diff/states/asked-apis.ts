@@ -4,6 +4,7 @@ import { groupOf, type ApiKind } from '../../chart/manifests.ts';
 import { once } from '../../concurrency.ts';
 import { labelOf } from '../../flux/references.ts';
 import { digestOf, sameJson } from '../../json.ts';
+import { apiVersionsOf } from '../../observe/collector.ts';
 import type { OwnedObject } from '../../repo/changes/pruning.ts';
 import type { Rendering } from '../../repo/changes/transition.ts';
 import { isCustomResource } from '../../repo/objects.ts';
@@ -19,10 +20,18 @@ interface Request {
   readonly isEndangered: (object: OwnedObject) => boolean;
 }
 
-interface Found {
+interface Found extends Pick<Rendering, 'failure' | 'lacksApi'> {
   readonly apis: readonly ApiKind[];
-  readonly failure?: string;
 }
+
+/**
+ * Tells whether the CRDs that serve `apis` settle what a chart asks. Several charts may ship CRDs of one API group, so
+ * only the CRD of a kind tells in which versions that kind is served.
+ */
+const isSettledBy = (apis: readonly ApiKind[], asked: ApiKind): boolean =>
+  apis.some((api) =>
+    asked.kind ? api.kind === asked.kind && groupOf(api) === groupOf(asked) : api.apiVersion === asked.apiVersion,
+  );
 
 /** Identifies the objects that come, go, change or are endangered. */
 function objectsInQuestion({ before, after = [] }: Rendering, { isEndangered }: Request): string[] {
@@ -42,27 +51,28 @@ export class AskedApis {
 
   /** Renders a release with those of the APIs that its charts ask for which the cluster has, as far as that matters. */
   async resolve(charts: readonly ConfiguredChart[], cluster: Cluster, request: Request): Promise<Rendering> {
-    const knownGroups = new Set(cluster.earlier.apis(cluster.later).map(groupOf));
-    const asked = charts.flatMap(askedApisOf).filter((api) => !knownGroups.has(groupOf(api)));
+    const known = cluster.earlier.apis(cluster.later);
+    const asked = charts.flatMap(askedApisOf).filter((api) => !isSettledBy(known, api));
     if (asked.length === 0) return request.render([]);
     const [without, trial] = await Promise.all([request.render([]), request.render(asked)]);
     const outcomeOf = (rendering: Rendering): unknown[] => [!rendering.failure, objectsInQuestion(rendering, request)];
     if (sameJson(outcomeOf(without), outcomeOf(trial))) return without;
 
-    const groups = [...new Set(asked.map(groupOf))].sort();
-    const found = await once(this.#searches, [cluster.name, ...groups].join(), () => this.#search(groups, cluster));
-    const rendering = await request.render(found.apis);
-    return { ...rendering, failure: rendering.failure ?? found.failure };
+    const key = digestOf([cluster.name, cluster.digest, apiVersionsOf(asked)]);
+    const { apis, failure, lacksApi } = await once(this.#searches, key, () => this.#search(asked, cluster));
+    const rendering = await request.render(apis);
+    return { ...rendering, failure: rendering.failure ?? failure, lacksApi };
   }
 
-  async #search(groups: readonly string[], cluster: Cluster): Promise<Found> {
+  async #search(asked: readonly ApiKind[], cluster: Cluster): Promise<Found> {
     const apis: ApiKind[] = [];
-    const missingGroups = (): string[] => groups.filter((group) => !apis.some((api) => groupOf(api) === group));
+    const missingGroups = (): string[] => asked.filter((api) => !isSettledBy(apis, api)).map(groupOf);
     const [problem] = await searchForShippers(cluster, this.#loader, missingGroups, (_release, crds) =>
       apis.push(...crds.flatMap(({ manifest }) => manifest.serves)),
     );
     const [group] = missingGroups();
-    if (!problem || !group) return { apis };
-    return { apis, failure: `its objects depend on ${group}, which ${problem.subject} may ship: ${problem.message}` };
+    if (!group) return { apis };
+    const failure = problem && `its objects depend on ${group}, which ${problem.subject} may ship: ${problem.message}`;
+    return { apis, failure, lacksApi: true };
   }
 }

@@ -71,5 +71,6 @@ export async function objectsOfChart(
     namespace: object.namespace || helmNamesOf(release).helmNamespace,
     appliedThrough: [labelOf({ ...release.metadata, kind: 'HelmRelease' })],
     cluster: clusterOf(release.metadata.namespace, release.spec.kubeConfig),
+    lacksValues: Boolean(configured.unknownValues?.length),
   }));
 }

@@ -54,8 +54,13 @@ export const mayRenderFollowedObjects = (chart: ConfiguredChart): boolean =>
   mentions(chart, ['volumeClaimTemplates']) || digestOfInputs(chart) !== undefined;
 
 /** Lists the custom APIs that the templates may look for in `.Capabilities`. The kind is empty where they name none. */
-export const askedApisOf = ({ chart }: ConfiguredChart): ApiKind[] =>
-  templatesOf(chart).flatMap(({ text }) => (/apiVersions/i.test(text) ? customApisIn(text) : []));
+export function askedApisOf({ chart, values }: ConfiguredChart): ApiKind[] {
+  const asking = templatesOf(chart).flatMap(({ text }) => (/apiVersions/i.test(text) ? text : []));
+  if (asking.length === 0) return [];
+  // A template may take the name of the API from the values.
+  const allValues = JSON.stringify([values, [...chartsOf(chart)].map((each) => each.values)]);
+  return [...asking, allValues].flatMap(customApisIn);
+}
 
 /** The files of a chart in the repo are at hand, whereas any other chart would have to be pulled. */
 export function hasFluxObjectsInRepo({ inputs }: RepoRelease): boolean {

@@ -2,6 +2,7 @@
 import type { ChartObject } from '../../chart/collect.ts';
 import type { ApiKind } from '../../chart/manifests.ts';
 import { mapConcurrently, once } from '../../concurrency.ts';
+import { InputError } from '../../errors.ts';
 import { labelOf } from '../../flux/references.ts';
 import type { GroupKind } from '../../inventory/inventory.ts';
 import { asObject, asString, digestOf, sameJson, type Json } from '../../json.ts';
@@ -10,7 +11,7 @@ import { isRendered } from '../../repo/changes/pruning.ts';
 import type { Renderings } from '../../repo/changes/transition.ts';
 import type { Checkout } from '../../repo/checkout.ts';
 import { isCrd, isSkippedByFlux, type RepoObject } from '../../repo/objects.ts';
-import { readProblemOf, type ReadProblem } from '../../repo/problems.ts';
+import { faultKeyOf, readProblemOf, type ReadProblem } from '../../repo/problems.ts';
 import type { ReleaseInputs, RepoRelease } from '../../repo/releases/releases.ts';
 import { comparesTemplates, mixedPairsOf, type ReleaseChange } from './release-change.ts';
 import { crdsOf, withTemplates, type Side, type SideLoader } from './sides.ts';
@@ -30,6 +31,8 @@ export interface States {
 
 export interface Cluster extends States {
   readonly name: string;
+  /** This digest changes whenever more of the cluster's releases or CRDs has been read. */
+  readonly digest: string;
   readonly changed: readonly LoadedRelease[];
   /** The states have neither the CRDs nor the objects of these releases until a question calls for them. */
   readonly unchanged: readonly RepoRelease[];
@@ -73,9 +76,12 @@ const apisOf = (crds: readonly ChartObject[]): ApiKind[] => crds.flatMap(({ mani
 function problemOf(before: object | undefined, after: object | undefined): ReadProblem | undefined {
   if (!isReadProblem(after))
     return isReadProblem(before) ? { ...before, message: `in OLD: ${before.message}`, isError: false } : undefined;
-  const isOldFault = isReadProblem(before) && before.message === after.message && !after.isOfRemote;
+  const isOldFault = isReadProblem(before) && faultKeyOf(before) === faultKeyOf(after) && !after.isNeverOldFault;
   return isOldFault ? { ...after, isError: false } : after;
 }
+
+/** Returns what must be pulled for a release. For a chart in the repo, that is its dependencies. */
+const pullsOf = ({ chart }: ReleaseInputs): unknown => ('local' in chart ? chart.local.remoteDependencies : chart);
 
 async function loadRelease(
   { object, before, after, prunedWith }: ChangedRelease,
@@ -90,11 +96,11 @@ async function loadRelease(
   const deployed = before && loadOld(before);
   const loadNew = async (side: ReleaseInputs): Promise<Side> =>
     loader.collect(await loader.fetch(side), apis.after, deployed);
-  const isNewAddress = after && !('local' in after.chart) && !sameJson(before?.chart, after.chart);
-  // If the commit names another chart whose source answers with an error, the same error in OLD is no excuse.
+  const pullsOtherChart = before && after && !sameJson(pullsOf(before), pullsOf(after));
+  // The same error in OLD is no excuse if the commit names another chart, or if it is this machine that has failed.
   const asProblem = (error: unknown): ReadProblem => ({
     ...readProblemOf(labelOf(object), error),
-    isOfRemote: isNewAddress,
+    isNeverOldFault: pullsOtherChart === true || !(error instanceof InputError),
   });
   const [earlier, later] = await Promise.all([deployed?.catch(asProblem), after && loadNew(after).catch(asProblem)]);
   if (isReadProblem(earlier) || isReadProblem(later)) return { object, problem: problemOf(earlier, later) };
@@ -140,6 +146,7 @@ export class ClusterLoader {
       for (const release of changed) state.addCrds(crdsOf(release[side]).values(), labelOf(release.object));
       return state.addCrds(crds[side]);
     };
-    return { name, changed, unchanged, earlier: stateOf('before'), later: stateOf('after') };
+    const digest = digestOf([apisDigest, [...changes.releases, ...unchanged].map((release) => release.digest)]);
+    return { name, digest, changed, unchanged, earlier: stateOf('before'), later: stateOf('after') };
   }
 }

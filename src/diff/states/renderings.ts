@@ -104,27 +104,27 @@ export class ReleaseRenderer {
     this.#askedApis = new AskedApis(loader);
   }
 
-  /** Renders the releases that have not been looked at for this risk. Tells whether any of them has objects. */
+  /**
+   * Renders the releases once for each risk, and again when more of the cluster has been read, since that may bring
+   * values, APIs or the other side of a release. Tells whether the states are now outdated.
+   */
   async render(cluster: Cluster, risk?: Risk): Promise<boolean> {
-    const riskDigest = digestOf([risk]);
-    // What has been read meanwhile may show that a release is changed, readable or uninstalled after all.
-    const isNewRequest = (object: RepoObject, ...situation: unknown[]): boolean => {
-      const request = JSON.stringify([labelOf(object), situation.map(Boolean), riskDigest]);
-      const isNew = !this.#requests.has(request);
-      this.#requests.add(request);
-      return isNew;
-    };
+    const request = digestOf([cluster.name, cluster.digest, risk]);
+    if (this.#requests.has(request)) return false;
+    this.#requests.add(request);
+    const isWanted = (object: RepoObject): boolean => risk !== undefined || this.renderings.has(labelOf(object));
     const changed = cluster.changed
-      .filter(({ object, problem, prunedWith }) => isNewRequest(object, problem, prunedWith))
-      .filter((change) => risk ?? mayChangeObjects(change))
+      .filter((change) => isWanted(change.object) || mayChangeObjects(change))
       .map((change) => ({ object: change.object, render: () => this.#renderChange(change, cluster, risk) }));
     const unchanged = cluster.unchanged
-      .filter((release) => isNewRequest(release.object) && (risk ?? hasFluxObjectsInRepo(release)))
+      .filter((release) => isWanted(release.object) || hasFluxObjectsInRepo(release))
       .map((release) => ({ object: release.object, render: () => this.#renderUnchanged(release, cluster, risk) }));
     const hasObjects = await this.#loader.mapReleases([...changed, ...unchanged], async ({ object, render }) => {
       const rendering = await render();
-      if (rendering) this.renderings.set(labelOf(object), rendering);
-      return Boolean(rendering?.before.length || rendering?.after?.length);
+      if (!rendering) return false;
+      const replaced = this.renderings.get(labelOf(object)) ?? NOTHING;
+      this.renderings.set(labelOf(object), rendering);
+      return [replaced, rendering].some(({ before, after = [] }) => before.length + after.length > 0);
     });
     return hasObjects.includes(true);
   }

@@ -2,12 +2,14 @@
 import { LRUCache } from 'lru-cache';
 import { reuseValues } from '../../chart/coalesce.ts';
 import type { ChartObject } from '../../chart/collect.ts';
+import { parseExclusion } from '../../chart/exclusion.ts';
 import type { ApiKind } from '../../chart/manifests.ts';
 import type { Programs, RenderInput } from '../../chart/render/render.ts';
 import { withoutDescriptions } from '../../crd/descriptions.ts';
 import type { CrdSpec } from '../../crd/types.ts';
 import { readConfig, type ReleaseConfig } from '../../flux/annotations.ts';
 import { plainIdentity } from '../../flux/release.ts';
+import type { HelmRelease } from '../../flux/types.ts';
 import { digestOf, type JsonObject } from '../../json.ts';
 import { assumedCapabilities, Collector } from '../../observe/collector.ts';
 import type { AssumedCluster, CollectedCrds, ReleaseChart } from '../../observe/collector.ts';
@@ -42,6 +44,12 @@ export const chartKeyOf = (source: ChartSource): string => ('local' in source ? 
 export const withTemplates = (chart: ConfiguredChart): ConfiguredChart =>
   chart.config.templates === 'ignore' ? { ...chart, config: { ...chart.config, templates: 'check' } } : chart;
 
+/** Only the sidecar leaves an excluded CRD out, so `crds.exclude` has no effect without `crds.policy`. */
+function configOf(release: HelmRelease): ReleaseConfig {
+  const config = readConfig(release);
+  return config.policy ? config : { ...config, exclusion: parseExclusion('') };
+}
+
 /** Without `crds.policy`, only helm-controller writes crds/, and `Skip` tells it not to. */
 function skipsCrdsFolder({ config, release }: ConfiguredChart, ...actions: ('install' | 'upgrade')[]): boolean {
   return config.policy === undefined && actions.every((action) => release.spec[action]?.crds === 'Skip');
@@ -75,7 +83,7 @@ export class SideLoader extends Collector {
 
   async fetch({ chart: source, ...inputs }: ReleaseInputs): Promise<ConfiguredChart> {
     const { origin, chart } = await this.loadOnce(chartKeyOf(source), () => this.#fetcher.fetch(source));
-    return { ...inputs, origin, chart, identity: plainIdentity(chart.metadata), config: readConfig(inputs.release) };
+    return { ...inputs, origin, chart, identity: plainIdentity(chart.metadata), config: configOf(inputs.release) };
   }
 
   digestOfChart(source: ChartSource): Promise<string> {

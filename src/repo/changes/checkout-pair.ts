@@ -32,9 +32,9 @@ export interface CheckoutSettings extends Pick<ReadOptions, 'sources' | 'variabl
 }
 
 export interface CheckoutPair {
-  /** Finds the changes, with the remote sources that differ between the checkouts. No chart is pulled. */
+  /** Finds the changes, and fetches the remote sources that they need. No chart is pulled from a Helm repository. */
   readonly changes: () => Promise<Changes>;
-  /** Makes `changes` read the unchanged remote sources too. Tells whether that has brought any. */
+  /** Makes `changes` read the unchanged remote sources too. Tells whether any of them had not been tried yet. */
   readonly fetchUnchangedSources: (changes: Changes) => Promise<boolean>;
 }
 

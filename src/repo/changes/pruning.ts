@@ -26,6 +26,8 @@ import {
 export interface OwnedObject extends RepoObject {
   /** Names the cluster, if a HelmRelease with `spec.kubeConfig` deploys the object to another one than Flux's own. */
   readonly cluster?: string;
+  /** Its chart was rendered without some values, which are encrypted or are not in the checkout. */
+  readonly lacksValues?: boolean;
 }
 
 /** What an owner applies in each state that it may pass through, while only a part of the commit has reached it. */
@@ -155,7 +157,7 @@ export class Pruning {
   readonly #newOwners: ReadonlyMap<string, RepoObject>;
   readonly #middleStates: ReadonlyMap<string, ReadonlyMap<string, OwnedObject[]>[]>;
   readonly #deletedNamespaces = new Map<string, Deletion>();
-  /** The objects that only NEW has, by kind and name. */
+  /** The objects that only NEW has, by their kind, their name and the name of their owner. */
   #added: ReadonlyMap<string, OwnedObject> | undefined;
 
   constructor(transition: Transition) {
@@ -218,9 +220,13 @@ export class Pruning {
     return this.#newCopies.get(this.#idOf(object))?.at(-1);
   }
 
-  /** Returns the namespace in which NEW adds an object of the same kind and name, if there is one. */
+  /**
+   * Returns the namespace in which NEW adds an object of the same kind and name, if there is one. Unrelated apps share
+   * names such as `data`, so the owner must have the same name too, although it may have moved with the object.
+   */
   namespaceMovedTo(object: OwnedObject): string | undefined {
-    const keyOf = (each: OwnedObject): string => this.#idOf({ ...each, namespace: '' });
+    const ownerNameOf = (each: OwnedObject): string => ownerLabelOf(each).replace(/\S*\//, '');
+    const keyOf = (each: OwnedObject): string => `${ownerNameOf(each)} ${this.#idOf({ ...each, namespace: '' })}`;
     this.#added ??= new Map(
       [...this.#newCopies].flatMap(([id, [added]]) =>
         added && !this.#oldCopies.has(id) ? [[keyOf(added), added]] : [],

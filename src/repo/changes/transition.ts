@@ -18,6 +18,8 @@ export interface Rendering {
   readonly isReinstalled: boolean;
   /** Why some of the objects are not known. */
   readonly failure?: string;
+  /** The objects depend on an API in `.Capabilities` whose CRD is in nothing that has been read. */
+  readonly lacksApi?: boolean;
 }
 
 /** The renderings so far, by the labels of their releases. */

@@ -103,7 +103,7 @@ export class ChartFetcher {
     });
   }
 
-  /** Any answer other than the chart is an error, so that a missing login cannot pass a pull request. */
+  /** A source that cannot be reached leaves the chart unknown. Any other failure, such as a refused login, is an error. */
   #once(address: object, label: string, pull: () => Promise<Buffer>): Promise<Buffer> {
     return once(this.#pulls, digestOf(address), () =>
       this.#queue.add(pull).catch((error: unknown) => {

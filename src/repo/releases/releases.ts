@@ -4,9 +4,10 @@ import { labelOf, namespacedName, readReference } from '../../flux/references.ts
 import type { HelmRelease } from '../../flux/types.ts';
 import { composeValues } from '../../flux/values.ts';
 import { asObject, asString, digestOf, own, type JsonObject } from '../../json.ts';
-import { readProblemOf, type Checkout, type ReadProblem } from '../checkout.ts';
+import type { Checkout } from '../checkout.ts';
 import { configDataOf, readConfigData, variableSourcesOf } from '../config-data.ts';
 import type { ObjectIndex, RepoObject } from '../objects.ts';
+import { faultKeyOf, readProblemOf, type ReadProblem } from '../problems.ts';
 import { fromRoot, GapError } from '../sources/tree.ts';
 import {
   ciphertextsIn,
@@ -129,7 +130,7 @@ function digestOfUnread(object: RepoObject, { objectIndex, sources }: Checkout, 
     valuesFrom,
     configDataOf(object, valuesFrom, objectIndex).map(({ entries }) => entries),
     // For a chart in a remote source, the gaps tell all that matters, and a new interval is no reason to fetch it.
-    error instanceof GapError ? error.gaps.map((gap) => gap.digest) : [address, error.message],
+    error instanceof GapError ? error.gaps.map((gap) => gap.digest) : [address, faultKeyOf(readProblemOf('', error))],
     mayBeInCheckout && sources.digestIfCheckout(fromRoot(asString(chartSpec.chart))),
     error instanceof BrokenChartError && error.filesDigest,
     encryptedVariablesIn(address, object, objectIndex),
