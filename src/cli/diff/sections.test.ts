@@ -77,7 +77,7 @@ test('a hold is spelt out only where no object and no CRD shows its cause', () =
   expect(held({})).toEqual(['Refused: 1 release would be held.', '# Held by the sidecar', 'HelmRelease a/b: why']);
   const misfit = { crd: 'widgets', undeclared: ['v1.spec.colour'], violations: [] };
   expect(held({ crds: [crd('widgets', 'refused', { reason: 'why' })], objects: [widget('a', { misfit })] })).toEqual([
-    'Refused: 1 object would not fit the CRD, and 1 release would be held.',
+    'Refused: 1 object would not fit the CRD.',
     '# Correct these objects',
     'apps/all.yaml: Widget shop/a: v1.spec.colour is not in the schema',
     '# CRD changes',

@@ -1,5 +1,5 @@
 // Writes the sentence that a report opens with. It holds no text from a chart or a checkout, so it needs no escaping.
-import { fateOf, shippersOf, type Fate } from '../../diff/result.ts';
+import { fateOf, isRefusal, shippersOf, type Fate } from '../../diff/result.ts';
 import type { DiffView } from '../../diff/types.ts';
 import { applierKindOf } from '../../repo/objects.ts';
 import { counted } from '../../report/wording.ts';
@@ -26,7 +26,10 @@ function findingsOf(view: DiffView): string[] {
   };
   const crdsWith = (...actions: string[]): string[] =>
     shippers.flatMap(({ crds }) => crds.filter(({ action }) => actions.includes(action)).map(({ name }) => name));
-  const held = view.releases.filter((release) => release.held).map(({ release }) => release ?? '');
+  // Where objects are the cause, the guard may let the release pass, and the objects are the finding in either case.
+  const held = view.releases
+    .filter((release) => release.held && !release.objects.some(isRefusal))
+    .map(({ release }) => release ?? '');
   const deletedCrds = shippers.flatMap(({ deleted }) => deleted);
 
   const harms = [
