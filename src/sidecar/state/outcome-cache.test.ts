@@ -30,3 +30,21 @@ test.for([
   vi.advanceTimersByTime(ageMs);
   expect(await cache.recall(inputsOf(variant), trigger)).toBe(isUsed ? PASS : undefined);
 });
+
+const conditions = [{ type: 'Reconciling', status: 'True' }];
+const [DEPLOYED, FAILED] = ['deployed', 'failed'].map((status) => ({ history: [{ version: 1, status }] }));
+
+test.for([
+  ['while Helm acts', [{ conditions }], true],
+  ['until helm-controller has finished', [{ conditions, ...DEPLOYED }], true],
+  ['not after a failure', [{ conditions, ...FAILED }], false],
+  ['not once the release is at rest', [DEPLOYED], false],
+  ['not in a later reconcile', [DEPLOYED, { conditions, ...DEPLOYED }], false],
+])("the gate's pass serves the watch %s", async ([, statuses, isUsed]) => {
+  const cache = new OutcomeCache();
+  const deadline = new AbortController().signal;
+  cache.noteGatePass(inputsOf(), { outcome: PASS, deadline, rechecks: [], rechecksWhileHelmActs: [] });
+  let recalled;
+  for (const status of statuses) recalled = await cache.recallWhileHelmActs(inputsOf({ status }));
+  expect(recalled).toBe(isUsed ? PASS : undefined);
+});

@@ -79,10 +79,15 @@ export class OutcomeCache {
     const pass = this.#gatePass;
     if (!pass?.rechecksWhileHelmActs || pass.inputsKey !== inputs.key) return undefined;
     const [latest] = historyOf(inputs.release);
-    const hasHelmFailed = latest?.status !== 'deployed' && !sameJson(latest, pass.latestRevision);
+    const hasHelmActed = !sameJson(latest, pass.latestRevision);
     const isReconciling = conditionOf(inputs.release, 'Reconciling')?.status === 'True';
-    if (hasHelmFailed || (!isReconciling && !this.#latePassFor(inputs))) return undefined;
-    return (await stillStands(pass.rechecksWhileHelmActs)) ? pass.outcome : undefined;
+    const isUnderWay = hasHelmActed
+      ? isReconciling && latest?.status === 'deployed'
+      : isReconciling || this.#latePassFor(inputs) !== undefined;
+    if (isUnderWay && (await stillStands(pass.rechecksWhileHelmActs))) return pass.outcome;
+    // The plan that follows is newer than the pass, which must not come back when helm-controller next reconciles.
+    if (hasHelmActed) this.#gatePass = undefined;
+    return undefined;
   }
 
   /** Returns the last outcome if it is a hold whose cause remains. Watches show all else that the hold rests on. */
