@@ -26,8 +26,15 @@ const CONTENDERS = {
   native: { world: { flux: true, gate: false, sidecar: false }, crds: 'CreateReplace', policy: null },
 };
 
+/** Stores the sample objects whose CRD the chart has. */
+async function storeObjects({ kube, namespace }) {
+  const { resources } = await kube.get('/apis/monitoring.coreos.com/v1');
+  const served = prometheusObjects(namespace).filter(({ kind }) => resources.some((entry) => entry.kind === kind));
+  for (const object of served) await kube.apply(object);
+}
+
 /** Returns the time of each step. A round has a new cluster and new processes, so that nothing is warm. */
-function round({ world: options, crds, policy }, charts) {
+function round({ world: options, crds, policy }, charts, layout) {
   return inWorld(options, async (world) => {
     const writes = [];
     const times = [];
@@ -42,10 +49,14 @@ function round({ world: options, crds, policy }, charts) {
           await world.ready('stack', chart.version);
         }),
       );
-      if (times.length === 1) for (const object of prometheusObjects(world.namespace)) await world.kube.apply(object);
+      if (times.length === 1) await storeObjects(world);
       if (world.sidecar) writes.push(await world.settle().then(() => crdWrites(world.sidecar)));
     }
-    if (world.sidecar) assert.ok(writes[0] < writes[1] && writes[1] === writes[2], `CRD writes: ${writes}`);
+    if (world.sidecar) {
+      // Helm writes the templated CRDs, so the sidecar may have nothing to write in an upgrade.
+      const hasUpgraded = layout === 'templates' || writes[0] < writes[1];
+      assert.ok(hasUpgraded && writes[1] === writes[2], `CRD writes: ${writes}`);
+    }
     return times;
   });
 }
@@ -58,7 +69,7 @@ export async function upgrades() {
     const times = { sidecar: [], native: [] };
     for (let i = 0; i < ROUNDS; i++)
       for (const name of i % 2 === 0 ? ['sidecar', 'native'] : ['native', 'sidecar'])
-        times[name].push(await round(CONTENDERS[name], name === 'native' ? [...charts, floor] : charts));
+        times[name].push(await round(CONTENDERS[name], name === 'native' ? [...charts, floor] : charts, layout));
 
     for (const [i, [step]] of STEPS.entries()) {
       const [ours, theirs] = [times.sidecar, times.native].map((rounds) => median(rounds.map((steps) => steps[i])));
