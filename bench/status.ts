@@ -35,5 +35,5 @@ export const status = () =>
     const states = ours.map(({ state }) => state).filter((state) => state !== 'ok');
     assert.deepEqual([ours.length, states], [OPERATORS * CRDS_PER_OPERATOR, Array(OPERATORS / 10).fill('outdated')]);
     const figure = `${seconds(wallMs)}, ${seconds(cpuMs)} of CPU, ${peak} MiB`;
-    row(`status of ${ours.length} CRDs and ${RELEASES} releases`, figure, '3 s', wallMs <= 3000);
+    row(`status of ${ours.length} CRDs and ${RELEASES} releases`, figure, '3 s, 150 MiB', wallMs <= 3000 && peak < 150);
   });

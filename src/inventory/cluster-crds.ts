@@ -1,4 +1,5 @@
 // Reads the CRDs of one cluster for `status` and `audit`, and keeps each answer for the rest of the command.
+import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import { type ApiKind, groupOf } from '../chart/manifests.ts';
 import { lazy } from '../concurrency.ts';
 import { isStuckInDeletion } from '../crd/deletion.ts';
@@ -40,9 +41,11 @@ export interface ClusterCrd extends Pick<CrdSpec, 'group' | 'names'> {
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
-/** The schemas of a whole cluster would not fit on the heap, so each spec is kept as JSON outside it. */
-function readerOf(metadata: CrdMetadata, status: LiveCrd['status'], spec: Buffer): () => LiveCrd {
-  return () => ({ metadata, status, spec: parseJson(spec.toString()) as CrdSpec });
+/** The schemas of a whole cluster would not fit on the heap, so each spec is kept compressed outside it. */
+function readerOf(metadata: CrdMetadata, status: LiveCrd['status'], spec: CrdSpec): () => LiveCrd {
+  // zlib returns a view of its own larger buffer, and the copy lets that one go.
+  const packed = Buffer.from(deflateRawSync(JSON.stringify(spec), { level: 1 }));
+  return () => ({ metadata, status, spec: parseJson(inflateRawSync(packed).toString()) as CrdSpec });
 }
 
 function summarize(live: LiveCrd, client: KubeClient): ClusterCrd {
@@ -66,7 +69,7 @@ function summarize(live: LiveCrd, client: KubeClient): ClusterCrd {
       : undefined,
     servingFault: servingFaultOf(live),
     isStuckInDeletion: isStuckInDeletion(metadata),
-    read: readerOf(metadata, status, Buffer.from(JSON.stringify(spec))),
+    read: readerOf(metadata, status, spec),
   };
 }
 
