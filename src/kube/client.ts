@@ -113,7 +113,11 @@ export class KubeClient {
       ...credentials.headers,
       Accept: accept ?? 'application/json',
       'User-Agent': 'flux-crds',
-      ...(body !== undefined && { 'Content-Type': contentType ?? 'application/json' }),
+      // Node gives a DELETE no length by itself, and the API server would take its body for the next request.
+      ...(body !== undefined && {
+        'Content-Type': contentType ?? 'application/json',
+        'Content-Length': Buffer.byteLength(body),
+      }),
       ...(this.user !== undefined && { 'Impersonate-User': this.user }),
     };
     const target = server.pathname.replace(/\/$/, '') + path + (search.size > 0 ? `?${search.toString()}` : '');
