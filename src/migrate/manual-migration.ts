@@ -31,8 +31,6 @@ export interface ManualMigrationContext {
   readonly options: ManualMigrationOptions;
   /** Only one CRD is worked on at a time. The wait for writes happens outside the queue, so the CRDs share it. */
   readonly queue: PQueue;
-  /** Finding out what a CRD needs writes nothing, so several CRDs may be read at once. */
-  readonly readQueue: PQueue;
   /** Aborts when the user interrupts the command. */
   readonly signal: AbortSignal;
   readonly progress: { show: (label: string, done: number, total: number) => void; clear: () => void };
@@ -125,8 +123,8 @@ export async function* migrateCrd(
   context: ManualMigrationContext,
   name: string,
 ): AsyncGenerator<ManualMigrationResult> {
-  const { api, options, queue, readQueue } = context;
-  let { live, migration } = await readQueue.add(() => readMigration(context, name));
+  const { api, options, queue } = context;
+  let { live, migration } = await queue.add(() => readMigration(context, name));
   const move = reversibleMove(live);
   // An earlier run may have moved the storage version back, and ended before it had rewritten the objects.
   const isHalfMovedBack = move?.by === 'command' && move.from === storageOf(live.spec);

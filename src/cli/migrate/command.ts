@@ -16,8 +16,6 @@ import { namesFromArguments } from '../options.ts';
 
 export type MigrateFlags = ConnectionFlags & ManualMigrationOptions;
 
-const CRDS_READ_AT_ONCE = 8;
-
 export async function migrate(crds: readonly string[], flags: MigrateFlags): Promise<void> {
   if (flags.all && crds.length > 0) throw new InputError('name CRDs or pass --all, not both');
   if (!flags.all && crds.length === 0) throw new InputError('name a CRD, or pass --all');
@@ -26,10 +24,7 @@ export async function migrate(crds: readonly string[], flags: MigrateFlags): Pro
   for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(name, () => interrupt.abort());
   const { signal } = interrupt;
   const api = new FluxApi(new KubeClient(connect(flags)));
-  // CRDs that the user has named are read in turn, so that their results come in that order.
-  const readQueue = new PQueue({ concurrency: flags.all ? CRDS_READ_AT_ONCE : 1 });
-  const queue = new PQueue({ concurrency: 1 });
-  const context = { api, options: flags, queue, readQueue, signal, progress: new Progress() };
+  const context = { api, options: flags, queue: new PQueue({ concurrency: 1 }), signal, progress: new Progress() };
   const names = flags.all ? await listCandidates(api.client) : namesFromArguments(crds);
 
   const exitCodes: number[] = [EXIT.unchanged];
