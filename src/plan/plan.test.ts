@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { BACK, helms, inUse, KEPT, origin, planFor, REPAIR, RETYPED, stamped } from '../../testing/facts.ts';
 import { intentOf } from './intent.ts';
 import { isLiftedByNativeSkip } from './native-skip.ts';
-import { decide } from './release/decision.ts';
+import { decide, isComplete } from './release/decision.ts';
 import { isSafeToExclude } from './plan.ts';
 
 function inShort({ kind, needs, steps }) {
@@ -93,6 +93,13 @@ test.for([
 ])("under helm-controller's own CRD handling, %s", ([, crd, why, expected]) =>
   expect(underFluxCrdHandling(crd, why)).toBe(expected),
 );
+
+test('a plan that finds a migration running does not end the earlier warnings', () => {
+  const migration = { running: { crd: 'a', from: ['v1alpha1'] }, first: false };
+  const narrowing = { kind: 'narrowing', newVersion: false };
+  expect(isComplete(decide(planFor([a()], narrowing)))).toBe(true);
+  expect(isComplete(decide(planFor([a({ migration })], narrowing)))).toBe(false);
+});
 
 test('an excluded CRD holds the release if any of its copies differs, and that hold is checked again', () => {
   const facts = { writtenByFlux: ['a'], leftOut: [{ name: 'a', status: 'excluded' }] };

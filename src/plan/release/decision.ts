@@ -62,6 +62,10 @@ function restsOnVolatileFacts(plan: Plan): boolean {
 const isNarrowedUnread = (crd: PlannedCrd, intent: Intent): boolean =>
   isNarrowing(crd, intent) && crd.live?.diffToChart.mayLoseData === true && !(crd.objects && 'losses' in crd.objects);
 
+/** While a migration runs, nobody asks who uses the CRD's versions, so an earlier warning about them may still apply. */
+const isBeingMigrated = ({ migration }: PlannedCrd): boolean =>
+  migration !== undefined && 'running' in migration && !migration.running.routine;
+
 export function decide(plan: Plan, execution: Execution = {}): Decision {
   const { refused = [], foughtOver = [], incomplete = false, dependsOnUnwatched = false, migrations = [] } = execution;
   const stuck = migrations.filter(({ obstacles }) => obstacles.length > 0);
@@ -78,7 +82,9 @@ export function decide(plan: Plan, execution: Execution = {}): Decision {
     dependsOnObjects:
       dependsOnUnwatched || stopsUninstall || crds.some(({ verdict, kept }) => isObjection(verdict) || kept.length > 0),
     partial: crds.some((crd) => crd.pending || awaitsStorageMove(crd, intent)),
-    inconclusive: plan.uninstall?.failure?.lasting === false || crds.some((crd) => isNarrowedUnread(crd, intent)),
+    inconclusive:
+      plan.uninstall?.failure?.lasting === false ||
+      crds.some((crd) => isNarrowedUnread(crd, intent) || isBeingMigrated(crd)),
     stopsUninstall,
   };
 }
