@@ -1,9 +1,13 @@
 // Tells V8 when to save memory and when to save time. The flags are set here because NODE_OPTIONS accepts none of them.
 import { setFlagsFromString } from 'node:v8';
 
+export function keepYoungGenerationSmall(): void {
+  setFlagsFromString('--semi-space-growth-factor=1');
+}
+
 /** Without these flags, V8 keeps some 100 MiB of empty heap for good after one burst of work. */
 export function keepHeapSmall(): void {
-  setFlagsFromString('--semi-space-growth-factor=1');
+  keepYoungGenerationSmall();
   setFlagsFromString('--optimize-for-size');
 }
 

@@ -7,3 +7,5 @@ export const KEPT_FIELDS = 'flux-crds/kept-fields';
 export const KEPT_BY = 'flux-crds/kept-by';
 
 export const keptFieldsOf = ({ annotations }: Marks): string[] => annotations?.[KEPT_FIELDS]?.split(' ') ?? [];
+
+export const hasKeptFields = (crd: Marks | undefined): boolean => keptFieldsOf(crd ?? {}).length > 0;

@@ -1,6 +1,6 @@
 // What the rules in rules/ get to see of one CRD, and the questions that several of them ask about it.
 import { FIELD_MANAGER, HELM_FIELD_MANAGER, MARKS_FIELD_MANAGER } from '../crd/field-owners.ts';
-import { keptFieldsOf } from '../crd/guard-marks.ts';
+import { hasKeptFields } from '../crd/guard-marks.ts';
 import { hasMarks, helmMarks, ownMarks, stampOf } from '../crd/marks.ts';
 import { SHARERS_ANNOTATION, sharersOf } from '../crd/sharing.ts';
 import type { Marks } from '../crd/types.ts';
@@ -47,7 +47,7 @@ function transitionOf({ copy, wasCurrent, live }: CrdFacts, owner: Owner, intent
   if (stamp?.digest === copy.digest || hasLostItsStamp) return 'drift';
   if (stamp?.digest.startsWith(`${copy.digest}+`)) return 'pending';
   // Helm's client-side replace removes the stamp. A CRD in which the guard has then kept fields is still the release's.
-  const isKeptForRelease = !stamp && owner.kind === 'self' && keptFieldsOf(live?.metadata ?? {}).length > 0;
+  const isKeptForRelease = !stamp && owner.kind === 'self' && hasKeptFields(live?.metadata);
   if (stamp?.chart !== chart.name)
     return (asOwner || isKeptForRelease) && kind !== 'going-back' ? 'forward' : 'adoption';
   return kind === 'going-back' || live?.fromLaterChart ? 'back' : 'forward';

@@ -8,9 +8,8 @@ import { parseHelmRelease } from '../flux/parse-release.ts';
 import { releaseKey } from '../flux/release.ts';
 import { LOCAL_CLUSTER } from '../flux/targets.ts';
 import type { HelmRelease } from '../flux/types.ts';
-import { METADATA } from '../kube/client.ts';
-import { crdPath, type KubeObject } from '../kube/objects.ts';
 import type { ClusterChart } from '../observe/cluster/charts.ts';
+import { readCrdMetadata } from '../observe/cluster/live-crds.ts';
 import type { LoadedChart } from '../observe/collector.ts';
 import { NEXT_UPGRADE } from '../plan/release/write-permission.ts';
 import { hasDeletion } from '../report/leaving.ts';
@@ -43,11 +42,11 @@ async function readLocalReleases(api: FluxApi): Promise<Candidate[]> {
 }
 
 /** Reads the releases that own one of the chart's CRDs. */
-async function readOwners(api: FluxApi, objects: readonly ChartObject[]): Promise<Candidate[]> {
+async function readOwningReleases(api: FluxApi, objects: readonly ChartObject[]): Promise<Candidate[]> {
   const shipped = objects.filter(({ status }) => status === 'included' || status === 'excluded');
   const crds = await mapConcurrently(shipped, async ({ manifest, templated }) => {
-    const live = await api.client.find<KubeObject>(crdPath(manifest.name), { accept: METADATA });
-    return live ? [{ marks: live.metadata, shipped: manifest, templated }] : [];
+    const live = await readCrdMetadata(api.client, manifest.name);
+    return live ? [{ marks: live, shipped: manifest, templated }] : [];
   });
   const owners = await mapConcurrently(ownersOf(crds.flat()), async (owner) => {
     const release = owner.isFlux ? await lookUp(api, owner.release) : owner.release;
@@ -65,7 +64,7 @@ async function releaseFor(
   const { name = releaseName, namespace: fileNamespace } = file?.metadata ?? {};
   const newRelease = bareRelease(fileNamespace || defaultNamespace, name ?? 'release-name', file?.spec);
   const { objects, renderFailure } = await charts.collect({ ...chart, release: newRelease });
-  const owners = await readOwners(api, objects);
+  const owners = await readOwningReleases(api, objects);
   // Different charts often share a name. So the chart's name alone does not tie a release to CRDs that nobody owns.
   const shouldListReleases = owners.length > 0 || (name ?? namespace ?? renderFailure) !== undefined;
   const selector = { name, namespace, chart: chart.identity.name };

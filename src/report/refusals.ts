@@ -1,5 +1,5 @@
 // The reports on CRD changes that are refused, with their remedies. e2e/sidecar/remedies.test.ts tries each remedy.
-import { keptFieldsOf } from '../crd/guard-marks.ts';
+import { hasKeptFields } from '../crd/guard-marks.ts';
 import { stampOf } from '../crd/marks.ts';
 import { withoutVersion } from '../crd/schema.ts';
 import type { Intent } from '../plan/intent.ts';
@@ -178,7 +178,7 @@ const isKeptByGuard = ({ guarded }: JudgedCrd, refusal: Refusal): boolean =>
 function keptByNarrowing({ kind, crds, intent }: Plan): Report[] {
   const all = withRefusals(crds, (crd) => {
     const keptAhead = kind === 'steps' ? crd.keptForGit.map((loss) => ({ kind: 'loss', loss }) as const) : [];
-    const hasGuardWarned = keptFieldsOf(crd.live?.metadata ?? {}).length > 0;
+    const hasGuardWarned = hasKeptFields(crd.live?.metadata);
     return [...crd.kept, ...keptAhead].filter((refusal) => !(hasGuardWarned && isKeptByGuard(crd, refusal)));
   });
   const fields = withRefusals(all, ({ refusals }) => refusals.filter((refusal) => refusal.kind === 'loss'));

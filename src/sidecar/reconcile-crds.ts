@@ -6,7 +6,7 @@ import { withLargerHeap } from '../heap.ts';
 import type { ClusterChart } from '../observe/cluster/charts.ts';
 import { NO_VALIDATORS } from '../observe/cluster/validators.ts';
 import { positionOf } from '../observe/intent.ts';
-import { type Policy } from '../plan/intent.ts';
+import type { Policy } from '../plan/intent.ts';
 import { writePermissionFor, type Position } from '../plan/release/write-permission.ts';
 import { failureOutcome, invalidOutcome, waitingOutcome, type Outcome } from '../report/outcome.ts';
 import { planAndApply, type PlanRequest, type PlanResult } from './plan-and-apply.ts';

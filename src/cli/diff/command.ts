@@ -2,7 +2,6 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { setFlagsFromString } from 'node:v8';
 import { compareCharts } from '../../diff/charts.ts';
 import { compareCheckouts } from '../../diff/checkouts.ts';
 import { strictly } from '../../diff/result.ts';
@@ -16,6 +15,7 @@ import { readArguments, type DiffFlags, type PathPair } from './arguments.ts';
 import { diffMarkdown } from './markdown.ts';
 import { sectionsOf } from './sections.ts';
 import { verdictOf } from './verdict.ts';
+import { keepYoungGenerationSmall } from '../../heap.ts';
 
 const diffText = (view: DiffView): string[] => [
   verdictOf(view),
@@ -30,7 +30,7 @@ async function diffCharts([before, after]: PathPair, flags: DiffFlags): Promise<
 function diffCheckouts(pair: PathPair, flags: DiffFlags, scratch: string): Promise<DiffView> {
   endProcessAfter(MAX_DIFF_SECONDS);
   // Parsing manifests makes V8 grow its young generation by some 150 MiB, which saves no time.
-  setFlagsFromString('--semi-space-growth-factor=1');
+  keepYoungGenerationSmall();
   const progress = new Progress();
   return compareCheckouts(pair, {
     ...flags,

@@ -5,6 +5,7 @@ import { isNarrowing } from '../form/shape.ts';
 import type { Intent } from '../intent.ts';
 import type { RunningMigration } from '../migration/migration-progress.ts';
 import { heldDeletionOf, type Plan, type PlannedCrd } from '../plan.ts';
+import { migrating } from '../rules/leave-alone.ts';
 import { awaitsStorageMove } from '../rules/prove-move.ts';
 import { isObjection, isSkip } from '../verdict.ts';
 
@@ -62,9 +63,8 @@ function restsOnVolatileFacts(plan: Plan): boolean {
 const isNarrowedUnread = (crd: PlannedCrd, intent: Intent): boolean =>
   isNarrowing(crd, intent) && crd.live?.diffToChart.mayLoseData === true && !(crd.objects && 'losses' in crd.objects);
 
-/** While a migration runs, nobody asks who uses the CRD's versions, so an earlier warning about them may still apply. */
-const isBeingMigrated = ({ migration }: PlannedCrd): boolean =>
-  migration !== undefined && 'running' in migration && !migration.running.routine;
+/** The rule `migrating` does not read who uses the versions, so an earlier warning about them may still apply. */
+const isBeingMigrated = (crd: PlannedCrd, intent: Intent): boolean => migrating(crd, intent) !== undefined;
 
 export function decide(plan: Plan, execution: Execution = {}): Decision {
   const { refused = [], foughtOver = [], incomplete = false, dependsOnUnwatched = false, migrations = [] } = execution;
@@ -84,7 +84,7 @@ export function decide(plan: Plan, execution: Execution = {}): Decision {
     partial: crds.some((crd) => crd.pending || awaitsStorageMove(crd, intent)),
     inconclusive:
       plan.uninstall?.failure?.lasting === false ||
-      crds.some((crd) => isNarrowedUnread(crd, intent) || isBeingMigrated(crd)),
+      crds.some((crd) => isNarrowedUnread(crd, intent) || isBeingMigrated(crd, intent)),
     stopsUninstall,
   };
 }

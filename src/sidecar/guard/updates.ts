@@ -3,7 +3,7 @@ import { poll } from '../../apply/served.ts';
 import { withTimeout } from '../../concurrency.ts';
 import { compare, type Comparison } from '../../crd/compare.ts';
 import { FIELD_MANAGER, HELM_FIELD_MANAGER, MARKS_FIELD_MANAGER, owns } from '../../crd/field-owners.ts';
-import { KEPT_BY, KEPT_FIELDS, keptFieldsOf } from '../../crd/guard-marks.ts';
+import { hasKeptFields, KEPT_BY, KEPT_FIELDS, keptFieldsOf } from '../../crd/guard-marks.ts';
 import { LossTally, type StoredObject } from '../../crd/losses.ts';
 import { foreseeRejection } from '../../crd/rejection.ts';
 import { reversibleMove, notedMove } from '../../crd/storage-move.ts';
@@ -208,7 +208,7 @@ export class Updates {
   ): Promise<void> {
     const { api, metrics } = this.#context.options;
     const readMarks = (): Promise<CrdMetadata | undefined> => readCrdMetadata(api.client, name);
-    if (!(await poll(250, WRITE_LANDS_MS, async () => keptFieldsOf((await readMarks()) ?? {}).length > 0))) return;
+    if (!(await poll(250, WRITE_LANDS_MS, async () => hasKeptFields(await readMarks())))) return;
     const { result, blockingObjects } = await finding;
     const losses = lossesIn(result);
     // A commit often drops a field together with its values, and Flux applies the CRD before the objects.
